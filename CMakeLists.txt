@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(Reprise VERSION 0.1.0 LANGUAGES C CXX)
+
+option(REPRISE_TESTS "Build the tests" ON)
+option(REPRISE_WERROR "Treat compiler warnings as errors" OFF)
+set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(sdk/cmake/RepriseConfig.cmake)
+
+# The build tree has the shape of an installed one, so the program finds its parts the same way.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/lib/reprise/plugins)
+
+add_subdirectory(plugins)
+add_subdirectory(core)
+
+if(REPRISE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,14 @@
+# reprise_add_library(<name> <source>... [USES <target>...]) adds the static library reprise_<name>.
+function(reprise_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
+  add_library(reprise_${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_include_directories(reprise_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(reprise_${name} PUBLIC ${arg_USES})
+endfunction()
+
+foreach(part base config plugin memory model hub text/tokenizer text/jinja text/chat cache engine
+             service server cli)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace reprise {
+
+/// A regular file, open for reading. It is never mapped: a file that shrinks while it is being read
+/// gives an Error and not a signal. Any number of threads may read at once.
+class File {
+ public:
+  explicit File(std::filesystem::path path);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::uint64_t size() const { return size_; }
+
+  /// Reads exactly `count` bytes, or throws Error.
+  void read(std::uint64_t offset, std::uint64_t count, void* destination) const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+  std::uint64_t size_ = 0;
+};
+
+/// A whole file, less a UTF-8 byte order mark. Throws Error for one over `limit` bytes.
+std::string read_text_file(const std::filesystem::path& path, std::uint64_t limit);
+
+}  // namespace reprise

@@ -1,0 +1,34 @@
+#include "core/base/log.hpp"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
+
+#include "core/base/strings.hpp"
+
+namespace reprise::log {
+namespace {
+
+spdlog::logger& logger() {
+  static const auto instance = [] {
+    auto made = spdlog::stderr_color_mt("reprise");
+    made->set_pattern("%H:%M:%S %^%-7l%$ %v");
+    return made;
+  }();
+  return *instance;
+}
+
+spdlog::level::level_enum convert(Level level) {
+  constexpr std::array levels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                                 spdlog::level::err};
+  return levels.at(static_cast<std::size_t>(level));
+}
+
+}  // namespace
+
+void set_level(Level level) { logger().set_level(convert(level)); }
+
+void write(Level level, std::string_view line) { logger().log(convert(level), printable(line)); }
+
+}  // namespace reprise::log

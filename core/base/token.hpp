@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace reprise {
+
+using Token = std::int32_t;
+
+}  // namespace reprise

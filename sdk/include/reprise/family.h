@@ -1,0 +1,47 @@
+/* A model family turns a checkpoint into a graph. It holds no kernel, so it serves every device. */
+#ifndef REPRISE_FAMILY_H
+#define REPRISE_FAMILY_H
+
+#include "graph.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define REPRISE_FAMILY_INTERFACE "reprise.family/0"
+
+enum { REPRISE_FORMAT_GGUF = 0, REPRISE_FORMAT_HUGGING_FACE = 1 };
+
+/* An opened model file or folder. Keys are GGUF's own, or the paths of config.json joined by dots
+ * ("rope_scaling.factor"). Its functions are for the thread that calls `describe`, and the numbers
+ * and strings that they return are valid until `describe` returns. */
+typedef struct reprise_checkpoint {
+  size_t size;
+  int32_t format;
+  const char* architecture; /* "general.architecture" or "model_type" */
+  void* context;
+  /* A number, a boolean (0 or 1) or a list of them; NULL if the key is absent or holds text. */
+  const double* (*numbers)(const struct reprise_checkpoint* checkpoint, const char* key,
+                           size_t* count);
+  /* A string, or an item of a list of strings; NULL if there is none at `index`. */
+  const char* (*text)(const struct reprise_checkpoint* checkpoint, const char* key, size_t index);
+  /* NULL if absent. The host may hold a float matrix in another type by the time of `load`. */
+  const reprise_tensor* (*tensor)(const struct reprise_checkpoint* checkpoint, const char* name);
+} reprise_checkpoint;
+
+typedef struct reprise_family {
+  size_t size;
+  void* context;
+  const char* const* architectures; /* those that it describes, ended by NULL */
+  /* Main thread. Fails on a checkpoint that is inconsistent or needs what the family lacks. */
+  reprise_status (*describe)(const struct reprise_family* family, const reprise_host* host,
+                             const reprise_checkpoint* checkpoint, const reprise_graph** graph,
+                             reprise_error* error);
+  /* Main thread, after every model that was loaded from the graph has been unloaded. */
+  void (*release)(const reprise_graph* graph);
+} reprise_family;
+
+#ifdef __cplusplus
+}
+#endif
+#endif
