@@ -1,0 +1,24 @@
+// What a reply says about its own cost: the "reprise" object.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace reprise {
+
+struct Miss {
+  std::string reason;  ///< "new_conversation", "history_edited", "tools_changed" or "evicted"
+  std::string detail;
+};
+
+struct Report {
+  std::uint32_t reused = 0;
+  std::uint32_t read = 0;  ///< Prompt tokens given to the backend, counted at the call.
+  std::string source = "none";
+  std::optional<Miss> miss;  ///< Empty when all of a known conversation was reused.
+  std::vector<std::string> warnings;
+};
+
+}  // namespace reprise

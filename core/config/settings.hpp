@@ -1,0 +1,43 @@
+// The core's own settings, validated. configs/default.toml gives their defaults.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/log.hpp"
+
+namespace reprise {
+
+enum class WeightFormat { as_stored, q8, q4 };
+
+struct ModelSettings {
+  std::vector<std::string> source;
+  WeightFormat weights = WeightFormat::as_stored;
+  std::optional<std::uint32_t> context;  ///< Empty for "auto".
+  std::filesystem::path chat_template;   ///< model.template; empty for the model's own.
+};
+
+struct ServerSettings {
+  std::string host;
+  std::uint16_t port = 0;  ///< 0 lets the system choose.
+  std::uint32_t slots = 1;
+  std::uint32_t queue = 0;
+  std::string api_key;
+  bool allow_unauthenticated = false;  ///< Beyond loopback.
+  std::vector<std::string> allowed_origins;
+  std::vector<std::string> allowed_hosts;
+};
+
+struct Settings {
+  ModelSettings model;
+  ServerSettings server;
+  std::uint64_t memory_limit = 0;  ///< In bytes.
+  std::vector<std::filesystem::path> plugin_path;
+  std::string backend;  ///< use.backend: a name, or "auto".
+  log::Level log_level = log::Level::info;
+};
+
+}  // namespace reprise

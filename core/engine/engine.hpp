@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/base/error.hpp"
+#include "core/engine/request.hpp"
+#include "core/model/runner.hpp"
+
+namespace reprise {
+
+class Tokenizer;
+
+/// The message is "prompt is too long: N tokens > M maximum", then the way out: clients match it.
+class PromptTooLong : public Error {
+ public:
+  using Error::Error;
+};
+
+class QueueFull : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Setting it, from any thread, ends the request within one step. The work done so far is kept.
+using CancelFlag = std::shared_ptr<std::atomic<bool>>;
+
+/// Runs requests on a thread of its own, and logs one line for each.
+class Engine {
+ public:
+  struct Options {
+    std::uint32_t slots = 1;   ///< Requests that run at once.
+    std::uint32_t queue = 64;  ///< Requests that may wait.
+    std::vector<Token> end_tokens;
+  };
+
+  /// The runner and the tokenizer must outlive the engine.
+  Engine(Runner& runner, const Tokenizer& tokenizer, Options options);
+  /// Cancels what has not finished; every sink still gets its last event.
+  ~Engine();
+
+  /// Any thread. Throws, before any event: PromptTooLong, QueueFull, or Error for an empty prompt
+  /// or a token id that the model lacks.
+  CancelFlag submit(Request request, ReplySink sink);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace reprise

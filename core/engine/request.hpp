@@ -1,0 +1,73 @@
+// What goes into the engine, and the stream of events that comes out, for every protocol.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/cache/report.hpp"
+#include "core/engine/sampling.hpp"
+#include "core/text/conversation.hpp"
+
+namespace reprise {
+
+struct Request {
+  std::vector<Token> prompt;
+  /// What the prompt was rendered from, to explain a miss; empty for a raw completion.
+  std::optional<Conversation> conversation;
+  Sampling sampling;
+  /// Empty: until the model ends or the context is full. Lowered, with a warning, to what fits.
+  std::optional<std::uint32_t> max_tokens;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+  /// Scores each reply token, with this many of the likeliest tokens beside it.
+  std::optional<std::uint32_t> logprobs;
+  /// With `logprobs`, scores the prompt too. That needs its logits, so none of it is reused.
+  bool score_prompt = false;
+  std::vector<std::string> warnings;  ///< From earlier stages, for the report.
+};
+
+/// The model's own log-probability, before bias, penalties and temperature.
+struct Logprob {
+  Token token = 0;
+  float value = 0;
+};
+
+struct ScoredToken {
+  Logprob chosen;
+  std::vector<Logprob> top;
+};
+
+/// Every prompt token but the first. Comes once, before any ReplyText, if the request asked.
+struct PromptScores {
+  std::vector<ScoredToken> tokens;
+};
+
+/// More of the reply: whole UTF-8 characters, and never a part of a stop string.
+struct ReplyText {
+  std::string text;
+  std::vector<ScoredToken> scores;  ///< With `logprobs`: the tokens since the last event.
+};
+
+struct ReplyEnd {
+  enum class Reason { end_token, stop_string, length, cancelled };
+  Reason reason = Reason::end_token;
+  std::uint32_t prompt_tokens = 0;
+  std::uint32_t reply_tokens = 0;
+  Report report;
+};
+
+struct ReplyFailure {
+  std::string message;
+};
+
+/// A request's last event, and only that, is a ReplyEnd or a ReplyFailure.
+using ReplyEvent = std::variant<PromptScores, ReplyText, ReplyEnd, ReplyFailure>;
+
+/// Called on the engine's thread, so it must neither block nor throw.
+using ReplySink = std::function<void(ReplyEvent)>;
+
+}  // namespace reprise

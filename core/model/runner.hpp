@@ -1,0 +1,55 @@
+// A loaded model as the engine sees it. One thread at a time may use it and its sequences.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "core/base/token.hpp"
+
+namespace reprise {
+
+/// The model's state after a run of tokens. It must not outlive its Runner.
+class Sequence {
+ public:
+  virtual ~Sequence() = default;
+
+  /// An independent sequence with the first `length` tokens; null if the pool has no room.
+  virtual std::unique_ptr<Sequence> fork(std::uint32_t length) const = 0;
+  /// Makes room for `count` more tokens; false if the pool has none. Room that is still unused
+  /// lapses when the sequence is forked or truncated.
+  [[nodiscard]] virtual bool reserve(std::uint32_t count) = 0;
+  /// Keeps the first `length` tokens, and gives the room beyond them back.
+  virtual void truncate(std::uint32_t length) = 0;
+};
+
+/// One sequence's share of a step.
+struct Feed {
+  Sequence* sequence = nullptr;
+  std::span<const Token> tokens;
+  /// Whole rows of `Capacity::vocabulary` floats, for as many of the last tokens; may be empty.
+  std::span<float> logits;
+};
+
+struct Capacity {
+  std::uint32_t vocabulary = 0;    ///< Logits in a row; the tokenizer may know fewer tokens.
+  std::uint32_t context = 0;       ///< Tokens in one sequence.
+  std::uint32_t step_tokens = 0;   ///< Tokens in one step.
+  std::uint32_t step_outputs = 0;  ///< Rows of logits from one step.
+  std::uint64_t pool_tokens = 0;   ///< Room in all sequences together: a full context at least.
+  /// A sequence takes at most its room rounded up to a multiple of this; less if it shares pages.
+  std::uint32_t token_grain = 1;
+};
+
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  virtual const Capacity& capacity() const = 0;
+  virtual std::unique_ptr<Sequence> create() = 0;
+  /// Appends each feed's tokens, for which room was reserved, to its sequence. If it throws, the
+  /// sequences are as before.
+  virtual void step(std::span<const Feed> feeds) = 0;
+};
+
+}  // namespace reprise

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/text/conversation.hpp"
+#include "core/text/prompt_text.hpp"
+
+namespace reprise {
+
+struct RenderedPrompt {
+  PromptText prompt;
+  std::vector<std::string> warnings;
+};
+
+/// A model's Jinja chat template. Any number of threads may render at once.
+class ChatTemplate {
+ public:
+  /// `origin` names the source in errors. `special_tokens` are variables such as "bos_token".
+  /// Throws Error, with the line, for bad syntax or a construct that is not supported.
+  ChatTemplate(const std::string& source, const std::string& origin,
+               const std::map<std::string, std::string>& special_tokens);
+  ~ChatTemplate();
+
+  /// What transformers' apply_chat_template gives. A template that knows no tools gets them, and
+  /// the calls in the history, in the Hermes format, with a warning. Throws Error if the template
+  /// refuses the conversation.
+  RenderedPrompt render(const Conversation& conversation) const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<const Impl> impl_;
+};
+
+}  // namespace reprise

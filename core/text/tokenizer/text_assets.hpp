@@ -1,0 +1,26 @@
+// All that a checkpoint says about text: the tokenizer, the template and how replies are sampled.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/engine/sampling.hpp"
+#include "core/model/checkpoint.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
+
+namespace reprise {
+
+struct TextAssets {
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::string chat_template;                          ///< Empty if the model has none.
+  std::map<std::string, std::string> special_tokens;  ///< "bos_token" and the like, as spelled.
+  std::vector<Token> end_tokens;                      ///< Any of these ends a reply.
+  Sampling sampling;                                  ///< The model's own defaults.
+};
+
+/// Throws Error for a tokenizer that is damaged or is not byte-level BPE.
+TextAssets load_text_assets(const Checkpoint& checkpoint);
+
+}  // namespace reprise
