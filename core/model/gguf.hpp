@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "core/model/checkpoint.hpp"
+
+namespace reprise {
+
+/// Reads a little-endian GGUF file of version 2 or 3. The caller has seen its magic.
+Checkpoint open_gguf(const std::shared_ptr<const File>& file);
+
+}  // namespace reprise
