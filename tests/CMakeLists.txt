@@ -8,6 +8,10 @@ target_compile_options(test_support PRIVATE -O0)
 # Neither test plugins nor test programs may land beside the real ones.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
+# Test programs find the real profiles and plugins as the program does: beside their own folder.
+foreach(folder lib share)
+  file(CREATE_LINK ../${folder} ${PROJECT_BINARY_DIR}/tests/${folder} SYMBOLIC)
+endforeach()
 
 # reprise_add_test(<name> <source>... [USES <target>...]) adds the Catch2 program <name>_test.
 function(reprise_add_test name)

@@ -1,0 +1,38 @@
+// What the operating system knows. All calls that differ between Linux and macOS are behind this.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/base/file.hpp"
+
+namespace reprise {
+
+/// The folder above the running program's: it holds bin/, lib/ and share/. Links are followed.
+std::filesystem::path install_folder();
+
+/// The machine's RAM in bytes, or this process's cgroup limit if that is lower.
+std::uint64_t usable_memory();
+
+/// The lowest memory limit on the cgroups (v1 or v2) that `membership` lists, in the form of
+/// /proc/self/cgroup, and on their ancestors. `mount` is where the hierarchies are.
+std::optional<std::uint64_t> cgroup_memory_limit(std::string_view membership,
+                                                 const std::filesystem::path& mount);
+
+/// Whether `file` is a shared library that ends early, so that opening it would raise a signal.
+bool is_truncated_library(const File& file);
+
+using Variables = std::map<std::string, std::string, std::less<>>;
+Variables environment_variables();
+
+/// Empty if it is not set.
+std::string environment_variable(const char* name);
+
+/// Replaces a leading "~" component by $HOME. Throws Error if that is needed and not set.
+std::filesystem::path expand_home(std::string_view path);
+
+}  // namespace reprise

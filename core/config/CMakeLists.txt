@@ -1,0 +1,7 @@
+reprise_add_library(config config.cpp key_names.cpp reader.cpp sources.cpp
+  USES reprise_base PRIVATE tomlplusplus::tomlplusplus)
+
+file(GLOB profiles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.toml)
+foreach(profile ${profiles})
+  configure_file(${profile} ${PROJECT_BINARY_DIR}/share/reprise/configs/ COPYONLY)
+endforeach()

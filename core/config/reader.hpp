@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/config/assignment.hpp"
+
+namespace reprise {
+
+/// "8G", "8GB", "8 GiB", "1.5g" or plain bytes, in powers of 1024. Empty for anything else.
+std::optional<std::uint64_t> parse_size(std::string_view text);
+
+/// Reads one assignment as the type that its key takes, and records the result as a Setting.
+/// Each reading throws Error, with the origin and what the key takes, if the value does not fit.
+class SettingReader {
+ public:
+  /// `assignment` must outlive the reader.
+  SettingReader(std::string key, const Assignment& assignment);
+
+  bool boolean();
+  std::int64_t integer(std::int64_t lowest, std::int64_t highest);
+  /// Empty for "auto".
+  std::optional<std::int64_t> integer_or_auto(std::int64_t lowest, std::int64_t highest);
+  double number(double lowest, double highest);
+  std::uint64_t size();
+  /// A size above zero, or a share of usable_memory() such as "70%".
+  std::uint64_t memory();
+
+  std::string text();
+  /// Not empty, and without spaces.
+  std::string word();
+  /// A word or nothing. It shows neither in the Setting nor in an Error.
+  std::string secret();
+  /// The index of the value in `choices`.
+  std::size_t choice(const std::vector<std::string>& choices);
+  /// Absolute, or empty for "".
+  std::filesystem::path path();
+
+  /// In all lists, one string stands for a list of one, and no item is empty.
+  std::vector<std::string> texts();
+  std::vector<std::filesystem::path> paths();
+  /// At least one. Hub ids stay as they are, and paths become absolute.
+  std::vector<std::string> models();
+
+  const Setting& setting() const { return setting_; }
+
+ private:
+  template <class Type>
+  Type keep(Type value);
+  const std::string* string() const;
+  std::filesystem::path resolve(const std::string& path) const;
+  [[noreturn]] void refuse(std::string_view expected) const;
+
+  const Assignment& assignment_;
+  Setting setting_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,113 @@
+#include "core/plugin/descriptor.hpp"
+
+#include <fmt/core.h>
+#include <reprise/backend.h>
+#include <reprise/family.h>
+
+#include <set>
+#include <span>
+#include <string_view>
+
+#include "core/base/error.hpp"
+#include "core/base/strings.hpp"
+
+// Structs grow, so the least size is the end of the last field that every release has had.
+#define REPRISE_END_OF(Struct, field) (offsetof(Struct, field) + sizeof(Struct::field))
+
+namespace reprise {
+namespace {
+
+template <class... Pointers>
+bool all_set(Pointers... pointers) {
+  return ((pointers != nullptr) && ...);
+}
+
+bool is_whole_backend(const void* table) {
+  const auto& it = *static_cast<const reprise_backend*>(table);
+  return it.size >= REPRISE_END_OF(reprise_backend, import_tokens) &&
+         all_set(it.accepts, it.plan, it.load, it.unload, it.traits, it.create, it.fork, it.reserve,
+                 it.truncate, it.release, it.step, it.export_tokens, it.import_tokens);
+}
+
+bool is_whole_family(const void* table) {
+  const auto& it = *static_cast<const reprise_family*>(table);
+  return it.size >= REPRISE_END_OF(reprise_family, release) &&
+         all_set(it.architectures, it.describe, it.release);
+}
+
+struct Interface {
+  const char* id;
+  bool (*is_whole)(const void* table);
+};
+
+constexpr Interface kInterfaces[] = {
+    {REPRISE_BACKEND_INTERFACE, is_whole_backend},
+    {REPRISE_FAMILY_INTERFACE, is_whole_family},
+};
+
+void require(bool condition, const std::string& fault) {
+  if (!condition) throw Error(fault + "; tell the plugin's author");
+}
+
+void check_name(std::string_view name) {
+  constexpr std::size_t kLongest = 64;
+  require(!name.empty() && name.size() <= kLongest &&
+              name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == name.npos,
+          fmt::format("the name {} is not 1 to {} lower-case letters, digits and \"_\"",
+                      quote(name), kLongest));
+}
+
+void check_options(const reprise_plugin& plugin) {
+  require(plugin.options != nullptr || plugin.option_count == 0, "its list of options is missing");
+  std::set<std::string> names;
+  for (const reprise_option* option : std::span(plugin.options, plugin.option_count)) {
+    require(option != nullptr && option->size >= REPRISE_END_OF(reprise_option, maximum) &&
+                all_set(option->name, option->default_value, option->help),
+            "one of its options is too short or incomplete");
+    check_name(option->name);
+    const std::string name = option->name;
+    require(names.insert(name).second, "it declares the option " + name + " twice");
+    require(option->type >= REPRISE_OPTION_BOOLEAN && option->type <= REPRISE_OPTION_SIZE,
+            "the option " + name + " has an unknown type");
+    require(option->minimum <= option->maximum, "the option " + name + " has reversed bounds");
+  }
+}
+
+}  // namespace
+
+void check_descriptor(const reprise_plugin& plugin) {
+  if (plugin.size >= REPRISE_END_OF(reprise_plugin, abi) && plugin.abi > REPRISE_ABI) {
+    throw Error(
+        fmt::format("it was built for ABI {}, and this release knows up to {}; update Reprise",
+                    plugin.abi, REPRISE_ABI));
+  }
+  require(plugin.size >= REPRISE_END_OF(reprise_plugin, find_interface),
+          "its descriptor is too short");
+  require(all_set(plugin.name, plugin.version, plugin.summary, plugin.probe, plugin.find_interface),
+          "its descriptor is incomplete");
+  check_name(plugin.name);
+  const std::string_view name = plugin.name;
+  require(name != "auto" && name != "off", "settings reserve the name " + quote(name));
+  check_options(plugin);
+  for (const Interface& interface : kInterfaces) {
+    const void* table = plugin.find_interface(&plugin, interface.id);
+    require(table == nullptr || interface.is_whole(table),
+            fmt::format("its table for {} is too short or incomplete", interface.id));
+  }
+}
+
+std::vector<std::string> known_interfaces(const reprise_plugin& plugin) {
+  std::vector<std::string> ids;
+  for (const Interface& interface : kInterfaces) {
+    if (plugin.find_interface(&plugin, interface.id) != nullptr) ids.emplace_back(interface.id);
+  }
+  return ids;
+}
+
+std::vector<std::string> list_strings(const char* const* list) {
+  std::vector<std::string> strings;
+  for (; list != nullptr && *list != nullptr; ++list) strings.emplace_back(*list);
+  return strings;
+}
+
+}  // namespace reprise

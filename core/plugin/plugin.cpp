@@ -1,0 +1,112 @@
+#include "core/plugin/plugin.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <reprise/error.hpp>
+#include <span>
+
+#include "core/base/log.hpp"
+#include "core/config/reader.hpp"
+#include "core/config/sources.hpp"
+#include "core/plugin/descriptor.hpp"
+
+namespace reprise {
+namespace {
+
+const LoadedPlugin& plugin_of(const reprise_host* host) {
+  return *static_cast<const LoadedPlugin*>(host->context);
+}
+
+void write_log(const reprise_host* host, std::int32_t level, const char* line) noexcept {
+  if (line == nullptr) return;
+  log::write(level <= REPRISE_LOG_DEBUG  ? log::Level::debug
+             : level == REPRISE_LOG_INFO ? log::Level::info
+                                         : log::Level::warning,
+             plugin_of(host).name() + ": " + line);
+}
+
+const char* get_option(const reprise_host* host, const char* name) noexcept {
+  for (const LoadedPlugin::Option& option : plugin_of(host).options()) {
+    if (name != nullptr && std::string_view(name) == option.declared->name) {
+      return option.text.c_str();
+    }
+  }
+  return nullptr;
+}
+
+const void* find_host_interface(const reprise_host* /*host*/, const char* id) noexcept {
+  static constexpr reprise_log kLog{sizeof(reprise_log), write_log};
+  static constexpr reprise_options kOptions{sizeof(reprise_options), get_option};
+  const std::string_view wanted = id != nullptr ? id : "";
+  if (wanted == REPRISE_LOG_INTERFACE) return &kLog;
+  if (wanted == REPRISE_OPTIONS_INTERFACE) return &kOptions;
+  return nullptr;
+}
+
+std::int64_t saturate(double value) {
+  using Limits = std::numeric_limits<std::int64_t>;
+  if (std::abs(value) < 0x1p63) return static_cast<std::int64_t>(value);
+  return value < 0 ? Limits::min() : Limits::max();
+}
+
+std::string read_option(const reprise_option& option, SettingReader& reader) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const bool bounded = option.minimum != option.maximum;
+  const double lowest = bounded ? option.minimum : -kInfinity;
+  const double highest = bounded ? option.maximum : kInfinity;
+  switch (option.type) {
+    case REPRISE_OPTION_BOOLEAN:
+      return reader.boolean() ? "true" : "false";
+    case REPRISE_OPTION_INTEGER:
+      return std::to_string(reader.integer(saturate(lowest), saturate(highest)));
+    case REPRISE_OPTION_NUMBER:
+      return fmt::format("{}", reader.number(lowest, highest));
+    case REPRISE_OPTION_SIZE:
+      return std::to_string(reader.size());
+    default:
+      const std::vector<std::string> choices = list_strings(option.choices);
+      return choices.empty() ? reader.text() : choices[reader.choice(choices)];
+  }
+}
+
+}  // namespace
+
+LoadedPlugin& LoadedPlugin::adopt(const reprise_plugin& descriptor, std::filesystem::path file) {
+  static auto& all = *new std::vector<std::unique_ptr<LoadedPlugin>>;
+  check_descriptor(descriptor);
+  return *all.emplace_back(new LoadedPlugin(descriptor, std::move(file)));
+}
+
+LoadedPlugin::LoadedPlugin(const reprise_plugin& descriptor, std::filesystem::path file)
+    : descriptor_(descriptor),
+      file_(std::move(file)),
+      host_{sizeof(reprise_host), this, find_host_interface} {
+  for (const reprise_option* declared : std::span(descriptor.options, descriptor.option_count)) {
+    const std::string key = fmt::format("plugin.{}.{}", descriptor.name, declared->name);
+    options_.push_back({declared, {.key = key}});
+    set_option(options_.size() - 1,
+               parse_assignment(key, declared->default_value, "the plugin's default"));
+    options_.back().is_default = true;
+  }
+}
+
+void LoadedPlugin::set_option(std::size_t index, const Assignment& assignment) {
+  Option& option = options_.at(index);
+  SettingReader reader(option.setting.key, assignment);
+  option.text = read_option(*option.declared, reader);
+  option.setting = reader.setting();
+  option.is_default = false;
+}
+
+const LoadedPlugin::Verdict& LoadedPlugin::verdict() {
+  if (verdict_) return *verdict_;
+  auto answer = sdk::sized<reprise_verdict>();
+  descriptor_.probe(&descriptor_, &host_, &answer);
+  answer.detail[sizeof answer.detail - 1] = '\0';
+  return verdict_.emplace(Verdict{answer.usable != 0, answer.priority, answer.detail});
+}
+
+}  // namespace reprise

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "core/config/settings.hpp"
+#include "core/config/sources.hpp"
+#include "core/plugin/registry.hpp"
+
+namespace reprise {
+
+/// What every command starts from.
+struct Runtime {
+  Settings settings;
+  PluginRegistry plugins;
+  std::vector<Setting> effective;  ///< The core's keys and then the plugins', with their origins.
+};
+
+/// Reads the settings, sets the log's level and loads the plugins, probing none. Throws Error.
+/// For example: start_runtime({.assignments = {"model.source=model.gguf"}}).
+Runtime start_runtime(const Overrides& overrides);
+
+}  // namespace reprise
