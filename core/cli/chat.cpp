@@ -1,0 +1,167 @@
+#include "core/cli/chat.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <csignal>
+#include <cstdio>
+#include <deque>
+#include <iostream>
+#include <mutex>
+
+#include "core/base/log.hpp"
+#include "core/base/strings.hpp"
+#include "core/server/prompt.hpp"
+
+namespace reprise {
+namespace {
+
+std::atomic<bool> interrupted = false;
+
+/// Ctrl-C sets `interrupted` and ends a pending read, and no longer ends the program.
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  sigaction(SIGINT, &action, nullptr);
+}
+
+void put(std::FILE* stream, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+}
+
+/// Keeps line breaks and tabs, and shows other control characters rather than obeying them.
+std::string harmless(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find_first_of("\n\t"), text.size());
+    result.append(printable(text.substr(0, end))).append(text.substr(end, 1));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return result;
+}
+
+/// Hands events from the engine's thread to this one, which may block on the terminal.
+class Mailbox {
+ public:
+  void push(ReplyEvent event) {
+    const std::lock_guard lock(mutex_);
+    events_.push_back(std::move(event));
+    arrived_.notify_one();
+  }
+
+  /// A signal handler cannot wake a waiting thread, so this one looks now and then.
+  ReplyEvent pop(const CancelFlag& cancel) {
+    std::unique_lock lock(mutex_);
+    do {
+      if (interrupted) *cancel = true;
+    } while (!arrived_.wait_for(lock, std::chrono::milliseconds(50),
+                                [this] { return !events_.empty(); }));
+    ReplyEvent event = std::move(events_.front());
+    events_.pop_front();
+    return event;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::deque<ReplyEvent> events_;
+};
+
+void print_summary(const ReplyEnd& end) {
+  std::string line = fmt::format("[reused {}, read {}, wrote {}", end.report.reused,
+                                 end.report.read, end.reply_tokens);
+  if (end.reason == ReplyEnd::Reason::cancelled) line += "; stopped";
+  if (end.reason == ReplyEnd::Reason::length) line += "; cut off at the token limit";
+  put(stderr, line + "]\n");
+}
+
+/// Streams the reply, and returns as much of it as was shown. Throws Error if there is none.
+std::string show_reply(Service& service, const ChatOptions& options, Conversation conversation) {
+  Request request = default_request(service);
+  request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
+  request.sampling.seed = options.seed.value_or(request.sampling.seed);
+  request.max_tokens = options.max_tokens;
+  set_prompt(request, service, std::move(conversation));
+
+  const auto mailbox = std::make_shared<Mailbox>();
+  const CancelFlag cancel = service.engine->submit(
+      std::move(request), [mailbox](ReplyEvent event) { mailbox->push(std::move(event)); });
+  std::string reply;
+  while (true) {
+    const ReplyEvent event = mailbox->pop(cancel);
+    if (const auto* more = std::get_if<ReplyText>(&event)) {
+      reply += more->text;
+      put(stdout, harmless(more->text));
+    } else if (const auto* end = std::get_if<ReplyEnd>(&event)) {
+      put(stdout, "\n");
+      print_summary(*end);
+      return reply;
+    } else if (const auto* failure = std::get_if<ReplyFailure>(&event)) {
+      put(stdout, "\n");
+      throw Error(failure->message);
+    }
+  }
+}
+
+/// The next line that is not blank; empty at the end of the input.
+std::optional<std::string> read_message(bool interactive) {
+  while (true) {
+    interrupted = false;
+    if (interactive) put(stderr, "\n> ");
+    std::string line;
+    if (std::getline(std::cin, line)) {
+      if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+      line.erase(line.find_last_not_of(" \t\r") + 1);
+      interrupted = false;
+      if (!line.empty()) return line;
+    } else if (interrupted) {
+      std::cin.clear();
+      std::clearerr(stdin);
+      put(stderr, "\n/exit or Ctrl-D leaves.\n");
+    } else {
+      if (interactive) put(stderr, "\n");
+      return std::nullopt;
+    }
+  }
+}
+
+}  // namespace
+
+int chat(Service& service, const ChatOptions& options) {
+  chat_template_of(service);
+  const bool interactive = isatty(STDIN_FILENO) != 0;
+  if (interactive) {
+    catch_interrupts();
+    put(stderr, fmt::format("Chatting with {}. Ctrl-C stops a reply, /clear starts over, /exit "
+                            "leaves.\n",
+                            printable(service.name)));
+  }
+  Conversation opening;
+  if (!options.system.empty()) opening.messages.push_back({Role::system, options.system});
+
+  Conversation conversation = opening;
+  for (auto line = read_message(interactive); line && *line != "/exit";
+       line = read_message(interactive)) {
+    if (*line == "/clear") {
+      conversation = opening;
+      continue;
+    }
+    conversation.messages.push_back({Role::user, *line});
+    try {
+      conversation.messages.push_back(
+          {Role::assistant, show_reply(service, options, conversation)});
+    } catch (const Error& error) {
+      // A script's later lines would be answered out of context; a person can try something else.
+      if (!interactive) throw;
+      log::error(fmt::format("{} (/clear starts over)", error.what()));
+      conversation.messages.pop_back();
+    }
+  }
+  return 0;
+}
+
+}  // namespace reprise

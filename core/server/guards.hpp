@@ -1,0 +1,32 @@
+// Who may call the server. A web page can reach a local port, so loopback alone is no guard.
+#pragma once
+
+#include <optional>
+
+#include "core/config/settings.hpp"
+#include "core/server/api_error.hpp"
+#include "core/server/http.hpp"
+
+namespace reprise {
+
+class Guards {
+ public:
+  explicit Guards(ServerSettings settings);
+
+  /// Throws Error if listening there would open the model to others unasked.
+  void check_exposure(const http::Address& address) const;
+
+  /// Refuses a foreign Host (a name rebound to this machine) or Origin (another site's page).
+  std::optional<Refusal> check_source(const http::Request& head) const;
+  std::optional<Refusal> check_key(const http::Request& head) const;
+
+  /// What lets a listed origin's page read the response; nothing for any other.
+  http::Headers cors_headers(const http::Request& head) const;
+  /// The answer to a browser's preflight, which carries no key; empty for any other request.
+  static std::optional<http::Response> preflight(const http::Request& head);
+
+ private:
+  ServerSettings settings_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,95 @@
+// Scores in the two shapes that OpenAI has for them. All inline, to compile the JSON library less.
+#pragma once
+
+#include <fmt/core.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/base/json.hpp"
+#include "core/engine/request.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
+
+namespace reprise::openai {
+
+inline bool is_utf8(std::string_view text) {
+  return utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                            static_cast<utf8proc_ssize_t>(text.size()), nullptr, 0, {}) >= 0;
+}
+
+inline Json byte_values(std::string_view piece) {
+  return std::vector<unsigned char>(piece.begin(), piece.end());
+}
+
+/// A piece that is not whole characters is spelled "bytes:\xe2\x80", so that no two look alike.
+inline std::string token_text(std::string_view piece) {
+  if (is_utf8(piece)) return std::string(piece);
+  std::string spelled = "bytes:";
+  for (const unsigned char byte : piece) spelled += fmt::format("\\x{:02x}", byte);
+  return spelled;
+}
+
+/// JSON has no infinity; OpenAI sends this floor instead.
+inline float finite(float logprob) { return std::max(-9999.0F, logprob); }
+
+inline Json chat_logprobs(const Tokenizer& tokenizer, const std::vector<ScoredToken>& scores) {
+  const auto entry = [&](const Logprob& logprob) -> Json {
+    const std::string_view piece = tokenizer.piece(logprob.token);
+    return {{"token", token_text(piece)},
+            {"logprob", finite(logprob.value)},
+            {"bytes", byte_values(piece)}};
+  };
+  Json content = Json::array();
+  for (const ScoredToken& scored : scores) {
+    content.push_back(entry(scored.chosen));
+    Json& top = content.back()["top_logprobs"] = Json::array();
+    for (const Logprob& other : scored.top) top.push_back(entry(other));
+  }
+  return {{"content", std::move(content)}};
+}
+
+/// A raw completion's scores, which are parallel lists.
+class LogprobTable {
+ public:
+  explicit LogprobTable(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+
+  void add_unscored(Token token) { add_row(token, nullptr, nullptr); }
+
+  void add(const ScoredToken& scored) {
+    Json top = Json::object();
+    const auto list = [&](const Logprob& logprob) {
+      top.emplace(token_text(tokenizer_.piece(logprob.token)), finite(logprob.value));
+    };
+    for (const Logprob& other : scored.top) list(other);
+    list(scored.chosen);
+    add_row(scored.chosen.token, finite(scored.chosen.value), std::move(top));
+  }
+
+  /// The rows since the last call.
+  Json take() { return std::exchange(columns_, no_rows()); }
+
+ private:
+  static Json no_rows() {
+    return {{"tokens", Json::array()},
+            {"token_logprobs", Json::array()},
+            {"top_logprobs", Json::array()},
+            {"text_offset", Json::array()}};
+  }
+
+  void add_row(Token token, Json logprob, Json top) {
+    const std::string_view piece = tokenizer_.piece(token);
+    columns_["tokens"].push_back(token_text(piece));
+    columns_["token_logprobs"].push_back(std::move(logprob));
+    columns_["top_logprobs"].push_back(std::move(top));
+    columns_["text_offset"].push_back(characters_);
+    characters_ += std::count_if(piece.begin(), piece.end(),
+                                 [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+  }
+
+  const Tokenizer& tokenizer_;
+  Json columns_ = no_rows();
+  std::int64_t characters_ = 0;
+};
+
+}  // namespace reprise::openai

@@ -1,0 +1,14 @@
+// The engine's events, as OpenAI's replies.
+#pragma once
+
+#include "core/server/generation.hpp"
+#include "core/server/openai/requests.hpp"
+
+namespace reprise::openai {
+
+std::unique_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions options);
+std::unique_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options);
+
+std::string error_json(const Refusal& refusal);
+
+}  // namespace reprise::openai

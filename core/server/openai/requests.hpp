@@ -1,0 +1,29 @@
+// OpenAI's requests, as the engine's. All of these throw Error for a request that must be refused.
+#pragma once
+
+#include "core/server/fields.hpp"
+#include "core/service/service.hpp"
+
+namespace reprise::openai {
+
+/// What the client asked of the reply's form.
+struct ReplyOptions {
+  bool stream = false;
+  bool usage_chunk = false;  ///< The usage comes in a chunk of its own, with no choice in it.
+  bool logprobs = false;
+  std::vector<Token> echo;  ///< The prompt to repeat, less a start token that we added.
+};
+
+struct ParsedRequest {
+  Request request;
+  ReplyOptions reply;
+  std::string prompt_text;  ///< A chat's, as the template gave it.
+};
+
+ParsedRequest parse_chat(const Service& service, RequestBody& body);
+ParsedRequest parse_completion(const Service& service, RequestBody& body);
+
+/// The part of a chat request that the template sees.
+Conversation parse_conversation(RequestBody& body);
+
+}  // namespace reprise::openai

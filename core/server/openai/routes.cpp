@@ -1,0 +1,85 @@
+#include "core/server/openai/routes.hpp"
+
+#include <ctime>
+
+#include "core/server/openai/logprobs.hpp"
+#include "core/server/openai/replies.hpp"
+#include "core/server/prompt.hpp"
+
+namespace reprise::openai {
+namespace {
+
+void chat_completions(const Call& call) {
+  RequestBody body(call.request.body);
+  ParsedRequest parsed = parse_chat(call.service, body);
+  generate(call, std::move(parsed.request), chat_format(call.service, parsed.reply),
+           parsed.reply.stream);
+}
+
+void completions(const Call& call) {
+  RequestBody body(call.request.body);
+  ParsedRequest parsed = parse_completion(call.service, body);
+  generate(call, std::move(parsed.request), completion_format(call.service, parsed.reply),
+           parsed.reply.stream);
+}
+
+void send(const Call& call, Json reply, const std::vector<std::string>& warnings = {}) {
+  if (!warnings.empty()) reply["reprise"]["warnings"] = warnings;
+  call.responder->send(json_response(dump_json(reply)));
+}
+
+void models(const Call& call) {
+  static const std::int64_t created = std::time(nullptr);
+  const Json model = {{"id", call.service.name},
+                      {"object", "model"},
+                      {"created", created},
+                      {"owned_by", "reprise"},
+                      {"context_length", call.service.runner->capacity().context}};
+  send(call, {{"object", "list"}, {"data", Json::array({model})}});
+}
+
+void apply_template(const Call& call) {
+  RequestBody body(call.request.body);
+  const ParsedRequest parsed = parse_chat(call.service, body);
+  send(call, {{"prompt", parsed.prompt_text}}, parsed.request.warnings);
+}
+
+Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
+  PromptText text{body["content"].string()};
+  if (!body["parse_special"].boolean_or(true)) text.literal = {{0, text.text.size()}};
+  Request request{tokenizer.encode(text)};
+  if (body["add_special"].boolean_or(false)) add_prefix(tokenizer, request.prompt);
+  request.warnings = body.warnings();
+  return request;
+}
+
+void tokenize(const Call& call) {
+  const Tokenizer& tokenizer = *call.service.tokenizer;
+  RequestBody body(call.request.body);
+  const bool with_pieces = body["with_pieces"].boolean_or(false);
+  const Request request =
+      body["messages"] ? parse_chat(call.service, body).request : tokenize_content(tokenizer, body);
+  Json tokens = Json::array();
+  for (const Token token : request.prompt) {
+    if (with_pieces) {
+      const std::string_view piece = tokenizer.piece(token);
+      tokens.push_back(
+          {{"id", token}, {"piece", is_utf8(piece) ? Json(piece) : byte_values(piece)}});
+    } else {
+      tokens.push_back(token);
+    }
+  }
+  send(call, {{"tokens", std::move(tokens)}}, request.warnings);
+}
+
+}  // namespace
+
+std::vector<Route> routes() {
+  return {{"POST", "/v1/chat/completions", chat_completions, error_json},
+          {"POST", "/v1/completions", completions, error_json},
+          {"GET", "/v1/models", models, error_json},
+          {"POST", "/tokenize", tokenize, error_json},
+          {"POST", "/apply-template", apply_template, error_json}};
+}
+
+}  // namespace reprise::openai

@@ -1,0 +1,146 @@
+#include "core/server/router.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/json.hpp"
+#include "core/base/log.hpp"
+#include "core/base/strings.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::string_view kHealthPath = "/health";
+
+/// The exception that is being handled, as the client should see it.
+Refusal current_refusal() {
+  try {
+    throw;
+  } catch (const ApiError& error) {
+    return error.refusal();
+  } catch (const PromptTooLong& error) {
+    return {400, error.what(), "", "context_length_exceeded"};
+  } catch (const QueueFull& error) {
+    return {429, error.what(), "", "queue_full"};
+  } catch (const Error& error) {
+    return {400, error.what()};
+  } catch (const std::exception& error) {
+    return {500, fmt::format("the server failed: {}", printable(error.what()))};
+  }
+}
+
+}  // namespace
+
+Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape)
+    : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {}
+
+void Router::open(Service service) {
+  const std::lock_guard lock(mutex_);
+  service_ = std::make_shared<const Service>(std::move(service));
+}
+
+void Router::close() {
+  std::shared_ptr<const Service> released;  // After the lock, as the engine takes a step to stop.
+  const std::lock_guard lock(mutex_);
+  released.swap(service_);
+  closed_ = true;
+}
+
+std::optional<http::Response> Router::screen(const http::Request& head) {
+  if (const auto foreign = guards_.check_source(head)) return refuse(head, *foreign);
+  if (auto preflight = Guards::preflight(head)) return preflight;
+  std::optional<Refusal> fault = guards_.check_key(head);
+  if (head.method == "GET" && head.path == kHealthPath) return health(!fault);
+  if (!fault) fault = check_route(head);
+  if (!fault) fault = check_ready();
+  if (fault) return refuse(head, *fault);
+  return std::nullopt;
+}
+
+void Router::handle(http::Request request, const std::shared_ptr<http::Responder>& responder) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Service> service = service_;
+  lock.unlock();
+  try {
+    if (!service) throw ApiError(shutting_down());
+    find(request)->answer({*service, request, responder});
+  } catch (const std::exception&) {
+    responder->send(refuse(request, current_refusal()));
+  }
+}
+
+http::Response Router::refusal(const http::Request& head, int status, const std::string& message) {
+  return refuse(head, {status, message});
+}
+
+http::Headers Router::common_headers(const http::Request& head) {
+  return guards_.cors_headers(head);
+}
+
+const Route* Router::find(const http::Request& head) const {
+  const Route* same_path = nullptr;
+  for (const Route& route : routes_) {
+    if (route.path != head.path) continue;
+    if (route.method == head.method) return &route;
+    same_path = &route;
+  }
+  return same_path;
+}
+
+std::optional<Refusal> Router::check_route(const http::Request& head) const {
+  const Route* route = find(head);
+  if (route == nullptr) {
+    std::string known;
+    for (const Route& each : routes_) known += fmt::format("{} {}, ", each.method, each.path);
+    return Refusal{404,
+                   fmt::format("there is no such route; use one of {}GET {}", known, kHealthPath)};
+  }
+  if (route->method != head.method) {
+    return Refusal{405, fmt::format("{} takes only {}", route->path, route->method)};
+  }
+  const std::string_view encoding = head.header("Content-Encoding");
+  if (!encoding.empty() && encoding != "identity") {
+    return Refusal{415, fmt::format("Content-Encoding {} is not supported; send the body as it is",
+                                    quote(encoding))};
+  }
+  return std::nullopt;
+}
+
+std::optional<Refusal> Router::check_ready() const {
+  const std::lock_guard lock(mutex_);
+  if (service_) return std::nullopt;
+  if (closed_) return shutting_down();
+  return Refusal{503, "the model is still loading; try again when /health answers 200", "",
+                 "model_loading"};
+}
+
+http::Response Router::health(bool with_details) const {
+  const std::lock_guard lock(mutex_);
+  if (!service_)
+    return json_response(dump_json({{"status", closed_ ? "stopping" : "loading"}}), 503);
+  Json health = {{"status", "ok"}};
+  if (with_details) {
+    health["model"] = service_->name;
+    health["context"] = service_->runner->capacity().context;
+  }
+  return json_response(dump_json(health));
+}
+
+http::Response Router::refuse(const http::Request& head, const Refusal& refusal) const {
+  // Agents often hide an error, so the console shows it. A query could hold a key, and is left out.
+  log::write(refusal.code == "model_loading" ? log::Level::debug : log::Level::warning,
+             fmt::format("refused {} {} with {}: {}", head.method.substr(0, 16), quote(head.path),
+                         refusal.status, refusal.message));
+  const Route* route = find(head);
+  const ErrorShape shape = route != nullptr ? route->error_shape : error_shape_;
+  http::Response response = json_response(shape(refusal), refusal.status);
+  if (refusal.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (refusal.status == 405) response.headers.emplace_back("Allow", route->method);
+  if (refusal.status == 429 || refusal.status == 503) {
+    response.headers.emplace_back("Retry-After", "1");
+  }
+  return response;
+}
+
+}  // namespace reprise

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/server/guards.hpp"
+#include "core/server/route.hpp"
+
+namespace reprise {
+
+/// Puts every request through the guards, then hands it to its route. /health is its own.
+class Router : public http::Handler {
+ public:
+  /// `error_shape` is for paths that no route has.
+  Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape);
+
+  /// Ends the 503s.
+  void open(Service service);
+  /// Starts them again, and lets go of the service, which cancels its requests as soon as no route
+  /// is running.
+  void close();
+
+  std::optional<http::Response> screen(const http::Request& head) override;
+  void handle(http::Request request, const std::shared_ptr<http::Responder>& responder) override;
+  http::Response refusal(const http::Request& head, int status,
+                         const std::string& message) override;
+  http::Headers common_headers(const http::Request& head) override;
+
+ private:
+  const Route* find(const http::Request& head) const;
+  std::optional<Refusal> check_route(const http::Request& head) const;
+  std::optional<Refusal> check_ready() const;
+  http::Response health(bool with_details) const;
+  http::Response refuse(const http::Request& head, const Refusal& refusal) const;
+
+  const Guards guards_;
+  const std::vector<Route> routes_;
+  const ErrorShape error_shape_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Service> service_;
+  bool closed_ = false;
+};
+
+}  // namespace reprise

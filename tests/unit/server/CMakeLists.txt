@@ -1,0 +1,1 @@
+reprise_add_test(http http_test.cpp USES reprise_http)
