@@ -18,6 +18,7 @@ struct TextAssets {
   std::map<std::string, std::string> special_tokens;  ///< "bos_token" and the like, as spelled.
   std::vector<Token> end_tokens;                      ///< Any of these ends a reply.
   Sampling sampling;                                  ///< The model's own defaults.
+  std::string tool_template;  ///< If not empty, the template for requests that have tools.
 };
 
 /// Throws Error for a tokenizer that is damaged or is not byte-level BPE.
