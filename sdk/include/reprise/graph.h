@@ -13,6 +13,8 @@
  *  attention  q, k, v   -                  head_size, scale. Causal softmax attention; consecutive
  *                                          query heads share one head of k and v. Its state is
  *                                          the k and v of every token of the sequence.
+ *  slice      x         -                  stride, offset, count. Of each run of `stride` values,
+ *                                          the `count` that start at `offset`.
  *  add        a, b      -                  a + b
  *  swiglu     gate, up  -                  gate * sigmoid(gate) * up
  *  custom     any       -                  Whatever `function` writes.

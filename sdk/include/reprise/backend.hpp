@@ -1,0 +1,203 @@
+// The base classes of a backend. backend.h has each function's contract; here, failures are thrown.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend.h"
+#include "graph.hpp"
+#include "plugin.hpp"
+
+namespace reprise::sdk {
+
+/// What `fork` and `reserve` throw when the pool has no room.
+class PoolFull : public Failure {
+ public:
+  PoolFull() : Failure("the pool of sequences is full", REPRISE_FULL) {}
+};
+
+class Sequence {
+ public:
+  virtual ~Sequence() = default;
+  virtual std::unique_ptr<Sequence> fork(std::uint32_t length) const = 0;
+  virtual void reserve(std::uint32_t count) = 0;
+  virtual void truncate(std::uint32_t length) = 0;
+  virtual void export_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const = 0;
+  virtual void import_tokens(std::uint32_t count, const void* bytes) = 0;
+};
+
+struct Feed {
+  Sequence* sequence;  ///< Always one that this model made.
+  std::span<const std::int32_t> tokens;
+  std::uint32_t output_count;
+  float* logits;
+};
+
+struct Traits {
+  bool exact = false;
+  std::string numerics;
+  std::string device;
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+  virtual const Traits& traits() const = 0;
+  virtual std::unique_ptr<Sequence> create() = 0;
+  virtual void step(std::span<const Feed> feeds) = 0;
+};
+
+struct Limits {
+  std::uint32_t context;
+  std::uint32_t step_tokens;
+  std::uint32_t step_outputs;
+  std::uint64_t pool_tokens;
+};
+
+struct Footprint {
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t scratch_bytes = 0;
+  std::uint64_t token_bytes = 0;
+  std::uint32_t token_grain = 1;
+};
+
+class Backend : public Plugin {
+ public:
+  /// Throws for a node that it cannot run; see require_known in ops.hpp.
+  virtual void accept(Host host, const Node& node) const = 0;
+  virtual Footprint plan(Host host, const Graph& graph, const Limits& limits) const = 0;
+  virtual std::unique_ptr<Model> load(Host host, const Graph& graph,
+                                      const Limits& limits) const = 0;
+
+  const void* find_interface(std::string_view id) const override {
+    return id == REPRISE_BACKEND_INTERFACE ? &table_ : nullptr;
+  }
+
+ private:
+  reprise_backend make_table();
+  reprise_backend table_ = make_table();
+};
+
+/// The C table's functions. The opaque handles are pointers to Model and Sequence.
+namespace backend_abi {
+
+inline const Backend& self(const reprise_backend* backend) {
+  return *static_cast<const Backend*>(backend->context);
+}
+inline Model* self(reprise_model* model) { return reinterpret_cast<Model*>(model); }
+inline Sequence* self(reprise_sequence* sequence) { return reinterpret_cast<Sequence*>(sequence); }
+inline const Sequence* self(const reprise_sequence* sequence) {
+  return reinterpret_cast<const Sequence*>(sequence);
+}
+inline reprise_sequence* handle(std::unique_ptr<Sequence> sequence) {
+  return reinterpret_cast<reprise_sequence*>(sequence.release());
+}
+inline Limits convert(const reprise_limits* limits) {
+  return {limits->context, limits->step_tokens, limits->step_outputs, limits->pool_tokens};
+}
+
+inline reprise_status accepts(const reprise_backend* backend, const reprise_host* host,
+                              const reprise_node* node, reprise_error* error) {
+  return guarded(error, [&] { self(backend).accept(Host(host), import_node(*node)); });
+}
+
+inline reprise_status plan(const reprise_backend* backend, const reprise_host* host,
+                           const reprise_graph* graph, const reprise_limits* limits,
+                           reprise_footprint* footprint, reprise_error* error) {
+  return guarded(error, [&] {
+    const Footprint found = self(backend).plan(Host(host), import_graph(*graph), convert(limits));
+    footprint->weight_bytes = found.weight_bytes;
+    footprint->scratch_bytes = found.scratch_bytes;
+    footprint->token_bytes = found.token_bytes;
+    footprint->token_grain = found.token_grain;
+  });
+}
+
+inline reprise_status load(const reprise_backend* backend, const reprise_host* host,
+                           const reprise_graph* graph, const reprise_limits* limits,
+                           reprise_model** model, reprise_error* error) {
+  return guarded(error, [&] {
+    auto loaded = self(backend).load(Host(host), import_graph(*graph), convert(limits));
+    *model = reinterpret_cast<reprise_model*>(loaded.release());
+  });
+}
+
+inline void unload(reprise_model* model) { delete self(model); }
+
+inline void traits(const reprise_model* model, reprise_traits* traits) {
+  const Traits& found = reinterpret_cast<const Model*>(model)->traits();
+  traits->exact = found.exact ? 1 : 0;
+  traits->numerics = found.numerics.c_str();
+  traits->device = found.device.c_str();
+}
+
+inline reprise_status create(reprise_model* model, reprise_sequence** sequence,
+                             reprise_error* error) {
+  return guarded(error, [&] { *sequence = handle(self(model)->create()); });
+}
+
+inline reprise_status fork(const reprise_sequence* source, std::uint32_t length,
+                           reprise_sequence** sequence, reprise_error* error) {
+  return guarded(error, [&] { *sequence = handle(self(source)->fork(length)); });
+}
+
+inline reprise_status reserve(reprise_sequence* sequence, std::uint32_t count,
+                              reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->reserve(count); });
+}
+
+inline reprise_status truncate(reprise_sequence* sequence, std::uint32_t length,
+                               reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->truncate(length); });
+}
+
+inline void release(reprise_sequence* sequence) { delete self(sequence); }
+
+inline reprise_status step(reprise_model* model, const reprise_feed* const* feeds,
+                           std::size_t feed_count, reprise_error* error) {
+  return guarded(error, [&] {
+    std::vector<Feed> converted;
+    for (const reprise_feed* feed : std::span(feeds, feed_count)) {
+      converted.push_back({self(feed->sequence),
+                           {feed->tokens, feed->token_count},
+                           feed->output_count,
+                           feed->logits});
+    }
+    self(model)->step(converted);
+  });
+}
+
+inline reprise_status export_tokens(const reprise_sequence* sequence, std::uint32_t first,
+                                    std::uint32_t count, void* bytes, reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->export_tokens(first, count, bytes); });
+}
+
+inline reprise_status import_tokens(reprise_sequence* sequence, std::uint32_t count,
+                                    const void* bytes, reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->import_tokens(count, bytes); });
+}
+
+}  // namespace backend_abi
+
+inline reprise_backend Backend::make_table() {
+  namespace abi = backend_abi;
+  return {sizeof(reprise_backend),
+          this,
+          abi::accepts,
+          abi::plan,
+          abi::load,
+          abi::unload,
+          abi::traits,
+          abi::create,
+          abi::fork,
+          abi::reserve,
+          abi::truncate,
+          abi::release,
+          abi::step,
+          abi::export_tokens,
+          abi::import_tokens};
+}
+
+}  // namespace reprise::sdk
