@@ -1,0 +1,26 @@
+# All but the kernels for x86 and the entry point, so that tests can join it to emulated kernels.
+add_library(cpu_common STATIC
+  attention_stage.cpp matrix.cpp model.cpp pages.cpp product_stage.cpp region.cpp row_stage.cpp
+  schedule.cpp stored_blocks.cpp weights.cpp workers.cpp kernels/portable.cpp)
+target_link_libraries(cpu_common PUBLIC Reprise::sdk TBB::tbb)
+set_target_properties(cpu_common PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(cpu_common PRIVATE -O3)
+
+add_library(cpu_native STATIC instruction_sets.cpp)
+target_link_libraries(cpu_native PUBLIC cpu_common)
+set_target_properties(cpu_native PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(cpu_native PRIVATE -O3)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(cpu_native PRIVATE kernels/avx2.cpp kernels/avx512.cpp)
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # GCC 12 reports the deliberately undefined operands in its own AVX-512 header.
+    list(APPEND avx512 -Wno-maybe-uninitialized -Wno-uninitialized)
+  endif()
+  set_source_files_properties(kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "${avx2}")
+  set_source_files_properties(kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS "${avx512}")
+endif()
+
+reprise_add_plugin(cpu plugin.cpp)
+target_link_libraries(cpu_plugin PRIVATE cpu_native)

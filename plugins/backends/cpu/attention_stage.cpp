@@ -1,0 +1,226 @@
+// A query's result is its spans' partial results, merged from the first to the last. With many
+// tokens in a step, one thread does that for a block of queries. With few, the spans themselves are
+// shared out, and whoever finishes a block's last one merges. Both ways give the same bits.
+#include <algorithm>
+#include <atomic>
+
+#include "stage.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+/// The most tokens whose queries pass over a span together, and the most in a step that is split.
+constexpr std::size_t kBlockTokens = 16;
+
+struct Geometry {
+  Geometry(const sdk::Graph& graph, const sdk::Node& node)
+      : head_size(node.integer("head_size")),
+        heads(node.width / head_size),
+        group(node.width / graph.input_width(node, 1)) {}
+
+  std::size_t partial() const { return partial_floats(head_size); }
+  /// A worker's queries, the counts of tokens that they see, a span's partials and the totals.
+  std::size_t worker_floats() const {
+    return kBlockTokens * group * (head_size + 1 + 2 * partial());
+  }
+
+  std::size_t head_size;
+  std::size_t heads;
+  std::size_t group;  ///< Query heads for each key head.
+};
+
+/// The queries of neighbouring tokens of one sequence for one key head, token by token.
+struct Block {
+  std::span<const Row> rows;
+  std::size_t key_head;
+
+  std::size_t spans() const { return rows.back().position / kSpanTokens + 1; }
+  /// How many tokens come before a span, and so see none of it.
+  std::size_t tokens_before(std::size_t span) const {
+    return std::max<std::size_t>(span * kSpanTokens, rows[0].position) - rows[0].position;
+  }
+};
+
+class AttentionStage {
+ public:
+  AttentionStage(const Bindings& bindings, const Instruction& instruction)
+      : kernels_(&bindings.kernels),
+        workers_(&bindings.workers),
+        shape_(bindings.graph, bindings.node(instruction)),
+        share_(bindings.pages.shares.at(instruction.node)),
+        scale_(bindings.node(instruction).number("scale")),
+        queries_(bindings.floats(instruction.inputs[0])),
+        output_(bindings.floats(instruction.output)),
+        scratch_(reinterpret_cast<float*>(bindings.attention_scratch)) {}
+
+  void operator()(std::span<const Row> rows) const {
+    if (rows.size() <= kBlockTokens) return run_by_span(cut_into_blocks(rows, kBlockTokens));
+    const std::size_t even_share = rows.size() * share_.heads / (4 * workers_->count());
+    run_by_block(cut_into_blocks(rows, std::clamp<std::size_t>(even_share, 1, kBlockTokens)));
+  }
+
+ private:
+  struct Workspace {
+    float* queries;
+    float* partials;
+    float* totals;
+    std::uint32_t* visible;
+  };
+
+  Workspace workspace(std::size_t worker) const {
+    const std::size_t rows = kBlockTokens * shape_.group;
+    float* queries = scratch_ + worker * shape_.worker_floats();
+    float* partials = queries + rows * shape_.head_size;
+    float* totals = partials + rows * shape_.partial();
+    return {queries, partials, totals,
+            reinterpret_cast<std::uint32_t*>(totals + rows * shape_.partial())};
+  }
+
+  /// Head by head, so that a head's pages stay in cache; and the longest first within a sequence.
+  std::vector<Block> cut_into_blocks(std::span<const Row> rows, std::size_t most_tokens) const {
+    std::vector<Block> blocks;
+    for (std::size_t head = 0; head < share_.heads; ++head) {
+      for (std::size_t end = rows.size(); end > 0;) {
+        std::size_t begin = end - 1;
+        while (begin > 0 && end - begin < most_tokens &&
+               rows[begin - 1].sequence == rows[begin].sequence) {
+          --begin;
+        }
+        blocks.push_back({rows.subspan(begin, end - begin), head});
+        end = begin;
+      }
+    }
+    return blocks;
+  }
+
+  void run_by_block(const std::vector<Block>& blocks) const {
+    workers_->for_each(blocks.size(), [&](std::size_t index, std::size_t worker) {
+      const Block& block = blocks[index];
+      const Workspace space = workspace(worker);
+      load_queries(block, space);
+      attend(block, 0, space, space.totals);
+      for (std::size_t span = 1; span < block.spans(); ++span) {
+        attend(block, span, space, space.partials);
+        merge(block, span, space.partials, space.totals);
+      }
+      finish(block, space.totals);
+    });
+  }
+
+  void run_by_span(const std::vector<Block>& blocks) const {
+    struct Task {
+      std::size_t block;
+      std::size_t span;
+      float* first_partials;
+    };
+    std::vector<Task> tasks;
+    std::vector<std::atomic<std::size_t>> spans_done(blocks.size());
+    float* next = scratch_ + workers_->count() * shape_.worker_floats();
+    for (std::size_t index = 0; index < blocks.size(); ++index) {
+      for (std::size_t span = 0; span < blocks[index].spans(); ++span) {
+        tasks.push_back({index, span, next});
+      }
+      next += blocks[index].spans() * span_floats(blocks[index]);
+    }
+    workers_->for_each(tasks.size(), [&](std::size_t index, std::size_t worker) {
+      const Task& task = tasks[index];
+      const Block& block = blocks[task.block];
+      const Workspace space = workspace(worker);
+      load_queries(block, space);
+      attend(block, task.span, space, task.first_partials + task.span * span_floats(block));
+      if (spans_done[task.block].fetch_add(1, std::memory_order_acq_rel) + 1 < block.spans())
+        return;
+      for (std::size_t span = 1; span < block.spans(); ++span) {
+        merge(block, span, task.first_partials + span * span_floats(block), task.first_partials);
+      }
+      finish(block, task.first_partials);
+    });
+  }
+
+  std::size_t span_floats(const Block& block) const {
+    return block.rows.size() * shape_.group * shape_.partial();
+  }
+
+  void load_queries(const Block& block, const Workspace& space) const {
+    const std::size_t width = shape_.group * shape_.head_size;
+    float* scaled = space.queries;
+    for (const Row& row : block.rows) {
+      const float* queries = queries_[row.index] + block.key_head * width;
+      scaled =
+          std::transform(queries, queries + width, scaled, [&](float x) { return x * scale_; });
+    }
+  }
+
+  void attend(const Block& block, std::size_t span, const Workspace& space, float* partials) const {
+    const std::size_t start = span * kSpanTokens;
+    const std::size_t skipped = block.tokens_before(span);
+    std::uint32_t* visible = space.visible;
+    for (const Row& row : block.rows.subspan(skipped)) {
+      visible = std::fill_n(visible, shape_.group, std::min(kSpanTokens, row.position + 1 - start));
+    }
+    const auto page = [&](std::size_t position) {
+      const Row& last = block.rows.back();
+      return last.sequence->page_at(std::min<std::size_t>(position, last.position)) +
+             share_.keys(block.key_head);
+    };
+    const std::size_t first = skipped * shape_.group;
+    AttentionJob job{.upcoming = page(start + kSpanTokens),
+                     .head_size = shape_.head_size,
+                     .rows = static_cast<std::size_t>(visible - space.visible),
+                     .queries = space.queries + first * shape_.head_size,
+                     .visible = space.visible,
+                     .partials = partials + first * shape_.partial()};
+    for (std::size_t i = 0; i < std::size(job.pages); ++i)
+      job.pages[i] = page(start + i * kPageTokens);
+    kernels_->attend(job);
+  }
+
+  void merge(const Block& block, std::size_t span, const float* partials, float* totals) const {
+    const std::size_t first = block.tokens_before(span) * shape_.group * shape_.partial();
+    for (std::size_t at = first; at < span_floats(block); at += shape_.partial()) {
+      kernels_->merge(totals + at, partials + at, shape_.head_size);
+    }
+  }
+
+  void finish(const Block& block, const float* totals) const {
+    const std::size_t size = shape_.head_size;
+    for (const Row& row : block.rows) {
+      float* out = output_[row.index] + block.key_head * shape_.group * size;
+      for (std::size_t head = 0; head < shape_.group; ++head, totals += shape_.partial()) {
+        const float inverse = 1 / totals[size + 1];
+        out = std::transform(totals, totals + size, out, [&](float x) { return x * inverse; });
+      }
+    }
+  }
+
+  const Kernels* kernels_;
+  const Workers* workers_;
+  Geometry shape_;
+  PageShare share_;
+  float scale_;
+  FloatRows queries_;
+  FloatRows output_;
+  float* scratch_;
+};
+
+}  // namespace
+
+Stage make_attention_stage(const Bindings& bindings, const StagePlan& plan) {
+  // A store always comes between two, so the stage has one instruction.
+  return AttentionStage(bindings, plan.instructions.front());
+}
+
+std::size_t attention_scratch_bytes(const sdk::Graph& graph, const sdk::Limits& limits,
+                                    std::size_t workers) {
+  std::size_t floats = 0;
+  for (const sdk::Node& node : graph.nodes) {
+    if (node.op != "attention") continue;
+    const Geometry shape(graph, node);
+    const std::size_t partials =
+        kBlockTokens * shape.heads * divide_up(limits.context, kSpanTokens);
+    floats = std::max(floats, workers * shape.worker_floats() + partials * shape.partial());
+  }
+  return floats * sizeof(float);
+}
+
+}  // namespace reprise::cpu

@@ -1,0 +1,139 @@
+// Attention over one span of one key head. See lanes.hpp on how it is included.
+//
+// Keys are stored with tokens along the lanes, and values with dimensions along them. So scoring
+// and mixing are the same small product, and neither sums across lanes.
+#pragma once
+
+#include "kernels.hpp"
+#include "lanes.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+/// out[rows][columns] += left[rows][depth] * right[depth][columns]
+struct TileProduct {
+  const float* left;
+  std::size_t left_stride;
+  const std::uint16_t* right;
+  std::size_t right_stride;
+  std::size_t depth;
+  float* out;
+  std::size_t out_stride;
+  bool from_zero;
+  const std::uint16_t* upcoming;  ///< The next product's `right`, which is fetched meanwhile.
+};
+
+template <int Rows, int Wide>
+[[gnu::always_inline]] inline void multiply_columns(const TileProduct& tile, std::size_t column) {
+  Lanes sums[Rows][Wide];
+#pragma GCC unroll 24
+  for (int i = 0; i < Rows * Wide; ++i) {
+    const float* out = tile.out + i / Wide * tile.out_stride + column + i % Wide * kWide;
+    sums[i / Wide][i % Wide] = tile.from_zero ? Lanes{} : load_f32(out);
+  }
+  const std::uint16_t* upcoming = tile.upcoming + column * tile.depth;
+#pragma GCC unroll 2
+  for (std::size_t k = 0; k < tile.depth; ++k) {
+#pragma GCC unroll 4
+    for (int w = 0; w < Wide; ++w) {
+      if (w % 2 == 0) __builtin_prefetch(upcoming + (k * Wide + w) * kWide);
+      const Lanes right = load_f16(tile.right + k * tile.right_stride + column + w * kWide);
+#pragma GCC unroll 6
+      for (int r = 0; r < Rows; ++r) {
+        sums[r][w] = fma(broadcast(tile.left[r * tile.left_stride + k]), right, sums[r][w]);
+      }
+    }
+  }
+#pragma GCC unroll 24
+  for (int i = 0; i < Rows * Wide; ++i) {
+    store(sums[i / Wide][i % Wide],
+          tile.out + i / Wide * tile.out_stride + column + i % Wide * kWide);
+  }
+}
+
+template <int Rows>
+[[gnu::flatten]] void multiply_tile(const TileProduct& tile, std::size_t columns) {
+  constexpr int kRoom = Isa::kSumVectors / kParts / Rows;
+  constexpr int kAtOnce = kRoom >= 4 ? 4 : kRoom >= 2 ? 2 : 1;
+  std::size_t column = 0;
+  for (; column + kAtOnce * kWide <= columns; column += kAtOnce * kWide) {
+    multiply_columns<Rows, kAtOnce>(tile, column);
+  }
+  if constexpr (kAtOnce > 1) {
+    for (; column < columns; column += kWide) multiply_columns<Rows, 1>(tile, column);
+  }
+}
+
+/// Turns the first `visible` scores into weights, and the others up to `count` into zeros.
+inline void weigh(float* scores, std::size_t visible, std::size_t count, float* highest_and_sum) {
+  for (std::size_t i = visible; i < count; ++i) scores[i] = -__builtin_inff();
+  Lanes highs = load_f32(scores);
+  for (std::size_t i = kWide; i < count; i += kWide) highs = max(highs, load_f32(scores + i));
+  const float highest = max_of(highs);
+  Lanes sums{};
+  for (std::size_t i = 0; i < count; i += kWide) {
+    const Lanes weights = exp(load_f32(scores + i) + broadcast(-highest));
+    store(weights, scores + i);
+    sums = sums + weights;
+  }
+  highest_and_sum[0] = highest;
+  highest_and_sum[1] = sum_of(sums);
+}
+
+/// A row that sees fewer tokens than its neighbours adds zeros for the rest, which changes no bit.
+template <int Rows>
+void attend_rows(const AttentionJob& job, std::size_t first) {
+  const std::size_t size = job.head_size;
+  const std::size_t tokens = job.visible[first + Rows - 1];
+  const std::size_t padded = (tokens + kWide - 1) / kWide * kWide;
+  const std::size_t pages = (tokens + kPageTokens - 1) / kPageTokens;
+  const auto in_page = [](std::size_t count, std::size_t page) {
+    return count - page * kPageTokens < kPageTokens ? count - page * kPageTokens : kPageTokens;
+  };
+  const auto values = [&](std::size_t page) { return job.pages[page] + size * kPageTokens; };
+  float* partials = job.partials + first * partial_floats(size);
+  alignas(64) float scores[Rows * kSpanTokens];
+
+  for (std::size_t page = 0; page < pages; ++page) {
+    multiply_tile<Rows>({job.queries + first * size, size, job.pages[page], kPageTokens, size,
+                         scores + page * kPageTokens, kSpanTokens, true,
+                         page + 1 < pages ? job.pages[page + 1] : values(0)},
+                        in_page(padded, page));
+  }
+  for (int r = 0; r < Rows; ++r) {
+    weigh(scores + r * kSpanTokens, job.visible[first + r], padded,
+          partials + r * partial_floats(size) + size);
+  }
+  for (std::size_t page = 0; page < pages; ++page) {
+    multiply_tile<Rows>({scores + page * kPageTokens, kSpanTokens, values(page), size,
+                         in_page(tokens, page), partials, partial_floats(size), page == 0,
+                         page + 1 < pages ? values(page + 1) : job.upcoming},
+                        size);
+  }
+}
+
+inline void attend(const AttentionJob& job) {
+  constexpr void (*kByRows[])(const AttentionJob&, std::size_t) = {attend_rows<1>, attend_rows<2>,
+                                                                   attend_rows<3>, attend_rows<4>,
+                                                                   attend_rows<5>, attend_rows<6>};
+  constexpr std::size_t kMost = kParts > 2 ? 3 : 6;
+  for (std::size_t first = 0; first < job.rows; first += kMost) {
+    kByRows[(job.rows - first < kMost ? job.rows - first : kMost) - 1](job, first);
+  }
+}
+
+inline void merge(float* total, const float* partial, std::size_t head_size) {
+  const float highest =
+      total[head_size] > partial[head_size] ? total[head_size] : partial[head_size];
+  const Lanes old_share = exp(broadcast(total[head_size] - highest));
+  const Lanes new_share = exp(broadcast(partial[head_size] - highest));
+  for (std::size_t i = 0; i < head_size; i += kWide) {
+    store(fma(load_f32(partial + i), new_share, load_f32(total + i) * old_share), total + i);
+  }
+  total[head_size] = highest;
+  total[head_size + 1] =
+      total[head_size + 1] * old_share.parts[0][0] + partial[head_size + 1] * new_share.parts[0][0];
+}
+
+}  // namespace
+}  // namespace reprise::cpu

@@ -1,0 +1,4 @@
+#include "isa_avx512.hpp"
+#include "table.hpp"
+
+const reprise::cpu::Kernels& reprise::cpu::avx512_kernels() { return kKernels; }

@@ -1,0 +1,102 @@
+// AVX2, FMA and F16C. isa_portable.hpp describes the members.
+#pragma once
+
+#include "input_blocks.hpp"
+#include "intrinsics.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+struct Isa {
+  static constexpr int kLanes = 8;
+  static constexpr int kSumVectors = 12;
+  static constexpr int kIntegerTokens = 4;
+  using Floats = float __attribute__((vector_size(32)));
+  using Ints = std::int32_t __attribute__((vector_size(32)));
+
+  static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+  static Floats from_f16(const void* halves) { return _mm256_cvtph_ps(load<__m128i>(halves)); }
+  static Ints from_u16(const void* words) {
+    return Ints(_mm256_cvtepu16_epi32(load<__m128i>(words)));
+  }
+  static Ints from_i8(const void* bytes) {
+    return Ints(_mm256_cvtepi8_epi32(_mm_set1_epi64x(load<std::int64_t>(bytes))));
+  }
+  static void to_f16(Floats values, void* halves) {
+    const __m128i packed = _mm256_cvtps_ph(values, 0);
+    std::memcpy(halves, &packed, sizeof packed);
+  }
+  static void to_i8(Ints values, void* bytes) {
+    const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(values)),
+                                          _mm256_extracti128_si256(__m256i(values), 1));
+    const __m128i packed = _mm_packs_epi16(words, words);
+    std::memcpy(bytes, &packed, kLanes);
+  }
+
+  template <int Bits, int Zero>
+  struct Codes;
+};
+
+/// Pairs of byte products are summed in 16 bits for as many quads as cannot overflow.
+template <int Bits, int Zero>
+struct Isa::Codes {
+  using Input = ByteBlock;
+  __m256i quads[kBlockQuads][2];
+
+  void set(int quad, int part, Ints codes) { quads[quad][part] = __m256i(codes); }
+
+  template <int First, int Count, int Tokens>
+  [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][2]) const {
+    constexpr int kRun = 128 >> Bits;
+#pragma GCC unroll 8
+    for (int t = 0; t < Tokens; ++t) {
+      const int sum = Count == kBlockQuads ? 2 : First / Count;
+      sums[t][0] = sums[t][1] = (Ints{} + input[t].negated_sums[sum]) * Zero;
+#pragma GCC unroll 8
+      for (int run = First; run < First + Count; run += kRun) {
+        __m256i words[2] = {};
+#pragma GCC unroll 8
+        for (int quad = run; quad < run + kRun; ++quad) {
+          const __m256i x = _mm256_set1_epi32(load<std::int32_t>(input[t].codes + 4 * quad));
+          words[0] = _mm256_add_epi16(words[0], _mm256_maddubs_epi16(quads[quad][0], x));
+          words[1] = _mm256_add_epi16(words[1], _mm256_maddubs_epi16(quads[quad][1], x));
+        }
+        sums[t][0] += Ints(_mm256_madd_epi16(words[0], _mm256_set1_epi16(1)));
+        sums[t][1] += Ints(_mm256_madd_epi16(words[1], _mm256_set1_epi16(1)));
+      }
+    }
+  }
+};
+
+/// Two products of whole bytes can overflow 16 bits. Moving the signs to one side avoids that, but
+/// keeps the multipliers half as busy again as multiplying 16-bit words does.
+template <int Zero>
+struct Isa::Codes<8, Zero> {
+  using Input = WordBlock;
+  __m256i pairs[2 * kBlockQuads][2];
+
+  void set(int quad, int part, Ints codes) {
+    const __m256i zero = _mm256_set1_epi16(Zero);
+    pairs[2 * quad][part] = _mm256_sub_epi16(__m256i(codes & 0x00FF00FF), zero);
+    pairs[2 * quad + 1][part] = _mm256_sub_epi16(_mm256_srli_epi16(__m256i(codes), 8), zero);
+  }
+
+  template <int First, int Count, int Tokens>
+  [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][2]) const {
+#pragma GCC unroll 16
+    for (int pair = 2 * First; pair < 2 * (First + Count); ++pair) {
+#pragma GCC unroll 8
+      for (int t = 0; t < Tokens; ++t) {
+        const __m256i x = _mm256_set1_epi32(load<std::int32_t>(input[t].codes + 2 * pair));
+        for (int part = 0; part < 2; ++part) {
+          const auto product = Ints(_mm256_madd_epi16(pairs[pair][part], x));
+          sums[t][part] = pair == 2 * First ? product : sums[t][part] + product;
+          keep_in_register(sums[t][part]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace reprise::cpu

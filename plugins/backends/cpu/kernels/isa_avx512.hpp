@@ -1,0 +1,58 @@
+// AVX-512 with VNNI. isa_portable.hpp describes the members.
+#pragma once
+
+#include "input_blocks.hpp"
+#include "intrinsics.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+struct Isa {
+  static constexpr int kLanes = 16;
+  static constexpr int kSumVectors = 24;
+  static constexpr int kIntegerTokens = 4;
+  using Floats = float __attribute__((vector_size(64)));
+  using Ints = std::int32_t __attribute__((vector_size(64)));
+
+  static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+  static Floats from_f16(const void* halves) { return _mm512_cvtph_ps(load<__m256i>(halves)); }
+  static Ints from_u16(const void* words) {
+    return Ints(_mm512_cvtepu16_epi32(load<__m256i>(words)));
+  }
+  static Ints from_i8(const void* bytes) {
+    return Ints(_mm512_cvtepi8_epi32(load<__m128i>(bytes)));
+  }
+  static void to_f16(Floats values, void* halves) {
+    const __m256i packed = _mm512_cvtps_ph(values, 0);
+    std::memcpy(halves, &packed, sizeof packed);
+  }
+  static void to_i8(Ints values, void* bytes) {
+    const __m128i packed = _mm512_cvtsepi32_epi8(__m512i(values));
+    std::memcpy(bytes, &packed, sizeof packed);
+  }
+
+  template <int Bits, int Zero>
+  struct Codes {
+    using Input = ByteBlock;
+    __m512i quads[kBlockQuads];
+
+    void set(int quad, int /*part*/, Ints codes) { quads[quad] = __m512i(codes); }
+
+    template <int First, int Count, int Tokens>
+    [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][1]) const {
+      const int sum = Count == kBlockQuads ? 2 : First / Count;
+      for (int t = 0; t < Tokens; ++t) sums[t][0] = (Ints{} + input[t].negated_sums[sum]) * Zero;
+#pragma GCC unroll 8
+      for (int quad = First; quad < First + Count; ++quad) {
+#pragma GCC unroll 8
+        for (int t = 0; t < Tokens; ++t) {
+          const __m512i x = _mm512_set1_epi32(load<std::int32_t>(input[t].codes + 4 * quad));
+          sums[t][0] = Ints(_mm512_dpbusd_epi32(__m512i(sums[t][0]), quads[quad], x));
+        }
+      }
+    }
+  };
+};
+
+}  // namespace
+}  // namespace reprise::cpu

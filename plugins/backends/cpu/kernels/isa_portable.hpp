@@ -1,0 +1,93 @@
+// The instruction set that every machine has, and the description of what each one provides.
+#pragma once
+
+#include <cmath>
+#include <reprise/half.hpp>
+
+#include "input_blocks.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+struct Isa {
+  static constexpr int kLanes = 4;
+  /// How many vectors of sums a float kernel may keep in registers.
+  static constexpr int kSumVectors = 12;
+  /// How many tokens an integer kernel takes at once.
+  static constexpr int kIntegerTokens = 2;
+  using Floats = float __attribute__((vector_size(16)));
+  using Ints = std::int32_t __attribute__((vector_size(16)));
+
+  /// a * b + c, rounded once where the machine can do that.
+  static Floats fma(Floats a, Floats b, Floats c) {
+#if defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)
+    for (int i = 0; i < kLanes; ++i) c[i] = std::fma(a[i], b[i], c[i]);
+    return c;
+#else
+    return a * b + c;
+#endif
+  }
+
+  static Ints from_u16(const void* words) {
+    const auto* at = static_cast<const std::byte*>(words);
+    return Ints{load<std::uint16_t>(at), load<std::uint16_t>(at + 2), load<std::uint16_t>(at + 4),
+                load<std::uint16_t>(at + 6)};
+  }
+  static Ints from_i8(const void* bytes) {
+    const auto* at = static_cast<const std::int8_t*>(bytes);
+    return Ints{at[0], at[1], at[2], at[3]};
+  }
+  static Floats from_f16(const void* halves) {
+    const Ints bits = from_u16(halves);
+    const Ints magnitude = bits & 0x7FFF;
+    const auto subnormal = Ints(__builtin_convertvector(magnitude, Floats) * 0x1p-24F);
+    const Ints normal =
+        ((magnitude << 13) + ((127 - 15) << 23)) | ((magnitude >= 0x7C00) & 0x7F800000);
+    const auto value = Floats(magnitude < 0x0400 ? subnormal : normal);
+    return bits == magnitude ? value : -value;
+  }
+  static void to_f16(Floats values, void* halves) {
+    for (int i = 0; i < kLanes; ++i)
+      static_cast<std::uint16_t*>(halves)[i] = sdk::to_f16(values[i]);
+  }
+  static void to_i8(Ints values, void* bytes) {
+    for (int i = 0; i < kLanes; ++i) {
+      static_cast<std::int8_t*>(bytes)[i] = static_cast<std::int8_t>(values[i]);
+    }
+  }
+
+  /// The codes of one block of a panel, unpacked into whatever form multiplies fastest.
+  template <int Bits, int Zero>
+  struct Codes {
+    using Input = ByteBlock;
+    std::int16_t rows[kPanelRows][kBlockColumns];
+
+    /// `codes` has one quad, as four bytes, for each of the rows from part * kLanes on.
+    void set(int quad, int part, Ints codes) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        for (int i = 0; i < 4; ++i) {
+          rows[part * kLanes + lane][4 * quad + i] =
+              static_cast<std::int16_t>(((codes[lane] >> (8 * i)) & 0xFF) - Zero);
+        }
+      }
+    }
+
+    /// For each token and row, the exact sum of (code - Zero) * input over a range of quads.
+    template <int First, int Count, int Tokens>
+    void dot(const Input* input, Ints (&sums)[Tokens][4]) const {
+      for (int t = 0; t < Tokens; ++t) {
+        std::int16_t x[kBlockColumns];
+        for (std::size_t i = 0; i < kBlockColumns; ++i) x[i] = std::int16_t{input[t].codes[i]};
+        for (std::size_t row = 0; row < kPanelRows; ++row) {
+          std::int32_t sum = 0;
+#pragma GCC unroll 1
+          for (int i = 4 * First; i < 4 * (First + Count); ++i) sum += rows[row][i] * x[i];
+          sums[t][row / kLanes][row % kLanes] = sum;
+        }
+      }
+    }
+  };
+};
+
+}  // namespace
+}  // namespace reprise::cpu

@@ -1,0 +1,77 @@
+// The kernels of one instruction set. No kernel's result for a token depends on which other tokens
+// it is given, and every instruction set with a fused multiply-add gives the same bits.
+#pragma once
+
+#include <reprise/tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace reprise::cpu {
+
+/// The most tokens that one call of a product takes.
+inline constexpr std::size_t kTileTokens = 32;
+inline constexpr std::size_t kPageTokens = 64;
+/// Attention is split at multiples of this position, however the tokens are batched.
+inline constexpr std::size_t kSpanTokens = 4 * kPageTokens;
+/// Head sizes are multiples of this.
+inline constexpr std::size_t kHeadGrain = 16;
+
+/// A form in which products take their input, in blocks of 32 values.
+struct Encoding {
+  std::size_t block_bytes;
+  /// Writes a row's blocks `stride` blocks apart.
+  void (*encode)(const float* row, std::size_t width, std::byte* blocks, std::size_t stride);
+};
+
+struct ProductJob {
+  const std::byte* panels;
+  std::size_t panel_count;
+  std::size_t blocks;      ///< In a panel.
+  const std::byte* input;  ///< Encoded: the first block of every token, then the second, and so on.
+  std::size_t tokens;
+  const float* bias;  ///< For whole panels; or null.
+  float* output;      ///< With room for whole panels.
+  std::size_t output_stride;
+};
+
+struct Product {
+  const Encoding* encoding;
+  void (*multiply)(const ProductJob& job);
+};
+
+/// One head's share of a page is f16: keys[head_size][kPageTokens], values[kPageTokens][head_size].
+struct AttentionJob {
+  const std::uint16_t* pages[kSpanTokens / kPageTokens];  ///< Those of one span.
+  const std::uint16_t* upcoming;                          ///< A page worth fetching meanwhile.
+  std::size_t head_size;
+  std::size_t rows;
+  const float* queries;  ///< `rows` heads, already scaled.
+  const std::uint32_t*
+      visible;      ///< How many of the span's tokens each row sees: 1 or more, rising.
+  float* partials;  ///< `rows` partial results.
+};
+
+/// A partial result is the weighted sum of values, then the highest score, then the sum of weights.
+constexpr std::size_t partial_floats(std::size_t head_size) { return head_size + kHeadGrain; }
+
+/// Rows for `add` and `swiglu` have room for a multiple of 16 values.
+struct Kernels {
+  Product (*product)(reprise_type type);
+  void (*attend)(const AttentionJob& job);
+  /// Folds the next span's partial result into `total`.
+  void (*merge)(float* total, const float* partial, std::size_t head_size);
+  /// `count` is a multiple of 16. Values beyond the range of f16 become its largest.
+  void (*to_halves)(const float* values, std::size_t count, std::uint16_t* halves);
+  void (*rms_norm)(const float* x, const float* gain, std::size_t count, float epsilon, float* out);
+  /// `turns` has `pairs` cosines, then as many sines.
+  void (*rope)(const float* x, const float* turns, std::size_t pairs, bool adjacent, float* out);
+  void (*add)(const float* a, const float* b, std::size_t count, float* out);
+  void (*swiglu)(const float* gate, const float* up, std::size_t count, float* out);
+};
+
+const Kernels& portable_kernels();
+const Kernels& avx2_kernels();
+const Kernels& avx512_kernels();
+
+}  // namespace reprise::cpu

@@ -1,0 +1,4 @@
+#include "isa_portable.hpp"
+#include "table.hpp"
+
+const reprise::cpu::Kernels& reprise::cpu::portable_kernels() { return kKernels; }

@@ -1,0 +1,58 @@
+// Kernels that work within one token's row. See lanes.hpp on how it is included.
+#pragma once
+
+#include "lanes.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+inline void to_halves(const float* values, std::size_t count, std::uint16_t* halves) {
+  const Lanes largest = broadcast(65504);
+  for (std::size_t i = 0; i < count; i += kWide) {
+    const Lanes bounded = max(-largest, min(largest, load_f32(values + i)));
+    for (int part = 0; part < kParts; ++part) {
+      Isa::to_f16(bounded.parts[part], halves + i + part * Isa::kLanes);
+    }
+  }
+}
+
+inline void rms_norm(const float* x, const float* gain, std::size_t count, float epsilon,
+                     float* out) {
+  const std::size_t body = count / kWide * kWide;
+  Lanes squares{};
+  for (std::size_t i = 0; i < body; i += kWide) {
+    squares = fma(load_f32(x + i), load_f32(x + i), squares);
+  }
+  float sum = sum_of(squares);
+  for (std::size_t i = body; i < count; ++i) sum += x[i] * x[i];
+  const float scale = 1 / __builtin_sqrtf(sum / static_cast<float>(count) + epsilon);
+  for (std::size_t i = 0; i < count; ++i) out[i] = x[i] * scale * gain[i];
+}
+
+inline void rope(const float* __restrict x, const float* __restrict turns, std::size_t pairs,
+                 bool adjacent, float* __restrict out) {
+  const float* sines = turns + pairs;
+  const auto turn = [&](std::size_t i, std::size_t a, std::size_t b) {
+    out[a] = x[a] * turns[i] - x[b] * sines[i];
+    out[b] = x[b] * turns[i] + x[a] * sines[i];
+  };
+  if (adjacent) {
+    for (std::size_t i = 0; i < pairs; ++i) turn(i, 2 * i, 2 * i + 1);
+  } else {
+    for (std::size_t i = 0; i < pairs; ++i) turn(i, i, i + pairs);
+  }
+}
+
+inline void add(const float* a, const float* b, std::size_t count, float* out) {
+  for (std::size_t i = 0; i < count; i += kWide) store(load_f32(a + i) + load_f32(b + i), out + i);
+}
+
+inline void swiglu(const float* gate, const float* up, std::size_t count, float* out) {
+  for (std::size_t i = 0; i < count; i += kWide) {
+    const Lanes x = load_f32(gate + i);
+    store(x / (broadcast(1) + exp(-x)) * load_f32(up + i), out + i);
+  }
+}
+
+}  // namespace
+}  // namespace reprise::cpu

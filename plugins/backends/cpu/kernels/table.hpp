@@ -1,0 +1,14 @@
+// All the kernels, for the instruction set whose header came before this one.
+#pragma once
+
+#include "attention.hpp"
+#include "products.hpp"
+#include "rows.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+constexpr Kernels kKernels = {product_for, attend, merge, to_halves, rms_norm, rope, add, swiglu};
+
+}  // namespace
+}  // namespace reprise::cpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <reprise/backend.hpp>
+#include <vector>
+
+#include "instruction_sets.hpp"
+#include "stage.hpp"
+
+namespace reprise::cpu {
+
+struct Options {
+  InstructionSet instruction_set;
+  std::size_t threads;
+
+  /// Such as "avx2, 8 threads".
+  std::string describe() const;
+};
+
+class Model : public sdk::Model {
+ public:
+  static sdk::Footprint plan(const sdk::Graph& graph, const sdk::Limits& limits,
+                             const Options& options);
+
+  Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options);
+
+  const sdk::Traits& traits() const override { return traits_; }
+  std::unique_ptr<sdk::Sequence> create() override;
+  void step(std::span<const sdk::Feed> feeds) override;
+
+ private:
+  void collect_rows(std::span<const sdk::Feed> feeds);
+
+  sdk::Traits traits_;
+  sdk::Limits limits_;
+  std::size_t vocabulary_;
+  Workers workers_;
+  Weights weights_;
+  PagePool pool_;
+  Schedule schedule_;
+  Region buffers_;
+  Region attention_scratch_;
+  std::vector<Stage> stages_;
+  FloatRows logits_{};
+  std::vector<Row> rows_;
+  std::vector<Row> wanted_rows_;
+};
+
+}  // namespace reprise::cpu

@@ -1,0 +1,35 @@
+#include "region.hpp"
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <reprise/error.hpp>
+#include <string>
+
+#include "arithmetic.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+}  // namespace
+
+Region::Region(std::size_t bytes)
+    : mapped_bytes_(bytes + kHugePage),
+      mapping_(mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+  if (mapping_ == MAP_FAILED) {
+    throw sdk::Failure("the system refused " + std::to_string(bytes >> 20) +
+                       " MiB of memory; lower memory.limit or model.context");
+  }
+  const auto address = reinterpret_cast<std::uintptr_t>(mapping_);
+  data_ = static_cast<std::byte*>(mapping_) + (round_up(address, kHugePage) - address);
+#ifdef MADV_HUGEPAGE
+  madvise(data_, bytes, MADV_HUGEPAGE);
+#endif
+}
+
+Region::~Region() { munmap(mapping_, mapped_bytes_); }
+
+}  // namespace reprise::cpu

@@ -1,0 +1,60 @@
+// Lowers a graph to stages of instructions, and lays their buffers out. Reads no weights.
+//
+// The threads meet only between stages. Neighbouring ops that work within a row share one, so a row
+// passes through all of them while it is in cache; so do neighbouring products.
+#pragma once
+
+#include <cstddef>
+#include <reprise/backend.hpp>
+#include <vector>
+
+#include "kernels/kernels.hpp"
+
+namespace reprise::cpu {
+
+struct Instruction {
+  enum class Kind {
+    row_op,   ///< The node itself. A rope's last input is its turns.
+    turns,    ///< The cosines and sines that a rope node needs at the row's position.
+    encode,   ///< The input of a matmul node, in the form that its kernel takes.
+    gather,   ///< A node's value, for the rows whose logits are wanted.
+    store,    ///< An attention node's keys and values, into the pages.
+    product,  ///< A matmul node.
+    attend    ///< An attention node's queries, against the pages.
+  };
+
+  Kind kind;
+  sdk::Value node;
+  std::vector<std::size_t> inputs;  ///< Indexes of buffers.
+  std::size_t output = 0;           ///< None for `store`.
+};
+
+struct StagePlan {
+  enum class Kind { rows, products, attention };
+
+  Kind kind;
+  /// After the last attention, a row matters only if its logits are wanted.
+  bool wanted_rows_only;
+  std::vector<Instruction> instructions;
+};
+
+struct Buffer {
+  std::size_t row_bytes;
+  std::size_t rows;
+  std::size_t first_stage;
+  std::size_t last_stage;
+  std::size_t offset = 0;
+
+  std::size_t bytes() const { return row_bytes * rows; }
+};
+
+struct Schedule {
+  std::vector<StagePlan> stages;
+  std::vector<Buffer> buffers;
+  std::size_t logits = 0;  ///< The index of their buffer.
+  std::size_t buffer_bytes = 0;
+};
+
+Schedule make_schedule(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels);
+
+}  // namespace reprise::cpu
