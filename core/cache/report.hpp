@@ -9,7 +9,8 @@
 namespace reprise {
 
 struct Miss {
-  std::string reason;  ///< "new_conversation", "history_edited", "tools_changed" or "evicted"
+  /// "new_conversation", "history_edited", "tools_changed", "evicted" or "not_cached"
+  std::string reason;
   std::string detail;
 };
 

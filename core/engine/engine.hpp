@@ -7,6 +7,7 @@
 
 #include "core/base/error.hpp"
 #include "core/engine/request.hpp"
+#include "core/engine/token_text.hpp"
 #include "core/model/runner.hpp"
 
 namespace reprise {
@@ -38,11 +39,12 @@ class Engine {
 
   /// The runner and the tokenizer must outlive the engine.
   Engine(Runner& runner, const Tokenizer& tokenizer, Options options);
+  Engine(Runner& runner, TokenText text, Options options);
   /// Cancels what has not finished; every sink still gets its last event.
   ~Engine();
 
-  /// Any thread. Throws, before any event: PromptTooLong, QueueFull, or Error for an empty prompt
-  /// or a token id that the model lacks.
+  /// Any thread. Throws, before any event: PromptTooLong, QueueFull, or Error for an empty prompt,
+  /// a token id that the model lacks, or a sampling setting outside its range.
   CancelFlag submit(Request request, ReplySink sink);
 
  private:

@@ -49,7 +49,9 @@ struct PromptScores {
 /// More of the reply: whole UTF-8 characters, and never a part of a stop string.
 struct ReplyText {
   std::string text;
-  std::vector<ScoredToken> scores;  ///< With `logprobs`: the tokens since the last event.
+  /// With `logprobs`: the tokens since the last event. The token that ends the reply has none, nor
+  /// have those wholly inside a stop string.
+  std::vector<ScoredToken> scores;
 };
 
 struct ReplyEnd {

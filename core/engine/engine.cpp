@@ -1,0 +1,114 @@
+#include "core/engine/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "core/cache/resident_cache.hpp"
+#include "core/engine/request_check.hpp"
+#include "core/engine/scheduler.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
+
+namespace reprise {
+namespace {
+
+TokenText text_of(const Tokenizer& tokenizer) {
+  return {tokenizer.size(), [&tokenizer](Token token) {
+            return tokenizer.is_control(token) ? std::string_view() : tokenizer.piece(token);
+          }};
+}
+
+bool is_last(const ReplyEvent& event) {
+  return std::holds_alternative<ReplyEnd>(event) || std::holds_alternative<ReplyFailure>(event);
+}
+
+}  // namespace
+
+class Engine::Impl {
+ public:
+  Impl(Runner& runner, TokenText text, Options options)
+      : capacity_(runner.capacity()),
+        most_unfinished_(std::size_t{options.slots} + options.queue),
+        cache_(runner),
+        scheduler_(runner, cache_, std::move(text), {options.slots, std::move(options.end_tokens)}),
+        thread_([this] { serve(); }) {}
+
+  ~Impl() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+  CancelFlag submit(Request request, ReplySink sink) {
+    check_request(request, capacity_);
+    auto cancelled = std::make_shared<std::atomic<bool>>(false);
+    // The place is free before the client hears of the end, so its next request finds it.
+    ReplySink counted = [this, client = std::move(sink)](ReplyEvent event) {
+      if (is_last(event)) --unfinished_;
+      client(std::move(event));
+    };
+    const std::lock_guard lock(mutex_);
+    if (unfinished_ >= most_unfinished_) {
+      throw QueueFull(
+          fmt::format("the queue is full, with {} requests running or waiting; try again later, or "
+                      "raise server.queue",
+                      most_unfinished_));
+    }
+    inbox_.push_back({std::move(request), std::move(counted), cancelled});
+    ++unfinished_;
+    wake_.notify_one();
+    return cancelled;
+  }
+
+ private:
+  void serve() {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      wake_.wait(lock, [this] { return stopping_ || !inbox_.empty() || !scheduler_.idle(); });
+      std::vector<Submission> arrivals = std::exchange(inbox_, {});
+      const bool stopping = stopping_;
+      lock.unlock();
+
+      if (stopping && arrivals.empty() && scheduler_.idle()) return;
+      for (Submission& submission : arrivals) scheduler_.add(std::move(submission));
+      if (stopping) {
+        scheduler_.cancel_all();
+      } else {
+        scheduler_.step();
+      }
+    }
+  }
+
+  const Capacity capacity_;
+  const std::size_t most_unfinished_;
+  std::atomic<std::size_t> unfinished_ = 0;
+
+  std::mutex mutex_;  ///< Guards inbox_ and stopping_.
+  std::condition_variable wake_;
+  std::vector<Submission> inbox_;
+  bool stopping_ = false;
+
+  ResidentCache cache_;
+  Scheduler scheduler_;
+  std::thread thread_;  ///< Last, so that it starts when the rest is ready.
+};
+
+Engine::Engine(Runner& runner, const Tokenizer& tokenizer, Options options)
+    : Engine(runner, text_of(tokenizer), std::move(options)) {}
+
+Engine::Engine(Runner& runner, TokenText text, Options options)
+    : impl_(std::make_unique<Impl>(runner, std::move(text), std::move(options))) {}
+
+Engine::~Engine() = default;
+
+CancelFlag Engine::submit(Request request, ReplySink sink) {
+  return impl_->submit(std::move(request), std::move(sink));
+}
+
+}  // namespace reprise

@@ -1,0 +1,140 @@
+#include "core/engine/job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "core/engine/logits.hpp"
+
+namespace reprise {
+
+Job::Job(Submission submission, JobContext& context, std::uint64_t number)
+    : context_(context),
+      request_(std::move(submission.request)),
+      sink_(std::move(submission.sink)),
+      cancelled_(std::move(submission.cancelled)),
+      tokens_(std::move(request_.prompt)),
+      prompt_length_(tokens_.size()),
+      reply_cap_(context.capacity.context - prompt_length_),
+      writer_(request_.stop),
+      log_(context.console, number) {
+  request_.score_prompt = request_.score_prompt && request_.logprobs;
+  report_.warnings = std::move(request_.warnings);
+  if (request_.max_tokens.value_or(1) > reply_cap_) {
+    report_.warnings.push_back(
+        fmt::format("max_tokens was lowered to {}, which is all that the prompt leaves of the "
+                    "context of {} tokens",
+                    reply_cap_, context.capacity.context));
+  } else if (request_.max_tokens) {
+    reply_cap_ = *request_.max_tokens;
+  }
+}
+
+Prompt Job::prompt() const {
+  return {std::span(tokens_).first(prompt_length_),
+          request_.conversation ? &*request_.conversation : nullptr, request_.score_prompt};
+}
+
+void Job::start(Cache& cache) {
+  lease_ = cache.resume(prompt(), report_);
+  log_.started(unread().size());
+}
+
+std::size_t Job::rows_for(std::size_t count) const {
+  if (reading() && request_.score_prompt) return count;
+  return count == unread().size() && reply_cap_ > 0 ? 1 : 0;
+}
+
+void Job::absorb(std::size_t count, std::span<const float> logits) {
+  const std::size_t first = lease_->length();
+  lease_->advance(unread().first(count));
+  try {
+    if (first < prompt_length_) {
+      report_.read += count;
+      log_.read_down_to(unread().size());
+      if (request_.score_prompt) score_prompt(first, logits);
+    }
+    if (reading()) return;
+    if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
+    write_token(logits.last(context_.capacity.vocabulary));
+  } catch (const NonFiniteLogits&) {
+    lease_.reset();  // Whatever made them so may be in the sequence too.
+    throw;
+  }
+}
+
+/// `logits` has a row for each token from `first` on, and each row scores the token after it.
+void Job::score_prompt(std::size_t first, std::span<const float> logits) {
+  const std::size_t width = context_.capacity.vocabulary;
+  for (std::size_t next = first + 1; next < prompt_length_ && !logits.empty(); ++next) {
+    prompt_scores_.tokens.push_back(score(logits.first(width), tokens_[next],
+                                          request_.logprobs.value_or(0), context_.text.size));
+    logits = logits.subspan(width);
+  }
+  if (!reading()) sink_(std::move(prompt_scores_));
+}
+
+void Job::write_token(std::span<const float> logits) {
+  const Token token = context_.sampler.draw(logits.first(context_.text.size), request_.sampling,
+                                            tokens_, prompt_length_);
+  tokens_.push_back(token);
+  const bool ends = std::ranges::count(context_.end_tokens, token) > 0;
+  if (ends && !request_.ignore_eos) return finish_text(ReplyEnd::Reason::end_token);
+
+  if (request_.logprobs) {
+    scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
+  }
+  std::string text = writer_.write(ends ? std::string_view() : context_.text.shown(token));
+  send_text(std::move(text), writer_.tokens_begun());
+  if (writer_.stopped() || tokens_.size() == worst_case()) finish_text(ReplyEnd::Reason::length);
+}
+
+/// Ends for `reason`, unless the text has met a stop string.
+void Job::finish_text(ReplyEnd::Reason reason) {
+  std::string rest = writer_.finish();
+  send_text(std::move(rest), writer_.stopped() ? writer_.tokens_begun() : scores_.size());
+  end(writer_.stopped() ? ReplyEnd::Reason::stop_string : reason);
+}
+
+/// Sends `text`, with the scores that have not gone yet of the reply's first `tokens`.
+void Job::send_text(std::string text, std::size_t tokens) {
+  ReplyText event{std::move(text)};
+  for (; scores_sent_ < std::min(tokens, scores_.size()); ++scores_sent_) {
+    event.scores.push_back(std::move(scores_[scores_sent_]));
+  }
+  if (!event.text.empty() || !event.scores.empty()) sink_(std::move(event));
+}
+
+void Job::end(ReplyEnd::Reason reason) {
+  ReplyEnd event{reason, static_cast<std::uint32_t>(prompt_length_),
+                 static_cast<std::uint32_t>(tokens_.size() - prompt_length_), std::move(report_)};
+  log_.ended(event);
+  keep_work();
+  done_ = true;
+  sink_(std::move(event));
+}
+
+void Job::fail(const std::string& message) {
+  log_.failed(message);
+  keep_work();
+  done_ = true;
+  sink_(ReplyFailure{message});
+}
+
+void Job::keep_work() {
+  const std::unique_ptr<Lease> lease = std::move(lease_);
+  if (!lease) return;
+  tokens_.resize(prompt_length_ + writer_.tokens_shown());
+  try {
+    lease->keep({std::move(tokens_), prompt_length_, std::move(request_.conversation),
+                 std::string(writer_.text())});
+  } catch (const std::exception& error) {
+    // The reply is right all the same.
+    context_.console.write(log::Level::warning,
+                           fmt::format("a conversation could not be kept: {}", error.what()));
+  }
+}
+
+}  // namespace reprise

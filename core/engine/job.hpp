@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/cache/cache.hpp"
+#include "core/engine/engine.hpp"
+#include "core/engine/reply_writer.hpp"
+#include "core/engine/request_log.hpp"
+#include "core/engine/sampler.hpp"
+
+namespace reprise {
+
+/// A request that check_request has passed, and the ways to reach its client.
+struct Submission {
+  Request request;
+  ReplySink sink;
+  CancelFlag cancelled;
+};
+
+/// What the jobs of one scheduler share.
+struct JobContext {
+  Capacity capacity;
+  TokenText text;  ///< Its size is at most the capacity's vocabulary.
+  std::vector<Token> end_tokens;
+  Console console;
+  Sampler sampler;
+};
+
+/// One request, from the queue to its last event: it turns logits into the reply's events.
+class Job {
+ public:
+  /// The context must outlive the job.
+  Job(Submission submission, JobContext& context, std::uint64_t number);
+
+  Prompt prompt() const;
+  /// The most tokens that its sequence can come to hold.
+  std::size_t worst_case() const { return prompt_length_ + reply_cap_; }
+  bool cancel_requested() const { return *cancelled_; }
+  /// Its last event has been sent.
+  bool done() const { return done_; }
+
+  /// Resumes from the cache. What follows, up to `absorb`, is for a job that has started.
+  void start(Cache& cache);
+  Lease& lease() { return *lease_; }
+  /// It is still in its prompt.
+  bool reading() const { return lease_->length() < prompt_length_; }
+  /// The tokens that the model has yet to see: the rest of the prompt, or the last one drawn.
+  std::span<const Token> unread() const { return std::span(tokens_).subspan(lease_->length()); }
+  /// The rows of logits that it wants from a step over `count` unread tokens.
+  std::size_t rows_for(std::size_t count) const;
+  /// Takes the result of that step. It may end the job.
+  void absorb(std::size_t count, std::span<const float> logits);
+
+  /// Both end the job, and keep its work in the cache.
+  void cancel() { end(ReplyEnd::Reason::cancelled); }
+  void fail(const std::string& message);
+
+ private:
+  void score_prompt(std::size_t first, std::span<const float> logits);
+  void write_token(std::span<const float> logits);
+  void finish_text(ReplyEnd::Reason reason);
+  void send_text(std::string text, std::size_t tokens);
+  void end(ReplyEnd::Reason reason);
+  void keep_work();
+
+  JobContext& context_;
+  Request request_;  ///< Its prompt has moved to tokens_.
+  ReplySink sink_;
+  CancelFlag cancelled_;
+  std::vector<Token> tokens_;  ///< The prompt, then the reply.
+  std::size_t prompt_length_;
+  std::size_t reply_cap_;
+  std::unique_ptr<Lease> lease_;
+  ReplyWriter writer_;
+  PromptScores prompt_scores_;
+  std::vector<ScoredToken> scores_;  ///< Of the reply's tokens; the first scores_sent_ are spent.
+  std::size_t scores_sent_ = 0;
+  Report report_;
+  RequestLog log_;
+  bool done_ = false;
+};
+
+}  // namespace reprise

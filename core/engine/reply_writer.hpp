@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reprise {
+
+/// Turns tokens' bytes into the text of a reply. The text does not depend on how the bytes were
+/// split: it is valid UTF-8, with one U+FFFD for each broken sequence, and it ends before the stop
+/// string that is completed first.
+class ReplyWriter {
+ public:
+  /// Stop strings must be valid UTF-8. Empty ones are ignored.
+  explicit ReplyWriter(const std::vector<std::string>& stops = {});
+
+  /// Takes the next token. Returns the text that can no longer turn out to be part of a character
+  /// or of a stop string.
+  std::string write(std::string_view bytes);
+  /// Returns what was being held back. No token may follow.
+  std::string finish();
+
+  /// A stop string has been met; later bytes are ignored.
+  bool stopped() const { return stopped_; }
+  /// All that has been returned.
+  std::string_view text() const { return std::string_view(text_).substr(0, released_); }
+  /// How many leading tokens have some of their text in text().
+  std::size_t tokens_begun() const;
+  /// How many leading tokens have all of their text in text().
+  std::size_t tokens_shown() const;
+
+ private:
+  /// Knuth-Morris-Pratt, so that a long stop string costs no more for each byte than a short one.
+  struct Stop {
+    explicit Stop(std::string spelling);
+    std::size_t after(std::size_t length, char byte) const;
+
+    std::string text;
+    std::vector<std::size_t> borders;
+    std::size_t matched = 0;
+  };
+
+  void decode(unsigned char byte);
+  void append(std::string_view character);
+  std::string release(std::size_t end);
+
+  std::vector<Stop> stops_;
+  std::string partial_;  ///< The start of a character.
+  std::string text_;
+  std::size_t released_ = 0;
+  std::vector<std::size_t> token_starts_;  ///< Offsets in text_.
+  std::vector<std::size_t> token_ends_;
+  bool stopped_ = false;
+  std::size_t stop_start_ = 0;
+};
+
+}  // namespace reprise

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "core/base/log.hpp"
+#include "core/engine/request.hpp"
+
+namespace reprise {
+
+/// Where the time comes from and lines go. Tests replace both.
+struct Console {
+  using Time = std::chrono::steady_clock::time_point;
+  std::function<Time()> now = [] { return std::chrono::steady_clock::now(); };
+  std::function<void(log::Level, std::string_view)> write = log::write;
+};
+
+/// One request on the console: progress during a long read, and one line at its end.
+class RequestLog {
+ public:
+  /// The console must outlive the log.
+  RequestLog(const Console& console, std::uint64_t number);
+
+  /// The request has left the queue, with `unread` prompt tokens ahead of it.
+  void started(std::size_t unread);
+  /// A step has left `unread` of them.
+  void read_down_to(std::size_t unread);
+  void ended(const ReplyEnd& end) const;
+  void failed(std::string_view message) const;
+
+ private:
+  const Console& console_;
+  std::uint64_t number_;
+  Console::Time arrival_;
+  std::optional<Console::Time> start_;
+  std::optional<Console::Time> prompt_end_;
+  std::size_t to_read_ = 0;
+  Console::Time last_progress_;
+  std::size_t unread_at_progress_ = 0;
+};
+
+}  // namespace reprise

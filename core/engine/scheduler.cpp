@@ -1,0 +1,177 @@
+#include "core/engine/scheduler.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+#include <stdexcept>
+#include <utility>
+
+#include "core/cache/prefix.hpp"
+
+namespace reprise {
+namespace {
+
+/// A shared prefix shorter than this is read twice rather than waited for.
+constexpr std::size_t kLongPrefix = 32;
+/// While replies are being written, prompts get this fraction of a step, as each step delays them.
+constexpr std::size_t kChunkDivisor = 8;
+
+std::size_t divide_up(std::size_t amount, std::size_t parts) {
+  return (amount + parts - 1) / parts;
+}
+
+/// Runs `work`; if it throws, `job` alone fails.
+template <class Work>
+void on_behalf_of(Job& job, Work work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    job.fail(error.what());
+  }
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Runner& runner, Cache& cache, TokenText text, Options options)
+    : runner_(runner),
+      cache_(cache),
+      context_{runner.capacity(), std::move(text), std::move(options.end_tokens),
+               std::move(options.console)},
+      // So every running job is sure of a token and a row in every step.
+      slots_(std::min(
+          {options.slots, context_.capacity.step_tokens, context_.capacity.step_outputs})) {
+  if (slots_ == 0) throw std::invalid_argument("the scheduler needs at least one slot");
+  if (slots_ < options.slots) {
+    context_.console.write(log::Level::warning,
+                           fmt::format("server.slots is {}, but a step of this backend serves {}",
+                                       options.slots, slots_));
+  }
+  context_.text.size = std::min<std::size_t>(context_.text.size, context_.capacity.vocabulary);
+}
+
+void Scheduler::add(Submission submission) {
+  waiting_.emplace_back(std::move(submission), context_, ++added_);
+}
+
+void Scheduler::step() {
+  for (auto* jobs : {&running_, &waiting_}) {
+    for (Job& job : *jobs) {
+      if (job.cancel_requested()) job.cancel();
+    }
+  }
+  sweep();
+  admit();
+  run(plan());
+  sweep();
+}
+
+void Scheduler::cancel_all() {
+  for (Job& job : running_) job.cancel();
+  for (Job& job : waiting_) job.cancel();
+  sweep();
+}
+
+void Scheduler::sweep() {
+  running_.remove_if([](const Job& job) { return job.done(); });
+  waiting_.remove_if([](const Job& job) { return job.done(); });
+}
+
+void Scheduler::admit() {
+  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < slots_;) {
+    const auto job = next++;
+    // Smaller requests may not pass one that lacks room, or it could wait for ever.
+    if (!fits(*job)) return;
+    if (awaits_prefix(*job)) continue;
+    on_behalf_of(*job, [&] {
+      job->start(cache_);
+      running_.splice(running_.end(), waiting_, job);
+    });
+  }
+}
+
+bool Scheduler::fits(const Job& job) const {
+  const std::size_t grain = context_.capacity.token_grain;
+  std::uint64_t grains = divide_up(job.worst_case(), grain);
+  for (const Job& other : running_) grains += divide_up(other.worst_case(), grain);
+  return running_.empty() || grains * grain <= context_.capacity.pool_tokens;
+}
+
+bool Scheduler::awaits_prefix(const Job& job) const {
+  const Prompt prompt = job.prompt();
+  if (prompt.needs_all_logits) return false;
+  const auto wanted = prompt.tokens.first(prompt.tokens.size() - 1);
+  std::size_t coming = 0;
+  for (const Job& other : running_) {
+    if (other.reading()) coming = std::max(coming, common_prefix(wanted, other.prompt().tokens));
+  }
+  return coming >= kLongPrefix && coming > cache_.reusable(prompt);
+}
+
+std::vector<Scheduler::Share> Scheduler::plan() {
+  std::vector<Share> shares;
+  std::vector<Job*> readers;
+  for (Job& job : running_) {
+    if (job.reading()) {
+      readers.push_back(&job);
+    } else {
+      shares.push_back({&job, 1, 1});
+    }
+  }
+  const Capacity& capacity = context_.capacity;
+  std::size_t tokens = capacity.step_tokens - shares.size();
+  std::size_t rows = capacity.step_outputs - shares.size();
+  if (!shares.empty()) {
+    tokens = std::min(tokens, std::max(capacity.step_tokens / kChunkDivisor, readers.size()));
+  }
+
+  // Equal parts, so that a long prompt holds up no short one. What the short leave goes to the
+  // long.
+  std::ranges::stable_sort(readers, {}, [](const Job* job) { return job->unread().size(); });
+  std::size_t left = readers.size();
+  for (Job* job : readers) {
+    std::size_t count = std::min(job->unread().size(), divide_up(tokens, left));
+    const std::size_t row_limit = rows - (left - 1);
+    if (job->rows_for(count) > row_limit) count = row_limit;
+    shares.push_back({job, count, job->rows_for(count)});
+    tokens -= count;
+    rows -= shares.back().rows;
+    --left;
+  }
+  return shares;
+}
+
+void Scheduler::run(std::vector<Share> shares) {
+  for (const Share& share : shares) {
+    on_behalf_of(*share.job, [&] {
+      if (share.job->lease().reserve(share.tokens)) return;
+      throw std::runtime_error("the backend has less room than it declared");
+    });
+  }
+  std::erase_if(shares, [](const Share& share) { return share.job->done(); });
+  if (shares.empty()) return;
+
+  std::vector<Feed> feeds;
+  try {
+    std::size_t rows = 0;
+    for (const Share& share : shares) rows += share.rows;
+    const std::size_t width = context_.capacity.vocabulary;
+    if (logits_.size() < rows * width) logits_ = std::vector<float>(rows * width);
+    std::span<float> free = logits_;
+    for (const Share& share : shares) {
+      feeds.push_back({&share.job->lease().sequence(), share.job->unread().first(share.tokens),
+                       free.first(share.rows * width)});
+      free = free.subspan(share.rows * width);
+    }
+    runner_.step(feeds);
+  } catch (const std::exception& error) {
+    for (const Share& share : shares) share.job->fail(error.what());
+    return;
+  }
+  for (std::size_t index = 0; index < shares.size(); ++index) {
+    Job& job = *shares[index].job;
+    on_behalf_of(job, [&] { job.absorb(feeds[index].tokens.size(), feeds[index].logits); });
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <vector>
+
+#include "core/cache/cache.hpp"
+#include "core/engine/job.hpp"
+#include "core/model/runner.hpp"
+
+namespace reprise {
+
+/// Continuous batching: decides which requests run, and what each gives to the next step. It has
+/// no thread and no lock.
+class Scheduler {
+ public:
+  struct Options {
+    std::uint32_t slots = 1;
+    std::vector<Token> end_tokens;
+    Console console;
+  };
+
+  /// The runner and its cache must outlive the scheduler.
+  Scheduler(Runner& runner, Cache& cache, TokenText text, Options options);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  void add(Submission submission);
+  /// Ends cancelled requests, admits waiting ones, and calls Runner::step at most once. A failure
+  /// ends the requests that it touched, and is not thrown.
+  void step();
+  /// Ends every request as cancelled.
+  void cancel_all();
+
+  bool idle() const { return waiting_.empty() && running_.empty(); }
+  std::size_t running() const { return running_.size(); }
+
+ private:
+  /// One job's part in a step.
+  struct Share {
+    Job* job = nullptr;
+    std::size_t tokens = 0;
+    std::size_t rows = 0;
+  };
+
+  void admit();
+  bool fits(const Job& job) const;
+  bool awaits_prefix(const Job& job) const;
+  std::vector<Share> plan();
+  void run(std::vector<Share> shares);
+  void sweep();
+
+  Runner& runner_;
+  Cache& cache_;
+  JobContext context_;
+  std::size_t slots_;
+  std::uint64_t added_ = 0;
+  std::list<Job> waiting_;  ///< In order of arrival.
+  std::list<Job> running_;
+  std::vector<float> logits_;
+};
+
+}  // namespace reprise
