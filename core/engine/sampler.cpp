@@ -4,7 +4,9 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <numeric>
 
 #include "core/base/error.hpp"
 #include "core/engine/logits.hpp"
@@ -26,28 +28,42 @@ float to_logit(double value) {
   return static_cast<float>(std::min(value, kLargest));
 }
 
+constexpr int kBandShift = 20;
+
 /// The leading bits of a weight, which order weights coarsely: eight bands to a doubling.
-constexpr std::uint32_t band_of(float weight) { return std::bit_cast<std::uint32_t>(weight) >> 20; }
+constexpr std::uint32_t band_of(float weight) {
+  return std::bit_cast<std::uint32_t>(weight) >> kBandShift;
+}
+
+using BandMasses = std::array<double, band_of(1) + 1>;
+
+BandMasses masses_by_band(std::span<const float> weights) {
+  // Neighbours often share a band; with one table each sum would wait for the one before.
+  std::array<BandMasses, 4> tables{};
+  std::size_t index = 0;
+  for (const float weight : weights) tables[index++ % tables.size()][band_of(weight)] += weight;
+  BandMasses masses{};
+  for (const BandMasses& table : tables) {
+    std::ranges::transform(masses, table, masses.begin(), std::plus());
+  }
+  return masses;
+}
 
 /// Zeroes the weights outside the shortest run of likeliest tokens that has `top_p` of the total.
 /// A histogram finds the band in which the run ends, and bisection the place within that band.
 void keep_nucleus(std::span<const float> logits, std::span<float> weights, double top_p) {
-  std::array<double, band_of(1) + 1> masses{};
-  for (const float weight : weights) masses[band_of(weight)] += weight;
-  double total = 0;
-  for (const double mass : masses) total += mass;
-
-  double missing = top_p * total;
+  const BandMasses masses = masses_by_band(weights);
+  double missing = top_p * std::accumulate(masses.begin(), masses.end(), 0.0);
   std::uint32_t band = band_of(1);
   for (; band > 0 && masses[band] < missing; --band) missing -= masses[band];
+  zero_below(weights, std::bit_cast<float>(band << kBandShift));
 
   std::vector<Logprob> edge;
-  for (std::size_t index = 0; index < weights.size(); ++index) {
-    const auto bits = std::bit_cast<std::uint32_t>(weights[index]);
-    const std::uint32_t own = band_of(weights[index]);
-    if (own == band) edge.push_back({static_cast<Token>(index), logits[index]});
-    // A mask, because a branch here would be taken at random.
-    weights[index] = std::bit_cast<float>(bits & -static_cast<std::uint32_t>(own >= band));
+  const auto in_band = [band](float weight) { return band_of(weight) == band; };
+  for (auto next = std::find_if(weights.begin(), weights.end(), in_band); next != weights.end();
+       next = std::find_if(next + 1, weights.end(), in_band)) {
+    const auto index = static_cast<Token>(next - weights.begin());
+    edge.push_back({index, logits[index]});
   }
 
   auto first = edge.begin();

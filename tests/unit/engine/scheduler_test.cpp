@@ -158,6 +158,18 @@ TEST_CASE("a cancel takes effect in the next step, and keeps the work done") {
   CHECK(rig.runner.tokens_fed == 300 + 49);
 }
 
+TEST_CASE("cancelling all ends running and waiting requests alike") {
+  Rig rig(kRoomy, Layout::shared_pages, 1);
+  const Reply& running = rig.add(raw("a"));
+  const Reply& waiting = rig.add(raw("b"));
+  rig.step();
+  rig.scheduler.cancel_all();
+  CHECK(rig.scheduler.idle());
+  CHECK(running.end.reason == Reason::cancelled);
+  CHECK(running.end.reply_tokens == 1);
+  CHECK(waiting.end.reason == Reason::cancelled);
+}
+
 TEST_CASE("a step that throws fails its requests only, and loses no work") {
   Rig rig(kRoomy, Layout::shared_pages, 2);
   const Reply& first = rig.add(raw(repeated(100, 'a')));
