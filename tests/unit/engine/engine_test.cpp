@@ -2,9 +2,10 @@
 #include <future>
 #include <limits>
 #include <random>
-#include <thread>
 
 #include "core/cache/prefix.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
+#include "core/text/tokenizer/vocabulary.hpp"
 #include "tests/unit/engine/rig.hpp"
 
 namespace reprise::test {
@@ -184,6 +185,18 @@ TEST_CASE("the engine serves many threads at once") {
       check_reply(client.traffic.sent[index], client.replies[index]);
     }
   }
+}
+
+TEST_CASE("a tokenizer's control tokens are hidden, and its other added tokens shown") {
+  const Tokenizer tokenizer(
+      Vocabulary{.tokens = {"a", "Ġb"}, .added = {{"<|mark|>", 2, true}, {"<think>", 3, false}}});
+  FakeRunner runner(kRoomy);
+  runner.edit_logits = [](auto history, auto logits) { logits[history.size() % 4] = 1000; };
+  log::set_level(log::Level::warning);
+  Engine engine(runner, tokenizer, {});
+  const Pending pending;
+  engine.submit({.prompt = {0}, .max_tokens = 4}, pending.sink());
+  CHECK(pending.wait().text == " b<think>a");
 }
 
 TEST_CASE("a full queue refuses, and stopping the engine ends every request") {

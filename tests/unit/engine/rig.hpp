@@ -128,7 +128,8 @@ struct Rig {
 
   void drain() {
     for (int steps = 0; steps < 100000 && !scheduler.idle(); ++steps) scheduler.step();
-    REQUIRE(runner.violations == std::vector<std::string>{});
+    CAPTURE(runner.violations);
+    REQUIRE(runner.violations.empty());
     REQUIRE(std::ranges::all_of(replies, [](const Reply& r) { return r.over && r.in_order; }));
   }
 
