@@ -1,0 +1,2 @@
+reprise_add_library(hub cache.cpp download.cpp http.cpp listing.cpp locate.cpp selection.cpp
+  USES reprise_base PRIVATE CURL::libcurl OpenSSL::Crypto)
