@@ -1,0 +1,24 @@
+if(NOT TARGET reprise_service)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(reprise ${sources})
+target_link_libraries(reprise PRIVATE
+  reprise_hub reprise_plugin reprise_server reprise_service CLI11::CLI11)
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS REPRISE_VERSION="${PROJECT_VERSION}"
+  COMPILE_OPTIONS -O1)
+
+# The program is of no use without its plugins, so building the one builds the others.
+function(reprise_depend_on_folder folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(target ${targets})
+    add_dependencies(reprise ${target})
+  endforeach()
+  foreach(child ${children})
+    reprise_depend_on_folder(${child})
+  endforeach()
+endfunction()
+reprise_depend_on_folder(${PROJECT_SOURCE_DIR}/plugins)
