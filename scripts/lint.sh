@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# ./run lint
+
+# check NAME COMMAND...: every check runs, and the ones that failed are named at the end.
+check() {
+  say "$1"
+  "${@:2}" || failed+=" $1"
+}
+
+check_format() {
+  find core plugins sdk tests \( -name '*.[ch]' -o -name '*.[ch]pp' \) -print0 |
+    xargs -0 clang-format --dry-run --Werror
+}
+
+# The build's flags are GCC's, and clang does not know all of them.
+check_tidy() {
+  sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' "$build/compile_commands.json" | sort -u |
+    tr '\n' '\0' |
+    xargs -0 -n 1 -P "$jobs" clang-tidy -p "$build" --quiet \
+      --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+}
+
+# Tests need no annotations, but the benchmarks are programs.
+check_types() {
+  local file files=()
+  while IFS= read -r file; do files+=("$file"); done < <(
+    find . \( -path './build*' -o -name '.?*' \) -prune -o -name '*.py' \
+      \( ! -path './tests/*' -o -path './tests/bench/*' \) -print
+  )
+  ((${#files[@]} == 0)) || "$1/mypy" --python-executable "$build/venv/bin/python" "${files[@]}"
+}
+
+lint() {
+  local failed="" tools=$build/venv-lint/bin
+  need program tests lint
+  prepare_tests
+  make_venv "$build/venv-lint" "$root/tests/requirements-lint.txt"
+  configure "$build" -DREPRISE_TESTS=ON
+  cd "$root" || exit
+  check clang-format check_format
+  check ruff-check "$tools/ruff" check
+  check ruff-format "$tools/ruff" format --check
+  check shellcheck shellcheck --external-sources --check-sourced run .ci/run
+  check mypy check_types "$tools"
+  check clang-tidy check_tidy
+  [[ -z $failed ]] || fail "failed:$failed"
+}

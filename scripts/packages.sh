@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# System packages and Python environments.
+
+# Of "a|b" either will do, and the first is installed.
+apt_packages() {
+  local boost=libboost-filesystem-dev
+  # Debian 12's default Boost is too old.
+  if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+    boost=libboost-filesystem1.81-dev
+  fi
+  case $1 in
+    program)
+      echo "g++ cmake ninja-build ccache pkgconf|pkg-config ca-certificates $boost libcli11-dev" \
+        "libcurl4-openssl-dev|libcurl4-gnutls-dev libfmt-dev nlohmann-json3-dev libssl-dev" \
+        "libspdlog-dev libtbb-dev libtomlplusplus-dev libpcre2-dev libutf8proc-dev"
+      ;;
+    tests) echo "catch2 libsimde-dev python3-venv" ;;
+    lint) echo "clang-format clang-tidy shellcheck" ;;
+  esac
+}
+
+brew_packages() {
+  case $1 in
+    program)
+      echo "cmake ninja ccache pkgconf boost cli11 fmt nlohmann-json openssl@3 spdlog tbb" \
+        "tomlplusplus pcre2 utf8proc"
+      ;;
+    tests) echo "catch2 simde python" ;;
+    lint) echo "llvm shellcheck" ;;
+  esac
+}
+
+has() { command -v "$1" >/dev/null; }
+
+install_with_apt() {
+  local group package missing=()
+  for group in "$@"; do
+    for package in $(apt_packages "$group"); do
+      # shellcheck disable=SC2086 # Alternatives become separate arguments.
+      case $(dpkg-query -W -f ' ${db:Status-Status}' ${package//|/ } 2>/dev/null) in
+        *" installed"*) ;;
+        *) missing+=("${package%%|*}") ;;
+      esac
+    done
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q)
+  if (($(id -u) != 0)); then
+    has sudo || fail "packages are missing; as root, run: apt-get install ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+  fi
+  say "installing ${missing[*]}"
+  "${apt[@]}" update </dev/null >&2 || say "apt-get update failed; trying with the lists at hand"
+  # Where one of ours conflicts with one of the user's, the choice is theirs.
+  "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" </dev/null >&2 ||
+    fail "the installation failed; as root, run: apt-get install ${missing[*]}"
+}
+
+install_with_brew() {
+  local group package prefix missing=()
+  prefix=$(brew --prefix)
+  for group in "$@"; do
+    for package in $(brew_packages "$group"); do
+      [[ -d $prefix/opt/$package ]] || missing+=("$package")
+    done
+  done
+  PATH=$PATH:$prefix/opt/llvm/bin
+  ((${#missing[@]} > 0)) || return 0
+  say "installing ${missing[*]} with Homebrew; Reprise is untested on macOS"
+  brew install "${missing[@]}" </dev/null >&2
+}
+
+# need GROUP...: installs what is missing of "program", "tests" and "lint". On other systems it
+# leaves advice, for when the build finds something missing.
+need() {
+  local group
+  if [[ $(uname) == Darwin ]]; then
+    has brew || fail "on macOS (untested) the packages come from Homebrew; install it first"
+    install_with_brew "$@"
+  elif has apt-get; then
+    install_with_apt "$@"
+  else
+    package_advice="install your system's equivalents of these Debian packages:"
+    for group in "$@"; do package_advice+=" $(apt_packages "$group")"; done
+  fi
+}
+
+# make_venv FOLDER REQUIREMENTS: makes it anew whenever the requirements have changed.
+make_venv() {
+  if [[ -x $1/bin/python ]] && cmp -s "$2" "$1/requirements.txt"; then return; fi
+  say "installing the Python packages of ${2#"$root"/}"
+  python3 -m venv --clear "$1"
+  "$1/bin/python" -m pip install -q -r "$2" >&2
+  cp "$2" "$1/requirements.txt"
+}

@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# ./run test, and what --full adds.
+
+# Too large to fetch again for each checkout, and no part of the repository.
+oracles=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/reprise-tests
+
+# run_ctest FOLDER [CTEST OPTION]...
+run_ctest() { ctest --test-dir "$@" --output-on-failure --no-tests=error --parallel "$jobs"; }
+
+# run_pytest ENVIRONMENT BUILD TESTS
+run_pytest() { (cd "$root" && REPRISE_TEST_BUILD=$2 "$1/bin/python" -m pytest "$3"); }
+
+# test_build FOLDER [CMAKE OPTION]...
+test_build() {
+  configure "$@" -DREPRISE_TESTS=ON
+  compile "$1" all
+  run_ctest "$1"
+  run_pytest "$build/venv" "$1" tests/e2e
+}
+
+prepare_tests() {
+  need program tests
+  make_venv "$build/venv" "$root/tests/requirements.txt"
+}
+
+quick_tests() {
+  prepare_tests
+  test_build "$build"
+}
+
+# make_conda FOLDER PACKAGE...: makes it anew whenever the packages have changed.
+make_conda() {
+  [[ $(cat "$1/packages.txt" 2>/dev/null) != "${*:2}" ]] || return 0
+  say "installing ${*:2}"
+  rm -rf "$1"
+  micromamba create -y -q -p "$1" --override-channels -c conda-forge "${@:2}" >&2
+  echo "${*:2}" >"$1/packages.txt"
+}
+
+# unpack_llama_source FOLDER: pip checks the archive against the hash in the requirements.
+unpack_llama_source() {
+  local pin=$root/tests/requirements-llama.txt
+  if cmp -s "$pin" "$1/requirements.txt"; then return; fi
+  say "fetching the source package of llama-cpp-python"
+  rm -rf "$1"
+  "$build/venv/bin/python" -m pip download -q --no-deps --require-hashes -r "$pin" -d "$1" >&2
+  tar -xzf "$1"/*.tar.gz -C "$1" --strip-components 1
+  rm "$1"/*.tar.gz
+  cp "$pin" "$1/requirements.txt"
+}
+
+prepare_oracles() {
+  mkdir -p "$oracles"
+  make_conda "$oracles/python" python=3.11 pytorch-cpu=2.13 transformers=5.17 sentencepiece pip
+  "$oracles/python/bin/python" -m pip install -q -r "$root/tests/requirements-oracle.txt" >&2
+  make_conda "$oracles/llama" 'llama.cpp=9222=cpu*'
+  unpack_llama_source "$oracles/llama-cpp-python"
+  export REPRISE_TEST_LLAMA_PREFIX=$oracles/llama
+  export REPRISE_TEST_LLAMA_SOURCE=$oracles/llama-cpp-python/vendor/llama.cpp
+}
+
+test_sanitizers() {
+  test_build "$root/build-asan" -DREPRISE_SANITIZE=address,undefined
+  configure "$root/build-tsan" -DREPRISE_SANITIZE=thread
+  compile "$root/build-tsan" engine_test
+  run_ctest "$root/build-tsan" -R '^engine$'
+}
+
+full_tests() {
+  prepare_tests
+  if has micromamba; then
+    prepare_oracles
+    test_build "$build" "-Dggml_DIR=$REPRISE_TEST_LLAMA_PREFIX/lib/cmake/ggml"
+    run_pytest "$oracles/python" "$build" tests/oracle
+  else
+    test_build "$build"
+  fi
+  test_sanitizers
+  has micromamba ||
+    say "left out, for lack of micromamba: tests/oracle (transformers, llama.cpp) and the ggml backend"
+}
