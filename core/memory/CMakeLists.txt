@@ -1,0 +1,1 @@
+reprise_add_library(memory plan.cpp USES reprise_base)

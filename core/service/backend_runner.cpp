@@ -1,0 +1,113 @@
+#include "core/service/backend_runner.hpp"
+
+#include <fmt/core.h>
+
+#include <vector>
+
+#include "core/base/error.hpp"
+
+namespace reprise {
+namespace {
+
+/// Like sdk::checked, but false when the pool is full.
+template <class Function, class... Arguments>
+bool found_room(Function function, Arguments... arguments) {
+  try {
+    sdk::checked(function, arguments...);
+    return true;
+  } catch (const sdk::Failure& failure) {
+    if (failure.status() != REPRISE_FULL) throw;
+    return false;
+  }
+}
+
+class BackendSequence : public Sequence {
+ public:
+  BackendSequence(const reprise_backend* table, reprise_sequence* handle)
+      : table_(table), handle_(handle, table->release) {}
+
+  reprise_sequence* handle() const { return handle_.get(); }
+
+  std::unique_ptr<Sequence> fork(std::uint32_t length) const override {
+    reprise_sequence* copy = nullptr;
+    if (!found_room(table_->fork, handle(), length, &copy)) return nullptr;
+    return std::make_unique<BackendSequence>(table_, copy);
+  }
+  bool reserve(std::uint32_t count) override {
+    return found_room(table_->reserve, handle(), count);
+  }
+  void truncate(std::uint32_t length) override { sdk::checked(table_->truncate, handle(), length); }
+
+ private:
+  const reprise_backend* table_;
+  std::unique_ptr<reprise_sequence, void (*)(reprise_sequence*)> handle_;
+};
+
+}  // namespace
+
+reprise_footprint plan_on_backend(const PluginHandle<reprise_backend>& backend,
+                                  const ModelGraph& graph, const reprise_limits& limits) {
+  auto footprint = sdk::sized<reprise_footprint>();
+  try {
+    for (const reprise_node* node : std::span(graph.view()->nodes, graph.view()->node_count)) {
+      sdk::checked(backend.table->accepts, backend.table, backend.host, node);
+    }
+    sdk::checked(backend.table->plan, backend.table, backend.host, graph.view(), &limits,
+                 &footprint);
+  } catch (const sdk::Failure& failure) {
+    throw Error(
+        fmt::format("backend {} cannot run this model: {}; set use.backend to another, or "
+                    "use another model",
+                    backend.name, failure.what()));
+  }
+  footprint.token_grain = std::max(footprint.token_grain, 1U);
+  return footprint;
+}
+
+BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
+                             std::unique_ptr<const ModelGraph> graph, const reprise_limits& limits,
+                             const reprise_footprint& footprint)
+    : backend_(std::move(backend)),
+      graph_(std::move(graph)),
+      model_(nullptr, backend_.table->unload),
+      capacity_{graph_->vocabulary(), limits.context,     limits.step_tokens,
+                limits.step_outputs,  limits.pool_tokens, footprint.token_grain} {
+  reprise_model* model = nullptr;
+  try {
+    sdk::checked(backend_.table->load, backend_.table, backend_.host, graph_->view(), &limits,
+                 &model);
+  } catch (const sdk::Failure& failure) {
+    throw Error(
+        fmt::format("backend {} failed to load the model: {}", backend_.name, failure.what()));
+  }
+  model_.reset(model);
+  auto traits = sdk::sized<reprise_traits>();
+  traits.device = "";
+  backend_.table->traits(model, &traits);
+  description_ = fmt::format("{} ({}{})", backend_.name, traits.device,
+                             traits.exact != 0 ? "" : "; not exact");
+}
+
+std::unique_ptr<Sequence> BackendRunner::create() {
+  reprise_sequence* handle = nullptr;
+  sdk::checked(backend_.table->create, model_.get(), &handle);
+  return std::make_unique<BackendSequence>(backend_.table, handle);
+}
+
+void BackendRunner::step(std::span<const Feed> feeds) {
+  std::vector<reprise_feed> converted(feeds.size());
+  std::vector<const reprise_feed*> list(feeds.size());
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    const auto& [sequence, tokens, logits] = feeds[i];
+    converted[i] = {sizeof(reprise_feed),
+                    static_cast<const BackendSequence*>(sequence)->handle(),
+                    tokens.data(),
+                    static_cast<std::uint32_t>(tokens.size()),
+                    static_cast<std::uint32_t>(logits.size() / capacity_.vocabulary),
+                    logits.data()};
+    list[i] = &converted[i];
+  }
+  sdk::checked(backend_.table->step, model_.get(), list.data(), list.size());
+}
+
+}  // namespace reprise

@@ -1,0 +1,39 @@
+// The host's side of the backend interface.
+#pragma once
+
+#include <reprise/backend.h>
+
+#include <memory>
+#include <string>
+
+#include "core/model/runner.hpp"
+#include "core/plugin/handle.hpp"
+#include "core/service/model_graph.hpp"
+
+namespace reprise {
+
+/// What a graph will need on a backend. Throws Error if the backend cannot run all of it.
+reprise_footprint plan_on_backend(const PluginHandle<reprise_backend>& backend,
+                                  const ModelGraph& graph, const reprise_limits& limits);
+
+class BackendRunner : public Runner {
+ public:
+  BackendRunner(PluginHandle<reprise_backend> backend, std::unique_ptr<const ModelGraph> graph,
+                const reprise_limits& limits, const reprise_footprint& footprint);
+
+  const Capacity& capacity() const override { return capacity_; }
+  std::unique_ptr<Sequence> create() override;
+  void step(std::span<const Feed> feeds) override;
+
+  /// Such as "cpu (avx2, 8 threads)".
+  const std::string& description() const { return description_; }
+
+ private:
+  PluginHandle<reprise_backend> backend_;
+  std::unique_ptr<const ModelGraph> graph_;
+  std::unique_ptr<reprise_model, void (*)(reprise_model*)> model_;
+  Capacity capacity_;
+  std::string description_;
+};
+
+}  // namespace reprise

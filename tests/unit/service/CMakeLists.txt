@@ -1,0 +1,3 @@
+add_executable(dump_logits dump_logits.cpp)
+target_link_libraries(dump_logits PRIVATE reprise_loader)
+add_dependencies(dump_logits plugins)
