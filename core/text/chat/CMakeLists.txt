@@ -1,0 +1,2 @@
+reprise_add_library(chat chat_template.cpp dialect.cpp hermes.cpp request_values.cpp script.cpp
+  USES reprise_jinja)

@@ -1,0 +1,102 @@
+#include "core/text/chat/dialect.hpp"
+
+namespace reprise::chat {
+namespace {
+
+constexpr const char* kSystem = "ProbeSystem";
+constexpr const char* kQuestion = "ProbeQuestion";
+constexpr const char* kThought = "ProbeThought";
+constexpr const char* kResult = "ProbeResult";
+constexpr const char* kToolName = "probe_tool";
+constexpr const char* kArgument = "ProbeArgument";
+constexpr const char* kArguments = R"({"place": "ProbeArgument"})";
+constexpr const char* kArgumentsInPython = "{'place': 'ProbeArgument'}";
+constexpr const char* kCallId = "probe0001";  // Mistral's templates demand nine characters.
+constexpr const char* kTool = R"({"type": "function", "function": {
+    "name": "probe_tool", "description": "Looks.", "parameters": {"type": "object",
+    "properties": {"place": {"type": "string", "description": "Where."}}, "required": ["place"]}}})";
+
+bool shows(const std::optional<std::string>& prompt, std::string_view text) {
+  return prompt && prompt->find(text) != std::string::npos;
+}
+
+Script with_system(Script script, std::string_view text = kSystem) {
+  script.turns.insert(script.turns.begin(), {Role::system, jinja::Text(text)});
+  return script;
+}
+
+/// A question, a call and its result.
+Script tool_round(bool with_tools) {
+  Conversation conversation{{
+      {.role = Role::user, .content = kQuestion},
+      {.role = Role::assistant, .tool_calls = {{kCallId, kToolName, kArguments}}},
+      {.role = Role::tool, .content = kResult, .tool_call_id = kCallId, .name = kToolName},
+  }};
+  if (with_tools) conversation.tools = {kTool};
+  return Script::from(conversation);
+}
+
+void discover_calls(const Trial& trial, Dialect& dialect) {
+  Script script = tool_round(dialect.shows_tools);
+  const auto with_object = trial(script);
+  script.unparse_arguments();
+  const auto with_string = trial(script);
+  // A template that lists tools and then fails on a call has its own format, and its own error.
+  if (dialect.shows_tools && !with_object && !with_string) return;
+
+  dialect.shows_calls = shows(with_object, kArgument) || shows(with_string, kArgument);
+  dialect.shows_results = shows(with_object, kResult) || shows(with_string, kResult);
+  if (!dialect.shows_calls) return;
+  const bool meant_for_string =
+      shows(with_object, kArgumentsInPython) && shows(with_string, kArguments);
+  dialect.takes_object_arguments = shows(with_object, kArgument) && !meant_for_string;
+  dialect.takes_string_arguments = shows(with_string, kArgument);
+}
+
+void discover_reasoning(const Trial& trial, Dialect& dialect) {
+  Script script = plain_script();
+  script.turns.push_back({Role::assistant, jinja::Text("Yes."), jinja::Text(kThought)});
+  script.add_generation_prompt = false;
+  for (const std::string_view key : {"reasoning_content", "reasoning", "thinking"}) {
+    script.reasoning_key = key;
+    if (!shows(trial(script), kThought)) continue;
+    dialect.reasoning_key = key;
+    return;
+  }
+}
+
+}  // namespace
+
+Script plain_script() { return {.turns = {{Role::user, jinja::Text(kQuestion)}}}; }
+
+Dialect discover_dialect(const Trial& trial) {
+  Dialect dialect;
+  Script script = plain_script();
+  dialect.shows_system = shows(trial(with_system(script)), kSystem);
+  if (!dialect.shows_system && !shows(trial(script), kQuestion)) return {};
+
+  script.tools = tool_round(true).tools;
+  dialect.shows_tools =
+      shows(trial(script), kToolName) || shows(trial(with_system(script)), kToolName);
+  discover_calls(trial, dialect);
+  discover_reasoning(trial, dialect);
+
+  script = plain_script();
+  script.turns.push_back({Role::user, jinja::Text(kResult)});
+  dialect.takes_two_user_turns = trial(script).has_value();
+  return dialect;
+}
+
+std::string default_system_prompt(const Trial& trial) {
+  const auto bare = trial(plain_script());
+  const auto marked = trial(with_system(plain_script()));
+  if (!bare || !marked || !shows(marked, kSystem)) return "";
+  const std::size_t begin = marked->find(kSystem);
+  const std::size_t around = marked->size() - std::string_view(kSystem).size();
+  if (bare->size() <= around) return "";
+  // It is what stands in the marker's place, if sending it changes nothing.
+  const std::string candidate = bare->substr(begin, bare->size() - around);
+  return trial(with_system(plain_script(), candidate)) == bare ? candidate : "";
+}
+
+}  // namespace reprise::chat

@@ -1,0 +1,87 @@
+#include "core/text/chat/script.hpp"
+
+#include "core/text/chat/request_values.hpp"
+
+namespace reprise::chat {
+namespace {
+
+using jinja::Dict;
+using jinja::List;
+using jinja::Text;
+using jinja::Value;
+
+Text literal(std::string_view bytes) { return Text(bytes, true); }
+
+Script::Call read_call(const ToolCall& call) {
+  const Text sent = literal(call.arguments);
+  Script::Call result{literal(call.id), literal(call.name), sent, sent};
+  try {
+    Value parsed = parse_request_value(call.arguments, "a call's arguments");
+    if (parsed.is(jinja::Kind::dict)) result.arguments = std::move(parsed);
+  } catch (const jinja::Fault&) {
+    throw;
+  } catch (const Error&) {
+    // Models write broken calls, and clients send them back. They stay the text that they are.
+  }
+  return result;
+}
+
+Value export_call(const Script::Call& call) {
+  Dict function;
+  function.set("name", call.name);
+  function.set("arguments", call.arguments);
+  Dict result;
+  if (!call.id.empty()) result.set("id", call.id);
+  result.set("type", Text("function"));
+  result.set("function", std::move(function));
+  return result;
+}
+
+Value export_turn(const Script::Turn& turn, std::string_view reasoning_key) {
+  Dict message;
+  message.set("role", Text(role_name(turn.role)));
+  message.set("content", turn.content);
+  if (!turn.reasoning.empty()) message.set(reasoning_key, turn.reasoning);
+  List calls;
+  for (const Script::Call& call : turn.calls) calls.add(export_call(call));
+  if (!calls.empty()) message.set("tool_calls", std::move(calls));
+  if (!turn.call_id.empty()) message.set("tool_call_id", turn.call_id);
+  if (!turn.name.empty()) message.set("name", turn.name);
+  return message;
+}
+
+}  // namespace
+
+Script Script::from(const Conversation& conversation) {
+  Script script{.add_generation_prompt = conversation.add_generation_prompt};
+  for (const Message& message : conversation.messages) {
+    Turn& turn = script.turns.emplace_back(Turn{.role = message.role,
+                                                .content = literal(message.content),
+                                                .reasoning = literal(message.reasoning),
+                                                .call_id = literal(message.tool_call_id),
+                                                .name = literal(message.name)});
+    for (const ToolCall& call : message.tool_calls) turn.calls.push_back(read_call(call));
+  }
+  for (const std::string& tool : conversation.tools) {
+    script.tools.push_back(parse_request_value(tool, fmt::format("tool {}", script.tools.size())));
+  }
+  return script;
+}
+
+void Script::unparse_arguments() {
+  for (Turn& turn : turns) {
+    for (Call& call : turn.calls) call.arguments = call.sent;
+  }
+}
+
+void Script::export_to(Dict& variables) const {
+  List messages;
+  for (const Turn& turn : turns) messages.add(export_turn(turn, reasoning_key));
+  variables.set("messages", std::move(messages));
+  List definitions;
+  for (const Value& tool : tools) definitions.add(tool);
+  variables.set("tools", tools.empty() ? Value::none() : Value(std::move(definitions)).marked());
+  variables.set("add_generation_prompt", add_generation_prompt);
+}
+
+}  // namespace reprise::chat

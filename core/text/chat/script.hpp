@@ -1,0 +1,45 @@
+// A conversation on its way into a template: parsed, and with the request's bytes marked.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "core/text/conversation.hpp"
+#include "core/text/jinja/value.hpp"
+
+namespace reprise::chat {
+
+struct Script {
+  struct Call {
+    jinja::Text id;
+    jinja::Text name;
+    jinja::Text sent;        ///< The arguments as the client sent them.
+    jinja::Value arguments;  ///< A dict if `sent` is a JSON object, and otherwise `sent`.
+  };
+
+  struct Turn {
+    Role role = Role::user;
+    jinja::Text content;
+    jinja::Text reasoning;
+    std::vector<Call> calls;
+    jinja::Text call_id;
+    jinja::Text name;
+  };
+
+  std::vector<Turn> turns;
+  std::vector<jinja::Value> tools;
+  bool add_generation_prompt = true;
+  std::string_view reasoning_key = "reasoning_content";
+
+  /// Throws Error if a tool is not JSON.
+  static Script from(const Conversation& conversation);
+
+  /// Gives each call its arguments as the string that was sent.
+  void unparse_arguments();
+
+  /// Sets `messages`, `tools` and `add_generation_prompt`. A message has no key for an empty field,
+  /// except for its content.
+  void export_to(jinja::Dict& variables) const;
+};
+
+}  // namespace reprise::chat

@@ -1,0 +1,3 @@
+add_executable(render_templates render_templates.cpp)
+target_link_libraries(render_templates PRIVATE reprise_chat)
+target_compile_options(render_templates PRIVATE -O0)
