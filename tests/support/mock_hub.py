@@ -1,0 +1,140 @@
+"""A model hub on loopback. Like the public one, it redirects large files to a second server."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+REPOSITORY = "acme/tiny"
+
+
+class Request(NamedTuple):
+    server: str
+    path: str
+    authorization: str | None
+    range: str | None
+
+
+def is_large(name):
+    return name.endswith((".safetensors", ".gguf"))
+
+
+def digest(name, data):
+    if is_large(name):
+        return hashlib.sha256(data).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+
+
+class MockHub:
+    """Serves `files` as REPOSITORY.
+
+    `faults[name]` lists what goes wrong in the next downloads of that file: a status, "cut" (after
+    half of what was asked), "flip", "long", "no range", or a function to call first.
+    """
+
+    def __init__(self, files):
+        self.files = files
+        self.commit = "a" * 40
+        self.token = None
+        self.faults = {}
+        self.edit_entry = lambda entry: entry
+        self.requests = []
+        self._servers = []
+        self.url = self._start("hub")
+        self.storage_url = self._start("storage")
+
+    def _start(self, role):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.hub, server.role = self, role
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        self._servers.append(server)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    def close(self):
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+    def downloads(self):
+        """The names that were asked for, in order."""
+        return [r.path.split("/")[-1] for r in self.requests if "/resolve/" in r.path]
+
+    def entry(self, name):
+        data = self.files[name]
+        entry = {"type": "file", "path": name, "size": len(data), "oid": digest("", data)}
+        if is_large(name):
+            entry["lfs"] = {"oid": digest(name, data), "size": len(data), "pointerSize": 134}
+        return self.edit_entry(entry)
+
+
+class Handler(BaseHTTPRequestHandler):
+    PAGE = 3
+
+    def log_message(self, *arguments):
+        pass
+
+    def reply(self, status, body=b"", headers=None, length=None):
+        self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(body) if length is None else length))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def do_GET(self):
+        hub, url = self.server.hub, urlsplit(self.path)
+        authorization = self.headers["Authorization"]
+        hub.requests.append(
+            Request(self.server.role, url.path, authorization, self.headers["Range"])
+        )
+        name = url.path.split("/")[-1]
+        if self.server.role == "storage":
+            self.send_file(name, {})
+        elif hub.token and authorization != f"Bearer {hub.token}":
+            self.reply(401)
+        elif url.path.startswith(f"/api/models/{REPOSITORY}/tree/"):
+            self.send_page(url.path, int(parse_qs(url.query).get("cursor", ["0"])[0]))
+        elif url.path.startswith(f"/api/models/{REPOSITORY}/revision/"):
+            self.reply(200, json.dumps({"id": REPOSITORY, "sha": hub.commit}).encode())
+        elif url.path.startswith(f"/{REPOSITORY}/resolve/") and name in hub.files:
+            self.resolve(name)
+        else:
+            self.reply(404)
+
+    do_HEAD = do_GET
+
+    def send_page(self, path, first):
+        hub, end = self.server.hub, first + self.PAGE
+        names = sorted(hub.files)
+        link = {"Link": f'<{hub.url}{path}?cursor={end}>; rel="next"'} if end < len(names) else {}
+        self.reply(200, json.dumps([hub.entry(name) for name in names[first:end]]).encode(), link)
+
+    def resolve(self, name):
+        hub = self.server.hub
+        etag = f'"{digest(name, hub.files[name])}"'
+        headers = {"X-Repo-Commit": hub.commit}
+        if not is_large(name):
+            return self.send_file(name, headers | {"ETag": etag})
+        headers |= {"X-Linked-Etag": etag, "X-Linked-Size": str(len(hub.files[name]))}
+        self.reply(302, b"Found", headers | {"Location": f"{hub.storage_url}/{name}"})
+
+    def send_file(self, name, headers):
+        data, faults = self.server.hub.files[name], self.server.hub.faults.get(name)
+        fault = faults.pop(0) if faults else None
+        if callable(fault):
+            fault()
+        if isinstance(fault, int):
+            return self.reply(fault, b"an error page")
+        status = 200
+        if self.headers["Range"] and fault != "no range":
+            first = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+            headers["Content-Range"] = f"bytes {first}-{len(data) - 1}/{len(data)}"
+            status, data = 206, data[first:]
+        if fault == "cut":
+            return self.reply(status, data[: len(data) // 2], headers, length=len(data))
+        if fault == "flip":
+            data = bytes([data[0] ^ 1]) + data[1:]
+        self.reply(status, data + b"more" if fault == "long" else data, headers)

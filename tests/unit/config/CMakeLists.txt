@@ -1,0 +1,1 @@
+reprise_add_test(config config_test.cpp USES reprise_config)
