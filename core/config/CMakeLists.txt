@@ -3,5 +3,6 @@ reprise_add_library(config config.cpp key_names.cpp reader.cpp sources.cpp
 
 file(GLOB profiles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.toml)
 foreach(profile ${profiles})
-  configure_file(${profile} ${PROJECT_BINARY_DIR}/share/reprise/configs/ COPYONLY)
+  get_filename_component(name ${profile} NAME)
+  configure_file(${profile} ${PROJECT_BINARY_DIR}/share/reprise/configs/${name} COPYONLY)
 endforeach()

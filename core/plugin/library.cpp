@@ -19,7 +19,7 @@ const reprise_plugin& open_plugin_library(const std::filesystem::path& file) {
   } catch (const dll::fs::system_error& error) {
     // Boost puts the loader's words in the middle of its own.
     std::string_view reason = error.what();
-    const std::string before = "(dlerror: ";
+    const std::string before = "(dlerror system message: ";
     if (const std::size_t at = reason.find(before); at != reason.npos) {
       reason = reason.substr(at + before.size(), reason.rfind("): ") - at - before.size());
     }

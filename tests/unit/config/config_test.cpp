@@ -176,13 +176,12 @@ TEST_CASE("faults elsewhere stop the start too") {
 }
 
 TEST_CASE("no error shows the key") {
-  const auto hidden = !ContainsSubstring("4711");
   for (const char* text :
        {"server.api_key = 4711", "server.api_key = 4711e9999", "server.api_key = ['4711']",
         "server.api_key = 'a 4711'", "server.apikey = '4711'"}) {
-    CHECK_THROWS_WITH(with_profile(text), hidden);
+    CHECK_THROWS_WITH(with_profile(text), !ContainsSubstring("4711"));
   }
-  CHECK_THROWS_WITH(with_set("server.api_key 4711"), hidden);
+  CHECK_THROWS_WITH(with_set("server.api_key 4711"), !ContainsSubstring("4711"));
 }
 
 }  // namespace
