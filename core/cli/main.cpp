@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <cstdio>
 #include <functional>
 #include <memory>
@@ -106,6 +107,8 @@ void add_serve(CommandLine& line) {
 void add_chat(CommandLine& line) {
   const auto options = std::make_shared<ChatOptions>();
   CLI::App& command = line.add("chat", "Talk to a model in the terminal", [=](Runtime& runtime) {
+    // CLI::Range lets this one through.
+    if (std::isnan(options->temperature.value_or(0))) throw Error("--temperature must be a number");
     Service service = load(runtime);
     return chat(service, *options);
   });

@@ -39,7 +39,7 @@ def test_version_and_help():
         (["serve", "--port", "x"], "--port"),
         (["serve", "--port", "70000"], "--port: server.port"),
         (["bench", "--depth", "0,-1"], "--depth"),
-        (["chat", "--temperature", "-1"], "--temperature"),
+        (["chat", "--temperature", "nan"], "--temperature"),
         (["config", "--profile", "absent"], "absent"),
         (["config", "--set", "use.backend=absent"], "--set: use.backend"),
         (["pull", "absent\x1b[2J\n.gguf"], "absent\\x1b[2J\\x0a.gguf: No such file"),
