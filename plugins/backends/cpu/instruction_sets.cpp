@@ -1,12 +1,9 @@
 #include "instruction_sets.hpp"
 
 #include <reprise/error.hpp>
-#include <vector>
 
 namespace reprise::cpu {
-namespace {
 
-/// Best first.
 std::vector<InstructionSet> usable_instruction_sets() {
   std::vector<InstructionSet> usable;
 #ifdef __x86_64__
@@ -21,8 +18,6 @@ std::vector<InstructionSet> usable_instruction_sets() {
   usable.push_back({"portable", &portable_kernels()});
   return usable;
 }
-
-}  // namespace
 
 InstructionSet choose_instruction_set(std::string_view name) {
   const auto usable = usable_instruction_sets();

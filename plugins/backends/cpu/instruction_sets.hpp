@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kernels/kernels.hpp"
 
@@ -11,6 +12,9 @@ struct InstructionSet {
   std::string name;
   const Kernels* kernels;
 };
+
+/// Those that this machine can run, the best first.
+std::vector<InstructionSet> usable_instruction_sets();
 
 /// The one with that name, or for "auto" the best. Throws if this machine cannot run it.
 InstructionSet choose_instruction_set(std::string_view name);

@@ -1,0 +1,149 @@
+// Small graphs over seeded weights in memory, for tests of backends.
+#pragma once
+
+#include <cstring>
+#include <deque>
+#include <random>
+#include <reprise/backend.hpp>
+#include <reprise/ops.hpp>
+#include <vector>
+
+namespace reprise::test {
+
+class MemoryTensor {
+ public:
+  MemoryTensor(reprise_type type, std::vector<std::uint64_t> shape) : shape_(std::move(shape)) {
+    view_ = {sizeof view_,  "generated", type, static_cast<std::uint32_t>(shape_.size()),
+             shape_.data(), this,        read};
+    bytes.resize(tensor().rows() * tensor().row_bytes());
+  }
+  MemoryTensor(const MemoryTensor&) = delete;
+  MemoryTensor& operator=(const MemoryTensor&) = delete;
+
+  sdk::Tensor tensor() const { return sdk::Tensor(&view_); }
+
+  template <class Value>
+  void put(std::size_t offset, Value value) {
+    std::memcpy(bytes.data() + offset, &value, sizeof value);
+  }
+
+  /// Values of about `size`. Any bits make a valid quantized block, once its f16 scales are sane.
+  void randomize(std::mt19937& random, float size) {
+    std::normal_distribution<float> normal(0, size);
+    for (auto& byte : bytes) byte = static_cast<std::uint8_t>(random());
+    const reprise_type type = view_.type;
+    for (std::size_t at = 0; at < bytes.size(); at += tensor().type().block_bytes) {
+      const float value = normal(random);
+      if (type == REPRISE_F32) put(at, value);
+      if (type == REPRISE_F16) put(at, sdk::to_f16(value));
+      if (type == REPRISE_BF16) put<std::uint16_t>(at, std::bit_cast<std::uint32_t>(value) >> 16);
+      if (type == REPRISE_Q8_0) put(at, sdk::to_f16(value / 74));
+      if (type == REPRISE_Q4_0) put(at, sdk::to_f16(value / 5));
+      if (type == REPRISE_Q5_0) put(at, sdk::to_f16(value / 9));
+      if (type == REPRISE_Q6_K) put(at + 208, sdk::to_f16(value / 1400));
+      if (type == REPRISE_Q5_1 || type == REPRISE_Q4_K || type == REPRISE_Q5_K) {
+        put(at, sdk::to_f16(value / (type == REPRISE_Q5_1 ? 9 : 300)));
+        put(at + 2, sdk::to_f16(value * (type == REPRISE_Q5_1 ? -1.7F : 0.03F)));
+      }
+    }
+  }
+
+  std::vector<std::uint8_t> bytes;
+
+ private:
+  static reprise_status read(const reprise_tensor* view, std::uint64_t first, std::uint64_t count,
+                             void* destination, reprise_error* /*error*/) {
+    const auto& self = *static_cast<const MemoryTensor*>(view->context);
+    const std::size_t row = self.tensor().row_bytes();
+    std::memcpy(destination, self.bytes.data() + first * row, count * row);
+    return REPRISE_OK;
+  }
+
+  std::vector<std::uint64_t> shape_;
+  reprise_tensor view_{};
+};
+
+struct ModelShape {
+  reprise_type type = REPRISE_F32;
+  std::uint32_t width = 64;
+  std::uint32_t heads = 3;
+  std::uint32_t key_heads = 1;
+  std::uint32_t head_size = 32;
+  std::uint32_t vocabulary = 77;
+  std::uint32_t layers = 2;
+};
+
+/// A decoder that uses every op but "custom", and every option of each.
+class RandomModel {
+ public:
+  explicit RandomModel(const ModelShape& shape, unsigned seed = 1) : shape_(shape), random_(seed) {
+    const sdk::Tensor table = tensor(shape.type, {shape.vocabulary, shape.width}, 0.3F);
+    sdk::Value x = add({"embed", {}, {table}});
+    for (std::uint32_t layer = 0; layer < shape.layers; ++layer) {
+      x = add({"add", {x, linear(attention(norm(x, shape.width), layer), shape.width)}});
+      const sdk::Value normed = norm(x, shape.width);
+      const sdk::Value gated =
+          add({"swiglu", {linear(normed, 2 * shape.width), linear(normed, 2 * shape.width)}});
+      x = add({"add", {x, linear(gated, shape.width)}});
+    }
+    add({"matmul", {norm(x, shape.width)}, {table}});
+  }
+
+  std::vector<std::int32_t> tokens(std::size_t count) {
+    std::vector<std::int32_t> drawn(count);
+    for (auto& token : drawn) token = static_cast<std::int32_t>(random_() % shape_.vocabulary);
+    return drawn;
+  }
+
+  sdk::Graph graph{{}, 4096};
+
+ private:
+  sdk::Value add(sdk::Node node) { return sdk::append(graph, std::move(node)); }
+
+  sdk::Tensor tensor(reprise_type type, std::vector<std::uint64_t> shape, float size) {
+    tensors_.emplace_back(type, std::move(shape)).randomize(random_, size);
+    return tensors_.back().tensor();
+  }
+
+  sdk::Value norm(sdk::Value x, std::uint32_t run) {
+    return add({"rms_norm", {x}, {tensor(REPRISE_F32, {run}, 1)}, {{"epsilon", {1e-5}}}});
+  }
+
+  sdk::Value linear(sdk::Value x, std::uint32_t rows, bool bias = false) {
+    const std::uint32_t columns = graph.nodes[x].width;
+    sdk::Node node{
+        "matmul", {x}, {tensor(shape_.type, {rows, columns}, 1 / std::sqrt(1.0F * columns))}};
+    if (bias) node.weights.push_back(tensor(REPRISE_F32, {rows}, 0.3F));
+    return add(std::move(node));
+  }
+
+  /// Odd layers turn only half of each head, in adjacent pairs.
+  sdk::Value attention(sdk::Value x, std::uint32_t layer) {
+    const double size = shape_.head_size;
+    std::vector<double> frequencies(shape_.head_size / (layer % 2 == 0 ? 2 : 4));
+    for (std::size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = std::pow(0.6, i);
+    const auto turned = [&](sdk::Value heads) {
+      return add(
+          {"rope",
+           {norm(heads, shape_.head_size)},
+           {},
+           {{"head_size", {size}}, {"frequencies", frequencies}, {"adjacent", {layer % 2 * 1.0}}}});
+    };
+    const sdk::Value queries = linear(x, shape_.heads * shape_.head_size, true);
+    const sdk::Value both = linear(x, 2 * shape_.key_heads * shape_.head_size);
+    const auto half = [&](double offset) {
+      return add(
+          {"slice", {both}, {}, {{"stride", {2 * size}}, {"offset", {offset}}, {"count", {size}}}});
+    };
+    return add({"attention",
+                {turned(queries), turned(half(0)), half(size)},
+                {},
+                {{"head_size", {size}}, {"scale", {2 / std::sqrt(size)}}}});
+  }
+
+  ModelShape shape_;
+  std::mt19937 random_;
+  std::deque<MemoryTensor> tensors_;
+};
+
+}  // namespace reprise::test

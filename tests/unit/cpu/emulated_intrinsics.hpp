@@ -1,0 +1,53 @@
+// The x86 intrinsics on any machine: SIMDe's, and the few that Debian 12's SIMDe lacks.
+#pragma once
+
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#define SIMDE_NO_NATIVE
+#include <simde/x86/avx2.h>
+#include <simde/x86/avx512/cvts.h>
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/set1.h>
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <reprise/half.hpp>
+
+namespace emulated {
+
+/// Applies `convert` to each of the first `Count` values of type `From` in a vector.
+template <class Result, class From, std::size_t Count, class Vector, class Convert>
+Result map(const Vector& vector, Convert convert) {
+  const auto from = std::bit_cast<std::array<From, Count>>(vector);
+  std::array<decltype(convert(from[0])), Count> to{};
+  for (std::size_t i = 0; i < Count; ++i) to[i] = convert(from[i]);
+  return std::bit_cast<Result>(to);
+}
+
+/// SIMDe's rounds twice.
+template <class Vector>
+Vector fma(Vector a, Vector b, Vector c) {
+  for (std::size_t i = 0; i < sizeof c / sizeof(float); ++i) c[i] = std::fma(a[i], b[i], c[i]);
+  return c;
+}
+
+inline std::int32_t widen(std::int32_t value) { return value; }
+
+}  // namespace emulated
+
+#undef _mm256_fmadd_ps
+#undef _mm512_fmadd_ps
+#undef _mm256_cvtph_ps
+#undef _mm512_cvtph_ps
+#undef _mm256_cvtps_ph
+#undef _mm512_cvtps_ph
+#undef _mm512_cvtepu16_epi32
+#undef _mm512_cvtepi8_epi32
+#define _mm256_fmadd_ps emulated::fma
+#define _mm512_fmadd_ps emulated::fma
+#define _mm256_cvtph_ps(v) emulated::map<__m256, std::uint16_t, 8>(v, sdk::from_f16)
+#define _mm512_cvtph_ps(v) emulated::map<__m512, std::uint16_t, 16>(v, sdk::from_f16)
+#define _mm256_cvtps_ph(v, nearest) emulated::map<__m128i, float, 8>(v, sdk::to_f16)
+#define _mm512_cvtps_ph(v, nearest) emulated::map<__m256i, float, 16>(v, sdk::to_f16)
+#define _mm512_cvtepu16_epi32(v) emulated::map<__m512i, std::uint16_t, 16>(v, emulated::widen)
+#define _mm512_cvtepi8_epi32(v) emulated::map<__m512i, std::int8_t, 16>(v, emulated::widen)

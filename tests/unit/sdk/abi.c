@@ -1,0 +1,130 @@
+/* The headers compile as C, and no field of theirs has moved. A new field adds a line here. */
+#include <reprise/backend.h>
+#include <reprise/family.h>
+
+#define AT(type, field, offset) \
+  _Static_assert(offsetof(reprise_##type, field) == (offset), #type "." #field " has moved")
+
+AT(error, size, 0);
+AT(error, message, 8);
+
+AT(host, size, 0);
+AT(host, context, 8);
+AT(host, find_interface, 16);
+
+AT(log, size, 0);
+AT(log, write, 8);
+
+AT(options, size, 0);
+AT(options, get, 8);
+
+AT(option, size, 0);
+AT(option, name, 8);
+AT(option, type, 16);
+AT(option, default_value, 24);
+AT(option, help, 32);
+AT(option, choices, 40);
+AT(option, minimum, 48);
+AT(option, maximum, 56);
+
+AT(verdict, size, 0);
+AT(verdict, usable, 8);
+AT(verdict, priority, 12);
+AT(verdict, detail, 16);
+
+AT(plugin, size, 0);
+AT(plugin, abi, 8);
+AT(plugin, name, 16);
+AT(plugin, version, 24);
+AT(plugin, summary, 32);
+AT(plugin, options, 40);
+AT(plugin, option_count, 48);
+AT(plugin, context, 56);
+AT(plugin, probe, 64);
+AT(plugin, find_interface, 72);
+
+AT(tensor, size, 0);
+AT(tensor, name, 8);
+AT(tensor, type, 16);
+AT(tensor, rank, 20);
+AT(tensor, shape, 24);
+AT(tensor, context, 32);
+AT(tensor, read, 40);
+
+AT(attribute, size, 0);
+AT(attribute, name, 8);
+AT(attribute, values, 16);
+AT(attribute, count, 24);
+
+AT(node, size, 0);
+AT(node, op, 8);
+AT(node, width, 16);
+AT(node, layer, 20);
+AT(node, inputs, 24);
+AT(node, input_count, 32);
+AT(node, weights, 40);
+AT(node, weight_count, 48);
+AT(node, attributes, 56);
+AT(node, attribute_count, 64);
+AT(node, function, 72);
+AT(node, function_context, 80);
+
+AT(graph, size, 0);
+AT(graph, nodes, 8);
+AT(graph, node_count, 16);
+AT(graph, trained_context, 24);
+AT(graph, context, 32);
+
+AT(checkpoint, size, 0);
+AT(checkpoint, format, 8);
+AT(checkpoint, architecture, 16);
+AT(checkpoint, context, 24);
+AT(checkpoint, numbers, 32);
+AT(checkpoint, text, 40);
+AT(checkpoint, tensor, 48);
+
+AT(family, size, 0);
+AT(family, context, 8);
+AT(family, architectures, 16);
+AT(family, describe, 24);
+AT(family, release, 32);
+
+AT(limits, size, 0);
+AT(limits, context, 8);
+AT(limits, step_tokens, 12);
+AT(limits, step_outputs, 16);
+AT(limits, pool_tokens, 24);
+
+AT(footprint, size, 0);
+AT(footprint, weight_bytes, 8);
+AT(footprint, scratch_bytes, 16);
+AT(footprint, token_bytes, 24);
+AT(footprint, token_grain, 32);
+
+AT(traits, size, 0);
+AT(traits, exact, 8);
+AT(traits, numerics, 16);
+AT(traits, device, 24);
+
+AT(feed, size, 0);
+AT(feed, sequence, 8);
+AT(feed, tokens, 16);
+AT(feed, token_count, 24);
+AT(feed, output_count, 28);
+AT(feed, logits, 32);
+
+AT(backend, size, 0);
+AT(backend, context, 8);
+AT(backend, accepts, 16);
+AT(backend, plan, 24);
+AT(backend, load, 32);
+AT(backend, unload, 40);
+AT(backend, traits, 48);
+AT(backend, create, 56);
+AT(backend, fork, 64);
+AT(backend, reserve, 72);
+AT(backend, truncate, 80);
+AT(backend, release, 88);
+AT(backend, step, 96);
+AT(backend, export_tokens, 104);
+AT(backend, import_tokens, 112);
