@@ -58,10 +58,11 @@ class ResidentCache::EntryLease final : public Lease {
 ResidentCache::ResidentCache(Runner& runner, ResidentLimits limits)
     : runner_(runner),
       max_sequences_(limits.sequences),
-      history_(limits.history_bytes,
-               fmt::format("the cache keeps {} tokens in at most {} sequences, and a higher "
-                           "memory.limit gives it more tokens",
-                           runner.capacity().pool_tokens, limits.sequences)) {}
+      history_(
+          limits.history_bytes,
+          fmt::format("the cache keeps {} tokens in at most {} sequences; the tokens grow with "
+                      "server.slots, within memory.limit",
+                      runner.capacity().pool_tokens, limits.sequences)) {}
 
 std::uint32_t ResidentCache::reusable(const Prompt& prompt) const {
   if (prompt.needs_all_logits) return 0;
