@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "core/base/strings.hpp"
@@ -64,6 +65,7 @@ class Reader {
     read_tokens(model);
     read_merges(member(model, "merges"));
     for (const Json& token : member(document, "added_tokens")) read_added_token(token);
+    check_added_ids();
     return std::move(result_);
   }
 
@@ -189,6 +191,17 @@ class Reader {
                              .single_word = flag_of(token, "single_word"),
                              .strip_left = flag_of(token, "lstrip"),
                              .strip_right = flag_of(token, "rstrip")});
+  }
+
+  void check_added_ids() const {
+    std::map<std::string_view, std::size_t> ids;
+    for (const AddedToken& token : result_.added) ids.emplace(token.text, token.id);
+    for (std::size_t id = 0; id < result_.tokens.size(); ++id) {
+      const auto added = ids.find(result_.tokens[id]);
+      if (added != ids.end() && added->second != id && !added->first.empty()) {
+        refuse_damaged(result_.origin, fmt::format("token {} has two ids", quote(added->first)));
+      }
+    }
   }
 
   Vocabulary result_;

@@ -78,9 +78,12 @@ bool is_white_space(std::int32_t code) {
 bool is_word_character(std::int32_t code) {
   const utf8proc_category_t category = utf8proc_category(code);
   const bool is_joiner = code == 0x200C || code == 0x200D;
+  const bool is_enclosed_letter =
+      (code >= 0x24B6 && code <= 0x24E9) || (code >= 0x1F130 && code <= 0x1F149) ||
+      (code >= 0x1F150 && code <= 0x1F169) || (code >= 0x1F170 && code <= 0x1F189);
   // That range of categories holds the letters, the marks, the digits and the letter numbers.
   return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
-         category == UTF8PROC_CATEGORY_PC || is_joiner;
+         category == UTF8PROC_CATEGORY_PC || is_joiner || is_enclosed_letter;
 }
 
 std::string to_nfc(std::string_view text) {
