@@ -2,17 +2,15 @@
 
 import json
 import unicodedata
-from pathlib import Path
 
 import pytest
 import tokenizers
-from huggingface_hub import snapshot_download
 
-from support import tiny_models
+from support import real_models, tiny_models
 from support import tiny_vocabulary as tiny
 from support.tokenizing import TEXTS, assert_same_ids, random_texts, settled_characters, tokenize
 
-RANDOM = random_texts(3000, ["<|im_end|>", "<|eot_id|>", "<think>", "[L]", "[R]", "[W]", "[é]"])
+RANDOM = random_texts(3000, ["<|im_end|>", "<|eot_id|>", "<think>", "[L]", "[R]", "[é]"])
 # Merges that cross every kind of boundary, so that a wrong split gives wrong ids.
 TOKENS, MERGES = tiny.learn(" ".join(TEXTS[:14] + random_texts(150)), 500, word=r"(?s).{1,12}")
 
@@ -100,8 +98,7 @@ REAL_STYLES = ["SmolLM2", "qwen", "llama3"]
 @pytest.fixture(params=["SmolLM2", *STYLES])
 def folder(request, tmp_path):
     if request.param == "SmolLM2":
-        files = ["*.json", "model.safetensors"]
-        return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
+        return real_models.smollm2()
     tiny_models.write_folder(tmp_path)
     (tmp_path / "tokenizer.json").write_text(json.dumps(STYLES[request.param]()))
     (tmp_path / "generation_config.json").write_text('{"eos_token_id": 0}')
@@ -133,6 +130,13 @@ def test_every_character(folder):
     characters = settled_characters()
     groups = [characters[start : start + 16] for start in range(0, len(characters), 16)]
     assert_agrees(folder, ["".join(f"e{c} {c}1" for c in group) for group in groups])
+
+
+@pytest.mark.parametrize("folder", ["token flags"], indirect=True)
+def test_single_word_tokens(folder):
+    # Releases of `tokenizers` disagree on whether Unicode's newer digits and marks are in words.
+    characters = [c for c in settled_characters()[::7] if unicodedata.ucd_3_2_0.category(c) != "Cn"]
+    assert_agrees(folder, [f"[W] {c}[W] [W]{c} [W][W]" for c in characters])
 
 
 @pytest.mark.parametrize("folder", REAL_STYLES, indirect=True)

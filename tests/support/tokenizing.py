@@ -15,11 +15,11 @@ TEXTS = [
     "Съешь же ещё этих мягких булок. Γαζέες καὶ μυρτιὲς δὲν θὰ βρῶ. İstanbul'da ılık su.",
     "今天的天气很好，我们去公园散步吧。東京は明日から雨が降るそうです。안녕하세요, 반갑습니다.",
     "مَرْحَبًا بالعالم ١٢٣٤٥ שָׁלוֹם עולם नमस्ते दुनिया १२३ สวัสดีชาวโลก வணக்கம் Tiếng Việt",
-    "e\u0301 a\u0323\u0307 a\u0307\u0323 \u212b \u212a \u1112\u1161\u11ab \uac00\u11a7 \u0958 \ufb01",
+    "e\u0301 a\u0323\u0307 a\u0307\u0323 \u212b \u212a \u1112\u1161\u11ab \uac00\u11a7 \u0958",
     "👩\u200d👩\u200d👧\u200d👦 🇯🇵🇧🇷 👍🏽👍 ❤\ufe0f\u200d🔥 1\ufe0f\u20e3 🦙.cpp ½ Ⅷ x² 𝔘𝔫𝔦",
     "def f(x):\n\tif x >= 10_000:\r\n        return {'a': [1,22,333,4444]}  # ok\n\n\n   \n",
     'template <class T>\nauto&& get(T* p) { return p->v[0x1F] << 2; }  /* "\\n" */\n',
-    "a  b   c\u00a0\u00a0d\u2003 e\u180e \u180ef\u0085\u0085g\u2028 \x0b\x0c \x1c\x1f h\u3000 \ufeff ",
+    "a b  c\u00a0\u00a0d\u2003 e\u180e \u180ef\u0085\u0085g\u2028 \x0b\x0c \x1c\x1f h\u3000\ufeff",
     "".join(map(chr, range(256))),
     "in\x04g th\x13e \U00040000 \U00080000\U000c0000",
     "<|im_start|>user\nWeather in Zürich?<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"

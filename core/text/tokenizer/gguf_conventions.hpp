@@ -32,7 +32,8 @@ inline constexpr std::array<PreTokenizer, 7> kPreTokenizers = {{
     {.names = {"smollm", "starcoder", "refact"}, .patterns = {R"(\p{N})", kByteLevelPattern}},
     {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kSingleDigitsPattern}, .nfc = true},
     {.names = {"megrez", "kormo"}, .patterns = {kSingleDigitsPattern}},
-    {.names = {"qwen35"}, .patterns = {kMarksInWordsPattern}, .nfc = true},
+    // The ids published with this one are of text that was not normalized.
+    {.names = {"qwen35"}, .patterns = {kMarksInWordsPattern}},
     {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3", "midm-2.0"},
      .patterns = {kThreeDigitsPattern},
      .ignore_merges = true,

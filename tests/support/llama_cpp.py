@@ -1,0 +1,58 @@
+"""llama.cpp as an oracle: its converter, its quantizer and its logits."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+
+
+def _folder(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} is not set; ./run test --full sets it, given micromamba")
+    return Path(os.environ[variable])
+
+
+def source():
+    return _folder("REPRISE_TEST_LLAMA_SOURCE")
+
+
+def _program(name):
+    return _folder("REPRISE_TEST_LLAMA_PREFIX") / "bin" / name
+
+
+def _run(*command):
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0, result.stderr[-3000:]
+
+
+def convert(folder, target, *options):
+    _run(sys.executable, source() / "convert_hf_to_gguf.py", folder, "--outfile", target, *options)
+    return target
+
+
+def quantize(model, kind):
+    """Writes a file beside `model`, and returns its path."""
+    target = model.with_stem(f"{model.stem}-{kind}")
+    _run(_program("llama-quantize"), model, target, kind)
+    return target
+
+
+def matrix_types(model):
+    return {t.tensor_type.name for t in gguf.GGUFReader(model).tensors if len(t.shape) > 1}
+
+
+def logits(model, text, tokens):
+    """One row for each of `tokens`, which must be how llama.cpp tokenizes `text`."""
+    output = model.with_suffix(".logits")
+    # Given 32 tokens or more, a build with BLAS would bypass llama.cpp's own quantized kernels.
+    options = ["--ubatch-size", "16", "--device", "none", "--flash-attn", "off", "--no-warmup"]
+    sizes = ["--ctx-size", str(len(tokens)), "--batch-size", str(len(tokens))]
+    _run(_program("llama-results"), "-m", model, "-p", text, "-o", output, *options, *sizes)
+    results = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(output).tensors}
+    output.unlink()
+    assert results["tokens"].tolist() == tokens
+    return results["logits"].reshape(len(tokens), -1)

@@ -1,0 +1,54 @@
+"""Our logits, and how far they are from a reference."""
+
+import inspect
+import os
+import subprocess
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+
+
+def sample_text():
+    """Prose and code that come with Python."""
+    return topics["execmodel"][:2600] + "\n\n" + inspect.getsource(textwrap.TextWrapper)[-2400:]
+
+
+def our_logits(model, tokens, *settings):
+    """One row for each token. A setting is such as "model.weights=q8"."""
+    program = Path(os.environ["REPRISE_TEST_BUILD"]) / "tests/bin/dump_logits"
+    with tempfile.TemporaryDirectory() as scratch:
+        given, taken = Path(scratch, "tokens.i32"), Path(scratch, "logits.f32")
+        np.array(tokens, "<i4").tofile(given)
+        result = subprocess.run([program, model, given, taken, *settings], capture_output=True)
+        assert result.returncode == 0, result.stderr.decode()
+        return np.fromfile(taken, "<f4").reshape(len(tokens), -1)
+
+
+def _log_softmax(row):
+    shifted = row.astype(np.float64) - row.max()
+    return shifted - np.log(np.exp(shifted).sum())
+
+
+def mean_entropy(logits):
+    return np.mean([-np.exp(row) @ row for row in map(_log_softmax, logits)])
+
+
+@dataclass
+class Agreement:
+    kl: float  # the mean over positions of KL(reference || other), in nats
+    same_top: float  # the share of positions with the same most likely token
+
+    def __str__(self):
+        return f"KL {self.kl:.3g}, same top token {self.same_top:.1%}"
+
+
+def agreement(reference, other):
+    assert reference.shape == other.shape
+    rows = zip(map(_log_softmax, reference), map(_log_softmax, other), strict=True)
+    kl = np.mean([np.exp(p) @ (p - q) for p, q in rows])
+    assert np.isfinite(kl)
+    return Agreement(kl, np.mean(reference.argmax(1) == other.argmax(1)))

@@ -1,0 +1,12 @@
+"""Published models, from the Hugging Face cache or downloaded into it."""
+
+from functools import cache
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+
+@cache
+def smollm2():
+    files = ["*.json", "model.safetensors"]
+    return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
