@@ -9,7 +9,7 @@
 namespace reprise {
 
 struct Miss {
-  /// "new_conversation", "history_edited", "tools_changed", "evicted" or "not_cached"
+  /// One of those that docs/cache.md lists.
   std::string reason;
   std::string detail;
 };
@@ -20,6 +20,8 @@ struct Report {
   std::string source = "none";
   std::optional<Miss> miss;  ///< Empty when all of a known conversation was reused.
   std::vector<std::string> warnings;
+  /// Prompt tokens that are an earlier reply's sampled ones, in place of the client's echo.
+  std::uint32_t replayed = 0;
 };
 
 }  // namespace reprise

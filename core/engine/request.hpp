@@ -18,6 +18,11 @@ struct Request {
   std::vector<Token> prompt;
   /// What the prompt was rendered from, to explain a miss; empty for a raw completion.
   std::optional<Conversation> conversation;
+  /// Where each of its messages starts in the prompt, and then where the last one ends and the
+  /// reply's header starts. Never falling; empty for a raw completion.
+  std::vector<std::uint32_t> boundaries;
+  /// False: it may reuse what is cached, but nothing of it is kept or written anywhere.
+  bool cache = true;
   Sampling sampling;
   /// Empty: until the model ends or the context is full. Lowered, with a warning, to what fits.
   std::optional<std::uint32_t> max_tokens;
@@ -60,6 +65,8 @@ struct ReplyEnd {
   std::uint32_t prompt_tokens = 0;
   std::uint32_t reply_tokens = 0;
   Report report;
+  /// The sampled tokens whose whole text the client was given, and the end token if one came.
+  std::vector<Token> tokens;
 };
 
 struct ReplyFailure {

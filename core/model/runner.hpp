@@ -1,6 +1,7 @@
 // A loaded model as the engine sees it. One thread at a time may use it and its sequences.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -10,6 +11,10 @@
 namespace reprise {
 
 /// The model's state after a run of tokens. It must not outlive its Runner.
+///
+/// A hybrid model also has a recurrent state, which cannot be wound back. A sequence that was
+/// forked, truncated or given imported tokens has none: unless it is empty, it cannot be stepped
+/// before `import_state`. At most Capacity::state_slots sequences may have one at a time.
 class Sequence {
  public:
   virtual ~Sequence() = default;
@@ -21,6 +26,15 @@ class Sequence {
   [[nodiscard]] virtual bool reserve(std::uint32_t count) = 0;
   /// Keeps the first `length` tokens, and gives the room beyond them back.
   virtual void truncate(std::uint32_t length) = 0;
+
+  /// The keys and values of a range of tokens, as count * Capacity::token_bytes bytes.
+  virtual void export_tokens(std::uint32_t first, std::uint32_t count,
+                             std::span<std::byte> bytes) const = 0;
+  /// Appends, into reserved room, one whole export that began at this sequence's length.
+  virtual void import_tokens(std::uint32_t count, std::span<const std::byte> bytes) = 0;
+  /// The recurrent state at this sequence's length, as Capacity::state_bytes bytes.
+  virtual void export_state(std::span<std::byte> bytes) const = 0;
+  virtual void import_state(std::span<const std::byte> bytes) = 0;
 };
 
 /// One sequence's share of a step.
@@ -39,6 +53,9 @@ struct Capacity {
   std::uint64_t pool_tokens = 0;   ///< Room in all sequences together: a full context at least.
   /// A sequence takes at most its room rounded up to a multiple of this; less if it shares pages.
   std::uint32_t token_grain = 1;
+  std::uint64_t token_bytes = 0;
+  std::uint64_t state_bytes = 0;  ///< 0 for a dense model, which resumes at any token.
+  std::uint32_t state_slots = 0;
 };
 
 class Runner {

@@ -38,6 +38,20 @@ class BackendSequence : public Sequence {
   }
   void truncate(std::uint32_t length) override { sdk::checked(table_->truncate, handle(), length); }
 
+  void export_tokens(std::uint32_t first, std::uint32_t count,
+                     std::span<std::byte> bytes) const override {
+    sdk::checked(table_->export_tokens, handle(), first, count, bytes.data());
+  }
+  void import_tokens(std::uint32_t count, std::span<const std::byte> bytes) override {
+    sdk::checked(table_->import_tokens, handle(), count, bytes.data());
+  }
+  void export_state(std::span<std::byte> bytes) const override {
+    sdk::checked(table_->export_state, handle(), bytes.data());
+  }
+  void import_state(std::span<const std::byte> bytes) override {
+    sdk::checked(table_->import_state, handle(), bytes.data());
+  }
+
  private:
   const reprise_backend* table_;
   std::unique_ptr<reprise_sequence, void (*)(reprise_sequence*)> handle_;
@@ -70,8 +84,9 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
     : backend_(std::move(backend)),
       graph_(std::move(graph)),
       model_(nullptr, backend_.table->unload),
-      capacity_{graph_->vocabulary(), limits.context,     limits.step_tokens,
-                limits.step_outputs,  limits.pool_tokens, footprint.token_grain} {
+      capacity_{graph_->vocabulary(),  limits.context,        limits.step_tokens,
+                limits.step_outputs,   limits.pool_tokens,    footprint.token_grain,
+                footprint.token_bytes, footprint.state_bytes, limits.state_slots} {
   reprise_model* model = nullptr;
   try {
     sdk::checked(backend_.table->load, backend_.table, backend_.host, graph_->view(), &limits,
@@ -82,8 +97,9 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
   }
   model_.reset(model);
   auto traits = sdk::sized<reprise_traits>();
-  traits.device = "";
+  traits.device = traits.numerics = "";
   backend_.table->traits(model, &traits);
+  numerics_ = traits.numerics;
   description_ = fmt::format("{} ({}{})", backend_.name, traits.device,
                              traits.exact != 0 ? "" : "; not exact");
 }

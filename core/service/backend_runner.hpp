@@ -27,6 +27,8 @@ class BackendRunner : public Runner {
 
   /// Such as "cpu (avx2, 8 threads)".
   const std::string& description() const { return description_; }
+  /// See reprise_traits.
+  const std::string& numerics() const { return numerics_; }
 
  private:
   PluginHandle<reprise_backend> backend_;
@@ -34,6 +36,7 @@ class BackendRunner : public Runner {
   std::unique_ptr<reprise_model, void (*)(reprise_model*)> model_;
   Capacity capacity_;
   std::string description_;
+  std::string numerics_;
 };
 
 }  // namespace reprise

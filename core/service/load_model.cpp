@@ -44,8 +44,12 @@ std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
   const std::string types = graph->weight_types();
 
   const std::uint32_t slots = settings.server.slots;
-  reprise_limits limits{sizeof limits, settings.model.context.value_or(graph->trained_context()),
-                        std::max(kStepTokens, 2 * slots), std::max(kStepOutputs, slots)};
+  reprise_limits limits{sizeof limits,
+                        settings.model.context.value_or(graph->trained_context()),
+                        std::max(kStepTokens, 2 * slots),
+                        std::max(kStepOutputs, slots),
+                        0,
+                        slots};
   const reprise_footprint footprint = plan_on_backend(backend, *graph, limits);
   const MemoryNeeds needs{settings.memory_limit,   footprint.weight_bytes,
                           footprint.scratch_bytes, footprint.token_bytes,

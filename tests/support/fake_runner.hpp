@@ -109,6 +109,15 @@ class FakeRunner final : public Runner {
       return grow(std::max(room, tokens.size() + count));
     }
 
+    void export_tokens(std::uint32_t, std::uint32_t, std::span<std::byte>) const override {
+      throw std::logic_error("not faked");
+    }
+    void import_tokens(std::uint32_t, std::span<const std::byte>) override {
+      throw std::logic_error("not faked");
+    }
+    void export_state(std::span<std::byte>) const override { throw std::logic_error("not faked"); }
+    void import_state(std::span<const std::byte>) override { throw std::logic_error("not faked"); }
+
     void truncate(std::uint32_t length) override {
       runner.require(length <= tokens.size(), "a truncation beyond the end");
       tokens.resize(length);

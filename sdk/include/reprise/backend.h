@@ -1,11 +1,15 @@
 /* A backend runs a graph on a device. It owns the weights and the state of sequences; how it lays
  * them out (shared pages, or one extent a sequence) is its own affair.
  *
+ * A graph's recurrent state cannot be wound back. A sequence that was forked, truncated or given
+ * imported tokens has none: unless it is empty, it is not stepped before `import_state`.
+ *
  * "Model thread" calls on one model never overlap, though they may come from different threads. */
 #ifndef REPRISE_BACKEND_H
 #define REPRISE_BACKEND_H
 
 #include "graph.h"
+#include "kv.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -19,13 +23,16 @@ typedef struct reprise_sequence reprise_sequence; /* the state after a run of to
 /* The most that the host will ask of a model. */
 typedef struct reprise_limits {
   size_t size;
-  uint32_t context;      /* tokens in one sequence */
-  uint32_t step_tokens;  /* tokens in one step */
-  uint32_t step_outputs; /* rows of logits from one step */
-  uint64_t pool_tokens;  /* room in all sequences together */
+  uint32_t context;               /* tokens in one sequence */
+  uint32_t step_tokens;           /* tokens in one step */
+  uint32_t step_outputs;          /* rows of logits from one step */
+  uint64_t pool_tokens;           /* room in all sequences together */
+  uint32_t state_slots;           /* sequences that have a recurrent state at one time */
+  const reprise_kv_quantizer* kv; /* NULL for 16 bits; valid until the process ends */
 } reprise_limits;
 
-/* A model needs weight_bytes + scratch_bytes + pool_tokens * token_bytes. */
+/* A model needs weight_bytes + scratch_bytes + pool_tokens * token_bytes
+ * + state_slots * state_bytes. */
 typedef struct reprise_footprint {
   size_t size;
   uint64_t weight_bytes;
@@ -33,6 +40,7 @@ typedef struct reprise_footprint {
   uint64_t token_bytes;
   /* A sequence takes from the pool at most its room rounded up to a multiple of this. */
   uint32_t token_grain;
+  uint64_t state_bytes; /* one sequence's recurrent state */
 } reprise_footprint;
 
 /* The strings are valid as long as the model. */
@@ -60,7 +68,8 @@ typedef struct reprise_backend {
   /* Main thread. REPRISE_UNSUPPORTED, with the reason, for a node that it cannot run. */
   reprise_status (*accepts)(const struct reprise_backend* backend, const reprise_host* host,
                             const reprise_node* node, reprise_error* error);
-  /* Main thread. Reads no weights. The answer does not depend on `pool_tokens`. */
+  /* Main thread. Reads no weights. The answer does not depend on `pool_tokens` or
+   * `state_slots`. REPRISE_UNSUPPORTED for a KV quantizer that it cannot use. */
   reprise_status (*plan)(const struct reprise_backend* backend, const reprise_host* host,
                          const reprise_graph* graph, const reprise_limits* limits,
                          reprise_footprint* footprint, reprise_error* error);
@@ -89,12 +98,18 @@ typedef struct reprise_backend {
   reprise_status (*step)(reprise_model* model, const reprise_feed* const* feeds, size_t feed_count,
                          reprise_error* error);
 
-  /* The state of a range of tokens as count * token_bytes bytes, in a layout of its own. */
+  /* The keys and values of a range of tokens as count * token_bytes bytes, in a layout of its own.
+   */
   reprise_status (*export_tokens)(const reprise_sequence* sequence, uint32_t first, uint32_t count,
                                   void* bytes, reprise_error* error);
   /* Appends, into reserved room, one whole export that began at this sequence's length. */
   reprise_status (*import_tokens)(reprise_sequence* sequence, uint32_t count, const void* bytes,
                                   reprise_error* error);
+  /* The recurrent state at the sequence's length, as state_bytes bytes. */
+  reprise_status (*export_state)(const reprise_sequence* sequence, void* bytes,
+                                 reprise_error* error);
+  reprise_status (*import_state)(reprise_sequence* sequence, const void* bytes,
+                                 reprise_error* error);
 } reprise_backend;
 
 #ifdef __cplusplus

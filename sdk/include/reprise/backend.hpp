@@ -26,6 +26,9 @@ class Sequence {
   virtual void truncate(std::uint32_t length) = 0;
   virtual void export_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const = 0;
   virtual void import_tokens(std::uint32_t count, const void* bytes) = 0;
+  /// A backend that takes no recurrent op has no bytes to move.
+  virtual void export_state(void* /*bytes*/) const {}
+  virtual void import_state(const void* /*bytes*/) {}
 };
 
 struct Feed {
@@ -54,6 +57,8 @@ struct Limits {
   std::uint32_t step_tokens;
   std::uint32_t step_outputs;
   std::uint64_t pool_tokens;
+  std::uint32_t state_slots = 0;
+  const reprise_kv_quantizer* kv = nullptr;
 };
 
 struct Footprint {
@@ -61,6 +66,7 @@ struct Footprint {
   std::uint64_t scratch_bytes = 0;
   std::uint64_t token_bytes = 0;
   std::uint32_t token_grain = 1;
+  std::uint64_t state_bytes = 0;
 };
 
 class Backend : public Plugin {
@@ -95,7 +101,8 @@ inline reprise_sequence* handle(std::unique_ptr<Sequence> sequence) {
   return reinterpret_cast<reprise_sequence*>(sequence.release());
 }
 inline Limits convert(const reprise_limits* limits) {
-  return {limits->context, limits->step_tokens, limits->step_outputs, limits->pool_tokens};
+  return {limits->context,     limits->step_tokens, limits->step_outputs,
+          limits->pool_tokens, limits->state_slots, limits->kv};
 }
 
 inline reprise_status accepts(const reprise_backend* backend, const reprise_host* host,
@@ -112,6 +119,7 @@ inline reprise_status plan(const reprise_backend* backend, const reprise_host* h
     footprint->scratch_bytes = found.scratch_bytes;
     footprint->token_bytes = found.token_bytes;
     footprint->token_grain = found.token_grain;
+    footprint->state_bytes = found.state_bytes;
   });
 }
 
@@ -179,6 +187,16 @@ inline reprise_status import_tokens(reprise_sequence* sequence, std::uint32_t co
   return guarded(error, [&] { self(sequence)->import_tokens(count, bytes); });
 }
 
+inline reprise_status export_state(const reprise_sequence* sequence, void* bytes,
+                                   reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->export_state(bytes); });
+}
+
+inline reprise_status import_state(reprise_sequence* sequence, const void* bytes,
+                                   reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->import_state(bytes); });
+}
+
 }  // namespace backend_abi
 
 inline reprise_backend Backend::make_table() {
@@ -197,7 +215,9 @@ inline reprise_backend Backend::make_table() {
           abi::release,
           abi::step,
           abi::export_tokens,
-          abi::import_tokens};
+          abi::import_tokens,
+          abi::export_state,
+          abi::import_state};
 }
 
 }  // namespace reprise::sdk

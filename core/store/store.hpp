@@ -1,0 +1,108 @@
+// All the cache tiers as one store of verified blobs. It owns the I/O threads, keeps each tier
+// within its size, and knows nothing of tokens. Any thread may call it, and no function throws.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/key.hpp"
+
+namespace reprise {
+
+/// Bytes that are shared and never change. Unlike a vector's, they are not cleared when allocated.
+struct Payload {
+  std::shared_ptr<const std::byte[]> data;
+  std::size_t size = 0;
+
+  std::span<const std::byte> bytes() const { return {data.get(), size}; }
+};
+
+/// Under pressure a tier drops only blobs that no other has as its parent: first pages and resume
+/// points that are not `newest`, then those that are, then records.
+struct BlobInfo {
+  enum class Kind : std::uint8_t {
+    page,
+    resume_point,
+    record  ///< Small, and without KV: what was rendered or served. A later put replaces it.
+  };
+
+  Key key{};
+  Kind kind = Kind::page;
+  std::optional<Key> parent;  ///< Without which it is useless.
+  std::string model;          ///< For people: whose it is. At most 200 bytes are kept.
+  std::uint32_t end = 0;      ///< The position that it reaches, in tokens.
+  std::uint32_t tokens = 0;   ///< How many tokens it saves from being read.
+  bool newest = false;        ///< One of a conversation's newest two resume points.
+};
+
+/// Why a blob is not there.
+struct Loss {
+  enum class Kind { unknown, evicted, damaged, tier_failed };
+
+  Kind kind = Kind::unknown;
+  std::string detail;  ///< Names the tier, and the setting or the fault; empty if unknown.
+};
+
+struct Fetched {
+  std::optional<Payload> payload;
+  std::string tier;       ///< That gave it.
+  std::size_t level = 0;  ///< That tier's place in the list: higher is slower.
+  /// Without a payload, why. With one, what was wrong with a faster tier, if anything.
+  Loss loss;
+};
+
+/// Empty once a blob is in every tier that admits it, and in one at least. Else what went wrong and
+/// the way out, for a reply's warning.
+using WriteFault = std::optional<std::string>;
+
+struct TierStatus {
+  std::string name;
+  std::string place;  ///< For people, such as a folder.
+  bool durable = false;
+  bool in_memory = false;  ///< Its capacity counts against memory.limit.
+  std::uint64_t capacity = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t blobs = 0;
+  std::uint64_t hits = 0;
+  std::uint64_t bytes_read = 0;
+  std::uint64_t bytes_written = 0;
+  std::uint64_t evictions = 0;
+  std::uint64_t damaged = 0;
+  std::uint64_t failures = 0;
+  std::string last_failure;
+};
+
+/// The destructor finishes the writes that are waiting. There may be no tiers at all.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  /// Whether `put` would take this many bytes without waiting. True of any size when idle.
+  virtual bool has_room(std::size_t bytes) const = 0;
+  /// Queues a write to the tiers that lack the key; writes and removals happen in order. Waits only
+  /// while the queue is full. From now on `contains` and `fetch` find the blob.
+  virtual std::shared_future<WriteFault> put(BlobInfo info, Payload payload) = 0;
+  virtual void remove(const Key& key) = 0;
+  /// Notes that these blobs were useful just now.
+  virtual void touch(std::span<const Key> keys) = 0;
+  /// Waits for all that is queued.
+  virtual void flush() = 0;
+
+  /// Asks the tiers themselves, since another server may share them. Reads no payload.
+  virtual std::vector<bool> contains(std::span<const Key> keys) = 0;
+  /// From the fastest tier whose copy is sound, ahead of waiting writes. A damaged copy is removed.
+  virtual std::future<Fetched> fetch(const Key& key) = 0;
+  /// What became of a blob that `contains` does not find, as far as this process saw.
+  virtual Loss loss(const Key& key) const = 0;
+
+  /// The fastest first.
+  virtual std::vector<TierStatus> status() const = 0;
+};
+
+}  // namespace reprise
