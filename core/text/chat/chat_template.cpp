@@ -157,7 +157,6 @@ RenderedPrompt ChatTemplate::render(const Conversation& conversation) const {
   try {
     variables = impl_->read_variables(conversation.template_variables, result.warnings);
     script = Script::from(conversation);
-    script.reasoning_key = impl_->dialect.reasoning_key;
     impl_->fall_back_to_hermes(script, result.warnings);
     if (!impl_->dialect.takes_object_arguments) script.unparse_arguments();
     if (!impl_->dialect.takes_string_arguments) wrap_string_arguments(script, result.warnings);

@@ -1,11 +1,13 @@
 #include "core/text/chat/dialect.hpp"
 
+#include <algorithm>
+#include <cctype>
+
 namespace reprise::chat {
 namespace {
 
 constexpr const char* kSystem = "ProbeSystem";
 constexpr const char* kQuestion = "ProbeQuestion";
-constexpr const char* kThought = "ProbeThought";
 constexpr const char* kResult = "ProbeResult";
 constexpr const char* kToolName = "probe_tool";
 constexpr const char* kArgument = "ProbeArgument";
@@ -16,8 +18,13 @@ constexpr const char* kTool = R"({"type": "function", "function": {
     "name": "probe_tool", "description": "Looks.", "parameters": {"type": "object",
     "properties": {"place": {"type": "string", "description": "Where."}}, "required": ["place"]}}})";
 
+/// Ignores case, which a template may change.
 bool shows(const std::optional<std::string>& prompt, std::string_view text) {
-  return prompt && prompt->find(text) != std::string::npos;
+  const auto alike = [](unsigned char a, unsigned char b) {
+    return std::tolower(a) == std::tolower(b);
+  };
+  return prompt && std::search(prompt->begin(), prompt->end(), text.begin(), text.end(), alike) !=
+                       prompt->end();
 }
 
 Script with_system(Script script, std::string_view text = kSystem) {
@@ -53,18 +60,6 @@ void discover_calls(const Trial& trial, Dialect& dialect) {
   dialect.takes_string_arguments = shows(with_string, kArgument);
 }
 
-void discover_reasoning(const Trial& trial, Dialect& dialect) {
-  Script script = plain_script();
-  script.turns.push_back({Role::assistant, jinja::Text("Yes."), jinja::Text(kThought)});
-  script.add_generation_prompt = false;
-  for (const std::string_view key : {"reasoning_content", "reasoning", "thinking"}) {
-    script.reasoning_key = key;
-    if (!shows(trial(script), kThought)) continue;
-    dialect.reasoning_key = key;
-    return;
-  }
-}
-
 }  // namespace
 
 Script plain_script() { return {.turns = {{Role::user, jinja::Text(kQuestion)}}}; }
@@ -73,13 +68,12 @@ Dialect discover_dialect(const Trial& trial) {
   Dialect dialect;
   Script script = plain_script();
   dialect.shows_system = shows(trial(with_system(script)), kSystem);
-  if (!dialect.shows_system && !shows(trial(script), kQuestion)) return {};
+  if (!dialect.shows_system && !trial(script)) return {};
 
   script.tools = tool_round(true).tools;
   dialect.shows_tools =
       shows(trial(script), kToolName) || shows(trial(with_system(script)), kToolName);
   discover_calls(trial, dialect);
-  discover_reasoning(trial, dialect);
 
   script = plain_script();
   script.turns.push_back({Role::user, jinja::Text(kResult)});
@@ -90,8 +84,9 @@ Dialect discover_dialect(const Trial& trial) {
 std::string default_system_prompt(const Trial& trial) {
   const auto bare = trial(plain_script());
   const auto marked = trial(with_system(plain_script()));
-  if (!bare || !marked || !shows(marked, kSystem)) return "";
+  if (!bare || !marked) return "";
   const std::size_t begin = marked->find(kSystem);
+  if (begin == std::string::npos) return "";
   const std::size_t around = marked->size() - std::string_view(kSystem).size();
   if (bare->size() <= around) return "";
   // It is what stands in the marker's place, if sending it changes nothing.

@@ -4,7 +4,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "core/text/chat/script.hpp"
 
@@ -22,7 +21,6 @@ struct Dialect {
   bool takes_two_user_turns = true;  ///< In a row.
   bool takes_object_arguments = true;
   bool takes_string_arguments = true;
-  std::string_view reasoning_key = "reasoning_content";
 };
 
 /// One message from the user, which any chat template should render.

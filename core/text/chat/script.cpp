@@ -37,11 +37,11 @@ Value export_call(const Script::Call& call) {
   return result;
 }
 
-Value export_turn(const Script::Turn& turn, std::string_view reasoning_key) {
+Value export_turn(const Script::Turn& turn) {
   Dict message;
   message.set("role", Text(role_name(turn.role)));
   message.set("content", turn.content);
-  if (!turn.reasoning.empty()) message.set(reasoning_key, turn.reasoning);
+  if (!turn.reasoning.empty()) message.set("reasoning_content", turn.reasoning);
   List calls;
   for (const Script::Call& call : turn.calls) calls.add(export_call(call));
   if (!calls.empty()) message.set("tool_calls", std::move(calls));
@@ -76,7 +76,7 @@ void Script::unparse_arguments() {
 
 void Script::export_to(Dict& variables) const {
   List messages;
-  for (const Turn& turn : turns) messages.add(export_turn(turn, reasoning_key));
+  for (const Turn& turn : turns) messages.add(export_turn(turn));
   variables.set("messages", std::move(messages));
   List definitions;
   for (const Value& tool : tools) definitions.add(tool);

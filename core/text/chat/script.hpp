@@ -1,7 +1,6 @@
 // A conversation on its way into a template: parsed, and with the request's bytes marked.
 #pragma once
 
-#include <string_view>
 #include <vector>
 
 #include "core/text/conversation.hpp"
@@ -29,7 +28,6 @@ struct Script {
   std::vector<Turn> turns;
   std::vector<jinja::Value> tools;
   bool add_generation_prompt = true;
-  std::string_view reasoning_key = "reasoning_content";
 
   /// Throws Error if a tool is not JSON.
   static Script from(const Conversation& conversation);

@@ -30,7 +30,7 @@ class Scope {
 
   const Value* find(std::string_view name) const {
     for (const Scope* scope = this; scope != nullptr; scope = scope->parent_) {
-      Budget::spend(scope->variables_.size() / 4);
+      Budget::spend((scope->variables_.size() + 2) / 4);
       for (const auto& variable : scope->variables_) {
         if (variable.first == name) return &variable.second;
       }

@@ -51,7 +51,8 @@ double on_reals(Operator op, double a, double b) {
   if (op == Operator::power) return std::pow(a, b);
   double remainder = std::fmod(a, b);
   if (remainder != 0 && (remainder < 0) != (b < 0)) remainder += b;
-  return op == Operator::modulo ? std::copysign(remainder, b) : std::round((a - remainder) / b);
+  if (op == Operator::modulo) return std::copysign(remainder, b);
+  return std::copysign(std::round((a - remainder) / b), a / b);
 }
 
 Value on_numbers(Operator op, const Value& a, const Value& b) {
