@@ -111,4 +111,6 @@ CancelFlag Engine::submit(Request request, ReplySink sink) {
   return impl_->submit(std::move(request), std::move(sink));
 }
 
+CacheStatus Engine::status() const { return {}; }
+
 }  // namespace reprise

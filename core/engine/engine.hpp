@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "core/base/error.hpp"
+#include "core/cache/options.hpp"
+#include "core/cache/status.hpp"
 #include "core/engine/request.hpp"
 #include "core/engine/token_text.hpp"
 #include "core/model/runner.hpp"
@@ -35,17 +37,21 @@ class Engine {
     std::uint32_t slots = 1;   ///< Requests that run at once.
     std::uint32_t queue = 64;  ///< Requests that may wait.
     std::vector<Token> end_tokens;
+    CacheOptions cache;
   };
 
   /// The runner and the tokenizer must outlive the engine.
   Engine(Runner& runner, const Tokenizer& tokenizer, Options options);
   Engine(Runner& runner, TokenText text, Options options);
-  /// Cancels what has not finished; every sink still gets its last event.
+  /// Cancels what has not finished; every sink still gets its last event. Then gives the store
+  /// what it lacks, and waits until that is written.
   ~Engine();
 
   /// Any thread. Throws, before any event: PromptTooLong, QueueFull, or Error for an empty prompt,
   /// a token id that the model lacks, or a sampling setting outside its range.
   CancelFlag submit(Request request, ReplySink sink);
+  /// Any thread. It never waits for a step.
+  CacheStatus status() const;
 
  private:
   class Impl;

@@ -22,6 +22,7 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
       log_(context.console, number) {
   request_.score_prompt = request_.score_prompt && request_.logprobs;
   report_.warnings = std::move(request_.warnings);
+  report_.replayed = request_.replayed;
   if (request_.max_tokens.value_or(1) > reply_cap_) {
     report_.warnings.push_back(
         fmt::format("max_tokens was lowered to {}, which is all that the prompt leaves of the "
@@ -110,6 +111,10 @@ void Job::send_text(std::string text, std::size_t tokens) {
 void Job::end(ReplyEnd::Reason reason) {
   ReplyEnd event{reason, static_cast<std::uint32_t>(prompt_length_),
                  static_cast<std::uint32_t>(tokens_.size() - prompt_length_), std::move(report_)};
+  const auto reply = std::span(tokens_).subspan(prompt_length_);
+  const auto given =
+      reason == ReplyEnd::Reason::end_token ? reply : reply.first(writer_.tokens_shown());
+  event.tokens.assign(given.begin(), given.end());
   log_.ended(event);
   keep_work();
   done_ = true;

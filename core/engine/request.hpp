@@ -33,6 +33,7 @@ struct Request {
   /// With `logprobs`, scores the prompt too. That needs its logits, so none of it is reused.
   bool score_prompt = false;
   std::vector<std::string> warnings;  ///< From earlier stages, for the report.
+  std::uint32_t replayed = 0;         ///< For the report too.
 };
 
 /// The model's own log-probability, before bias, penalties and temperature.
