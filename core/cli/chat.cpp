@@ -77,6 +77,7 @@ void print_summary(const ReplyEnd& end) {
   if (end.reason == ReplyEnd::Reason::cancelled) line += "; stopped";
   if (end.reason == ReplyEnd::Reason::length) line += "; cut off at the token limit";
   put(stderr, line + "]\n");
+  for (const std::string& warning : end.report.warnings) log::warning(warning);
 }
 
 /// Streams the reply, and returns as much of it as was shown. Throws Error if there is none.
@@ -133,6 +134,9 @@ std::optional<std::string> read_message(bool interactive) {
 
 int chat(Service& service, const ChatOptions& options) {
   chat_template_of(service);
+  // The engine's line for each request would land in the middle of a reply; the summary has its
+  // facts.
+  log::set_level(log::Level::warning);
   const bool interactive = isatty(STDIN_FILENO) != 0;
   if (interactive) {
     catch_interrupts();

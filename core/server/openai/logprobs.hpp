@@ -54,16 +54,17 @@ class LogprobTable {
  public:
   explicit LogprobTable(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
 
-  void add_unscored(Token token) { add_row(token, nullptr, nullptr); }
+  void add_unscored(Token token) { add_row(token, nullptr, nullptr, true); }
 
-  void add(const ScoredToken& scored) {
+  /// `in_text` is whether the token's piece is a part of the text that the offsets count.
+  void add(const ScoredToken& scored, bool in_text) {
     Json top = Json::object();
     const auto list = [&](const Logprob& logprob) {
       top.emplace(token_text(tokenizer_.piece(logprob.token)), finite(logprob.value));
     };
     for (const Logprob& other : scored.top) list(other);
     list(scored.chosen);
-    add_row(scored.chosen.token, finite(scored.chosen.value), std::move(top));
+    add_row(scored.chosen.token, finite(scored.chosen.value), std::move(top), in_text);
   }
 
   /// The rows since the last call.
@@ -77,12 +78,13 @@ class LogprobTable {
             {"text_offset", Json::array()}};
   }
 
-  void add_row(Token token, Json logprob, Json top) {
+  void add_row(Token token, Json logprob, Json top, bool in_text) {
     const std::string_view piece = tokenizer_.piece(token);
     columns_["tokens"].push_back(token_text(piece));
     columns_["token_logprobs"].push_back(std::move(logprob));
     columns_["top_logprobs"].push_back(std::move(top));
     columns_["text_offset"].push_back(characters_);
+    if (!in_text) return;
     characters_ += std::count_if(piece.begin(), piece.end(),
                                  [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
   }

@@ -127,7 +127,9 @@ class CompletionFormat : public Format {
 
   Json chunk_choice(const ReplyText& text) override {
     const std::string before = std::exchange(echoed_, true) ? "" : echo();
-    for (const ScoredToken& scored : text.scores) table_.add(scored);
+    for (const ScoredToken& scored : text.scores) {
+      table_.add(scored, !tokenizer().is_control(scored.chosen.token));
+    }
     return {{"index", 0},
             {"text", before + text.text},
             {"logprobs", options().logprobs ? table_.take() : Json()}};
@@ -144,7 +146,7 @@ class CompletionFormat : public Format {
       if (from_end > prompt_scores_.size()) {
         table_.add_unscored(tokens[i]);
       } else {
-        table_.add(prompt_scores_[prompt_scores_.size() - from_end]);
+        table_.add(prompt_scores_[prompt_scores_.size() - from_end], true);
       }
     }
     return text;
