@@ -1,7 +1,3 @@
-if(NOT TARGET reprise_service)
-  return()
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(reprise ${sources})
 target_link_libraries(reprise PRIVATE

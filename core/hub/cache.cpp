@@ -31,10 +31,10 @@ fs::path temporary_beside(const fs::path& path) {
 Listing files_in(const fs::path& snapshot) {
   Listing present;
   std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(snapshot, absent)) {
+  for (const auto& entry : fs::recursive_directory_iterator(snapshot, absent)) {
     const std::uint64_t size = entry.file_size(absent);
-    const std::string name = entry.path().filename();
-    if (!absent && is_plain_name(name)) present[name].size = size;
+    const std::string name = entry.path().lexically_relative(snapshot);
+    if (!absent && (is_plain_name(name) || name == kToolTemplate)) present[name].size = size;
   }
   return present;
 }
@@ -86,7 +86,7 @@ std::optional<fs::path> RepositoryCache::find_model() const {
 void RepositoryCache::link(const std::string& commit, const std::string& name,
                            const std::string& digest) const {
   const fs::path temporary = temporary_beside(snapshot(commit) / name);
-  fs::create_symlink(fs::path("../../blobs") / digest, temporary);
+  fs::create_symlink(blob(digest).lexically_relative(temporary.parent_path()), temporary);
   fs::rename(temporary, snapshot(commit) / name);
 }
 

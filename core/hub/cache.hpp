@@ -12,7 +12,7 @@ namespace reprise::hub {
 /// HF_HOME, or its default.
 std::filesystem::path home_folder();
 
-/// One repository's part of the cache. Commits, digests and names must be plain names.
+/// One repository's part of the cache. Commits and digests are hex; names are a Listing's.
 class RepositoryCache {
  public:
   explicit RepositoryCache(HubId id);

@@ -18,7 +18,10 @@ struct RemoteFile {
   std::string digest;  ///< SHA-256 or git's SHA-1, in hex; empty if the hub gave neither.
 };
 
-/// The files at the top of a repository. Each name passes is_plain_name(); others are left out.
+/// The one file in a subfolder that a model may need.
+inline constexpr const char* kToolTemplate = "additional_chat_templates/tool_use.jinja";
+
+/// A repository's files whose names are safe: those that pass is_plain_name(), and kToolTemplate.
 using Listing = std::map<std::string, RemoteFile>;
 
 inline constexpr std::size_t kSha1Digits = 40;

@@ -14,9 +14,9 @@ namespace {
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kIndex = "model.safetensors.index.json";
 constexpr const char* kRequired[] = {"config.json", "tokenizer.json"};
-constexpr const char* kOptional[] = {"tokenizer_config.json", "special_tokens_map.json",
+constexpr const char* kOptional[] = {"tokenizer_config.json",  "special_tokens_map.json",
                                      "generation_config.json", "chat_template.jinja",
-                                     "chat_template.json"};
+                                     "chat_template.json",     kToolTemplate};
 constexpr const char* kPreferredQuantizations[] = {"Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0",
                                                    "Q4_0",   "BF16",   "F16",  "F32"};
 

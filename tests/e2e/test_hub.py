@@ -20,6 +20,7 @@ NEEDED = {
     "tokenizer.json": b'{"model": {}}',
     "tokenizer_config.json": b"",
     "chat_template.jinja": b"{{ messages }}",
+    "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
     WEIGHTS: DATA,
 }
 
@@ -45,7 +46,8 @@ def offline(env):
 
 
 def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
+    files = [file for file in folder.rglob("*") if not file.is_dir()]
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
 
 
 def partial(env):
@@ -86,7 +88,7 @@ def test_half_a_download_by_huggingface_hub_is_completed(hub, env):
     assert "not whole" in refuse("pull", REPOSITORY, env=offline(env))
     hub.requests.clear()
     assert pull(env) == folder
-    assert hub.downloads() == ["chat_template.jinja"]
+    assert hub.downloads() == ["chat_template.jinja", "additional_chat_templates/tool_use.jinja"]
 
 
 def test_of_a_list_what_is_here_wins_and_else_what_the_hub_gives(hub, env, tmp_path):

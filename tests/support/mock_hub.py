@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -15,6 +16,10 @@ class Request(NamedTuple):
     path: str
     authorization: str | None
     range: str | None
+
+
+def name_in(path):
+    return re.sub(r"^(.*/resolve/[^/]+)?/", "", path)
 
 
 def is_large(name):
@@ -59,7 +64,7 @@ class MockHub:
 
     def downloads(self):
         """The names that were asked for, in order."""
-        return [r.path.split("/")[-1] for r in self.requests if "/resolve/" in r.path]
+        return [name_in(r.path) for r in self.requests if "/resolve/" in r.path]
 
     def entry(self, name):
         data = self.files[name]
@@ -90,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append(
             Request(self.server.role, url.path, authorization, self.headers["Range"])
         )
-        name = url.path.split("/")[-1]
+        name = name_in(url.path)
         if self.server.role == "storage":
             self.send_file(name, {})
         elif hub.token and authorization != f"Bearer {hub.token}":
