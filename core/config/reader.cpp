@@ -127,7 +127,9 @@ std::optional<std::int64_t> SettingReader::integer_or_auto(std::int64_t lowest,
   if (string() != nullptr && text() == "auto") return {};
   const auto* value = std::get_if<std::int64_t>(&assignment_.value);
   if (value == nullptr || *value < lowest || *value > highest) {
-    refuse(fmt::format("\"auto\" or an integer from {} to {}", lowest, highest));
+    const bool quoted = string() != nullptr && !assignment_.bare;
+    refuse(fmt::format("\"auto\" or an integer from {} to {}{}", lowest, highest,
+                       quoted ? " (without quotes)" : ""));
   }
   return keep(*value);
 }

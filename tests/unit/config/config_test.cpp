@@ -141,6 +141,7 @@ TEST_CASE("a fault in a profile names its line and the way out") {
       {"server.allowed_hosts = ['a', 1]", "a list of strings"},
       {"model.weights = 'q5'", R"(one of ["as-stored", "q8", "q4"], not "q5")"},
       {"model.context = '8k'", "\"auto\" or an integer"},
+      {"model.context = '4096'", "(without quotes)"},
       {"model.source = []", "at least one"},
       {"model.template = 'absent'", "absent, which is not a file"},
       {"plugins.path = ['absent']", "absent, which is not a folder"},
