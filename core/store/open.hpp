@@ -1,0 +1,28 @@
+// The store and the policy, from plugins. For the main thread. Each function throws Error for a
+// plugin that is absent or refuses its options.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/plugin/registry.hpp"
+#include "core/store/options.hpp"
+#include "core/store/policy.hpp"
+#include "core/store/store.hpp"
+#include "core/store/tier.hpp"
+
+namespace reprise {
+
+std::unique_ptr<Policy> open_policy(PluginRegistry& plugins, const std::string& name);
+
+/// `tiers` are the fastest first, and `policy` outlives the store. A tier that cannot be written
+/// does not throw: it is logged, and shows in `status`. There, capacities are known at once, and
+/// the contents once the tiers have been listed in the background.
+std::unique_ptr<Store> open_store(PluginRegistry& plugins, const std::vector<std::string>& tiers,
+                                  const Policy& policy, const StoreOptions& options);
+
+/// A tier as it is, to look at or to prune: opening it prepares nothing for a model.
+std::unique_ptr<Tier> inspect_tier(PluginRegistry& plugins, const std::string& name);
+
+}  // namespace reprise
