@@ -1,4 +1,4 @@
-reprise_add_library(config config.cpp key_names.cpp reader.cpp sources.cpp
+reprise_add_library(config config.cpp key_names.cpp quantity.cpp reader.cpp sources.cpp
   USES reprise_base PRIVATE tomlplusplus::tomlplusplus)
 
 if(NOT IS_DIRECTORY ${PROJECT_BINARY_DIR}/share/reprise/configs)

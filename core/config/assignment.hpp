@@ -29,7 +29,7 @@ struct Assignment {
 /// A checked value. A secret is already hidden in both forms.
 struct Setting {
   std::string key;
-  SettingValue value;  ///< Sizes are in bytes, and paths are absolute.
+  SettingValue value;  ///< Sizes are in bytes, durations in seconds, and paths absolute.
   std::string shown;   ///< For people, in TOML's syntax.
   std::string origin;
 };

@@ -38,8 +38,20 @@ constexpr Key kKeys[] = {
      [](auto& in, auto& out) { out.server.allowed_origins = in.texts(); }},
     {"server.allowed_hosts", [](auto& in, auto& out) { out.server.allowed_hosts = in.texts(); }},
     {"memory.limit", [](auto& in, auto& out) { out.memory_limit = in.memory(); }},
+    {"memory.live", [](auto& in, auto& out) { out.memory_live = in.size_or_auto(); }},
+    {"memory.cache", [](auto& in, auto& out) { out.memory_cache = in.size_or_auto(); }},
+    {"cache.persist_every", [](auto& in, auto& out) { out.cache.persist_every = in.duration(); }},
+    {"cache.write_budget",
+     [](auto& in, auto& out) { out.cache.write_budget = in.positive_size(); }},
+    {"history.render",
+     [](auto& in, auto& out) {
+       out.history_render = HistoryRender(in.choice({"append", "template"}));
+     }},
     {"plugins.path", [](auto& in, auto& out) { out.plugin_path = in.paths(); }},
     {"use.backend", [](auto& in, auto& out) { out.backend = in.word(); }},
+    {"use.kv", [](auto& in, auto& out) { out.kv = in.word_or_off(); }},
+    {"use.tiers", [](auto& in, auto& out) { out.tiers = in.names(); }},
+    {"use.policy", [](auto& in, auto& out) { out.policy = in.word(); }},
     {"log.level",
      [](auto& in, auto& out) {
        out.log_level = log::Level(in.choice({"debug", "info", "warning", "error"}));

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <limits>
 
@@ -40,37 +39,7 @@ bool is_word(std::string_view text) {
   return std::ranges::none_of(text, [](unsigned char c) { return c <= ' ' || c == 0x7F; });
 }
 
-/// A number without a sign or an exponent, and its unit in lower case.
-std::optional<std::pair<long double, std::string>> split_quantity(std::string_view text) {
-  constexpr std::size_t kLongest = 32;
-  const std::string digits(text.substr(0, text.find_first_not_of("0123456789.")));
-  if (digits.empty() || digits == "." || digits.size() > kLongest) return {};
-  if (std::ranges::count(digits, '.') > 1) return {};
-  text.remove_prefix(std::min(text.find_first_not_of(' ', digits.size()), text.size()));
-  std::string unit;
-  for (const unsigned char letter : text) unit += static_cast<char>(std::tolower(letter));
-  return std::pair(std::stold(digits), unit);
-}
-
 }  // namespace
-
-std::optional<std::uint64_t> parse_size(std::string_view text) {
-  const auto quantity = split_quantity(text);
-  if (!quantity) return {};
-  auto [bytes, unit] = *quantity;
-  if (unit.empty() || unit == "b") {
-    if (bytes != std::floor(bytes)) return {};
-  } else {
-    const std::size_t power = std::string_view("kmgt").find(unit[0]);
-    const std::string rest = unit.substr(1);
-    if (power == unit.npos || !(rest.empty() || rest == "b" || rest == "i" || rest == "ib")) {
-      return {};
-    }
-    bytes = std::ldexp(bytes, 10 * static_cast<int>(power + 1));
-  }
-  if (bytes >= 0x1p63L) return {};
-  return static_cast<std::uint64_t>(bytes);
-}
 
 SettingReader::SettingReader(std::string key, const Assignment& assignment)
     : assignment_(assignment), setting_{std::move(key), {}, {}, assignment.origin} {}
@@ -160,17 +129,38 @@ std::uint64_t SettingReader::size() {
   return *bytes;
 }
 
+std::uint64_t SettingReader::positive_size() {
+  const std::uint64_t bytes = size();
+  if (bytes == 0) refuse("above zero");
+  return bytes;
+}
+
+std::optional<std::uint64_t> SettingReader::size_or_auto() {
+  if (string() == nullptr || parse_size(*string())) return size();
+  if (text() != "auto") refuse(R"("auto" or a size such as "8G")");
+  return {};
+}
+
 std::uint64_t SettingReader::memory() {
-  const auto share = string() != nullptr ? split_quantity(*string()) : std::nullopt;
-  if (!share || share->second != "%") {
-    const std::uint64_t bytes = size();
-    if (bytes == 0) refuse("above zero");
-    return bytes;
-  }
-  if (share->first <= 0 || share->first > 100) refuse("a share of RAM above 0% and up to 100%");
-  const auto bytes = keep(static_cast<std::int64_t>(usable_memory() * share->first / 100));
+  const auto share = string() != nullptr ? parse_percentage(*string()) : std::nullopt;
+  if (!share) return positive_size();
+  if (*share <= 0 || *share > 100) refuse("a share of RAM above 0% and up to 100%");
+  const auto bytes =
+      keep(static_cast<std::int64_t>(static_cast<double>(usable_memory()) * *share / 100));
   setting_.shown = show(format_size(bytes));
   return bytes;
+}
+
+std::chrono::milliseconds SettingReader::duration() {
+  const std::string given =
+      string() != nullptr
+          ? *string()
+          : std::visit([](const auto& value) { return show(value); }, assignment_.value);
+  const auto time = parse_duration(given);
+  if (!time) refuse(R"(a duration such as "60s", "500ms", "5m" or "1h", of at most a year)");
+  const double seconds = keep(std::chrono::duration<double>(*time).count());
+  setting_.shown = show(fmt::format("{}s", seconds));
+  return *time;
 }
 
 std::string SettingReader::text() {
@@ -182,6 +172,11 @@ std::string SettingReader::word() {
   std::string value = text();
   if (value.empty() || !is_word(value)) refuse("a name without spaces");
   return value;
+}
+
+std::string SettingReader::word_or_off() {
+  const std::string value = word();
+  return value == "off" ? "" : value;
 }
 
 std::string SettingReader::secret() {
@@ -219,6 +214,15 @@ Texts SettingReader::texts() {
     if (item.empty() || item.find('\0') != item.npos) refuse("a list without empty strings");
   }
   return keep(items);
+}
+
+Texts SettingReader::names() {
+  Texts items = texts();
+  if (items == Texts{"off"}) return keep(Texts());
+  for (const std::string& item : items) {
+    if (!is_word(item) || std::ranges::count(items, item) > 1) refuse("a list of different names");
+  }
+  return items;
 }
 
 std::vector<fs::path> SettingReader::paths() {

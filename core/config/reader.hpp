@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -8,11 +9,9 @@
 #include <vector>
 
 #include "core/config/assignment.hpp"
+#include "core/config/quantity.hpp"
 
 namespace reprise {
-
-/// "8G", "8GB", "8 GiB", "1.5g" or plain bytes, in powers of 1024. Empty for anything else.
-std::optional<std::uint64_t> parse_size(std::string_view text);
 
 /// Reads one assignment as the type that its key takes, and records the result as a Setting.
 /// Each reading throws Error, with the origin and what the key takes, if the value does not fit.
@@ -27,12 +26,18 @@ class SettingReader {
   std::optional<std::int64_t> integer_or_auto(std::int64_t lowest, std::int64_t highest);
   double number(double lowest, double highest);
   std::uint64_t size();
+  std::uint64_t positive_size();
+  /// Empty for "auto".
+  std::optional<std::uint64_t> size_or_auto();
   /// A size above zero, or a share of usable_memory() such as "70%".
   std::uint64_t memory();
+  std::chrono::milliseconds duration();
 
   std::string text();
   /// Not empty, and without spaces.
   std::string word();
+  /// Empty for "off".
+  std::string word_or_off();
   /// A word or nothing. It shows neither in the Setting nor in an Error.
   std::string secret();
   /// The index of the value in `choices`.
@@ -42,6 +47,8 @@ class SettingReader {
 
   /// In all lists, one string stands for a list of one, and no item is empty.
   std::vector<std::string> texts();
+  /// Words, none twice. "off" stands for none.
+  std::vector<std::string> names();
   std::vector<std::filesystem::path> paths();
   /// At least one. Hub ids stay as they are, and paths become absolute.
   std::vector<std::string> models();

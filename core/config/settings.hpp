@@ -1,6 +1,7 @@
 // The core's own settings, validated. configs/default.toml gives their defaults.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -12,6 +13,8 @@
 namespace reprise {
 
 enum class WeightFormat { as_stored, q8, q4 };
+
+enum class HistoryRender { append, as_template };
 
 struct ModelSettings {
   std::vector<std::string> source;
@@ -31,12 +34,24 @@ struct ServerSettings {
   std::vector<std::string> allowed_hosts;
 };
 
+struct CacheSettings {
+  std::chrono::milliseconds persist_every{};
+  std::uint64_t write_budget = 0;  ///< Bytes an hour, to the durable tiers.
+};
+
 struct Settings {
   ModelSettings model;
   ServerSettings server;
-  std::uint64_t memory_limit = 0;  ///< In bytes.
+  std::uint64_t memory_limit = 0;             ///< In bytes.
+  std::optional<std::uint64_t> memory_live;   ///< Empty for "auto".
+  std::optional<std::uint64_t> memory_cache;  ///< Empty for "auto".
+  CacheSettings cache;
+  HistoryRender history_render = HistoryRender::append;
   std::vector<std::filesystem::path> plugin_path;
-  std::string backend;  ///< use.backend: a name, or "auto".
+  std::string backend;             ///< use.backend: a name, or "auto".
+  std::string kv;                  ///< use.kv: a name; empty for "off".
+  std::vector<std::string> tiers;  ///< use.tiers: the fastest first, none twice.
+  std::string policy;              ///< use.policy
   log::Level log_level = log::Level::info;
 };
 

@@ -39,6 +39,10 @@ std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
   const auto start = std::chrono::steady_clock::now();
   const Settings& settings = runtime.settings;
   const auto family = runtime.plugins.family(checkpoint.architecture);
+  const reprise_kv_quantizer* kv =
+      settings.kv.empty()
+          ? nullptr
+          : runtime.plugins.get<reprise_kv_quantizer>(settings.kv, REPRISE_KV_INTERFACE).table;
   runtime.plugins.warn_of_unused_options();
   auto graph = std::make_unique<const ModelGraph>(checkpoint, family, settings.model.weights);
   const std::string types = graph->weight_types();
@@ -49,7 +53,8 @@ std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
                         std::max(kStepTokens, 2 * slots),
                         std::max(kStepOutputs, slots),
                         0,
-                        slots};
+                        slots,
+                        kv};
   const reprise_footprint footprint = plan_on_backend(backend, *graph, limits);
   const MemoryNeeds needs{settings.memory_limit,   footprint.weight_bytes,
                           footprint.scratch_bytes, footprint.token_bytes,

@@ -37,6 +37,33 @@ TEST_CASE("sizes are powers of 1024 in every usual spelling") {
   }
 }
 
+TEST_CASE("durations take a unit, or are seconds") {
+  for (const char* text : {"90s", "90", "90.0", "1.5m", "1.5 MIN", "90000ms", "0.025h"}) {
+    CAPTURE(text);
+    CHECK(with_set(std::string("cache.persist_every=") + text).settings.cache.persist_every ==
+          std::chrono::seconds(90));
+  }
+  CHECK(with_profile("cache.persist_every = 0").settings.cache.persist_every.count() == 0);
+  for (const char* text : {"", "s", "-1s", "1 sec", "1m30s", "1e3", "9000h", "never"}) {
+    CAPTURE(text);
+    CHECK(!parse_duration(text));
+  }
+}
+
+TEST_CASE("the cache's settings can be automatic, off or explicit") {
+  const Settings defaults = load_config({}, {}).settings;
+  CHECK((!defaults.memory_live && !defaults.memory_cache && defaults.kv.empty()));
+  CHECK(defaults.tiers == Texts{"disk"});
+  CHECK(defaults.history_render == HistoryRender::append);
+  CHECK(with_set("history.render=template").settings.history_render == HistoryRender::as_template);
+  CHECK(with_set("memory.cache=0").settings.memory_cache == 0U);
+  CHECK(with_set("memory.live=2G").settings.memory_live == 2ULL << 30);
+  CHECK(with_set("use.kv=q4").settings.kv == "q4");
+  CHECK(with_set("use.tiers=['ram', 'disk']").settings.tiers == Texts{"ram", "disk"});
+  CHECK(with_set("use.tiers=[]").settings.tiers.empty());
+  CHECK(with_set("use.tiers=off").settings.tiers.empty());
+}
+
 TEST_CASE("a share of memory is of the lowest limit on the cgroup or above it") {
   CHECK(with_set("memory.limit=50%").settings.memory_limit == usable_memory() / 2);
   const ScratchFolder mount;
@@ -148,6 +175,12 @@ TEST_CASE("a fault in a profile names its line and the way out") {
       {"plugins.path = ['']", "without empty strings"},
       {"memory.limit = '8 gigs'", "a size such as"},
       {"memory.limit = 0.7", "a size such as"},
+      {"memory.cache = 'lots'", "\"auto\" or a size"},
+      {"memory.live = -1", "a size such as"},
+      {"cache.persist_every = true", "a duration such as"},
+      {"cache.write_budget = 0", "above zero"},
+      {"history.render = 'keep'", R"(one of ["append", "template"])"},
+      {"use.tiers = ['disk', 'disk']", "different names"},
       {"memory.limit = 0", "above zero"},
       {"memory.limit = '101%'", "up to 100%"},
       {"\n\nmemory.limit = 8GB", ":3: not valid TOML"},
