@@ -1,0 +1,72 @@
+// From a conversation to a prompt, such that equal messages give equal tokens: docs/history.md.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/token.hpp"
+#include "core/text/conversation.hpp"
+
+namespace reprise {
+
+class ChatTemplate;
+class Store;
+class Tokenizer;
+
+/// What a prompt adds to the records, if it is answered. Only a Prompter looks inside.
+struct PendingTurn;
+
+struct Prompt {
+  std::vector<Token> tokens;
+  std::string text;
+  /// Where each message starts in `tokens`, and then where the last one ends. Never falling. One
+  /// that the template hides is given too early.
+  std::vector<std::uint32_t> boundaries;
+  std::uint32_t replayed = 0;  ///< Sampled tokens that stand in the place of echoed replies.
+  std::vector<std::string> warnings;
+  std::shared_ptr<const PendingTurn> turn;  ///< Null if there is nothing to remember.
+};
+
+/// Any number of threads may use it at once. Its calls may wait for the store.
+class Prompter {
+ public:
+  enum class Mode {
+    append,      ///< A turn keeps its first tokens, and an echoed reply gets the sampled ones.
+    as_template  ///< Exactly what the template gives; nothing is remembered.
+  };
+
+  static constexpr std::size_t kDefaultMemory = std::size_t{32} << 20;
+
+  struct Options {
+    Mode mode = Mode::append;
+    Store* store = nullptr;  ///< Null keeps the records in memory alone.
+    std::string model;       ///< For people who list the store.
+    /// How many token ids the model has, if that is more than the tokenizer has.
+    std::optional<std::uint32_t> vocabulary;
+    std::size_t memory = kDefaultMemory;  ///< The most bytes of records that stay in memory.
+  };
+
+  /// The template, the tokenizer and the store must outlive it. It derives the records' identity
+  /// from the template's source and the tokenizer's tokens.
+  Prompter(const ChatTemplate& chat_template, const Tokenizer& tokenizer, Options options);
+  ~Prompter();
+
+  /// Remembers nothing. Throws Error if the template refuses the conversation.
+  Prompt render(const Conversation& conversation) const;
+
+  /// Remembers a prompt and its reply, which may be partial or empty. `text` is all that the client
+  /// was given, and `tokens` are the sampled ones whose whole text is in it, less the end token.
+  void remember(const PendingTurn& turn, std::string_view text, std::span<const Token> tokens);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace reprise
