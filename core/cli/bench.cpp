@@ -6,6 +6,7 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <set>
 
 #include "core/base/error.hpp"
 #include "core/base/json.hpp"
@@ -19,7 +20,12 @@ namespace {
 class Subject {
  public:
   explicit Subject(Runner& runner)
-      : runner_(runner), sequence_(runner.create()), logits_(runner.capacity().vocabulary) {}
+      : runner_(runner),
+        sequence_(runner.create()),
+        state_(runner.capacity().state_bytes),
+        logits_(runner.capacity().vocabulary) {
+    sequence_->export_state(state_);
+  }
 
   /// Feeds `count` tokens, and wants logits after every `per_output` of them. Returns the seconds.
   double feed(std::uint32_t count, std::uint32_t per_output) {
@@ -36,20 +42,24 @@ class Subject {
       runner_.step({&feed, 1});
       done += chunk;
     }
-    length_ += count;
+
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
+  /// Depths must not fall from one call to the next, since a recurrent state is kept for only one.
   void set_depth(std::uint32_t depth) {
-    if (depth > length_) feed(depth - length_, depth - length_);
-    sequence_->truncate(depth);
-    length_ = depth;
+    sequence_->truncate(depth_);
+    sequence_->import_state(state_);
+    if (depth > depth_) feed(depth - depth_, depth - depth_);
+    sequence_->export_state(state_);
+    depth_ = depth;
   }
 
  private:
   Runner& runner_;
   std::unique_ptr<Sequence> sequence_;
-  std::uint32_t length_ = 0;
+  std::uint32_t depth_ = 0;
+  std::vector<std::byte> state_;
   std::vector<float> logits_;
   std::mt19937 random_;
 };
@@ -76,7 +86,7 @@ struct Measure {
 
 std::vector<Measure> list_measures(const BenchOptions& options) {
   std::vector<Measure> measures;
-  for (const std::uint32_t depth : options.depths) {
+  for (const std::uint32_t depth : std::set(options.depths.begin(), options.depths.end())) {
     if (options.prefill > 0) measures.push_back({"prefill", depth, options.prefill});
     if (options.decode > 0) measures.push_back({"decode", depth, options.decode});
   }

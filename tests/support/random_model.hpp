@@ -71,6 +71,7 @@ struct ModelShape {
   std::uint32_t head_size = 32;
   std::uint32_t vocabulary = 77;
   std::uint32_t layers = 2;
+  std::uint32_t delta_layers = 0;  ///< They come first.
 };
 
 /// A decoder that uses every op but "custom", and every option of each.
@@ -79,6 +80,9 @@ class RandomModel {
   explicit RandomModel(const ModelShape& shape, unsigned seed = 1) : shape_(shape), random_(seed) {
     const sdk::Tensor table = tensor(shape.type, {shape.vocabulary, shape.width}, 0.3F);
     sdk::Value x = add({"embed", {}, {table}});
+    for (std::uint32_t layer = 0; layer < shape.delta_layers; ++layer) {
+      x = add({"add", {x, linear(delta_net(norm(x, shape.width), layer), shape.width)}});
+    }
     for (std::uint32_t layer = 0; layer < shape.layers; ++layer) {
       x = add({"add", {x, linear(attention(norm(x, shape.width), layer), shape.width)}});
       const sdk::Value normed = norm(x, shape.width);
@@ -115,6 +119,29 @@ class RandomModel {
         "matmul", {x}, {tensor(shape_.type, {rows, columns}, 1 / std::sqrt(1.0F * columns))}};
     if (bias) node.weights.push_back(tensor(REPRISE_F32, {rows}, 0.3F));
     return add(std::move(node));
+  }
+
+  /// Two key heads and four value heads. Odd layers take them as GGUF holds them.
+  sdk::Value delta_net(sdk::Value x, std::uint32_t layer) {
+    const auto mixed = [&](std::uint32_t width) {
+      return add({"convolution", {linear(x, width)}, {tensor(REPRISE_F32, {width, 1, 4}, 1)}});
+    };
+    const bool odd = layer % 2 == 1;
+    const sdk::Tensor rates = tensor(REPRISE_F32, {4}, 1);
+    for (int head = 0; head < 4; ++head) {
+      tensors_.back().put(4 * head, odd ? -std::exp(-2.0F * head) : -2.0F * head);
+    }
+    const sdk::Value read = add({"gated_delta",
+                                 {mixed(32), mixed(32), mixed(512), linear(x, 4), linear(x, 4)},
+                                 {rates, tensor(REPRISE_F32, {4}, 1)},
+                                 {{"head_size", {16}},
+                                  {"log_rates", {odd ? 0.0 : 1.0}},
+                                  {"interleaved", {odd ? 1.0 : 0.0}}}});
+    const sdk::Value normed = add({"rms_norm",
+                                   {read},
+                                   {tensor(REPRISE_F32, {128}, 0.3F)},
+                                   {{"epsilon", {1e-5}}, {"gain_offset", {1}}}});
+    return add({"sigmoid_gate", {linear(x, 512), normed}});
   }
 
   /// Odd layers turn only half of each head, in adjacent pairs.

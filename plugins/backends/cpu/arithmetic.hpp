@@ -14,4 +14,9 @@ constexpr std::size_t round_up(std::size_t value, std::size_t unit) {
 
 inline constexpr std::size_t kCacheLine = 64;
 
+/// The room that a row of `width` floats is given.
+constexpr std::size_t row_floats(std::size_t width) {
+  return round_up(width, kCacheLine / sizeof(float));
+}
+
 }  // namespace reprise::cpu

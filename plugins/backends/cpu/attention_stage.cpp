@@ -13,20 +13,24 @@ namespace {
 constexpr std::size_t kBlockTokens = 16;
 
 struct Geometry {
-  Geometry(const sdk::Graph& graph, const sdk::Node& node)
+  Geometry(const sdk::Node& node, const PageShare& share)
       : head_size(node.integer("head_size")),
         heads(node.width / head_size),
-        group(node.width / graph.input_width(node, 1)) {}
+        group(heads / share.heads),
+        decoded_floats(share.format.is_foreign()
+                           ? kSpanTokens * head_size + share.format.scratch_floats()
+                           : 0) {}
 
   std::size_t partial() const { return partial_floats(head_size); }
-  /// A worker's queries, the counts of tokens that they see, a span's partials and the totals.
+  /// Room for a Workspace.
   std::size_t worker_floats() const {
-    return kBlockTokens * group * (head_size + 1 + 2 * partial());
+    return row_floats(kBlockTokens * group * (head_size + 1 + 2 * partial()) + decoded_floats);
   }
 
   std::size_t head_size;
   std::size_t heads;
   std::size_t group;  ///< Query heads for each key head.
+  std::size_t decoded_floats;
 };
 
 /// The queries of neighbouring tokens of one sequence for one key head, token by token.
@@ -46,8 +50,8 @@ class AttentionStage {
   AttentionStage(const Bindings& bindings, const Instruction& instruction)
       : kernels_(&bindings.kernels),
         workers_(&bindings.workers),
-        shape_(bindings.graph, bindings.node(instruction)),
-        share_(bindings.pages.shares.at(instruction.node)),
+        share_(bindings.state.shares.at(instruction.node)),
+        shape_(bindings.node(instruction), share_),
         scale_(bindings.node(instruction).number("scale")),
         queries_(bindings.floats(instruction.inputs[0])),
         output_(bindings.floats(instruction.output)),
@@ -65,6 +69,7 @@ class AttentionStage {
     float* partials;
     float* totals;
     std::uint32_t* visible;
+    float* decoded;  ///< A span of a foreign format in f16, then the format's scratch.
   };
 
   Workspace workspace(std::size_t worker) const {
@@ -72,8 +77,8 @@ class AttentionStage {
     float* queries = scratch_ + worker * shape_.worker_floats();
     float* partials = queries + rows * shape_.head_size;
     float* totals = partials + rows * shape_.partial();
-    return {queries, partials, totals,
-            reinterpret_cast<std::uint32_t*>(totals + rows * shape_.partial())};
+    float* visible = totals + rows * shape_.partial();
+    return {queries, partials, totals, reinterpret_cast<std::uint32_t*>(visible), visible + rows};
   }
 
   /// Head by head, so that a head's pages stay in cache; and the longest first within a sequence.
@@ -128,8 +133,9 @@ class AttentionStage {
       const Workspace space = workspace(worker);
       load_queries(block, space);
       attend(block, task.span, space, task.first_partials + task.span * span_floats(block));
-      if (spans_done[task.block].fetch_add(1, std::memory_order_acq_rel) + 1 < block.spans())
+      if (spans_done[task.block].fetch_add(1, std::memory_order_acq_rel) + 1 < block.spans()) {
         return;
+      }
       for (std::size_t span = 1; span < block.spans(); ++span) {
         merge(block, span, task.first_partials + span * span_floats(block), task.first_partials);
       }
@@ -149,6 +155,8 @@ class AttentionStage {
       scaled =
           std::transform(queries, queries + width, scaled, [&](float x) { return x * scale_; });
     }
+    for (float* head = space.queries; head != scaled; head += shape_.head_size)
+      share_.format.rotate(head);
   }
 
   void attend(const Block& block, std::size_t span, const Workspace& space, float* partials) const {
@@ -161,18 +169,32 @@ class AttentionStage {
     const auto page = [&](std::size_t position) {
       const Row& last = block.rows.back();
       return last.sequence->page_at(std::min<std::size_t>(position, last.position)) +
-             share_.keys(block.key_head);
+             share_.head(block.key_head);
     };
     const std::size_t first = skipped * shape_.group;
-    AttentionJob job{.upcoming = page(start + kSpanTokens),
+    AttentionJob job{.layout = share_.format.layout(),
+                     .upcoming = page(start + kSpanTokens),
                      .head_size = shape_.head_size,
                      .rows = static_cast<std::size_t>(visible - space.visible),
                      .queries = space.queries + first * shape_.head_size,
                      .visible = space.visible,
                      .partials = partials + first * shape_.partial()};
-    for (std::size_t i = 0; i < std::size(job.pages); ++i)
+    for (std::size_t i = 0; i < std::size(job.pages); ++i) {
       job.pages[i] = page(start + i * kPageTokens);
+    }
+    if (share_.format.is_foreign()) decode_pages(job, space.decoded);
     kernels_->attend(job);
+  }
+
+  void decode_pages(AttentionJob& job, float* decoded) const {
+    const std::size_t tokens = job.visible[job.rows - 1];
+    for (std::size_t first = 0; first < tokens; first += kPageTokens) {
+      const std::byte*& page = job.pages[first / kPageTokens];
+      auto* halves = reinterpret_cast<std::byte*>(decoded + first * shape_.head_size);
+      share_.format.decode_head(page, std::min(kPageTokens, tokens - first), halves,
+                                decoded + kSpanTokens * shape_.head_size);
+      page = halves;
+    }
   }
 
   void merge(const Block& block, std::size_t span, const float* partials, float* totals) const {
@@ -189,14 +211,15 @@ class AttentionStage {
       for (std::size_t head = 0; head < shape_.group; ++head, totals += shape_.partial()) {
         const float inverse = 1 / totals[size + 1];
         out = std::transform(totals, totals + size, out, [&](float x) { return x * inverse; });
+        share_.format.rotate(out - size);
       }
     }
   }
 
   const Kernels* kernels_;
   const Workers* workers_;
-  Geometry shape_;
   PageShare share_;
+  Geometry shape_;
   float scale_;
   FloatRows queries_;
   FloatRows output_;
@@ -205,17 +228,15 @@ class AttentionStage {
 
 }  // namespace
 
-Stage make_attention_stage(const Bindings& bindings, const StagePlan& plan) {
-  // A store always comes between two, so the stage has one instruction.
-  return AttentionStage(bindings, plan.instructions.front());
+Stage make_attention_stage(const Bindings& bindings, const Instruction& instruction) {
+  return AttentionStage(bindings, instruction);
 }
 
-std::size_t attention_scratch_bytes(const sdk::Graph& graph, const sdk::Limits& limits,
-                                    std::size_t workers) {
+std::size_t attention_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
+                                    const sdk::Limits& limits, std::size_t workers) {
   std::size_t floats = 0;
-  for (const sdk::Node& node : graph.nodes) {
-    if (node.op != "attention") continue;
-    const Geometry shape(graph, node);
+  for (const auto& [node, share] : state.shares) {
+    const Geometry shape(graph.nodes[node], share);
     const std::size_t partials =
         kBlockTokens * shape.heads * divide_up(limits.context, kSpanTokens);
     floats = std::max(floats, workers * shape.worker_floats() + partials * shape.partial());

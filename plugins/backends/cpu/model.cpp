@@ -11,7 +11,10 @@ constexpr int kNumericsRevision = 1;
 Stage make_stage(const Bindings& bindings, const StagePlan& plan) {
   if (plan.kind == StagePlan::Kind::rows) return make_row_stage(bindings, plan);
   if (plan.kind == StagePlan::Kind::products) return make_product_stage(bindings, plan);
-  return make_attention_stage(bindings, plan);
+  const Instruction& only = plan.instructions.front();
+  if (only.kind == Instruction::Kind::attend) return make_attention_stage(bindings, only);
+  if (only.kind == Instruction::Kind::convolve) return make_convolution_stage(bindings, only);
+  return make_delta_stage(bindings, only);
 }
 
 }  // namespace
@@ -23,10 +26,12 @@ std::string Options::describe() const {
 
 sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
                            const Options& options) {
-  const Schedule schedule = make_schedule(graph, limits, *options.instruction_set.kernels);
-  return {Weights::bytes_for(graph),
-          schedule.buffer_bytes + attention_scratch_bytes(graph, limits, options.threads),
-          PageLayout(graph).token_bytes, kPageTokens};
+  const Kernels& kernels = *options.instruction_set.kernels;
+  const StateLayout state(graph, limits.kv, kernels);
+  const std::size_t scratch = make_schedule(graph, state, limits, kernels).buffer_bytes +
+                              attention_scratch_bytes(graph, state, limits, options.threads);
+  return {Weights::bytes_for(graph), scratch, state.token_bytes, kPageTokens,
+          state.recurrent_bytes()};
 }
 
 Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options)
@@ -34,16 +39,16 @@ Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& 
               options.describe()},
       limits_(limits),
       vocabulary_(graph.nodes.back().width),
+      state_({graph, limits.kv, *options.instruction_set.kernels}, limits),
       workers_(options.threads),
       weights_(graph, workers_),
-      pool_(PageLayout(graph), limits.pool_tokens / kPageTokens),
-      schedule_(make_schedule(graph, limits, *options.instruction_set.kernels)),
+      schedule_(make_schedule(graph, state_.layout, limits, *options.instruction_set.kernels)),
       buffers_(schedule_.buffer_bytes),
-      attention_scratch_(attention_scratch_bytes(graph, limits, options.threads)) {
+      attention_scratch_(attention_scratch_bytes(graph, state_.layout, limits, options.threads)) {
   const Bindings bindings{graph,
                           schedule_,
                           weights_,
-                          pool_.layout(),
+                          state_.layout,
                           *options.instruction_set.kernels,
                           workers_,
                           buffers_.data(),
@@ -52,7 +57,7 @@ Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& 
   logits_ = bindings.floats(schedule_.logits);
 }
 
-std::unique_ptr<sdk::Sequence> Model::create() { return std::make_unique<PagedSequence>(pool_); }
+std::unique_ptr<sdk::Sequence> Model::create() { return std::make_unique<PagedSequence>(state_); }
 
 void Model::step(std::span<const sdk::Feed> feeds) {
   collect_rows(feeds);
@@ -75,8 +80,8 @@ void Model::collect_rows(std::span<const sdk::Feed> feeds) {
   rows_.clear();
   wanted_rows_.clear();
   for (const sdk::Feed& feed : feeds) {
-    const auto* sequence = static_cast<const PagedSequence*>(feed.sequence);
-    sequence->require_room(feed.tokens.size());
+    auto* sequence = static_cast<PagedSequence*>(feed.sequence);
+    sequence->prepare_step(feed.tokens.size());
     if (sequence->length() + feed.tokens.size() > limits_.context ||
         feed.output_count > feed.tokens.size()) {
       throw sdk::Failure("a feed passes the context, or wants more logits than it has tokens");

@@ -33,9 +33,9 @@ class Model : public sdk::Model {
   sdk::Traits traits_;
   sdk::Limits limits_;
   std::size_t vocabulary_;
+  StateMemory state_;
   Workers workers_;
   Weights weights_;
-  PagePool pool_;
   Schedule schedule_;
   Region buffers_;
   Region attention_scratch_;

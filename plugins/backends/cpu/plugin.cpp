@@ -35,8 +35,9 @@ class Backend : public sdk::Backend {
 
   void accept(sdk::Host /*host*/, const sdk::Node& node) const override {
     sdk::require_known(node, {"embed", "rms_norm", "matmul", "rope", "attention", "slice", "add",
-                              "swiglu", "custom"});
-    if (node.op == "attention" && node.integer("head_size") % kHeadGrain != 0) {
+                              "swiglu", "sigmoid_gate", "convolution", "gated_delta", "custom"});
+    if ((node.op == "attention" || node.op == "gated_delta") &&
+        node.integer("head_size") % kHeadGrain != 0) {
       throw sdk::Failure("its head sizes are multiples of " + std::to_string(kHeadGrain) +
                              ", not " + std::to_string(node.integer("head_size")),
                          REPRISE_UNSUPPORTED);

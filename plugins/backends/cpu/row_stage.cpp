@@ -38,9 +38,12 @@ RowOp embed(const Operands& op) {
 }
 
 RowOp rms_norm(const Operands& op) {
+  std::vector<float> gains = op.node.weights[0].floats();
+  const float offset = op.node.number("gain_offset", 0);
+  for (float& gain : gains) gain += offset;
+
   return [kernel = op.kernels->rms_norm, x = op.in[0], out = op.out, width = op.node.width,
-          gain = op.node.weights[0].floats(),
-          epsilon = op.node.number("epsilon")](Rows, std::size_t r) {
+          gain = std::move(gains), epsilon = op.node.number("epsilon")](Rows, std::size_t r) {
     for (std::size_t i = 0; i < width; i += gain.size()) {
       kernel(x[r] + i, gain.data(), gain.size(), epsilon, out[r] + i);
     }
@@ -113,18 +116,40 @@ RowOp encode(const Operands& op, std::byte* out) {
 }
 
 RowOp store(const Operands& op, const PageShare& share) {
-  return [to_halves = op.kernels->to_halves, keys = op.in[0], values = op.in[1], share](
+  return [keys = op.in[0], values = op.in[1], share, size = op.node.integer("head_size")](
              Rows rows, std::size_t r) {
-    std::uint16_t* page = rows[r].sequence->page_at(rows[r].position);
-    const std::size_t slot = rows[r].position % kPageTokens;
-    const std::size_t size = share.head_size;
+    std::byte* page = rows[r].sequence->page_at(rows[r].position);
+    std::vector<float> scratch(share.format.scratch_floats());
     for (std::size_t head = 0; head < share.heads; ++head) {
-      // The values' place holds the keys for a moment, on their way into a column.
-      std::uint16_t* halves = page + share.values(head) + slot * size;
-      to_halves(keys[r] + head * size, size, halves);
-      for (std::size_t i = 0; i < size; ++i)
-        page[share.keys(head) + i * kPageTokens + slot] = halves[i];
-      to_halves(values[r] + head * size, size, halves);
+      share.format.store(keys[r] + head * size, values[r] + head * size, page + share.head(head),
+                         rows[r].position % kPageTokens, scratch.data());
+    }
+  };
+}
+
+/// Dividing by a head's length is an RMS norm with a constant gain.
+RowOp prepare(const Operands& op) {
+  const DeltaShape shape(op.bindings.graph, op.node);
+  const auto size = static_cast<float>(shape.key_size);
+  std::vector<float> log_decays = op.node.weights[0].floats();
+  if (op.node.integer("log_rates") != 0) {
+    for (float& rate : log_decays) rate = -std::exp(rate);
+  }
+  return [norm = op.kernels->rms_norm, in = op.in, out = op.out, shape, epsilon = 1e-6F / size,
+          query_gain = std::vector(shape.key_size, 1 / size),
+          key_gain = std::vector(shape.key_size, 1 / std::sqrt(size)),
+          rates = std::move(log_decays), bias = op.node.weights[1].floats()](Rows, std::size_t r) {
+    for (std::size_t i = 0; i < shape.keys(); i += shape.key_size) {
+      norm(in[0][r] + i, query_gain.data(), shape.key_size, epsilon, out[r] + i);
+      norm(in[1][r] + i, key_gain.data(), shape.key_size, epsilon, out[r] + shape.keys() + i);
+    }
+    float* gates = out[r] + 2 * shape.keys();
+    for (std::size_t head = 0; head < shape.value_heads; ++head) {
+      const float a = in[3][r][head] + bias[head];
+      const float log_decay = rates[head] * (a > 20 ? a : std::log1p(std::exp(a)));
+      // A smaller decay would fill the state's products with slow subnormal numbers.
+      gates[2 * head] = log_decay < -40 ? 0 : std::exp(log_decay);
+      gates[2 * head + 1] = 1 / (1 + std::exp(-in[4][r][head]));
     }
   };
 }
@@ -135,13 +160,15 @@ RowOp bind(const Bindings& bindings, const Instruction& instruction) {
   if (instruction.kind == Kind::turns) return turns(op);
   if (instruction.kind == Kind::gather) return gather(op);
   if (instruction.kind == Kind::encode) return encode(op, bindings.bytes(instruction.output));
-  if (instruction.kind == Kind::store) return store(op, bindings.pages.shares.at(instruction.node));
+  if (instruction.kind == Kind::store) return store(op, bindings.state.shares.at(instruction.node));
+  if (instruction.kind == Kind::prepare) return prepare(op);
   if (op.node.op == "embed") return embed(op);
   if (op.node.op == "rms_norm") return rms_norm(op);
   if (op.node.op == "rope") return rope(op);
   if (op.node.op == "slice") return slice(op);
   if (op.node.op == "add") return elementwise(op, op.kernels->add);
   if (op.node.op == "swiglu") return elementwise(op, op.kernels->swiglu);
+  if (op.node.op == "sigmoid_gate") return elementwise(op, op.kernels->sigmoid_gate);
   return custom(op);
 }
 

@@ -12,8 +12,12 @@ namespace {
 
 using Kind = Instruction::Kind;
 
-std::size_t float_row_bytes(std::size_t width) {
-  return round_up(width * sizeof(float), kCacheLine);
+std::size_t float_row_bytes(std::size_t width) { return row_floats(width) * sizeof(float); }
+
+StagePlan::Kind stage_for(Kind kind) {
+  if (kind == Kind::product) return StagePlan::Kind::products;
+  const bool has_state = kind == Kind::attend || kind == Kind::convolve || kind == Kind::delta;
+  return has_state ? StagePlan::Kind::state : StagePlan::Kind::rows;
 }
 
 class Lowering {
@@ -21,10 +25,10 @@ class Lowering {
   Lowering(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels)
       : graph_(graph), limits_(limits), kernels_(kernels) {}
 
-  Schedule run() {
+  Schedule run(const StateLayout& state) {
     sdk::Value first_stateless = 0;
     for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
-      if (graph_.nodes[index].op == "attention") first_stateless = index + 1;
+      if (state.has_state(index)) first_stateless = index + 1;
     }
     sdk::Value index = 0;
     for (; index < first_stateless; ++index) lower(index);
@@ -48,6 +52,12 @@ class Lowering {
     } else if (node.op == "attention") {
       emit({Kind::store, index, {inputs[1], inputs[2]}}, 0);
       values_[index] = emit({Kind::attend, index, {inputs[0]}}, row_bytes);
+    } else if (node.op == "convolution") {
+      values_[index] = emit({Kind::convolve, index, std::move(inputs)}, row_bytes);
+    } else if (node.op == "gated_delta") {
+      const std::size_t prepared = emit({Kind::prepare, index, inputs},
+                                        float_row_bytes(DeltaShape(graph_, node).prepared_width()));
+      values_[index] = emit({Kind::delta, index, {prepared, inputs[2]}}, row_bytes);
     } else {
       if (node.op == "rope") inputs.push_back(turns(index));
       values_[index] = emit({Kind::row_op, index, std::move(inputs)}, row_bytes);
@@ -82,11 +92,11 @@ class Lowering {
 
   /// Returns the buffer of its result.
   std::size_t emit(Instruction instruction, std::size_t row_bytes) {
-    const auto kind = instruction.kind == Kind::product  ? StagePlan::Kind::products
-                      : instruction.kind == Kind::attend ? StagePlan::Kind::attention
-                                                         : StagePlan::Kind::rows;
+    const auto kind = stage_for(instruction.kind);
     auto& stages = schedule_.stages;
-    if (stages.empty() || stages.back().kind != kind) stages.push_back({kind, wanted_rows_only_});
+    if (stages.empty() || stages.back().kind != kind || kind == StagePlan::Kind::state) {
+      stages.push_back({kind, wanted_rows_only_});
+    }
     const std::size_t stage = stages.size() - 1;
     for (const std::size_t input : instruction.inputs) schedule_.buffers[input].last_stage = stage;
     instruction.output = schedule_.buffers.size();
@@ -122,8 +132,9 @@ void place_buffers(Schedule& schedule) {
 
 }  // namespace
 
-Schedule make_schedule(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels) {
-  Schedule schedule = Lowering(graph, limits, kernels).run();
+Schedule make_schedule(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,
+                       const Kernels& kernels) {
+  Schedule schedule = Lowering(graph, limits, kernels).run(state);
   place_buffers(schedule);
   return schedule;
 }

@@ -8,19 +8,22 @@
 #include <reprise/backend.hpp>
 #include <vector>
 
-#include "kernels/kernels.hpp"
+#include "state_layout.hpp"
 
 namespace reprise::cpu {
 
 struct Instruction {
   enum class Kind {
-    row_op,   ///< The node itself. A rope's last input is its turns.
-    turns,    ///< The cosines and sines that a rope node needs at the row's position.
-    encode,   ///< The input of a matmul node, in the form that its kernel takes.
-    gather,   ///< A node's value, for the rows whose logits are wanted.
-    store,    ///< An attention node's keys and values, into the pages.
-    product,  ///< A matmul node.
-    attend    ///< An attention node's queries, against the pages.
+    row_op,    ///< The node itself. A rope's last input is its turns.
+    turns,     ///< The cosines and sines that a rope node needs at the row's position.
+    encode,    ///< The input of a matmul node, in the form that its kernel takes.
+    gather,    ///< A node's value, for the rows whose logits are wanted.
+    store,     ///< An attention node's keys and values, into the pages.
+    prepare,   ///< A gated_delta node's inputs, as DeltaShape describes them.
+    product,   ///< A matmul node.
+    attend,    ///< An attention node's queries, against the pages.
+    convolve,  ///< A convolution node.
+    delta      ///< A gated_delta node's prepared row and its values, against the state.
   };
 
   Kind kind;
@@ -30,10 +33,11 @@ struct Instruction {
 };
 
 struct StagePlan {
-  enum class Kind { rows, products, attention };
+  /// A stage that uses the sequences' state has one instruction.
+  enum class Kind { rows, products, state };
 
   Kind kind;
-  /// After the last attention, a row matters only if its logits are wanted.
+  /// After the last node with a state, a row matters only if its logits are wanted.
   bool wanted_rows_only;
   std::vector<Instruction> instructions;
 };
@@ -55,6 +59,7 @@ struct Schedule {
   std::size_t buffer_bytes = 0;
 };
 
-Schedule make_schedule(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels);
+Schedule make_schedule(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,
+                       const Kernels& kernels);
 
 }  // namespace reprise::cpu

@@ -5,8 +5,8 @@
 #include <reprise/backend.hpp>
 #include <span>
 
-#include "pages.hpp"
 #include "schedule.hpp"
+#include "sequence.hpp"
 #include "weights.hpp"
 #include "workers.hpp"
 
@@ -33,7 +33,7 @@ struct Bindings {
   const sdk::Graph& graph;
   const Schedule& schedule;
   const Weights& weights;
-  const PageLayout& pages;
+  const StateLayout& state;
   const Kernels& kernels;
   const Workers& workers;
   std::byte* buffers;
@@ -51,10 +51,12 @@ struct Bindings {
 
 Stage make_row_stage(const Bindings& bindings, const StagePlan& plan);
 Stage make_product_stage(const Bindings& bindings, const StagePlan& plan);
-Stage make_attention_stage(const Bindings& bindings, const StagePlan& plan);
+Stage make_attention_stage(const Bindings& bindings, const Instruction& instruction);
+Stage make_convolution_stage(const Bindings& bindings, const Instruction& instruction);
+Stage make_delta_stage(const Bindings& bindings, const Instruction& instruction);
 
 /// Enough for any of the graph's attention nodes.
-std::size_t attention_scratch_bytes(const sdk::Graph& graph, const sdk::Limits& limits,
-                                    std::size_t workers);
+std::size_t attention_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
+                                    const sdk::Limits& limits, std::size_t workers);
 
 }  // namespace reprise::cpu

@@ -27,10 +27,17 @@ class Checkpoint {
  public:
   explicit Checkpoint(const reprise_checkpoint* checkpoint) : checkpoint_(checkpoint) {}
 
+  /// The same, but a folder's settings are looked for under `section`, such as "text_config.".
+  Checkpoint within(std::string section) const {
+    Checkpoint inner = *this;
+    inner.section_ = std::move(section);
+    return inner;
+  }
+
   bool is_gguf() const { return checkpoint_->format == REPRISE_FORMAT_GGUF; }
   std::string architecture() const { return checkpoint_->architecture; }
   std::string key(const Name& name) const {
-    return is_gguf() ? architecture() + "." + name.gguf : name.hugging_face;
+    return is_gguf() ? architecture() + "." + name.gguf : section_ + name.hugging_face;
   }
 
   std::optional<std::string> find_text(const Name& name, std::size_t index = 0) const {
@@ -90,6 +97,7 @@ class Checkpoint {
   }
 
   const reprise_checkpoint* checkpoint_;
+  std::string section_;
 };
 
 }  // namespace reprise::sdk

@@ -11,6 +11,12 @@
 
 namespace reprise::sdk {
 
+struct DecoderOptions {
+  std::string folder_scope = "model.";  ///< What starts the tensors' names in a folder.
+  double gain_offset = 0;               ///< Added to the gains of norms.
+  double rotary_share = 1;              ///< See rotary_frequencies.
+};
+
 /// Builds a graph block by block. Tensors are named without ".weight", within the current layer.
 class Decoder {
  public:
@@ -20,8 +26,9 @@ class Decoder {
     Value values;
   };
 
-  explicit Decoder(const Checkpoint& checkpoint)
+  explicit Decoder(const Checkpoint& checkpoint, DecoderOptions options = {})
       : checkpoint_(checkpoint),
+        options_(std::move(options)),
         layers_(checkpoint.count({"block_count", "num_hidden_layers"})),
         heads_(checkpoint.count({"attention.head_count", "num_attention_heads"})),
         key_heads_(checkpoint.count({"attention.head_count_kv", "num_key_value_heads"}, heads_)),
@@ -33,8 +40,22 @@ class Decoder {
       checkpoint.refuse({"attention.head_count", "num_attention_heads"}, "is too large");
     }
     refuse_variants();
-    frequencies_ = rotary_frequencies(checkpoint, head_size_);
+    // GGUF counts the layers of a multi-token head among the model's.
+    const Name extra{"nextn_predict_layers", ""};
+    if (checkpoint.find_number(extra).value_or(0) != 0) {
+      if (checkpoint.count(extra) >= layers_) checkpoint.refuse(extra, "leaves no layers");
+      layers_ -= checkpoint.count(extra);
+    }
+    frequencies_ = rotary_frequencies(checkpoint, head_size_, options_.rotary_share);
     graph_.trained_context = checkpoint.count({"context_length", "max_position_embeddings"});
+  }
+
+  std::uint32_t head_size() const { return head_size_; }
+
+  /// These two take a tensor's whole name within the layer.
+  Tensor tensor(const Name& name) const { return checkpoint_.tensor(scope() + name); }
+  bool has_tensor(const Name& name) const {
+    return checkpoint_.find_tensor(scope() + name).has_value();
   }
 
   /// Moves to the next layer; false after the last.
@@ -54,11 +75,19 @@ class Decoder {
 
   /// Over the whole row, or over each head if the gain is that short.
   Value norm(Value x, const Name& name) {
+    const Value normed = plain_norm(x, name);
+    if (options_.gain_offset != 0)
+      graph_.nodes[normed].attributes["gain_offset"] = {options_.gain_offset};
+    return normed;
+  }
+
+  /// Without the gain offset.
+  Value plain_norm(Value x, const Name& name) {
     return append({"rms_norm", {x}, {weight(name)}, {{"epsilon", {epsilon_}}}});
   }
 
   /// With a bias, if the checkpoint has one. `rows`, unless 0, is the width that it must give.
-  Value linear(Value x, const Name& name, std::uint32_t rows = 0) {
+  Value linear(Value x, const Name& name, std::uint64_t rows = 0) {
     Node node{"matmul", {x}, {weight(name)}};
     if (rows != 0) ops::require_shape(node, node.weights[0], {rows, graph_.nodes[x].width});
     if (const auto bias = checkpoint_.find_tensor(scope() + name + ".bias")) {
@@ -72,12 +101,13 @@ class Decoder {
         {"slice", {x}, {}, {{"stride", {stride}}, {"offset", {offset}}, {"count", {count}}}});
   }
 
-  /// From three matrices, or from one that holds them in that order.
-  Heads project_heads(Value x) {
-    const std::uint32_t queries = heads_ * head_size_;
+  /// From three matrices, or from one that holds them in that order. A query head may be some
+  /// times wider than the others.
+  Heads project_heads(Value x, std::uint8_t query_times = 1) {
+    const std::uint32_t queries = query_times * heads_ * head_size_;
     const std::uint32_t keys = key_heads_ * head_size_;
     const Name fused{"attn_qkv", "self_attn.qkv_proj"};
-    if (checkpoint_.find_tensor(scope() + fused + ".weight")) {
+    if (has_tensor(fused + ".weight")) {
       const std::uint32_t width = queries + 2 * keys;
       const Value all = linear(x, fused, width);
       return {slice(all, width, 0, queries), slice(all, width, queries, keys),
@@ -114,10 +144,12 @@ class Decoder {
   /// The last norm and the output head, which may be the embedding table.
   Graph finish(Value x) {
     const Name head{"output.weight", "lm_head.weight"};
-    const bool tied = checkpoint_.is_gguf()
-                          ? !checkpoint_.find_tensor(head)
-                          : checkpoint_.find_number({"", "tie_word_embeddings"}).value_or(0) != 0 &&
-                                !checkpoint_.find_tensor(head);
+    const auto says_tied = [](const Checkpoint& settings) {
+      return settings.find_number({"", "tie_word_embeddings"}).value_or(0) != 0;
+    };
+    const bool tied =
+        !checkpoint_.find_tensor(head) &&
+        (checkpoint_.is_gguf() || says_tied(checkpoint_) || says_tied(checkpoint_.within("")));
     append({"matmul",
             {norm(x, {"output_norm", "norm"})},
             {tied ? embedding() : checkpoint_.tensor(head)}});
@@ -138,13 +170,14 @@ class Decoder {
   }
 
   Name scope() const {
-    if (layer_ < 0) return {"", "model."};
-    return Name{"blk.", "model.layers."} + (std::to_string(layer_) + ".");
+    if (layer_ < 0) return {"", options_.folder_scope};
+    return Name{"blk.", options_.folder_scope + "layers."} + (std::to_string(layer_) + ".");
   }
-  Tensor weight(const Name& name) const { return checkpoint_.tensor(scope() + name + ".weight"); }
+  Tensor weight(const Name& name) const { return tensor(name + ".weight"); }
   Tensor embedding() const { return weight({"token_embd", "embed_tokens"}); }
 
   Checkpoint checkpoint_;
+  DecoderOptions options_;
   std::uint32_t layers_;
   std::uint32_t heads_;
   std::uint32_t key_heads_;

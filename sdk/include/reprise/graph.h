@@ -2,22 +2,35 @@
  *
  * Every node gives one row of `width` floats for each token. The last node gives the logits.
  *
- *  op         inputs    weights            attributes, and the result
- *  embed      -         table              The table's row for the token.
- *  rms_norm   x         gain               epsilon. Each run of len(gain) values, divided by
- *                                          sqrt(mean square + epsilon), times gain.
- *  matmul     x         matrix [, bias]    Each row of the matrix dotted with x, plus bias.
- *  rope       x         -                  head_size, frequencies, adjacent. In each head, pair i
- *                                          turns by position * frequencies[i]. With n frequencies
- *                                          it is (2i, 2i+1) if adjacent is 1, else (i, i+n).
- *  attention  q, k, v   -                  head_size, scale. Causal softmax attention; consecutive
- *                                          query heads share one head of k and v. Its state is
- *                                          the k and v of every token of the sequence.
- *  slice      x         -                  stride, offset, count. Of each run of `stride` values,
- *                                          the `count` that start at `offset`.
- *  add        a, b      -                  a + b
- *  swiglu     gate, up  -                  gate * sigmoid(gate) * up
- *  custom     any       -                  Whatever `function` writes.
+ * Each op is given as op(inputs; weights; attributes). Those in brackets are optional.
+ *
+ * embed(; table)            The table's row for the token.
+ * matmul(x; matrix, [bias]) Each row of the matrix dotted with x, plus bias.
+ * add(a, b)                 a + b
+ * swiglu(gate, x)           gate * sigmoid(gate) * x
+ * sigmoid_gate(gate, x)     sigmoid(gate) * x
+ * custom(any)               Whatever `function` writes.
+ * slice(x; ; stride, offset, count)
+ *     Of each run of `stride` values, the `count` that start at `offset`.
+ * rms_norm(x; gain; epsilon, [gain_offset])
+ *     Each run of len(gain) values, over sqrt(mean square + epsilon), times (gain + gain_offset).
+ * rope(x; ; head_size, frequencies, adjacent)
+ *     In each head, pair i turns by position * frequencies[i]. With n frequencies the pair is
+ *     (2i, 2i+1) if adjacent is 1, else (i, i+n).
+ *
+ * These keep a state: keys and values for every token, or a recurrent one that starts at zero.
+ *
+ * attention(q, k, v; ; head_size, scale)
+ *     Causal softmax attention. Neighbouring query heads share one head of k and v.
+ * convolution(x; filter)
+ *     Recurrent. Channel c of the latest tokens dotted with the filter's row c, whose last tap is
+ *     for this token; then y * sigmoid(y).
+ * gated_delta(q, k, v, a, b; rates, bias; head_size, log_rates, interleaved)
+ *     Recurrent. q and k have heads of head_size, each divided by sqrt(sum of squares + 1e-6), and
+ * q also by sqrt(head_size). a, b, rates and bias have one value for each head of v. With r =
+ * -exp(rates) if log_rates is 1, else rates, a value head's matrix S becomes S *= exp(r *
+ * softplus(a + bias));  S += k * (sigmoid(b) * (v - S'k))' and its result is S'q. Value head h uses
+ * key head h % key heads if interleaved is 1; else neighbouring ones share one.
  *
  * Later releases add ops and attributes, so a backend refuses any that it does not know.
  */

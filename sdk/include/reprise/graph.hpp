@@ -36,6 +36,9 @@ struct Node {
     return found->second;
   }
   float number(const std::string& name) const { return static_cast<float>(numbers(name).front()); }
+  float number(const std::string& name, float fallback) const {
+    return attributes.contains(name) ? number(name) : fallback;
+  }
   std::uint32_t integer(const std::string& name) const {
     const double value = numbers(name).front();
     if (!(value >= 0 && value <= INT32_MAX)) {

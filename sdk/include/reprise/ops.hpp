@@ -78,6 +78,28 @@ inline std::uint64_t attention(const Graph& graph, const Node& node) {
   return graph.input_width(node, 0);
 }
 
+inline std::uint64_t convolution(const Graph& graph, const Node& node) {
+  const Tensor& filter = node.weights[0];
+  const std::uint32_t channels = graph.input_width(node, 0);
+  if (filter.rows() != channels) require_shape(node, filter, {channels, filter.columns()});
+  require(filter.columns() > 0 && filter.columns() <= 64, node, "from 1 to 64 taps");
+  return channels;
+}
+
+inline std::uint64_t gated_delta(const Graph& graph, const Node& node) {
+  const std::uint32_t keys = graph.input_width(node, 1);
+  const std::uint32_t heads = graph.input_width(node, 3);
+  require(keys == graph.input_width(node, 0), node, "queries and keys of one width");
+  require(heads == graph.input_width(node, 4), node, "a and b of one width");
+  require(divides(node.integer("head_size"), keys) && divides(heads, graph.input_width(node, 2)),
+          node, "whole heads");
+  require(divides(keys / node.integer("head_size"), heads), node, "equal groups of value heads");
+  require(node.integer("log_rates") <= 1 && node.integer("interleaved") <= 1, node,
+          "flags of 0 or 1");
+  for (const Tensor& weight : node.weights) require_shape(node, weight, {heads});
+  return graph.input_width(node, 2);
+}
+
 inline std::uint64_t slice(const Graph& graph, const Node& node) {
   const std::uint32_t stride = node.integer("stride");
   const std::uint32_t count = node.integer("count");
@@ -114,13 +136,16 @@ struct Rule {
 inline const Rule* find_rule(std::string_view op) {
   static const std::vector<Rule> rules = {
       {"embed", {0, 0}, {1, 1}, {}, embed},
-      {"rms_norm", {1, 1}, {1, 1}, {"epsilon"}, rms_norm},
+      {"rms_norm", {1, 1}, {1, 1}, {"epsilon", "gain_offset"}, rms_norm},
       {"matmul", {1, 1}, {1, 2}, {}, matmul},
       {"rope", {1, 1}, {0, 0}, {"head_size", "frequencies", "adjacent"}, rope},
       {"attention", {3, 3}, {0, 0}, {"head_size", "scale"}, attention},
+      {"convolution", {1, 1}, {1, 1}, {}, convolution},
+      {"gated_delta", {5, 5}, {2, 2}, {"head_size", "log_rates", "interleaved"}, gated_delta},
       {"slice", {1, 1}, {0, 0}, {"stride", "offset", "count"}, slice},
       {"add", {2, 2}, {0, 0}, {}, elementwise},
       {"swiglu", {2, 2}, {0, 0}, {}, elementwise},
+      {"sigmoid_gate", {2, 2}, {0, 0}, {}, elementwise},
       {"custom", {0, SIZE_MAX}, {0, 0}, {}, custom},
   };
   const auto found = std::ranges::find(rules, op, &Rule::op);

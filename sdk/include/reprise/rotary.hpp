@@ -35,9 +35,10 @@ inline void divide_by_tensor(const Tensor& tensor, std::vector<double>& frequenc
 
 }  // namespace rotary
 
-/// One frequency for each pair that turns in a head. Scaling may be linear or Llama 3's.
-inline std::vector<double> rotary_frequencies(const Checkpoint& checkpoint,
-                                              std::uint32_t head_size) {
+/// One frequency for each pair that turns in a head. That is `share` of it, unless the checkpoint
+/// says otherwise. Scaling may be linear or Llama 3's.
+inline std::vector<double> rotary_frequencies(const Checkpoint& checkpoint, std::uint32_t head_size,
+                                              double share) {
   // transformers 5 renamed rope_scaling and moved rope_theta into it. The old name wins there too.
   const bool old = checkpoint.find_text({"", "rope_scaling.rope_type"}) ||
                    checkpoint.find_text({"", "rope_scaling.type"});
@@ -50,7 +51,7 @@ inline std::vector<double> rotary_frequencies(const Checkpoint& checkpoint,
   const Name turning{"rope.dimension_count", "partial_rotary_factor"};
   const double size = checkpoint.is_gguf()
                           ? checkpoint.count(turning, head_size)
-                          : std::floor(head_size * nested_or_top(turning.hugging_face, 1));
+                          : std::floor(head_size * nested_or_top(turning.hugging_face, share));
   if (size < 2 || size > head_size) checkpoint.refuse(turning, "does not fit the heads");
 
   std::vector<double> frequencies(static_cast<std::size_t>(size / 2));

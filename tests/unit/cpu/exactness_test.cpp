@@ -17,13 +17,15 @@ cpu::Options with_threads(std::size_t threads) {
 /// Sequences that grow along two texts, which share their start, by random operations.
 class Crowd {
  public:
-  explicit Crowd(unsigned seed)
+  Crowd(unsigned seed, const reprise_kv_quantizer* kv)
       : weights_({.type = REPRISE_Q8_0, .heads = 4, .key_heads = 2}, seed),
-        model_(weights_.graph, {1024, 600, 600, kPoolTokens}, with_threads(3)),
+        limits_{1024, 600, 600, kPoolTokens, 0, kv},
+        model_(weights_.graph, limits_, with_threads(3)),
         random_(seed) {
     texts_[0] = texts_[1] = weights_.tokens(600);
     std::reverse(texts_[1].begin() + kShared, texts_[1].end());
-    for (int i = 0; i < 2; ++i) cold_[i] = run_cold(weights_.graph, with_threads(1), texts_[i]);
+    for (int i = 0; i < 2; ++i)
+      cold_[i] = run_cold(weights_.graph, with_threads(1), texts_[i], SIZE_MAX, kv);
     for (Member& member : members_) member.sequence = model_.create();
   }
 
@@ -89,7 +91,8 @@ class Crowd {
     member.sequence = model_.create();
     for (std::uint32_t done = 0; done < length;) {
       const std::uint32_t count = std::min<std::uint32_t>(1 + random_() % 200, length - done);
-      std::vector<std::byte> bytes(count * cpu::PageLayout(weights_.graph).token_bytes);
+      std::vector<std::byte> bytes(
+          count * cpu::Model::plan(weights_.graph, limits_, with_threads(1)).token_bytes);
       source.export_tokens(done, count, bytes.data());
       member.sequence->reserve(count);
       member.sequence->import_tokens(count, bytes.data());
@@ -98,6 +101,7 @@ class Crowd {
   }
 
   RandomModel weights_;
+  sdk::Limits limits_;
   cpu::Model model_;
   std::mt19937 random_;
   std::vector<std::int32_t> texts_[2];
@@ -109,7 +113,12 @@ class Crowd {
 
 TEST_CASE("logits do not depend on chunk sizes or threads") {
   for (const reprise_type type : {REPRISE_F16, REPRISE_Q8_0, REPRISE_Q4_K, REPRISE_Q6_K}) {
-    RandomModel model({.type = type, .width = 256, .heads = 4, .key_heads = 2, .head_size = 64});
+    RandomModel model({.type = type,
+                       .width = 256,
+                       .heads = 4,
+                       .key_heads = 2,
+                       .head_size = 64,
+                       .delta_layers = type == REPRISE_Q8_0 ? 2U : 0U});
     auto tokens = model.tokens(540);
     const Logits whole = run_cold(model.graph, with_threads(1), tokens);
     const std::pair<std::size_t, std::size_t> ways[] = {{1, 2},  {7, 3},    {16, 1},
@@ -127,14 +136,49 @@ TEST_CASE("logits do not depend on chunk sizes or threads") {
 }
 
 TEST_CASE("batched, forked, truncated and imported sequences give the bits of a cold one") {
-  for (unsigned seed = 0; seed < 5; ++seed) {
+  const reprise_kv_quantizer* formats[] = {nullptr, &kQ8, &kQ4, &kForeignQ4};
+  for (unsigned seed = 0; seed < 8; ++seed) {
     CAPTURE(seed);
-    Crowd crowd(seed);
+    Crowd crowd(seed, formats[seed % 4]);
     for (int round = 0; round < 100; ++round) {
       crowd.step();
       crowd.change_one();
     }
     crowd.require_no_page_lost();
+  }
+}
+
+TEST_CASE("a hybrid resumes from its exported state, in any batch, with the bits of a cold one") {
+  RandomModel weights({.delta_layers = 2});
+  const auto tokens = weights.tokens(200);
+  const Logits cold = run_cold(weights.graph, with_threads(1), tokens);
+  const sdk::Limits limits{1024, 600, 600, 8192, 2};
+  cpu::Model model(weights.graph, limits, with_threads(3));
+  std::vector<std::byte> state(
+      cpu::Model::plan(weights.graph, limits, with_threads(1)).state_bytes);
+  const auto first = model.create();
+  const auto second = model.create();
+  feed(model, *first, kVocabulary, Tokens(tokens).first(2));
+  for (std::uint32_t at = 2; at < 190; at += 1 + at / 2) {
+    CAPTURE(at);
+    first->export_state(state.data());
+    const auto twin = first->fork(at);
+    CHECK_THROWS_WITH(feed(model, *twin, kVocabulary, Tokens(tokens).first(1)),
+                      ContainsSubstring("no recurrent state"));
+    twin->import_state(state.data());
+    CHECK_THROWS_WITH(second->import_state(state.data()), ContainsSubstring("more sequences"));
+
+    // The twin runs on, while the first takes another path, comes back, and follows it.
+    Logits logits(10 * kVocabulary);
+    twin->reserve(10);
+    first->reserve(3);
+    const sdk::Feed feeds[] = {{first.get(), Tokens(tokens).last(3), 0, nullptr},
+                               {twin.get(), Tokens(tokens).subspan(at, 10), 10, logits.data()}};
+    model.step(feeds);
+    CHECK(same_bits(logits, std::span(cold).subspan(at * kVocabulary, logits.size())));
+    first->truncate(at);
+    first->import_state(state.data());
+    feed(model, *first, kVocabulary, Tokens(tokens).subspan(at, 1 + at / 2));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <reprise/quantize.hpp>
 #include <span>
 #include <vector>
 
@@ -12,7 +13,31 @@ namespace reprise::test {
 using Logits = std::vector<float>;
 using Tokens = std::span<const std::int32_t>;
 
-inline constexpr sdk::Limits kLimits{1024, 600, 600, 8192};
+inline constexpr sdk::Limits kLimits{1024, 600, 600, 8192, 1};
+
+/// Blocks of Q8_0 or Q4_0. Under any other layout's name, the kernels cannot read them.
+template <int Bits>
+reprise_kv_quantizer quantizer(const char* layout) {
+  return {sizeof(reprise_kv_quantizer),
+          nullptr,
+          layout,
+          1,
+          32,
+          2 + 4 * Bits,
+          1,
+          [](const reprise_kv_quantizer*, const float* row, std::size_t count, void* blocks) {
+            (Bits == 8 ? sdk::encode_q8 : sdk::encode_q4)({row, count},
+                                                          static_cast<std::byte*>(blocks));
+          },
+          [](const reprise_kv_quantizer*, const void* blocks, std::size_t count, float* row) {
+            (Bits == 8 ? sdk::decode_q8 : sdk::decode_q4)(static_cast<const std::byte*>(blocks),
+                                                          {row, count});
+          }};
+}
+inline const auto kQ8 = quantizer<8>(REPRISE_KV_LAYOUT_Q8_0);
+inline const auto kQ4 = quantizer<4>(REPRISE_KV_LAYOUT_Q4_0);
+inline const auto kForeignQ8 = quantizer<8>("foreign");
+inline const auto kForeignQ4 = quantizer<4>("foreign");
 
 /// Appends tokens in chunks, and returns the logits after each token.
 inline Logits feed(sdk::Model& model, sdk::Sequence& sequence, std::size_t vocabulary,
@@ -29,8 +54,10 @@ inline Logits feed(sdk::Model& model, sdk::Sequence& sequence, std::size_t vocab
 }
 
 inline Logits run_cold(const sdk::Graph& graph, const cpu::Options& options, Tokens tokens,
-                       std::size_t chunk = SIZE_MAX) {
-  cpu::Model model(graph, kLimits, options);
+                       std::size_t chunk = SIZE_MAX, const reprise_kv_quantizer* kv = nullptr) {
+  sdk::Limits limits = kLimits;
+  limits.kv = kv;
+  cpu::Model model(graph, limits, options);
   return feed(model, *model.create(), graph.nodes.back().width, tokens, chunk);
 }
 

@@ -37,8 +37,11 @@ struct ReferenceNode {
   const sdk::Node& node;
   std::vector<const Table*> in;
   std::vector<Table> weights;
+  Table state;  ///< A gated delta's: for each value, its column of S.
 
-  std::vector<double> row(std::size_t t) const {
+  /// For each token in turn.
+  std::vector<double> row(std::size_t t) {
+    if (node.op == "gated_delta") return gated_delta(t);
     if (node.op == "attention") return attention(t);
     std::vector<double> out(node.width);
     for (std::size_t i = 0; i < out.size(); ++i) out[i] = value(t, i);
@@ -49,6 +52,8 @@ struct ReferenceNode {
     const std::vector<double>& x = (*in[0])[t];
     if (node.op == "add") return x[i] + (*in[1])[t][i];
     if (node.op == "swiglu") return x[i] / (1 + std::exp(-x[i])) * (*in[1])[t][i];
+    if (node.op == "sigmoid_gate") return (*in[1])[t][i] / (1 + std::exp(-x[i]));
+    if (node.op == "convolution") return convolution(t, i);
     if (node.op == "rope") return rope(x, t, i);
     if (node.op == "slice") {
       const std::size_t count = node.integer("count");
@@ -61,7 +66,47 @@ struct ReferenceNode {
     const std::size_t size = weights[0][0].size();
     const double* run = &x[i / size * size];
     const double mean_square = std::inner_product(run, run + size, run, 0.0) / size;
-    return x[i] / std::sqrt(mean_square + node.number("epsilon")) * weights[0][0][i % size];
+    return x[i] / std::sqrt(mean_square + node.number("epsilon")) *
+           (weights[0][0][i % size] + node.number("gain_offset", 0));
+  }
+
+  double convolution(std::size_t t, std::size_t i) const {
+    const auto& taps = weights[0][i];
+    double sum = 0;
+    for (std::size_t back = 0; back < taps.size() && back <= t; ++back) {
+      sum += taps[taps.size() - 1 - back] * (*in[0])[t - back][i];
+    }
+    return sum / (1 + std::exp(-sum));
+  }
+
+  std::vector<double> gated_delta(std::size_t t) {
+    const std::size_t size = node.integer("head_size");
+    const std::size_t heads = (*in[3])[t].size();
+    const std::size_t key_heads = (*in[0])[t].size() / size;
+    state.resize(node.width, std::vector<double>(size));
+    std::vector<double> out(node.width);
+    for (std::size_t i = 0; i < out.size(); ++i) {
+      const std::size_t head = i / (node.width / heads);
+      const std::size_t key_head =
+          node.integer("interleaved") != 0 ? head % key_heads : head * key_heads / heads;
+      const double* q = &(*in[0])[t][key_head * size];
+      const double* k = &(*in[1])[t][key_head * size];
+      const auto dot = [&](const double* a, const double* b) {
+        return std::inner_product(a, a + size, b, 0.0);
+      };
+      const double rate =
+          node.integer("log_rates") != 0 ? -std::exp(weights[0][0][head]) : weights[0][0][head];
+      const double decay =
+          std::exp(rate * std::log1p(std::exp((*in[3])[t][head] + weights[1][0][head])));
+      const double key_length = std::sqrt(dot(k, k) + 1e-6);
+      double* column = state[i].data();
+      for (std::size_t j = 0; j < size; ++j) column[j] *= decay;
+      const double change =
+          ((*in[2])[t][i] - dot(column, k) / key_length) / (1 + std::exp(-(*in[4])[t][head]));
+      for (std::size_t j = 0; j < size; ++j) column[j] += k[j] / key_length * change;
+      out[i] = dot(column, q) / std::sqrt((dot(q, q) + 1e-6) * size);
+    }
+    return out;
   }
 
   double rope(const std::vector<double>& x, std::size_t t, std::size_t i) const {

@@ -4,8 +4,7 @@
 // and mixing are the same small product, and neither sums across lanes.
 #pragma once
 
-#include "kernels.hpp"
-#include "lanes.hpp"
+#include "kv_readers.hpp"
 
 namespace reprise::cpu {
 namespace {
@@ -14,16 +13,16 @@ namespace {
 struct TileProduct {
   const float* left;
   std::size_t left_stride;
-  const std::uint16_t* right;
-  std::size_t right_stride;
+  const std::byte* right;
+  std::size_t head_size;
   std::size_t depth;
   float* out;
   std::size_t out_stride;
   bool from_zero;
-  const std::uint16_t* upcoming;  ///< The next product's `right`, which is fetched meanwhile.
+  const std::byte* upcoming;  ///< The next product's `right`, which is fetched meanwhile.
 };
 
-template <int Rows, int Wide>
+template <class Reader, int Rows, int Wide>
 [[gnu::always_inline]] inline void multiply_columns(const TileProduct& tile, std::size_t column) {
   Lanes sums[Rows][Wide];
 #pragma GCC unroll 24
@@ -31,16 +30,22 @@ template <int Rows, int Wide>
     const float* out = tile.out + i / Wide * tile.out_stride + column + i % Wide * kWide;
     sums[i / Wide][i % Wide] = tile.from_zero ? Lanes{} : load_f32(out);
   }
-  const std::uint16_t* upcoming = tile.upcoming + column * tile.depth;
+  constexpr std::size_t kReadBytes = kv_row_bytes(Reader::kLayout, 2 * kWide) * Wide / 2;
+  const std::byte* upcoming = tile.upcoming + column / (Wide * kWide) * tile.depth * kReadBytes;
+  for (std::size_t group = 0; group < tile.depth; group += kBlockColumns) {
+    const std::size_t count =
+        tile.depth - group < kBlockColumns ? tile.depth - group : kBlockColumns;
 #pragma GCC unroll 2
-  for (std::size_t k = 0; k < tile.depth; ++k) {
+    for (std::size_t i = 0; i < count; ++i, upcoming += kReadBytes) {
+      for (std::size_t line = 0; line < kReadBytes; line += 64) __builtin_prefetch(upcoming + line);
 #pragma GCC unroll 4
-    for (int w = 0; w < Wide; ++w) {
-      if (w % 2 == 0) __builtin_prefetch(upcoming + (k * Wide + w) * kWide);
-      const Lanes right = load_f16(tile.right + k * tile.right_stride + column + w * kWide);
+      for (int w = 0; w < Wide; ++w) {
+        const Lanes right = Reader::read(tile.right, tile.head_size, group, i, column + w * kWide);
 #pragma GCC unroll 6
-      for (int r = 0; r < Rows; ++r) {
-        sums[r][w] = fma(broadcast(tile.left[r * tile.left_stride + k]), right, sums[r][w]);
+        for (int r = 0; r < Rows; ++r) {
+          sums[r][w] =
+              fma(broadcast(tile.left[r * tile.left_stride + group + i]), right, sums[r][w]);
+        }
       }
     }
   }
@@ -51,21 +56,22 @@ template <int Rows, int Wide>
   }
 }
 
-template <int Rows>
-[[gnu::flatten]] void multiply_tile(const TileProduct& tile, std::size_t columns) {
+template <class Reader, int Rows>
+[[gnu::flatten, gnu::noinline]] void multiply_tile(const TileProduct& tile, std::size_t columns) {
   constexpr int kRoom = Isa::kSumVectors / kParts / Rows;
   constexpr int kAtOnce = kRoom >= 4 ? 4 : kRoom >= 2 ? 2 : 1;
   std::size_t column = 0;
   for (; column + kAtOnce * kWide <= columns; column += kAtOnce * kWide) {
-    multiply_columns<Rows, kAtOnce>(tile, column);
+    multiply_columns<Reader, Rows, kAtOnce>(tile, column);
   }
   if constexpr (kAtOnce > 1) {
-    for (; column < columns; column += kWide) multiply_columns<Rows, 1>(tile, column);
+    for (; column < columns; column += kWide) multiply_columns<Reader, Rows, 1>(tile, column);
   }
 }
 
 /// Turns the first `visible` scores into weights, and the others up to `count` into zeros.
-inline void weigh(float* scores, std::size_t visible, std::size_t count, float* highest_and_sum) {
+[[gnu::noinline]] inline void weigh(float* scores, std::size_t visible, std::size_t count,
+                                    float* highest_and_sum) {
   for (std::size_t i = visible; i < count; ++i) scores[i] = -__builtin_inff();
   Lanes highs = load_f32(scores);
   for (std::size_t i = kWide; i < count; i += kWide) highs = max(highs, load_f32(scores + i));
@@ -81,7 +87,7 @@ inline void weigh(float* scores, std::size_t visible, std::size_t count, float* 
 }
 
 /// A row that sees fewer tokens than its neighbours adds zeros for the rest, which changes no bit.
-template <int Rows>
+template <KvLayout Stored, int Rows>
 void attend_rows(const AttentionJob& job, std::size_t first) {
   const std::size_t size = job.head_size;
   const std::size_t tokens = job.visible[first + Rows - 1];
@@ -90,36 +96,42 @@ void attend_rows(const AttentionJob& job, std::size_t first) {
   const auto in_page = [](std::size_t count, std::size_t page) {
     return count - page * kPageTokens < kPageTokens ? count - page * kPageTokens : kPageTokens;
   };
-  const auto values = [&](std::size_t page) { return job.pages[page] + size * kPageTokens; };
+  const auto values = [&](std::size_t page) {
+    return job.pages[page] + kv_row_bytes(Stored, size) * kPageTokens;
+  };
   float* partials = job.partials + first * partial_floats(size);
   alignas(64) float scores[Rows * kSpanTokens];
 
   for (std::size_t page = 0; page < pages; ++page) {
-    multiply_tile<Rows>({job.queries + first * size, size, job.pages[page], kPageTokens, size,
-                         scores + page * kPageTokens, kSpanTokens, true,
-                         page + 1 < pages ? job.pages[page + 1] : values(0)},
-                        in_page(padded, page));
+    multiply_tile<KeyReader<Stored>, Rows>(
+        {job.queries + first * size, size, job.pages[page], size, size, scores + page * kPageTokens,
+         kSpanTokens, true, page + 1 < pages ? job.pages[page + 1] : values(0)},
+        in_page(padded, page));
   }
   for (int r = 0; r < Rows; ++r) {
     weigh(scores + r * kSpanTokens, job.visible[first + r], padded,
           partials + r * partial_floats(size) + size);
   }
   for (std::size_t page = 0; page < pages; ++page) {
-    multiply_tile<Rows>({scores + page * kPageTokens, kSpanTokens, values(page), size,
-                         in_page(tokens, page), partials, partial_floats(size), page == 0,
-                         page + 1 < pages ? values(page + 1) : job.upcoming},
-                        size);
+    multiply_tile<ValueReader<Stored>, Rows>(
+        {scores + page * kPageTokens, kSpanTokens, values(page), size, in_page(tokens, page),
+         partials, partial_floats(size), page == 0,
+         page + 1 < pages ? values(page + 1) : job.upcoming},
+        size);
   }
 }
 
+/// Takes `Rows` rows at a time, and leaves the rest to a narrower version.
+template <KvLayout Stored, int Rows = (kParts > 2 ? 3 : 6)>
+void attend_from(const AttentionJob& job, std::size_t first) {
+  for (; first + Rows <= job.rows; first += Rows) attend_rows<Stored, Rows>(job, first);
+  if constexpr (Rows > 1) attend_from<Stored, Rows - 1>(job, first);
+}
+
 inline void attend(const AttentionJob& job) {
-  constexpr void (*kByRows[])(const AttentionJob&, std::size_t) = {attend_rows<1>, attend_rows<2>,
-                                                                   attend_rows<3>, attend_rows<4>,
-                                                                   attend_rows<5>, attend_rows<6>};
-  constexpr std::size_t kMost = kParts > 2 ? 3 : 6;
-  for (std::size_t first = 0; first < job.rows; first += kMost) {
-    kByRows[(job.rows - first < kMost ? job.rows - first : kMost) - 1](job, first);
-  }
+  if (job.layout == KvLayout::f16) attend_from<KvLayout::f16>(job, 0);
+  if (job.layout == KvLayout::q8) attend_from<KvLayout::q8>(job, 0);
+  if (job.layout == KvLayout::q4) attend_from<KvLayout::q4>(job, 0);
 }
 
 inline void merge(float* total, const float* partial, std::size_t head_size) {

@@ -16,6 +16,7 @@ struct Isa {
 
   static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
   static Floats from_f16(const void* halves) { return _mm256_cvtph_ps(load<__m128i>(halves)); }
+  static Floats spread_f16(std::uint16_t half) { return _mm256_cvtph_ps(_mm_set1_epi16(half)); }
   static Ints from_u16(const void* words) {
     return Ints(_mm256_cvtepu16_epi32(load<__m128i>(words)));
   }

@@ -16,6 +16,7 @@ struct Isa {
 
   static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
   static Floats from_f16(const void* halves) { return _mm512_cvtph_ps(load<__m256i>(halves)); }
+  static Floats spread_f16(std::uint16_t half) { return _mm512_cvtph_ps(_mm256_set1_epi16(half)); }
   static Ints from_u16(const void* words) {
     return Ints(_mm512_cvtepu16_epi32(load<__m256i>(words)));
   }

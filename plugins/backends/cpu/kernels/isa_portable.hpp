@@ -46,6 +46,7 @@ struct Isa {
     const auto value = Floats(magnitude < 0x0400 ? subnormal : normal);
     return bits == magnitude ? value : -value;
   }
+  static Floats spread_f16(std::uint16_t half) { return sdk::from_f16(half) - Floats{}; }
   static void to_f16(Floats values, void* halves) {
     for (int i = 0; i < kLanes; ++i)
       static_cast<std::uint16_t*>(halves)[i] = sdk::to_f16(values[i]);

@@ -40,10 +40,17 @@ struct Product {
   void (*multiply)(const ProductJob& job);
 };
 
-/// One head's share of a page is f16: keys[head_size][kPageTokens], values[kPageTokens][head_size].
+/// How a head's keys and values are stored; KvFormat has the details.
+enum class KvLayout { f16, q8, q4 };
+
+constexpr std::size_t kv_row_bytes(KvLayout layout, std::size_t values) {
+  return layout == KvLayout::f16 ? 2 * values : values / 32 * (layout == KvLayout::q8 ? 34 : 18);
+}
+
 struct AttentionJob {
-  const std::uint16_t* pages[kSpanTokens / kPageTokens];  ///< Those of one span.
-  const std::uint16_t* upcoming;                          ///< A page worth fetching meanwhile.
+  KvLayout layout;
+  const std::byte* pages[kSpanTokens / kPageTokens];  ///< One head's part of each page of a span.
+  const std::byte* upcoming;                          ///< A page worth fetching meanwhile.
   std::size_t head_size;
   std::size_t rows;
   const float* queries;  ///< `rows` heads, already scaled.
@@ -55,19 +62,52 @@ struct AttentionJob {
 /// A partial result is the weighted sum of values, then the highest score, then the sum of weights.
 constexpr std::size_t partial_floats(std::size_t head_size) { return head_size + kHeadGrain; }
 
-/// Rows for `add` and `swiglu` have room for a multiple of 16 values.
+/// Some channels of a convolution, for neighbouring tokens of one sequence.
+struct ConvolutionJob {
+  float* state;          ///< The inputs of the taps - 1 tokens before, the oldest first.
+  const float* weights;  ///< A row for each tap.
+  const float* input;
+  float* output;
+  std::size_t stride;    ///< Between the rows of all four.
+  std::size_t channels;  ///< A multiple of 16.
+  std::size_t taps;
+  std::size_t tokens;
+};
+
+inline constexpr std::size_t kStripColumns = 32;
+
+/// A strip of one value head's state, for neighbouring tokens of one sequence.
+struct DeltaJob {
+  float* state;  ///< [key_size][kStripColumns]
+  std::size_t key_size;
+  std::size_t tokens;
+  const float* queries;
+  const float* keys;
+  const float* gates;        ///< The decay, then beta.
+  std::size_t input_stride;  ///< Between tokens, in those three.
+  const float* values;
+  float* output;
+  std::size_t value_stride;  ///< Between tokens, in those two.
+};
+
+/// Rows for `add` and the gates have room for a multiple of 16 values.
 struct Kernels {
   Product (*product)(reprise_type type);
   void (*attend)(const AttentionJob& job);
   /// Folds the next span's partial result into `total`.
   void (*merge)(float* total, const float* partial, std::size_t head_size);
+  void (*convolve)(const ConvolutionJob& job);
+  void (*gated_delta)(DeltaJob job);
+  /// An orthogonal turn that is its own inverse, in place. `count` is a multiple of 16.
+  void (*hadamard)(float* values, std::size_t count);
   /// `count` is a multiple of 16. Values beyond the range of f16 become its largest.
   void (*to_halves)(const float* values, std::size_t count, std::uint16_t* halves);
   void (*rms_norm)(const float* x, const float* gain, std::size_t count, float epsilon, float* out);
   /// `turns` has `pairs` cosines, then as many sines.
   void (*rope)(const float* x, const float* turns, std::size_t pairs, bool adjacent, float* out);
   void (*add)(const float* a, const float* b, std::size_t count, float* out);
-  void (*swiglu)(const float* gate, const float* up, std::size_t count, float* out);
+  void (*swiglu)(const float* gate, const float* x, std::size_t count, float* out);
+  void (*sigmoid_gate)(const float* gate, const float* x, std::size_t count, float* out);
 };
 
 const Kernels& portable_kernels();

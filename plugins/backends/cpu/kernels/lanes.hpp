@@ -121,5 +121,7 @@ inline Lanes exp(const Lanes& lanes) {
   });
 }
 
+inline Lanes silu(const Lanes& x) { return x / (broadcast(1) + exp(-x)); }
+
 }  // namespace
 }  // namespace reprise::cpu

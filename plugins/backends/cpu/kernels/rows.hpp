@@ -47,10 +47,37 @@ inline void add(const float* a, const float* b, std::size_t count, float* out) {
   for (std::size_t i = 0; i < count; i += kWide) store(load_f32(a + i) + load_f32(b + i), out + i);
 }
 
-inline void swiglu(const float* gate, const float* up, std::size_t count, float* out) {
+inline void swiglu(const float* gate, const float* x, std::size_t count, float* out) {
+  for (std::size_t i = 0; i < count; i += kWide)
+    store(silu(load_f32(gate + i)) * load_f32(x + i), out + i);
+}
+
+inline void sigmoid_gate(const float* gate, const float* x, std::size_t count, float* out) {
   for (std::size_t i = 0; i < count; i += kWide) {
-    const Lanes x = load_f32(gate + i);
-    store(x / (broadcast(1) + exp(-x)) * load_f32(up + i), out + i);
+    store(load_f32(x + i) / (broadcast(1) + exp(-load_f32(gate + i))), out + i);
+  }
+}
+
+/// Over runs as long as the largest power of two that divides `count`.
+inline void hadamard(float* values, std::size_t count) {
+  using Four = float __attribute__((vector_size(16)));
+  const auto put = [&](std::size_t at, Four four) { std::memcpy(values + at, &four, sizeof four); };
+  const std::size_t run = count & (~count + 1);
+  const float scale = 1 / __builtin_sqrtf(static_cast<float>(run));
+  for (std::size_t i = 0; i < count; i += 4) {
+    Four x = load<Four>(values + i) * scale;
+    x = __builtin_shufflevector(x, x, 1, 0, 3, 2) + x * Four{1, -1, 1, -1};
+    put(i, __builtin_shufflevector(x, x, 2, 3, 0, 1) + x * Four{1, 1, -1, -1});
+  }
+  for (std::size_t gap = 4; gap < run; gap *= 2) {
+    for (std::size_t start = 0; start < count; start += 2 * gap) {
+      for (std::size_t i = start; i < start + gap; i += 4) {
+        const auto a = load<Four>(values + i);
+        const auto b = load<Four>(values + i + gap);
+        put(i, a + b);
+        put(i + gap, a - b);
+      }
+    }
   }
 }
 

@@ -3,12 +3,14 @@
 
 #include "attention.hpp"
 #include "products.hpp"
+#include "recurrence.hpp"
 #include "rows.hpp"
 
 namespace reprise::cpu {
 namespace {
 
-constexpr Kernels kKernels = {product_for, attend, merge, to_halves, rms_norm, rope, add, swiglu};
+constexpr Kernels kKernels = {product_for, attend,   merge, convolve, gated_delta, hadamard,
+                              to_halves,   rms_norm, rope,  add,      swiglu,      sigmoid_gate};
 
 }  // namespace
 }  // namespace reprise::cpu

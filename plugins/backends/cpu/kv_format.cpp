@@ -1,0 +1,62 @@
+#include "kv_format.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <reprise/error.hpp>
+
+#include "kernels/layout.hpp"
+
+namespace reprise::cpu {
+
+KvFormat::KvFormat(const reprise_kv_quantizer* quantizer, const Kernels& kernels,
+                   std::size_t head_size)
+    : quantizer_(quantizer), kernels_(&kernels), head_size_(head_size), row_bytes_(2 * head_size) {
+  if (quantizer == nullptr) return;
+  if (quantizer->block_values == 0 || head_size % quantizer->block_values != 0) {
+    throw sdk::Failure("the quantizer in use.kv takes blocks of " +
+                           std::to_string(quantizer->block_values) + " values, and a head has " +
+                           std::to_string(head_size),
+                       REPRISE_UNSUPPORTED);
+  }
+  row_bytes_ = head_size / quantizer->block_values * quantizer->block_bytes;
+  const auto is = [&](std::string_view name, KvLayout layout) {
+    return name == quantizer->layout && quantizer->block_values == kBlockColumns &&
+           quantizer->block_bytes == kv_row_bytes(layout, kBlockColumns);
+  };
+  if (is(REPRISE_KV_LAYOUT_Q8_0, KvLayout::q8)) layout_ = KvLayout::q8;
+  if (is(REPRISE_KV_LAYOUT_Q4_0, KvLayout::q4)) layout_ = KvLayout::q4;
+  foreign_ = layout_ == KvLayout::f16;
+}
+
+void KvFormat::encode(const float* row, std::byte* encoded, float* scratch) const {
+  if (quantizer_ == nullptr) {
+    return kernels_->to_halves(row, head_size_, reinterpret_cast<std::uint16_t*>(encoded));
+  }
+  std::copy_n(row, head_size_, scratch);
+  rotate(scratch);
+  quantizer_->encode(quantizer_, scratch, head_size_, encoded);
+}
+
+void KvFormat::store(const float* key, const float* value, std::byte* head, std::size_t slot,
+                     float* scratch) const {
+  auto* encoded = reinterpret_cast<std::byte*>(scratch + head_size_);
+  encode(key, encoded, scratch);
+  for_each_field([&](std::size_t offset, std::size_t bytes) {
+    std::memcpy(head + offset * kPageTokens + slot * bytes, encoded + offset, bytes);
+  });
+  encode(value, head + (kPageTokens + slot) * row_bytes_, scratch);
+}
+
+void KvFormat::decode_head(const std::byte* head, std::size_t tokens, std::byte* halves,
+                           float* scratch) const {
+  const KvFormat plain(nullptr, *kernels_, head_size_);
+  float* key = scratch;
+  float* value = scratch + head_size_;
+  for (std::size_t slot = 0; slot < tokens; ++slot) {
+    quantizer_->decode(quantizer_, head + slot * row_bytes_, head_size_, key);
+    quantizer_->decode(quantizer_, head + (kPageTokens + slot) * row_bytes_, head_size_, value);
+    plain.store(key, value, halves, slot, value);
+  }
+}
+
+}  // namespace reprise::cpu

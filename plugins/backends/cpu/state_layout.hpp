@@ -1,0 +1,53 @@
+// Where the state of each of a graph's nodes lies.
+#pragma once
+
+#include <map>
+#include <reprise/graph.hpp>
+
+#include "kv_format.hpp"
+
+namespace reprise::cpu {
+
+/// One attention node's part of a page.
+struct PageShare {
+  std::size_t offset;
+  std::size_t heads;
+  KvFormat format;
+
+  std::size_t head(std::size_t index) const { return offset + index * format.head_bytes(); }
+};
+
+struct DeltaShape {
+  DeltaShape(const sdk::Graph& graph, const sdk::Node& node)
+      : key_size(node.integer("head_size")),
+        key_heads(graph.input_width(node, 0) / key_size),
+        value_heads(graph.input_width(node, 3)),
+        value_size(node.width / value_heads) {}
+
+  std::size_t keys() const { return key_heads * key_size; }
+  /// A prepared row: the normalised queries, the keys, then each value head's decay and beta.
+  std::size_t prepared_width() const { return 2 * (keys() + value_heads); }
+
+  std::size_t key_size;
+  std::size_t key_heads;
+  std::size_t value_heads;
+  std::size_t value_size;
+};
+
+struct StateLayout {
+  StateLayout(const sdk::Graph& graph, const reprise_kv_quantizer* quantizer,
+              const Kernels& kernels);
+
+  std::size_t page_bytes() const { return token_bytes * kPageTokens; }
+  std::size_t recurrent_bytes() const { return recurrent_floats * sizeof(float); }
+  bool has_state(sdk::Value node) const {
+    return shares.contains(node) || recurrent.contains(node);
+  }
+
+  std::map<sdk::Value, PageShare> shares;
+  std::size_t token_bytes = 0;
+  std::map<sdk::Value, std::size_t> recurrent;  ///< Offsets, in floats.
+  std::size_t recurrent_floats = 0;
+};
+
+}  // namespace reprise::cpu
