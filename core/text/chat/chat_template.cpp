@@ -54,6 +54,10 @@ struct ChatTemplate::Impl {
   Impl(const std::string& source, const std::string& origin,
        const std::map<std::string, std::string>& tokens)
       : jinja_template(without_byte_order_mark(source), origin), special_tokens(tokens) {
+    KeyBuilder key("reprise chat template");
+    key.text(source);
+    for (const auto& [name, token] : tokens) key.text(name).text(token);
+    identity = key.finish();
     try {
       render(chat::plain_script(), {}, kTrialSteps);
     } catch (const jinja::Fault& fault) {
@@ -141,6 +145,7 @@ struct ChatTemplate::Impl {
   jinja::Template jinja_template;
   std::map<std::string, std::string> special_tokens;
   chat::Dialect dialect;
+  Key identity{};
 };
 
 ChatTemplate::ChatTemplate(const std::string& source, const std::string& origin,
@@ -148,6 +153,8 @@ ChatTemplate::ChatTemplate(const std::string& source, const std::string& origin,
     : impl_(std::make_unique<const Impl>(source, origin, special_tokens)) {}
 
 ChatTemplate::~ChatTemplate() = default;
+
+const Key& ChatTemplate::identity() const { return impl_->identity; }
 
 RenderedPrompt ChatTemplate::render(const Conversation& conversation) const {
   const jinja::Budget for_the_request;

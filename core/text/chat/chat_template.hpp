@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/key.hpp"
 #include "core/text/conversation.hpp"
 #include "core/text/prompt_text.hpp"
 
@@ -28,6 +29,9 @@ class ChatTemplate {
   /// the calls in the history, in the Hermes format, with a warning. Throws Error if the template
   /// refuses the conversation.
   RenderedPrompt render(const Conversation& conversation) const;
+
+  /// Covers the source and the special tokens.
+  const Key& identity() const;
 
  private:
   struct Impl;

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,10 +44,8 @@ class Prompter {
 
   struct Options {
     Mode mode = Mode::append;
-    Store* store = nullptr;  ///< Null keeps the records in memory alone.
-    std::string model;       ///< For people who list the store.
-    /// How many token ids the model has, if that is more than the tokenizer has.
-    std::optional<std::uint32_t> vocabulary;
+    Store* store = nullptr;               ///< Null keeps the records in memory alone.
+    std::string model;                    ///< For people who list the store.
     std::size_t memory = kDefaultMemory;  ///< The most bytes of records that stay in memory.
   };
 

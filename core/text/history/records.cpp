@@ -1,0 +1,183 @@
+#include "core/text/history/records.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace reprise::history {
+namespace {
+
+// The payload is the version and then the turns, field by field. A list starts with its length.
+static_assert(std::endian::native == std::endian::little && sizeof(Token) == 4);
+
+constexpr std::size_t kEntryOverhead = 256;
+/// For each reply, so that a tier that takes nothing is not offered a whole history every time.
+constexpr std::size_t kMaxRewrites = 16;
+
+class Writer {
+ public:
+  template <class Value>
+  void value(const Value& value) {
+    append(std::as_bytes(std::span(&value, 1)));
+  }
+
+  template <class List>
+  void list(const List& items) {
+    value(static_cast<std::uint32_t>(items.size()));
+    append(std::as_bytes(std::span(items)));
+  }
+
+  Payload payload() const { return {{bytes_, bytes_->data()}, bytes_->size()}; }
+
+ private:
+  void append(std::span<const std::byte> more) {
+    bytes_->insert(bytes_->end(), more.begin(), more.end());
+  }
+
+  std::shared_ptr<std::vector<std::byte>> bytes_ = std::make_shared<std::vector<std::byte>>();
+};
+
+struct Reader {
+  std::span<const std::byte> rest;
+
+  template <class Value>
+  bool value(Value& value) {
+    return take(&value, sizeof value);
+  }
+
+  template <class List>
+  bool list(List& items) {
+    constexpr std::size_t kItem = sizeof(typename List::value_type);
+    std::uint32_t count = 0;
+    if (!value(count) || count > rest.size() / kItem) return false;
+    items.resize(count);
+    return count == 0 || take(items.data(), count * kItem);
+  }
+
+  bool take(void* destination, std::size_t size) {
+    if (size > rest.size()) return false;
+    std::memcpy(destination, rest.data(), size);
+    rest = rest.subspan(size);
+    return true;
+  }
+};
+
+Payload encode(const Record& record) {
+  Writer writer;
+  writer.value(kRecordVersion);
+  writer.value(static_cast<std::uint32_t>(record.size()));
+  for (const Turn& turn : record) {
+    writer.value(turn.messages);
+    writer.value(turn.context);
+    writer.list(turn.tokens);
+    writer.list(turn.starts);
+    writer.list(turn.spill);
+    writer.value(turn.replayed);
+  }
+  return writer.payload();
+}
+
+bool is_sound(const Turn& turn, std::size_t vocabulary) {
+  const auto is_known = [=](Token token) { return static_cast<std::size_t>(token) < vocabulary; };
+  return std::ranges::all_of(turn.tokens, is_known) && !turn.starts.empty() &&
+         std::ranges::is_sorted(turn.starts) && turn.starts.back() <= turn.tokens.size() &&
+         turn.replayed <= turn.tokens.size();
+}
+
+std::shared_ptr<const Record> decode(const Payload& payload, std::size_t vocabulary) {
+  Reader reader{payload.bytes()};
+  std::uint32_t version = 0;
+  std::uint32_t count = 0;
+  if (!reader.value(version) || version != kRecordVersion || !reader.value(count)) return nullptr;
+  auto record = std::make_shared<Record>();
+  while (record->size() < count) {
+    Turn& turn = record->emplace_back();
+    const bool whole = reader.value(turn.messages) && reader.value(turn.context) &&
+                       reader.list(turn.tokens) && reader.list(turn.starts) &&
+                       reader.list(turn.spill) && reader.value(turn.replayed);
+    if (!whole || !is_sound(turn, vocabulary)) return nullptr;
+  }
+  return count > 0 && reader.rest.empty() ? record : nullptr;
+}
+
+std::size_t bytes_of(const Record& record) {
+  std::size_t bytes = kEntryOverhead + record.capacity() * sizeof(Turn);
+  for (const Turn& turn : record) {
+    bytes += (turn.tokens.capacity() + turn.starts.capacity()) * sizeof(Token) + turn.spill.size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Records::Records(Store* store, std::string model, std::size_t vocabulary, std::size_t memory)
+    : store_(store != nullptr && !store->status().empty() ? store : nullptr),
+      model_(std::move(model)),
+      vocabulary_(vocabulary),
+      memory_(memory) {}
+
+std::shared_ptr<const Record> Records::find(const Key& key, std::string& loss) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = index_.find(key); found != index_.end()) {
+      entries_.splice(entries_.begin(), entries_, found->second);
+      return found->second->second;
+    }
+  }
+  if (store_ == nullptr) return nullptr;
+  const Fetched fetched = store_->fetch(key).get();
+  if (!fetched.payload) {
+    if (fetched.loss.kind != Loss::Kind::unknown) loss = fetched.loss.detail;
+    return nullptr;
+  }
+  auto record = decode(*fetched.payload, vocabulary_);
+  if (record) {
+    hold(key, record, false);
+  } else {
+    loss = "the copy in the " + fetched.tier + " tier is damaged";
+  }
+  return record;
+}
+
+void Records::put(const FiledRecord& filed) {
+  hold(filed.key, filed.record, true);
+  if (store_ != nullptr) write(filed);
+}
+
+void Records::refresh(std::span<const FiledRecord> used) {
+  if (store_ == nullptr || used.empty()) return;
+  std::vector<Key> keys;
+  for (const FiledRecord& filed : used) keys.push_back(filed.key);
+  const std::vector<bool> present = store_->contains(keys);
+  std::size_t rewrites = 0;
+  for (std::size_t index = 0; index < used.size(); ++index) {
+    if (!present[index] && rewrites++ < kMaxRewrites) write(used[index]);
+  }
+  store_->touch(keys);
+}
+
+void Records::hold(const Key& key, std::shared_ptr<const Record> record, bool replace) {
+  const std::lock_guard lock(mutex_);
+  const auto drop = [this](std::list<Entry>::iterator entry) {
+    bytes_ -= bytes_of(*entry->second);
+    index_.erase(entry->first);
+    entries_.erase(entry);
+  };
+  if (const auto found = index_.find(key); found != index_.end()) {
+    if (!replace) return;
+    drop(found->second);
+  }
+  bytes_ += bytes_of(*record);
+  entries_.emplace_front(key, std::move(record));
+  index_[key] = entries_.begin();
+  while (bytes_ > memory_) drop(std::prev(entries_.end()));
+}
+
+void Records::write(const FiledRecord& filed) {
+  BlobInfo info{filed.key, BlobInfo::Kind::record, filed.parent, model_};
+  for (const Turn& turn : *filed.record) info.tokens += turn.tokens.size();
+  // A tier that fails also fails the reply's pages, and those are reported.
+  store_->put(std::move(info), encode(*filed.record));
+}
+
+}  // namespace reprise::history
