@@ -10,4 +10,10 @@ foreach(name q8 q4)
   target_compile_options(${name}_plugin PRIVATE -O3)
 endforeach()
 
-add_custom_target(plugins DEPENDS cpu_plugin llama_plugin qwen3_plugin qwen35_plugin q8_plugin q4_plugin)
+reprise_add_plugin(ram tiers/ram/ram.cpp)
+reprise_add_plugin(disk tiers/disk/disk.cpp tiers/disk/folder.cpp)
+reprise_add_plugin(lru policies/lru/lru.cpp)
+reprise_add_plugin(cost policies/cost/cost.cpp)
+
+add_custom_target(plugins DEPENDS ram_plugin disk_plugin lru_plugin cost_plugin
+  cpu_plugin llama_plugin qwen3_plugin qwen35_plugin q8_plugin q4_plugin)

@@ -14,7 +14,8 @@
 namespace reprise {
 namespace {
 
-constexpr std::array kOptionTypes = {"boolean", "integer", "number", "string", "size"};
+constexpr std::array kOptionTypes = {"boolean", "integer",      "number", "string",
+                                     "size",    "size or auto", "path"};
 
 void print_line(std::string_view line) { fmt::print("{}\n", printable(line)); }
 void print_json(const Json& value) { fmt::print("{}\n", dump_json(value, 2)); }

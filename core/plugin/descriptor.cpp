@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 #include <reprise/backend.h>
 #include <reprise/family.h>
+#include <reprise/kv.h>
+#include <reprise/policy.h>
+#include <reprise/tier.h>
 
 #include <set>
 #include <span>
@@ -24,9 +27,10 @@ bool all_set(Pointers... pointers) {
 
 bool is_whole_backend(const void* table) {
   const auto& it = *static_cast<const reprise_backend*>(table);
-  return it.size >= REPRISE_END_OF(reprise_backend, import_tokens) &&
+  return it.size >= REPRISE_END_OF(reprise_backend, import_state) &&
          all_set(it.accepts, it.plan, it.load, it.unload, it.traits, it.create, it.fork, it.reserve,
-                 it.truncate, it.release, it.step, it.export_tokens, it.import_tokens);
+                 it.truncate, it.release, it.step, it.export_tokens, it.import_tokens,
+                 it.export_state, it.import_state);
 }
 
 bool is_whole_family(const void* table) {
@@ -35,14 +39,34 @@ bool is_whole_family(const void* table) {
          all_set(it.architectures, it.describe, it.release);
 }
 
+bool is_whole_quantizer(const void* table) {
+  const auto& it = *static_cast<const reprise_kv_quantizer*>(table);
+  return it.size >= REPRISE_END_OF(reprise_kv_quantizer, decode) &&
+         all_set(it.layout, it.encode, it.decode) && it.block_values > 0 && it.block_bytes > 0;
+}
+
+bool is_whole_tier(const void* table) {
+  const auto& it = *static_cast<const reprise_tier*>(table);
+  return it.size >= REPRISE_END_OF(reprise_tier, list) &&
+         all_set(it.open, it.close, it.traits, it.put, it.get, it.contains, it.touch, it.remove,
+                 it.list);
+}
+
+bool is_whole_policy(const void* table) {
+  const auto& it = *static_cast<const reprise_policy*>(table);
+  return it.size >= REPRISE_END_OF(reprise_policy, admits) &&
+         all_set(it.open, it.close, it.rank, it.choose, it.admits);
+}
+
 struct Interface {
   const char* id;
   bool (*is_whole)(const void* table);
 };
 
 constexpr Interface kInterfaces[] = {
-    {REPRISE_BACKEND_INTERFACE, is_whole_backend},
-    {REPRISE_FAMILY_INTERFACE, is_whole_family},
+    {REPRISE_BACKEND_INTERFACE, is_whole_backend}, {REPRISE_FAMILY_INTERFACE, is_whole_family},
+    {REPRISE_KV_INTERFACE, is_whole_quantizer},    {REPRISE_TIER_INTERFACE, is_whole_tier},
+    {REPRISE_POLICY_INTERFACE, is_whole_policy},
 };
 
 void require(bool condition, const std::string& fault) {
@@ -67,7 +91,7 @@ void check_options(const reprise_plugin& plugin) {
     check_name(option->name);
     const std::string name = option->name;
     require(names.insert(name).second, "it declares the option " + name + " twice");
-    require(option->type >= REPRISE_OPTION_BOOLEAN && option->type <= REPRISE_OPTION_SIZE,
+    require(option->type >= REPRISE_OPTION_BOOLEAN && option->type <= REPRISE_OPTION_PATH,
             "the option " + name + " has an unknown type");
     require(option->minimum <= option->maximum, "the option " + name + " has reversed bounds");
   }

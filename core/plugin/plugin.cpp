@@ -66,6 +66,12 @@ std::string read_option(const reprise_option& option, SettingReader& reader) {
       return fmt::format("{}", reader.number(lowest, highest));
     case REPRISE_OPTION_SIZE:
       return std::to_string(reader.size());
+    case REPRISE_OPTION_SIZE_OR_AUTO: {
+      const std::optional<std::uint64_t> bytes = reader.size_or_auto();
+      return bytes ? std::to_string(*bytes) : "auto";
+    }
+    case REPRISE_OPTION_PATH:
+      return reader.path().string();
     default:
       const std::vector<std::string> choices = list_strings(option.choices);
       return choices.empty() ? reader.text() : choices[reader.choice(choices)];

@@ -24,7 +24,8 @@ struct Payload {
 };
 
 /// Under pressure a tier drops only blobs that no other has as its parent: first pages and resume
-/// points that are not `newest`, then those that are, then records.
+/// points that are not `newest`, then those that are, then records. The last page of a read in
+/// progress counts as `newest`. index.hpp has the limits that keep a tier from silting up.
 struct BlobInfo {
   enum class Kind : std::uint8_t {
     page,

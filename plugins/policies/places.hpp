@@ -1,9 +1,8 @@
 // Where the built-in policies want resume points.
 #pragma once
 
-#include <reprise/policy.h>
-
 #include <cstdint>
+#include <reprise/policy.hpp>
 
 namespace reprise::policies {
 
@@ -26,5 +25,13 @@ inline bool is_worth_a_point(const reprise_place& place) {
       return false;
   }
 }
+
+class EditBoundRules : public sdk::Rules {
+ public:
+  void choose(std::span<const reprise_place* const> places,
+              std::span<std::uint8_t> wanted) const noexcept override {
+    for (std::size_t i = 0; i < places.size(); ++i) wanted[i] = is_worth_a_point(*places[i]);
+  }
+};
 
 }  // namespace reprise::policies

@@ -63,7 +63,9 @@ enum {
   REPRISE_OPTION_INTEGER = 1,
   REPRISE_OPTION_NUMBER = 2,
   REPRISE_OPTION_STRING = 3,
-  REPRISE_OPTION_SIZE = 4
+  REPRISE_OPTION_SIZE = 4,
+  REPRISE_OPTION_SIZE_OR_AUTO = 5, /* reads as a size, or "auto" */
+  REPRISE_OPTION_PATH = 6          /* reads as an absolute path, or is empty */
 };
 
 /* A setting that users write as plugin.<plugin name>.<name>. */

@@ -1,8 +1,9 @@
-// A plugin as an ordinary class: derive from Backend or Family, then write REPRISE_PLUGIN(Class).
+// A plugin as an ordinary class: derive from an interface's base, then write REPRISE_PLUGIN(Class).
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,12 @@ class Host {
     return value;
   }
   std::int64_t integer_option(const char* name) const { return std::stoll(option(name)); }
+  /// In bytes; empty for "auto".
+  std::optional<std::uint64_t> size_option(const char* name) const {
+    const std::string value = option(name);
+    if (value == "auto") return {};
+    return std::stoull(value);
+  }
 
   void log(std::int32_t level, const std::string& line) const {
     if (const auto* log = find<reprise_log>(REPRISE_LOG_INTERFACE)) {

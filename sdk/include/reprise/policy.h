@@ -6,7 +6,7 @@
 #ifndef REPRISE_POLICY_H
 #define REPRISE_POLICY_H
 
-#include "tier.h"
+#include "plugin.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -44,6 +44,16 @@ typedef struct reprise_place {
   uint32_t later_messages; /* how many messages start after it */
 } reprise_place;
 
+/* A tier, as a policy sees it. */
+typedef struct reprise_policy_tier {
+  size_t size;
+  const char* name;
+  uint64_t capacity;
+  uint64_t held_bytes;
+  int32_t durable;
+  int32_t in_memory;
+} reprise_policy_tier;
+
 typedef struct reprise_policy {
   size_t size;
   void* context;
@@ -55,18 +65,15 @@ typedef struct reprise_policy {
   void (*close)(reprise_rules* rules);
 
   /* Any thread, also several at once, as is all that follows. None of it may block.
-   * The lowest goes first. It depends on the item alone: the host keeps it until the item changes.
-   */
+   * The lowest goes first. The host keeps a rank until the item changes. */
   double (*rank)(const reprise_rules* rules, const reprise_cache_item* item);
   /* Sets wanted[i], which starts as 0, to 1 for each of a conversation's places, given in order,
    * that should have a resume point. It is asked again each turn. A point that is no longer wanted
    * may go; one that was passed over cannot be had later without reading tokens again. */
   void (*choose)(const reprise_rules* rules, const reprise_place* const* places, size_t count,
                  uint8_t* wanted);
-  /* Whether the item is written to the tier, which holds `held_bytes`. What depends on an item
-   * that is refused stays out of that tier too. */
-  int32_t (*admits)(const reprise_rules* rules, const char* tier_name,
-                    const reprise_tier_traits* tier, uint64_t held_bytes,
+  /* Whether the item is written to the tier. If not, what depends on it stays out as well. */
+  int32_t (*admits)(const reprise_rules* rules, const reprise_policy_tier* tier,
                     const reprise_cache_item* item);
 } reprise_policy;
 

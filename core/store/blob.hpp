@@ -1,0 +1,43 @@
+// The format of a blob in a tier: a header, then the payload. docs/tiers.md has the layout.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "core/store/store.hpp"
+#include "core/store/tier.hpp"
+
+namespace reprise {
+
+inline constexpr std::uint32_t kBlobFormat = 1;
+inline constexpr std::size_t kBlobHeaderBytes = 320;
+
+struct Blob {
+  BlobInfo info;
+  Payload payload;
+
+  /// In a tier.
+  std::uint64_t bytes() const { return kBlobHeaderBytes + payload.size; }
+};
+
+/// What was found under a key.
+struct Reading {
+  enum class State { absent, sound, damaged, newer_format };
+
+  State state = State::absent;
+  std::uint64_t bytes = 0;
+  Blob blob;           ///< If sound.
+  std::string damage;  ///< If damaged: such as "its length is wrong".
+};
+
+void write_blob(Tier& tier, const Blob& blob, double now);
+
+/// Checks the header, its key and the blob's length, and gives no payload.
+Reading read_header(Tier& tier, const Key& key);
+
+/// Checks everything. Nothing is allocated or read for a payload until its header has passed.
+Reading read_blob(Tier& tier, const Key& key);
+
+}  // namespace reprise

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <optional>
+
+namespace reprise::store {
+
+/// Bounds the bytes that are written in any hour, counted by the minute.
+class WriteBudget {
+ public:
+  explicit WriteBudget(std::optional<std::uint64_t> hourly) : hourly_(hourly) {}
+
+  std::uint64_t hourly() const { return hourly_.value_or(UINT64_MAX); }
+
+  bool allows(std::uint64_t bytes, double now) {
+    // A clock that was set back must not lengthen the hour.
+    for (Minute& minute : minutes_) minute.start = std::min(minute.start, now);
+    for (; !minutes_.empty() && minutes_.front().start + 3660 <= now; minutes_.pop_front()) {
+      spent_ -= minutes_.front().bytes;
+    }
+    return spent_ + bytes <= hourly();
+  }
+
+  void spend(std::uint64_t bytes, double now) {
+    if (minutes_.empty() || minutes_.back().start + 60 <= now) minutes_.push_back({now, 0});
+    minutes_.back().bytes += bytes;
+    spent_ += bytes;
+  }
+
+ private:
+  struct Minute {
+    double start;
+    std::uint64_t bytes;
+  };
+
+  std::optional<std::uint64_t> hourly_;
+  std::deque<Minute> minutes_;
+  std::uint64_t spent_ = 0;
+};
+
+}  // namespace reprise::store
