@@ -46,6 +46,7 @@ class Exchange : public Responder, public std::enable_shared_from_this<Exchange>
  public:
   Exchange(asio::io_context& io, asio::thread_pool& workers, std::weak_ptr<Connection> connection)
       : io_(io), tasks_(workers.get_executor()), connection_(std::move(connection)) {}
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated.
   ~Exchange() override { abandon(); }
 
   void send(Response response) override {
@@ -235,6 +236,7 @@ Server::Server(const Address& address, std::uint16_t port, const Limits& limits,
     : impl_(std::make_unique<Impl>(tcp::endpoint(asio::ip::make_address(address.ip), port), limits,
                                    handler)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): threads that cannot be stopped leave no way on.
 Server::~Server() { impl_->stop(); }
 
 std::uint16_t Server::port() const { return impl_->endpoint().port(); }

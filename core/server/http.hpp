@@ -96,7 +96,7 @@ class Server {
   /// outlive the server.
   Server(const Address& address, std::uint16_t port, const Limits& limits, Handler& handler);
   /// Waits for the workers, and gives the responses that they completed a moment to leave.
-  ~Server();
+  ~Server();  // NOLINT(bugprone-exception-escape)
 
   std::uint16_t port() const;
   /// Such as "http://127.0.0.1:8080".

@@ -148,6 +148,11 @@ def test_a_field_with_no_effect_is_named(tiny, fields, named):
     assert warning.startswith(f"{named} has no effect")
 
 
+def test_only_an_assistant_message_may_lack_content_without_a_warning(tiny):
+    [warning] = warnings(tiny, messages=[*HELLO, {"role": "assistant"}, {"role": "user"}])
+    assert warning.startswith("messages[2] has no content")
+
+
 def test_warnings_are_bounded(tiny):
     assert len(warnings(tiny, **{f"field{number}": 1 for number in range(1000)})) < 40
 

@@ -43,13 +43,16 @@ ToolCall parse_tool_call(const Field& call) {
                                              : (arguments ? arguments.string() : "{}")};
 }
 
-Message parse_message(const Field& field) {
+Message parse_message(const Field& field, RequestBody& body) {
   if (!field.is_object()) field.expected("an object with a role and content");
   Message message{.role = parse_role(field["role"]),
                   .content = parse_content(field["content"]),
                   .name = field["name"].string_or_empty()};
   if (message.role == Role::tool) message.tool_call_id = field["tool_call_id"].string_or_empty();
-  if (message.role != Role::assistant) return message;
+  if (message.role != Role::assistant) {
+    if (!field["content"]) body.warn(field.name() + " has no content; it is read as empty");
+    return message;
+  }
   const Field reasoning = field["reasoning_content"];
   message.reasoning = (reasoning ? reasoning : field["reasoning"]).string_or_empty();
   const Field calls = field["tool_calls"];
@@ -88,7 +91,7 @@ Conversation parse_conversation(RequestBody& body) {
     messages.expected("an array of at least one message");
   }
   for (std::size_t i = 0; i < messages.size(); ++i) {
-    conversation.messages.push_back(parse_message(messages.at(i)));
+    conversation.messages.push_back(parse_message(messages.at(i), body));
   }
   conversation.tools = parse_tools(body);
   if (const Field variables = body["chat_template_kwargs"]) {
