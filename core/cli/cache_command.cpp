@@ -4,13 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "core/base/json.hpp"
 #include "core/base/log.hpp"
 #include "core/base/strings.hpp"
-#include "core/config/reader.hpp"
+#include "core/config/quantity.hpp"
 #include "core/store/maintenance.hpp"
 #include "core/store/open.hpp"
 
@@ -122,20 +123,25 @@ void prune(Tier& tier, const Policy& policy, const PruneRules& rules, Report& re
   report.add("left", "left", pruned.left, true);
 }
 
+/// A duration as settings have them, or in days.
+double seconds_of(const std::string& age) {
+  const bool in_days = age.ends_with('d');
+  const auto time = parse_duration(in_days ? age.substr(0, age.size() - 1) + 'h' : age);
+  // A bare 7 would mean seconds, and remove all that was meant to stay for a week.
+  if (!time || std::isalpha(static_cast<unsigned char>(age.back())) == 0) {
+    throw Error(R"(--older-than must be a time such as "30m", "12h" or "7d", not )" + quote(age));
+  }
+  return std::chrono::duration<double>(*time).count() * (in_days ? 24 : 1);
+}
+
 PruneRules rules_of(const CacheCommand& command) {
   if (command.all && (command.older_than || command.max_size)) {
     throw Error("--all leaves nothing for --older-than or --max-size to choose; drop one of them");
   }
   PruneRules rules{.model = command.model};
   rules.all = command.all || (command.model && !command.older_than && !command.max_size);
-  if (command.older_than) {
-    const auto age = parse_duration(*command.older_than);
-    if (!age) {
-      throw Error(R"(--older-than must be a time such as "12h" or "7d", not )" +
-                  quote(*command.older_than));
-    }
-    rules.unused_since = seconds_since_1970() - std::chrono::duration<double>(*age).count();
-  }
+  if (command.older_than)
+    rules.unused_since = seconds_since_1970() - seconds_of(*command.older_than);
   if (command.max_size) {
     rules.max_bytes = parse_size(*command.max_size);
     if (!rules.max_bytes) {

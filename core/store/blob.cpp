@@ -7,7 +7,7 @@
 #include <cstring>
 #include <type_traits>
 
-namespace reprise {
+namespace reprise::store {
 namespace {
 
 using State = Reading::State;
@@ -126,4 +126,4 @@ Reading read_blob(Tier& tier, const Key& key) {
   }
 }
 
-}  // namespace reprise
+}  // namespace reprise::store

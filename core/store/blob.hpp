@@ -9,7 +9,7 @@
 #include "core/store/store.hpp"
 #include "core/store/tier.hpp"
 
-namespace reprise {
+namespace reprise::store {
 
 inline constexpr std::uint32_t kBlobFormat = 1;
 inline constexpr std::size_t kBlobHeaderBytes = 320;
@@ -40,4 +40,4 @@ Reading read_header(Tier& tier, const Key& key);
 /// Checks everything. Nothing is allocated or read for a payload until its header has passed.
 Reading read_blob(Tier& tier, const Key& key);
 
-}  // namespace reprise
+}  // namespace reprise::store

@@ -8,6 +8,7 @@
 namespace reprise {
 namespace {
 
+using store::Reading;
 using State = SurveyedBlob::State;
 using Blobs = std::vector<SurveyedBlob>;
 
@@ -15,7 +16,8 @@ using Blobs = std::vector<SurveyedBlob>;
 std::optional<SurveyedBlob> examine(Tier& tier, const Tier::Listed& listed, Depth depth) {
   SurveyedBlob blob{State::sound, {listed.key}, listed.bytes, listed.last_used};
   try {
-    const Reading reading = (depth == Depth::headers ? read_header : read_blob)(tier, listed.key);
+    const auto read = depth == Depth::headers ? store::read_header : store::read_blob;
+    const Reading reading = read(tier, listed.key);
     if (reading.state == Reading::State::absent) return {};
     if (reading.state == Reading::State::sound) blob.info = reading.blob.info;
     if (reading.state == Reading::State::damaged) blob.state = State::damaged;

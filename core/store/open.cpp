@@ -199,7 +199,7 @@ std::unique_ptr<Store> open_store(PluginRegistry& plugins, const std::vector<std
   // Past `ulimit -f` a write should fail, not end the process.
   std::signal(SIGXFSZ, SIG_IGN);
   reprise_tier_needs needs{sizeof needs, options.context_bytes,
-                           options.largest_blob + kBlobHeaderBytes, options.memory_bytes};
+                           options.largest_blob + store::kBlobHeaderBytes, options.memory_bytes};
   std::vector<std::shared_ptr<Tier>> opened;
   for (const std::string& name : tiers) {
     if (std::ranges::count(tiers, name) > 1) {

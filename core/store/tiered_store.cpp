@@ -9,6 +9,7 @@
 namespace reprise {
 namespace {
 
+using store::Blob;
 using store::Shelf;
 
 /// Enough reads in flight to keep an SSD busy while others are being checked.
