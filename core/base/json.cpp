@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <vector>
@@ -87,11 +88,36 @@ class Builder {
   Json result_;
 };
 
+/// The code unit of an escape at `at`, less its low ten bits; 0 if there is none.
+unsigned escape_range(std::string_view text, std::size_t at) {
+  unsigned unit = 0;
+  if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
+    std::from_chars(text.data() + at + 2, text.data() + at + 6, unit, 16);
+  }
+  return unit & 0xFC00;
+}
+
+/// A copy with its lone surrogates replaced; empty if it has none.
+std::string mend_surrogates(std::string_view text) {
+  std::string mended;
+  for (std::size_t at = text.find('\\'); at != text.npos; at = text.find('\\', at + 2)) {
+    const unsigned range = escape_range(text, at);
+    if (range == 0xD800 && escape_range(text, at + 6) == 0xDC00) {
+      at += 6;
+    } else if (range == 0xD800 || range == 0xDC00) {
+      if (mended.empty()) mended = text;
+      mended.replace(at + 2, 4, "FFFD");
+    }
+  }
+  return mended;
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what) {
   Builder builder(what);
-  Json::sax_parse(text, &builder);
+  const std::string mended = mend_surrogates(text);
+  Json::sax_parse(mended.empty() ? text : mended, &builder);
   return builder.take();
 }
 

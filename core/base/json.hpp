@@ -14,6 +14,7 @@ inline constexpr int kMaxJsonDepth = 128;
 
 /// Parses in time close to linear, however many keys an object has. Throws Error, naming `what`
 /// (such as "the request body") and the place, on bad JSON or nesting beyond kMaxJsonDepth.
+/// Half a surrogate pair, as JavaScript leaves when it cuts a string, becomes U+FFFD.
 Json parse_json(std::string_view text, std::string_view what);
 
 /// Bytes that are not UTF-8 become U+FFFD. A negative `indent` gives one line.

@@ -29,6 +29,8 @@ spdlog::level::level_enum convert(Level level) {
 
 void set_level(Level level) { logger().set_level(convert(level)); }
 
+bool is_shown(Level level) { return logger().should_log(convert(level)); }
+
 void write(Level level, std::string_view line) { logger().log(convert(level), printable(line)); }
 
 }  // namespace reprise::log

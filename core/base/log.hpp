@@ -8,6 +8,7 @@ namespace reprise::log {
 enum class Level { debug, info, warning, error };
 
 void set_level(Level level);
+bool is_shown(Level level);
 
 /// Writes one line. Control characters are escaped, so users' text cannot forge a line.
 void write(Level level, std::string_view line);

@@ -136,7 +136,9 @@ int chat(Service& service, const ChatOptions& options) {
   chat_template_of(service);
   // The engine's line for each request would land in the middle of a reply; the summary has its
   // facts.
-  log::set_level(log::Level::warning);
+  if (log::is_shown(log::Level::info) && !log::is_shown(log::Level::debug)) {
+    log::set_level(log::Level::warning);
+  }
   const bool interactive = isatty(STDIN_FILENO) != 0;
   if (interactive) {
     catch_interrupts();

@@ -1,5 +1,6 @@
 """Each fault gets one line that names it and the way out."""
 
+import itertools
 import json
 import socket
 
@@ -184,3 +185,11 @@ def test_a_taken_port_is_told_before_the_model_is_looked_at(tmp_path):
 def test_listening_beyond_loopback_needs_a_key_or_consent(tmp_path, host):
     line = start_failure(tmp_path, tmp_path / "absent.gguf", "--host", host, "--port", 0)
     assert "server.api_key" in line and "server.allow_unauthenticated" in line
+
+
+def test_half_a_surrogate_pair_becomes_a_replacement_character(tiny):
+    """JavaScript clients send one whenever they cut a tool's output in the middle of an emoji."""
+    for pieces in itertools.product(["\ud83d", "\ude00", "\\", "ud83d", "é"], repeat=3):
+        sent = "".join(pieces)
+        meant = sent.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        assert tiny.post("/tokenize", content=sent) == tiny.post("/tokenize", content=meant)
