@@ -25,13 +25,13 @@ class KvFormat {
   /// What the kernels are given.
   KvLayout layout() const { return layout_; }
 
-  /// Stores one token. `scratch` has room for a head of floats and an encoded row.
+  /// Stores one token. `scratch` has scratch_floats() of room.
   void store(const float* key, const float* value, std::byte* head, std::size_t slot,
              float* scratch) const;
   /// Writes a foreign head's first `tokens` as a head in f16. `scratch` is as for `store`.
   void decode_head(const std::byte* head, std::size_t tokens, std::byte* halves,
                    float* scratch) const;
-  std::size_t scratch_floats() const { return 2 * head_size_ + row_bytes_ / sizeof(float) + 1; }
+  std::size_t scratch_floats() const { return 3 * head_size_ + row_bytes_ / sizeof(float) + 1; }
 
   /// Takes a head between the model's axes and the stored ones, in either direction.
   void rotate(float* head) const {

@@ -150,7 +150,7 @@ TEST_CASE("batched, forked, truncated and imported sequences give the bits of a 
 
 TEST_CASE("a hybrid resumes from its exported state, in any batch, with the bits of a cold one") {
   RandomModel weights({.delta_layers = 2});
-  const auto tokens = weights.tokens(200);
+  const auto tokens = weights.tokens(300);
   const Logits cold = run_cold(weights.graph, with_threads(1), tokens);
   const sdk::Limits limits{1024, 600, 600, 8192, 2};
   cpu::Model model(weights.graph, limits, with_threads(3));

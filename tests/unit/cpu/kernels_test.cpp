@@ -10,16 +10,18 @@ using namespace reprise::test;
 
 namespace {
 
-/// Holds each instruction set within `bound` of `wanted`, whole and token by token, and the x86
-/// ones to the same bits.
-void check_against(const Logits& wanted, const sdk::Graph& graph,
+using Wanted = std::function<Logits(const cpu::InstructionSet&)>;
+
+/// Holds each instruction set within `bound` of what is wanted of it, whole and token by token, and
+/// the x86 ones to the same bits.
+void check_against(const Wanted& wanted, const sdk::Graph& graph,
                    const std::vector<std::int32_t>& tokens, double bound,
                    const reprise_kv_quantizer* kv) {
   Logits x86;
   for (const auto& set : all_instruction_sets()) {
     CAPTURE(set.name);
     const Logits got = run_cold(graph, {set, 2}, tokens, SIZE_MAX, kv);
-    CHECK(worst_error(got, wanted, graph.nodes.back().width) < bound);
+    CHECK(worst_error(got, wanted(set), graph.nodes.back().width) < bound);
     CHECK(same_bits(got, run_cold(graph, {set, 1}, tokens, 1, kv)));
     if (set.name == "portable") continue;
     if (x86.empty()) x86 = got;
@@ -29,7 +31,8 @@ void check_against(const Logits& wanted, const sdk::Graph& graph,
 
 void check_all_sets(const sdk::Graph& graph, const std::vector<std::int32_t>& tokens,
                     double bound) {
-  check_against(reference_logits(graph, tokens), graph, tokens, bound, nullptr);
+  const Logits reference = reference_logits(graph, tokens);
+  check_against([&](const auto&) { return Logits(reference); }, graph, tokens, bound, nullptr);
 }
 
 std::vector<std::int32_t> count_to(std::size_t count) {
@@ -111,16 +114,19 @@ TEST_CASE("delta nets agree with the reference") {
 }
 
 TEST_CASE("quantized keys and values are read as their plugin decodes them") {
-  const cpu::Options best{cpu::choose_instruction_set("auto"), 2};
   for (const std::uint32_t head_size : {64, 96}) {
     CAPTURE(head_size);
-    // The portable kernels may round a key differently, so they get one layer to show it in.
     RandomModel model({.heads = 5, .head_size = head_size, .layers = 1});
     const auto tokens = model.tokens(275);
-    const Logits q8 = run_cold(model.graph, best, tokens, SIZE_MAX, &kForeignQ8);
-    const Logits q4 = run_cold(model.graph, best, tokens, SIZE_MAX, &kForeignQ4);
-    check_against(q8, model.graph, tokens, 1e-2, &kQ8);
-    check_against(q4, model.graph, tokens, 1e-2, &kQ4);
+    const auto decoded = [&](const reprise_kv_quantizer* kv) {
+      return [&, kv](const cpu::InstructionSet& set) {
+        return run_cold(model.graph, {set, 2}, tokens, SIZE_MAX, kv);
+      };
+    };
+    check_against(decoded(&kForeignQ8), model.graph, tokens, 1e-2, &kQ8);
+    check_against(decoded(&kForeignQ4), model.graph, tokens, 1e-2, &kQ4);
+    const Logits q8 = decoded(&kQ8)(cpu::choose_instruction_set("auto"));
+    const Logits q4 = decoded(&kQ4)(cpu::choose_instruction_set("auto"));
 
     const Logits wanted = reference_logits(model.graph, tokens);
     CHECK(worst_error(q8, wanted, ModelShape{}.vocabulary) < 0.05);
