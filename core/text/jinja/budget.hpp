@@ -13,7 +13,8 @@ inline constexpr std::size_t kMaxSourceBytes = kMiB;
 inline constexpr std::size_t kMaxNameBytes = 256;
 inline constexpr int kMaxSyntaxDepth = 64;        ///< Blocks and brackets inside each other.
 inline constexpr int kMaxExpressionHeight = 256;  ///< Operators applied to each other's results.
-inline constexpr int kMaxRunDepth = 800;          ///< Blocks and expressions, through all calls.
+/// Blocks and expressions, through all calls. They must fit in 512 KiB, a thread's stack on macOS.
+inline constexpr int kMaxRunDepth = 512;
 inline constexpr int kMaxValueDepth = 200;
 inline constexpr std::size_t kMaxRange = 100'000;  ///< As in Jinja's sandbox.
 inline constexpr std::size_t kMaxTextBytes = 64 * kMiB;

@@ -120,6 +120,7 @@ Interpreter::Flow Interpreter::run_loop(const Statement& statement, const Value&
   // Jinja runs the else block unless the body has once run to its end.
   bool completed = false;
   for (std::size_t i = 0; const std::optional<Value> item = running.loop->visit(i); ++i) {
+    Budget::spend(2);
     Scope inner(&scope);
     inner.set("loop", variable);
     assign(statement.target, *item, inner);

@@ -199,13 +199,13 @@ template <bool keys>
 Value column(const Call& call) {
   List items;
   for (const auto& [key, value] : call.self.dict()) items.add(keys ? key : value);
-  return {std::move(items), Kind::view};
+  return Value::view(std::move(items), keys ? "dict_keys" : "dict_values");
 }
 
 constexpr Builtin kDictMethods[] = {
     {"copy", "", unchanged},
     {"get", "key default", entry},
-    {"items", "", [](const Call& c) { return Value(pairs(c.self.dict()), Kind::view); }},
+    {"items", "", [](const Call& c) { return Value::view(pairs(c.self.dict()), "dict_items"); }},
     {"keys", "", column<true>},
     {"values", "", column<false>},
     // The sandbox forbids these, and they hide entries of the same name.

@@ -72,9 +72,11 @@ class Printer {
     if (value.is(Kind::tuple)) {
       return write_items("(", value.items(), value.items().size() == 1 ? ",)" : ")");
     }
-    if (value.is(Kind::range) || value.is(Kind::view)) {
-      unsupported("printing of", value.describe() + " without the filter list");
+    if (value.is(Kind::view)) {
+      put(value.spelling());
+      return write_items("([", value.items(), "])");
     }
+    if (value.is(Kind::range)) unsupported("printing of", "range");
     // Python adds an address to these, which no prompt can depend on.
     if (value.is(Kind::generator)) return put("<generator>");
     const Dict* fields = value.object().fields();

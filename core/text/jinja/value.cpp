@@ -69,6 +69,12 @@ Value Value::huge(double number, std::string_view digits) {
   return value;
 }
 
+Value Value::view(List items, std::string_view type) {
+  Value value(std::move(items), Kind::view);
+  value.text_ = Text(type);
+  return value;
+}
+
 Value Value::markup(Text text, bool is_markup) {
   Value value(std::move(text));
   value.markup_ = is_markup;

@@ -54,6 +54,8 @@ class Value {
   static Value undefined(Text name);
   /// A whole number beyond 64 signed bits. It prints as `digits` and computes as a real.
   static Value huge(double number, std::string_view digits);
+  /// A dict's keys, values or items. `type` is Python's name for it.
+  static Value view(List items, std::string_view type);
   /// A string that the filter `safe` or `escape` made: what is added to it gets escaped for HTML.
   static Value markup(Text text, bool is_markup = true);
 
@@ -74,7 +76,7 @@ class Value {
   const Dict& dict() const;
   Object& object() const;
 
-  /// The name of an undefined value, or the digits of a huge number.
+  /// The name of an undefined value, the digits of a huge number, or the type of a view.
   std::string_view spelling() const { return text_.view(); }
   /// For messages, such as "a list".
   std::string describe() const;

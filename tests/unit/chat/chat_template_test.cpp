@@ -1,5 +1,7 @@
 #include "core/text/chat/chat_template.hpp"
 
+#include <fmt/core.h>
+
 #include <future>
 #include <random>
 
@@ -147,7 +149,7 @@ TEST_CASE("a control spelling in any field stays literal through any chain of fi
     std::string expression = fields[round % fields.size()];
     for (std::size_t count = 1 + random() % 5; count > 0; --count) {
       std::string step = steps[random() % steps.size()];
-      expression = step.replace(step.find('X'), 1, "((" + expression + ") ~ '')");
+      expression = step.replace(step.find('X'), 1, fmt::format("(({}) ~ '')", expression));
     }
     // Printing the tools, the calls and the content first keeps the fallback away.
     const PromptText prompt = render(knowing_tools("{{ a }}") +
