@@ -69,7 +69,7 @@ Json describe(LoadedPlugin& plugin) {
 
 std::string allowed_values(const reprise_option& option) {
   if (option.choices != nullptr) return join(list_strings(option.choices), " | ");
-  const std::string type = kOptionTypes.at(option.type);
+  const char* type = kOptionTypes.at(option.type);
   if (option.minimum == option.maximum) return type;
   return fmt::format("{}, {} to {}", type, option.minimum, option.maximum);
 }
