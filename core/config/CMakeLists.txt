@@ -1,9 +1,6 @@
 reprise_add_library(config config.cpp key_names.cpp quantity.cpp reader.cpp sources.cpp
   USES reprise_base PRIVATE tomlplusplus::tomlplusplus)
 
-if(NOT IS_DIRECTORY ${PROJECT_BINARY_DIR}/share/reprise/configs)
-  file(REMOVE ${PROJECT_BINARY_DIR}/share/reprise/configs)
-endif()
 file(GLOB profiles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.toml)
 foreach(profile ${profiles})
   get_filename_component(name ${profile} NAME)
