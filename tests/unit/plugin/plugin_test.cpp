@@ -96,6 +96,9 @@ TEST_CASE("a faulty plugin is skipped with its reason, and the others load") {
       {"short table", "reprise.backend/"},
       {"null function", "reprise.backend/"},
       {"no architectures", "reprise.family/"},
+      {"empty quantizer", "reprise.kv-quantizer/"},
+      {"empty tier", "reprise.cache-tier/"},
+      {"empty policy", "reprise.cache-policy/"},
   };
   for (const auto& fault : faults) {
     CAPTURE(fault.first);

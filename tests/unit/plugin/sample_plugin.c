@@ -2,6 +2,8 @@
  * probe's verdict. Built as "faulty", it has the fault that REPRISE_TEST_FAULT names. */
 #include <reprise/backend.h>
 #include <reprise/family.h>
+#include <reprise/policy.h>
+#include <reprise/tier.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,8 +36,19 @@ static void probe(const reprise_plugin* self, const reprise_host* host, reprise_
            verdict->usable ? "is ready" : "has no device");
 }
 
+static int has(const char* fault) {
+  const char* wanted = getenv("REPRISE_TEST_FAULT");
+  return strcmp(NAME, "faulty") == 0 && wanted != NULL && strcmp(wanted, fault) == 0;
+}
+
 static const void* find_interface(const reprise_plugin* self, const char* id) {
+  static const reprise_kv_quantizer empty_kv = {sizeof empty_kv};
+  static const reprise_tier empty_tier = {sizeof empty_tier};
+  static const reprise_policy empty_policy = {sizeof empty_policy};
   (void)self;
+  if (has("empty quantizer") && strcmp(id, REPRISE_KV_INTERFACE) == 0) return &empty_kv;
+  if (has("empty tier") && strcmp(id, REPRISE_TIER_INTERFACE) == 0) return &empty_tier;
+  if (has("empty policy") && strcmp(id, REPRISE_POLICY_INTERFACE) == 0) return &empty_policy;
   if (strcmp(id, REPRISE_BACKEND_INTERFACE) == 0) return &backend;
   return strcmp(id, REPRISE_FAMILY_INTERFACE) == 0 ? &family : NULL;
 }
@@ -44,11 +57,6 @@ static const void* find_interface(const reprise_plugin* self, const char* id) {
 static void fill(void* table, size_t offset, size_t size) {
   void (*const never)(void) = abort;
   for (; offset < size; offset += sizeof never) memcpy((char*)table + offset, &never, sizeof never);
-}
-
-static int has(const char* fault) {
-  const char* wanted = getenv("REPRISE_TEST_FAULT");
-  return strcmp(NAME, "faulty") == 0 && wanted != NULL && strcmp(wanted, fault) == 0;
 }
 
 const reprise_plugin* reprise_plugin_entry(void) {
@@ -81,7 +89,7 @@ const reprise_plugin* reprise_plugin_entry(void) {
   if (has("repeated option")) first_option.name = "ratio";
   if (has("unknown type")) first_option.type = 99;
   if (has("bad default")) first_option.default_value = "maybe";
-  if (has("short table")) backend.size = offsetof(reprise_backend, step);
+  if (has("short table")) backend.size = offsetof(reprise_backend, import_state);
   if (has("null function")) backend.step = NULL;
   if (has("no architectures")) family.architectures = NULL;
   return &plugin;

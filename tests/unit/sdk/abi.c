@@ -1,6 +1,8 @@
 /* The headers compile as C, and no field of theirs has moved. A new field adds a line here. */
 #include <reprise/backend.h>
 #include <reprise/family.h>
+#include <reprise/policy.h>
+#include <reprise/tier.h>
 
 #define AT(type, field, offset) \
   _Static_assert(offsetof(reprise_##type, field) == (offset), #type "." #field " has moved")
@@ -42,6 +44,69 @@ AT(plugin, option_count, 48);
 AT(plugin, context, 56);
 AT(plugin, probe, 64);
 AT(plugin, find_interface, 72);
+
+AT(tier_needs, size, 0);
+AT(tier_needs, context_bytes, 8);
+AT(tier_needs, largest_blob, 16);
+AT(tier_needs, memory_bytes, 24);
+AT(tier_needs, inspecting, 32);
+
+AT(tier_traits, size, 0);
+AT(tier_traits, capacity, 8);
+AT(tier_traits, durable, 16);
+AT(tier_traits, in_memory, 20);
+AT(tier_traits, shared, 24);
+AT(tier_traits, place, 28);
+AT(tier_traits, fault, 540);
+
+AT(blob_sink, size, 0);
+AT(blob_sink, context, 8);
+AT(blob_sink, limit, 16);
+AT(blob_sink, reserve, 24);
+
+AT(blob_visitor, size, 0);
+AT(blob_visitor, context, 8);
+AT(blob_visitor, visit, 16);
+
+AT(tier, size, 0);
+AT(tier, context, 8);
+AT(tier, open, 16);
+AT(tier, close, 24);
+AT(tier, traits, 32);
+AT(tier, put, 40);
+AT(tier, get, 48);
+AT(tier, contains, 56);
+AT(tier, touch, 64);
+AT(tier, remove, 72);
+AT(tier, list, 80);
+
+AT(cache_item, size, 0);
+AT(cache_item, kind, 8);
+AT(cache_item, tokens, 12);
+AT(cache_item, end, 16);
+AT(cache_item, uses, 20);
+AT(cache_item, bytes, 24);
+AT(cache_item, last_used, 32);
+
+AT(place, size, 0);
+AT(place, kind, 8);
+AT(place, position, 12);
+AT(place, later_messages, 16);
+
+AT(policy_tier, size, 0);
+AT(policy_tier, name, 8);
+AT(policy_tier, capacity, 16);
+AT(policy_tier, held_bytes, 24);
+AT(policy_tier, durable, 32);
+AT(policy_tier, in_memory, 36);
+
+AT(policy, size, 0);
+AT(policy, context, 8);
+AT(policy, open, 16);
+AT(policy, close, 24);
+AT(policy, rank, 32);
+AT(policy, choose, 40);
+AT(policy, admits, 48);
 
 AT(tensor, size, 0);
 AT(tensor, name, 8);
