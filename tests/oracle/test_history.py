@@ -1,0 +1,56 @@
+"""Random conversations over real chat templates; tests/unit/history/rehearsal.hpp has the rules."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from support import llama_cpp
+from support.command import build_folder
+
+MODELS = llama_cpp.source() / "models"
+NAMES = sorted(path.stem for path in (MODELS / "templates").glob("*.jinja"))
+CONTROLS = r"<[|｜][^<>\s'\"]+>|<[a-z_]+\|>|\[/?[A-Z_]+\]|<(?:start|end)_of_turn>|</?s>"
+
+
+def rehearse(name, vocabulary=None):
+    template = MODELS / f"templates/{name}.jinja"
+    if vocabulary:
+        unused = "<|end_of_text|>" if "llama" in vocabulary else "<|endoftext|>"
+        tokens = [MODELS / f"ggml-vocab-{vocabulary}.gguf", unused]
+    else:
+        spelled = re.findall(CONTROLS, template.read_text(encoding="utf-8"))
+        tokens = ["-", "<|unused|>", *sorted({"<s>", "</s>", *spelled})]
+    program = build_folder() / "tests/bin/check_history"
+    return json.loads(subprocess.check_output([program, template, *tokens]))
+
+
+def broken(found):
+    examples = found["examples"]
+    return {key[8:]: text for key, text in examples.items() if key.startswith("broken: ")}
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in NAMES if n.startswith(("Qwen", "meta-llama")) and n != "Qwen3-ASR"]
+)
+def test_qwen_and_llama_keep_every_property(name):
+    is_llama = name.startswith("meta-llama")
+    found = rehearse(name, "llama-bpe" if is_llama else "qwen35" if "3.5" in name else "qwen2")
+    counts = found["counts"]
+    assert broken(found) == {}
+    assert counts["appends"] == counts["boundaries rise"] // 2 > 150, "it warned or refused"
+    header = "<|start_header_id|>" if is_llama else "<|im_start|>"
+    assert [key for key in counts if key.startswith("starts with")] == [f"starts with {header}"]
+
+
+# These need another engine's functions or variables, or content in parts.
+NOT_FOR_CHAT = ("-tts", "translategemma", "firefunction")
+
+
+@pytest.mark.parametrize("name", [n for n in NAMES if not any(w in n for w in NOT_FOR_CHAT)])
+def test_any_template_appends_or_warns(name):
+    found = rehearse(name)
+    # A boundary may come early, and the rehearsal's replies are not in every model's own format.
+    assert broken(found).keys() <= {"boundaries enclose", "same gist"}, broken(found)
+    assert found["counts"]["edits win"] > 20

@@ -1,0 +1,5 @@
+reprise_add_test(history history_test.cpp USES reprise_history reprise_store)
+
+add_executable(check_history check_history.cpp)
+target_link_libraries(check_history PRIVATE reprise_history)
+target_compile_options(check_history PRIVATE -O0)
