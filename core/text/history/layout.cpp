@@ -44,10 +44,18 @@ std::size_t rfind_own(const PromptText& prompt, const std::string& text, std::si
 }
 
 /// The earliest places at which these seams follow each other; empty if there are none.
-std::optional<Starts> earliest(const PromptText& prompt, const std::vector<const Seam*>& seams) {
+std::optional<Starts> earliest(const Conversation& conversation, const PromptText& prompt,
+                               const std::vector<const Seam*>& seams) {
+  const auto& messages = conversation.messages;
+  const auto question = std::ranges::find(messages, Role::user, &Message::role);
   Starts starts(seams.size(), npos);
   std::size_t from = 0;
   for (std::size_t index = 0; index < seams.size(); ++index) {
+    if (index > 0 && messages.begin() + (index - 1) == question) {
+      // A system prompt of the template's own may be closed just like this message.
+      const std::size_t content = prompt.text.find(trim(question->content), from);
+      if (content != npos) from = content;
+    }
     const Seam* seam = seams[index];
     if (seam == nullptr) continue;
     const std::size_t place = find_own(prompt, seam->closer + seam->header, from);
@@ -77,7 +85,8 @@ void find_first_user(const Seams& seams, const Conversation& conversation, const
                      Starts& starts) {
   const auto& messages = conversation.messages;
   const std::size_t index = messages.front().role == Role::system ? 1 : 0;
-  const Seam* seam = seams.between(Seams::Ending::assistant, Role::user);
+  const Seam* seam =
+      seams.between(Seams::Ending::assistant, Role::user, !conversation.tools.empty());
   if (index == messages.size() || messages[index].role != Role::user || starts[index] != npos ||
       seam == nullptr) {
     return;
@@ -132,13 +141,13 @@ Layout lay_out(const ChatTemplate& chat_template, const Seams& seams,
   for (std::size_t index = 0; index < count; ++index) {
     wanted[index + 1] = seams.after(conversation, index);
   }
-  std::optional<Starts> found = earliest(prompt, wanted);
+  std::optional<Starts> found = earliest(conversation, prompt, wanted);
   if (!found) {
     // Such as when the template skips an empty system prompt.
     for (std::size_t index = 0; index < count; ++index) {
       if (!starts_turn(conversation, index)) wanted[index] = nullptr;
     }
-    found = earliest(prompt, wanted);
+    found = earliest(conversation, prompt, wanted);
   }
   if (std::ranges::count(wanted, nullptr) == std::ssize(wanted) && count > 1) found.reset();
 

@@ -192,17 +192,22 @@ Seams::Seams(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
         // A trial without a seam leaves nothing in common.
         const Seam seam = prober.find(*alone, *whole, rest.empty()).value_or(Seam());
         const Role next = rest.empty() ? Role::assistant : rest.front().role;
-        const auto [entry, is_first] = seams_.try_emplace({ending, next}, seam);
-        if (!is_first) prober.narrow(entry->second, seam);
+        for (const bool with_tools : {false, true}) {
+          // The opening may end with the tools, and a request's are not the trial's.
+          if (with_tools == tools.empty() && ending != Ending::opening) continue;
+          const auto [entry, is_first] = seams_.try_emplace({ending, next, with_tools}, seam);
+          if (!is_first) prober.narrow(entry->second, seam);
+        }
       }
     }
   }
-  std::erase_if(seams_,
-                [](const auto& entry) { return !is_usable(entry.first.first, entry.second); });
+  std::erase_if(seams_, [](const auto& entry) {
+    return !is_usable(std::get<Ending>(entry.first), entry.second);
+  });
 }
 
-const Seam* Seams::between(Ending ending, Role next) const {
-  const auto found = seams_.find({ending, next});
+const Seam* Seams::between(Ending ending, Role next, bool with_tools) const {
+  const auto found = seams_.find({ending, next, with_tools});
   return found == seams_.end() ? nullptr : &found->second;
 }
 
@@ -211,7 +216,7 @@ const Seam* Seams::after(const Conversation& conversation, std::size_t index) co
   const bool last = index + 1 == messages.size();
   if (last && !conversation.add_generation_prompt) return nullptr;
   return between(ending_of(messages[index], index == 0),
-                 last ? Role::assistant : messages[index + 1].role);
+                 last ? Role::assistant : messages[index + 1].role, !conversation.tools.empty());
 }
 
 }  // namespace reprise::history

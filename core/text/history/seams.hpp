@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include "core/text/chat/chat_template.hpp"
 #include "core/text/tokenizer/tokenizer.hpp"
@@ -27,12 +27,12 @@ class Seams {
   Seams(const ChatTemplate& chat_template, const Tokenizer& tokenizer);
 
   /// Null if the template merges, moves or drops such messages.
-  const Seam* between(Ending ending, Role next) const;
+  const Seam* between(Ending ending, Role next, bool with_tools) const;
   /// The seam that follows a message. After the last comes the header of the assistant's reply.
   const Seam* after(const Conversation& conversation, std::size_t index) const;
 
  private:
-  std::map<std::pair<Ending, Role>, Seam> seams_;
+  std::map<std::tuple<Ending, Role, bool>, Seam> seams_;
 };
 
 }  // namespace reprise::history

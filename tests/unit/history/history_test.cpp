@@ -287,7 +287,7 @@ TEST_CASE("without a reply's header the last boundary is the end, and nothing is
 }
 
 TEST_CASE("a stored record that is not sound is reported, and the template takes over") {
-  Rig rig(kForgetful);
+  Rig rig(kForgetful, 0);
   rig.reply({user("Hi")}, "</think>Yes");
   rig.store->flush();
   const MemoryTier::Blobs sound = rig.disk->snapshot();
@@ -305,8 +305,7 @@ TEST_CASE("a stored record that is not sound is reported, and the template takes
       if (!cut) (*copy)[index - payload.size] ^= std::byte{0x80};
       rig.store->put({key, BlobInfo::Kind::record},
                      {{copy, copy->data()}, cut ? index : payload.size});
-      const Prompt prompt =
-          Prompter(rig.chat_template, tokenizer(), {.store = rig.store.get()}).render({next});
+      const Prompt prompt = rig.render(next);
       CAPTURE(index);
       REQUIRE(std::ranges::max(prompt.tokens) < static_cast<Token>(tokenizer().size()));
       REQUIRE(std::ranges::min(prompt.tokens) >= 0);
