@@ -1,1 +1,4 @@
-reprise_add_library(cache difference.cpp history.cpp resident_cache.cpp USES reprise_base)
+reprise_add_library(cache
+  cache.cpp difference.cpp history.cpp lease.cpp places.cpp reasons.cpp record.cpp
+  record_format.cpp restore.cpp saver.cpp search.cpp shelf.cpp states.cpp turn_points.cpp
+  USES reprise_base Threads::Threads)

@@ -1,45 +1,50 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
-#include <span>
+#include <mutex>
 
-#include "core/cache/report.hpp"
-#include "core/cache/turn.hpp"
-#include "core/model/runner.hpp"
+#include "core/cache/shelf.hpp"
+#include "core/cache/status.hpp"
 
-namespace reprise {
+namespace reprise::cache {
 
-/// A running request's hold on a sequence. While it lasts the sequence is never evicted, and other
-/// prompts may resume from it. It must not outlive its Cache. One that is destroyed without
-/// `keep` gives up the sequence, as is right for state that cannot be trusted.
-class Lease {
- public:
-  virtual ~Lease() = default;
-
-  virtual Sequence& sequence() = 0;
-  /// Tokens in the sequence.
-  virtual std::uint32_t length() const = 0;
-  /// Makes room for `count` more tokens, evicting what it must; false if leases fill the pool. The
-  /// room lapses at the next Cache::resume.
-  [[nodiscard]] virtual bool reserve(std::uint32_t count) = 0;
-  /// Notes that a step has appended `tokens` to the sequence.
-  virtual void advance(std::span<const Token> tokens) = 0;
-  /// Leaves the work done to later requests. Nothing else may be called afterwards.
-  virtual void keep(Turn turn) = 0;
-};
-
-/// Owns every sequence of a Runner, and finds the place from which a prompt costs least.
+/// All that is kept of earlier requests, resident and in the tiers. Requests use it through a
+/// Lease. It has no thread: its owner calls `maintain` between steps, and in idle time as
+/// `patience` says.
 class Cache {
  public:
-  virtual ~Cache() = default;
+  /// The runner must outlive the cache.
+  Cache(Runner& runner, CacheOptions options, Clock clock = std::chrono::steady_clock::now);
 
-  /// How many tokens `resume` would reuse now: fewer than the prompt has, since the logits of the
-  /// last one are needed.
-  virtual std::uint32_t reusable(const Prompt& prompt) const = 0;
-  /// A sequence that holds the start of `prompt`. Sets the report's `reused`, `source` and `miss`.
-  /// The pool must be able to hold the prompt beside the other leases.
-  virtual std::unique_ptr<Lease> resume(const Prompt& prompt, Report& report) = 0;
+  /// How many leading tokens of the prompt have their KV resident.
+  std::uint32_t resident(const Prompt& prompt) const { return shelf_.longest(prompt); }
+
+  /// Writes what is new or due, and evicts down to the budgets, as far as it can without waiting.
+  void maintain();
+  /// In how many seconds `maintain` has more to do: 0 while writes are under way, or kNever.
+  double patience() const;
+  /// Writes all that is only resident, and waits for it. No lease may be left.
+  void close();
+
+  /// Any thread.
+  CacheStatus status() const;
+
+ private:
+  friend class Lease;
+
+  bool trim_states();
+  void count(const Report& report);
+
+  Context context_;
+  History history_;
+  States states_;
+  Saver saver_;
+  Shelf shelf_;
+  bool behind_ = false;  ///< `maintain` left something for want of room in the store's queue.
+  bool closing_ = false;
+  double next_due_ = kNever;
+
+  mutable std::mutex status_mutex_;
+  CacheStatus status_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::cache

@@ -1,161 +1,154 @@
 #include "core/cache/history.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <functional>
 #include <utility>
 
-#include "core/cache/difference.hpp"
-#include "core/cache/prefix.hpp"
+#include "core/cache/record_format.hpp"
 
-namespace reprise {
+namespace reprise::cache {
 namespace {
 
-/// Charged for each record beside its contents. It also bounds the length of a lookup.
-constexpr std::size_t kRecordBytes = 4096;
 /// Unrelated raw prompts often begin with this many equal tokens.
 constexpr std::size_t kChanceTokens = 16;
+/// Conversations that open alike share a blob, which is rewritten at every turn of any of them.
+constexpr std::size_t kRecordsInBlob = 16;
+constexpr std::size_t kBlobBytes = 256 << 10;
 
-std::size_t bytes_of(const Turn& turn) {
-  std::size_t bytes = kRecordBytes + turn.tokens.capacity() * sizeof(Token) + turn.reply.capacity();
-  if (!turn.conversation) return bytes;
-  bytes += turn.conversation->template_variables.capacity();
-  for (const std::string& tool : turn.conversation->tools)
-    bytes += sizeof(std::string) + tool.capacity();
-  bytes += turn.conversation->messages.capacity() * (sizeof(Message) + sizeof(std::size_t));
-  for (const Message& message : turn.conversation->messages) {
-    bytes += message.content.capacity() + message.reasoning.capacity() +
-             message.tool_call_id.capacity() + message.name.capacity();
-    for (const ToolCall& call : message.tool_calls) {
-      bytes += sizeof(call) + call.id.capacity() + call.name.capacity() + call.arguments.capacity();
-    }
-  }
-  return bytes;
+bool same_state(const ModelIdentity& a, const ModelIdentity& b) {
+  return a.weights == b.weights && a.kv_layout == b.kv_layout && a.numerics == b.numerics;
 }
 
-/// The messages after the system prompt.
-std::span<const Message> dialogue(const Conversation& conversation) {
-  const auto& all = conversation.messages;
-  return {std::ranges::find_if(all, [](const Message& m) { return m.role != Role::system; }),
-          all.end()};
+std::vector<std::uint64_t> sorted_gists(const Prompt& prompt) {
+  std::vector<std::uint64_t> gists;
+  if (prompt.conversation == nullptr) return gists;
+  for (const Message& message : dialogue(*prompt.conversation)) gists.push_back(gist_of(message));
+  std::ranges::sort(gists);
+  return gists;
 }
 
-std::size_t hash_of(const Message& message) {
-  const std::hash<std::string> hash;
-  std::size_t value = hash(message.content) + static_cast<std::size_t>(message.role);
-  for (const ToolCall& call : message.tool_calls) value = value * 31 + hash(call.arguments);
-  return value;
+/// An opening that was edited or trimmed away leaves the later messages to go by.
+bool mostly_within(const Outline& outline, const std::vector<std::uint64_t>& gists) {
+  const auto known = [&](const MessagePrint& m) {
+    return std::ranges::binary_search(gists, m.gist);
+  };
+  const auto& all = outline.messages;
+  const auto opening =
+      std::ranges::find_if(all, [](const MessagePrint& m) { return m.role != Role::system; });
+  if (opening == all.end()) return false;
+  const auto found = std::count_if(opening + 1, all.end(), known) + (known(outline.reply) ? 1 : 0);
+  return 2 * found > all.end() - opening;
 }
 
-std::vector<std::size_t> hashes_of(std::span<const Message> messages) {
-  std::vector<std::size_t> hashes(messages.size());
-  std::ranges::transform(messages, hashes.begin(), hash_of);
-  return hashes;
-}
-
-bool open_alike(const Conversation& a, const Conversation& b) {
-  if (dialogue(a).empty() || dialogue(b).empty()) return a.messages == b.messages;
-  return dialogue(a).front() == dialogue(b).front();
-}
-
-bool mostly_within(const std::vector<std::size_t>& some, const std::vector<std::size_t>& sorted) {
-  const std::size_t found = std::ranges::count_if(
-      some, [&](std::size_t hash) { return std::ranges::binary_search(sorted, hash); });
-  return 2 * found > some.size();
-}
-
-bool alike_by_tokens(const Turn& turn, const Prompt& prompt, std::size_t common) {
-  const std::size_t known = std::min(turn.prompt_length, turn.tokens.size());
+bool alike_by_tokens(const Record& record, const Prompt& prompt) {
+  const std::size_t common = record.common(prompt.tokens);
+  const std::size_t known = std::min(record.prompt_length, record.length());
   return common >= known ||
          (common > kChanceTokens && 2 * common > std::min(known, prompt.tokens.size()));
 }
 
-/// Whether `later` is a further turn of `earlier`, by its tokens or else by its messages.
-bool supersedes(const Turn& later, const Turn& earlier) {
-  if (is_prefix(earlier.tokens, later.tokens)) return true;
-  if (!later.conversation || !earlier.conversation) return false;
-  const auto& before = earlier.conversation->messages;
-  const auto& after = later.conversation->messages;
-  return after.size() > before.size() && after[before.size()].content == earlier.reply &&
-         later.conversation->tools == earlier.conversation->tools && is_prefix(before, after);
+bool follows(const Record& record, const Prompt& prompt, std::uint32_t common) {
+  return common == record.length() ||
+         (record.outline && prompt.conversation != nullptr && common >= record.input_end &&
+          prompt.conversation->messages.size() > record.outline->messages.size());
 }
 
 }  // namespace
 
-History::History(std::size_t max_bytes, std::string eviction_advice)
-    : max_bytes_(max_bytes), eviction_advice_(std::move(eviction_advice)) {}
-
-void History::remember(Turn turn) {
-  records_.remove_if([&](const Record& record) { return supersedes(turn, record.turn); });
-  turn.tokens.shrink_to_fit();
-  Record record{.bytes = bytes_of(turn)};
-  if (record.bytes > max_bytes_) return;
-  if (turn.conversation && !dialogue(*turn.conversation).empty()) {
-    record.later_messages = hashes_of(dialogue(*turn.conversation).subspan(1));
-    record.later_messages.push_back(hash_of({Role::assistant, turn.reply}));
-  }
-  record.turn = std::move(turn);
-  records_.push_front(std::move(record));
-  for (std::size_t total = bytes(); total > max_bytes_; records_.pop_back()) {
-    total -= records_.back().bytes;
-  }
-}
-
-void History::forget(std::span<const Token> tokens) {
-  records_.remove_if([&](const Record& record) { return is_prefix(record.turn.tokens, tokens); });
-}
-
-std::size_t History::bytes() const {
-  std::size_t total = 0;
-  for (const Record& record : records_) total += record.bytes;
-  return total;
-}
+History::History(ModelIdentity model, std::size_t max_bytes)
+    : model_(std::move(model)), max_bytes_(max_bytes) {}
 
 History::Match History::closest(const Prompt& prompt) const {
-  std::vector<std::size_t> messages;
-  if (prompt.conversation != nullptr) messages = hashes_of(dialogue(*prompt.conversation));
-  std::ranges::sort(messages);
-
+  const Key opening = record_keys(prompt).front();
+  const std::vector<std::uint64_t> gists = sorted_gists(prompt);
   Match match;
   bool continues_newer = false;
-  for (const Record& record : records_) {
-    const Turn& turn = record.turn;
-    const std::size_t common = common_prefix(turn.tokens, prompt.tokens);
-    // An opening that was edited or trimmed away leaves the later messages to go by.
-    const bool related = prompt.conversation != nullptr && turn.conversation
-                             ? open_alike(*turn.conversation, *prompt.conversation) ||
-                                   mostly_within(record.later_messages, messages)
-                             : alike_by_tokens(turn, prompt, common);
+  for (const std::shared_ptr<Record>& record : records_) {
+    const bool related = prompt.conversation != nullptr && record->outline
+                             ? record->keys[0] == opening || mostly_within(*record->outline, gists)
+                             : alike_by_tokens(*record, prompt);
     if (!related) continue;
-    const bool continued = common == std::min(turn.tokens.size(), prompt.tokens.size());
+    if (!is_ours(*record)) {
+      if (!match.record && !match.foreign) match.foreign = record;
+      continue;
+    }
+    const std::uint32_t common = record->common(prompt.tokens);
+    const bool continued = common == std::min<std::size_t>(record->length(), prompt.tokens.size());
     // To go on from a turn is no edit of an older branch that happens to share more with it.
     continues_newer = continues_newer || continued;
-    if (match.turn == nullptr || common > match.common || (common == match.common && continued)) {
-      match = {&turn, common, continues_newer};
+    if (!match.record || common > match.common || (common == match.common && continued)) {
+      match = {record, common, continues_newer, follows(*record, prompt, common), match.foreign};
     }
   }
   return match;
 }
 
-std::optional<Miss> History::explain(const Prompt& prompt, std::size_t reused) const {
-  if (prompt.needs_all_logits) {
-    return Miss{"not_cached", "a prompt that is scored is read from its start"};
-  }
-  const std::size_t most = prompt.tokens.size() - 1;
-  if (reused > 0 && reused == most) return std::nullopt;
-
-  const Match match = closest(prompt);
-  if (match.turn == nullptr) {
-    return Miss{"new_conversation", "it continues no recent conversation"};
-  }
-  const std::size_t evicted = std::max(std::min(match.common, most), reused) - reused;
-  const std::size_t edited = match.continued ? 0 : match.turn->tokens.size() - match.common;
-  if (evicted == 0 && edited == 0) return std::nullopt;
-  // When both happened, the reason is the one that cost more.
-  if (edited > evicted) return describe_difference(*match.turn, prompt, match.common);
-  return Miss{"evicted", fmt::format("{} of its tokens had made way for other requests; {}",
-                                     evicted, eviction_advice_)};
+std::vector<std::shared_ptr<Record>> History::remember(const std::shared_ptr<Record>& record,
+                                                       std::span<const Token> tokens,
+                                                       const Record* parent) {
+  std::vector<std::shared_ptr<Record>> replaced;
+  records_.remove_if([&](const std::shared_ptr<Record>& earlier) {
+    if (earlier.get() != parent && !is_continued(*earlier, tokens)) return false;
+    replaced.push_back(earlier);
+    return true;
+  });
+  records_.push_front(record);
+  trim();
+  return replaced;
 }
 
-}  // namespace reprise
+void History::forget(std::span<const Token> tokens) {
+  records_.remove_if([&](const auto& record) { return is_continued(*record, tokens); });
+}
+
+bool History::claims(const Key& point) const {
+  return std::ranges::any_of(records_, [&](const auto& record) {
+    return std::ranges::find(record->claims, point, &Claim::key) != record->claims.end();
+  });
+}
+
+bool History::knows(const Key& key) const {
+  return std::ranges::any_of(records_, [&](const auto& record) { return record->keys[0] == key; });
+}
+
+Payload History::dump(const Key& key) const {
+  const auto bytes = std::make_shared<std::vector<std::byte>>();
+  std::size_t count = 0;
+  for (const std::shared_ptr<Record>& record : records_) {
+    if (std::ranges::count(record->keys, key) == 0) continue;
+    append_record(*bytes, *record);
+    if (++count == kRecordsInBlob || bytes->size() > kBlobBytes) break;
+  }
+  return {{bytes, bytes->data()}, bytes->size()};
+}
+
+void History::load(std::span<const std::byte> bytes) {
+  std::list<std::shared_ptr<Record>> loaded;
+  for (Record& record : parse_records(bytes)) {
+    // What this process knows of an opening is newer than what it stored.
+    if (loaded.size() == kRecordsInBlob || knows(record.keys[0])) continue;
+    loaded.push_back(std::make_shared<Record>(std::move(record)));
+  }
+  records_.splice(records_.begin(), loaded);
+  trim();
+}
+
+std::size_t History::bytes() const {
+  std::size_t total = 0;
+  for (const std::shared_ptr<Record>& record : records_) total += record->bytes();
+  return total;
+}
+
+bool History::is_ours(const Record& record) const { return same_state(record.model, model_); }
+
+bool History::is_continued(const Record& record, std::span<const Token> tokens) const {
+  return is_ours(record) && record.common(tokens) == record.length();
+}
+
+void History::trim() {
+  for (std::size_t total = bytes(); total > max_bytes_ && records_.size() > 1;) {
+    total -= records_.back()->bytes();
+    records_.pop_back();
+  }
+}
+
+}  // namespace reprise::cache

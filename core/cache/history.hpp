@@ -1,51 +1,59 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <list>
-#include <optional>
+#include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "core/cache/report.hpp"
-#include "core/cache/turn.hpp"
+#include "core/cache/record.hpp"
 
-namespace reprise {
+namespace reprise::cache {
 
-/// The latest turn of recent conversations. It outlives their KV, and only explains misses: it has
-/// no say in what is reused.
+/// The records of recent conversations, one for each branch. Those of other models come from the
+/// store.
 class History {
  public:
-  /// `eviction_advice` ends the detail of an "evicted" miss.
-  History(std::size_t max_bytes, std::string eviction_advice);
+  struct Match {
+    std::shared_ptr<Record> record;  ///< Null if the prompt belongs to no known conversation.
+    std::uint32_t common = 0;        ///< Leading tokens that it shares with the prompt.
+    bool continued = false;          ///< The prompt changes nothing of a known turn.
+    /// The prompt is the record's next turn, though its reply may be spelled differently.
+    bool follows = false;
+    /// Set if the conversation's latest turn was another model's.
+    std::shared_ptr<Record> foreign;
+  };
 
-  /// `turn.tokens` must be cut to those that the cache holds. The oldest turns make way.
-  void remember(Turn turn);
+  explicit History(ModelIdentity model, std::size_t max_bytes = std::size_t{32} << 20);
+
+  /// The turn of this model that shares most with the prompt, among those of its conversation.
+  Match closest(const Prompt& prompt) const;
+  /// Adds the record of a turn over `tokens`, and returns those that it replaces: `parent`, and the
+  /// ones that it continues. The oldest others make way.
+  std::vector<std::shared_ptr<Record>> remember(const std::shared_ptr<Record>& record,
+                                                std::span<const Token> tokens,
+                                                const Record* parent);
   /// Drops the turns that `tokens` continues.
   void forget(std::span<const Token> tokens);
-  /// Why no more than `reused` tokens were reused; empty if all of a known conversation was.
-  std::optional<Miss> explain(const Prompt& prompt, std::size_t reused) const;
+  /// Whether any conversation wants this resume point.
+  bool claims(const Key& point) const;
+
+  /// For the blobs under record_keys. `load` throws Error on bytes that `dump` did not give.
+  bool knows(const Key& key) const;
+  Payload dump(const Key& key) const;
+  void load(std::span<const std::byte> bytes);
 
   std::size_t bytes() const;
 
  private:
-  struct Record {
-    Turn turn;
-    /// Hashes of the messages after the opening one, and of the reply.
-    std::vector<std::size_t> later_messages;
-    std::size_t bytes = 0;
-  };
-  struct Match {
-    const Turn* turn = nullptr;
-    std::size_t common = 0;  ///< Leading tokens that it shares with the prompt.
-    bool continued = false;  ///< The prompt goes on from where a known turn ended.
-  };
+  bool is_ours(const Record& record) const;
+  bool is_continued(const Record& record, std::span<const Token> tokens) const;
+  void trim();
 
-  Match closest(const Prompt& prompt) const;
-
+  ModelIdentity model_;
   std::size_t max_bytes_;
-  std::string eviction_advice_;
-  std::list<Record> records_;  ///< The newest first.
+  std::list<std::shared_ptr<Record>> records_;  ///< The newest first.
 };
 
-}  // namespace reprise
+}  // namespace reprise::cache

@@ -2,18 +2,23 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 #include <utility>
 
-#include "core/cache/resident_cache.hpp"
 #include "core/engine/request_check.hpp"
 #include "core/engine/scheduler.hpp"
 #include "core/text/tokenizer/tokenizer.hpp"
 
 namespace reprise {
 namespace {
+
+/// The store signals only through futures, so they are looked at this often while nothing else
+/// runs.
+constexpr double kPollSeconds = 0.0005;
+constexpr double kLongestSleep = 3600;
 
 TokenText text_of(const Tokenizer& tokenizer) {
   return {tokenizer.size(), [&tokenizer](Token token) {
@@ -32,7 +37,7 @@ class Engine::Impl {
   Impl(Runner& runner, TokenText text, Options options)
       : capacity_(runner.capacity()),
         most_unfinished_(std::size_t{options.slots} + options.queue),
-        cache_(runner),
+        cache_(runner, std::move(options.cache)),
         scheduler_(runner, cache_, std::move(text), {options.slots, std::move(options.end_tokens)}),
         thread_([this] { serve(); }) {}
 
@@ -66,21 +71,29 @@ class Engine::Impl {
     return cancelled;
   }
 
+  CacheStatus status() const { return cache_.status(); }
+
  private:
   void serve() {
+    bool busy = false;
     while (true) {
+      const double pause =
+          std::clamp(scheduler_.idle() ? cache_.patience() : 0, kPollSeconds, kLongestSleep);
       std::unique_lock lock(mutex_);
-      wake_.wait(lock, [this] { return stopping_ || !inbox_.empty() || !scheduler_.idle(); });
+      if (!busy) {
+        wake_.wait_for(lock, std::chrono::duration<double>(pause),
+                       [this] { return stopping_ || !inbox_.empty(); });
+      }
       std::vector<Submission> arrivals = std::exchange(inbox_, {});
       const bool stopping = stopping_;
       lock.unlock();
 
-      if (stopping && arrivals.empty() && scheduler_.idle()) return;
+      if (stopping && arrivals.empty() && scheduler_.idle()) return cache_.close();
       for (Submission& submission : arrivals) scheduler_.add(std::move(submission));
       if (stopping) {
         scheduler_.cancel_all();
       } else {
-        scheduler_.step();
+        busy = scheduler_.step();
       }
     }
   }
@@ -94,7 +107,7 @@ class Engine::Impl {
   std::vector<Submission> inbox_;
   bool stopping_ = false;
 
-  ResidentCache cache_;
+  cache::Cache cache_;
   Scheduler scheduler_;
   std::thread thread_;  ///< Last, so that it starts when the rest is ready.
 };
@@ -111,6 +124,6 @@ CancelFlag Engine::submit(Request request, ReplySink sink) {
   return impl_->submit(std::move(request), std::move(sink));
 }
 
-CacheStatus Engine::status() const { return {}; }
+CacheStatus Engine::status() const { return impl_->status(); }
 
 }  // namespace reprise

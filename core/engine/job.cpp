@@ -9,6 +9,12 @@
 #include "core/engine/logits.hpp"
 
 namespace reprise {
+namespace {
+
+/// The longest that a reply's last event waits for the tiers. Later faults go to the log.
+constexpr auto kLongestHold = std::chrono::seconds(2);
+
+}  // namespace
 
 Job::Job(Submission submission, JobContext& context, std::uint64_t number)
     : context_(context),
@@ -33,14 +39,20 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
   }
 }
 
-Prompt Job::prompt() const {
+cache::Prompt Job::prompt() const {
   return {std::span(tokens_).first(prompt_length_),
-          request_.conversation ? &*request_.conversation : nullptr, request_.score_prompt};
+          request_.conversation ? &*request_.conversation : nullptr, request_.boundaries,
+          request_.score_prompt, request_.cache};
 }
 
-void Job::start(Cache& cache) {
-  lease_ = cache.resume(prompt(), report_);
-  log_.started(unread().size());
+void Job::start(cache::Cache& cache) {
+  lease_ = std::make_unique<cache::Lease>(cache, prompt(), report_);
+  log_.admitted();
+}
+
+void Job::prepare(bool may_wait) {
+  lease_->prepare(may_wait);
+  if (ready()) log_.started(unread().size());
 }
 
 std::size_t Job::rows_for(std::size_t count) const {
@@ -61,7 +73,7 @@ void Job::absorb(std::size_t count, std::span<const float> logits) {
     if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
     write_token(logits.last(context_.capacity.vocabulary));
   } catch (const NonFiniteLogits&) {
-    lease_.reset();  // Whatever made them so may be in the sequence too.
+    lease_->discard();  // Whatever made them so may be in the sequence too.
     throw;
   }
 }
@@ -110,35 +122,45 @@ void Job::send_text(std::string text, std::size_t tokens) {
 
 void Job::end(ReplyEnd::Reason reason) {
   ReplyEnd event{reason, static_cast<std::uint32_t>(prompt_length_),
-                 static_cast<std::uint32_t>(tokens_.size() - prompt_length_), std::move(report_)};
+                 static_cast<std::uint32_t>(tokens_.size() - prompt_length_)};
   const auto reply = std::span(tokens_).subspan(prompt_length_);
   const auto given =
       reason == ReplyEnd::Reason::end_token ? reply : reply.first(writer_.tokens_shown());
   event.tokens.assign(given.begin(), given.end());
-  log_.ended(event);
+  last_event_ = std::move(event);
   keep_work();
-  done_ = true;
-  sink_(std::move(event));
 }
 
 void Job::fail(const std::string& message) {
   log_.failed(message);
+  last_event_ = ReplyFailure{message};
   keep_work();
-  done_ = true;
-  sink_(ReplyFailure{message});
+}
+
+bool Job::deliver(bool may_hold) {
+  if (!last_event_) return false;
+  auto* const end = std::get_if<ReplyEnd>(&*last_event_);
+  const bool awaited =
+      end != nullptr && !cancel_requested() && context_.console.now() - ended_ < kLongestHold;
+  if (may_hold && awaited && lease_ && !lease_->settled()) return false;
+  if (lease_) lease_->close();
+  if (end != nullptr) {
+    end->report = std::move(report_);
+    log_.ended(*end, ended_);
+  }
+  sink_(std::move(*last_event_));
+  return true;
 }
 
 void Job::keep_work() {
-  const std::unique_ptr<Lease> lease = std::move(lease_);
-  if (!lease) return;
-  tokens_.resize(prompt_length_ + writer_.tokens_shown());
+  ended_ = context_.console.now();
+  if (!lease_) return;
   try {
-    lease->keep({std::move(tokens_), prompt_length_, std::move(request_.conversation),
-                 std::string(writer_.text())});
+    lease_->keep(prompt_length_ + writer_.tokens_shown(), writer_.text());
   } catch (const std::exception& error) {
     // The reply is right all the same.
-    context_.console.write(log::Level::warning,
-                           fmt::format("a conversation could not be kept: {}", error.what()));
+    report_.warnings.push_back(
+        fmt::format("this conversation could not be kept: {}", error.what()));
   }
 }
 

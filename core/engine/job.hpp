@@ -2,11 +2,12 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "core/cache/cache.hpp"
+#include "core/cache/lease.hpp"
 #include "core/engine/engine.hpp"
 #include "core/engine/reply_writer.hpp"
 #include "core/engine/request_log.hpp"
@@ -36,16 +37,20 @@ class Job {
   /// The context must outlive the job.
   Job(Submission submission, JobContext& context, std::uint64_t number);
 
-  Prompt prompt() const;
+  cache::Prompt prompt() const;
   /// The most tokens that its sequence can come to hold.
   std::size_t worst_case() const { return prompt_length_ + reply_cap_; }
   bool cancel_requested() const { return *cancelled_; }
-  /// Its last event has been sent.
-  bool done() const { return done_; }
+  /// It needs no more steps.
+  bool done() const { return last_event_.has_value(); }
 
-  /// Resumes from the cache. What follows, up to `absorb`, is for a job that has started.
-  void start(Cache& cache);
-  Lease& lease() { return *lease_; }
+  /// Begins to resume from the cache, and goes on until it is ready; see Lease::prepare.
+  void start(cache::Cache& cache);
+  void prepare(bool may_wait);
+  bool ready() const { return lease_ && lease_->ready(); }
+
+  /// What follows, up to `absorb`, is for a job that is ready.
+  cache::Lease& lease() { return *lease_; }
   /// It is still in its prompt.
   bool reading() const { return lease_->length() < prompt_length_; }
   /// The tokens that the model has yet to see: the rest of the prompt, or the last one drawn.
@@ -58,6 +63,9 @@ class Job {
   /// Both end the job, and keep its work in the cache.
   void cancel() { end(ReplyEnd::Reason::cancelled); }
   void fail(const std::string& message);
+  /// Sends the last event of a job that is done, unless that should wait to learn whether the
+  /// conversation was written. True if it was sent; then call no more.
+  bool deliver(bool may_hold);
 
  private:
   void score_prompt(std::size_t first, std::span<const float> logits);
@@ -74,14 +82,15 @@ class Job {
   std::vector<Token> tokens_;  ///< The prompt, then the reply.
   std::size_t prompt_length_;
   std::size_t reply_cap_;
-  std::unique_ptr<Lease> lease_;
   ReplyWriter writer_;
   PromptScores prompt_scores_;
   std::vector<ScoredToken> scores_;  ///< Of the reply's tokens; the first scores_sent_ are spent.
   std::size_t scores_sent_ = 0;
   Report report_;
   RequestLog log_;
-  bool done_ = false;
+  std::unique_ptr<cache::Lease> lease_;
+  std::optional<ReplyEvent> last_event_;
+  Console::Time ended_;
 };
 
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string_view>
 
@@ -46,6 +47,7 @@ void check_request(const Request& request, const Capacity& capacity) {
         request.prompt.size(), capacity.context));
   }
   for (const Token token : request.prompt) check_token(token, "the prompt", capacity);
+  if (!std::ranges::is_sorted(request.boundaries)) throw Error("the message boundaries fall");
   check_sampling(request.sampling, capacity);
   for (const std::string& stop : request.stop) {
     if (ReplyWriter().write(stop) == stop) continue;

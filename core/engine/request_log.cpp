@@ -69,10 +69,10 @@ void RequestLog::read_down_to(std::size_t unread) {
   unread_at_progress_ = unread;
 }
 
-void RequestLog::ended(const ReplyEnd& end) const {
-  const Console::Time now = console_.now();
-  const Console::Time start = start_.value_or(now);
-  const Console::Time prompt_end = prompt_end_.value_or(now);
+void RequestLog::ended(const ReplyEnd& end, Console::Time time) const {
+  const Console::Time admission = admission_.value_or(time);
+  const Console::Time start = start_.value_or(time);
+  const Console::Time prompt_end = prompt_end_.value_or(time);
   const Report& report = end.report;
   // The reply's first token comes from the step that ends the prompt.
   const std::size_t decoded = end.reply_tokens > 0 ? end.reply_tokens - 1 : 0;
@@ -81,9 +81,12 @@ void RequestLog::ended(const ReplyEnd& end) const {
       fmt::format("request {}: prompt {}, reused {} ({}), read {}{}, wrote {}{} ({})", number_,
                   end.prompt_tokens, report.reused, report.source, report.read,
                   speed(report.read, seconds(start, prompt_end)), end.reply_tokens,
-                  speed(decoded, seconds(prompt_end, now)), name_of(end.reason));
-  if (const double wait = seconds(arrival_, start); wait >= kNotableWaitSeconds) {
+                  speed(decoded, seconds(prompt_end, time)), name_of(end.reason));
+  if (const double wait = seconds(arrival_, admission); wait >= kNotableWaitSeconds) {
     line += fmt::format("; waited {:.1f} s", wait);
+  }
+  if (const double wait = seconds(admission, start); wait >= kNotableWaitSeconds) {
+    line += fmt::format("; restored in {:.1f} s", wait);
   }
   if (report.miss) line += fmt::format("; miss {}: {}", report.miss->reason, report.miss->detail);
   for (const std::string& warning : report.warnings) line += "; warning: " + warning;

@@ -25,17 +25,20 @@ class RequestLog {
   /// The console must outlive the log.
   RequestLog(const Console& console, std::uint64_t number);
 
-  /// The request has left the queue, with `unread` prompt tokens ahead of it.
+  /// The request has left the queue.
+  void admitted() { admission_ = console_.now(); }
+  /// What was cached has been restored, and `unread` prompt tokens are ahead of it.
   void started(std::size_t unread);
   /// A step has left `unread` of them.
   void read_down_to(std::size_t unread);
-  void ended(const ReplyEnd& end) const;
+  void ended(const ReplyEnd& end, Console::Time time) const;
   void failed(std::string_view message) const;
 
  private:
   const Console& console_;
   std::uint64_t number_;
   Console::Time arrival_;
+  std::optional<Console::Time> admission_;
   std::optional<Console::Time> start_;
   std::optional<Console::Time> prompt_end_;
   std::size_t to_read_ = 0;

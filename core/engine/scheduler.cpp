@@ -7,18 +7,23 @@
 #include <stdexcept>
 #include <utility>
 
+#include "core/cache/places.hpp"
 #include "core/cache/prefix.hpp"
 
 namespace reprise {
 namespace {
 
-/// A shared prefix shorter than this is read twice rather than waited for.
-constexpr std::size_t kLongPrefix = 32;
 /// While replies are being written, prompts get this fraction of a step, as each step delays them.
 constexpr std::size_t kChunkDivisor = 8;
 
 std::size_t divide_up(std::size_t amount, std::size_t parts) {
   return (amount + parts - 1) / parts;
+}
+
+/// So every running job is sure of a token, a row and a recurrent state in every step.
+std::uint32_t most_slots(const Capacity& capacity) {
+  const std::uint32_t most = std::min(capacity.step_tokens, capacity.step_outputs);
+  return capacity.state_bytes > 0 ? std::min(most, capacity.state_slots) : most;
 }
 
 /// Runs `work`; if it throws, `job` alone fails.
@@ -33,14 +38,12 @@ void on_behalf_of(Job& job, Work work) {
 
 }  // namespace
 
-Scheduler::Scheduler(Runner& runner, Cache& cache, TokenText text, Options options)
+Scheduler::Scheduler(Runner& runner, cache::Cache& cache, TokenText text, Options options)
     : runner_(runner),
       cache_(cache),
       context_{runner.capacity(), std::move(text), std::move(options.end_tokens),
                std::move(options.console)},
-      // So every running job is sure of a token and a row in every step.
-      slots_(std::min(
-          {options.slots, context_.capacity.step_tokens, context_.capacity.step_outputs})) {
+      slots_(std::min(options.slots, most_slots(context_.capacity))) {
   if (slots_ == 0) throw std::invalid_argument("the scheduler needs at least one slot");
   if (slots_ < options.slots) {
     context_.console.write(log::Level::warning,
@@ -54,27 +57,42 @@ void Scheduler::add(Submission submission) {
   waiting_.emplace_back(std::move(submission), context_, ++added_);
 }
 
-void Scheduler::step() {
+bool Scheduler::step() {
   for (auto* jobs : {&running_, &waiting_}) {
     for (Job& job : *jobs) {
       if (job.cancel_requested()) job.cancel();
     }
   }
   sweep();
+  for (Job& job : running_) prepare(job);
   admit();
-  run(plan());
+  const bool stepped = run(plan());
+  cache_.maintain();
+  const std::size_t before = running_.size();
   sweep();
+  return stepped || running_.size() < before;
 }
 
 void Scheduler::cancel_all() {
   for (Job& job : running_) job.cancel();
   for (Job& job : waiting_) job.cancel();
-  sweep();
+  sweep(false);
 }
 
-void Scheduler::sweep() {
-  running_.remove_if([](const Job& job) { return job.done(); });
-  waiting_.remove_if([](const Job& job) { return job.done(); });
+void Scheduler::sweep(bool may_hold) {
+  for (auto* jobs : {&running_, &waiting_}) {
+    for (auto next = jobs->begin(); next != jobs->end();) {
+      const auto job = next++;
+      if (job->done()) ending_.splice(ending_.end(), *jobs, job);
+    }
+  }
+  ending_.remove_if([may_hold](Job& job) { return job.deliver(may_hold); });
+}
+
+/// A restore may wait for the tiers only while that delays nobody.
+void Scheduler::prepare(Job& job) {
+  if (job.ready()) return;
+  on_behalf_of(job, [&] { job.prepare(std::ranges::none_of(running_, &Job::ready)); });
 }
 
 void Scheduler::admit() {
@@ -86,6 +104,7 @@ void Scheduler::admit() {
     on_behalf_of(*job, [&] {
       job->start(cache_);
       running_.splice(running_.end(), waiting_, job);
+      prepare(*job);
     });
   }
 }
@@ -97,21 +116,29 @@ bool Scheduler::fits(const Job& job) const {
   return running_.empty() || grains * grain <= context_.capacity.pool_tokens;
 }
 
-bool Scheduler::awaits_prefix(const Job& job) const {
-  const Prompt prompt = job.prompt();
-  if (prompt.needs_all_logits) return false;
-  const auto wanted = prompt.tokens.first(prompt.tokens.size() - 1);
-  std::size_t coming = 0;
-  for (const Job& other : running_) {
-    if (other.reading()) coming = std::max(coming, common_prefix(wanted, other.prompt().tokens));
+/// Whether a running job is about to read a good part of this one's prompt.
+bool Scheduler::awaits_prefix(const Job& job) {
+  const cache::Prompt prompt = job.prompt();
+  const auto wanted = prompt.tokens.first(prompt.limit());
+  Job* reader = nullptr;
+  std::size_t coming = cache::kFewTokens - 1;
+  for (Job& other : running_) {
+    if (other.done() || !other.prompt().keep || (other.ready() && !other.reading())) continue;
+    const std::size_t common = common_prefix(wanted, other.prompt().tokens);
+    if (common <= coming) continue;
+    coming = common;
+    reader = &other;
   }
-  return coming >= kLongPrefix && coming > cache_.reusable(prompt);
+  if (reader == nullptr || coming <= cache_.resident(prompt)) return false;
+  if (reader->ready()) reader->lease().share_up_to(coming);
+  return true;
 }
 
 std::vector<Scheduler::Share> Scheduler::plan() {
   std::vector<Share> shares;
   std::vector<Job*> readers;
   for (Job& job : running_) {
+    if (job.done() || !job.ready()) continue;
     if (job.reading()) {
       readers.push_back(&job);
     } else {
@@ -130,7 +157,8 @@ std::vector<Scheduler::Share> Scheduler::plan() {
   std::ranges::stable_sort(readers, {}, [](const Job* job) { return job->unread().size(); });
   std::size_t left = readers.size();
   for (Job* job : readers) {
-    std::size_t count = std::min(job->unread().size(), divide_up(tokens, left));
+    std::size_t count = std::min<std::size_t>(
+        {job->unread().size(), job->lease().stride(), divide_up(tokens, left)});
     const std::size_t row_limit = rows - (left - 1);
     if (job->rows_for(count) > row_limit) count = row_limit;
     shares.push_back({job, count, job->rows_for(count)});
@@ -141,15 +169,13 @@ std::vector<Scheduler::Share> Scheduler::plan() {
   return shares;
 }
 
-void Scheduler::run(std::vector<Share> shares) {
-  for (const Share& share : shares) {
-    on_behalf_of(*share.job, [&] {
-      if (share.job->lease().reserve(share.tokens)) return;
-      throw std::runtime_error("the backend has less room than it declared");
-    });
-  }
-  std::erase_if(shares, [](const Share& share) { return share.job->done(); });
-  if (shares.empty()) return;
+bool Scheduler::run(std::vector<Share> shares) {
+  std::erase_if(shares, [](const Share& share) {
+    bool has_room = false;
+    on_behalf_of(*share.job, [&] { has_room = share.job->lease().reserve(share.tokens); });
+    return !has_room;
+  });
+  if (shares.empty()) return false;
 
   std::vector<Feed> feeds;
   try {
@@ -166,12 +192,13 @@ void Scheduler::run(std::vector<Share> shares) {
     runner_.step(feeds);
   } catch (const std::exception& error) {
     for (const Share& share : shares) share.job->fail(error.what());
-    return;
+    return true;
   }
   for (std::size_t index = 0; index < shares.size(); ++index) {
     Job& job = *shares[index].job;
     on_behalf_of(job, [&] { job.absorb(feeds[index].tokens.size(), feeds[index].logits); });
   }
+  return true;
 }
 
 }  // namespace reprise

@@ -22,18 +22,19 @@ class Scheduler {
   };
 
   /// The runner and its cache must outlive the scheduler.
-  Scheduler(Runner& runner, Cache& cache, TokenText text, Options options);
+  Scheduler(Runner& runner, cache::Cache& cache, TokenText text, Options options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
   void add(Submission submission);
-  /// Ends cancelled requests, admits waiting ones, and calls Runner::step at most once. A failure
-  /// ends the requests that it touched, and is not thrown.
-  void step();
+  /// Ends cancelled requests, admits waiting ones, calls Runner::step at most once, and maintains
+  /// the cache. A failure ends the requests that it touched, and is not thrown. False if it only
+  /// waited for the tiers, or is idle.
+  bool step();
   /// Ends every request as cancelled.
   void cancel_all();
 
-  bool idle() const { return waiting_.empty() && running_.empty(); }
+  bool idle() const { return waiting_.empty() && running_.empty() && ending_.empty(); }
   std::size_t running() const { return running_.size(); }
 
  private:
@@ -46,18 +47,20 @@ class Scheduler {
 
   void admit();
   bool fits(const Job& job) const;
-  bool awaits_prefix(const Job& job) const;
+  void prepare(Job& job);
+  bool awaits_prefix(const Job& job);
   std::vector<Share> plan();
-  void run(std::vector<Share> shares);
-  void sweep();
+  bool run(std::vector<Share> shares);
+  void sweep(bool may_hold = true);
 
   Runner& runner_;
-  Cache& cache_;
+  cache::Cache& cache_;
   JobContext context_;
   std::size_t slots_;
   std::uint64_t added_ = 0;
   std::list<Job> waiting_;  ///< In order of arrival.
   std::list<Job> running_;
+  std::list<Job> ending_;  ///< Done, but for their last event. They hold no slot.
   std::vector<float> logits_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <set>
@@ -15,7 +16,9 @@
 namespace reprise::test {
 
 /// A model whose logits are a hash of all the tokens so far, so any wrong reuse shows in the reply.
-/// It holds its user to every rule of the Runner contract.
+/// It holds its user to every rule of the Runner contract. With Capacity::state_bytes it is a
+/// hybrid. Exports need 8 bytes for a token and for a state; they are hashes of the history too, so
+/// bytes that are imported in the wrong place break a rule.
 class FakeRunner final : public Runner {
  public:
   enum class Layout { shared_pages, extents };
@@ -32,6 +35,7 @@ class FakeRunner final : public Runner {
 
   std::vector<Step> steps;
   std::size_t tokens_fed = 0;
+  std::size_t tokens_imported = 0;
   std::size_t forks = 0;
   std::size_t refusals = 0;  ///< Forks and reservations that found the pool full.
   /// Broken rules. They are thrown too, but an engine would take that for a failed step.
@@ -40,8 +44,7 @@ class FakeRunner final : public Runner {
   std::size_t sequences() const { return sequences_.size(); }
 
   static std::vector<float> logits_after(std::span<const Token> history, std::size_t vocabulary) {
-    std::uint64_t hash = 0;
-    for (const Token token : history) hash = stir(hash + token);
+    std::uint64_t hash = hash_of(history);
     std::vector<float> logits(vocabulary);
     for (float& logit : logits) {
       hash = stir(hash);
@@ -59,6 +62,7 @@ class FakeRunner final : public Runner {
     for (const Feed& feed : feeds) {
       auto& state = static_cast<State&>(*feed.sequence);
       state.tokens.insert(state.tokens.end(), feed.tokens.begin(), feed.tokens.end());
+      if (capacity_.state_bytes > 0) state.has_state = true;
       tokens_fed += feed.tokens.size();
       const std::size_t width = capacity_.vocabulary;
       const std::size_t rows = feed.logits.size() / width;
@@ -109,18 +113,51 @@ class FakeRunner final : public Runner {
       return grow(std::max(room, tokens.size() + count));
     }
 
-    void export_tokens(std::uint32_t, std::uint32_t, std::span<std::byte>) const override {
-      throw std::logic_error("not faked");
+    void export_tokens(std::uint32_t first, std::uint32_t count,
+                       std::span<std::byte> bytes) const override {
+      runner.require(count > 0 && first + count <= tokens.size(), "an export beyond the end");
+      runner.require(bytes.size() == count * runner.capacity_.token_bytes, "a wrong size");
+      const auto run = std::as_bytes(std::span(tokens).subspan(first, count));
+      std::ranges::copy(run, bytes.begin());
+      std::ranges::copy(seal(first + count, bytes.size() - run.size()), bytes.begin() + run.size());
     }
-    void import_tokens(std::uint32_t, std::span<const std::byte>) override {
-      throw std::logic_error("not faked");
+
+    void import_tokens(std::uint32_t count, std::span<const std::byte> bytes) override {
+      runner.require(count > 0 && tokens.size() + count <= room, "an import without room");
+      runner.require(bytes.size() == count * runner.capacity_.token_bytes, "a wrong size");
+      tokens.resize(tokens.size() + count);
+      std::memcpy(&tokens[tokens.size() - count], bytes.data(), count * sizeof(Token));
+      const auto rest = bytes.subspan(count * sizeof(Token));
+      runner.require(std::ranges::equal(rest, seal(tokens.size(), rest.size())), "foreign tokens");
+      runner.tokens_imported += count;
+      has_state = false;
     }
-    void export_state(std::span<std::byte>) const override { throw std::logic_error("not faked"); }
-    void import_state(std::span<const std::byte>) override { throw std::logic_error("not faked"); }
+
+    void export_state(std::span<std::byte> bytes) const override {
+      runner.require(has_state, "an export of no state");
+      runner.require(bytes.size() == runner.capacity_.state_bytes, "a wrong size");
+      std::ranges::copy(seal(tokens.size(), bytes.size()), bytes.begin());
+    }
+
+    void import_state(std::span<const std::byte> bytes) override {
+      runner.require(std::ranges::equal(bytes, seal(tokens.size(), runner.capacity_.state_bytes)),
+                     "a foreign state");
+      has_state = true;
+      runner.require(runner.states() <= runner.capacity_.state_slots, "too many states");
+    }
+
+    /// Bytes that only the first `length` tokens give.
+    std::vector<std::byte> seal(std::size_t length, std::size_t size) const {
+      std::uint64_t hash = hash_of(std::span(tokens).first(length)) + size;
+      std::vector<std::byte> bytes(size);
+      for (std::byte& byte : bytes) byte = static_cast<std::byte>((hash = stir(hash)) >> 32);
+      return bytes;
+    }
 
     void truncate(std::uint32_t length) override {
       runner.require(length <= tokens.size(), "a truncation beyond the end");
       tokens.resize(length);
+      has_state = false;
       give_back_room();
     }
 
@@ -140,6 +177,7 @@ class FakeRunner final : public Runner {
 
     FakeRunner& runner;
     std::vector<Token> tokens;
+    bool has_state = false;
     mutable std::size_t room = 0;
     mutable std::vector<std::shared_ptr<Page>> pages;
   };
@@ -149,16 +187,33 @@ class FakeRunner final : public Runner {
     return bits ^ (bits >> 29);
   }
 
+  static std::uint64_t hash_of(std::span<const Token> history) {
+    std::uint64_t hash = 0;
+    for (const Token token : history) hash = stir(hash + token);
+    return hash;
+  }
+
+  std::size_t states() const {
+    return std::ranges::count_if(sequences_, [](const Sequence* each) {
+      return static_cast<const State*>(each)->has_state;
+    });
+  }
+
   Step check(std::span<const Feed> feeds) {
     Step shape;
     std::set<const Sequence*> seen;
     std::size_t tokens = 0;
     std::size_t rows = 0;
+    std::size_t slots = states();
     for (const Feed& feed : feeds) {
       require(sequences_.contains(feed.sequence), "an unknown sequence");
       require(seen.insert(feed.sequence).second, "a sequence fed twice");
       const auto& state = static_cast<const State&>(*feed.sequence);
       require(!feed.tokens.empty(), "an empty feed");
+      if (capacity_.state_bytes > 0 && !state.has_state) {
+        require(state.tokens.empty(), "a step without recurrent state");
+        require(++slots <= capacity_.state_slots, "too many states");
+      }
       require(state.tokens.size() + feed.tokens.size() <= state.room, "tokens without room");
       for (const std::uint32_t token : feed.tokens) {
         require(token < capacity_.vocabulary, "a token that the model lacks");

@@ -172,7 +172,7 @@ TEST_CASE("raw completions are explained by their tokens") {
 TEST_CASE("the least recently used conversation goes first, and is told so") {
   const bool by_count = GENERATE(false, true);
   Rig rig(by_count ? kRoomy : pool_of(288), GENERATE(Layout::shared_pages, Layout::extents), 1,
-          {.sequences = by_count ? 2U : 100U});
+          {.resident_sequences = by_count ? 2U : 100U});
   Conversation a{{{Role::user, repeated(90, 'a')}}};
   Conversation b{{{Role::user, repeated(90, 'b')}}};
   Conversation c{{{Role::user, repeated(90, 'c')}}};
@@ -193,20 +193,16 @@ TEST_CASE("a fork that finds no room takes its source over") {
 
 TEST_CASE("the memory of conversations is bounded, and forgets the oldest") {
   constexpr std::size_t kLimit = 50000;
-  History history(kLimit, "advice");
+  cache::History history({}, kLimit);
   const auto tokens = [](Token first) { return std::vector<Token>(1000, first); };
   for (Token first = 0; first < 50; ++first) {
-    history.remember(
-        {tokens(first), 1000, Conversation{{{Role::user, repeated(5000, 'a' + first)}}}});
+    const std::vector<Token> turn = tokens(first);
+    history.remember(std::make_shared<cache::Record>(cache::Record::of({}, {turn}, turn, "")), turn,
+                     nullptr);
     CHECK(history.bytes() <= kLimit);
   }
-  history.remember({std::vector<Token>(kLimit, 50), kLimit});
-  const auto reason = [&](Token first) {
-    return history.explain({tokens(first)}, 0).value_or(Miss{}).reason;
-  };
-  CHECK(reason(49) == "evicted");
-  CHECK(reason(44) == "new_conversation");
-  CHECK(reason(50) == "new_conversation");
+  CHECK(history.closest({tokens(49)}).common == 1000);
+  CHECK_FALSE(history.closest({tokens(43)}).record);
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ TEST_CASE("under random traffic every reply is what a cold run alone gives") {
     const std::uint32_t grain = 1U << traffic.below(6);
     Rig rig({kRoomy.vocabulary, 256, 3 + traffic.below(60), 1 + traffic.below(8),
              256 + 128 * traffic.below(6), grain},
-            layout, 1 + traffic.below(5), {.sequences = 1 + traffic.below(12)});
+            layout, 1 + traffic.below(5), {.resident_sequences = 1 + traffic.below(12)});
     const bool faulty = seed % 4 == 0;
     rig.runner.before_step = [&] {
       if (faulty && traffic.below(40) == 0) throw std::runtime_error("injected");

@@ -5,9 +5,9 @@
 #include <deque>
 #include <numeric>
 #include <string>
+#include <thread>
 #include <vector>
 
-#include "core/cache/resident_cache.hpp"
 #include "core/engine/scheduler.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/fake_runner.hpp"
@@ -27,7 +27,8 @@ inline constexpr Capacity kRoomy{.vocabulary = 139,
                                  .step_tokens = 64,
                                  .step_outputs = 8,
                                  .pool_tokens = 4096,
-                                 .token_grain = 16};
+                                 .token_grain = 16,
+                                 .token_bytes = 8};
 
 inline TokenText ascii_text() {
   return {kKnown, [](Token token) -> std::string_view {
@@ -59,12 +60,14 @@ inline Request chat(const Conversation& conversation, std::uint32_t max_tokens =
   for (const std::string& tool : conversation.tools) text += tool;
   Request request = raw(text, max_tokens);
   for (const Message& message : conversation.messages) {
+    request.boundaries.push_back(request.prompt.size());
     request.prompt.push_back(kFirstRole + static_cast<Token>(message.role));
     text = message.reasoning + message.content;
     for (const ToolCall& call : message.tool_calls) text += call.arguments;
     request.prompt.insert(request.prompt.end(), text.begin(), text.end());
     request.prompt.push_back(kEnd);
   }
+  request.boundaries.push_back(request.prompt.size());
   request.prompt.push_back(kFirstRole + static_cast<Token>(Role::assistant));
   request.conversation = conversation;
   return request;
@@ -106,9 +109,9 @@ struct Reply {
 
 struct Rig {
   explicit Rig(Capacity capacity = kRoomy, Layout layout = Layout::shared_pages,
-               std::uint32_t slots = 4, ResidentLimits limits = {})
+               std::uint32_t slots = 4, CacheOptions options = {})
       : runner(capacity, layout),
-        cache(runner, limits),
+        cache(runner, std::move(options), [this] { return now; }),
         scheduler(runner, cache, ascii_text(),
                   {slots,
                    {kEnd},
@@ -126,8 +129,17 @@ struct Rig {
     while (count-- > 0) scheduler.step();
   }
 
+  /// The store works on threads of its own, so this may take any number of steps.
+  void step_until(const std::function<bool()>& over) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+    while (!over()) {
+      if (!scheduler.step()) std::this_thread::yield();
+      if (std::chrono::steady_clock::now() > deadline) FAIL("the scheduler is stuck");
+    }
+  }
+
   void drain() {
-    for (int steps = 0; steps < 100000 && !scheduler.idle(); ++steps) scheduler.step();
+    step_until([this] { return scheduler.idle() && cache.patience() > 0; });
     CAPTURE(runner.violations);
     REQUIRE(runner.violations.empty());
     REQUIRE(std::ranges::all_of(replies, [](const Reply& r) { return r.over && r.in_order; }));
@@ -151,7 +163,7 @@ struct Rig {
   std::vector<std::string> lines;
   std::deque<Reply> replies;
   FakeRunner runner;
-  ResidentCache cache;
+  cache::Cache cache;
   Scheduler scheduler;
 };
 

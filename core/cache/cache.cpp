@@ -1,0 +1,83 @@
+#include "core/cache/cache.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace reprise::cache {
+namespace {
+
+/// Bounds the pause between two steps when a sequence's writes have fallen behind.
+constexpr std::size_t kPagesAtOnce = 16;
+constexpr std::size_t kRecentMisses = 16;
+
+}  // namespace
+
+Cache::Cache(Runner& runner, CacheOptions options, Clock clock)
+    : context_(runner, std::move(options), std::move(clock)),
+      history_(context_.options.identity),
+      states_(context_),
+      saver_(context_, states_, history_),
+      shelf_(context_, saver_) {}
+
+void Cache::maintain() {
+  bool done = saver_.poll();
+  bool pages_done = true;
+  const double now = context_.now();
+  next_due_ = kNever;
+  for (Entry& entry : shelf_.entries()) {
+    if (!saver_.save_pages(entry, kPagesAtOnce)) {
+      pages_done = false;
+    } else if (closing_ || entry.due_at <= now) {
+      done = saver_.persist(entry) && done;
+    }
+    next_due_ = std::min(next_due_, entry.due_at);
+  }
+  // What is evicted goes to the store after the pages that it depends on.
+  const bool trimmed = pages_done && shelf_.trim() && trim_states();
+  behind_ = !done || !trimmed;
+
+  const std::lock_guard lock(status_mutex_);
+  status_.sequences = shelf_.sequences();
+  status_.tokens = shelf_.tokens();
+  status_.states = states_.size();
+  status_.state_bytes = states_.bytes();
+}
+
+bool Cache::trim_states() {
+  while (states_.size() > 0 && (!states_.has_room(0) || (closing_ && saver_.idle()))) {
+    const States::Point& victim = states_.victim();
+    if (!saver_.save_point(victim)) return false;
+    states_.drop(Key(victim.blob.info.key));
+  }
+  return true;
+}
+
+double Cache::patience() const {
+  return behind_ || !saver_.idle() ? 0 : std::max(0.0, next_due_ - context_.now());
+}
+
+void Cache::close() {
+  if (context_.store == nullptr) return;
+  closing_ = true;
+  do {
+    maintain();
+    context_.store->flush();
+  } while (behind_ || !saver_.idle() || states_.size() > 0);
+}
+
+CacheStatus Cache::status() const {
+  const std::lock_guard lock(status_mutex_);
+  return status_;
+}
+
+void Cache::count(const Report& report) {
+  const std::lock_guard lock(status_mutex_);
+  status_.reused += report.reused;
+  status_.read += report.read;
+  if (!report.miss) return;
+  std::vector<Miss>& misses = status_.recent_misses;
+  misses.insert(misses.begin(), *report.miss);
+  misses.resize(std::min(misses.size(), kRecentMisses));
+}
+
+}  // namespace reprise::cache

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "core/cache/options.hpp"
+#include "core/cache/trail.hpp"
+#include "core/model/runner.hpp"
+
+namespace reprise::cache {
+
+using Clock = std::function<std::chrono::steady_clock::time_point()>;
+
+/// Times in the cache are seconds since it started.
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
+
+/// What all parts of one cache share.
+class Context {
+ public:
+  Context(Runner& model, CacheOptions settings, Clock clock)
+      : runner(model),
+        options(std::move(settings)),
+        root(root_key(options.identity)),
+        tiers(options.store != nullptr ? options.store->status() : std::vector<TierStatus>()),
+        store(tiers.empty() ? nullptr : options.store),
+        clock_(std::move(clock)),
+        start_(clock_()) {}
+
+  Runner& runner;
+  const CacheOptions options;
+  const Key root;
+  const std::vector<TierStatus> tiers;  ///< As they were at the start.
+  Store* const store;                   ///< Null if there are no tiers.
+
+  bool hybrid() const { return runner.capacity().state_bytes > 0; }
+  std::size_t bytes_of(std::uint32_t tokens) const {
+    return tokens * runner.capacity().token_bytes;
+  }
+  /// A resume point holds the tokens after the last whole page, then the recurrent state.
+  std::size_t point_bytes(std::uint32_t position) const {
+    return bytes_of(position % kPageTokens) + runner.capacity().state_bytes;
+  }
+
+  double now() const { return std::chrono::duration<double>(clock_() - start_).count(); }
+  /// The time of a use: later than any before it, however coarse the clock.
+  double stamp() { return last_stamp_ = std::max(now(), last_stamp_ + 1e-6); }
+  double persist_every() const {
+    return std::chrono::duration<double>(options.persist_every).count();
+  }
+
+  double rank(const CacheItem& item) const {
+    return options.policy != nullptr ? options.policy->rank(item) : item.last_used;
+  }
+
+ private:
+  Clock clock_;
+  std::chrono::steady_clock::time_point start_;
+  double last_stamp_ = 0;
+};
+
+}  // namespace reprise::cache

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/cache/cache.hpp"
+#include "core/cache/restore.hpp"
+#include "core/cache/turn_points.hpp"
+
+namespace reprise::cache {
+
+/// One request's passage through the cache: `prepare` until it is ready; `reserve` and `advance`
+/// around each step; then `keep`. Meanwhile its sequence is never evicted, and other prompts may
+/// resume from it. No function waits for the tiers unless it says so.
+class Lease {
+ public:
+  /// The cache, the report, and the prompt's conversation and boundaries must outlive the lease.
+  /// The pool must be able to hold the prompt beside the other leases.
+  Lease(Cache& cache, const Prompt& prompt, Report& report);
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  /// Without `keep`, gives the sequence up.
+  ~Lease();
+
+  /// Restores more of the prompt's start, waiting a few milliseconds if `may_wait`. On becoming
+  /// ready it sets the report's `reused`, `source` and `miss`.
+  void prepare(bool may_wait);
+  bool ready() const { return ready_; }
+
+  /// These are for a lease that is ready.
+  Sequence& sequence() { return *entry_->sequence; }
+  std::uint32_t length() const { return entry_->trail.length(); }
+  /// The most tokens that the next step may take, so that it ends at a resume point.
+  std::uint32_t stride() const;
+  /// Asks for a resume point at or shortly before `position`, for a prompt that parts there.
+  void share_up_to(std::uint32_t position);
+  /// Makes room for `count` more tokens; false if that must wait for the tiers. The room lapses at
+  /// any lease's next `prepare`.
+  [[nodiscard]] bool reserve(std::uint32_t count);
+  /// Notes that a step has appended `tokens` to the sequence.
+  void advance(std::span<const Token> tokens);
+
+  /// Leaves the work done to later requests, ready or not. The client was given `reply`, the whole
+  /// text of the tokens up to position `shown`.
+  void keep(std::uint32_t shown, std::string_view reply);
+  /// Before `keep`, if ready, for state that cannot be trusted: takes back what it gave to the
+  /// cache.
+  void discard();
+  /// After `keep`: whether all that it had to write by now has been written, or has failed.
+  bool settled() const;
+  /// Once, last: adds a warning to the report if the conversation is not kept, and counts it.
+  void close();
+
+ private:
+  void become_ready(Restored restored);
+  void load_records(Restored& restored);
+  void warn_if_not_kept(const Trail& kept, std::uint32_t end);
+
+  Cache& cache_;
+  Context& context_;
+  Report& report_;
+  const Trail trail_;  ///< The prompt's.
+  Prompt prompt_;
+  std::shared_ptr<Receipt> receipt_ = std::make_shared<Receipt>();
+
+  Entry* entry_ = nullptr;
+  std::uint32_t resident_ = 0;  ///< Tokens that the entry began with.
+  std::optional<Restore> restore_;
+  bool ready_ = false;
+  std::optional<TurnPoints> points_;  ///< From then until `keep`, unless nothing is to be kept.
+  bool wrote_ = false;
+  std::optional<std::string> unkept_;
+};
+
+}  // namespace reprise::cache

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "core/base/token.hpp"
+#include "core/text/conversation.hpp"
+
+namespace reprise::cache {
+
+/// What a request asks the model to continue.
+struct Prompt {
+  std::span<const Token> tokens;               ///< Never empty.
+  const Conversation* conversation = nullptr;  ///< Null for a raw completion.
+  /// Where each message starts, and then the reply's header; empty for a raw completion.
+  std::span<const std::uint32_t> boundaries;
+  bool needs_all_logits = false;  ///< Then none of it can be reused.
+  bool keep = true;               ///< False: nothing of it is kept, written or shared.
+
+  /// The most that can be reused: the logits of the last token are needed.
+  std::uint32_t limit() const { return needs_all_logits ? 0 : tokens.size() - 1; }
+
+  /// Where the last input message ends. Every reply to this prompt can start from there.
+  std::uint32_t input_end() const {
+    const std::uint32_t last = tokens.size() - 1;
+    return boundaries.empty() ? last : std::min(boundaries.back(), last);
+  }
+};
+
+/// The messages after the system prompt.
+inline std::span<const Message> dialogue(const Conversation& conversation) {
+  const auto& all = conversation.messages;
+  return {std::ranges::find_if(all, [](const Message& m) { return m.role != Role::system; }),
+          all.end()};
+}
+
+}  // namespace reprise::cache

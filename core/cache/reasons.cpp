@@ -1,0 +1,145 @@
+#include "core/cache/reasons.hpp"
+
+#include <fmt/core.h>
+
+#include <string>
+#include <vector>
+
+#include "core/base/strings.hpp"
+#include "core/cache/difference.hpp"
+#include "core/cache/places.hpp"
+
+namespace reprise::cache {
+namespace {
+
+const char* reason_for(Loss::Kind kind) {
+  if (kind == Loss::Kind::damaged) return "damaged";
+  return kind == Loss::Kind::tier_failed ? "tier_failed" : "evicted";
+}
+
+Miss other_model(const ModelIdentity& before, const ModelIdentity& now) {
+  std::vector<std::string> changes;
+  if (before.weights != now.weights) {
+    changes.push_back(before.name == now.name
+                          ? fmt::format("the weights of {} have changed", quote(now.name))
+                          : fmt::format("the weights were those of {}", quote(before.name)));
+  }
+  if (before.kv_layout != now.kv_layout) {
+    changes.push_back(fmt::format("the KV layout (use.kv) was {} and is {}",
+                                  quote(before.kv_layout), quote(now.kv_layout)));
+  }
+  if (before.numerics != now.numerics) {
+    changes.push_back(fmt::format("the backend's numerics were {} and are {}",
+                                  quote(before.numerics), quote(now.numerics)));
+  }
+  return {"other_model", "its last turn was served otherwise: " + join(changes, "; ")};
+}
+
+class Inquiry {
+ public:
+  Inquiry(const Context& context, const Prompt& prompt, const Trail& trail,
+          const History::Match& match, const Restored& restored)
+      : context_(context), prompt_(prompt), trail_(trail), match_(match), restored_(restored) {}
+
+  std::optional<Miss> miss() const {
+    const std::uint32_t reused = restored_.position;
+    if (reused > 0 && reused == prompt_.limit()) return std::nullopt;
+    if (const Loss& fault = restored_.fault; fault.kind != Loss::Kind::unknown) {
+      return Miss{reason_for(fault.kind), fault.detail};
+    }
+    if (outran_the_record()) return std::nullopt;
+    if (match_.foreign) return other_model(match_.foreign->model, context_.options.identity);
+    if (!match_.record) return without_record();
+
+    const Record& record = *match_.record;
+    const std::uint32_t evicted = std::max(expected(), reused) - reused;
+    const std::uint32_t edited = match_.continued ? 0 : record.length() - match_.common;
+    // When both happened, the reason is the one that cost more.
+    if (edited > evicted) return describe_difference(record, prompt_, match_.common);
+    if (evicted > 0) return loss_of(evicted);
+    if (reused >= std::min(match_.common, prompt_.input_end())) return std::nullopt;
+    if (match_.common < record.length()) return describe_difference(record, prompt_, match_.common);
+    return Miss{"not_cached",
+                "the previous reply ended in text that was held back, such as a stop string, and "
+                "recurrent state cannot be wound back; that reply was read again"};
+  }
+
+ private:
+  /// Another server, or a branch that is forgotten, took the conversation further than any record.
+  bool outran_the_record() const {
+    const std::uint32_t reused = restored_.position;
+    if (match_.record && reused < match_.common + kFewTokens) return false;
+    if (prompt_.boundaries.empty()) return match_.record != nullptr;
+    // Up to the end of its opening, a prompt may share its tokens with any conversation.
+    const auto opening_end = std::ranges::upper_bound(prompt_.boundaries, system_end(prompt_));
+    return !match_.foreign && opening_end != prompt_.boundaries.end() && reused >= *opening_end;
+  }
+
+  Miss without_record() const {
+    const Loss& loss = restored_.record_loss;
+    if (loss.kind == Loss::Kind::unknown) {
+      return {"new_conversation", "it continues no recent conversation"};
+    }
+    return {reason_for(loss.kind), loss.detail};
+  }
+
+  /// Where it would have resumed had nothing been lost.
+  std::uint32_t expected() const {
+    const std::uint32_t most = std::min(match_.common, prompt_.limit());
+    std::uint32_t best = context_.hybrid() ? 0 : page_start(most);
+    for (const Claim& claim : match_.record->claims) {
+      if (claim.position <= most) best = std::max(best, claim.position);
+    }
+    return best;
+  }
+
+  Miss loss_of(std::uint32_t tokens) const {
+    const std::string lost = fmt::format("{} of its tokens", tokens);
+    if (context_.store == nullptr) {
+      return {"evicted", lost +
+                             " did not stay resident, and there is no tier to take them; raise "
+                             "memory.cache (within memory.limit), or add a tier to use.tiers"};
+    }
+    const std::uint32_t position = expected();
+    const Loss loss = context_.store->loss(restored_.reach < page_start(position)
+                                               ? trail_.pages()[restored_.reach / kPageTokens]
+                                               : trail_.point(position));
+    if (loss.kind != Loss::Kind::unknown) {
+      return {reason_for(loss.kind), fmt::format("{} were lost: {}", lost, loss.detail)};
+    }
+    const Record& record = *match_.record;
+    if (record.receipt && record.receipt->fault) {
+      return {"tier_failed", fmt::format("{} were not written: {}", lost, *record.receipt->fault)};
+    }
+    if (!record.receipt && !record.saved) {
+      return {"evicted", lost +
+                             " were only resident when the server that held them stopped; a "
+                             "lower cache.persist_every loses less, and \"0s\" nothing"};
+    }
+    const TierStatus& tier = context_.tiers.back();
+    return {"evicted",
+            fmt::format("{} are no longer in the {} tier ({}): they were deleted, or made way for "
+                        "others, which a larger plugin.{}.size would prevent",
+                        lost, tier.name, tier.place, tier.name)};
+  }
+
+  const Context& context_;
+  const Prompt& prompt_;
+  const Trail& trail_;
+  const History::Match& match_;
+  const Restored& restored_;
+};
+
+}  // namespace
+
+std::optional<Miss> explain(const Context& context, const Prompt& prompt, const Trail& trail,
+                            const History::Match& match, const Restored& restored) {
+  if (prompt.needs_all_logits) {
+    return Miss{"not_cached", "a prompt that is scored is read from its start"};
+  }
+  std::optional<Miss> miss = Inquiry(context, prompt, trail, match, restored).miss();
+  if (!miss || prompt.keep) return miss;
+  return Miss{"not_cached", "the request asked not to be cached; " + miss->detail};
+}
+
+}  // namespace reprise::cache

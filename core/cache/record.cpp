@@ -1,0 +1,105 @@
+#include "core/cache/record.hpp"
+
+namespace reprise::cache {
+namespace {
+
+/// Charged for each record beside its contents. It also bounds the length of a lookup.
+constexpr std::size_t kRecordBytes = 4096;
+constexpr std::size_t kRawOpening = 16;
+
+std::string_view as_text(std::span<const Token> tokens) {
+  return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
+}
+
+std::size_t bytes_of(const Fingerprint& print) {
+  return sizeof(print) + print.blocks.size() * sizeof(std::uint32_t) +
+         (print.text ? print.size : 0);
+}
+
+Key key_of(std::span<const Message> messages) {
+  KeyBuilder builder("reprise.turns/1");
+  for (const Message& message : messages) builder.number(gist_of(message));
+  return builder.finish();
+}
+
+}  // namespace
+
+std::uint64_t calls_of(const Message& message) {
+  std::uint64_t hash = 0;
+  for (const ToolCall& call : message.tool_calls) {
+    hash = digest(call.arguments, digest(call.name, hash));
+  }
+  return hash;
+}
+
+std::uint64_t labels_of(const Message& message) {
+  std::uint64_t hash = digest(message.tool_call_id, digest(message.name));
+  for (const ToolCall& call : message.tool_calls) hash = digest(call.id, hash);
+  return hash;
+}
+
+std::uint64_t gist_of(const Message& message) {
+  return digest(message.content, digest(role_name(message.role), calls_of(message)));
+}
+
+MessagePrint MessagePrint::of(const Message& message) {
+  return {message.role,
+          Fingerprint::of(message.content),
+          Fingerprint::of(message.reasoning),
+          calls_of(message),
+          labels_of(message),
+          gist_of(message)};
+}
+
+Record Record::of(const ModelIdentity& model, const Prompt& prompt, std::span<const Token> tokens,
+                  std::string_view reply) {
+  Record record{.model = model,
+                .keys = record_keys(prompt),
+                .tokens = Fingerprint::of(as_text(tokens)),
+                .prompt_length = static_cast<std::uint32_t>(prompt.tokens.size()),
+                .prompt_digest = digest(as_text(prompt.tokens)),
+                .input_end = prompt.input_end()};
+  if (prompt.conversation == nullptr) return record;
+  Outline& outline = record.outline.emplace();
+  for (const Message& message : prompt.conversation->messages) {
+    outline.messages.push_back(MessagePrint::of(message));
+  }
+  for (const std::string& tool : prompt.conversation->tools) {
+    outline.tools.push_back(Fingerprint::of(tool));
+  }
+  outline.variables = digest(prompt.conversation->template_variables);
+  outline.reply = MessagePrint::of({Role::assistant, std::string(reply)});
+  return record;
+}
+
+std::uint32_t Record::common(std::span<const Token> other) const {
+  const auto [bytes, exact] = tokens.overlap(as_text(other));
+  const std::uint32_t count = bytes / sizeof(Token);
+  const bool has_prompt = !exact && count < prompt_length && prompt_length <= other.size() &&
+                          digest(as_text(other.first(prompt_length))) == prompt_digest;
+  return has_prompt ? std::min(prompt_length, length()) : count;
+}
+
+std::size_t Record::bytes() const {
+  std::size_t total = kRecordBytes + bytes_of(tokens) + claims.size() * sizeof(Claim) +
+                      (superseded.size() + written.size()) * sizeof(Key);
+  if (!outline) return total;
+  for (const MessagePrint& message : outline->messages) {
+    total += sizeof(message) + bytes_of(message.content) + bytes_of(message.reasoning);
+  }
+  for (const Fingerprint& tool : outline->tools) total += bytes_of(tool);
+  return total + bytes_of(outline->reply.content);
+}
+
+std::vector<Key> record_keys(const Prompt& prompt) {
+  if (prompt.conversation == nullptr) {
+    const auto opening = prompt.tokens.first(std::min(kRawOpening, prompt.tokens.size()));
+    return {KeyBuilder("reprise.raw-turns/1").text(as_text(opening)).finish()};
+  }
+  const std::span<const Message> messages = dialogue(*prompt.conversation);
+  if (messages.empty()) return {key_of(prompt.conversation->messages)};
+  if (messages.size() < 3) return {key_of(messages.first(1))};
+  return {key_of(messages.first(1)), key_of(messages.subspan(1, 2))};
+}
+
+}  // namespace reprise::cache

@@ -1,0 +1,187 @@
+#include "core/cache/restore.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace reprise::cache {
+namespace {
+
+/// How long one call may keep the engine from its other requests, and from a cancel.
+constexpr auto kSlice = std::chrono::milliseconds(10);
+constexpr std::size_t kReadAheadBytes = std::size_t{64} << 20;
+constexpr std::size_t kReadAheadBlobs = 32;
+
+}  // namespace
+
+Restore::Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prompt,
+                 std::map<std::uint32_t, Payload> states, Search::Question question)
+    : context_(context),
+      shelf_(shelf),
+      entry_(entry),
+      prompt_(prompt),
+      states_(std::move(states)),
+      question_(std::move(question)),
+      believed_(entry.stored) {
+  for (const auto& [position, payload] : states_) question_.states.push_back(position);
+  search(question_.limit);
+}
+
+bool Restore::advance(bool may_wait) {
+  const auto now = std::chrono::steady_clock::now();
+  const auto has_come = [until = may_wait ? now + kSlice : now](const auto& future) {
+    return future.wait_until(until) != std::future_status::timeout;
+  };
+  do {
+    if (search_) {
+      if (!has_come(search_->answer())) return false;
+      Search::Answer answer = search_->answer().get();
+      search_.reset();
+      plan(std::move(answer));
+    }
+    if (wanted_.empty()) return finish();
+    read_ahead();
+    if (!has_come(fetching_.front())) return false;
+    const Wanted wanted = wanted_.front();
+    const std::shared_future<Fetched> fetched = fetching_.front();
+    if (!take(wanted, fetched.get())) return false;
+  } while (std::chrono::steady_clock::now() < now + kSlice);
+  return false;
+}
+
+void Restore::search(std::uint32_t limit) {
+  wanted_.clear();
+  fetching_.clear();
+  question_.resident = entry_.trail.length();
+  question_.limit = limit;
+  search_.emplace(context_, prompt_, question_);
+}
+
+void Restore::plan(Search::Answer answer) {
+  if (!std::exchange(question_.records, {}).empty()) {
+    result_.records = std::move(answer.records.payload);
+    result_.record_loss = std::move(answer.records.loss);
+  }
+  note_lost_pages(answer.stored);
+  believed_ = std::move(answer.stored);
+  result_.reach = answer.reach;
+  const std::uint32_t end = result_.position = answer.position;
+  for (std::uint32_t at = page_start(entry_.trail.length()); at < page_start(end);
+       at += kPageTokens) {
+    wanted_.push_back({prompt_.pages()[at / kPageTokens], at, at + kPageTokens});
+  }
+  if (answer.fetch_point) wanted_.push_back({prompt_.point(end), page_start(end), end, true});
+}
+
+/// No token is read again for these, so no miss would tell of them.
+void Restore::note_lost_pages(const std::vector<bool>& stored) {
+  if (context_.store == nullptr || !question_.touch) return;
+  if (result_.fault.kind != Loss::Kind::unknown) return;
+  for (std::size_t page = 0; page < std::min(believed_.size(), stored.size()); ++page) {
+    if (!believed_[page] || stored[page]) continue;
+    const std::string why = context_.store->loss(prompt_.pages()[page]).detail;
+    result_.warnings.push_back(fmt::format(
+        "the tiers no longer had this conversation's pages, which are written again: {}",
+        why.empty() ? "they had been deleted" : why));
+    return;
+  }
+}
+
+void Restore::read_ahead() {
+  const std::size_t most = std::clamp<std::size_t>(
+      kReadAheadBytes / std::max<std::size_t>(context_.bytes_of(kPageTokens), 1), 2,
+      kReadAheadBlobs);
+  while (fetching_.size() < std::min(most, wanted_.size())) {
+    fetching_.push_back(context_.store->fetch(wanted_[fetching_.size()].key).share());
+  }
+}
+
+/// False if it must wait for room.
+bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
+  if (!fetched.payload) {
+    fall_back(wanted, fetched.loss);
+    return true;
+  }
+  const std::size_t size =
+      wanted.is_point ? context_.point_bytes(wanted.end) : context_.bytes_of(kPageTokens);
+  if (fetched.payload->size != size) {
+    context_.store->remove(wanted.key);
+    fall_back(wanted,
+              {Loss::Kind::damaged, fmt::format("the {} tier gave {} bytes for a blob of {}",
+                                                fetched.tier, fetched.payload->size, size)});
+    return true;
+  }
+  if (wanted.is_point) {
+    result_.point = fetched.payload;
+  } else {
+    if (!make_room(wanted.start, wanted.end)) return false;
+    import(wanted.start, wanted.end, *fetched.payload);
+    entry_.stored.resize(wanted.start / kPageTokens);
+    entry_.stored.push_back(true);
+  }
+  sources_.try_emplace(fetched.level, fetched.tier, wanted.start);
+  const Loss::Kind faster = fetched.loss.kind;
+  if ((faster == Loss::Kind::damaged || faster == Loss::Kind::tier_failed) &&
+      result_.warnings.empty()) {
+    result_.warnings.push_back(
+        fmt::format("{}; the {} tier had a sound copy", fetched.loss.detail, fetched.tier));
+  }
+  wanted_.pop_front();
+  fetching_.pop_front();
+  return true;
+}
+
+void Restore::fall_back(const Wanted& wanted, Loss loss) {
+  if (loss.kind == Loss::Kind::unknown) {
+    loss = {Loss::Kind::evicted, "it was deleted while the conversation was being restored"};
+  }
+  if (loss.kind == Loss::Kind::damaged) first_damage_ = wanted.start / kPageTokens;
+  if (result_.fault.kind == Loss::Kind::unknown) {
+    result_.fault = {
+        loss.kind, fmt::format("the {} that ends at token {} could not be used: {}",
+                               wanted.is_point ? "resume point" : "page", wanted.end, loss.detail)};
+  }
+  search(wanted.end - 1);
+}
+
+/// Leaves the entry at `start`, with room up to `end`.
+bool Restore::make_room(std::uint32_t start, std::uint32_t end) {
+  if (entry_.trail.length() > start) entry_.truncate(start);
+  return shelf_.reserve(entry_, end - start);
+}
+
+void Restore::import(std::uint32_t start, std::uint32_t end, const Payload& payload) {
+  const std::uint32_t count = end - start;
+  entry_.sequence->import_tokens(count, payload.bytes().first(context_.bytes_of(count)));
+  entry_.trail.append(prompt_.tokens().subspan(start, count));
+}
+
+bool Restore::finish() {
+  const std::uint32_t end = result_.position;
+  const std::uint32_t start = page_start(end);
+  const auto point = [&] { return result_.point ? *result_.point : states_.at(end); };
+  if (entry_.trail.length() < end) {
+    if (!make_room(start, end)) return false;
+    import(start, end, point());
+  } else if (entry_.trail.length() > end) {
+    entry_.truncate(end);
+  }
+  if (context_.hybrid() && end > 0) {
+    entry_.sequence->import_state(point().bytes().subspan(context_.bytes_of(end - start)));
+  }
+
+  entry_.stored = std::move(believed_);
+  entry_.stored_run = 0;
+  entry_.suspect = first_damage_.has_value();
+  // What harmed one blob may have harmed the later ones, which only a read would show.
+  if (first_damage_) entry_.stored.resize(std::max(*first_damage_, end / kPageTokens));
+
+  if (end > 0) result_.source = "resident";
+  for (const auto& [level, source] : sources_) {
+    if (source.second < end || result_.point) result_.source = source.first;
+  }
+  return true;
+}
+
+}  // namespace reprise::cache

@@ -1,0 +1,165 @@
+#include "core/cache/shelf.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "core/cache/prefix.hpp"
+
+namespace reprise::cache {
+
+std::uint32_t Shelf::longest(const Prompt& prompt) const {
+  std::size_t most = 0;
+  for (const Entry& entry : entries_) {
+    if (entry.keep) most = std::max(most, common_prefix(entry.trail.tokens(), prompt.tokens));
+  }
+  return std::min<std::size_t>(most, prompt.limit());
+}
+
+bool Shelf::holds(std::span<const Token> tokens) const {
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.keep && is_prefix(tokens, entry.trail.tokens());
+  });
+}
+
+Entry* Shelf::lease(const Prompt& prompt, const Record* parent) {
+  const std::uint32_t length = longest(prompt);
+  if (length == 0)
+    return &entries_.emplace_back(Entry{context_.runner.create(), Trail(context_.root)});
+  Entry* source = nullptr;
+  for (Entry& entry : entries_) {
+    const std::span<const Token> tokens = entry.trail.tokens();
+    if (!entry.keep || !is_prefix(prompt.tokens.first(length), tokens)) continue;
+    const bool extended =
+        is_prefix(tokens, prompt.tokens) || (parent != nullptr && entry.record.get() == parent);
+    if (extended && !entry.leased && prompt.keep) return take_over(entry, length);
+    if (source == nullptr || source->leased) source = &entry;
+  }
+  return fork(*source, length);
+}
+
+/// The source does not count as used: what was useful in it lives on in the fork.
+Entry* Shelf::fork(Entry& source, std::uint32_t length) {
+  Eviction eviction = Eviction::done;
+  for (; eviction == Eviction::done; eviction = evict_one(&source)) {
+    if (auto sequence = source.sequence->fork(length)) {
+      Entry& entry = entries_.emplace_back(Entry{std::move(sequence), source.trail});
+      entry.stored = source.stored;
+      entry.truncate(length);
+      return &entry;
+    }
+  }
+  if (eviction == Eviction::must_wait) return nullptr;
+  if (source.leased) throw std::logic_error("running requests left no room for one more");
+  if (!saver_.persist(source)) return nullptr;
+  source.record.reset();
+  return take_over(source, length);
+}
+
+Entry* Shelf::take_over(Entry& source, std::uint32_t length) {
+  set_leased(source, true);
+  source.truncate(length);
+  ++source.uses;
+  return &source;
+}
+
+bool Shelf::reserve(Entry& entry, std::uint32_t count) {
+  while (!entry.sequence->reserve(count)) {
+    const Eviction eviction = evict_one(nullptr);
+    if (eviction == Eviction::must_wait) return false;
+    if (eviction == Eviction::nothing_left) {
+      throw std::runtime_error("the backend has less room than it declared");
+    }
+  }
+  return true;
+}
+
+void Shelf::shelve(Entry& entry) {
+  if (entry.trail.length() == 0) return drop(entry);
+  std::vector<Entry*> shorter;
+  bool covered = false;
+  for (Entry& other : entries_) {
+    if (other.leased) continue;
+    if (is_prefix(other.trail.tokens(), entry.trail.tokens())) {
+      shorter.push_back(&other);
+    } else if (is_prefix(entry.trail.tokens(), other.trail.tokens())) {
+      covered = covered || entry.due_at == kNever || context_.store == nullptr;
+      other.last_used = context_.stamp();
+    }
+  }
+  if (covered) return drop(entry);
+  for (Entry* other : shorter) {
+    // Their tokens are all in this one, and so is what they owe the tiers.
+    entry.due.merge(other->due);
+    entry.due_at = std::min(entry.due_at, other->due_at);
+    if (!entry.record) entry.record = other->record;
+    drop(*other);
+  }
+  entry.last_used = context_.stamp();
+  set_leased(entry, false);
+}
+
+void Shelf::drop(Entry& entry) {
+  set_leased(entry, true);
+  entries_.remove_if([&](const Entry& other) { return &other == &entry; });
+}
+
+bool Shelf::trim() {
+  const CacheOptions& options = context_.options;
+  while (sequences_ > options.resident_sequences || tokens() > options.resident_tokens) {
+    Entry& victim = *by_rank().front();
+    if (!saver_.persist(victim)) return false;
+    if (sequences_ > 1 || options.resident_sequences == 0 ||
+        options.resident_tokens < kPageTokens) {
+      drop(victim);
+      continue;
+    }
+    // A conversation that is too large alone keeps its start, and needs only the rest restored.
+    set_leased(victim, true);
+    victim.truncate(page_start(options.resident_tokens));
+    set_leased(victim, false);
+  }
+  return true;
+}
+
+/// A running request waits for this, so one that can go now goes before a lesser one that cannot.
+Shelf::Eviction Shelf::evict_one(const Entry* spared) {
+  Eviction result = Eviction::nothing_left;
+  for (Entry* victim : by_rank()) {
+    if (victim == spared) continue;
+    if (saver_.persist(*victim)) {
+      drop(*victim);
+      return Eviction::done;
+    }
+    result = Eviction::must_wait;
+  }
+  return result;
+}
+
+std::vector<Entry*> Shelf::by_rank() {
+  std::multimap<double, Entry*> ranked;
+  for (Entry& entry : entries_) {
+    if (entry.leased) continue;
+    const std::uint32_t length = entry.trail.length();
+    ranked.emplace(context_.rank({BlobInfo::Kind::page, context_.bytes_of(length), length, length,
+                                  entry.uses, entry.last_used}),
+                   &entry);
+  }
+  std::vector<Entry*> order;
+  order.reserve(ranked.size());
+  for (const auto& [rank, entry] : ranked) order.push_back(entry);
+  return order;
+}
+
+/// Keeps the totals of the finished entries, whose trails do not change.
+void Shelf::set_leased(Entry& entry, bool leased) {
+  if (std::exchange(entry.leased, leased) == leased) return;
+  const std::int64_t sign = leased ? -1 : 1;
+  sequences_ += sign;
+  tail_tokens_ += sign * (entry.trail.length() % kPageTokens);
+  for (const Key& page : entry.trail.pages()) {
+    if ((pages_[page] += sign) == 0) pages_.erase(page);
+  }
+}
+
+}  // namespace reprise::cache
