@@ -53,9 +53,9 @@ class Subject:
     @cached_property
     def gguf(self):
         kind = STORED_TYPES[self.name]
-        path = llama_cpp.convert(
-            self.folder, self.scratch / "model.gguf", "--outtype", kind.lower()
-        )
+        path = self.scratch / "model.gguf"
+        pre = "smollm" if self.name == "qwen2" else None
+        llama_cpp.convert(self.folder, path, "--outtype", kind.lower(), pre_tokenizer=pre)
         assert llama_cpp.matrix_types(path) == {kind}
         return path
 

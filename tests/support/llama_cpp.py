@@ -29,8 +29,25 @@ def _run(*command):
     assert result.returncode == 0, result.stderr[-3000:]
 
 
-def convert(folder, target, *options):
-    _run(sys.executable, source() / "convert_hf_to_gguf.py", folder, "--outfile", target, *options)
+# The converter names a pre-tokenizer by a hash of its output. transformers forces Qwen's rules on
+# any vocabulary in a qwen2 folder, which gives a borrowed one a hash that nobody knows.
+_CONVERT_WITH_PRE_TOKENIZER = """
+import sys
+sys.path.insert(0, {source!r})
+import convert_hf_to_gguf, conversion.base
+conversion.base.TextModel.get_vocab_base_pre = lambda *_: {name!r}
+convert_hf_to_gguf.main()
+"""
+
+
+def convert(folder, target, *options, pre_tokenizer=None):
+    script = [source() / "convert_hf_to_gguf.py"]
+    if pre_tokenizer:
+        script = [
+            "-c",
+            _CONVERT_WITH_PRE_TOKENIZER.format(source=str(source()), name=pre_tokenizer),
+        ]
+    _run(sys.executable, *script, folder, "--outfile", target, *options)
     return target
 
 
@@ -49,7 +66,7 @@ def logits(model, text, tokens):
     """One row for each of `tokens`, which must be how llama.cpp tokenizes `text`."""
     output = model.with_suffix(".logits")
     # Given 32 tokens or more, a build with BLAS would bypass llama.cpp's own quantized kernels.
-    options = ["--ubatch-size", "16", "--device", "none", "--flash-attn", "off", "--no-warmup"]
+    options = ["--ubatch-size", "16", "--device", "none", "--flash-attn", "off", "--threads", "1"]
     sizes = ["--ctx-size", str(len(tokens)), "--batch-size", str(len(tokens))]
     _run(_program("llama-results"), "-m", model, "-p", text, "-o", output, *options, *sizes)
     results = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(output).tensors}
