@@ -12,6 +12,7 @@
 
 #include "core/base/strings.hpp"
 #include "core/store/blob.hpp"
+#include "core/store/key_map.hpp"
 #include "core/store/tiered_store.hpp"
 
 namespace reprise {
@@ -99,9 +100,9 @@ class PluginTier final : public Tier {
     const reprise_blob_visitor visitor{sizeof visitor, &listing, visit};
     call(plugin_.table->list, blobs_, &visitor);
     if (!listing.is_whole) throw std::bad_alloc();
-    std::ranges::sort(listing.blobs, {}, &Listed::key);
-    const auto repeats = std::ranges::unique(listing.blobs, {}, &Listed::key);
-    listing.blobs.erase(repeats.begin(), repeats.end());
+    // A tier may visit a blob twice.
+    store::KeySet seen;
+    std::erase_if(listing.blobs, [&](const Listed& blob) { return !seen.insert(blob.key).second; });
     return std::move(listing.blobs);
   }
 
