@@ -10,8 +10,6 @@
 namespace reprise::store {
 namespace {
 
-using State = Reading::State;
-
 constexpr std::array<char, 8> kMagic = {'R', 'E', 'P', 'R', 'B', 'L', 'O', 'B'};
 constexpr std::uint8_t kHasParent = 1;
 constexpr std::uint8_t kNewest = 2;
@@ -59,7 +57,7 @@ BlobInfo info_of(const Header& header) {
 /// Checks the payload too if `prefix` has all of it.
 Reading decode(const Key& key, const Tier::Prefix& prefix) {
   const auto damaged = [&](const char* how) {
-    return Reading{State::damaged, prefix.whole, {}, how};
+    return Reading{Reading::State::damaged, prefix.whole, {}, how};
   };
   const Payload& bytes = prefix.bytes;
   Header header{};
@@ -68,7 +66,7 @@ Reading decode(const Key& key, const Tier::Prefix& prefix) {
   if (header.magic != kMagic || header.format != ~header.format_complement) {
     return damaged("it does not begin as a blob does");
   }
-  if (header.format > kBlobFormat) return {State::newer_format, prefix.whole};
+  if (header.format > kBlobFormat) return {Reading::State::newer_format, prefix.whole};
   if (bytes.size < sizeof header) return damaged("it is cut short");
   if (header.checksum != checksum_of(header)) return damaged("its header fails its checksum");
   if (header.format != kBlobFormat || header.model_bytes > header.model.size() ||
@@ -80,7 +78,7 @@ Reading decode(const Key& key, const Tier::Prefix& prefix) {
     return damaged(header.payload_bytes > prefix.whole - sizeof header ? "it is cut short"
                                                                        : "it is too long");
   }
-  Reading reading{State::sound, prefix.whole, {info_of(header)}};
+  Reading reading{Reading::State::sound, prefix.whole, {info_of(header)}};
   if (bytes.size == prefix.whole) {
     reading.blob.payload = {{bytes.data, bytes.data.get() + sizeof header}, header.payload_bytes};
     if (checksum_of(reading.blob.payload) != header.payload_checksum) {
@@ -121,7 +119,7 @@ Reading read_blob(Tier& tier, const Key& key) {
   // It takes more than two rounds only if a longer record replaces this one in between.
   for (std::uint64_t limit = kBlobHeaderBytes;;) {
     Reading reading = read_prefix(tier, key, limit);
-    if (reading.state != State::sound || reading.bytes <= limit) return reading;
+    if (reading.state != Reading::State::sound || reading.bytes <= limit) return reading;
     limit = reading.bytes;
   }
 }

@@ -8,8 +8,6 @@
 namespace reprise::jinja {
 namespace {
 
-using Type = Statement::Type;
-
 struct RunningLoop {
   std::shared_ptr<Loop> loop;
   ~RunningLoop() { loop->finish(); }
@@ -61,36 +59,36 @@ Interpreter::Flow Interpreter::execute(const Body& body, Scope& scope, Text& out
 
 Interpreter::Flow Interpreter::execute(const Statement& statement, Scope& scope, Text& out) {
   switch (statement.type) {
-    case Type::print:
+    case Statement::Type::print:
       out.append(to_text(evaluate(statement.value, scope)));
       break;
-    case Type::choose:
+    case Statement::Type::choose:
       for (const Statement& branch : statement.body) {
         if (!branch.condition.present() || evaluate(branch.condition, scope).truthy()) {
           return execute(branch.body, scope, out);
         }
       }
       break;
-    case Type::branch:
+    case Statement::Type::branch:
       break;
-    case Type::loop:
+    case Statement::Type::loop:
       return run_loop(statement, evaluate(statement.value, scope), 0, scope, out);
-    case Type::assign:
+    case Statement::Type::assign:
       assign(statement.target, evaluate(statement.value, scope), scope);
       break;
-    case Type::capture:
+    case Statement::Type::capture:
       return run_capture(statement, scope, out);
-    case Type::macro:
+    case Statement::Type::macro:
       assign(statement.target, {std::make_shared<Macro>(*this, statement, scope)}, scope);
       break;
-    case Type::call_block:
+    case Statement::Type::call_block:
       run_call_block(statement, scope, out);
       break;
-    case Type::scope:
+    case Statement::Type::scope:
       return run_scope(statement, scope, out);
-    case Type::leave_loop:
+    case Statement::Type::leave_loop:
       return Flow::leave_loop;
-    case Type::next_item:
+    case Statement::Type::next_item:
       return Flow::next_item;
   }
   return Flow::onward;

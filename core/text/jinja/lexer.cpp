@@ -9,7 +9,6 @@
 namespace reprise::jinja {
 namespace {
 
-using Type = Token::Type;
 constexpr std::size_t kNone = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
 
@@ -40,7 +39,7 @@ class Lexer {
         code(one_of(tag + 1, "%"));
       }
     }
-    add(Type::end, "");
+    add(Token::Type::end, "");
     return std::move(tokens_);
   }
 
@@ -61,10 +60,10 @@ class Lexer {
     line_ += static_cast<int>(std::count(source_.begin() + at_, source_.begin() + at, '\n'));
     at_ = at;
   }
-  void add(Type type, std::string_view text) {
+  void add(Token::Type type, std::string_view text) {
     tokens_.push_back({type, std::string(text), line_});
   }
-  void take(Type type, std::size_t end) {
+  void take(Token::Type type, std::size_t end) {
     add(type, source_.substr(at_, end - at_));
     move_to(end);
   }
@@ -83,7 +82,7 @@ class Lexer {
       }
       if (!strip_all && !starts_line()) end = tag;
     }
-    if (end > at_) take(Type::text, end);
+    if (end > at_) take(Token::Type::text, end);
     move_to(tag);
   }
 
@@ -123,11 +122,11 @@ class Lexer {
 
   void code(bool block) {
     const std::string_view ending = block ? "%}" : "}}";
-    take(block ? Type::open_block : Type::open_print, inside(at_));
+    take(block ? Token::Type::open_block : Token::Type::open_print, inside(at_));
     int braces = 0;
     for (move_to(after_space(at_)); at_ < source_.size(); move_to(after_space(at_))) {
       if (const std::size_t next = after_close(at_, ending); braces <= 0 && next != kNone) {
-        add(Type::close, ending);
+        add(Token::Type::close, ending);
         return move_to(next);
       }
       braces += one_of(at_, "{") ? 1 : one_of(at_, "}") ? -1 : 0;
@@ -144,11 +143,11 @@ class Lexer {
       end = c.end;
     }
     if (end - at_ > kMaxNameBytes) over_limit("a name", kMaxNameBytes, "bytes", line_);
-    if (end > at_) return take(Type::name, end);
+    if (end > at_) return take(Token::Type::name, end);
     for (const std::string_view pair : {"//", "**", "==", "!=", "<=", ">="}) {
-      if (has(at_, pair)) return take(Type::symbol, at_ + 2);
+      if (has(at_, pair)) return take(Token::Type::symbol, at_ + 2);
     }
-    take(Type::symbol, char_at(source_, at_).end);
+    take(Token::Type::symbol, char_at(source_, at_).end);
   }
 
   std::size_t after_digits(std::size_t at, std::string_view digits = kDigits) const {
@@ -158,7 +157,7 @@ class Lexer {
 
   void number() {
     std::size_t end = after_digits(at_);
-    Type type = Type::integer;
+    Token::Type type = Token::Type::integer;
     if (has(at_, "0") && one_of(at_ + 1, "xXoObB")) {
       end = after_digits(at_ + 2, "0123456789abcdefABCDEF");
     } else if (!one_of(at_ - 1, ".")) {  // `rows.0.1` holds two indices.
@@ -166,7 +165,7 @@ class Lexer {
       if (one_of(end, ".") && one_of(end + 1, kDigits)) end = after_digits(end + 1);
       const std::size_t exponent = end + (one_of(end + 1, "+-") ? 2 : 1);
       if (one_of(end, "eE") && one_of(exponent, kDigits)) end = after_digits(exponent);
-      if (end > whole) type = Type::real;
+      if (end > whole) type = Token::Type::real;
     }
     take(type, end);
     std::erase(tokens_.back().text, '_');
@@ -179,7 +178,7 @@ class Lexer {
       if (at + 1 >= source_.size()) reject("a string is not closed");
       value += source_[at] == '\\' ? escape(at) : std::string(1, source_[at++]);
     }
-    add(Type::string, value);
+    add(Token::Type::string, value);
     move_to(at + 1);
   }
 

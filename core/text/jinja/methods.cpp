@@ -20,7 +20,7 @@ Value parts(const Call& call) {
 }
 
 template <Case target>
-Value recased(const Call& call) {
+Value recased_text(const Call& call) {
   return call.like_self(change_case(call.self.text(), target));
 }
 
@@ -102,7 +102,7 @@ Value joined(const Call& call) {
   return result;
 }
 
-Value replaced(const Call& call) {
+Value replaced_text(const Call& call) {
   return call.like_self(
       replace(call.self.text(), call[0].text(), call[1].text(), call.get(2, -1).integer()));
 }
@@ -131,7 +131,7 @@ Value has_only_case(const Call& call) {
 }
 
 constexpr Builtin kStringMethods[] = {
-    {"capitalize", "", recased<Case::capitalized>},
+    {"capitalize", "", recased_text<Case::capitalized>},
     {"center", "width fillchar", padded<Side::both>},
     {"count", "sub start end", count_substrings},
     {"endswith", "suffix start end", has_any_affix<Side::right>},
@@ -149,12 +149,12 @@ constexpr Builtin kStringMethods[] = {
     {"isupper", "", has_only_case<is_upper, is_lower>},
     {"join", "iterable", joined},
     {"ljust", "width fillchar", padded<Side::right>},
-    {"lower", "", recased<Case::lower>},
+    {"lower", "", recased_text<Case::lower>},
     {"lstrip", "chars", stripped<Side::left>},
     {"partition", "sep", partition<Side::left>},
     {"removeprefix", "prefix", without_affix<Side::left>},
     {"removesuffix", "suffix", without_affix<Side::right>},
-    {"replace", "old new count", replaced},
+    {"replace", "old new count", replaced_text},
     {"rfind", "sub start end", position<Side::right, false>},
     {"rindex", "sub start end", position<Side::right, true>},
     {"rjust", "width fillchar", padded<Side::left>},
@@ -166,8 +166,8 @@ constexpr Builtin kStringMethods[] = {
      [](const Call& c) -> Value { return split_lines(c.self.text(), c.flag(0)); }},
     {"startswith", "prefix start end", has_any_affix<Side::left>},
     {"strip", "chars", stripped<Side::both>},
-    {"title", "", recased<Case::title>},
-    {"upper", "", recased<Case::upper>},
+    {"title", "", recased_text<Case::title>},
+    {"upper", "", recased_text<Case::upper>},
     {"zfill", "width", zero_filled},
 };
 

@@ -4,8 +4,6 @@
 
 namespace reprise::jinja {
 
-using Type = Statement::Type;
-
 Body Parser::block(Words endings) {
   accept(":");
   expect(Token::Type::close, "the end of the tag");
@@ -55,7 +53,8 @@ Body Parser::statements(Words endings) {
 void Parser::tag(Statement& statement) {
   if (at("break") || at("continue")) {
     if (!in_loop_) expected("a tag that may stand outside a loop");
-    statement.type = next().text == "break" ? Type::leave_loop : Type::next_item;
+    statement.type =
+        next().text == "break" ? Statement::Type::leave_loop : Statement::Type::next_item;
     return;
   }
   const std::string& name = expect(Token::Type::name, "the name of a tag").text;
@@ -66,15 +65,15 @@ void Parser::tag(Statement& statement) {
   if (name == "filter") return capture(statement, true, "endfilter");
   if (name == "generation") {
     // transformers only notes where the block's text lies, for training.
-    statement.type = Type::scope;
+    statement.type = Statement::Type::scope;
     statement.body = block_until("endgeneration");
   } else if (name == "macro") {
-    statement.type = Type::macro;
+    statement.type = Statement::Type::macro;
     statement.target = named(Expression::Type::variable);
     parameters(statement);
     macro_body(statement, "endmacro");
   } else if (name == "call") {
-    statement.type = Type::call_block;
+    statement.type = Statement::Type::call_block;
     if (at("(")) parameters(statement);
     statement.value = expression();
     if (statement.value.type != Expression::Type::call) expected("a call");
@@ -85,17 +84,17 @@ void Parser::tag(Statement& statement) {
 }
 
 void Parser::if_tag(Statement& statement) {
-  statement.type = Type::choose;
+  statement.type = Statement::Type::choose;
   for (std::string_view word = "if"; word != "endif"; word = next().text) {
     Statement& branch = statement.body.emplace_back();
-    branch.type = Type::branch;
+    branch.type = Statement::Type::branch;
     if (word != "else") branch.condition = tuple(false);
     branch.body = word == "else" ? block({"endif"}) : block({"elif", "else", "endif"});
   }
 }
 
 void Parser::for_tag(Statement& statement) {
-  statement.type = Type::loop;
+  statement.type = Statement::Type::loop;
   statement.target = target();
   expect("in");
   statement.value = tuple(false);
@@ -117,12 +116,12 @@ void Parser::set_tag(Statement& statement) {
     statement.target = target();
   }
   if (!accept("=")) return capture(statement, false, "endset");
-  statement.type = Type::assign;
+  statement.type = Statement::Type::assign;
   statement.value = tuple();
 }
 
 void Parser::with_tag(Statement& statement) {
-  statement.type = Type::scope;
+  statement.type = Statement::Type::scope;
   while (peek().type != Token::Type::close) {
     if (!statement.parameters.empty()) expect(",");
     statement.parameters.push_back(target());
@@ -133,7 +132,7 @@ void Parser::with_tag(Statement& statement) {
 }
 
 void Parser::capture(Statement& statement, bool starts_with_filter, std::string_view ending) {
-  statement.type = Type::capture;
+  statement.type = Statement::Type::capture;
   statement.value = node(Expression::Type::variable, Text(kCaptured));
   if (starts_with_filter) filter(statement.value);
   while (accept("|")) filter(statement.value);

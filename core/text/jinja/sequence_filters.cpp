@@ -92,7 +92,7 @@ Value sum(const Call& call) {
   return total;
 }
 
-Value joined(const Call& call) {
+Value joined_items(const Call& call) {
   const Value all = iterate(call.self);
   const Text separator = to_text(call.get(0, Text()));
   Text result;
@@ -200,13 +200,13 @@ Value entries(const Call& call) {
 
 Value size(const Call& call) { return length(call.self); }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kSequenceFilters[] = {
     {"batch", "linecount fill_with", batch},
     {"count", "", size},
     {"dictsort", "case_sensitive by reverse", sort_dict},
     {"first", "", first},
     {"items", "", entries},
-    {"join", "d attribute", joined},
+    {"join", "d attribute", joined_items},
     {"last", "", last},
     {"length", "", size},
     {"list", "", list},
@@ -225,7 +225,9 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-const Builtin* find_sequence_filter(std::string_view name) { return find_in(kFilters, name); }
+const Builtin* find_sequence_filter(std::string_view name) {
+  return find_in(kSequenceFilters, name);
+}
 
 List sorted(const List& items, const List& keys, bool descending) {
   std::vector<std::size_t> order(items.size());

@@ -20,7 +20,7 @@ constexpr std::size_t kMaxRules = 32;
 template <class Object>
 using Owned = std::unique_ptr<Object, void (*)(Object*)>;
 
-PCRE2_SPTR bytes_of(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+PCRE2_SPTR as_subject(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
 std::string pcre2_message(int code) {
   std::array<PCRE2_UCHAR, 256> message{};
@@ -52,7 +52,7 @@ std::shared_ptr<const pcre2_code> compile(const std::string& written,
   int error = 0;
   PCRE2_SIZE place = 0;
   pcre2_code* code = pcre2_compile(
-      bytes_of(pattern), pattern.size(),
+      as_subject(pattern), pattern.size(),
       PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &place, nullptr);
   if (code == nullptr) refuse(pcre2_message(error));
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // where that fails, PCRE2 interprets
@@ -97,7 +97,7 @@ class Splitter::Run {
  private:
   bool search(const Rule& rule, std::string_view text, std::size_t from) {
     // Checking the UTF-8 again for every word would take quadratic time.
-    const int result = pcre2_match(rule.pattern.get(), bytes_of(text), text.size(), from,
+    const int result = pcre2_match(rule.pattern.get(), as_subject(text), text.size(), from,
                                    PCRE2_NO_UTF_CHECK, match_.get(), context_.get());
     if (result == PCRE2_ERROR_JIT_STACKLIMIT && !stack_) {
       // Only a pattern that repeats a group outgrows the default of 32 KiB.

@@ -6,6 +6,7 @@ add_library(cpu_common STATIC
 target_link_libraries(cpu_common PUBLIC Reprise::sdk TBB::tbb)
 set_target_properties(cpu_common PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(cpu_common PRIVATE -O3)
+set_source_files_properties(kernels/portable.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(cpu_native STATIC instruction_sets.cpp)
 target_link_libraries(cpu_native PUBLIC cpu_common)

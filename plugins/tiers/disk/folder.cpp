@@ -19,15 +19,6 @@
 #endif
 
 namespace reprise::disk {
-namespace {
-namespace fs = std::filesystem;
-
-constexpr std::string_view kDraftPrefix = ".reprise-draft-";
-constexpr std::string_view kDraftRandomPart = "XXXXXX";
-// Without O_NONBLOCK, a pipe under one of our names would hold a reader for ever.
-constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-// macOS refuses to read or write more than 2 GiB in one call.
-constexpr std::size_t kLargestTransfer = 1 << 30;
 
 struct Descriptor {
   explicit Descriptor(int opened = -1) : number(opened) {}
@@ -37,6 +28,16 @@ struct Descriptor {
   }
   int number;
 };
+
+namespace {
+namespace fs = std::filesystem;
+
+constexpr std::string_view kDraftPrefix = ".reprise-draft-";
+constexpr std::string_view kDraftRandomPart = "XXXXXX";
+// Without O_NONBLOCK, a pipe under one of our names would hold a reader for ever.
+constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+// macOS refuses to read or write more than 2 GiB in one call.
+constexpr std::size_t kLargestTransfer = 1 << 30;
 
 std::array<timespec, 2> file_times(double time) {
   const double seconds = std::floor(time);

@@ -159,12 +159,15 @@ AT(limits, context, 8);
 AT(limits, step_tokens, 12);
 AT(limits, step_outputs, 16);
 AT(limits, pool_tokens, 24);
+AT(limits, state_slots, 32);
+AT(limits, kv, 40);
 
 AT(footprint, size, 0);
 AT(footprint, weight_bytes, 8);
 AT(footprint, scratch_bytes, 16);
 AT(footprint, token_bytes, 24);
 AT(footprint, token_grain, 32);
+AT(footprint, state_bytes, 40);
 
 AT(traits, size, 0);
 AT(traits, exact, 8);
@@ -193,3 +196,15 @@ AT(backend, release, 88);
 AT(backend, step, 96);
 AT(backend, export_tokens, 104);
 AT(backend, import_tokens, 112);
+AT(backend, export_state, 120);
+AT(backend, import_state, 128);
+
+AT(kv_quantizer, size, 0);
+AT(kv_quantizer, context, 8);
+AT(kv_quantizer, layout, 16);
+AT(kv_quantizer, revision, 24);
+AT(kv_quantizer, block_values, 28);
+AT(kv_quantizer, block_bytes, 32);
+AT(kv_quantizer, rotate, 36);
+AT(kv_quantizer, encode, 40);
+AT(kv_quantizer, decode, 48);
