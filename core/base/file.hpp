@@ -17,6 +17,7 @@ class File {
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size() const { return size_; }
+  int descriptor() const { return descriptor_; }
 
   /// Reads exactly `count` bytes, or throws Error.
   void read(std::uint64_t offset, std::uint64_t count, void* destination) const;

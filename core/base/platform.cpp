@@ -1,5 +1,6 @@
 #include "core/base/platform.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
@@ -33,6 +34,9 @@ static fs::path executable() {
 
 static char** environment() { return *_NSGetEnviron(); }
 
+static timespec modified_time(const struct stat& status) { return status.st_mtimespec; }
+static timespec changed_time(const struct stat& status) { return status.st_ctimespec; }
+
 // dyld checks the length itself.
 bool is_truncated_library(const File& /*file*/) { return false; }
 
@@ -41,6 +45,9 @@ bool is_truncated_library(const File& /*file*/) { return false; }
 static fs::path executable() { return fs::read_symlink("/proc/self/exe"); }
 
 static char** environment() { return environ; }
+
+static timespec modified_time(const struct stat& status) { return status.st_mtim; }
+static timespec changed_time(const struct stat& status) { return status.st_ctim; }
 
 bool is_truncated_library(const File& file) {
   Elf64_Ehdr header{};
@@ -83,6 +90,18 @@ std::uint64_t usable_memory() {
   membership << std::ifstream("/proc/self/cgroup").rdbuf();
   return std::min(physical,
                   cgroup_memory_limit(membership.str(), "/sys/fs/cgroup").value_or(physical));
+}
+
+FileStamp stamp_of(const File& file) {
+  struct stat status {};
+  if (fstat(file.descriptor(), &status) != 0) {
+    throw Error("cannot examine " + file.path().string() + "; check that its disk is still there");
+  }
+  const auto nanoseconds = [](timespec time) {
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  };
+  return {static_cast<std::uint64_t>(status.st_dev), status.st_ino, static_cast<std::uint64_t>(status.st_size),
+          nanoseconds(modified_time(status)), nanoseconds(changed_time(status))};
 }
 
 Variables environment_variables() {

@@ -1,6 +1,7 @@
 // What the operating system knows. All calls that differ between Linux and macOS are behind this.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -25,6 +26,18 @@ std::optional<std::uint64_t> cgroup_memory_limit(std::string_view membership,
 
 /// Whether `file` is a shared library that ends early, so that opening it would raise a signal.
 bool is_truncated_library(const File& file);
+
+/// What tells one state of a file from another. Times are since 1970.
+struct FileStamp {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  std::chrono::nanoseconds modified{};
+  std::chrono::nanoseconds changed{};  ///< Unlike `modified`, no program can set it back.
+};
+
+/// As the file is now. Throws Error.
+FileStamp stamp_of(const File& file);
 
 using Variables = std::map<std::string, std::string, std::less<>>;
 Variables environment_variables();

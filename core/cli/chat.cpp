@@ -14,18 +14,34 @@
 
 #include "core/base/log.hpp"
 #include "core/base/strings.hpp"
+#include "core/server/chat_turn.hpp"
 #include "core/server/prompt.hpp"
 
 namespace reprise {
 namespace {
 
 std::atomic<bool> interrupted = false;
+std::atomic<bool> leaving = false;
 
-/// Ctrl-C sets `interrupted` and ends a pending read, and no longer ends the program.
-void catch_interrupts() {
+/// The handler ends a pending read too. A signal that is ignored, as under nohup, stays so.
+void catch_signal(int number, void (*handler)(int), int flags) {
   struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { interrupted = true; };
-  sigaction(SIGINT, &action, nullptr);
+  sigaction(number, nullptr, &action);
+  if (action.sa_handler == SIG_IGN) return;
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  sigaction(number, &action, nullptr);
+}
+
+/// In a terminal, Ctrl-C only stops a reply. The other signals end the chat in good order, so that
+/// its cache is written; a second one has its usual effect.
+void catch_signals(bool interactive) {
+  const auto leave = [](int /*signal*/) { leaving = interrupted = true; };
+  for (const int number : {SIGHUP, SIGINT, SIGPIPE, SIGTERM})
+    catch_signal(number, leave, number == SIGPIPE ? 0 : SA_RESETHAND);
+  if (interactive)
+    catch_signal(
+        SIGINT, [](int /*signal*/) { interrupted = true; }, 0);
 }
 
 void put(std::FILE* stream, std::string_view text) {
@@ -57,7 +73,7 @@ class Mailbox {
   ReplyEvent pop(const CancelFlag& cancel) {
     std::unique_lock lock(mutex_);
     do {
-      if (interrupted) *cancel = true;
+      if (interrupted || leaving) *cancel = true;
     } while (!arrived_.wait_for(lock, std::chrono::milliseconds(50),
                                 [this] { return !events_.empty(); }));
     ReplyEvent event = std::move(events_.front());
@@ -86,7 +102,8 @@ std::string show_reply(Service& service, const ChatOptions& options, Conversatio
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
   request.sampling.seed = options.seed.value_or(request.sampling.seed);
   request.max_tokens = options.max_tokens;
-  set_prompt(request, service, std::move(conversation));
+  ChatTurn turn;
+  turn.begin(request, service, std::move(conversation));
 
   const auto mailbox = std::make_shared<Mailbox>();
   const CancelFlag cancel = service.engine->submit(
@@ -99,6 +116,7 @@ std::string show_reply(Service& service, const ChatOptions& options, Conversatio
       put(stdout, harmless(more->text));
     } else if (const auto* end = std::get_if<ReplyEnd>(&event)) {
       put(stdout, "\n");
+      turn.end(reply, *end);
       print_summary(*end);
       return reply;
     } else if (const auto* failure = std::get_if<ReplyFailure>(&event)) {
@@ -110,7 +128,7 @@ std::string show_reply(Service& service, const ChatOptions& options, Conversatio
 
 /// The next line that is not blank; empty at the end of the input.
 std::optional<std::string> read_message(bool interactive) {
-  while (true) {
+  while (!leaving) {
     interrupted = false;
     if (interactive) put(stderr, "\n> ");
     std::string line;
@@ -119,15 +137,16 @@ std::optional<std::string> read_message(bool interactive) {
       line.erase(line.find_last_not_of(" \t\r") + 1);
       interrupted = false;
       if (!line.empty()) return line;
-    } else if (interrupted) {
+    } else if (interrupted && !leaving) {
       std::cin.clear();
       std::clearerr(stdin);
       put(stderr, "\n/exit or Ctrl-D leaves.\n");
     } else {
       if (interactive) put(stderr, "\n");
-      return std::nullopt;
+      break;
     }
   }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -140,8 +159,8 @@ int chat(Service& service, const ChatOptions& options) {
     log::set_level(log::Level::warning);
   }
   const bool interactive = isatty(STDIN_FILENO) != 0;
+  catch_signals(interactive);
   if (interactive) {
-    catch_interrupts();
     put(stderr, fmt::format("Chatting with {}. Ctrl-C stops a reply, /clear starts over, /exit "
                             "leaves.\n",
                             printable(service.name)));

@@ -4,13 +4,16 @@
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <cstdio>
-#include <functional>
+#include <csignal>
 #include <memory>
 
 #include "core/base/error.hpp"
 #include "core/base/strings.hpp"
 #include "core/cli/bench.hpp"
+#include "core/cli/cache_command.hpp"
 #include "core/cli/chat.hpp"
+#include "core/cli/command_line.hpp"
+#include "core/cli/replay.hpp"
 #include "core/cli/reports.hpp"
 #include "core/cli/serve.hpp"
 #include "core/plugin/runtime.hpp"
@@ -20,64 +23,6 @@ namespace reprise {
 namespace {
 
 constexpr int kMostTokens = 1 << 24;
-
-class CommandLine {
- public:
-  using Action = std::function<int(Runtime&)>;
-
-  CommandLine() {
-    app_.set_version_flag("--version", "reprise " REPRISE_VERSION);
-    app_.require_subcommand(0, 1);
-  }
-
-  /// A command with the arguments that all of them take.
-  CLI::App& add(const char* name, const char* help, const Action& action) {
-    CLI::App& command = *app_.add_subcommand(name, help);
-    command.parse_complete_callback([this, action] { action_ = action; });
-    add_setting<std::string>(command, "MODEL", "model.source",
-                             "A GGUF file, a Hugging Face folder or a hub id");
-    command.add_option("--profile", overrides_.profile, "The settings to start from")
-        ->type_name("NAME|FILE");
-    command.add_option("--set", overrides_.assignments, "Change one setting; may be repeated")
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
-    return command;
-  }
-
-  /// An argument that stands for a key.
-  template <class Type>
-  void add_setting(CLI::App& command, const char* name, const char* key, const char* help) {
-    command.add_option_function<Type>(
-        name,
-        [=, this](const Type& value) {
-          overrides_.flags.push_back({key, value, name});
-        },
-        fmt::format("{} ({})", help, key));
-  }
-
-  int run(int argc, char** argv) {
-    try {
-      app_.parse(argc, argv);
-    } catch (const CLI::Success& request) {
-      return app_.exit(request);
-    } catch (const CLI::ParseError& error) {
-      const auto commands = app_.get_subcommands();
-      throw Error(fmt::format("{}; see `reprise {}--help`", error.what(),
-                              commands.empty() ? "" : commands[0]->get_name() + ' '));
-    }
-    if (!action_) {
-      fmt::print(stderr, "{}", app_.help());
-      return 1;
-    }
-    Runtime runtime = start_runtime(overrides_);
-    return action_(runtime);
-  }
-
- private:
-  CLI::App app_{"A local LLM server for long agent conversations.", "reprise"};
-  Overrides overrides_;
-  Action action_;
-};
 
 void add_report(CommandLine& line, const char* name, const char* help,
                 void (*report)(Runtime&, bool json)) {
@@ -90,15 +35,9 @@ void add_report(CommandLine& line, const char* name, const char* help,
       .add_flag("--json", *json, "Print JSON");
 }
 
-Service load(Runtime& runtime) {
-  Service service = load_service(runtime);
-  runtime.plugins.warn_of_unused_options();
-  return service;
-}
-
 void add_serve(CommandLine& line) {
   CLI::App& command = line.add("serve", "Serve a model over HTTP", [](Runtime& runtime) {
-    return serve(runtime.settings.server, [&runtime] { return load(runtime); });
+    return serve(runtime.settings.server, [&runtime] { return load_service(runtime); });
   });
   line.add_setting<std::string>(command, "--host", "server.host", "The address to listen on");
   line.add_setting<std::int64_t>(command, "--port", "server.port", "The port; 0 takes a free one");
@@ -109,7 +48,7 @@ void add_chat(CommandLine& line) {
   CLI::App& command = line.add("chat", "Talk to a model in the terminal", [=](Runtime& runtime) {
     // CLI::Range lets this one through.
     if (std::isnan(options->temperature.value_or(0))) throw Error("--temperature must be a number");
-    Service service = load(runtime);
+    Service service = load_service(runtime);
     return chat(service, *options);
   });
   command.add_option("--system", options->system, "The system prompt");
@@ -123,9 +62,7 @@ void add_chat(CommandLine& line) {
 void add_bench(CommandLine& line) {
   const auto options = std::make_shared<BenchOptions>();
   CLI::App& command = line.add("bench", "Measure prefill and decode speed", [=](Runtime& runtime) {
-    const int status = bench(runtime, *options);
-    runtime.plugins.warn_of_unused_options();
-    return status;
+    return bench(runtime, *options);
   });
   const CLI::Range tokens(0, kMostTokens);
   command.option_defaults()->always_capture_default();
@@ -140,16 +77,52 @@ void add_bench(CommandLine& line) {
   command.add_flag("--json", options->json, "Print JSON");
 }
 
+void add_cache(CommandLine& line) {
+  using Action = CacheCommand::Action;
+  const auto options = std::make_shared<CacheCommand>();
+  CLI::App& group = line.add_group("cache", "List, verify or prune what the cache tiers hold");
+  const auto add = [&](const char* name, const char* help, Action action) -> CLI::App& {
+    CLI::App& command = line.add_within(group, name, help, [=](Runtime& runtime) {
+      options->action = action;
+      return run_cache_command(runtime.plugins, runtime.settings.tiers, runtime.settings.policy, *options);
+    });
+    command.add_flag("--json", options->json, "Print JSON");
+    return command;
+  };
+  add("ls", "Show what each tier holds, by model", Action::ls);
+  add("verify", "Check every blob; exits with 1 if any is damaged", Action::verify);
+  CLI::App& prune = add("prune", "Remove blobs", Action::prune);
+  prune.add_flag("--all", options->all, "Every blob");
+  prune.add_option("--older-than", options->older_than, "Those unused for a time such as 12h or 7d")->type_name("AGE");
+  prune.add_option("--model", options->model, "Only this model's, as `ls` names it")->type_name("NAME");
+  prune.add_option("--max-size", options->max_size, "Evict until each tier is within this")->type_name("SIZE");
+}
+
+void add_replay(CommandLine& line) {
+  const auto options = std::make_shared<ReplayOptions>();
+  CLI::App& command = line.add_plain("replay", "Play a recorded conversation against any OpenAI-compatible server", [=] { return replay(*options); });
+  command.add_option("FILE", options->file, "JSON with `messages`, and perhaps `tools`")->required();
+  command.add_option("--url", options->url, "The server, such as http://127.0.0.1:8080")->required();
+  command.add_option("--turns", options->turns, "The most turns to play")->check(CLI::Range(1, kMostTokens));
+  command.add_option("--model", options->model, "By default, the first that the server lists");
+  command.add_option("--api-key", options->api_key, "The server's key");
+  command.add_flag("--json", options->json, "Print JSON");
+}
+
 }  // namespace
 }  // namespace reprise
 
 int main(int argc, char** argv) {
   using namespace reprise;
+  // A write past `ulimit -f` should fail, as on a full disk, and not end the program.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
-    CommandLine line;
+    CommandLine line("reprise " REPRISE_VERSION);
     add_serve(line);
     add_chat(line);
     add_bench(line);
+    add_cache(line);
+    add_replay(line);
     add_report(line, "pull", "Download a model, or check and update it", report_pull);
     add_report(line, "config", "Show each setting and where it came from", report_config);
     add_report(line, "plugins", "List the plugins, and whether they can run here", report_plugins);

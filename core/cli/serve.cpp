@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <optional>
 #include <system_error>
 
 #include "core/server/openai/replies.hpp"
@@ -30,6 +31,8 @@ void on_stop_signal(int /*signal*/) {
 void handle_stop_signals(void (*handler)(int)) {
   std::signal(SIGINT, handler);
   std::signal(SIGTERM, handler);
+  // A closed terminal stops the server too, unless nohup started it.
+  if (std::signal(SIGHUP, handler) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
 }
 
 /// Runs `start`, then waits for a signal. A second one has its usual effect.
@@ -57,18 +60,19 @@ int serve(const ServerSettings& settings, const std::function<Service()>& load) 
 
   http::Limits limits;
   limits.connections += std::size_t{settings.slots} + settings.queue;
+  std::optional<Service> service;  // It outlasts the server's workers, which remember the last replies.
   Router router(guards, openai::routes(), openai::error_json);
   const http::Server server(address, settings.port, limits, router);
   log::info(fmt::format("listening on {}", server.url()));
 
-  Service service = load();
+  service.emplace(load());
   run_until_stopped([&] {
-    const std::string name = service.name;
-    router.open(std::move(service));
-    log::info(fmt::format("ready: {} at {}/v1", name, server.url()));
+    router.open(*service);
+    log::info(fmt::format("ready: {} at {}/v1", service->name, server.url()));
   });
   log::info("stopping");
   router.close();
+  service->engine.reset();
   return 0;
 }
 

@@ -5,9 +5,12 @@ namespace {
 
 class Delivery {
  public:
-  Delivery(std::shared_ptr<http::Responder> responder, std::unique_ptr<ReplyFormat> format,
-           bool stream)
-      : responder_(std::move(responder)), format_(std::move(format)), stream_(stream) {}
+  Delivery(std::shared_ptr<http::Responder> responder, ChatTurn turn,
+           std::unique_ptr<ReplyFormat> format, bool stream)
+      : responder_(std::move(responder)),
+        turn_(std::move(turn)),
+        format_(std::move(format)),
+        stream_(stream) {}
 
   http::Responder& responder() { return *responder_; }
 
@@ -23,12 +26,13 @@ class Delivery {
   void operator()(const PromptScores& scores) { format_->set_prompt_scores(scores); }
 
   void operator()(const ReplyText& text) {
-    if (stream_) return responder_->write(format_->stream_text(text));
     whole_.text += text.text;
+    if (stream_) return responder_->write(format_->stream_text(text));
     whole_.scores.insert(whole_.scores.end(), text.scores.begin(), text.scores.end());
   }
 
   void operator()(const ReplyEnd& end) {
+    turn_.end(whole_.text, end);
     // If the client is still there to read this, it was the server that cancelled.
     if (end.reason == ReplyEnd::Reason::cancelled) return fail(shutting_down());
     if (!stream_) return responder_->send(json_response(format_->whole(whole_, end)));
@@ -48,6 +52,7 @@ class Delivery {
   }
 
   std::shared_ptr<http::Responder> responder_;
+  ChatTurn turn_;
   std::unique_ptr<ReplyFormat> format_;
   bool stream_;
   ReplyText whole_;
@@ -55,8 +60,10 @@ class Delivery {
 
 }  // namespace
 
-void generate(const Call& call, Request request, std::unique_ptr<ReplyFormat> format, bool stream) {
-  const auto delivery = std::make_shared<Delivery>(call.responder, std::move(format), stream);
+void generate(const Call& call, Request request, ChatTurn turn, std::unique_ptr<ReplyFormat> format,
+              bool stream) {
+  const auto delivery =
+      std::make_shared<Delivery>(call.responder, std::move(turn), std::move(format), stream);
   // Posting spares the engine's thread the formatting, and holds events back until start() is done.
   const CancelFlag cancel =
       call.service.engine->submit(std::move(request), [delivery](ReplyEvent event) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "core/server/chat_turn.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {
@@ -30,6 +31,7 @@ class ReplyFormat {
 
 /// Returns at once, and the reply follows. Throws what Engine::submit does, before anything is
 /// sent. A hang-up cancels the request.
-void generate(const Call& call, Request request, std::unique_ptr<ReplyFormat> format, bool stream);
+void generate(const Call& call, Request request, ChatTurn turn, std::unique_ptr<ReplyFormat> format,
+              bool stream);
 
 }  // namespace reprise

@@ -7,18 +7,18 @@
 
 namespace reprise {
 
+inline Json miss_json(const Miss& miss) { return {{"reason", miss.reason}, {"detail", miss.detail}}; }
+
 /// The "reprise" object, which every protocol's replies carry.
 inline Json report_json(const Report& report) {
-  Json miss;
-  if (report.miss) miss = {{"reason", report.miss->reason}, {"detail", report.miss->detail}};
-  // Nothing drafts, replays or compresses tokens, so those counts are zero.
+  // Nothing drafts or compresses tokens, so those counts are zero.
   return {{"reused", report.reused},
           {"read", report.read},
           {"source", report.source},
-          {"miss", miss},
+          {"miss", report.miss ? miss_json(*report.miss) : Json()},
           {"drafted", 0},
           {"accepted", 0},
-          {"replayed", 0},
+          {"replayed", report.replayed},
           {"compressed", 0},
           {"warnings", report.warnings}};
 }

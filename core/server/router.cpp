@@ -7,6 +7,7 @@
 #include "core/base/json.hpp"
 #include "core/base/log.hpp"
 #include "core/base/strings.hpp"
+#include "core/server/health.hpp"
 
 namespace reprise {
 namespace {
@@ -35,16 +36,16 @@ Refusal current_refusal() {
 Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape)
     : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {}
 
-void Router::open(Service service) {
+void Router::open(const Service& service) {
   const std::lock_guard lock(mutex_);
-  service_ = std::make_shared<const Service>(std::move(service));
+  service_ = &service;
 }
 
 void Router::close() {
-  std::shared_ptr<const Service> released;  // After the lock, as the engine takes a step to stop.
-  const std::lock_guard lock(mutex_);
-  released.swap(service_);
+  std::unique_lock lock(mutex_);
+  service_ = nullptr;
   closed_ = true;
+  route_ended_.wait(lock, [this] { return running_routes_ == 0; });
 }
 
 std::optional<http::Response> Router::screen(const http::Request& head) {
@@ -60,14 +61,21 @@ std::optional<http::Response> Router::screen(const http::Request& head) {
 
 void Router::handle(http::Request request, const std::shared_ptr<http::Responder>& responder) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Service> service = service_;
+  const Service* service = service_;
+  ++running_routes_;
   lock.unlock();
+  std::optional<Refusal> fault;
   try {
-    if (!service) throw ApiError(shutting_down());
+    if (service == nullptr) throw ApiError(shutting_down());
     find(request)->answer({*service, request, responder});
   } catch (const std::exception&) {
-    responder->send(refuse(request, current_refusal()));
+    fault = current_refusal();
   }
+  lock.lock();
+  --running_routes_;
+  route_ended_.notify_all();
+  lock.unlock();
+  if (fault) responder->send(refuse(request, *fault));
 }
 
 http::Response Router::refusal(const http::Request& head, int status, const std::string& message) {
@@ -109,7 +117,7 @@ std::optional<Refusal> Router::check_route(const http::Request& head) const {
 
 std::optional<Refusal> Router::check_ready() const {
   const std::lock_guard lock(mutex_);
-  if (service_) return std::nullopt;
+  if (service_ != nullptr) return std::nullopt;
   if (closed_) return shutting_down();
   return Refusal{503, "the model is still loading; try again when /health answers 200", "",
                  "model_loading"};
@@ -117,14 +125,10 @@ std::optional<Refusal> Router::check_ready() const {
 
 http::Response Router::health(bool with_details) const {
   const std::lock_guard lock(mutex_);
-  if (!service_)
+  if (service_ == nullptr) {
     return json_response(dump_json({{"status", closed_ ? "stopping" : "loading"}}), 503);
-  Json health = {{"status", "ok"}};
-  if (with_details) {
-    health["model"] = service_->name;
-    health["context"] = service_->runner->capacity().context;
   }
-  return json_response(dump_json(health));
+  return json_response(with_details ? detailed_health(*service_) : dump_json({{"status", "ok"}}));
 }
 
 http::Response Router::refuse(const http::Request& head, const Refusal& refusal) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -16,9 +17,9 @@ class Router : public http::Handler {
   Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape);
 
   /// Ends the 503s.
-  void open(Service service);
-  /// Starts them again, and lets go of the service, which cancels its requests as soon as no route
-  /// is running.
+  void open(const Service& service);
+  /// Starts them again, and waits until no route is running. Then the service's engine may end;
+  /// replies on their way use the rest of it until the http::Server has ended.
   void close();
 
   std::optional<http::Response> screen(const http::Request& head) override;
@@ -39,7 +40,9 @@ class Router : public http::Handler {
   const ErrorShape error_shape_;
 
   mutable std::mutex mutex_;
-  std::shared_ptr<const Service> service_;
+  std::condition_variable route_ended_;
+  const Service* service_ = nullptr;
+  std::size_t running_routes_ = 0;
   bool closed_ = false;
 };
 

@@ -25,6 +25,7 @@ class BackendRunner : public Runner {
   std::unique_ptr<Sequence> create() override;
   void step(std::span<const Feed> feeds) override;
 
+  const ModelGraph& graph() const { return *graph_; }
   /// Such as "cpu (avx2, 8 threads)".
   const std::string& description() const { return description_; }
   /// See reprise_traits.

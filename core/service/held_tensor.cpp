@@ -26,6 +26,11 @@ HeldTensor::HeldTensor(std::string name, StoredTensor stored)
       }};
 }
 
+std::uint64_t HeldTensor::stored_bytes() const {
+  const sdk::Tensor held(&view_);
+  return held.rows() * sdk::find_type(stored_.type)->bytes(held.columns());
+}
+
 void HeldTensor::hold_as(reprise_type type) {
   if (sdk::find_type(stored_.type)->is_float() &&
       sdk::Tensor(&view_).columns() % sdk::find_type(type)->block_values == 0) {

@@ -2,9 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/base/file.hpp"
+#include "core/cache/trail.hpp"
 #include "core/hub/locate.hpp"
+#include "core/service/digest_memo.hpp"
 #include "core/service/load_model.hpp"
+#include "core/service/plan_log.hpp"
+#include "core/service/weights_digest.hpp"
+#include "core/store/open.hpp"
 #include "core/text/tokenizer/text_assets.hpp"
 
 namespace reprise {
@@ -26,30 +33,95 @@ std::unique_ptr<const ChatTemplate> load_template(const std::filesystem::path& o
                                         text.special_tokens);
 }
 
+/// Opens the service's tiers, if there are any, and plans the memory around what they take.
+MemoryPlan plan_with_tiers(Runtime& runtime, MemoryNeeds needs, Service& service) {
+  const Settings& settings = runtime.settings;
+  std::vector<TierStatus> tiers;
+  if (!settings.tiers.empty()) {
+    needs.largest_blob = cache::kPageTokens * needs.token_bytes + needs.state_bytes;
+    needs.tier_bytes.reset();
+    const MemoryPlan offer = plan_memory(needs);
+    service.store = open_store(runtime.plugins, settings.tiers, *service.policy,
+                               {.context_bytes = offer.conversation_bytes,
+                                .largest_blob = needs.largest_blob,
+                                .memory_bytes = offer.tier_bytes,
+                                .queue_bytes = offer.queue_bytes,
+                                .write_budget = settings.cache.write_budget});
+    tiers = service.store->status();
+    std::uint64_t taken = 0;
+    for (const TierStatus& tier : tiers) taken += tier.in_memory ? tier.capacity : 0;
+    needs.tier_bytes = taken;
+  }
+  const MemoryPlan plan = plan_memory(needs);
+  log_memory(needs, plan);
+  log_cache(needs, plan, tiers);
+  return plan;
+}
+
+/// Sets the service's runner. Only tiers can hold another model's state, so only they need a
+/// digest.
+ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service& service) {
+  const WeightsDigest digest(loader.graph());
+  auto runner = loader.load(plan);
+  ModelIdentity identity{service.name, {}, loader.kv_layout(), runner->numerics()};
+  if (service.store) identity.weights = digest.finish(default_digest_memo());
+  service.runner = std::move(runner);
+  return identity;
+}
+
+std::unique_ptr<Prompter> make_prompter(const Service& service, HistoryRender render,
+                                        const MemoryPlan& plan) {
+  if (!service.chat_template) return nullptr;
+  return std::make_unique<Prompter>(
+      *service.chat_template, *service.tokenizer,
+      Prompter::Options{
+          .mode = render == HistoryRender::append ? Prompter::Mode::append
+                                                  : Prompter::Mode::as_template,
+          .store = service.store.get(),
+          .model = service.name,
+          .memory = std::min<std::size_t>(Prompter::kDefaultMemory, plan.margin / 4)});
+}
+
+void warn_of_missing_tokens(const Service& service) {
+  const std::uint32_t vocabulary = service.runner->capacity().vocabulary;
+  if (service.tokenizer->size() <= vocabulary) return;
+  log::warning(
+      fmt::format("the tokenizer has {} tokens but the model only {}; a prompt with one "
+                  "of the others will be refused",
+                  service.tokenizer->size(), vocabulary));
+}
+
 }  // namespace
 
 Service load_service(Runtime& runtime) {
   // What is quick to refuse comes before the download and the weights.
   const Settings& settings = runtime.settings;
   const auto backend = runtime.plugins.backend(settings.backend);
+  auto policy = open_policy(runtime.plugins, settings.policy);
   const LocatedModel located = locate_model(settings.model.source);
   const Checkpoint checkpoint = open_checkpoint(located.path);
   runtime.plugins.family(checkpoint.architecture);
   const TextAssets text = load_text_assets(checkpoint);
-
   Service service{located.name, text.tokenizer, load_template(settings.model.chat_template, text),
-                  text.sampling};
-  service.runner = load_model(runtime, backend, checkpoint);
-  const std::uint32_t vocabulary = service.runner->capacity().vocabulary;
-  if (text.tokenizer->size() > vocabulary) {
-    log::warning(
-        fmt::format("the tokenizer has {} tokens but the model only {}; a prompt with one "
-                    "of the others will be refused",
-                    text.tokenizer->size(), vocabulary));
-  }
+                  text.sampling, std::move(policy)};
+
+  ModelLoader loader(runtime, backend, checkpoint);
+  const MemoryPlan plan = plan_with_tiers(runtime, loader.needs(), service);
+  runtime.plugins.warn_of_unused_options();
+  const ModelIdentity identity = load_weights(loader, plan, service);
+  warn_of_missing_tokens(service);
+
+  service.prompter = make_prompter(service, settings.history_render, plan);
+  const CacheOptions caching{
+      .store = service.store.get(),
+      .policy = service.policy.get(),
+      .identity = identity,
+      .resident_tokens = plan.resident_tokens,
+      .resident_state_bytes = plan.cache_states * service.runner->capacity().state_bytes,
+      .persist_every = settings.cache.persist_every};
   service.engine = std::make_unique<Engine>(
       *service.runner, *service.tokenizer,
-      Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens});
+      Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching});
   return service;
 }
 

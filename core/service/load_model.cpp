@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/memory/plan.hpp"
+#include "core/service/plan_log.hpp"
 
 namespace reprise {
 namespace {
@@ -14,62 +14,64 @@ namespace {
 constexpr std::uint32_t kStepTokens = 256;
 constexpr std::uint32_t kStepOutputs = 32;
 
-void log_context(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  log::info("memory: " + plan.summary);
-  log::info(fmt::format("context: {} tokens a request; {} such requests fit at once", plan.context,
-                        plan.pool_tokens / plan.context));
-  if (plan.context > needs.trained_context) {
-    log::warning(
-        fmt::format("model.context is over the {} tokens that the model was trained on; "
-                    "its answers may get worse beyond them",
-                    needs.trained_context));
-  } else if (!needs.context && plan.context < needs.trained_context) {
-    log::warning(
-        fmt::format("the model's {} tokens of context do not fit; raise memory.limit for "
-                    "more than {}",
-                    needs.trained_context, plan.context));
+}  // namespace
+
+ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend,
+                         const Checkpoint& checkpoint)
+    : settings_(runtime.settings), backend_(std::move(backend)) {
+  if (!settings_.kv.empty()) {
+    kv_ = runtime.plugins.get<reprise_kv_quantizer>(settings_.kv, REPRISE_KV_INTERFACE);
   }
+  graph_ = std::make_unique<const ModelGraph>(checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights);
+  footprint_ = plan_on_backend(backend_, *graph_, limits(settings_.model.context.value_or(graph_->trained_context())));
 }
 
-}  // namespace
+reprise_limits ModelLoader::limits(std::uint32_t context) const {
+  const std::uint32_t slots = settings_.server.slots;
+  return {sizeof(reprise_limits), context, std::max(kStepTokens, 2 * slots), std::max(kStepOutputs, slots), 0, slots, kv_.table};
+}
+
+MemoryNeeds ModelLoader::needs() const {
+  return {.limit = settings_.memory_limit,
+          .weight_bytes = footprint_.weight_bytes,
+          .scratch_bytes = [this](std::uint32_t context) { return plan_on_backend(backend_, *graph_, limits(context)).scratch_bytes; },
+          .token_bytes = footprint_.token_bytes,
+          .token_grain = footprint_.token_grain,
+          .state_bytes = footprint_.state_bytes,
+          .trained_context = graph_->trained_context(),
+          .context = settings_.model.context,
+          .slots = settings_.server.slots,
+          .live = settings_.memory_live,
+          .cache = settings_.memory_cache};
+}
+
+std::string ModelLoader::kv_layout() const {
+  if (kv_.table == nullptr) return "f16";
+  // Two plugins may fill one layout in different ways.
+  return fmt::format("{} ({}, revision {}{})", kv_.name, kv_.table->layout, kv_.table->revision,
+                     kv_.table->rotate != 0 ? ", rotated" : "");
+}
+
+std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {
+  const auto start = std::chrono::steady_clock::now();
+  reprise_limits chosen = limits(plan.context);
+  chosen.pool_tokens = plan.pool_tokens();
+  auto runner = std::make_unique<BackendRunner>(backend_, std::move(graph_), chosen, footprint_);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info(fmt::format("loaded in {:.1f} s: family {}, weights {}, keys and values {}, all layers on {}", took.count(),
+                        runner->graph().family(), runner->graph().weight_types(), kv_layout(), runner->description()));
+  return runner;
+}
 
 std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
                                           const PluginHandle<reprise_backend>& backend,
                                           const Checkpoint& checkpoint) {
-  const auto start = std::chrono::steady_clock::now();
-  const Settings& settings = runtime.settings;
-  const auto family = runtime.plugins.family(checkpoint.architecture);
-  const reprise_kv_quantizer* kv =
-      settings.kv.empty()
-          ? nullptr
-          : runtime.plugins.get<reprise_kv_quantizer>(settings.kv, REPRISE_KV_INTERFACE).table;
+  ModelLoader loader(runtime, backend, checkpoint);
   runtime.plugins.warn_of_unused_options();
-  auto graph = std::make_unique<const ModelGraph>(checkpoint, family, settings.model.weights);
-  const std::string types = graph->weight_types();
-
-  const std::uint32_t slots = settings.server.slots;
-  reprise_limits limits{sizeof limits,
-                        settings.model.context.value_or(graph->trained_context()),
-                        std::max(kStepTokens, 2 * slots),
-                        std::max(kStepOutputs, slots),
-                        0,
-                        slots,
-                        kv};
-  const reprise_footprint footprint = plan_on_backend(backend, *graph, limits);
-  const MemoryNeeds needs{settings.memory_limit,   footprint.weight_bytes,
-                          footprint.scratch_bytes, footprint.token_bytes,
-                          footprint.token_grain,   graph->trained_context(),
-                          settings.model.context,  slots};
+  const MemoryNeeds needs = loader.needs();
   const MemoryPlan plan = plan_memory(needs);
-  log_context(needs, plan);
-  limits.context = plan.context;
-  limits.pool_tokens = plan.pool_tokens;
-
-  auto runner = std::make_unique<BackendRunner>(backend, std::move(graph), limits, footprint);
-  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  log::info(fmt::format("loaded in {:.1f} s: family {}, weights {}, all layers on {}", took.count(),
-                        family.name, types, runner->description()));
-  return runner;
+  log_memory(needs, plan);
+  return loader.load(plan);
 }
 
 }  // namespace reprise

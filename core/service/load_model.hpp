@@ -3,14 +3,42 @@
 #include <memory>
 #include <string>
 
+#include "core/memory/plan.hpp"
 #include "core/model/checkpoint.hpp"
 #include "core/plugin/runtime.hpp"
 #include "core/service/backend_runner.hpp"
 
 namespace reprise {
 
-/// Describes a checkpoint through its family, plans its memory and loads it on the backend, logging
-/// each decision. Throws Error.
+/// A checkpoint on its way to a backend. Each call throws Error.
+class ModelLoader {
+ public:
+  /// Describes the checkpoint through its family, and asks the backend what it will need. Reads no
+  /// matrix. `runtime` must outlive the loader.
+  ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend, const Checkpoint& checkpoint);
+
+  /// Without tiers. It may be planned with until `load`.
+  MemoryNeeds needs() const;
+  /// It passes to the runner.
+  const ModelGraph& graph() const { return *graph_; }
+
+  /// How keys and values are held, such as "f16". It differs whenever their bytes would.
+  std::string kv_layout() const;
+
+  /// Once. Logs what was loaded, and where.
+  std::unique_ptr<BackendRunner> load(const MemoryPlan& plan);
+
+ private:
+  reprise_limits limits(std::uint32_t context) const;
+
+  const Settings& settings_;
+  PluginHandle<reprise_backend> backend_;
+  PluginHandle<reprise_kv_quantizer> kv_;
+  std::unique_ptr<const ModelGraph> graph_;
+  reprise_footprint footprint_{};
+};
+
+/// Plans a checkpoint's memory, with no tiers, and loads it, logging each decision. Throws Error.
 std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
                                           const PluginHandle<reprise_backend>& backend,
                                           const Checkpoint& checkpoint);

@@ -12,7 +12,7 @@
 namespace reprise {
 namespace {
 
-using Tensors = std::map<std::string, HeldTensor, std::less<>>;
+using Tensors = ModelGraph::Tensors;
 
 /// What stands behind a reprise_checkpoint.
 struct Source {
@@ -59,7 +59,7 @@ bool has_matrix(const sdk::Node& node) { return node.op == "embed" || node.op ==
 
 ModelGraph::ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_family>& family,
                        WeightFormat weights)
-    : view_(nullptr, family.table->release) {
+    : family_(family.name), view_(nullptr, family.table->release) {
   Source source{checkpoint, tensors_};
   const reprise_checkpoint view{sizeof view, checkpoint.format, checkpoint.architecture.c_str(),
                                 &source,     find_numbers,      find_text,
@@ -69,7 +69,7 @@ ModelGraph::ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_
     sdk::checked(family.table->describe, family.table, family.host, &view, &described);
     view_.reset(described);
     if (described != nullptr) graph_ = sdk::import_graph(*described);
-    check_rules(family.name);
+    check_rules();
   } catch (const sdk::Failure& failure) {
     throw Error(checkpoint.path.string() + ": " + failure.what());
   }
@@ -77,9 +77,9 @@ ModelGraph::ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_
   choose_types(weights);
 }
 
-void ModelGraph::check_rules(const std::string& family) const {
+void ModelGraph::check_rules() const {
   const auto require = [&](bool holds, const std::string& fault) {
-    if (!holds) throw Error("family " + family + " gave " + fault + "; report it to its maker");
+    if (!holds) throw Error("family " + family_ + " gave " + fault + "; report it to its maker");
   };
   require(!graph_.nodes.empty() && graph_.trained_context > 0, "no nodes or no trained context");
   for (std::size_t index = 0; index < graph_.nodes.size(); ++index) {

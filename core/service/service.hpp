@@ -5,18 +5,27 @@
 #include <vector>
 
 #include "core/engine/engine.hpp"
+#include "core/store/policy.hpp"
+#include "core/store/store.hpp"
 #include "core/text/chat/chat_template.hpp"
+#include "core/text/history/prompter.hpp"
 #include "core/text/tokenizer/tokenizer.hpp"
 
 namespace reprise {
 
 /// A model that is ready for requests: all that the server and the terminal chat need.
+///
+/// Each member may use those above it. So the engine ends first and hands its work to the store,
+/// which ends once all is written. It cannot be assigned to, which would reverse that order.
 struct Service {
-  std::string name;  ///< The hub id, or the file's or folder's name.
+  const std::string name;  ///< The hub id, or the file's or folder's name.
   std::shared_ptr<const Tokenizer> tokenizer;
   std::unique_ptr<const ChatTemplate> chat_template;  ///< Null if the model has none.
   Sampling sampling;                                  ///< The model's own defaults.
-  std::unique_ptr<Runner> runner;                     ///< Other threads may ask only capacity().
+  std::unique_ptr<Policy> policy;
+  std::unique_ptr<Store> store;        ///< Null without tiers.
+  std::unique_ptr<Prompter> prompter;  ///< Null without a chat template.
+  std::unique_ptr<Runner> runner;      ///< Other threads may ask only capacity().
   std::unique_ptr<Engine> engine;
 };
 

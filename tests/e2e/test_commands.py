@@ -26,9 +26,9 @@ def plugins(*arguments, **options):
 
 def test_version_and_help():
     assert re.fullmatch(r"reprise \d+\.\d+\.\d+\n", succeed("--version").stdout)
-    for command in ["serve", "chat", "bench", "pull", "config", "plugins"]:
+    for command in ["serve", "chat", "bench", "cache ls", "pull", "config", "plugins"]:
         assert command in succeed("--help").stdout
-        assert "--profile" in succeed(command, "--help").stdout
+        assert "--profile" in succeed(*command.split(), "--help").stdout
 
 
 @pytest.mark.parametrize(

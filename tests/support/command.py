@@ -21,7 +21,7 @@ def start(*arguments, env=None, **options):
         env["HF_HUB_OFFLINE"] = "1"
     return subprocess.Popen(
         [build_folder() / "bin/reprise", *arguments],
-        env=inherited | {"HF_HOME": os.devnull} | env,
+        env=inherited | {"HF_HOME": os.devnull, "XDG_CACHE_HOME": os.devnull} | env,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options,
     )
 

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -61,11 +62,14 @@ class Server:
         settings: dict[str, Any] | None = None,
         environment: dict[str, str] | None = None,
         wait_until_ready: bool = True,
+        wrapper: Sequence[str] = (),
     ) -> None:
+        self._expected_status = 0
+        command = [*wrapper, program(), "serve", str(model), "--port", "0"]
         self._log = scratch / "server.log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [program(), "serve", str(model), "--port", "0", *set_flags(settings or {})],
+                command + set_flags(settings or {}),
                 env=clean_environment(scratch) | (environment or {}),
                 cwd=scratch,
                 stdin=subprocess.DEVNULL,
@@ -94,7 +98,7 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self.client.close()
         status = self.stop()
-        assert status == 0, self.log()
+        assert status == self._expected_status, self.log()
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         self.process.send_signal(how)
@@ -103,15 +107,25 @@ class Server:
         finally:
             self.process.kill()
 
+    def kill(self) -> None:
+        self._expected_status = -signal.SIGKILL
+        self.stop(signal.SIGKILL)
+
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
-    def wait_for_log(self, pattern: str) -> re.Match[str]:
-        deadline = time.monotonic() + PATIENCE
-        while not (match := re.search(pattern, self.log())):
+    def wait_until(self, condition: Callable[[], Any], seconds: float = PATIENCE) -> Any:
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
             assert self.process.poll() is None and time.monotonic() < deadline, self.log()
             time.sleep(0.01)
-        return match
+        return result
+
+    def wait_for_log(self, pattern: str) -> re.Match[str]:
+        return self.wait_until(lambda: re.search(pattern, self.log()))
+
+    def health(self) -> Any:
+        return self.request("GET", "/health").json()
 
     def begin(
         self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None

@@ -97,6 +97,10 @@ ParsedRequest parse_common(const Service& service, RequestBody& body, std::int64
   parse_sampling(body, service, request.sampling);
   request.stop = parse_stops(body);
   request.ignore_eos = body["ignore_eos"].boolean_or(false);
+  // The second is llama-server's name for it.
+  for (const char* key : {"cache", "cache_prompt"}) {
+    if (!body[key].boolean_or(true)) request.cache = false;
+  }
   for (const char* key : {"max_completion_tokens", "max_tokens"}) {
     const Field field = body[key];
     if (!field) continue;
@@ -151,7 +155,7 @@ ParsedRequest parse_chat(const Service& service, RequestBody& body) {
   warn_unless(body, "modalities", R"(["text"])");
   warn_unless(body, "store", "false");
   parsed.request.warnings = body.warnings();
-  parsed.prompt_text = set_prompt(parsed.request, service, std::move(conversation));
+  parsed.prompt_text = parsed.turn.begin(parsed.request, service, std::move(conversation));
   return parsed;
 }
 

@@ -1,6 +1,7 @@
 // OpenAI's requests, as the engine's. All of these throw Error for a request that must be refused.
 #pragma once
 
+#include "core/server/chat_turn.hpp"
 #include "core/server/fields.hpp"
 #include "core/service/service.hpp"
 
@@ -17,7 +18,8 @@ struct ReplyOptions {
 struct ParsedRequest {
   Request request;
   ReplyOptions reply;
-  std::string prompt_text;  ///< A chat's, as the template gave it.
+  ChatTurn turn;
+  std::string prompt_text;  ///< A chat's.
 };
 
 ParsedRequest parse_chat(const Service& service, RequestBody& body);

@@ -12,15 +12,15 @@ namespace {
 void chat_completions(const Call& call) {
   RequestBody body(call.request.body);
   ParsedRequest parsed = parse_chat(call.service, body);
-  generate(call, std::move(parsed.request), chat_format(call.service, parsed.reply),
+  generate(call, std::move(parsed.request), parsed.turn, chat_format(call.service, parsed.reply),
            parsed.reply.stream);
 }
 
 void completions(const Call& call) {
   RequestBody body(call.request.body);
   ParsedRequest parsed = parse_completion(call.service, body);
-  generate(call, std::move(parsed.request), completion_format(call.service, parsed.reply),
-           parsed.reply.stream);
+  generate(call, std::move(parsed.request), parsed.turn,
+           completion_format(call.service, parsed.reply), parsed.reply.stream);
 }
 
 void send(const Call& call, Json reply, const std::vector<std::string>& warnings = {}) {

@@ -1,0 +1,1 @@
+reprise_add_test(memory plan_test.cpp USES reprise_memory)

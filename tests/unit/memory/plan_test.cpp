@@ -1,0 +1,188 @@
+#include "core/memory/plan.hpp"
+
+#include <random>
+
+#include "core/base/error.hpp"
+#include "tests/support/catch.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::uint64_t kKiB = 1 << 10;
+constexpr std::uint64_t kMiB = 1 << 20;
+constexpr std::uint64_t kGiB = 1 << 30;
+
+/// A model of 8 billion weights at eight bits.
+MemoryNeeds dense(std::uint64_t limit) {
+  return {.limit = limit,
+          .weight_bytes = 8 * kGiB,
+          .scratch_bytes = [](std::uint32_t context) { return 50 * kMiB + context * kKiB; },
+          .token_bytes = 144 * kKiB,
+          .token_grain = 64,
+          .trained_context = 40960,
+          .slots = 4,
+          .largest_blob = 36 * kMiB};
+}
+
+/// One of 27 billion at four bits.
+MemoryNeeds hybrid(std::uint64_t limit) {
+  MemoryNeeds needs = dense(limit);
+  needs.weight_bytes = 16 * kGiB;
+  needs.token_bytes = 64 * kKiB;
+  needs.state_bytes = 150 * kMiB;
+  needs.trained_context = 262144;
+  needs.largest_blob = 166 * kMiB;
+  return needs;
+}
+
+/// From the contracts of the backend, the cache and the store, and not from the plan's own sum.
+std::uint64_t allocated(const MemoryNeeds& needs, const MemoryPlan& plan) {
+  return needs.weight_bytes + needs.scratch_bytes(plan.context) +
+         plan.pool_tokens() * needs.token_bytes +
+         (needs.slots + plan.cache_states) * needs.state_bytes + plan.margin +
+         std::max(plan.queue_bytes, needs.largest_blob) +
+         needs.tier_bytes.value_or(plan.tier_bytes);
+}
+
+TEST_CASE("with memory to spare, each part is a full context a slot and no more") {
+  const MemoryPlan plan = plan_memory(dense(512 * kGiB));
+  CHECK(plan.context == 40960);
+  CHECK(plan.live_tokens == 4 * 40960);
+  CHECK(plan.cache_tokens == 4 * 40960);
+  CHECK(plan.resident_tokens == 8 * 40960);
+  CHECK(plan.cache_states == 0);
+  CHECK(plan.conversation_bytes == 40960 * 144 * kKiB);
+}
+
+TEST_CASE("an automatic context is the longest that fits, and stays resident") {
+  MemoryNeeds needs = dense(11 * kGiB);
+  const MemoryPlan plan = plan_memory(needs);
+  CHECK(plan.context < needs.trained_context);
+  CHECK(plan.resident_tokens >= plan.context);
+  needs.context = plan.context + 1;
+  CHECK_THROWS_WITH(
+      plan_memory(needs),
+      ContainsSubstring("set model.context to " + std::to_string(plan.context) + " or less"));
+}
+
+TEST_CASE("scratch for a trained length that will not fit does not stop a shorter one") {
+  MemoryNeeds needs = dense(12 * kGiB);
+  needs.trained_context = 10'000'000;
+  REQUIRE(needs.scratch_bytes(needs.trained_context) > needs.limit - needs.weight_bytes);
+  CHECK(plan_memory(needs).context > 20000);
+}
+
+TEST_CASE("a model of 35 MB fits in 200 MiB, with a write queue") {
+  MemoryNeeds needs = dense(200 * kMiB);
+  needs.weight_bytes = 35'000'000;
+  needs.token_bytes = 8 * kKiB;
+  needs.largest_blob = 2 * kMiB;
+  needs.trained_context = 4096;
+  CHECK(plan_memory(needs).context == 4096);
+}
+
+TEST_CASE("a hybrid model gets its resume points before its longest context") {
+  const MemoryPlan tight = plan_memory(hybrid(28 * kGiB));
+  CHECK(tight.context < 262144);
+  CHECK(tight.cache_states >= 12);
+  CHECK(plan_memory(hybrid(19 * kGiB)).cache_states >= 2);
+  const MemoryPlan roomy = plan_memory(hybrid(128 * kGiB));
+  CHECK(roomy.context == 262144);
+  CHECK(roomy.cache_states >= 8 + 262144 / 2048);
+}
+
+TEST_CASE("a given memory.cache is divided between tokens and states, and is all that stays") {
+  MemoryNeeds needs = hybrid(64 * kGiB);
+  needs.cache = 3 * kGiB;
+  const MemoryPlan plan = plan_memory(needs);
+  CHECK(plan.cache_states >= 10);
+  CHECK(plan.cache_tokens >= 16384);
+  CHECK(plan.resident_tokens == plan.cache_tokens);
+  needs.cache = 0;
+  CHECK(plan_memory(needs).resident_tokens + plan_memory(needs).cache_states == 0);
+}
+
+TEST_CASE("sizes that do not fit are refused with the sum and the ways out") {
+  MemoryNeeds needs = dense(16 * kGiB);
+  needs.live = 4 * kGiB;
+  needs.cache = 3 * kGiB;
+  needs.tier_bytes = 2 * kGiB;
+  for (const char* part :
+       {"weights 8.0 GiB + scratch", "write queue", "tiers in memory 2.0 GiB",
+        "memory.live 4.0 GiB", "memory.cache 3.0 GiB = 17.8 GiB, over memory.limit of 16.0 GiB",
+        "lower memory.live", "lower memory.cache", "the size of the tiers", "raise the limit"}) {
+    CHECK_THROWS_WITH(plan_memory(needs), ContainsSubstring(part));
+  }
+  CHECK_THROWS_WITH(plan_memory(dense(8 * kGiB)),
+                    ContainsSubstring("model.weights") && !ContainsSubstring("model.context"));
+  needs.live = needs.cache = needs.tier_bytes = INT64_MAX;
+  CHECK_THROWS_AS(plan_memory(needs), Error);
+}
+
+TEST_CASE("memory.live bounds an automatic context, and must hold a given one") {
+  MemoryNeeds needs = dense(64 * kGiB);
+  needs.live = 4096 * needs.token_bytes;
+  CHECK(plan_memory(needs).context == 4096);
+  needs.context = 8192;
+  CHECK_THROWS_WITH(plan_memory(needs), ContainsSubstring("raise memory.live") &&
+                                            ContainsSubstring("model.context to 4096"));
+}
+
+MemoryNeeds random_needs(std::mt19937_64& random) {
+  const auto up_to = [&](std::uint64_t most) { return random() % (most >> random() % 8); };
+  const auto perhaps = [&](std::uint64_t most) {
+    return random() % 3 == 0 ? std::optional(up_to(most)) : std::nullopt;
+  };
+  MemoryNeeds needs{up_to(256 * kGiB), up_to(16 * kGiB)};
+  // It need not grow with the context.
+  needs.scratch_bytes = [rate = up_to(16 * kKiB)](std::uint32_t context) {
+    return rate * (context + context * 7919 % 5000);
+  };
+  needs.token_bytes = up_to(256 * kKiB);
+  needs.token_grain = 1U << random() % 9;
+  needs.state_bytes = perhaps(256 * kMiB).value_or(0);
+  needs.trained_context = 2 + up_to(1 << 20);
+  if (const auto context = perhaps(1 << 18)) needs.context = 2 + *context;
+  needs.slots = 1 + random() % 8;
+  needs.live = perhaps(32 * kGiB);
+  needs.cache = perhaps(32 * kGiB);
+  needs.largest_blob = 256 * needs.token_bytes + needs.state_bytes;
+  needs.tier_bytes = perhaps(8 * kGiB);
+  return needs;
+}
+
+void check_rules(const MemoryNeeds& needs, const MemoryPlan& plan) {
+  REQUIRE(allocated(needs, plan) <= needs.limit);
+  REQUIRE(allocated(needs, plan) == total_bytes(needs, plan));
+  REQUIRE(plan.context == needs.context.value_or(std::min(plan.context, needs.trained_context)));
+  REQUIRE(plan.live_tokens >= plan.context);
+  REQUIRE(plan.pool_tokens() % needs.token_grain == 0);
+  const std::uint64_t grain_bytes = needs.token_grain * needs.token_bytes;
+  const std::uint64_t cache =
+      plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.state_bytes;
+  if (needs.live) REQUIRE(*needs.live - plan.live_tokens * needs.token_bytes < grain_bytes);
+  if (needs.cache) REQUIRE(*needs.cache - cache < grain_bytes);
+}
+
+TEST_CASE("every plan is within the limit, and tiers may take what they were offered") {
+  std::mt19937_64 random(1);
+  int planned = 0;
+  for (int round = 0; round < 3000; ++round) {
+    CAPTURE(round);
+    MemoryNeeds needs = random_needs(random);
+    MemoryPlan plan;
+    try {
+      plan = plan_memory(needs);
+    } catch (const Error&) {
+      continue;
+    }
+    ++planned;
+    check_rules(needs, plan);
+    needs.tier_bytes = plan.tier_bytes;
+    check_rules(needs, plan_memory(needs));
+  }
+  CHECK(planned > 1000);
+}
+
+}  // namespace
+}  // namespace reprise
