@@ -10,7 +10,7 @@
 namespace reprise::cpu {
 namespace {
 
-/// Stops the compiler from regrouping an unrolled chain of integer sums, which spills registers.
+/// Also stops the compiler from regrouping an unrolled chain of integer sums, which spills.
 template <class Vector>
 [[gnu::always_inline]] inline void keep_in_register([[maybe_unused]] Vector& value) {
 #ifndef REPRISE_INTRINSICS

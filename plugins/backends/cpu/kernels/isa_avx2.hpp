@@ -38,6 +38,19 @@ struct Isa {
   struct Codes;
 };
 
+struct Pair {
+  __m256i parts[2];
+};
+
+/// Or the compiler would load them again for each token, and the kernel would wait on its loads.
+[[gnu::always_inline]] inline Pair in_registers(const __m256i (&weights)[2]) {
+  __m256i first = weights[0];
+  __m256i second = weights[1];
+  keep_in_register(first);
+  keep_in_register(second);
+  return {{first, second}};
+}
+
 /// Pairs of byte products are summed in 16 bits for as many quads as cannot overflow.
 template <int Bits, int Zero>
 struct Isa::Codes {
@@ -49,21 +62,30 @@ struct Isa::Codes {
   template <int First, int Count, int Tokens>
   [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][2]) const {
     constexpr int kRun = 128 >> Bits;
+#pragma GCC unroll 4
+    for (int run = First; run < First + Count; run += kRun) {
+      __m256i words[Tokens][2];
 #pragma GCC unroll 8
-    for (int t = 0; t < Tokens; ++t) {
-      const int sum = Count == kBlockQuads ? 2 : First / Count;
-      sums[t][0] = sums[t][1] = (Ints{} + input[t].negated_sums[sum]) * Zero;
+      for (int quad = run; quad < run + kRun; ++quad) {
+        const Pair weights = in_registers(quads[quad]);
 #pragma GCC unroll 8
-      for (int run = First; run < First + Count; run += kRun) {
-        __m256i words[2] = {};
-#pragma GCC unroll 8
-        for (int quad = run; quad < run + kRun; ++quad) {
+        for (int t = 0; t < Tokens; ++t) {
           const __m256i x = _mm256_set1_epi32(load<std::int32_t>(input[t].codes + 4 * quad));
-          words[0] = _mm256_add_epi16(words[0], _mm256_maddubs_epi16(quads[quad][0], x));
-          words[1] = _mm256_add_epi16(words[1], _mm256_maddubs_epi16(quads[quad][1], x));
+          for (int part = 0; part < 2; ++part) {
+            const __m256i product = _mm256_maddubs_epi16(weights.parts[part], x);
+            words[t][part] = quad == run ? product : _mm256_add_epi16(words[t][part], product);
+            keep_in_register(words[t][part]);
+          }
         }
-        sums[t][0] += Ints(_mm256_madd_epi16(words[0], _mm256_set1_epi16(1)));
-        sums[t][1] += Ints(_mm256_madd_epi16(words[1], _mm256_set1_epi16(1)));
+      }
+#pragma GCC unroll 8
+      for (int t = 0; t < Tokens; ++t) {
+        const Ints start =
+            (Ints{} + input[t].negated_sums[Count == kBlockQuads ? 2 : First / Count]) * Zero;
+        for (int part = 0; part < 2; ++part) {
+          sums[t][part] = (run == First ? start : sums[t][part]) +
+                          Ints(_mm256_madd_epi16(words[t][part], _mm256_set1_epi16(1)));
+        }
       }
     }
   }
@@ -86,11 +108,12 @@ struct Isa::Codes<8, Zero> {
   [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][2]) const {
 #pragma GCC unroll 16
     for (int pair = 2 * First; pair < 2 * (First + Count); ++pair) {
+      const Pair weights = in_registers(pairs[pair]);
 #pragma GCC unroll 8
       for (int t = 0; t < Tokens; ++t) {
         const __m256i x = _mm256_set1_epi32(load<std::int32_t>(input[t].codes + 2 * pair));
         for (int part = 0; part < 2; ++part) {
-          const auto product = Ints(_mm256_madd_epi16(pairs[pair][part], x));
+          const auto product = Ints(_mm256_madd_epi16(weights.parts[part], x));
           sums[t][part] = pair == 2 * First ? product : sums[t][part] + product;
           keep_in_register(sums[t][part]);
         }
