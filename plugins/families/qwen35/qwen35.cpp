@@ -8,6 +8,7 @@ using namespace reprise::sdk;
 
 /// GGUF holds -exp(A_log) under this name.
 const Name kDecayRates{"ssm_a", "linear_attn.A_log"};
+const Name kFilter{"ssm_conv1d.weight", "linear_attn.conv1d.weight"};
 
 class DeltaNet {
  public:
@@ -28,10 +29,7 @@ class DeltaNet {
     const auto [b, a] =
         project(x, "ssm_beta_alpha", {{"ssm_beta", "linear_attn.in_proj_b"}, value_heads_},
                 {{"ssm_alpha", "linear_attn.in_proj_a"}, value_heads_});
-    const Value qkv =
-        model_.append({"convolution",
-                       {mixed},
-                       {model_.tensor({"ssm_conv1d.weight", "linear_attn.conv1d.weight"})}});
+    const Value qkv = model_.append({"convolution", {mixed}, {model_.tensor(kFilter)}});
     // Conversion to GGUF also reorders the value heads, so that neighbours use different key heads.
     const Value read = model_.append(
         {"gated_delta",
@@ -105,8 +103,9 @@ class Qwen35 : public Family {
     Value x = model.embed();
     while (model.next_layer()) {
       const Value normed = model.norm(x, {"attn_norm", "input_layernorm"});
-      x = model.add(
-          x, model.has_tensor(kDecayRates) ? delta_net(normed) : gated_attention(model, normed));
+      // Two signs, so that a layer which lacks one of them is refused for that tensor.
+      const bool recurrent = model.has_tensor(kDecayRates) || model.has_tensor(kFilter);
+      x = model.add(x, recurrent ? delta_net(normed) : gated_attention(model, normed));
       x = model.add(x, model.feed_forward(
                            model.norm(x, {"post_attention_norm", "post_attention_layernorm"})));
     }
