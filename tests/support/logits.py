@@ -11,6 +11,11 @@ from pydoc_data.topics import topics
 
 import numpy as np
 
+MAX_KL = 0.002
+MIN_SAME_TOP = 0.98
+MAX_RATIO_TO_LLAMA_CPP = 1.1
+AS_STORED = "model.weights=as-stored"
+
 
 def sample_text():
     """Prose and code that come with Python."""
