@@ -10,12 +10,16 @@ import tokenizers
 import torch
 
 from support import llama_cpp, real_models, reference_models
-from support.logits import agreement, mean_entropy, our_logits, sample_text
-
-MAX_KL = 0.002
-MIN_SAME_TOP = 0.98
-MAX_RATIO_TO_LLAMA_CPP = 1.1
-AS_STORED = "model.weights=as-stored"
+from support.logits import (
+    AS_STORED,
+    MAX_KL,
+    MAX_RATIO_TO_LLAMA_CPP,
+    MIN_SAME_TOP,
+    agreement,
+    mean_entropy,
+    our_logits,
+    sample_text,
+)
 
 # The original length is short, so that the scaling acts within the text.
 SCALING = {
@@ -99,15 +103,6 @@ def subject(name, subjects, tmp_path_factory):
     if name not in subjects:
         subjects[name] = Subject(name, tmp_path_factory.mktemp(name))
     return subjects[name]
-
-
-@pytest.fixture
-def report(request, capsys):
-    def write(figures):
-        with capsys.disabled():
-            print(f"\n{request.node.name}: {figures}", end=" ")
-
-    return write
 
 
 @pytest.mark.parametrize("source", ["folder", "gguf"])

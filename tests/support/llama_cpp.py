@@ -62,11 +62,16 @@ def matrix_types(model):
     return {t.tensor_type.name for t in gguf.GGUFReader(model).tensors if len(t.shape) > 1}
 
 
-def logits(model, text, tokens):
-    """One row for each of `tokens`, which must be how llama.cpp tokenizes `text`."""
+def logits(model, text, tokens, cache=None):
+    """One row for each of `tokens`, which must be how llama.cpp tokenizes `text`.
+
+    With a `cache` type such as "q4_0", the products are left to BLAS: use float weights.
+    """
     output = model.with_suffix(".logits")
     # Given 32 tokens or more, a build with BLAS would bypass llama.cpp's own quantized kernels.
     options = ["--ubatch-size", "16", "--device", "none", "--flash-attn", "off", "--threads", "1"]
+    if cache:
+        options = ["-ctk", cache, "-ctv", cache, "--flash-attn", "on", "--threads", "1"]
     sizes = ["--ctx-size", str(len(tokens)), "--batch-size", str(len(tokens))]
     _run(_program("llama-results"), "-m", model, "-p", text, "-o", output, *options, *sizes)
     results = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(output).tensors}

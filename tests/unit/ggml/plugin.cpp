@@ -54,11 +54,17 @@ class Backend : public sdk::Backend {
 
   void accept(sdk::Host /*host*/, const sdk::Node& node) const override {
     sdk::require_known(node, {"embed", "rms_norm", "matmul", "rope", "attention", "add", "swiglu"});
+    if (node.attributes.contains("gain_offset")) {
+      throw sdk::Failure("its op rms_norm has no attribute gain_offset", REPRISE_UNSUPPORTED);
+    }
   }
 
   /// An upper bound: tied weights count twice, and no scratch is reused.
   sdk::Footprint plan(sdk::Host /*host*/, const sdk::Graph& graph,
                       const sdk::Limits& limits) const override {
+    if (limits.kv != nullptr) {
+      throw sdk::Failure("it takes no KV quantizer, and use.kv names one", REPRISE_UNSUPPORTED);
+    }
     sdk::Footprint footprint{.token_grain = kGrain};
     for (const sdk::Node& node : graph.nodes) {
       for (const auto& weight : node.weights)
