@@ -29,3 +29,8 @@ if(REPRISE_SANITIZE)
   add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${REPRISE_SANITIZE})
 endif()
+
+# Most of a file's time in the compiler and in clang-tidy goes to the headers that all files share.
+# So private names must differ within a library; a file with flags of its own is compiled alone.
+option(CMAKE_UNITY_BUILD "Compile the sources of a target together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)

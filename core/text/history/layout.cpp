@@ -10,10 +10,9 @@ namespace reprise::history {
 namespace {
 
 using Span = PromptText::Span;
-/// For each message, and for the end: where it starts, or npos.
+/// For each message, and for the end: where it starts, or std::string::npos.
 using Starts = std::vector<std::size_t>;
 
-constexpr std::size_t npos = std::string::npos;
 constexpr std::size_t kMaxLostContents = 8;  // Each is a search of the whole prompt.
 
 auto first_span_past(const PromptText& prompt, std::size_t byte) {
@@ -28,7 +27,7 @@ bool is_own(const PromptText& prompt, std::size_t begin, std::size_t size) {
 
 std::size_t find_own(const PromptText& prompt, const std::string& text, std::size_t from) {
   std::size_t place = prompt.text.find(text, from);
-  while (place != npos && !is_own(prompt, place, text.size())) {
+  while (place != std::string::npos && !is_own(prompt, place, text.size())) {
     place = prompt.text.find(text, first_span_past(prompt, place)->end);
   }
   return place;
@@ -38,7 +37,7 @@ std::size_t find_own(const PromptText& prompt, const std::string& text, std::siz
 std::size_t rfind_own(const PromptText& prompt, const std::string& text, std::size_t end) {
   while (true) {
     const std::size_t place = std::string_view(prompt.text).substr(0, end).rfind(text);
-    if (place == npos || is_own(prompt, place, text.size())) return place;
+    if (place == std::string::npos || is_own(prompt, place, text.size())) return place;
     end = place + text.size() - 1;
   }
 }
@@ -48,18 +47,18 @@ std::optional<Starts> earliest(const Conversation& conversation, const PromptTex
                                const std::vector<const Seam*>& seams) {
   const auto& messages = conversation.messages;
   const auto question = std::ranges::find(messages, Role::user, &Message::role);
-  Starts starts(seams.size(), npos);
+  Starts starts(seams.size(), std::string::npos);
   std::size_t from = 0;
   for (std::size_t index = 0; index < seams.size(); ++index) {
     if (index > 0 && messages.begin() + (index - 1) == question) {
       // A system prompt of the template's own may be closed just like this message.
       const std::size_t content = prompt.text.find(trim(question->content), from);
-      if (content != npos) from = content;
+      if (content != std::string::npos) from = content;
     }
     const Seam* seam = seams[index];
     if (seam == nullptr) continue;
     const std::size_t place = find_own(prompt, seam->closer + seam->header, from);
-    if (place == npos) return {};
+    if (place == std::string::npos) return {};
     starts[index] = place + seam->closer.size();
     from = starts[index] + seam->header.size();
   }
@@ -87,8 +86,8 @@ void find_first_user(const Seams& seams, const Conversation& conversation, const
   const std::size_t index = messages.front().role == Role::system ? 1 : 0;
   const Seam* seam =
       seams.between(Seams::Ending::assistant, Role::user, !conversation.tools.empty());
-  if (index == messages.size() || messages[index].role != Role::user || starts[index] != npos ||
-      seam == nullptr) {
+  if (index == messages.size() || messages[index].role != Role::user ||
+      starts[index] != std::string::npos || seam == nullptr) {
     return;
   }
   const std::size_t place = find_own(prompt, seam->header, 0);
@@ -103,12 +102,12 @@ Starts after_contents(const Conversation& conversation, const PromptText& prompt
     const std::string_view content = trim(message.content);
     const std::size_t from = starts.back();
     const auto span = first_span_past(prompt, from);
-    std::size_t place = npos;
+    std::size_t place = std::string::npos;
     if (!content.empty() && span != prompt.literal.end() && lost < kMaxLostContents) {
       place = prompt.text.find(content, std::max(from, span->begin));
-      if (place == npos) ++lost;
+      if (place == std::string::npos) ++lost;
     }
-    starts.push_back(place == npos ? from : place + content.size());
+    starts.push_back(place == std::string::npos ? from : place + content.size());
   }
   return starts;
 }
@@ -162,7 +161,7 @@ Layout lay_out(const ChatTemplate& chat_template, const Seams& seams,
   if (found) find_first_user(seams, conversation, prompt, layout.starts);
   std::size_t previous = 0;
   for (std::size_t& start : layout.starts) {
-    previous = start = start == npos ? previous : std::max(start, previous);
+    previous = start = start == std::string::npos ? previous : std::max(start, previous);
   }
   return layout;
 }

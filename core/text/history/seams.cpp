@@ -13,7 +13,6 @@ using Ending = Seams::Ending;
 using Messages = std::vector<Message>;
 using Span = PromptText::Span;
 
-constexpr std::size_t npos = std::string::npos;
 constexpr const char* kBefore = "ProbeBefore";  // The last words before the seam.
 constexpr const char* kAfter = "ProbeAfter";    // The first words after it.
 constexpr const char* kName = "probe_tool";
@@ -95,7 +94,9 @@ class Prober {
     const std::size_t last_words = alone.text.find(kBefore);
     std::size_t begin = whole.text.find(kBefore);
     const std::size_t end = to_reply ? whole.text.size() : whole.text.find(kAfter);
-    if (last_words == npos || begin == npos || end == npos || end < begin) return {};
+    if (last_words == std::string::npos || begin == std::string::npos || end == std::string::npos ||
+        end < begin)
+      return {};
     begin += mark;
     const std::size_t cut = begin + closer_length(alone.text.substr(last_words + mark),
                                                   whole.text.substr(begin, end - begin));
@@ -123,7 +124,7 @@ class Prober {
       if (!tokenizer_.is_control(token)) continue;
       const std::string_view piece = tokenizer_.piece(token);
       const std::size_t begin = text.find(piece, spans.empty() ? 0 : spans.back().end);
-      if (begin != npos) spans.push_back({begin, begin + piece.size()});
+      if (begin != std::string::npos) spans.push_back({begin, begin + piece.size()});
     }
     return spans;
   }
@@ -144,7 +145,7 @@ class Prober {
     // The newest message may get some words of its own before the token that ends it.
     for (const Span& span : controls(tail)) {
       const std::size_t place = gap.find(tail.substr(span.begin));
-      if (place != npos) return place + tail.size() - span.begin;
+      if (place != std::string::npos) return place + tail.size() - span.begin;
     }
     return shared_tokens(gap, tail);
   }
