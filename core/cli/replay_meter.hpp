@@ -90,7 +90,7 @@ class Meter {
     const auto keys = {"content", "reasoning_content", "reasoning", "tool_calls"};
     return std::ranges::any_of(keys, [&](const char* key) {
       const Json& value = member(delta, key);
-      return !value.empty() && value != "";
+      return !value.empty() && value != Json("");
     });
   }
 

@@ -290,7 +290,7 @@ void Prompter::remember(const PendingTurn& turn, std::string_view text,
     trail.follow();
   }
   if (fresh != turn.fresh.end()) trail.extend({fresh, turn.fresh.end()});
-  trail.save(history::reply_forms(history::spell(tokenizer, turn.header), text), std::move(reply));
+  trail.save(history::reply_forms(history::spell(tokenizer, turn.header), text), reply);
 }
 
 }  // namespace reprise

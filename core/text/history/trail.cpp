@@ -35,10 +35,10 @@ std::shared_ptr<const Record> Trail::find_reply(const Key& form) {
   return records_->find(key_for("reply", form), loss_);
 }
 
-void Trail::save(const std::vector<Key>& forms, Turn reply) {
+void Trail::save(const std::vector<Key>& forms, const Turn& reply) {
   records_->refresh(used_);
   for (const FiledRecord& filed : added_) records_->put(filed);
-  const auto record = std::make_shared<const Record>(1, std::move(reply));
+  const auto record = std::make_shared<const Record>(1, reply);
   for (const Key& form : forms) records_->put({key_for("reply", form), parent(), record});
 }
 

@@ -26,7 +26,7 @@ class Trail {
   std::shared_ptr<const Record> find_reply(const Key& form);
 
   /// Files what was added, and then a reply at the end under each of its forms.
-  void save(const std::vector<Key>& forms, Turn reply);
+  void save(const std::vector<Key>& forms, const Turn& reply);
 
   /// Why a record that it looked for is gone; empty if none is known to be.
   const std::string& loss() const { return loss_; }
