@@ -10,7 +10,7 @@ from support import command
 from support.command import refuse, succeed
 from support.conversations import call, result, say, tool
 
-READ = call("call00001", "read", {"name": "rain"})
+READ = call("call00001", "read", {"path": "rain"})
 MESSAGES = [
     say("system", "The assistant answers the user."),
     say("user", "What is the weather in Zürich?"),
@@ -20,7 +20,7 @@ MESSAGES = [
     say("user", "Will it stop?"),
     say("assistant", "The rain will not stop."),
 ]
-TOOLS = [tool("read", "Reads.", name={"type": "string"})]
+TOOLS = [tool("read", "Reads.", path={"type": "string"})]
 USAGE = {"prompt_tokens": 100, "completion_tokens": 1000}
 
 
