@@ -5,8 +5,7 @@
 namespace reprise {
 
 std::string ChatTurn::begin(Request& request, const Service& service, Conversation conversation) {
-  chat_template_of(service);
-  prompter_ = service.prompter.get();
+  prompter_ = &prompter_for(service, !conversation.tools.empty());
   auto prompt = prompter_->render(conversation);
   if (request.cache) pending_ = std::move(prompt.turn);
   request.prompt = std::move(prompt.tokens);

@@ -21,21 +21,14 @@ Request default_request(const Service& service) {
   return request;
 }
 
-const ChatTemplate& chat_template_of(const Service& service) {
-  if (!service.chat_template) {
+Prompter& prompter_for(const Service& service, bool has_tools) {
+  if (has_tools && service.tool_chat.prompter) return *service.tool_chat.prompter;
+  if (!service.chat.prompter) {
     throw Error(fmt::format(
         "the model {} has no chat template; set model.template to one, or use /v1/completions",
         quote(service.name)));
   }
-  return *service.chat_template;
-}
-
-std::string set_prompt(Request& request, const Service& service, Conversation conversation) {
-  RenderedPrompt rendered = chat_template_of(service).render(conversation);
-  request.prompt = service.tokenizer->encode(rendered.prompt);
-  request.conversation = std::move(conversation);
-  for (std::string& warning : rendered.warnings) request.warnings.push_back(std::move(warning));
-  return std::move(rendered.prompt.text);
+  return *service.chat.prompter;
 }
 
 std::size_t add_prefix(const Tokenizer& tokenizer, std::vector<Token>& tokens) {

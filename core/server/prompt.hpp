@@ -13,11 +13,7 @@ std::uint64_t random_bits();
 Request default_request(const Service& service);
 
 /// Throws Error if the model has no chat template.
-const ChatTemplate& chat_template_of(const Service& service);
-
-/// Renders and tokenizes `conversation` as the request's prompt, adds the template's warnings, and
-/// returns the prompt's text. Throws Error if there is no template, or it refuses.
-std::string set_prompt(Request& request, const Service& service, Conversation conversation);
+Prompter& prompter_for(const Service& service, bool has_tools);
 
 /// Puts the model's start token before `tokens`, unless they begin with it. Returns how many tokens
 /// that added.

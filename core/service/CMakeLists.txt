@@ -1,8 +1,8 @@
 reprise_add_library(loader
   backend_runner.cpp digest_memo.cpp held_tensor.cpp load_model.cpp model_graph.cpp plan_log.cpp
-  quantize.cpp weights_digest.cpp
+  weights_digest.cpp
   USES reprise_memory reprise_model reprise_plugin PRIVATE PkgConfig::XXHASH)
-set_source_files_properties(quantize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(held_tensor.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 reprise_add_library(service load.cpp
   USES reprise_chat reprise_engine reprise_history reprise_hub reprise_loader reprise_store

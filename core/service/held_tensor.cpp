@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <reprise/quantize.hpp>
 #include <reprise/tensor.hpp>
 
 #include "core/base/error.hpp"
-#include "core/service/quantize.hpp"
 
 namespace reprise {
 
@@ -57,7 +57,8 @@ void HeldTensor::read(std::uint64_t first_row, std::uint64_t row_count, void* de
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
       throw Error("tensor " + name_ + " holds a value that is not finite; fetch the model again");
     }
-    quantize(values, view_.type, static_cast<std::byte*>(destination) + row * held.row_bytes());
+    (view_.type == REPRISE_Q8_0 ? sdk::encode_q8 : sdk::encode_q4)(
+        values, static_cast<std::byte*>(destination) + row * held.row_bytes());
   }
 }
 

@@ -19,18 +19,22 @@ namespace {
 
 constexpr std::uint64_t kLargestTemplate = 1 << 20;
 
-std::unique_ptr<const ChatTemplate> load_template(const std::filesystem::path& override_file,
-                                                  const TextAssets& text) {
+void load_templates(const std::filesystem::path& override_file, const TextAssets& text,
+                    Service& service) {
+  const auto load = [&](ChatFormat& format, const std::string& source, const std::string& origin) {
+    format.chat_template = std::make_unique<ChatTemplate>(source, origin, text.special_tokens);
+  };
   if (!override_file.empty()) {
-    return std::make_unique<ChatTemplate>(read_text_file(override_file, kLargestTemplate),
-                                          override_file.string(), text.special_tokens);
+    return load(service.chat, read_text_file(override_file, kLargestTemplate),
+                override_file.string());
+  }
+  if (!text.tool_template.empty()) {
+    load(service.tool_chat, text.tool_template, "the model's chat template for tools");
   }
   if (text.chat_template.empty()) {
-    log::warning("the model has no chat template; set model.template to chat with it");
-    return nullptr;
+    return log::warning("the model has no chat template; set model.template to chat with it");
   }
-  return std::make_unique<ChatTemplate>(text.chat_template, "the model's chat template",
-                                        text.special_tokens);
+  load(service.chat, text.chat_template, "the model's chat template");
 }
 
 /// Opens the service's tiers, if there are any, and plans the memory around what they take.
@@ -69,17 +73,18 @@ ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service&
   return identity;
 }
 
-std::unique_ptr<Prompter> make_prompter(const Service& service, HistoryRender render,
-                                        const MemoryPlan& plan) {
-  if (!service.chat_template) return nullptr;
-  return std::make_unique<Prompter>(
-      *service.chat_template, *service.tokenizer,
-      Prompter::Options{
-          .mode = render == HistoryRender::append ? Prompter::Mode::append
-                                                  : Prompter::Mode::as_template,
-          .store = service.store.get(),
-          .model = service.name,
-          .memory = std::min<std::size_t>(Prompter::kDefaultMemory, plan.margin / 4)});
+void add_prompters(Service& service, HistoryRender render, const MemoryPlan& plan) {
+  const Prompter::Options options{
+      .mode =
+          render == HistoryRender::append ? Prompter::Mode::append : Prompter::Mode::as_template,
+      .store = service.store.get(),
+      .model = service.name,
+      .memory = std::min<std::size_t>(Prompter::kDefaultMemory, plan.margin / 4)};
+  for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
+    if (!format->chat_template) continue;
+    format->prompter =
+        std::make_unique<Prompter>(*format->chat_template, *service.tokenizer, options);
+  }
 }
 
 void warn_of_missing_tokens(const Service& service) {
@@ -102,8 +107,8 @@ Service load_service(Runtime& runtime) {
   const Checkpoint checkpoint = open_checkpoint(located.path);
   runtime.plugins.family(checkpoint.architecture);
   const TextAssets text = load_text_assets(checkpoint);
-  Service service{located.name, text.tokenizer, load_template(settings.model.chat_template, text),
-                  text.sampling, std::move(policy)};
+  Service service{located.name, text.tokenizer, text.sampling, std::move(policy)};
+  load_templates(settings.model.chat_template, text, service);
 
   ModelLoader loader(runtime, backend, checkpoint);
   const MemoryPlan plan = plan_with_tiers(runtime, loader.needs(), service);
@@ -111,7 +116,7 @@ Service load_service(Runtime& runtime) {
   const ModelIdentity identity = load_weights(loader, plan, service);
   warn_of_missing_tokens(service);
 
-  service.prompter = make_prompter(service, settings.history_render, plan);
+  add_prompters(service, settings.history_render, plan);
   const CacheOptions caching{
       .store = service.store.get(),
       .policy = service.policy.get(),

@@ -13,6 +13,12 @@
 
 namespace reprise {
 
+/// A chat template, and the prompter over it. Both are null if there is no such template.
+struct ChatFormat {
+  std::unique_ptr<const ChatTemplate> chat_template;
+  std::unique_ptr<Prompter> prompter;
+};
+
 /// A model that is ready for requests: all that the server and the terminal chat need.
 ///
 /// Each member may use those above it. So the engine ends first and hands its work to the store,
@@ -20,12 +26,13 @@ namespace reprise {
 struct Service {
   const std::string name;  ///< The hub id, or the file's or folder's name.
   std::shared_ptr<const Tokenizer> tokenizer;
-  std::unique_ptr<const ChatTemplate> chat_template;  ///< Null if the model has none.
-  Sampling sampling;                                  ///< The model's own defaults.
+
+  Sampling sampling;  ///< The model's own defaults.
   std::unique_ptr<Policy> policy;
-  std::unique_ptr<Store> store;        ///< Null without tiers.
-  std::unique_ptr<Prompter> prompter;  ///< Null without a chat template.
-  std::unique_ptr<Runner> runner;      ///< Other threads may ask only capacity().
+  std::unique_ptr<Store> store;  ///< Null without tiers.
+  ChatFormat chat;
+  ChatFormat tool_chat;            ///< Some models have a second template, for requests with tools.
+  std::unique_ptr<Runner> runner;  ///< Other threads may ask only capacity().
   std::unique_ptr<Engine> engine;
 };
 

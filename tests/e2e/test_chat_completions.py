@@ -175,3 +175,18 @@ def test_a_reply_is_accepted_back_as_history(tiny):
 
 def test_the_model_is_listed(tiny):
     assert [(m.id, m.context_length) for m in tiny.client.models.list()] == [("tiny", 512)]
+
+
+def test_a_models_second_template_serves_requests_with_tools(start, tmp_path):
+    model = tiny_models.write_folder(tmp_path / "model")
+    templates = [
+        {"name": "default", "template": "plain {{ messages[0].content }}"},
+        {"name": "tool_use", "template": "{{ tools | tojson }} tooled {{ messages[0].content }}"},
+    ]
+    (model / "tokenizer_config.json").write_text(json.dumps({"chat_template": templates}))
+    server = start(model=model)
+    messages = [{"role": "user", "content": "Hi"}]
+    tools = [{"type": "function", "function": {"name": "look"}}]
+    assert server.post("/apply-template", messages=messages)["prompt"] == "plain Hi"
+    with_tools = server.post("/apply-template", messages=messages, tools=tools)["prompt"]
+    assert with_tools == f"{json.dumps(tools)} tooled Hi"
