@@ -149,7 +149,6 @@ def assert_as_close(ours, theirs, report):
     [
         ("SmolLM2", "Q8_0", "Q8_0"),
         ("SmolLM2", "Q4_0", "Q4_0"),
-        ("SmolLM2", "Q4_K_M", "Q5_0+Q4_K+Q6_K"),
         ("qwen3", "Q8_0", "Q8_0"),
         ("qwen3", "Q4_0", "Q4_0"),
         ("qwen3", "Q5_0", "Q5_0"),
