@@ -23,7 +23,7 @@ using Blobs = std::vector<SurveyedBlob>;
 using Tally = Pruned::Tally;
 
 /// One tier's part of the output, in both forms.
-struct Report {
+struct TierReport {
   Json json;
   std::vector<std::string> lines;
   bool has_failed = false;
@@ -43,7 +43,7 @@ std::string format_age(double seconds) {
   return fmt::format("{:.0f}s", seconds);
 }
 
-void add_states(const Blobs& blobs, Report& report) {
+void add_states(const Blobs& blobs, TierReport& report) {
   std::map<State, Tally> tallies;
   for (const SurveyedBlob& blob : blobs) {
     ++tallies[blob.state].blobs;
@@ -57,7 +57,7 @@ void add_states(const Blobs& blobs, Report& report) {
              tallies[State::newer_format]);
 }
 
-void list(Tier& tier, Report& report) {
+void list(Tier& tier, TierReport& report) {
   struct Model {
     std::array<std::uint64_t, 3> of_kind{};
     std::uint64_t tokens = 0;
@@ -97,7 +97,7 @@ void list(Tier& tier, Report& report) {
   add_states(blobs, report);
 }
 
-void verify(Tier& tier, Report& report) {
+void verify(Tier& tier, TierReport& report) {
   const Blobs blobs = survey(tier, Depth::payloads);
   report.json["faults"] = Json::array();
   for (const SurveyedBlob& blob : blobs) {
@@ -109,7 +109,7 @@ void verify(Tier& tier, Report& report) {
   add_states(blobs, report);
 }
 
-void prune(Tier& tier, const Policy& policy, const PruneRules& rules, Report& report) {
+void prune(Tier& tier, const Policy& policy, const PruneRules& rules, TierReport& report) {
   if (rules.model && std::ranges::none_of(survey(tier, Depth::headers), [&](const auto& blob) {
         return blob.has_info() && blob.info.model == *rules.model;
       })) {
@@ -162,7 +162,7 @@ int run_cache_command(PluginRegistry& plugins, const std::vector<std::string>& t
     const std::unique_ptr<Tier> tier = inspect_tier(plugins, name);
     const Tier::Traits traits = tier->traits();
     if (!traits.durable) continue;
-    Report report{{{"name", name}, {"place", traits.place}}};
+    TierReport report{{{"name", name}, {"place", traits.place}}};
     if (command.action == CacheCommand::Action::ls) list(*tier, report);
     if (command.action == CacheCommand::Action::verify) verify(*tier, report);
     if (command.action == CacheCommand::Action::prune) {
