@@ -11,20 +11,6 @@
 namespace reprise::test {
 namespace {
 
-/// The reply to `request`, with no scheduler, cache or sequence involved.
-std::string cold_reply(const Request& request) {
-  std::vector<Token> tokens = request.prompt;
-  std::string text;
-  const std::size_t end = tokens.size() + request.max_tokens.value_or(0);
-  while (tokens.size() < end) {
-    const auto logits = FakeRunner::logits_after(tokens, kKnown);
-    tokens.push_back(Sampler().draw(logits, request.sampling, tokens, request.prompt.size()));
-    if (tokens.back() == kEnd) break;
-    text += ascii_text().shown(tokens.back());
-  }
-  return text;
-}
-
 /// Clients that append to, edit, repeat and abandon earlier requests.
 class Traffic {
  public:
@@ -134,27 +120,6 @@ TEST_CASE("with room for all, a request reuses its longest prefix with anything 
     for (const char byte : reply.text.substr(0, reply.text.size() - 1)) fed.back().push_back(byte);
   }
 }
-
-/// A reply that another thread writes.
-struct Pending {
-  ReplySink sink() const {
-    return [shared = state](const ReplyEvent& event) {
-      shared->reply.take(event);
-      if (shared->reply.over) shared->ended.set_value();
-    };
-  }
-  const Reply& wait() const {
-    state->ready.wait();
-    return state->reply;
-  }
-
-  struct State {
-    Reply reply;
-    std::promise<void> ended;
-    std::future<void> ready = ended.get_future();
-  };
-  std::shared_ptr<State> state = std::make_shared<State>();
-};
 
 TEST_CASE("the engine serves many threads at once") {
   FakeRunner runner(kRoomy);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <deque>
+#include <future>
 #include <numeric>
 #include <string>
 #include <thread>
@@ -73,6 +74,20 @@ inline Request chat(const Conversation& conversation, std::uint32_t max_tokens =
   return request;
 }
 
+/// The reply to `request`, with no scheduler, cache or sequence involved.
+inline std::string cold_reply(const Request& request) {
+  std::vector<Token> tokens = request.prompt;
+  std::string text;
+  const std::size_t end = tokens.size() + request.max_tokens.value_or(0);
+  while (tokens.size() < end) {
+    const auto logits = FakeRunner::logits_after(tokens, kKnown);
+    tokens.push_back(Sampler().draw(logits, request.sampling, tokens, request.prompt.size()));
+    if (tokens.back() == kEnd) break;
+    text += ascii_text().shown(tokens.back());
+  }
+  return text;
+}
+
 /// The events of one request.
 struct Reply {
   void take(const ReplyEvent& event) {
@@ -93,6 +108,8 @@ struct Reply {
     }
   }
 
+  std::uint32_t reused() const { return end.report.reused; }
+  std::uint32_t read() const { return end.report.read; }
   std::string miss() const { return end.report.miss.value_or(Miss{"none"}).reason; }
   std::string detail() const { return end.report.miss.value_or(Miss{}).detail; }
 
@@ -105,6 +122,27 @@ struct Reply {
   std::string failure;
   bool over = false;
   bool in_order = true;
+};
+
+/// A reply that another thread writes.
+struct Pending {
+  ReplySink sink() const {
+    return [shared = state](const ReplyEvent& event) {
+      shared->reply.take(event);
+      if (shared->reply.over) shared->ended.set_value();
+    };
+  }
+  const Reply& wait() const {
+    state->ready.wait();
+    return state->reply;
+  }
+
+  struct State {
+    Reply reply;
+    std::promise<void> ended;
+    std::future<void> ready = ended.get_future();
+  };
+  std::shared_ptr<State> state = std::make_shared<State>();
 };
 
 struct Rig {
@@ -133,7 +171,7 @@ struct Rig {
   void step_until(const std::function<bool()>& over) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
     while (!over()) {
-      if (!scheduler.step()) std::this_thread::yield();
+      if (!scheduler.step()) std::this_thread::sleep_for(std::chrono::microseconds(20));
       if (std::chrono::steady_clock::now() > deadline) FAIL("the scheduler is stuck");
     }
   }

@@ -1,0 +1,2 @@
+reprise_add_test(cache faults_test.cpp model_test.cpp promises_test.cpp
+  USES reprise_engine reprise_store)
