@@ -33,7 +33,7 @@ void Cache::maintain() {
     next_due_ = std::min(next_due_, entry.due_at);
   }
   // What is evicted goes to the store after the pages that it depends on.
-  const bool trimmed = pages_done && shelf_.trim() && trim_states();
+  const bool trimmed = pages_done && shelf_.trim() && trim_states(closing_ && done);
   behind_ = !done || !trimmed;
 
   const std::lock_guard lock(status_mutex_);
@@ -43,8 +43,8 @@ void Cache::maintain() {
   status_.state_bytes = states_.bytes();
 }
 
-bool Cache::trim_states() {
-  while (states_.size() > 0 && (!states_.has_room(0) || (closing_ && saver_.idle()))) {
+bool Cache::trim_states(bool all) {
+  while (states_.size() > 0 && (all || !states_.has_room(0))) {
     const States::Point& victim = states_.victim();
     if (!saver_.save_point(victim)) return false;
     states_.drop(Key(victim.blob.info.key));
@@ -62,7 +62,7 @@ void Cache::close() {
   do {
     maintain();
     context_.store->flush();
-  } while (behind_ || !saver_.idle() || states_.size() > 0);
+  } while (behind_ || !saver_.idle());
 }
 
 CacheStatus Cache::status() const {

@@ -31,7 +31,7 @@ class Cache {
  private:
   friend class Lease;
 
-  bool trim_states();
+  bool trim_states(bool all);
   void count(const Report& report);
 
   Context context_;

@@ -22,7 +22,8 @@ struct CacheOptions {
 
   /// Together these two are memory.cache, and either may be 0. The first bounds the tokens that
   /// finished conversations keep in the backend's pool, which they give up to running requests; the
-  /// second, the recurrent states that are kept in host memory.
+  /// second, the recurrent states that are kept in host memory. Each of those is charged with the
+  /// KV after its last whole page, up to 127 tokens.
   std::uint64_t resident_tokens = kUnlimited;
   std::uint64_t resident_state_bytes = kUnlimited;
   /// The most work that a crash may cost. With 0 every turn is written.

@@ -116,8 +116,12 @@ bool Shelf::trim() {
     }
     // A conversation that is too large alone keeps its start, and needs only the rest restored.
     set_leased(victim, true);
-    victim.truncate(page_start(options.resident_tokens));
-    set_leased(victim, false);
+    try {
+      victim.truncate(page_start(options.resident_tokens));
+      set_leased(victim, false);
+    } catch (const std::exception&) {
+      drop(victim);  // The store has all that it will get of it.
+    }
   }
   return true;
 }

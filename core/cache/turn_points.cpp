@@ -96,13 +96,20 @@ std::uint32_t TurnPoints::finish(std::uint32_t end) {
   return newest_.empty() ? 0 : *newest_.rbegin();
 }
 
+/// This turn may be a side request, and its conversation go on from where the turn began, or from
+/// the start of the new message. 0 if it follows no turn.
+std::uint32_t TurnPoints::base() const {
+  if (!parent_) return 0;
+  const auto next = optional_.lower_bound(start_);
+  const bool has_start =
+      !prompt_.boundaries.empty() && next != optional_.end() && *next <= length();
+  return has_start ? *next : start_;
+}
+
 std::set<std::uint32_t> TurnPoints::wanted() const {
   std::set<std::uint32_t> points(optional_.begin(), optional_.upper_bound(length()));
-  // This may be a side request, whose conversation goes on from where it began. The start of a
-  // new message serves as well.
-  const bool has_start = !prompt_.boundaries.empty() && points.lower_bound(start_) != points.end();
-  if (parent_ && start_ > 0 && !has_start) points.insert(start_);
   points.insert(newest_.begin(), newest_.end());
+  if (base() > 0) points.insert(base());
   return points;
 }
 
@@ -117,7 +124,7 @@ void TurnPoints::hand_over(const std::shared_ptr<Record>& record, History& histo
     record->claims.push_back({position, entry_.trail.point(position)});
     states_.adopt(record->claims.back().key, entry_.receipt, newest);
     if (position == prompt_.input_end() && !owes_input) continue;
-    if (newest || !context_.hybrid() || position == system_end(prompt_)) {
+    if (newest || position == system_end(prompt_) || (position == base() && !parent_->saved)) {
       entry_.due[position] = newest;
     }
   }

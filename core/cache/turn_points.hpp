@@ -34,6 +34,7 @@ class TurnPoints {
  private:
   std::uint32_t length() const { return entry_.trail.length(); }
   void make(std::uint32_t position, bool newest);
+  std::uint32_t base() const;
   std::set<std::uint32_t> wanted() const;
   void retire(Record& record, const std::vector<std::shared_ptr<Record>>& earlier,
               const History& history);

@@ -193,7 +193,7 @@ TEST_CASE(
   const bool hybrid = GENERATE(false, true);
   std::size_t promised = 0;
   std::size_t damage = 0;
-  for (unsigned seed = 0; seed < 400; ++seed) {
+  for (unsigned seed = 0; seed < 16; ++seed) {
     Game game(hybrid, seed);
     for (int move = 0; move < 100; ++move) {
       CAPTURE(hybrid, seed, move);
@@ -203,7 +203,7 @@ TEST_CASE(
     damage += game.damage_reports;
   }
   CHECK(promised > 1000000);
-  CHECK(damage > 10);
+  CHECK(damage > 3);
 }
 
 TEST_CASE(

@@ -143,13 +143,23 @@ TEST_CASE("a crash loses at most cache.persist_every of work, and says so") {
     CHECK(reply.miss() == "evicted");
     CHECK_THAT(reply.detail(), ContainsSubstring("cache.persist_every"));
   }
-  SECTION("after a side request has been written in the conversation's place") {
+  SECTION("when a side request has followed every turn") {
+    for (int count = 0; count < 8; ++count) {
+      site.append(talk);
+      Conversation side = talk;
+      side.messages.back().content = "a title, please";
+      site.turn(side);
+    }
+    site.wait(60s);
+    site.crash();
+    site.append(talk);
+  }
+  SECTION("when a long side request has been written in the conversation's place") {
     site.wait(60s);
     const std::size_t saved = site.append(talk).reused();
-    for (int count = 0; count < 8; ++count) site.append(talk);
     Conversation side = talk;
-    side.messages.back().content = "a title, please";
-    site.turn(side);
+    side.messages.back().content = "a task, please";
+    for (int count = 0; count < 8; ++count) site.turn(side);
     site.wait(60s);
     site.crash();
     CHECK(site.turn(talk).reused() >= saved);
