@@ -29,7 +29,7 @@ std::vector<std::pair<const char*, std::uint64_t>> terms(const MemoryNeeds& need
           {"tiers in memory", plan.tier_bytes},
           {"memory.live", plan.live_tokens * needs.token_bytes},
           {"memory.cache",
-           plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.state_bytes}};
+           plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.point_bytes}};
 }
 
 class Planner {
@@ -37,13 +37,16 @@ class Planner {
   explicit Planner(const MemoryNeeds& needs) : needs_(needs) {}
 
   MemoryPlan plan() const {
-    const std::uint32_t shortest = needs_.context.value_or(std::min(needs_.trained_context, kShortestContext));
+    const std::uint32_t shortest =
+        needs_.context.value_or(std::min(needs_.trained_context, kShortestContext));
     if (!fits(least(shortest))) refuse(least(shortest));
 
     const std::uint64_t states = first_states(least(shortest));
     const std::uint32_t longest = needs_.context.value_or(needs_.trained_context);
     MemoryPlan plan = least(longest_context(shortest, longest, states), states);
     share_the_rest(plan);
+    // What is offered must pass the check above, though a shorter context may take more scratch.
+    if (!needs_.tier_bytes) plan.tier_bytes = std::min(plan.tier_bytes, spare(least(shortest)));
     plan.resident_tokens = needs_.cache ? plan.cache_tokens : plan.pool_tokens();
     return plan;
   }
@@ -54,11 +57,12 @@ class Planner {
   }
 
   std::uint64_t tokens_in(std::uint64_t bytes) const {
-    return bytes / std::max<std::uint64_t>(needs_.token_bytes, 1) / needs_.token_grain * needs_.token_grain;
+    return bytes / std::max<std::uint64_t>(needs_.token_bytes, 1) / needs_.token_grain *
+           needs_.token_grain;
   }
 
   std::uint64_t points(std::uint32_t context) const {
-    return needs_.state_bytes > 0 ? kRecentPoints + context / kTokensPerOlderPoint : 0;
+    return needs_.point_bytes > 0 ? kRecentPoints + context / kTokensPerOlderPoint : 0;
   }
 
   std::uint64_t spare(const MemoryPlan& plan) const {
@@ -72,7 +76,8 @@ class Planner {
   /// The sizes that were given, one request, and `states` if memory.cache is "auto".
   MemoryPlan least(std::uint32_t context, std::uint64_t states = 0) const {
     MemoryPlan plan{context};
-    plan.conversation_bytes = whole_grains(context) * needs_.token_bytes + points(context) * needs_.state_bytes;
+    plan.conversation_bytes =
+        whole_grains(context) * needs_.token_bytes + points(context) * needs_.point_bytes;
     plan.scratch_bytes = needs_.scratch_bytes(context);
     plan.margin = std::clamp(needs_.limit / 30, 64 * kMiB, 2048 * kMiB);
     if (needs_.largest_blob > 0) {
@@ -88,19 +93,22 @@ class Planner {
 
   /// As a full conversation divides; but tokens are of no use without the states to resume from.
   void divide_cache(std::uint64_t bytes, MemoryPlan& plan) const {
-    if (needs_.state_bytes > 0) {
-      const double conversations = static_cast<double>(bytes) / static_cast<double>(plan.conversation_bytes);
-      const auto in_proportion = static_cast<std::uint64_t>(conversations * static_cast<double>(points(plan.context)));
-      const std::uint64_t most = bytes / needs_.state_bytes;
-      plan.cache_states = std::min(most, std::max(in_proportion, std::min(kRecentPoints, (most + 1) / 2)));
+    if (needs_.point_bytes > 0) {
+      const double conversations =
+          static_cast<double>(bytes) / static_cast<double>(plan.conversation_bytes);
+      const auto in_proportion =
+          static_cast<std::uint64_t>(conversations * static_cast<double>(points(plan.context)));
+      const std::uint64_t most = bytes / needs_.point_bytes;
+      plan.cache_states =
+          std::min(most, std::max(in_proportion, std::min(kRecentPoints, (most + 1) / 2)));
     }
-    plan.cache_tokens = tokens_in(bytes - plan.cache_states * needs_.state_bytes);
+    plan.cache_tokens = tokens_in(bytes - plan.cache_states * needs_.point_bytes);
   }
 
   /// The states that come before a longer context: up to a quarter of what is free, or two.
   std::uint64_t first_states(const MemoryPlan& smallest) const {
-    if (needs_.cache || needs_.state_bytes == 0) return 0;
-    const std::uint64_t most = spare(smallest) / needs_.state_bytes;
+    if (needs_.cache || needs_.point_bytes == 0) return 0;
+    const std::uint64_t most = spare(smallest) / needs_.point_bytes;
     return std::min(most, std::clamp<std::uint64_t>(most / 4, 2, kRecentPoints));
   }
 
@@ -119,11 +127,15 @@ class Planner {
     const std::uint64_t full_slots = needs_.slots * whole_grains(plan.context);
     const std::uint64_t more_live = needs_.live ? 0 : full_slots - plan.live_tokens;
     const std::uint64_t tokens = more_live + (needs_.cache ? 0 : full_slots);
-    const std::uint64_t states = needs_.cache ? 0 : needs_.slots * points(plan.context) - plan.cache_states;
+    const std::uint64_t states =
+        needs_.cache ? 0 : needs_.slots * points(plan.context) - plan.cache_states;
     const std::uint64_t tiers = needs_.tier_bytes ? 0 : needs_.slots * plan.conversation_bytes;
-    const std::uint64_t wanted = tokens * needs_.token_bytes + states * needs_.state_bytes + tiers;
-    const double fraction = wanted <= spare(plan) ? 1 : static_cast<double>(spare(plan)) / static_cast<double>(wanted);
-    const auto share = [&](std::uint64_t wish) { return static_cast<std::uint64_t>(fraction * static_cast<double>(wish)); };
+    const std::uint64_t wanted = tokens * needs_.token_bytes + states * needs_.point_bytes + tiers;
+    const double fraction =
+        wanted <= spare(plan) ? 1 : static_cast<double>(spare(plan)) / static_cast<double>(wanted);
+    const auto share = [&](std::uint64_t wish) {
+      return static_cast<std::uint64_t>(fraction * static_cast<double>(wish));
+    };
 
     plan.cache_states += share(states);
     plan.tier_bytes += std::min(share(tiers), spare(plan));
@@ -147,10 +159,11 @@ class Planner {
     if (needs_.live) ways.emplace_back("lower memory.live");
     if (needs_.cache.value_or(0) > 0) ways.emplace_back("lower memory.cache");
     if (plan.tier_bytes > 0) ways.emplace_back("lower the size of the tiers in memory");
-    if (needs_.state_bytes > 0 && needs_.slots > 1) ways.emplace_back("lower server.slots");
+    if (needs_.point_bytes > 0 && needs_.slots > 1) ways.emplace_back("lower server.slots");
     ways.emplace_back("raise the limit, or use smaller weights (model.weights)");
-    throw Error(fmt::format("the model does not fit with {} tokens of context: {}, over memory.limit of {}; {}",
-                            plan.context, describe_sum(needs_, plan), format_size(needs_.limit), join(ways)));
+    throw Error(fmt::format(
+        "the model does not fit with {} tokens of context: {}, over memory.limit of {}; {}",
+        plan.context, describe_sum(needs_, plan), format_size(needs_.limit), join(ways)));
   }
 
   const MemoryNeeds& needs_;

@@ -16,6 +16,7 @@ struct MemoryNeeds {
   std::uint64_t token_bytes = 0;
   std::uint32_t token_grain = 1;
   std::uint64_t state_bytes = 0;  ///< One recurrent state; 0 for a dense model.
+  std::uint64_t point_bytes = 0;  ///< One that is kept, with the KV after its last whole page.
   std::uint32_t trained_context = 0;
   std::optional<std::uint32_t> context;  ///< Empty: the trained length, or what fits.
   std::uint32_t slots = 1;
@@ -34,7 +35,7 @@ struct MemoryPlan {
   std::uint64_t conversation_bytes = 0;
 
   std::uint64_t scratch_bytes = 0;
-  std::uint64_t margin = 0;  ///< For the program itself, the tokenizer and requests in flight.
+  std::uint64_t margin = 0;       ///< For the program itself, the tokenizer and requests in flight.
   std::uint64_t queue_bytes = 0;  ///< Blobs that wait to be written.
   std::uint64_t tier_bytes = 0;
   std::uint64_t live_tokens = 0;   ///< memory.live: a full context at least.

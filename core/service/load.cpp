@@ -53,7 +53,9 @@ MemoryPlan plan_with_tiers(Runtime& runtime, MemoryNeeds needs, Service& service
                                 .write_budget = settings.cache.write_budget});
     tiers = service.store->status();
     std::uint64_t taken = 0;
-    for (const TierStatus& tier : tiers) taken += tier.in_memory ? tier.capacity : 0;
+    for (const TierStatus& tier : tiers) {
+      if (tier.in_memory) taken += std::min(tier.capacity, UINT64_MAX - taken);
+    }
     needs.tier_bytes = taken;
   }
   const MemoryPlan plan = plan_memory(needs);
@@ -111,19 +113,19 @@ Service load_service(Runtime& runtime) {
   load_templates(settings.model.chat_template, text, service);
 
   ModelLoader loader(runtime, backend, checkpoint);
-  const MemoryPlan plan = plan_with_tiers(runtime, loader.needs(), service);
+  const MemoryNeeds needs = loader.needs();
+  const MemoryPlan plan = plan_with_tiers(runtime, needs, service);
   runtime.plugins.warn_of_unused_options();
   const ModelIdentity identity = load_weights(loader, plan, service);
   warn_of_missing_tokens(service);
 
   add_prompters(service, settings.history_render, plan);
-  const CacheOptions caching{
-      .store = service.store.get(),
-      .policy = service.policy.get(),
-      .identity = identity,
-      .resident_tokens = plan.resident_tokens,
-      .resident_state_bytes = plan.cache_states * service.runner->capacity().state_bytes,
-      .persist_every = settings.cache.persist_every};
+  const CacheOptions caching{.store = service.store.get(),
+                             .policy = service.policy.get(),
+                             .identity = identity,
+                             .resident_tokens = plan.resident_tokens,
+                             .resident_state_bytes = plan.cache_states * needs.point_bytes,
+                             .persist_every = settings.cache.persist_every};
   service.engine = std::make_unique<Engine>(
       *service.runner, *service.tokenizer,
       Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching});

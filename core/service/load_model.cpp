@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/cache/trail.hpp"
 #include "core/service/plan_log.hpp"
 
 namespace reprise {
@@ -22,22 +23,35 @@ ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend
   if (!settings_.kv.empty()) {
     kv_ = runtime.plugins.get<reprise_kv_quantizer>(settings_.kv, REPRISE_KV_INTERFACE);
   }
-  graph_ = std::make_unique<const ModelGraph>(checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights);
-  footprint_ = plan_on_backend(backend_, *graph_, limits(settings_.model.context.value_or(graph_->trained_context())));
+  graph_ = std::make_unique<const ModelGraph>(
+      checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights);
+  footprint_ = plan_on_backend(backend_, *graph_,
+                               limits(settings_.model.context.value_or(graph_->trained_context())));
 }
 
 reprise_limits ModelLoader::limits(std::uint32_t context) const {
   const std::uint32_t slots = settings_.server.slots;
-  return {sizeof(reprise_limits), context, std::max(kStepTokens, 2 * slots), std::max(kStepOutputs, slots), 0, slots, kv_.table};
+  return {sizeof(reprise_limits),
+          context,
+          std::max(kStepTokens, 2 * slots),
+          std::max(kStepOutputs, slots),
+          0,
+          slots,
+          kv_.table};
 }
 
 MemoryNeeds ModelLoader::needs() const {
+  const std::uint64_t page_bytes = cache::kPageTokens * footprint_.token_bytes;
   return {.limit = settings_.memory_limit,
           .weight_bytes = footprint_.weight_bytes,
-          .scratch_bytes = [this](std::uint32_t context) { return plan_on_backend(backend_, *graph_, limits(context)).scratch_bytes; },
+          .scratch_bytes =
+              [this](std::uint32_t context) {
+                return plan_on_backend(backend_, *graph_, limits(context)).scratch_bytes;
+              },
           .token_bytes = footprint_.token_bytes,
           .token_grain = footprint_.token_grain,
           .state_bytes = footprint_.state_bytes,
+          .point_bytes = footprint_.state_bytes > 0 ? footprint_.state_bytes + page_bytes : 0,
           .trained_context = graph_->trained_context(),
           .context = settings_.model.context,
           .slots = settings_.server.slots,
@@ -58,8 +72,10 @@ std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {
   chosen.pool_tokens = plan.pool_tokens();
   auto runner = std::make_unique<BackendRunner>(backend_, std::move(graph_), chosen, footprint_);
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  log::info(fmt::format("loaded in {:.1f} s: family {}, weights {}, keys and values {}, all layers on {}", took.count(),
-                        runner->graph().family(), runner->graph().weight_types(), kv_layout(), runner->description()));
+  log::info(
+      fmt::format("loaded in {:.1f} s: family {}, weights {}, keys and values {}, all layers on {}",
+                  took.count(), runner->graph().family(), runner->graph().weight_types(),
+                  kv_layout(), runner->description()));
   return runner;
 }
 

@@ -14,27 +14,32 @@ namespace {
 /// The resume points that every turn of a hybrid model keeps.
 constexpr std::uint64_t kNewestPoints = 2;
 
-void warn_unless_kept(const MemoryNeeds& needs, const MemoryPlan& plan, std::span<const TierStatus> tiers) {
+void warn_unless_kept(const MemoryNeeds& needs, const MemoryPlan& plan,
+                      std::span<const TierStatus> tiers) {
   const bool has_states = needs.state_bytes == 0 || plan.cache_states >= kNewestPoints;
   if (plan.resident_tokens >= plan.context && has_states) return;
-  const std::uint64_t bytes = plan.context * needs.token_bytes + kNewestPoints * needs.state_bytes;
+  const std::uint64_t bytes = plan.context * needs.token_bytes + kNewestPoints * needs.point_bytes;
   std::vector<std::string> ways = {needs.cache ? "raise memory.cache" : "raise memory.limit"};
   for (const TierStatus& tier : tiers) {
     const bool sound = tier.last_failure.empty();
     if (sound && tier.capacity >= bytes) return;
-    ways.push_back(fmt::format(fmt::runtime(sound ? "raise plugin.{}.size" : "repair the {} tier"), tier.name));
+    ways.push_back(fmt::format(fmt::runtime(sound ? "raise plugin.{}.size" : "repair the {} tier"),
+                               tier.name));
   }
   if (tiers.empty()) ways.emplace_back("add a tier to use.tiers");
-  log::warning(fmt::format(
-      "a conversation of the full {} tokens takes {} and could not be kept anywhere, so each of its turns would be read again; {}, or lower model.context",
-      plan.context, format_size(bytes), join(ways)));
+  log::warning(
+      fmt::format("a conversation of the full {} tokens takes {} and could not be kept anywhere, "
+                  "so each of its turns would be read again; {}, or lower model.context",
+                  plan.context, format_size(bytes), join(ways)));
 }
 
 }  // namespace
 
 void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  log::info(fmt::format("memory: {}, within memory.limit of {}", describe_sum(needs, plan), format_size(needs.limit)));
-  log::info(fmt::format("context: {} tokens a request, at {} a token; {} such requests fit at once", plan.context, format_size(needs.token_bytes),
+  log::info(fmt::format("memory: {}, within memory.limit of {}", describe_sum(needs, plan),
+                        format_size(needs.limit)));
+  log::info(fmt::format("context: {} tokens a request, at {} a token; {} such requests fit at once",
+                        plan.context, format_size(needs.token_bytes),
                         std::min<std::uint64_t>(needs.slots, plan.pool_tokens() / plan.context)));
   if (plan.context > needs.trained_context) {
     log::warning(
@@ -42,21 +47,27 @@ void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
                     "its answers may get worse beyond them",
                     needs.trained_context));
   } else if (!needs.context && plan.context < needs.trained_context) {
-    log::warning(
-        fmt::format("the model's {} tokens of context do not fit; raise {} for more than {}",
-                    needs.trained_context, needs.live ? "memory.live" : "memory.limit", plan.context));
+    log::warning(fmt::format(
+        "the model's {} tokens of context do not fit; raise {} for more than {}",
+        needs.trained_context, needs.live ? "memory.live" : "memory.limit", plan.context));
   }
 }
 
-void log_cache(const MemoryNeeds& needs, const MemoryPlan& plan, std::span<const TierStatus> tiers) {
-  const std::string states = needs.state_bytes == 0 ? "" : fmt::format(" and {} recurrent states of {}", plan.cache_states, format_size(needs.state_bytes));
+void log_cache(const MemoryNeeds& needs, const MemoryPlan& plan,
+               std::span<const TierStatus> tiers) {
+  const std::string states = needs.state_bytes == 0
+                                 ? ""
+                                 : fmt::format(" and {} resume points of {}", plan.cache_states,
+                                               format_size(needs.point_bytes));
   log::info(fmt::format("cache: resident, up to {} tokens{}{}", plan.resident_tokens, states,
                         needs.cache ? "" : ", with what running requests leave free"));
   for (const TierStatus& tier : tiers) {
-    log::info(fmt::format("cache: tier {} ({}), up to {}", tier.name, tier.place, format_size(tier.capacity)));
+    log::info(fmt::format("cache: tier {} ({}), up to {}", tier.name, tier.place,
+                          format_size(tier.capacity)));
     if (tier.capacity < needs.largest_blob) {
-      log::warning(fmt::format("the {0} tier is too small for a page or a resume point of {1}; raise plugin.{0}.size",
-                               tier.name, format_size(needs.largest_blob)));
+      log::warning(fmt::format(
+          "the {0} tier is too small for a page or a resume point of {1}; raise plugin.{0}.size",
+          tier.name, format_size(needs.largest_blob)));
     }
   }
   warn_unless_kept(needs, plan, tiers);

@@ -30,6 +30,7 @@ MemoryNeeds hybrid(std::uint64_t limit) {
   needs.weight_bytes = 16 * kGiB;
   needs.token_bytes = 64 * kKiB;
   needs.state_bytes = 150 * kMiB;
+  needs.point_bytes = 158 * kMiB;
   needs.trained_context = 262144;
   needs.largest_blob = 166 * kMiB;
   return needs;
@@ -38,8 +39,8 @@ MemoryNeeds hybrid(std::uint64_t limit) {
 /// From the contracts of the backend, the cache and the store, and not from the plan's own sum.
 std::uint64_t allocated(const MemoryNeeds& needs, const MemoryPlan& plan) {
   return needs.weight_bytes + needs.scratch_bytes(plan.context) +
-         plan.pool_tokens() * needs.token_bytes +
-         (needs.slots + plan.cache_states) * needs.state_bytes + plan.margin +
+         plan.pool_tokens() * needs.token_bytes + needs.slots * needs.state_bytes +
+         plan.cache_states * needs.point_bytes + plan.margin +
          std::max(plan.queue_bytes, needs.largest_blob) +
          needs.tier_bytes.value_or(plan.tier_bytes);
 }
@@ -141,6 +142,7 @@ MemoryNeeds random_needs(std::mt19937_64& random) {
   needs.token_bytes = up_to(256 * kKiB);
   needs.token_grain = 1U << random() % 9;
   needs.state_bytes = perhaps(256 * kMiB).value_or(0);
+  if (needs.state_bytes > 0) needs.point_bytes = needs.state_bytes + 128 * needs.token_bytes;
   needs.trained_context = 2 + up_to(1 << 20);
   if (const auto context = perhaps(1 << 18)) needs.context = 2 + *context;
   needs.slots = 1 + random() % 8;
@@ -159,7 +161,7 @@ void check_rules(const MemoryNeeds& needs, const MemoryPlan& plan) {
   REQUIRE(plan.pool_tokens() % needs.token_grain == 0);
   const std::uint64_t grain_bytes = needs.token_grain * needs.token_bytes;
   const std::uint64_t cache =
-      plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.state_bytes;
+      plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.point_bytes;
   if (needs.live) REQUIRE(*needs.live - plan.live_tokens * needs.token_bytes < grain_bytes);
   if (needs.cache) REQUIRE(*needs.cache - cache < grain_bytes);
 }
