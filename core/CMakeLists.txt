@@ -6,9 +6,8 @@ function(reprise_add_library name)
   target_link_libraries(reprise_${name} PUBLIC ${arg_USES})
 endfunction()
 
-foreach(part base config plugin memory model hub text/tokenizer text/jinja text/chat text/history store cache engine
-             service server cli)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt text/*/CMakeLists.txt)
+foreach(part ${parts})
+  get_filename_component(folder ${part} DIRECTORY)
+  add_subdirectory(${folder})
 endforeach()

@@ -22,6 +22,9 @@ struct Report {
   std::vector<std::string> warnings;
   /// Prompt tokens that are an earlier reply's sampled ones, in place of the client's echo.
   std::uint32_t replayed = 0;
+  std::uint32_t drafted = 0;  ///< Proposed tokens that the model checked.
+  std::uint32_t accepted = 0;
+  std::uint32_t compressed = 0;  ///< Prompt tokens that a compressor removed.
 };
 
 }  // namespace reprise

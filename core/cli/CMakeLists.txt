@@ -7,14 +7,4 @@ set_source_files_properties(main.cpp PROPERTIES
   COMPILE_OPTIONS -O1)
 
 # The program is of no use without its plugins, so building the one builds the others.
-function(reprise_depend_on_folder folder)
-  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
-  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
-  foreach(target ${targets})
-    add_dependencies(reprise ${target})
-  endforeach()
-  foreach(child ${children})
-    reprise_depend_on_folder(${child})
-  endforeach()
-endfunction()
-reprise_depend_on_folder(${PROJECT_SOURCE_DIR}/plugins)
+add_dependencies(reprise plugins)

@@ -72,6 +72,7 @@ class Engine::Impl {
   }
 
   CacheStatus status() const { return cache_.status(); }
+  EngineStatus activity() const { return scheduler_.status(); }
 
  private:
   void serve() {
@@ -125,5 +126,7 @@ CancelFlag Engine::submit(Request request, ReplySink sink) {
 }
 
 CacheStatus Engine::status() const { return impl_->status(); }
+
+EngineStatus Engine::activity() const { return impl_->activity(); }
 
 }  // namespace reprise

@@ -9,6 +9,7 @@
 #include "core/cache/options.hpp"
 #include "core/cache/status.hpp"
 #include "core/engine/request.hpp"
+#include "core/engine/status.hpp"
 #include "core/engine/token_text.hpp"
 #include "core/model/runner.hpp"
 
@@ -52,6 +53,7 @@ class Engine {
   CancelFlag submit(Request request, ReplySink sink);
   /// Any thread. It never waits for a step.
   CacheStatus status() const;
+  EngineStatus activity() const;
 
  private:
   class Impl;

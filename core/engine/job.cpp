@@ -29,6 +29,7 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
   request_.score_prompt = request_.score_prompt && request_.logprobs;
   report_.warnings = std::move(request_.warnings);
   report_.replayed = request_.replayed;
+  report_.compressed = request_.compressed;
   if (request_.max_tokens.value_or(1) > reply_cap_) {
     report_.warnings.push_back(
         fmt::format("max_tokens was lowered to {}, which is all that the prompt leaves of the "
@@ -89,10 +90,19 @@ void Job::score_prompt(std::size_t first, std::span<const float> logits) {
   if (!reading()) sink_(std::move(prompt_scores_));
 }
 
+Token Job::draw(std::span<const float> logits) {
+  Constraint* const constraint = request_.constraint.get();
+  const Token token = context_.sampler.draw(
+      logits.first(context_.text.size), request_.sampling, tokens_, prompt_length_,
+      constraint != nullptr ? constraint->allowed() : std::span<const std::uint64_t>());
+  if (constraint != nullptr) constraint->accept(token);
+  return token;
+}
+
 void Job::write_token(std::span<const float> logits) {
-  const Token token = context_.sampler.draw(logits.first(context_.text.size), request_.sampling,
-                                            tokens_, prompt_length_);
+  const Token token = draw(logits);
   tokens_.push_back(token);
+  ++context_.counts.reply_tokens;
   const bool ends = std::ranges::count(context_.end_tokens, token) > 0;
   if (ends && !request_.ignore_eos) return finish_text(ReplyEnd::Reason::end_token);
 
@@ -127,13 +137,16 @@ void Job::end(ReplyEnd::Reason reason) {
   const auto given =
       reason == ReplyEnd::Reason::end_token ? reply : reply.first(writer_.tokens_shown());
   event.tokens.assign(given.begin(), given.end());
+  event.stop = writer_.stop();
   last_event_ = std::move(event);
+  ++(reason == ReplyEnd::Reason::cancelled ? context_.counts.cancelled : context_.counts.finished);
   keep_work();
 }
 
 void Job::fail(const std::string& message) {
   log_.failed(message);
   last_event_ = ReplyFailure{message};
+  ++context_.counts.failed;
   keep_work();
 }
 

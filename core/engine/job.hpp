@@ -29,6 +29,7 @@ struct JobContext {
   std::vector<Token> end_tokens;
   Console console;
   Sampler sampler;
+  EngineStatus counts;
 };
 
 /// One request, from the queue to its last event: it turns logits into the reply's events.
@@ -70,6 +71,7 @@ class Job {
  private:
   void score_prompt(std::size_t first, std::span<const float> logits);
   void write_token(std::span<const float> logits);
+  Token draw(std::span<const float> logits);
   void finish_text(ReplyEnd::Reason reason);
   void send_text(std::string text, std::size_t tokens);
   void end(ReplyEnd::Reason reason);

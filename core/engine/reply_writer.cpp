@@ -91,6 +91,7 @@ void ReplyWriter::append(std::string_view character) {
   }
   stopped_ = longest > 0;
   stop_start_ = text_.size() - longest;
+  stop_length_ = longest;
 }
 
 std::string ReplyWriter::release(std::size_t end) {

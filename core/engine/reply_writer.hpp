@@ -23,6 +23,10 @@ class ReplyWriter {
 
   /// A stop string has been met; later bytes are ignored.
   bool stopped() const { return stopped_; }
+  /// That string, or empty.
+  std::string_view stop() const {
+    return std::string_view(text_).substr(stop_start_, stop_length_);
+  }
   /// All that has been returned.
   std::string_view text() const { return std::string_view(text_).substr(0, released_); }
   /// How many leading tokens have some of their text in text().
@@ -53,6 +57,7 @@ class ReplyWriter {
   std::vector<std::size_t> token_ends_;
   bool stopped_ = false;
   std::size_t stop_start_ = 0;
+  std::size_t stop_length_ = 0;
 };
 
 }  // namespace reprise

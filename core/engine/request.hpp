@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -10,6 +11,7 @@
 
 #include "core/cache/report.hpp"
 #include "core/engine/sampling.hpp"
+#include "core/text/constraint.hpp"
 #include "core/text/conversation.hpp"
 
 namespace reprise {
@@ -23,7 +25,11 @@ struct Request {
   std::vector<std::uint32_t> boundaries;
   /// False: it may reuse what is cached, but nothing of it is kept or written anywhere.
   bool cache = true;
+  /// It runs only while no other request does, and yields its place at once, as cancelled. It takes
+  /// no place in the queue. With `max_tokens` of 0, it reads a prompt that is likely to come.
+  bool background = false;
   Sampling sampling;
+  std::shared_ptr<Constraint> constraint;  ///< Null allows every token.
   /// Empty: until the model ends or the context is full. Lowered, with a warning, to what fits.
   std::optional<std::uint32_t> max_tokens;
   std::vector<std::string> stop;
@@ -33,7 +39,8 @@ struct Request {
   /// With `logprobs`, scores the prompt too. That needs its logits, so none of it is reused.
   bool score_prompt = false;
   std::vector<std::string> warnings;  ///< From earlier stages, for the report.
-  std::uint32_t replayed = 0;         ///< For the report too.
+  std::uint32_t replayed = 0;         ///< For the report too,
+  std::uint32_t compressed = 0;       ///< and this.
 };
 
 /// The model's own log-probability, before bias, penalties and temperature.
@@ -68,6 +75,7 @@ struct ReplyEnd {
   Report report;
   /// The sampled tokens whose whole text the client was given, and the end token if one came.
   std::vector<Token> tokens;
+  std::string stop;  ///< The stop string that was met, if any.
 };
 
 struct ReplyFailure {

@@ -116,11 +116,16 @@ double uniform_at(std::uint64_t seed, std::size_t position) {
 }
 
 Token Sampler::draw(std::span<const float> logits, const Sampling& sampling,
-                    std::span<const Token> history, std::size_t prompt_length) {
+                    std::span<const Token> history, std::size_t prompt_length,
+                    std::span<const std::uint64_t> allowed) {
   require_finite(logits);
-  logits = adjust(logits, sampling, history, prompt_length);
+  logits = confine(adjust(logits, sampling, history, prompt_length), allowed);
   const float peak = maximum(logits);
-  if (std::isinf(peak)) throw Error("logit_bias and the penalties rule out every token; ease them");
+  if (std::isinf(peak)) {
+    throw Error(allowed.empty() ? "logit_bias and the penalties rule out every token; ease them"
+                                : "no token can continue the required format; ease logit_bias and "
+                                  "the penalties, or simplify the schema");
+  }
   if (sampling.temperature == 0) {
     return static_cast<Token>(std::find(logits.begin(), logits.end(), peak) - logits.begin());
   }
@@ -134,6 +139,26 @@ Token Sampler::draw(std::span<const float> logits, const Sampling& sampling,
   std::vector<float> top_logits(top.size());
   std::ranges::transform(top, top_logits.begin(), &Logprob::value);
   return top[draw_index(top_logits, peak, sampling, uniform)].token;
+}
+
+std::span<const float> Sampler::confine(std::span<const float> logits,
+                                        std::span<const std::uint64_t> allowed) {
+  if (allowed.empty()) return logits;
+  if (logits.data() != adjusted_.data()) adjusted_.assign(logits.begin(), logits.end());
+  constexpr float kBanned = -std::numeric_limits<float>::infinity();
+  for (std::size_t first = 0; first < adjusted_.size(); first += 64) {
+    const auto run =
+        std::span(adjusted_).subspan(first, std::min<std::size_t>(64, adjusted_.size() - first));
+    std::uint64_t banned = first / 64 < allowed.size() ? ~allowed[first / 64] : UINT64_MAX;
+    if (banned == UINT64_MAX) {
+      std::ranges::fill(run, kBanned);
+      continue;
+    }
+    for (; banned != 0; banned &= banned - 1) {
+      if (const std::size_t bit = std::countr_zero(banned); bit < run.size()) run[bit] = kBanned;
+    }
+  }
+  return adjusted_;
 }
 
 /// Sets each token's logit to change(logit, times that the token occurs).

@@ -18,11 +18,14 @@ class Sampler {
   /// The token after `history`, whose first `prompt_length` tokens are the prompt. `logits` has one
   /// for each id that may be drawn. The filters rank equal logits by id, and the tokens that pass
   /// them share [0, 1) in the order of their ids. Throws Error if a logit is not finite, or if the
-  /// bias rules every token out.
+  /// bias rules every token out. `allowed` is as Constraint::allowed gives it.
   Token draw(std::span<const float> logits, const Sampling& sampling,
-             std::span<const Token> history, std::size_t prompt_length);
+             std::span<const Token> history, std::size_t prompt_length,
+             std::span<const std::uint64_t> allowed = {});
 
  private:
+  std::span<const float> confine(std::span<const float> logits,
+                                 std::span<const std::uint64_t> allowed);
   std::span<const float> adjust(std::span<const float> logits, const Sampling& sampling,
                                 std::span<const Token> history, std::size_t prompt_length);
   template <class Change>

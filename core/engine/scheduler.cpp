@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <stdexcept>
 #include <utility>
@@ -86,7 +87,20 @@ void Scheduler::sweep(bool may_hold) {
       if (job->done()) ending_.splice(ending_.end(), *jobs, job);
     }
   }
+  publish();  // A client that hears of its end finds itself counted.
   ending_.remove_if([may_hold](Job& job) { return job.deliver(may_hold); });
+}
+
+void Scheduler::publish() {
+  const std::lock_guard lock(status_mutex_);
+  status_ = context_.counts;
+  status_.running = running_.size();
+  status_.waiting = waiting_.size();
+}
+
+EngineStatus Scheduler::status() const {
+  const std::lock_guard lock(status_mutex_);
+  return status_;
 }
 
 /// A restore may wait for the tiers only while that delays nobody.
@@ -189,7 +203,10 @@ bool Scheduler::run(std::vector<Share> shares) {
                        free.first(share.rows * width)});
       free = free.subspan(share.rows * width);
     }
+    const auto start = std::chrono::steady_clock::now();
     runner_.step(feeds);
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    context_.counts.step_seconds += took.count();
   } catch (const std::exception& error) {
     for (const Share& share : shares) share.job->fail(error.what());
     return true;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <mutex>
 #include <vector>
 
 #include "core/cache/cache.hpp"
@@ -36,6 +37,8 @@ class Scheduler {
 
   bool idle() const { return waiting_.empty() && running_.empty() && ending_.empty(); }
   std::size_t running() const { return running_.size(); }
+  /// Any thread. As of the last step's end.
+  EngineStatus status() const;
 
  private:
   /// One job's part in a step.
@@ -52,6 +55,7 @@ class Scheduler {
   std::vector<Share> plan();
   bool run(std::vector<Share> shares);
   void sweep(bool may_hold = true);
+  void publish();
 
   Runner& runner_;
   cache::Cache& cache_;
@@ -62,6 +66,9 @@ class Scheduler {
   std::list<Job> running_;
   std::list<Job> ending_;  ///< Done, but for their last event. They hold no slot.
   std::vector<float> logits_;
+
+  mutable std::mutex status_mutex_;
+  EngineStatus status_;
 };
 
 }  // namespace reprise

@@ -7,19 +7,16 @@
 
 namespace reprise {
 
-inline Json miss_json(const Miss& miss) { return {{"reason", miss.reason}, {"detail", miss.detail}}; }
+inline Json miss_json(const Miss& miss) {
+  return {{"reason", miss.reason}, {"detail", miss.detail}};
+}
 
 /// The "reprise" object, which every protocol's replies carry.
 inline Json report_json(const Report& report) {
-  // Nothing drafts or compresses tokens, so those counts are zero.
-  return {{"reused", report.reused},
-          {"read", report.read},
-          {"source", report.source},
-          {"miss", report.miss ? miss_json(*report.miss) : Json()},
-          {"drafted", 0},
-          {"accepted", 0},
-          {"replayed", report.replayed},
-          {"compressed", 0},
+  return {{"reused", report.reused},     {"read", report.read},
+          {"source", report.source},     {"miss", report.miss ? miss_json(*report.miss) : Json()},
+          {"drafted", report.drafted},   {"accepted", report.accepted},
+          {"replayed", report.replayed}, {"compressed", report.compressed},
           {"warnings", report.warnings}};
 }
 
