@@ -29,6 +29,15 @@ typedef struct reprise_limits {
   uint64_t pool_tokens;           /* room in all sequences together */
   uint32_t state_slots;           /* sequences that have a recurrent state at one time */
   const reprise_kv_quantizer* kv; /* NULL for 16 bits; valid until the process ends */
+  uint32_t draft_tokens;          /* tentative tokens in one feed */
+  int32_t pictures;               /* not 0 if feeds may give embeddings, positions or an offset */
+  const uint32_t* taps;           /* the nodes whose rows feeds may ask for */
+  size_t tap_count;
+  /* NULL, or another part of the same checkpoint on the same backend. Tensors of one name and type
+   * are equal in both, so the backend may hold them once. `plan` needs only the graph. The lender
+   * is unloaded last, and calls on the two models never overlap. */
+  const reprise_graph* lender_graph;
+  const reprise_model* lender;
 } reprise_limits;
 
 /* A model needs weight_bytes + scratch_bytes + pool_tokens * token_bytes
@@ -36,7 +45,7 @@ typedef struct reprise_limits {
 typedef struct reprise_footprint {
   size_t size;
   uint64_t weight_bytes;
-  uint64_t scratch_bytes;
+  uint64_t scratch_bytes; /* with what `keep` needs for every state slot */
   uint64_t token_bytes;
   /* A sequence takes from the pool at most its room rounded up to a multiple of this. */
   uint32_t token_grain;
@@ -51,6 +60,16 @@ typedef struct reprise_traits {
   const char* device;   /* for people: what runs the model */
 } reprise_traits;
 
+/* A device with memory of its own, to which the whole footprint is charged. */
+typedef struct reprise_device {
+  size_t size;
+  uint64_t total_bytes;     /* 0 if there is none: the backend uses the host's memory */
+  uint64_t available_bytes; /* free now, or the working set that the system recommends */
+  uint64_t host_bytes;      /* what its driver takes of the host's memory besides */
+  int32_t unified;          /* not 0 if these bytes are a part of the host's memory too */
+  char name[256];
+} reprise_device;
+
 /* One sequence's share of a step. */
 typedef struct reprise_feed {
   size_t size;
@@ -59,6 +78,15 @@ typedef struct reprise_feed {
   uint32_t token_count;
   uint32_t output_count; /* logits are wanted after this many of the last tokens */
   float* logits;         /* the host's: output_count rows as wide as the graph's last node */
+  uint32_t draft_count;  /* this many of the last tokens are tentative; see `keep` */
+  /* Without `positions`, a token's position on every axis is its index plus this. */
+  int32_t position_offset;
+  const float* inputs; /* token_count rows for the graph's input node, if it has one */
+  /* NULL, or for each of the limits' taps NULL or room for token_count of that node's rows. */
+  float* const* taps;
+  /* NULL, or for each token NULL or a row that the embed node gives in place of its table's. */
+  const float* const* embeddings;
+  const int32_t* positions; /* NULL, or REPRISE_AXES values for each token */
 } reprise_feed;
 
 typedef struct reprise_backend {
@@ -68,8 +96,8 @@ typedef struct reprise_backend {
   /* Main thread. REPRISE_UNSUPPORTED, with the reason, for a node that it cannot run. */
   reprise_status (*accepts)(const struct reprise_backend* backend, const reprise_host* host,
                             const reprise_node* node, reprise_error* error);
-  /* Main thread. Reads no weights. The answer does not depend on `pool_tokens` or
-   * `state_slots`. REPRISE_UNSUPPORTED for a KV quantizer that it cannot use. */
+  /* Main thread. Reads no weights. The answer does not depend on `pool_tokens`.
+   * REPRISE_UNSUPPORTED for a KV quantizer, drafts, taps or pictures that it cannot serve. */
   reprise_status (*plan)(const struct reprise_backend* backend, const reprise_host* host,
                          const reprise_graph* graph, const reprise_limits* limits,
                          reprise_footprint* footprint, reprise_error* error);
@@ -110,6 +138,14 @@ typedef struct reprise_backend {
                                  reprise_error* error);
   reprise_status (*import_state)(reprise_sequence* sequence, const void* bytes,
                                  reprise_error* error);
+
+  /* Keeps the first `count` of the sequence's tentative tokens, and leaves it as if only those had
+   * been fed, with no room. Until then it is not stepped or given to `export_state`; other
+   * sequences may be stepped meanwhile. `truncate` also ends that wait. */
+  reprise_status (*keep)(reprise_sequence* sequence, uint32_t count, reprise_error* error);
+  /* Main thread. The device that `load` would use. Holds nothing after. */
+  reprise_status (*device)(const struct reprise_backend* backend, const reprise_host* host,
+                           reprise_device* device, reprise_error* error);
 } reprise_backend;
 
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,6 +30,10 @@ class Sequence {
   /// A backend that takes no recurrent op has no bytes to move.
   virtual void export_state(void* /*bytes*/) const {}
   virtual void import_state(const void* /*bytes*/) {}
+  /// Needed only with Abilities::drafts.
+  virtual void keep(std::uint32_t /*count*/) {
+    throw Failure("this backend takes no tentative tokens", REPRISE_UNSUPPORTED);
+  }
 };
 
 struct Feed {
@@ -36,6 +41,12 @@ struct Feed {
   std::span<const std::int32_t> tokens;
   std::uint32_t output_count;
   float* logits;
+  std::uint32_t draft_count = 0;
+  std::int32_t position_offset = 0;
+  const float* inputs = nullptr;
+  float* const* taps = nullptr;
+  const float* const* embeddings = nullptr;
+  const std::int32_t* positions = nullptr;
 };
 
 struct Traits {
@@ -59,6 +70,26 @@ struct Limits {
   std::uint64_t pool_tokens;
   std::uint32_t state_slots = 0;
   const reprise_kv_quantizer* kv = nullptr;
+  std::uint32_t draft_tokens = 0;
+  bool pictures = false;
+  std::vector<Value> taps = {};
+  std::optional<Graph> lender_graph = {};
+  const Model* lender = nullptr;  ///< Always one that this backend made.
+};
+
+/// Which of the limits a backend serves. The others are refused for it.
+struct Abilities {
+  bool drafts = false;
+  bool taps = false;
+  bool pictures = false;
+};
+
+struct Device {
+  std::string name;
+  std::uint64_t total_bytes = 0;
+  std::uint64_t available_bytes = 0;
+  std::uint64_t host_bytes = 0;
+  bool unified = false;
 };
 
 struct Footprint {
@@ -76,6 +107,9 @@ class Backend : public Plugin {
   virtual Footprint plan(Host host, const Graph& graph, const Limits& limits) const = 0;
   virtual std::unique_ptr<Model> load(Host host, const Graph& graph,
                                       const Limits& limits) const = 0;
+  virtual Abilities abilities() const { return {}; }
+  /// For a backend whose device has memory of its own.
+  virtual Device device(Host /*host*/) const { return {}; }
 
   const void* find_interface(std::string_view id) const override {
     return id == REPRISE_BACKEND_INTERFACE ? &table_ : nullptr;
@@ -101,8 +135,23 @@ inline reprise_sequence* handle(std::unique_ptr<Sequence> sequence) {
   return reinterpret_cast<reprise_sequence*>(sequence.release());
 }
 inline Limits convert(const reprise_limits* limits) {
-  return {limits->context,     limits->step_tokens, limits->step_outputs,
-          limits->pool_tokens, limits->state_slots, limits->kv};
+  return {limits->context,
+          limits->step_tokens,
+          limits->step_outputs,
+          limits->pool_tokens,
+          limits->state_slots,
+          limits->kv,
+          limits->draft_tokens,
+          limits->pictures != 0,
+          {limits->taps, limits->taps + limits->tap_count},
+          limits->lender_graph ? std::optional(import_graph(*limits->lender_graph)) : std::nullopt,
+          reinterpret_cast<const Model*>(limits->lender)};
+}
+inline void require_abilities(const Abilities& has, const reprise_limits& limits) {
+  const auto refuse = [](const char* lack) { throw Failure(lack, REPRISE_UNSUPPORTED); };
+  if (limits.draft_tokens > 0 && !has.drafts) refuse("it cannot verify a drafter's tokens");
+  if (limits.tap_count > 0 && !has.taps) refuse("it cannot hand out a model's inner values");
+  if (limits.pictures != 0 && !has.pictures) refuse("it cannot take pictures");
 }
 
 inline reprise_status accepts(const reprise_backend* backend, const reprise_host* host,
@@ -114,6 +163,7 @@ inline reprise_status plan(const reprise_backend* backend, const reprise_host* h
                            const reprise_graph* graph, const reprise_limits* limits,
                            reprise_footprint* footprint, reprise_error* error) {
   return guarded(error, [&] {
+    require_abilities(self(backend).abilities(), *limits);
     const Footprint found = self(backend).plan(Host(host), import_graph(*graph), convert(limits));
     footprint->weight_bytes = found.weight_bytes;
     footprint->scratch_bytes = found.scratch_bytes;
@@ -171,7 +221,13 @@ inline reprise_status step(reprise_model* model, const reprise_feed* const* feed
       converted.push_back({self(feed->sequence),
                            {feed->tokens, feed->token_count},
                            feed->output_count,
-                           feed->logits});
+                           feed->logits,
+                           feed->draft_count,
+                           feed->position_offset,
+                           feed->inputs,
+                           feed->taps,
+                           feed->embeddings,
+                           feed->positions});
     }
     self(model)->step(converted);
   });
@@ -197,6 +253,22 @@ inline reprise_status import_state(reprise_sequence* sequence, const void* bytes
   return guarded(error, [&] { self(sequence)->import_state(bytes); });
 }
 
+inline reprise_status keep(reprise_sequence* sequence, std::uint32_t count, reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->keep(count); });
+}
+
+inline reprise_status device(const reprise_backend* backend, const reprise_host* host,
+                             reprise_device* device, reprise_error* error) {
+  return guarded(error, [&] {
+    const Device found = self(backend).device(Host(host));
+    device->total_bytes = found.total_bytes;
+    device->available_bytes = found.available_bytes;
+    device->host_bytes = found.host_bytes;
+    device->unified = found.unified ? 1 : 0;
+    copy_text(found.name, device->name);
+  });
+}
+
 }  // namespace backend_abi
 
 inline reprise_backend Backend::make_table() {
@@ -217,7 +289,9 @@ inline reprise_backend Backend::make_table() {
           abi::export_tokens,
           abi::import_tokens,
           abi::export_state,
-          abi::import_state};
+          abi::import_state,
+          abi::keep,
+          abi::device};
 }
 
 }  // namespace reprise::sdk

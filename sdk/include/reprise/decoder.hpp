@@ -120,6 +120,8 @@ class Decoder {
 
   /// Turns queries and keys by their positions, and attends. See graph.h for `adjacent_pairs`.
   Value attend(const Heads& heads, bool adjacent_pairs = false) {
+    graph_.nodes[heads.queries].name = REPRISE_TAP_QUERIES;
+    graph_.nodes[heads.keys].name = REPRISE_TAP_KEYS;
     const double size = head_size_;
     const auto rope = [&](Value x) {
       return append({"rope",
@@ -150,9 +152,9 @@ class Decoder {
     const bool tied =
         !checkpoint_.find_tensor(head) &&
         (checkpoint_.is_gguf() || says_tied(checkpoint_) || says_tied(checkpoint_.within("")));
-    append({"matmul",
-            {norm(x, {"output_norm", "norm"})},
-            {tied ? embedding() : checkpoint_.tensor(head)}});
+    const Value hidden = norm(x, {"output_norm", "norm"});
+    graph_.nodes[hidden].name = REPRISE_TAP_HIDDEN;
+    append({"matmul", {hidden}, {tied ? embedding() : checkpoint_.tensor(head)}});
     return std::move(graph_);
   }
 

@@ -10,6 +10,13 @@ extern "C" {
 
 #define REPRISE_FAMILY_INTERFACE "reprise.family/0"
 
+/* A multi-token head. At index i it takes the main model's token i + 1, and as input the main
+ * model's hidden state at i; its logits are for token i + 2. Its own hidden state stands in for
+ * the main model's at i + 1. */
+#define REPRISE_PART_MTP "mtp"
+/* Turns a picture's patches into embeddings; docs/models.md has its input and its attributes. */
+#define REPRISE_PART_VISION "vision"
+
 enum { REPRISE_FORMAT_GGUF = 0, REPRISE_FORMAT_HUGGING_FACE = 1 };
 
 /* An opened model file or folder. Keys are GGUF's own, or the paths of config.json joined by dots
@@ -39,6 +46,11 @@ typedef struct reprise_family {
                              reprise_error* error);
   /* Main thread, after every model that was loaded from the graph has been unloaded. */
   void (*release)(const reprise_graph* graph);
+  /* Like `describe`, for a part beside the main model. REPRISE_UNSUPPORTED, with the reason, if the
+   * family or the checkpoint has no such part. */
+  reprise_status (*describe_part)(const struct reprise_family* family, const reprise_host* host,
+                                  const reprise_checkpoint* checkpoint, const char* part,
+                                  const reprise_graph** graph, reprise_error* error);
 } reprise_family;
 
 #ifdef __cplusplus

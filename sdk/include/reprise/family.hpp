@@ -16,10 +16,16 @@ class Family : public Plugin {
   explicit Family(std::vector<const char*> architectures)
       : architectures_(std::move(architectures)) {
     architectures_.push_back(nullptr);
-    table_ = {sizeof table_, this, architectures_.data(), call_describe, release};
+    table_ = {sizeof table_, this,    architectures_.data(),
+              call_describe, release, call_describe_part};
   }
 
   virtual Graph describe(Host host, const Checkpoint& checkpoint) const = 0;
+  virtual Graph describe_part(Host /*host*/, const Checkpoint& checkpoint,
+                              const std::string& part) const {
+    throw Failure("models of architecture " + checkpoint.architecture() + " have no part " + part,
+                  REPRISE_UNSUPPORTED);
+  }
 
   const void* find_interface(std::string_view id) const override {
     return id == REPRISE_FAMILY_INTERFACE ? &table_ : nullptr;
@@ -32,6 +38,15 @@ class Family : public Plugin {
     return guarded(error, [&] {
       const auto& self = *static_cast<const Family*>(family->context);
       *graph = (new ExportedGraph(self.describe(Host(host), Checkpoint(checkpoint))))->get();
+    });
+  }
+  static reprise_status call_describe_part(const reprise_family* family, const reprise_host* host,
+                                           const reprise_checkpoint* checkpoint, const char* part,
+                                           const reprise_graph** graph, reprise_error* error) {
+    return guarded(error, [&] {
+      const auto& self = *static_cast<const Family*>(family->context);
+      *graph =
+          (new ExportedGraph(self.describe_part(Host(host), Checkpoint(checkpoint), part)))->get();
     });
   }
   static void release(const reprise_graph* graph) {

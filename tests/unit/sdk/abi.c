@@ -133,12 +133,16 @@ AT(node, attributes, 56);
 AT(node, attribute_count, 64);
 AT(node, function, 72);
 AT(node, function_context, 80);
+AT(node, name, 88);
 
 AT(graph, size, 0);
 AT(graph, nodes, 8);
 AT(graph, node_count, 16);
 AT(graph, trained_context, 24);
 AT(graph, context, 32);
+AT(graph, attributes, 40);
+AT(graph, attribute_count, 48);
+AT(graph, other_parts, 56);
 
 AT(checkpoint, size, 0);
 AT(checkpoint, format, 8);
@@ -153,6 +157,7 @@ AT(family, context, 8);
 AT(family, architectures, 16);
 AT(family, describe, 24);
 AT(family, release, 32);
+AT(family, describe_part, 40);
 
 AT(limits, size, 0);
 AT(limits, context, 8);
@@ -161,6 +166,12 @@ AT(limits, step_outputs, 16);
 AT(limits, pool_tokens, 24);
 AT(limits, state_slots, 32);
 AT(limits, kv, 40);
+AT(limits, draft_tokens, 48);
+AT(limits, pictures, 52);
+AT(limits, taps, 56);
+AT(limits, tap_count, 64);
+AT(limits, lender_graph, 72);
+AT(limits, lender, 80);
 
 AT(footprint, size, 0);
 AT(footprint, weight_bytes, 8);
@@ -174,12 +185,25 @@ AT(traits, exact, 8);
 AT(traits, numerics, 16);
 AT(traits, device, 24);
 
+AT(device, size, 0);
+AT(device, total_bytes, 8);
+AT(device, available_bytes, 16);
+AT(device, host_bytes, 24);
+AT(device, unified, 32);
+AT(device, name, 36);
+
 AT(feed, size, 0);
 AT(feed, sequence, 8);
 AT(feed, tokens, 16);
 AT(feed, token_count, 24);
 AT(feed, output_count, 28);
 AT(feed, logits, 32);
+AT(feed, draft_count, 40);
+AT(feed, position_offset, 44);
+AT(feed, inputs, 48);
+AT(feed, taps, 56);
+AT(feed, embeddings, 64);
+AT(feed, positions, 72);
 
 AT(backend, size, 0);
 AT(backend, context, 8);
@@ -198,6 +222,8 @@ AT(backend, export_tokens, 104);
 AT(backend, import_tokens, 112);
 AT(backend, export_state, 120);
 AT(backend, import_state, 128);
+AT(backend, keep, 136);
+AT(backend, device, 144);
 
 AT(kv_quantizer, size, 0);
 AT(kv_quantizer, context, 8);
