@@ -37,9 +37,14 @@ constexpr Key kKeys[] = {
     {"server.allowed_origins",
      [](auto& in, auto& out) { out.server.allowed_origins = in.texts(); }},
     {"server.allowed_hosts", [](auto& in, auto& out) { out.server.allowed_hosts = in.texts(); }},
+    {"server.heartbeat",
+     [](auto& in, auto& out) {
+       out.server.heartbeat = in.duration(std::chrono::milliseconds(10));
+     }},
     {"memory.limit", [](auto& in, auto& out) { out.memory_limit = in.memory(); }},
     {"memory.live", [](auto& in, auto& out) { out.memory_live = in.size_or_auto(); }},
     {"memory.cache", [](auto& in, auto& out) { out.memory_cache = in.size_or_auto(); }},
+    {"memory.allow_over_limit", [](auto& in, auto& out) { out.allow_over_limit = in.boolean(); }},
     {"cache.persist_every", [](auto& in, auto& out) { out.cache.persist_every = in.duration(); }},
     {"cache.write_budget",
      [](auto& in, auto& out) { out.cache.write_budget = in.positive_size(); }},
@@ -52,6 +57,8 @@ constexpr Key kKeys[] = {
     {"use.kv", [](auto& in, auto& out) { out.kv = in.word_or_off(); }},
     {"use.tiers", [](auto& in, auto& out) { out.tiers = in.names(); }},
     {"use.policy", [](auto& in, auto& out) { out.policy = in.word(); }},
+    {"use.drafter", [](auto& in, auto& out) { out.drafter = in.word_or_off(); }},
+    {"use.compressor", [](auto& in, auto& out) { out.compressor = in.word_or_off(); }},
     {"log.level",
      [](auto& in, auto& out) {
        out.log_level = log::Level(in.choice({"debug", "info", "warning", "error"}));

@@ -151,13 +151,14 @@ std::uint64_t SettingReader::memory() {
   return bytes;
 }
 
-std::chrono::milliseconds SettingReader::duration() {
+std::chrono::milliseconds SettingReader::duration(std::chrono::milliseconds shortest) {
   const std::string given =
       string() != nullptr
           ? *string()
           : std::visit([](const auto& value) { return show(value); }, assignment_.value);
   const auto time = parse_duration(given);
   if (!time) refuse(R"(a duration such as "60s", "500ms", "5m" or "1h", of at most a year)");
+  if (*time < shortest) refuse(fmt::format("at least \"{}ms\"", shortest.count()));
   const double seconds = keep(std::chrono::duration<double>(*time).count());
   setting_.shown = show(fmt::format("{}s", seconds));
   return *time;

@@ -31,7 +31,7 @@ class SettingReader {
   std::optional<std::uint64_t> size_or_auto();
   /// A size above zero, or a share of usable_memory() such as "70%".
   std::uint64_t memory();
-  std::chrono::milliseconds duration();
+  std::chrono::milliseconds duration(std::chrono::milliseconds shortest = {});
 
   std::string text();
   /// Not empty, and without spaces.

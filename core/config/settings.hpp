@@ -32,6 +32,7 @@ struct ServerSettings {
   bool allow_unauthenticated = false;  ///< Beyond loopback.
   std::vector<std::string> allowed_origins;
   std::vector<std::string> allowed_hosts;
+  std::chrono::milliseconds heartbeat{5000};  ///< The longest silence in a stream.
 };
 
 struct CacheSettings {
@@ -45,6 +46,7 @@ struct Settings {
   std::uint64_t memory_limit = 0;             ///< In bytes.
   std::optional<std::uint64_t> memory_live;   ///< Empty for "auto".
   std::optional<std::uint64_t> memory_cache;  ///< Empty for "auto".
+  bool allow_over_limit = false;
   CacheSettings cache;
   HistoryRender history_render = HistoryRender::append;
   std::vector<std::filesystem::path> plugin_path;
@@ -52,6 +54,8 @@ struct Settings {
   std::string kv;                  ///< use.kv: a name; empty for "off".
   std::vector<std::string> tiers;  ///< use.tiers: the fastest first, none twice.
   std::string policy;              ///< use.policy
+  std::string drafter;             ///< use.drafter: a name; empty for "off".
+  std::string compressor;          ///< use.compressor: a name; empty for "off".
   log::Level log_level = log::Level::info;
 };
 

@@ -1,1 +1,1 @@
-reprise_add_library(memory plan.cpp USES reprise_base)
+reprise_add_library(memory account.cpp ledger.cpp plan.cpp terms.cpp USES reprise_base)

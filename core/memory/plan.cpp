@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "core/base/error.hpp"
@@ -19,39 +18,57 @@ constexpr std::uint32_t kShortestContext = 512;
 constexpr std::uint64_t kRecentPoints = 12;
 constexpr std::uint64_t kTokensPerOlderPoint = 2048;
 
-std::vector<std::pair<const char*, std::uint64_t>> terms(const MemoryNeeds& needs,
-                                                         const MemoryPlan& plan) {
-  return {{"weights", needs.weight_bytes},
-          {"scratch", plan.scratch_bytes},
-          {"running states", needs.slots * needs.state_bytes},
-          {"margin", plan.margin},
-          {"write queue", plan.queue_bytes},
-          {"tiers in memory", plan.tier_bytes},
-          {"memory.live", plan.live_tokens * needs.token_bytes},
-          {"memory.cache",
-           plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.point_bytes}};
-}
-
 class Planner {
  public:
-  explicit Planner(const MemoryNeeds& needs) : needs_(needs) {}
+  explicit Planner(const MemoryNeeds& needs) : needs_(needs), point_(needs.whole_point_bytes()) {}
 
   MemoryPlan plan() const {
-    const std::uint32_t shortest =
-        needs_.context.value_or(std::min(needs_.trained_context, kShortestContext));
-    if (!fits(least(shortest))) refuse(least(shortest));
+    const std::uint32_t shortest = shortest_context();
+    if (!fits(least(shortest))) {
+      if (needs_.allow_over_limit) return plan_over_limit();
+      refuse(least(shortest));
+    }
 
     const std::uint64_t states = first_states(least(shortest));
-    const std::uint32_t longest = needs_.context.value_or(needs_.trained_context);
-    MemoryPlan plan = least(longest_context(shortest, longest, states), states);
+    MemoryPlan plan = least(chosen_context(states), states);
     share_the_rest(plan);
     // What is offered must pass the check above, though a shorter context may take more scratch.
     if (!needs_.tier_bytes) plan.tier_bytes = std::min(plan.tier_bytes, spare(least(shortest)));
+    return finished(plan);
+  }
+
+ private:
+  MemoryPlan finished(MemoryPlan plan) const {
     plan.resident_tokens = needs_.cache ? plan.cache_tokens : plan.pool_tokens();
     return plan;
   }
 
- private:
+  /// The given sizes, and one request: as long as would fit the limit without those sizes.
+  MemoryPlan plan_over_limit() const {
+    MemoryNeeds bare = needs_;
+    bare.live.reset();
+    bare.cache = bare.tier_bytes = 0;
+    MemoryNeeds unlimited = needs_;
+    Planner beyond(unlimited);
+    beyond.ignores_limit_ = true;
+    if (!needs_.context) {
+      unlimited.trained_context = std::max(shortest_context(), Planner(bare).chosen_context(0));
+    }
+    const std::uint64_t states = point_ > 0 ? 2 : 0;
+    const MemoryPlan smallest = least(shortest_context(), states);
+    if (!beyond.fits(smallest)) beyond.refuse(smallest);
+    return finished(least(beyond.chosen_context(states), states));
+  }
+
+  std::uint32_t shortest_context() const {
+    return needs_.context.value_or(std::min(needs_.trained_context, kShortestContext));
+  }
+
+  std::uint32_t chosen_context(std::uint64_t states) const {
+    return longest_context(shortest_context(), needs_.context.value_or(needs_.trained_context),
+                           states);
+  }
+
   std::uint64_t whole_grains(std::uint64_t tokens) const {
     return (tokens + needs_.token_grain - 1) / needs_.token_grain * needs_.token_grain;
   }
@@ -62,22 +79,42 @@ class Planner {
   }
 
   std::uint64_t points(std::uint32_t context) const {
-    return needs_.point_bytes > 0 ? kRecentPoints + context / kTokensPerOlderPoint : 0;
+    return point_ > 0 ? kRecentPoints + context / kTokensPerOlderPoint : 0;
   }
 
+  /// In the host's memory.
   std::uint64_t spare(const MemoryPlan& plan) const {
-    return needs_.limit - total_bytes(needs_, plan);
+    return plan_accounts(needs_, plan)[0].spare();
+  }
+
+  std::optional<Account> overrun(const MemoryPlan& plan) const {
+    for (const Account& account : plan_accounts(needs_, plan)) {
+      if (account.is_over() && !(ignores_limit_ && account.device.empty())) return account;
+    }
+    return {};
   }
 
   bool fits(const MemoryPlan& plan) const {
-    return total_bytes(needs_, plan) <= needs_.limit && plan.live_tokens >= plan.context;
+    return !overrun(plan) && plan.live_tokens >= plan.context;
+  }
+
+  /// As many more tokens, up to `wanted`, as every account has room for.
+  std::uint64_t more_tokens(const MemoryPlan& plan, std::uint64_t wanted) const {
+    MemoryPlan larger = plan;
+    ++larger.cache_tokens;
+    const std::vector<Account> now = plan_accounts(needs_, plan);
+    const std::vector<Account> then = plan_accounts(needs_, larger);
+    for (std::size_t i = 0; i < now.size(); ++i) {
+      const std::uint64_t each = then[i].total() - now[i].total();
+      if (each > 0) wanted = std::min(wanted, now[i].spare() / each);
+    }
+    return wanted / needs_.token_grain * needs_.token_grain;
   }
 
   /// The sizes that were given, one request, and `states` if memory.cache is "auto".
   MemoryPlan least(std::uint32_t context, std::uint64_t states = 0) const {
     MemoryPlan plan{context};
-    plan.conversation_bytes =
-        whole_grains(context) * needs_.token_bytes + points(context) * needs_.point_bytes;
+    plan.conversation_bytes = whole_grains(context) * needs_.token_bytes + points(context) * point_;
     plan.scratch_bytes = needs_.scratch_bytes(context);
     plan.margin = std::clamp(needs_.limit / 30, 64 * kMiB, 2048 * kMiB);
     if (needs_.largest_blob > 0) {
@@ -101,14 +138,16 @@ class Planner {
       const std::uint64_t most = bytes / needs_.point_bytes;
       plan.cache_states =
           std::min(most, std::max(in_proportion, std::min(kRecentPoints, (most + 1) / 2)));
+    } else {
+      plan.cache_states = bytes > 0 ? points(plan.context) : 0;
     }
     plan.cache_tokens = tokens_in(bytes - plan.cache_states * needs_.point_bytes);
   }
 
   /// The states that come before a longer context: up to a quarter of what is free, or two.
   std::uint64_t first_states(const MemoryPlan& smallest) const {
-    if (needs_.cache || needs_.point_bytes == 0) return 0;
-    const std::uint64_t most = spare(smallest) / needs_.point_bytes;
+    if (needs_.cache || point_ == 0) return 0;
+    const std::uint64_t most = spare(smallest) / point_;
     return std::min(most, std::clamp<std::uint64_t>(most / 4, 2, kRecentPoints));
   }
 
@@ -130,7 +169,12 @@ class Planner {
     const std::uint64_t states =
         needs_.cache ? 0 : needs_.slots * points(plan.context) - plan.cache_states;
     const std::uint64_t tiers = needs_.tier_bytes ? 0 : needs_.slots * plan.conversation_bytes;
-    const std::uint64_t wanted = tokens * needs_.token_bytes + states * needs_.point_bytes + tiers;
+    MemoryPlan wished = plan;
+    wished.cache_tokens += tokens;
+    wished.cache_states += states;
+    wished.tier_bytes += tiers;
+    const std::uint64_t wanted =
+        plan_accounts(needs_, wished)[0].total() - plan_accounts(needs_, plan)[0].total();
     const double fraction =
         wanted <= spare(plan) ? 1 : static_cast<double>(spare(plan)) / static_cast<double>(wanted);
     const auto share = [&](std::uint64_t wish) {
@@ -139,7 +183,7 @@ class Planner {
 
     plan.cache_states += share(states);
     plan.tier_bytes += std::min(share(tiers), spare(plan));
-    const std::uint64_t granted = std::min(tokens, tokens_in(spare(plan)));
+    const std::uint64_t granted = more_tokens(plan, tokens);
     plan.live_tokens += std::min(granted, more_live);
     plan.cache_tokens += granted - std::min(granted, more_live);
   }
@@ -149,43 +193,41 @@ class Planner {
     if (const std::uint32_t shorter = longest_context(0, plan.context, 0); shorter > 1) {
       ways.push_back(fmt::format("set model.context to {} or less", shorter));
     }
-    if (total_bytes(needs_, plan) <= needs_.limit) {
+    const std::optional<Account> over = overrun(plan);
+    if (!over) {
       ways.emplace_back("raise memory.live, or hold keys and values in fewer bits (use.kv)");
       throw Error(fmt::format(
           "memory.live of {} does not hold one request of {} tokens, which takes {}; {}",
           format_size(needs_.live.value_or(0)), plan.context,
           format_size(whole_grains(plan.context) * needs_.token_bytes), join(ways)));
     }
+    throw Error(fmt::format("the model does not fit with {} tokens of context: {}; {}",
+                            plan.context, over->describe(),
+                            join(ways_out(std::move(ways), plan, *over))));
+  }
+
+  std::vector<std::string> ways_out(std::vector<std::string> ways, const MemoryPlan& plan,
+                                    const Account& over) const {
+    const bool is_host = over.device.empty();
+    const bool was_given = needs_.live || needs_.cache.value_or(0) > 0 || plan.tier_bytes > 0;
     if (needs_.live) ways.emplace_back("lower memory.live");
     if (needs_.cache.value_or(0) > 0) ways.emplace_back("lower memory.cache");
-    if (plan.tier_bytes > 0) ways.emplace_back("lower the size of the tiers in memory");
-    if (needs_.point_bytes > 0 && needs_.slots > 1) ways.emplace_back("lower server.slots");
-    ways.emplace_back("raise the limit, or use smaller weights (model.weights)");
-    throw Error(fmt::format(
-        "the model does not fit with {} tokens of context: {}, over memory.limit of {}; {}",
-        plan.context, describe_sum(needs_, plan), format_size(needs_.limit), join(ways)));
+    if (is_host && plan.tier_bytes > 0) ways.emplace_back("lower the size of the tiers in memory");
+    if (needs_.slots > 1) ways.emplace_back("lower server.slots");
+    ways.emplace_back("hold keys and values in fewer bits (use.kv)");
+    ways.emplace_back("use smaller weights (model.weights)");
+    if (is_host && (was_given || needs_.context)) ways.emplace_back("set memory.allow_over_limit");
+    ways.emplace_back(is_host ? "or raise the limit" : "or choose another device (use.backend)");
+    return ways;
   }
 
   const MemoryNeeds& needs_;
+  std::uint64_t point_;
+  bool ignores_limit_ = false;  ///< The host's; a device's always holds.
 };
 
 }  // namespace
 
 MemoryPlan plan_memory(const MemoryNeeds& needs) { return Planner(needs).plan(); }
-
-std::uint64_t total_bytes(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  std::uint64_t total = 0;
-  // Sizes that users give may be large enough for their sum to wrap around.
-  for (const auto& [name, bytes] : terms(needs, plan)) total += std::min(bytes, UINT64_MAX - total);
-  return total;
-}
-
-std::string describe_sum(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  std::vector<std::string> parts;
-  for (const auto& [name, bytes] : terms(needs, plan)) {
-    if (bytes > 0) parts.push_back(fmt::format("{} {}", name, format_size(bytes)));
-  }
-  return fmt::format("{} = {}", join(parts, " + "), format_size(total_bytes(needs, plan)));
-}
 
 }  // namespace reprise

@@ -5,8 +5,23 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
+
+#include "core/memory/account.hpp"
 
 namespace reprise {
+
+/// Whatever takes memory beside the served model and its cache: a drafter, a scorer, requests.
+struct Consumer {
+  std::string name;  ///< As the sum shows it.
+  std::uint64_t fixed_bytes = 0;
+  std::uint64_t token_bytes = 0;    ///< For each token of the pool.
+  std::uint64_t slot_bytes = 0;     ///< For each of server.slots.
+  std::uint64_t point_bytes = 0;    ///< For each kept resume point; these are in the host's memory.
+  std::uint64_t context_bytes = 0;  ///< For each token of one request's context.
+  std::string device;               ///< One of MemoryNeeds::devices; any other name is the host.
+  std::string owner;                ///< See Term. For a plugin that loads models, its name.
+};
 
 struct MemoryNeeds {
   std::uint64_t limit = 0;
@@ -27,6 +42,15 @@ struct MemoryNeeds {
   std::uint64_t largest_blob = 0;
   /// What the tiers in memory take. Empty until they are open: the plan then offers them a share.
   std::optional<std::uint64_t> tier_bytes = 0;
+
+  std::vector<Consumer> consumers;
+  std::vector<Device> devices;
+  std::string device;  ///< That holds the weights, the scratch and the pool; empty for the host.
+  /// What was given may pass `limit`, though never a device's memory.
+  bool allow_over_limit = false;
+
+  /// A kept resume point, with what the consumers add to it.
+  std::uint64_t whole_point_bytes() const;
 };
 
 struct MemoryPlan {
@@ -35,12 +59,12 @@ struct MemoryPlan {
   std::uint64_t conversation_bytes = 0;
 
   std::uint64_t scratch_bytes = 0;
-  std::uint64_t margin = 0;       ///< For the program itself, the tokenizer and requests in flight.
+  std::uint64_t margin = 0;       ///< For the program itself, its threads and its allocator.
   std::uint64_t queue_bytes = 0;  ///< Blobs that wait to be written.
   std::uint64_t tier_bytes = 0;
   std::uint64_t live_tokens = 0;   ///< memory.live: a full context at least.
   std::uint64_t cache_tokens = 0;  ///< memory.cache's part of the pool.
-  std::uint64_t cache_states = 0;  ///< Its other part: recurrent states in host memory.
+  std::uint64_t cache_states = 0;  ///< Its other part: resume points in host memory.
   /// The most that finished conversations keep. Unless memory.cache is given, they may fill what
   /// running requests leave free.
   std::uint64_t resident_tokens = 0;
@@ -53,9 +77,10 @@ struct MemoryPlan {
 /// or a single request do not fit.
 MemoryPlan plan_memory(const MemoryNeeds& needs);
 
-std::uint64_t total_bytes(const MemoryNeeds& needs, const MemoryPlan& plan);
+/// All that the plan sets aside.
+std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan);
 
-/// Such as "weights 1.0 GiB + scratch 8.0 MiB + ... = 3.2 GiB".
-std::string describe_sum(const MemoryNeeds& needs, const MemoryPlan& plan);
+/// The host's first, then each device's.
+std::vector<Account> plan_accounts(const MemoryNeeds& needs, const MemoryPlan& plan);
 
 }  // namespace reprise

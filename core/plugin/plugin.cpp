@@ -1,6 +1,7 @@
 #include "core/plugin/plugin.hpp"
 
 #include <fmt/core.h>
+#include <reprise/models.h>
 
 #include <cmath>
 #include <limits>
@@ -16,20 +17,16 @@
 namespace reprise {
 namespace {
 
-const LoadedPlugin& plugin_of(const reprise_host* host) {
-  return *static_cast<const LoadedPlugin*>(host->context);
-}
-
 void write_log(const reprise_host* host, std::int32_t level, const char* line) noexcept {
   if (line == nullptr) return;
   log::write(level <= REPRISE_LOG_DEBUG  ? log::Level::debug
              : level == REPRISE_LOG_INFO ? log::Level::info
                                          : log::Level::warning,
-             plugin_of(host).name() + ": " + line);
+             LoadedPlugin::of(host).name() + ": " + line);
 }
 
 const char* get_option(const reprise_host* host, const char* name) noexcept {
-  for (const LoadedPlugin::Option& option : plugin_of(host).options()) {
+  for (const LoadedPlugin::Option& option : LoadedPlugin::of(host).options()) {
     if (name != nullptr && std::string_view(name) == option.declared->name) {
       return option.text.c_str();
     }
@@ -37,12 +34,13 @@ const char* get_option(const reprise_host* host, const char* name) noexcept {
   return nullptr;
 }
 
-const void* find_host_interface(const reprise_host* /*host*/, const char* id) noexcept {
+const void* find_host_interface(const reprise_host* host, const char* id) noexcept {
   static constexpr reprise_log kLog{sizeof(reprise_log), write_log};
   static constexpr reprise_options kOptions{sizeof(reprise_options), get_option};
   const std::string_view wanted = id != nullptr ? id : "";
   if (wanted == REPRISE_LOG_INTERFACE) return &kLog;
   if (wanted == REPRISE_OPTIONS_INTERFACE) return &kOptions;
+  if (wanted == REPRISE_MODELS_INTERFACE) return LoadedPlugin::of(host).models();
   return nullptr;
 }
 

@@ -2,12 +2,15 @@
 
 #include <reprise/plugin.h>
 
+#include <atomic>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/config/assignment.hpp"
+
+struct reprise_models;
 
 namespace reprise {
 
@@ -29,6 +32,10 @@ class LoadedPlugin {
   /// The result lasts until the process ends, as the ABI promises of a host. Throws Error for a
   /// descriptor that is not valid.
   static LoadedPlugin& adopt(const reprise_plugin& descriptor, std::filesystem::path file);
+  /// The plugin that was given `host`.
+  static const LoadedPlugin& of(const reprise_host* host) {
+    return *static_cast<const LoadedPlugin*>(host->context);
+  }
   LoadedPlugin(const LoadedPlugin&) = delete;
   LoadedPlugin& operator=(const LoadedPlugin&) = delete;
 
@@ -42,6 +49,9 @@ class LoadedPlugin {
 
   /// Only before the plugin is given its host. Throws Error for a value that the option refuses.
   void set_option(std::size_t index, const Assignment& assignment);
+  /// What its host gives for REPRISE_MODELS_INTERFACE; null while no model is served.
+  const reprise_models* models() const { return models_; }
+  void offer(const reprise_models* models) { models_ = models; }
   /// Probes on the first call.
   const Verdict& verdict();
 
@@ -53,6 +63,7 @@ class LoadedPlugin {
   reprise_host host_;
   std::vector<Option> options_;
   std::optional<Verdict> verdict_;
+  std::atomic<const reprise_models*> models_ = nullptr;
 };
 
 }  // namespace reprise

@@ -9,7 +9,6 @@
 #include "core/hub/locate.hpp"
 #include "core/service/digest_memo.hpp"
 #include "core/service/load_model.hpp"
-#include "core/service/plan_log.hpp"
 #include "core/service/weights_digest.hpp"
 #include "core/store/open.hpp"
 #include "core/text/tokenizer/text_assets.hpp"
@@ -37,33 +36,6 @@ void load_templates(const std::filesystem::path& override_file, const TextAssets
   load(service.chat, text.chat_template, "the model's chat template");
 }
 
-/// Opens the service's tiers, if there are any, and plans the memory around what they take.
-MemoryPlan plan_with_tiers(Runtime& runtime, MemoryNeeds needs, Service& service) {
-  const Settings& settings = runtime.settings;
-  std::vector<TierStatus> tiers;
-  if (!settings.tiers.empty()) {
-    needs.largest_blob = cache::kPageTokens * needs.token_bytes + needs.state_bytes;
-    needs.tier_bytes.reset();
-    const MemoryPlan offer = plan_memory(needs);
-    service.store = open_store(runtime.plugins, settings.tiers, *service.policy,
-                               {.context_bytes = offer.conversation_bytes,
-                                .largest_blob = needs.largest_blob,
-                                .memory_bytes = offer.tier_bytes,
-                                .queue_bytes = offer.queue_bytes,
-                                .write_budget = settings.cache.write_budget});
-    tiers = service.store->status();
-    std::uint64_t taken = 0;
-    for (const TierStatus& tier : tiers) {
-      if (tier.in_memory) taken += std::min(tier.capacity, UINT64_MAX - taken);
-    }
-    needs.tier_bytes = taken;
-  }
-  const MemoryPlan plan = plan_memory(needs);
-  log_memory(needs, plan);
-  log_cache(needs, plan, tiers);
-  return plan;
-}
-
 /// Sets the service's runner. Only tiers can hold another model's state, so only they need a
 /// digest.
 ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service& service) {
@@ -75,13 +47,14 @@ ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service&
   return identity;
 }
 
-void add_prompters(Service& service, HistoryRender render, const MemoryPlan& plan) {
-  const Prompter::Options options{
-      .mode =
-          render == HistoryRender::append ? Prompter::Mode::append : Prompter::Mode::as_template,
-      .store = service.store.get(),
-      .model = service.name,
-      .memory = std::min<std::size_t>(Prompter::kDefaultMemory, plan.margin / 4)};
+void add_prompters(Service& service, HistoryRender render) {
+  const std::size_t formats = service.tool_chat.chat_template ? 2 : 1;
+  const Prompter::Options options{.mode = render == HistoryRender::append
+                                              ? Prompter::Mode::append
+                                              : Prompter::Mode::as_template,
+                                  .store = service.store.get(),
+                                  .model = service.name,
+                                  .memory = service.memory.history_bytes / formats};
   for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
     if (!format->chat_template) continue;
     format->prompter =
@@ -100,7 +73,7 @@ void warn_of_missing_tokens(const Service& service) {
 
 }  // namespace
 
-Service load_service(Runtime& runtime) {
+Service load_service(Runtime& runtime, LoadDepth depth) {
   // What is quick to refuse comes before the download and the weights.
   const Settings& settings = runtime.settings;
   const auto backend = runtime.plugins.backend(settings.backend);
@@ -113,18 +86,26 @@ Service load_service(Runtime& runtime) {
   load_templates(settings.model.chat_template, text, service);
 
   ModelLoader loader(runtime, backend, checkpoint);
-  const MemoryNeeds needs = loader.needs();
-  const MemoryPlan plan = plan_with_tiers(runtime, needs, service);
+  service.memory.ledger =
+      std::make_shared<Ledger>(settings.memory_limit, settings.allow_over_limit);
+  service.models = std::make_unique<ModelHost>(runtime, service.memory.ledger,
+                                               ModelHost::Served{located, backend, text.tokenizer});
+  service.models->lend(loader.graph().view());
+  MemoryNeeds needs = loader.needs();
+  plan_service(runtime, needs, service);
+  const MemoryPlan& plan = service.memory.plan;
   runtime.plugins.warn_of_unused_options();
+  if (depth == LoadDepth::plan) return service;
+
   const ModelIdentity identity = load_weights(loader, plan, service);
   warn_of_missing_tokens(service);
 
-  add_prompters(service, settings.history_render, plan);
+  add_prompters(service, settings.history_render);
   const CacheOptions caching{.store = service.store.get(),
                              .policy = service.policy.get(),
                              .identity = identity,
                              .resident_tokens = plan.resident_tokens,
-                             .resident_state_bytes = plan.cache_states * needs.point_bytes,
+                             .resident_state_bytes = plan.cache_states * needs.whole_point_bytes(),
                              .persist_every = settings.cache.persist_every};
   service.engine = std::make_unique<Engine>(
       *service.runner, *service.tokenizer,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/base/error.hpp"
 #include "core/cache/trail.hpp"
 #include "core/service/plan_log.hpp"
 
@@ -14,15 +15,38 @@ namespace {
 /// Enough to make reading the weights a small part of a step, and few enough to cancel promptly.
 constexpr std::uint32_t kStepTokens = 256;
 constexpr std::uint32_t kStepOutputs = 32;
+/// What the sampler keeps beside the step's logits, in rows of them.
+constexpr std::uint64_t kSamplerRows = 8;
 
 }  // namespace
 
+BackendMemory memory_of(const PluginHandle<reprise_backend>& backend) {
+  if (backend.table->size < offsetof(reprise_backend, device) + sizeof backend.table->device ||
+      backend.table->device == nullptr) {
+    return {};
+  }
+  auto device = sdk::sized<reprise_device>();
+  try {
+    sdk::checked(backend.table->device, backend.table, backend.host, &device);
+  } catch (const sdk::Failure& failure) {
+    throw Error(
+        fmt::format("backend {} cannot tell its device's memory: {}; set use.backend to another",
+                    backend.name, failure.what()));
+  }
+  if (device.total_bytes == 0) return {{}, device.host_bytes};
+  return {Device{backend.name, std::min(device.available_bytes, device.total_bytes),
+                 device.unified != 0},
+          device.host_bytes};
+}
+
+PluginHandle<reprise_kv_quantizer> chosen_kv(Runtime& runtime) {
+  if (runtime.settings.kv.empty()) return {};
+  return runtime.plugins.get<reprise_kv_quantizer>(runtime.settings.kv, REPRISE_KV_INTERFACE);
+}
+
 ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend,
                          const Checkpoint& checkpoint)
-    : settings_(runtime.settings), backend_(std::move(backend)) {
-  if (!settings_.kv.empty()) {
-    kv_ = runtime.plugins.get<reprise_kv_quantizer>(settings_.kv, REPRISE_KV_INTERFACE);
-  }
+    : settings_(runtime.settings), backend_(std::move(backend)), kv_(chosen_kv(runtime)) {
   graph_ = std::make_unique<const ModelGraph>(
       checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights);
   footprint_ = plan_on_backend(backend_, *graph_,
@@ -42,21 +66,32 @@ reprise_limits ModelLoader::limits(std::uint32_t context) const {
 
 MemoryNeeds ModelLoader::needs() const {
   const std::uint64_t page_bytes = cache::kPageTokens * footprint_.token_bytes;
-  return {.limit = settings_.memory_limit,
-          .weight_bytes = footprint_.weight_bytes,
-          .scratch_bytes =
-              [this](std::uint32_t context) {
-                return plan_on_backend(backend_, *graph_, limits(context)).scratch_bytes;
-              },
-          .token_bytes = footprint_.token_bytes,
-          .token_grain = footprint_.token_grain,
-          .state_bytes = footprint_.state_bytes,
-          .point_bytes = footprint_.state_bytes > 0 ? footprint_.state_bytes + page_bytes : 0,
-          .trained_context = graph_->trained_context(),
-          .context = settings_.model.context,
-          .slots = settings_.server.slots,
-          .live = settings_.memory_live,
-          .cache = settings_.memory_cache};
+  MemoryNeeds needs{
+      .limit = settings_.memory_limit,
+      .weight_bytes = footprint_.weight_bytes,
+      .scratch_bytes =
+          [this](std::uint32_t context) {
+            return plan_on_backend(backend_, *graph_, limits(context)).scratch_bytes;
+          },
+      .token_bytes = footprint_.token_bytes,
+      .token_grain = footprint_.token_grain,
+      .state_bytes = footprint_.state_bytes,
+      .point_bytes = footprint_.state_bytes > 0 ? footprint_.state_bytes + page_bytes : 0,
+      .trained_context = graph_->trained_context(),
+      .context = settings_.model.context,
+      .slots = settings_.server.slots,
+      .live = settings_.memory_live,
+      .cache = settings_.memory_cache,
+      .allow_over_limit = settings_.allow_over_limit};
+  const std::uint64_t rows = limits(0).step_outputs + kSamplerRows;
+  needs.consumers.push_back({"logits", rows * graph_->vocabulary() * sizeof(float)});
+  const auto [device, host_bytes] = memory_of(backend_);
+  needs.consumers.push_back({"driver", host_bytes});
+  if (device) {
+    needs.devices = {*device};
+    needs.device = device->name;
+  }
+  return needs;
 }
 
 std::string ModelLoader::kv_layout() const {

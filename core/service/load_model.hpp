@@ -10,12 +10,24 @@
 
 namespace reprise {
 
+struct BackendMemory {
+  std::optional<Device> device;  ///< Named as the backend. Empty if it runs in the host's memory.
+  std::uint64_t host_bytes = 0;  ///< What its driver takes of the host's memory.
+};
+
+/// Throws Error.
+BackendMemory memory_of(const PluginHandle<reprise_backend>& backend);
+
+/// use.kv; its table is null for "off". Throws Error.
+PluginHandle<reprise_kv_quantizer> chosen_kv(Runtime& runtime);
+
 /// A checkpoint on its way to a backend. Each call throws Error.
 class ModelLoader {
  public:
   /// Describes the checkpoint through its family, and asks the backend what it will need. Reads no
   /// matrix. `runtime` must outlive the loader.
-  ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend, const Checkpoint& checkpoint);
+  ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend,
+              const Checkpoint& checkpoint);
 
   /// Without tiers. It may be planned with until `load`.
   MemoryNeeds needs() const;

@@ -14,30 +14,45 @@ namespace {
 /// The resume points that every turn of a hybrid model keeps.
 constexpr std::uint64_t kNewestPoints = 2;
 
-void warn_unless_kept(const MemoryNeeds& needs, const MemoryPlan& plan,
-                      std::span<const TierStatus> tiers) {
+}  // namespace
+
+std::optional<std::string> high_limit_warning(std::uint64_t limit, std::uint64_t usable) {
+  if (limit <= usable / 10 * 7 + 10) return {};
+  return fmt::format(
+      "memory.limit of {} is {:.0f}% of the {} that this process may use; above 70% the system may "
+      "swap or end it",
+      format_size(limit), 100 * static_cast<double>(limit) / static_cast<double>(usable),
+      format_size(usable));
+}
+
+std::uint64_t least_conversation_bytes(const MemoryNeeds& needs, const MemoryPlan& plan) {
+  return plan.context * needs.token_bytes + kNewestPoints * needs.point_bytes;
+}
+
+std::optional<std::string> ways_to_keep(const MemoryNeeds& needs, const MemoryPlan& plan,
+                                        std::span<const TierStatus> tiers) {
   const bool has_states = needs.state_bytes == 0 || plan.cache_states >= kNewestPoints;
-  if (plan.resident_tokens >= plan.context && has_states) return;
-  const std::uint64_t bytes = plan.context * needs.token_bytes + kNewestPoints * needs.point_bytes;
+  if (plan.resident_tokens >= plan.context && has_states) return {};
+  const std::uint64_t bytes = least_conversation_bytes(needs, plan);
   std::vector<std::string> ways = {needs.cache ? "raise memory.cache" : "raise memory.limit"};
   for (const TierStatus& tier : tiers) {
     const bool sound = tier.last_failure.empty();
-    if (sound && tier.capacity >= bytes) return;
+    if (sound && tier.capacity >= bytes) return {};
     ways.push_back(fmt::format(fmt::runtime(sound ? "raise plugin.{}.size" : "repair the {} tier"),
                                tier.name));
   }
   if (tiers.empty()) ways.emplace_back("add a tier to use.tiers");
-  log::warning(
-      fmt::format("a conversation of the full {} tokens takes {} and could not be kept anywhere, "
-                  "so each of its turns would be read again; {}, or lower model.context",
-                  plan.context, format_size(bytes), join(ways)));
+  return join(ways) + ", or lower model.context";
 }
 
-}  // namespace
-
 void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  log::info(fmt::format("memory: {}, within memory.limit of {}", describe_sum(needs, plan),
-                        format_size(needs.limit)));
+  for (const Account& account : plan_accounts(needs, plan)) {
+    if (account.is_over()) {
+      log::warning("memory: " + account.describe() + ", as memory.allow_over_limit allows");
+    } else {
+      log::info("memory: " + account.describe());
+    }
+  }
   log::info(fmt::format("context: {} tokens a request, at {} a token; {} such requests fit at once",
                         plan.context, format_size(needs.token_bytes),
                         std::min<std::uint64_t>(needs.slots, plan.pool_tokens() / plan.context)));
@@ -70,7 +85,12 @@ void log_cache(const MemoryNeeds& needs, const MemoryPlan& plan,
           tier.name, format_size(needs.largest_blob)));
     }
   }
-  warn_unless_kept(needs, plan, tiers);
+  if (const std::optional<std::string> ways = ways_to_keep(needs, plan, tiers)) {
+    log::warning(
+        fmt::format("a conversation of the full {} tokens takes {} and could not be kept anywhere, "
+                    "so each of its turns would be read again; {}",
+                    plan.context, format_size(least_conversation_bytes(needs, plan)), *ways));
+  }
 }
 
 }  // namespace reprise

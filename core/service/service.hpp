@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "core/engine/engine.hpp"
+#include "core/service/model_host.hpp"
+#include "core/service/service_memory.hpp"
 #include "core/store/policy.hpp"
 #include "core/store/store.hpp"
 #include "core/text/chat/chat_template.hpp"
@@ -29,7 +31,9 @@ struct Service {
 
   Sampling sampling;  ///< The model's own defaults.
   std::unique_ptr<Policy> policy;
-  std::unique_ptr<Store> store;  ///< Null without tiers.
+  ServiceMemory memory;
+  std::unique_ptr<ModelHost> models;  ///< For the plugins that need a model of their own.
+  std::unique_ptr<Store> store;       ///< Null without tiers.
   ChatFormat chat;
   ChatFormat tool_chat;            ///< Some models have a second template, for requests with tools.
   std::unique_ptr<Runner> runner;  ///< Other threads may ask only capacity().

@@ -39,11 +39,14 @@ class Host {
     }
   }
 
- private:
+  /// The host's table for an interface id, or null.
   template <class Table>
   const Table* find(const char* id) const {
     return static_cast<const Table*>(host_->find_interface(host_, id));
   }
+  const reprise_host* get() const { return host_; }
+
+ private:
   const reprise_host* host_;
 };
 

@@ -155,7 +155,7 @@ MemoryNeeds random_needs(std::mt19937_64& random) {
 
 void check_rules(const MemoryNeeds& needs, const MemoryPlan& plan) {
   REQUIRE(allocated(needs, plan) <= needs.limit);
-  REQUIRE(allocated(needs, plan) == total_bytes(needs, plan));
+  REQUIRE(allocated(needs, plan) == plan_accounts(needs, plan)[0].total());
   REQUIRE(plan.context == needs.context.value_or(std::min(plan.context, needs.trained_context)));
   REQUIRE(plan.live_tokens >= plan.context);
   REQUIRE(plan.pool_tokens() % needs.token_grain == 0);

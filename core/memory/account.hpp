@@ -1,0 +1,48 @@
+// A limit, and the named sums that are held against it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace reprise {
+
+/// A device with a limit of its own.
+struct Device {
+  std::string name;
+  std::uint64_t limit = 0;   ///< A card's memory; on a Mac, the GPU's recommended working set.
+  bool shares_host = false;  ///< What it holds also counts against memory.limit.
+};
+
+struct Term {
+  std::string name;
+  std::uint64_t bytes = 0;
+  std::string device;  ///< Empty for the host.
+  /// Who draws on it through Ledger::charge; empty for a part that keeps to its size by itself.
+  std::string owner;
+  std::uint64_t charged = 0;  ///< What the owner has drawn, which may be more than `bytes`.
+
+  std::uint64_t held() const { return bytes > charged ? bytes : charged; }
+};
+
+struct Account {
+  std::string device;  ///< Empty for the host.
+  std::uint64_t limit = 0;
+  std::vector<Term> terms;
+
+  std::uint64_t total() const;
+  bool is_over() const { return total() > limit; }
+  std::uint64_t spare() const { return is_over() ? 0 : limit - total(); }
+  /// Such as "weights 1.0 GiB + scratch 8.0 MiB = 1.0 GiB, within memory.limit of 4.0 GiB".
+  std::string describe() const;
+};
+
+/// The host's first, then each device's. A term on a device that is not listed is the host's.
+std::vector<Account> sort_into_accounts(const std::vector<Term>& terms, std::uint64_t host_limit,
+                                        const std::vector<Device>& devices);
+
+/// Sizes that users and plugins give may be large enough for a sum or a product to wrap around.
+std::uint64_t capped_sum(std::uint64_t left, std::uint64_t right);
+std::uint64_t capped_product(std::uint64_t left, std::uint64_t right);
+
+}  // namespace reprise

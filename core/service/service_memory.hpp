@@ -1,0 +1,29 @@
+// The memory plan of a whole service: the model, its tiers, and what the server itself takes.
+#pragma once
+
+#include <memory>
+
+#include "core/memory/ledger.hpp"
+#include "core/memory/plan.hpp"
+
+namespace reprise {
+
+struct Runtime;
+struct Service;
+
+/// The ledger's owner of bodies, parsed requests and rendered prompts.
+inline constexpr const char* kRequestsOwner = "requests in flight";
+
+struct ServiceMemory {
+  std::shared_ptr<Ledger> ledger;
+  MemoryNeeds needs;  ///< What was planned for, without `scratch_bytes`.
+  MemoryPlan plan;
+  std::uint64_t history_bytes = 0;  ///< For the prompters together.
+};
+
+/// Adds the server's own consumers to `needs`, opens the service's tiers, plans around what they
+/// take, and logs the plan. Call it once all plugins that need memory are among the consumers, and
+/// before any is allocated. `service.memory` must have its ledger. Throws Error.
+void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service);
+
+}  // namespace reprise
