@@ -39,6 +39,9 @@ struct Message {
   bool operator==(const Message&) const = default;
 };
 
+/// Whether the model is to reason before it answers.
+enum class Reasoning { as_template, on, off };
+
 struct Conversation {
   std::vector<Message> messages;
   /// JSON texts, each of the form {"type": "function", "function": {"name": ...}}.
@@ -46,6 +49,8 @@ struct Conversation {
   /// A JSON object of further variables for the template, such as enable_thinking; or empty.
   std::string template_variables;
   bool add_generation_prompt = true;
+  /// A switch in `template_variables` wins. The prompt warns if the template cannot do as asked.
+  Reasoning reasoning = Reasoning::as_template;
 };
 
 }  // namespace reprise

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/text/chat/reply_syntax.hpp"
 #include "core/text/history/echo.hpp"
 #include "core/text/history/layout.hpp"
 #include "core/text/history/trail.hpp"
@@ -71,7 +72,7 @@ class Splice {
         conversation_(conversation),
         text_(std::move(rendered.prompt)),
         starts_(std::move(layout.starts)),
-        prompt_{.warnings = std::move(rendered.warnings)} {}
+        prompt_{.warnings = std::move(rendered.warnings), .conversation = conversation} {}
 
   Prompt from_template() && {
     add_rest();
@@ -240,6 +241,7 @@ struct Prompter::Impl {
   history::Seams seams;
   Key identity;
   history::Records records;
+  ReplySyntax syntax;
   std::mutex saving;
 };
 
@@ -249,8 +251,9 @@ Prompter::Prompter(const ChatTemplate& chat_template, const Tokenizer& tokenizer
                      options.mode,
                      {chat_template, tokenizer},
                      history::identity_of(chat_template, tokenizer),
-                     {options.store, std::move(options.model), tokenizer.size(), options.memory}}) {
-}
+                     {options.store, std::move(options.model), tokenizer.size(), options.memory},
+                     {chat::discover_call_syntax(chat_template),
+                      chat::discover_think_syntax(chat_template)}}) {}
 
 Prompter::~Prompter() = default;
 
@@ -265,12 +268,17 @@ Prompt Prompter::render(const Conversation& conversation) const {
   if (append && !exact && has_history) rendered.warnings.emplace_back(history::kUnclear);
   history::Splice splice(impl_->tokenizer, impl_->seams, conversation, std::move(rendered),
                          std::move(layout));
-  if (!append || !exact) return std::move(splice).from_template();
-  return std::move(splice).along({impl_->records, history::root_of(impl_->identity, conversation)});
+  Prompt prompt = !append || !exact
+                      ? std::move(splice).from_template()
+                      : std::move(splice).along(
+                            {impl_->records, history::root_of(impl_->identity, conversation)});
+  prompt.syntax = impl_->syntax;
+  prompt.syntax.think.start = chat::start_after(prompt.text, prompt.syntax.think);
+  return prompt;
 }
 
 void Prompter::remember(const PendingTurn& turn, std::string_view text,
-                        std::span<const Token> tokens) {
+                        std::span<const Token> tokens, const ParsedReply* /*parsed*/) {
   const Tokenizer& tokenizer = impl_->tokenizer;
   history::Turn reply{.tokens = turn.header, .starts = {0}};
   reply.tokens.insert(reply.tokens.end(), tokens.begin(), tokens.end());

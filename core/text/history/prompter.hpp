@@ -11,12 +11,14 @@
 
 #include "core/base/token.hpp"
 #include "core/text/conversation.hpp"
+#include "core/text/reply/syntax.hpp"
 
 namespace reprise {
 
 class ChatTemplate;
 class Store;
 class Tokenizer;
+struct ParsedReply;
 
 /// What a prompt adds to the records, if it is answered. Only a Prompter looks inside.
 struct PendingTurn;
@@ -30,6 +32,13 @@ struct Prompt {
   std::uint32_t replayed = 0;  ///< Sampled tokens that stand in the place of echoed replies.
   std::vector<std::string> warnings;
   std::shared_ptr<const PendingTurn> turn;  ///< Null if there is nothing to remember.
+  ReplySyntax syntax;
+  /// Tools that the prompt shows, but that the request no longer has: they may not be called.
+  std::vector<std::string> withdrawn_tools;
+  /// What the tokens stand for, and what `boundaries` counts; the cache explains misses from it. It
+  /// has the opening's tools, no billing line, and each echoed reply as one message, as it was
+  /// sent.
+  Conversation conversation;
 };
 
 /// Any number of threads may use it at once. Its calls may wait for the store.
@@ -57,9 +66,11 @@ class Prompter {
   /// Remembers nothing. Throws Error if the template refuses the conversation.
   Prompt render(const Conversation& conversation) const;
 
-  /// Remembers a prompt and its reply, which may be partial or empty. `text` is all that the client
-  /// was given, and `tokens` are the sampled ones whose whole text is in it, less the end token.
-  void remember(const PendingTurn& turn, std::string_view text, std::span<const Token> tokens);
+  /// Remembers a prompt and its reply, which may be partial or empty. `text` is all that the engine
+  /// gave, and `tokens` are the sampled ones whose whole text is in it, less the end token.
+  /// `parsed` is what the client was given, if that was not `text` itself.
+  void remember(const PendingTurn& turn, std::string_view text, std::span<const Token> tokens,
+                const ParsedReply* parsed = nullptr);
 
  private:
   struct Impl;

@@ -1,0 +1,20 @@
+// How a template spells a reply, found by rendering small conversations.
+#pragma once
+
+#include <string_view>
+
+#include "core/text/chat/chat_template.hpp"
+#include "core/text/reply/syntax.hpp"
+
+namespace reprise::chat {
+
+CallSyntax discover_call_syntax(const ChatTemplate& chat_template);
+ThinkSyntax discover_think_syntax(const ChatTemplate& chat_template);
+
+/// Whether the switch changes nothing but the reply's header.
+bool switches_only_the_header(const ChatTemplate& chat_template, const ThinkSyntax& think);
+
+/// Where a prompt that ends with the reply's header leaves the model.
+ThinkSyntax::Start start_after(std::string_view prompt, const ThinkSyntax& think);
+
+}  // namespace reprise::chat

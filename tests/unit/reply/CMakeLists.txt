@@ -1,0 +1,1 @@
+reprise_add_test(reply_parser parser_test.cpp syntax_test.cpp USES reprise_reply reprise_chat)
