@@ -19,7 +19,9 @@ class Delivery {
     responder_->begin_stream({{"Content-Type", "text/event-stream; charset=utf-8"},
                               {"Cache-Control", "no-cache"},
                               {"X-Accel-Buffering", "no"}},
-                             format_->heartbeat());
+                             [weak = std::weak_ptr(responder_), beat = format_->heartbeat()] {
+                               if (const auto responder = weak.lock()) responder->write(beat);
+                             });
     responder_->write(format_->stream_start());
   }
 

@@ -54,9 +54,9 @@ class Exchange : public Responder, public std::enable_shared_from_this<Exchange>
         [response = std::move(response)](Connection& to) mutable { to.send(std::move(response)); });
   }
 
-  void begin_stream(Headers headers, std::string heartbeat) override {
-    next([headers = std::move(headers), heartbeat = std::move(heartbeat)](Connection& to) {
-      to.begin_stream(headers, heartbeat);
+  void begin_stream(Headers headers, std::function<void()> on_silence) override {
+    next([headers = std::move(headers), on_silence = std::move(on_silence)](Connection& to) {
+      to.begin_stream(headers, on_silence);
     });
   }
 

@@ -41,8 +41,9 @@ class Responder {
 
   virtual void send(Response response) = 0;
 
-  /// Sends status 200, and from then on `heartbeat` whenever the stream has been silent for long.
-  virtual void begin_stream(Headers headers, std::string heartbeat) = 0;
+  /// Sends status 200. Runs `on_silence` on the I/O thread once nothing has been written for
+  /// Limits::heartbeat, and again after each later write. It must not own this Responder.
+  virtual void begin_stream(Headers headers, std::function<void()> on_silence) = 0;
   virtual void write(std::string bytes) = 0;
   virtual void end_stream() = 0;
 

@@ -3,21 +3,13 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
 
-#include "core/base/strings.hpp"
-#include "core/server/http.hpp"
+#include "core/server/http_reader.hpp"
 
 namespace reprise::http {
-
-namespace asio = boost::asio;
-namespace beast = boost::beast;
-using ErrorCode = boost::system::error_code;
 
 /// One client's requests, one at a time, on the I/O thread. A read is pending in every state, which
 /// is how a hang-up is seen while nothing is being written.
@@ -55,24 +47,21 @@ class Connection : public std::enable_shared_from_this<Connection> {
     finish();
   }
 
-  void begin_stream(Headers headers, std::string heartbeat) {
+  void begin_stream(Headers headers, std::function<void()> on_silence) {
     // HTTP/1.0, which some proxies speak, has no chunks: closing ends the body.
     if (chunked_) headers.emplace_back("Transfer-Encoding", "chunked");
     keep_alive_ = keep_alive_ && chunked_;
     queue_head(200, std::move(headers));
-    heartbeat_ = std::move(heartbeat);
-    write({});
+    on_silence_ = std::move(on_silence);
+    flush();
+    await_silence();
   }
 
   void write(std::string_view bytes) {
-    if (!head_only_ && !bytes.empty()) {
-      outbox_ += chunked_ ? fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes) : bytes;
-    }
+    if (head_only_ || bytes.empty()) return;
+    outbox_ += chunked_ ? fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes) : bytes;
     flush();
-    heartbeat_timer_.expires_after(limits_.heartbeat);
-    heartbeat_timer_.async_wait([this, self = shared_from_this()](ErrorCode) {
-      if (state_ == State::answering && has_expired(heartbeat_timer_)) write(heartbeat_);
-    });
+    await_silence();
   }
 
   void end_stream() {
@@ -109,11 +98,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return timer.expiry() <= asio::steady_timer::clock_type::now();
   }
 
+  void await_silence() {
+    heartbeat_timer_.expires_after(limits_.heartbeat);
+    heartbeat_timer_.async_wait([this, self = shared_from_this()](ErrorCode) {
+      if (state_ == State::answering && has_expired(heartbeat_timer_)) on_silence_();
+    });
+  }
+
   void expire_in(Limits::Duration time) {
     deadline_.expires_after(time);
     deadline_.async_wait([this, self = shared_from_this()](ErrorCode) {
       if (state_ == State::closed || !has_expired(deadline_)) return;
-      const bool begun = (state_ == State::head || state_ == State::body) && parser_->got_some();
+      const bool begun = (state_ == State::head || state_ == State::body) && reader_->has_begun();
       if (!begun) return close();
       refuse(408, "the request did not arrive in time; send it again without pausing");
     });
@@ -123,10 +119,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     state_ = state;
     request_ = {};
     head_only_ = false;
-    header_bytes_ = 0;
-    parser_ = std::make_unique<Parser>();
-    parser_->header_limit(static_cast<std::uint32_t>(limits_.header_bytes));
-    parser_->body_limit(limits_.body_bytes);
+    reader_ = std::make_unique<RequestReader>(limits_);
     expire_in(patience);
     parse();
     read();
@@ -151,56 +144,29 @@ class Connection : public std::enable_shared_from_this<Connection> {
       expire_in(limits_.header_time);
     }
     while ((state_ == State::head || state_ == State::body) && !inbox_.empty()) {
-      ErrorCode error;
-      const std::size_t used = parser_->put(asio::buffer(inbox_), error);
-      inbox_.erase(0, used);
-      const bool wants_more = error == beast::http::error::need_more;
-      // Beast's own limit starts afresh with each piece that it is given.
-      if (state_ == State::head) header_bytes_ += used;
-      const std::size_t framing = (state_ == State::head ? header_bytes_ : 0);
-      if (framing + (wants_more ? inbox_.size() : 0) > limits_.header_bytes) {
-        return refuse_unreadable(beast::http::error::header_limit);
+      const RequestReader::Progress progress = reader_->take(inbox_);
+      if (progress == RequestReader::Progress::wants_more) return;
+      if (progress == RequestReader::Progress::failed) {
+        copy_head();
+        const auto [status, message] = reader_->failure();
+        return refuse(status, message);
       }
-      if (wants_more) return;
-      if (error) return refuse_unreadable(error);
-      if (state_ == State::head && parser_->is_header_done()) screen();
-      if (state_ == State::body && parser_->is_done()) dispatch();
+      if (state_ == State::head && reader_->has_head()) screen();
+      if (state_ == State::body && reader_->is_done()) dispatch();
     }
-  }
-
-  void refuse_unreadable(ErrorCode error) {
-    copy_head();
-    if (error == beast::http::error::body_limit) {
-      return refuse(413, fmt::format("the request body is over the limit of {}; send less",
-                                     format_size(limits_.body_bytes)));
-    }
-    if (error == beast::http::error::header_limit) {
-      return refuse(431, fmt::format("the request headers are over the limit of {}; send fewer",
-                                     format_size(limits_.header_bytes)));
-    }
-    refuse(400, fmt::format("the request is not HTTP/1.1 ({}); use an HTTP client and http://",
-                            error.message()));
   }
 
   void copy_head() {
-    const auto& message = parser_->get();
-    const std::string target = message.target();
-    const std::size_t mark = std::min(target.find('?'), target.size());
-    head_only_ = message.method() == beast::http::verb::head;
-    request_ = {.method = head_only_ ? "GET" : std::string(message.method_string()),
-                .path = target.substr(0, mark),
-                .query = target.substr(std::min(mark + 1, target.size()))};
-    for (const auto& field : message) {
-      request_.headers.emplace_back(field.name_string(), field.value());
-    }
+    request_ = reader_->head();
+    head_only_ = reader_->wants_head_only();
   }
 
   void screen() {
     copy_head();
-    chunked_ = parser_->get().version() >= 11;
-    keep_alive_ = parser_->keep_alive();
+    chunked_ = reader_->takes_chunks();
+    keep_alive_ = reader_->keeps_alive();
     if (std::optional<Response> response = handler_.screen(request_)) {
-      keep_alive_ = keep_alive_ && parser_->is_done();
+      keep_alive_ = keep_alive_ && reader_->is_done();
       return send(std::move(*response));
     }
     state_ = State::body;
@@ -216,7 +182,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     deadline_.expires_at(kNever);
     heartbeat_timer_.expires_at(kNever);
     Request request = request_;
-    request.body = std::move(parser_->get().body());
+    request.body = reader_->take_body();
     owner_.dispatch(shared_from_this(), std::move(request));
   }
 
@@ -266,8 +232,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
     read();
   }
 
-  using Parser = beast::http::request_parser<beast::http::string_body>;
-
   asio::ip::tcp::socket socket_;
   asio::steady_timer deadline_;
   asio::steady_timer heartbeat_timer_;
@@ -280,14 +244,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::array<char, 16 << 10> block_{};
   std::string inbox_;
   bool reading_ = false;
-  std::unique_ptr<Parser> parser_;
-  std::size_t header_bytes_ = 0;
+  std::unique_ptr<RequestReader> reader_;
 
   Request request_;  ///< Without its body.
   bool head_only_ = false;
   bool chunked_ = false;
   bool keep_alive_ = false;
-  std::string heartbeat_;
+  std::function<void()> on_silence_;
   std::function<void()> on_hang_up_;
 
   std::string outbox_;

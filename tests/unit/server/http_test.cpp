@@ -198,7 +198,7 @@ TEST_CASE("no time limit applies while the answer is being worked out") {
   client.send(get("/hold"));
   const auto responder = fixture.responder.get();
   std::this_thread::sleep_for(400ms);
-  responder->begin_stream({}, "");
+  responder->begin_stream({}, [] {});
   std::this_thread::sleep_for(400ms);
   responder->write("late");
   CHECK(client.until("late").starts_with("HTTP/1.1 200"));
@@ -217,7 +217,9 @@ TEST_CASE("a silent stream has heartbeats, which end with it") {
   Client client(fixture.server);
   client.send(get("/hold"));
   const auto responder = fixture.responder.get();
-  responder->begin_stream({}, "beat");
+  responder->begin_stream({}, [weak = std::weak_ptr(responder)] {
+    if (const auto alive = weak.lock()) alive->write("beat");
+  });
   for (int i = 0; i < 3; ++i) client.until("4\r\nbeat\r\n");
   responder->end_stream();
   responder->write("too late");
@@ -231,7 +233,7 @@ TEST_CASE("a stream to an HTTP/1.0 client has no chunks") {
   Client client(fixture.server);
   client.send("GET /hold HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
   const auto responder = fixture.responder.get();
-  responder->begin_stream({}, "");
+  responder->begin_stream({}, [] {});
   responder->write("one");
   responder->write("two");
   responder->end_stream();
@@ -261,7 +263,7 @@ TEST_CASE("a client that stops reading counts as gone") {
   client.send(get("/hold"));
   const auto responder = fixture.responder.get();
   responder->on_hang_up([&] { seen.set_value(); });
-  responder->begin_stream({}, "");
+  responder->begin_stream({}, [] {});
   responder->write(std::string(32 << 20, 'x'));
   CHECK(seen.get_future().wait_for(kPatience) == std::future_status::ready);
 }
