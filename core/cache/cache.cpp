@@ -8,7 +8,14 @@ namespace {
 
 /// Bounds the pause between two steps when a sequence's writes have fallen behind.
 constexpr std::size_t kPagesAtOnce = 16;
-constexpr std::size_t kRecentMisses = 16;
+constexpr std::size_t kRecentEvents = 16;
+constexpr std::size_t kRecentRequests = 32;
+
+template <class Event>
+void note_recent(std::vector<Event>& events, Event event, std::size_t most = kRecentEvents) {
+  events.insert(events.begin(), std::move(event));
+  if (events.size() > most) events.pop_back();
+}
 
 }  // namespace
 
@@ -41,6 +48,10 @@ void Cache::maintain() {
   status_.tokens = shelf_.tokens();
   status_.states = states_.size();
   status_.state_bytes = states_.bytes();
+  for (Eviction& eviction : shelf_.take_evictions()) {
+    ++status_.evictions;
+    note_recent(status_.recent_evictions, std::move(eviction));
+  }
 }
 
 bool Cache::trim_states(bool all) {
@@ -74,10 +85,14 @@ void Cache::count(const Report& report) {
   const std::lock_guard lock(status_mutex_);
   status_.reused += report.reused;
   status_.read += report.read;
+  note_recent(status_.recent_requests,
+              {report.miss ? report.miss->reason : "", report.reused, report.read},
+              kRecentRequests);
   if (!report.miss) return;
-  std::vector<Miss>& misses = status_.recent_misses;
-  misses.insert(misses.begin(), *report.miss);
-  misses.resize(std::min(misses.size(), kRecentMisses));
+  MissTotal& total = status_.misses[report.miss->reason];
+  ++total.requests;
+  total.read += report.read;
+  note_recent(status_.recent_misses, *report.miss);
 }
 
 }  // namespace reprise::cache

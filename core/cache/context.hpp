@@ -45,6 +45,13 @@ class Context {
     return bytes_of(position % kPageTokens) + runner.capacity().state_bytes;
   }
 
+  /// What may follow a blob's own bytes: the drafter's identity, and then what it keeps.
+  std::size_t annex_bytes(std::uint32_t tokens, bool with_state) const {
+    const AnnexFormat& format = runner.capacity().annex;
+    const std::size_t bytes = tokens * format.token_bytes + (with_state ? format.state_bytes : 0);
+    return bytes > 0 ? sizeof(Key) + bytes : 0;
+  }
+
   double now() const { return std::chrono::duration<double>(clock_() - start_).count(); }
   /// The time of a use: later than any before it, however coarse the clock.
   double stamp() { return last_stamp_ = std::max(now(), last_stamp_ + 1e-6); }

@@ -50,9 +50,17 @@ void Lease::prepare(bool may_wait) {
 void Lease::become_ready(Restored restored) {
   load_records(restored);
   const History::Match match = cache_.history_.closest(prompt_);
-  report_.reused = length();
-  report_.source = restored.source;
-  report_.miss = explain(context_, prompt_, trail_, match, restored);
+  std::optional<Miss> miss = explain(context_, prompt_, trail_, match, restored);
+  reused_ = length();
+  if (!prompt_.left_at) {
+    report_.reused = reused_;
+    report_.source = restored.source;
+    report_.miss = std::move(miss);
+  } else if (reused_ < *prompt_.left_at) {
+    report_.warnings.push_back(fmt::format(
+        "the request was set aside while memory.live was full, and {} tokens were read again{}",
+        *prompt_.left_at - reused_, miss ? ": " + miss->detail : ""));
+  }
   report_.warnings.insert(report_.warnings.end(), restored.warnings.begin(),
                           restored.warnings.end());
   ready_ = true;
@@ -99,11 +107,12 @@ void Lease::advance(std::span<const Token> tokens) {
 }
 
 void Lease::keep(std::uint32_t shown, std::string_view reply) {
+  ready_ = false;
   restore_.reset();
   if (entry_ == nullptr) return;
   if (!prompt_.keep) return cache_.shelf_.drop(*std::exchange(entry_, nullptr));
   const std::uint32_t end = std::min(shown, length());
-  if (!points_ || length() == report_.reused) {
+  if (!points_ || length() == reused_) {
     entry_->truncate(end);
     return cache_.shelf_.shelve(*std::exchange(entry_, nullptr));
   }
@@ -125,7 +134,7 @@ void Lease::discard() {
   restore_.reset();
   if (points_) {
     std::vector<Key> keys = points_->made();
-    const auto pages = entry_->trail.pages().subspan(report_.reused / kPageTokens);
+    const auto pages = entry_->trail.pages().subspan(reused_ / kPageTokens);
     keys.insert(keys.end(), pages.rbegin(), pages.rend());
     for (const Key& key : keys) {
       cache_.states_.drop(key);
@@ -161,13 +170,13 @@ void Lease::warn_if_not_kept(const Trail& kept, std::uint32_t end) {
 
 bool Lease::settled() const { return !wrote_ || (receipt_->pending == 0 && !cache_.behind_); }
 
-void Lease::close() {
+void Lease::close(bool for_client) {
   if (!unkept_ && receipt_->fault) {
     unkept_ = "this conversation could not be written: " + *receipt_->fault;
   }
   if (unkept_) report_.warnings.push_back(*unkept_);
   receipt_->reply_sent = true;
-  cache_.count(report_);
+  if (for_client) cache_.count(report_);
 }
 
 }  // namespace reprise::cache

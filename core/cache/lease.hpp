@@ -28,7 +28,8 @@ class Lease {
   ~Lease();
 
   /// Restores more of the prompt's start, waiting a few milliseconds if `may_wait`. On becoming
-  /// ready it sets the report's `reused`, `source` and `miss`.
+  /// ready it sets the report's `reused`, `source` and `miss`; or, for a request that was set
+  /// aside, warns of what was lost meanwhile.
   void prepare(bool may_wait);
   bool ready() const { return ready_; }
 
@@ -46,15 +47,16 @@ class Lease {
   void advance(std::span<const Token> tokens);
 
   /// Leaves the work done to later requests, ready or not. The client was given `reply`, the whole
-  /// text of the tokens up to position `shown`.
+  /// text of the tokens up to position `shown`. The lease is then ready no more.
   void keep(std::uint32_t shown, std::string_view reply);
   /// Before `keep`, if ready, for state that cannot be trusted: takes back what it gave to the
   /// cache.
   void discard();
   /// After `keep`: whether all that it had to write by now has been written, or has failed.
   bool settled() const;
-  /// Once, last: adds a warning to the report if the conversation is not kept, and counts it.
-  void close();
+  /// Once, last: adds a warning to the report if the conversation is not kept, and counts it
+  /// if it was a client's.
+  void close(bool for_client);
 
  private:
   void become_ready(Restored restored);
@@ -69,7 +71,8 @@ class Lease {
   std::shared_ptr<Receipt> receipt_ = std::make_shared<Receipt>();
 
   Entry* entry_ = nullptr;
-  std::uint32_t resident_ = 0;  ///< Tokens that the entry began with.
+  std::uint32_t resident_ = 0;  ///< Tokens that the entry began with,
+  std::uint32_t reused_ = 0;    ///< and that it had when it became ready.
   std::optional<Restore> restore_;
   bool ready_ = false;
   std::optional<TurnPoints> points_;  ///< From then until `keep`, unless nothing is to be kept.

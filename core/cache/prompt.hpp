@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "core/base/token.hpp"
 #include "core/text/conversation.hpp"
@@ -17,13 +19,21 @@ struct Prompt {
   std::span<const std::uint32_t> boundaries;
   bool needs_all_logits = false;  ///< Then none of it can be reused.
   bool keep = true;               ///< False: nothing of it is kept, written or shared.
+  /// For a request that was set aside: how many of the last tokens are its reply so far, and how
+  /// many tokens the model had seen.
+  std::uint32_t written = 0;
+  std::optional<std::uint32_t> left_at;
+  std::string_view epoch;  ///< As Request::epoch.
+
+  /// As the client sent it.
+  std::span<const Token> given() const { return tokens.first(tokens.size() - written); }
 
   /// The most that can be reused: the logits of the last token are needed.
   std::uint32_t limit() const { return needs_all_logits ? 0 : tokens.size() - 1; }
 
   /// Where the last input message ends. Every reply to this prompt can start from there.
   std::uint32_t input_end() const {
-    const std::uint32_t last = tokens.size() - 1;
+    const std::uint32_t last = given().size() - 1;
     return boundaries.empty() ? last : std::min(boundaries.back(), last);
   }
 };

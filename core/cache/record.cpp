@@ -56,8 +56,8 @@ Record Record::of(const ModelIdentity& model, const Prompt& prompt, std::span<co
   Record record{.model = model,
                 .keys = record_keys(prompt),
                 .tokens = Fingerprint::of(as_text(tokens)),
-                .prompt_length = static_cast<std::uint32_t>(prompt.tokens.size()),
-                .prompt_digest = digest(as_text(prompt.tokens)),
+                .prompt_length = static_cast<std::uint32_t>(prompt.given().size()),
+                .prompt_digest = digest(as_text(prompt.given())),
                 .input_end = prompt.input_end()};
   if (prompt.conversation == nullptr) return record;
   Outline& outline = record.outline.emplace();
@@ -93,7 +93,7 @@ std::size_t Record::bytes() const {
 
 std::vector<Key> record_keys(const Prompt& prompt) {
   if (prompt.conversation == nullptr) {
-    const auto opening = prompt.tokens.first(std::min(kRawOpening, prompt.tokens.size()));
+    const auto opening = prompt.given().first(std::min(kRawOpening, prompt.given().size()));
     return {KeyBuilder("reprise.raw-turns/1").text(as_text(opening)).finish()};
   }
   const std::span<const Message> messages = dialogue(*prompt.conversation);

@@ -105,7 +105,7 @@ bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
   }
   const std::size_t size =
       wanted.is_point ? context_.point_bytes(wanted.end) : context_.bytes_of(kPageTokens);
-  if (fetched.payload->size != size) {
+  if (fetched.payload->size < size) {
     context_.store->remove(wanted.key);
     fall_back(wanted,
               {Loss::Kind::damaged, fmt::format("the {} tier gave {} bytes for a blob of {}",
@@ -116,7 +116,7 @@ bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
     result_.point = fetched.payload;
   } else {
     if (!make_room(wanted.start, wanted.end)) return false;
-    import(wanted.start, wanted.end, *fetched.payload);
+    import(wanted.start, wanted.end, Run(context_, *fetched.payload, kPageTokens, false));
     entry_.stored.resize(wanted.start / kPageTokens);
     entry_.stored.push_back(true);
   }
@@ -151,16 +151,19 @@ bool Restore::make_room(std::uint32_t start, std::uint32_t end) {
   return shelf_.reserve(entry_, end - start);
 }
 
-void Restore::import(std::uint32_t start, std::uint32_t end, const Payload& payload) {
+void Restore::import(std::uint32_t start, std::uint32_t end, const Run& run) {
   const std::uint32_t count = end - start;
-  entry_.sequence->import_tokens(count, payload.bytes().first(context_.bytes_of(count)));
+  entry_.sequence->import_tokens(count, run.tokens);
+  if (Annex* annex = entry_.sequence->annex()) annex->import_tokens(count, run.annex_tokens);
   entry_.trail.append(prompt_.tokens().subspan(start, count));
 }
 
 bool Restore::finish() {
   const std::uint32_t end = result_.position;
   const std::uint32_t start = page_start(end);
-  const auto point = [&] { return result_.point ? *result_.point : states_.at(end); };
+  const auto point = [&] {
+    return Run(context_, result_.point ? *result_.point : states_.at(end), end - start, true);
+  };
   if (entry_.trail.length() < end) {
     if (!make_room(start, end)) return false;
     import(start, end, point());
@@ -168,7 +171,8 @@ bool Restore::finish() {
     entry_.truncate(end);
   }
   if (context_.hybrid() && end > 0) {
-    entry_.sequence->import_state(point().bytes().subspan(context_.bytes_of(end - start)));
+    entry_.sequence->import_state(point().state);
+    if (Annex* annex = entry_.sequence->annex()) annex->import_state(point().annex_state);
   }
 
   entry_.stored = std::move(believed_);

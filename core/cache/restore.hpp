@@ -53,7 +53,7 @@ class Restore {
   bool take(const Wanted& wanted, const Fetched& fetched);
   void fall_back(const Wanted& wanted, Loss loss);
   bool make_room(std::uint32_t start, std::uint32_t end);
-  void import(std::uint32_t start, std::uint32_t end, const Payload& payload);
+  void import(std::uint32_t start, std::uint32_t end, const Run& run);
   bool finish();
 
   Context& context_;

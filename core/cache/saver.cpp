@@ -28,13 +28,14 @@ bool Saver::save(Entry& entry, std::uint32_t end, std::size_t bytes, Export make
 bool Saver::save_pages(Entry& entry, std::size_t most) {
   if (context_.store == nullptr || !entry.keep) return true;
   const std::size_t pages = entry.trail.pages().size();
+  const std::size_t bytes =
+      context_.bytes_of(kPageTokens) + context_.annex_bytes(kPageTokens, false);
   entry.stored.resize(std::max(entry.stored.size(), pages));
   for (; entry.stored_run < pages; ++entry.stored_run) {
     const std::uint32_t index = entry.stored_run;
     if (entry.stored[index]) continue;
     const auto make = [&] { return export_page(context_, entry, index); };
-    if (most-- == 0 ||
-        !save(entry, (index + 1) * kPageTokens, context_.bytes_of(kPageTokens), make)) {
+    if (most-- == 0 || !save(entry, (index + 1) * kPageTokens, bytes, make)) {
       return false;
     }
     entry.stored[index] = true;
@@ -60,7 +61,8 @@ bool Saver::save_due_point(Entry& entry, std::uint32_t position, bool newest) {
   // A dense model's point may have no tokens, and a state that was evicted has been written.
   const States::Point* const state = states_.find(entry.trail.point(position));
   if (context_.hybrid() ? state == nullptr : position % kPageTokens == 0) return true;
-  return save(entry, position, context_.point_bytes(position), [&] {
+  const std::size_t annex = context_.annex_bytes(position % kPageTokens, true);
+  return save(entry, position, context_.point_bytes(position) + annex, [&] {
     Blob blob = state != nullptr ? state->blob : export_point(context_, entry, position);
     blob.info.newest = newest;
     return blob;

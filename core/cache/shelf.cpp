@@ -40,8 +40,8 @@ Entry* Shelf::lease(const Prompt& prompt, const Record* parent) {
 
 /// The source does not count as used: what was useful in it lives on in the fork.
 Entry* Shelf::fork(Entry& source, std::uint32_t length) {
-  Eviction eviction = Eviction::done;
-  for (; eviction == Eviction::done; eviction = evict_one(&source)) {
+  Outcome outcome = Outcome::done;
+  for (; outcome == Outcome::done; outcome = evict_one(&source)) {
     if (auto sequence = source.sequence->fork(length)) {
       Entry& entry = entries_.emplace_back(Entry{std::move(sequence), source.trail});
       entry.stored = source.stored;
@@ -49,7 +49,7 @@ Entry* Shelf::fork(Entry& source, std::uint32_t length) {
       return &entry;
     }
   }
-  if (eviction == Eviction::must_wait) return nullptr;
+  if (outcome == Outcome::must_wait) return nullptr;
   if (source.leased) throw std::logic_error("running requests left no room for one more");
   if (!saver_.persist(source)) return nullptr;
   source.record.reset();
@@ -65,9 +65,9 @@ Entry* Shelf::take_over(Entry& source, std::uint32_t length) {
 
 bool Shelf::reserve(Entry& entry, std::uint32_t count) {
   while (!entry.sequence->reserve(count)) {
-    const Eviction eviction = evict_one(nullptr);
-    if (eviction == Eviction::must_wait) return false;
-    if (eviction == Eviction::nothing_left) {
+    const Outcome outcome = evict_one(nullptr);
+    if (outcome == Outcome::must_wait) return false;
+    if (outcome == Outcome::nothing_left) {
       throw std::runtime_error("the backend has less room than it declared");
     }
   }
@@ -109,15 +109,20 @@ bool Shelf::trim() {
   while (sequences_ > options.resident_sequences || tokens() > options.resident_tokens) {
     Entry& victim = *by_rank().front();
     if (!saver_.persist(victim)) return false;
-    if (sequences_ > 1 || options.resident_sequences == 0 ||
-        options.resident_tokens < kPageTokens) {
+    // A conversation that is too large alone keeps its start, and needs only the rest restored.
+    const bool alone = sequences_ == 1 && options.resident_sequences > 0;
+    const std::uint32_t staying = alone ? page_start(options.resident_tokens) : 0;
+    evictions_.push_back(
+        {victim.trail.length() - staying, sequences_ > options.resident_sequences
+                                              ? "there were too many resident conversations"
+                                              : "memory.cache was full"});
+    if (staying == 0) {
       drop(victim);
       continue;
     }
-    // A conversation that is too large alone keeps its start, and needs only the rest restored.
     set_leased(victim, true);
     try {
-      victim.truncate(page_start(options.resident_tokens));
+      victim.truncate(staying);
       set_leased(victim, false);
     } catch (const std::exception&) {
       drop(victim);  // The store has all that it will get of it.
@@ -127,15 +132,18 @@ bool Shelf::trim() {
 }
 
 /// A running request waits for this, so one that can go now goes before a lesser one that cannot.
-Shelf::Eviction Shelf::evict_one(const Entry* spared) {
-  Eviction result = Eviction::nothing_left;
+Shelf::Outcome Shelf::evict_one(const Entry* spared) {
+  Outcome result = Outcome::nothing_left;
   for (Entry* victim : by_rank()) {
     if (victim == spared) continue;
     if (saver_.persist(*victim)) {
+      evictions_.push_back(
+          {victim->trail.length(),
+           "a running request needed the room; memory.live and memory.cache are the pool"});
       drop(*victim);
-      return Eviction::done;
+      return Outcome::done;
     }
-    result = Eviction::must_wait;
+    result = Outcome::must_wait;
   }
   return result;
 }

@@ -4,8 +4,11 @@
 #include <list>
 #include <map>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "core/cache/saver.hpp"
+#include "core/cache/status.hpp"
 
 namespace reprise::cache {
 
@@ -31,17 +34,20 @@ class Shelf {
   /// Evicts down to the budget; false if it must wait.
   bool trim();
 
+  /// Those since the last call.
+  std::vector<Eviction> take_evictions() { return std::exchange(evictions_, {}); }
+
   std::list<Entry>& entries() { return entries_; }
   /// Of the finished entries. Equal pages count once, since forks share them.
   std::size_t sequences() const { return sequences_; }
   std::uint64_t tokens() const { return pages_.size() * kPageTokens + tail_tokens_; }
 
  private:
-  enum class Eviction { done, must_wait, nothing_left };
+  enum class Outcome { done, must_wait, nothing_left };
 
   Entry* fork(Entry& source, std::uint32_t length);
   Entry* take_over(Entry& source, std::uint32_t length);
-  Eviction evict_one(const Entry* spared);
+  Outcome evict_one(const Entry* spared);
   std::vector<Entry*> by_rank();
   void set_leased(Entry& entry, bool leased);
 
@@ -51,6 +57,7 @@ class Shelf {
   std::size_t sequences_ = 0;
   std::map<Key, std::uint32_t> pages_;  ///< How many finished entries hold each.
   std::uint64_t tail_tokens_ = 0;
+  std::vector<Eviction> evictions_;
 };
 
 }  // namespace reprise::cache

@@ -2,11 +2,30 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "core/cache/report.hpp"
 
 namespace reprise {
+
+/// A conversation, or its end, that left the backend's memory.
+struct Eviction {
+  std::uint32_t tokens = 0;
+  std::string cause;  ///< Names the setting that would have kept it.
+};
+
+struct MissTotal {
+  std::uint64_t requests = 0;
+  std::uint64_t read = 0;  ///< The prompt tokens that those read.
+};
+
+struct Served {
+  std::string reason;  ///< Of its miss; empty if there was none.
+  std::uint32_t reused = 0;
+  std::uint32_t read = 0;
+};
 
 struct CacheStatus {
   /// What finished conversations keep resident. Shared pages count once.
@@ -18,7 +37,11 @@ struct CacheStatus {
   /// Prompt tokens, since the start.
   std::uint64_t reused = 0;
   std::uint64_t read = 0;
-  std::vector<Miss> recent_misses;  ///< The newest first; at most 16.
+  std::vector<Miss> recent_misses;          ///< The newest first; at most 16.
+  std::map<std::string, MissTotal> misses;  ///< By reason, since the start.
+  std::vector<Served> recent_requests;      ///< The newest first; at most 32.
+  std::uint64_t evictions = 0;
+  std::vector<Eviction> recent_evictions;  ///< The newest first; at most 16.
 };
 
 }  // namespace reprise

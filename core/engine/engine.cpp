@@ -38,7 +38,8 @@ class Engine::Impl {
       : capacity_(runner.capacity()),
         most_unfinished_(std::size_t{options.slots} + options.queue),
         cache_(runner, std::move(options.cache)),
-        scheduler_(runner, cache_, std::move(text), {options.slots, std::move(options.end_tokens)}),
+        scheduler_(runner, cache_, std::move(text),
+                   {options.slots, std::move(options.end_tokens), {}, options.drafter}),
         thread_([this] { serve(); }) {}
 
   ~Impl() {
@@ -53,20 +54,9 @@ class Engine::Impl {
   CancelFlag submit(Request request, ReplySink sink) {
     check_request(request, capacity_);
     auto cancelled = std::make_shared<std::atomic<bool>>(false);
-    // The place is free before the client hears of the end, so its next request finds it.
-    ReplySink counted = [this, client = std::move(sink)](ReplyEvent event) {
-      if (is_last(event)) --unfinished_;
-      client(std::move(event));
-    };
     const std::lock_guard lock(mutex_);
-    if (unfinished_ >= most_unfinished_) {
-      throw QueueFull(
-          fmt::format("the queue is full, with {} requests running or waiting; try again later, or "
-                      "raise server.queue",
-                      most_unfinished_));
-    }
-    inbox_.push_back({std::move(request), std::move(counted), cancelled});
-    ++unfinished_;
+    if (!request.background) sink = take_place(std::move(sink));
+    inbox_.push_back({std::move(request), std::move(sink), cancelled});
     wake_.notify_one();
     return cancelled;
   }
@@ -75,6 +65,21 @@ class Engine::Impl {
   EngineStatus activity() const { return scheduler_.status(); }
 
  private:
+  /// The place is free before the client hears of the end, so its next request finds it.
+  ReplySink take_place(ReplySink sink) {
+    if (unfinished_ >= most_unfinished_) {
+      throw QueueFull(
+          fmt::format("the queue is full, with {} requests running or waiting; try again later, or "
+                      "raise server.queue",
+                      most_unfinished_));
+    }
+    ++unfinished_;
+    return [this, client = std::move(sink)](ReplyEvent event) {
+      if (is_last(event)) --unfinished_;
+      client(std::move(event));
+    };
+  }
+
   void serve() {
     bool busy = false;
     while (true) {

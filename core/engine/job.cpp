@@ -41,38 +41,68 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
 }
 
 cache::Prompt Job::prompt() const {
-  return {std::span(tokens_).first(prompt_length_),
-          request_.conversation ? &*request_.conversation : nullptr, request_.boundaries,
-          request_.score_prompt, request_.cache};
+  const auto written = static_cast<std::uint32_t>(tokens_.size() - prompt_length_);
+  return {tokens_,
+          request_.conversation ? &*request_.conversation : nullptr,
+          request_.boundaries,
+          request_.score_prompt && written == 0,
+          request_.cache,
+          written,
+          left_at_,
+          request_.epoch};
 }
 
 void Job::start(cache::Cache& cache) {
   lease_ = std::make_unique<cache::Lease>(cache, prompt(), report_);
-  log_.admitted();
+  if (!left_at_) log_.admitted();
 }
 
 void Job::prepare(bool may_wait) {
   lease_->prepare(may_wait);
-  if (ready()) log_.started(unread().size());
+  if (ready() && !left_at_) log_.started(unread().size());
+}
+
+void Job::set_aside() {
+  if (ready()) left_at_ = lease_->length();
+  prompt_scores_ = {};
+  reserved_ = 0;
+  ++context_.counts.set_aside;
+  log_.set_aside(tokens_.size());
+  keep_work(tokens_.size());
+}
+
+void Job::note_drafter_fault(const std::string& fault) {
+  const std::string warning = "the drafter failed, which costs only speed: " + fault;
+  if (std::ranges::count(report_.warnings, warning) == 0) report_.warnings.push_back(warning);
+}
+
+bool Job::reserve(std::size_t count) {
+  reserved_ = std::max(reserved_, lease_->length() + count);
+  return lease_->reserve(count);
 }
 
 std::size_t Job::rows_for(std::size_t count) const {
-  if (reading() && request_.score_prompt) return count;
+  if (prompt().needs_all_logits) return count;
   return count == unread().size() && reply_cap_ > 0 ? 1 : 0;
 }
 
-void Job::absorb(std::size_t count, std::span<const float> logits) {
+void Job::absorb(const Feed& feed) {
   const std::size_t first = lease_->length();
-  lease_->advance(unread().first(count));
+  const std::size_t count = feed.tokens.size() - feed.tentative;
+  const bool was_reading = reading();
   try {
-    if (first < prompt_length_) {
+    if (feed.tentative > 0) return write_tokens(feed);
+    lease_->advance(feed.tokens);
+    if (was_reading) {
       report_.read += count;
-      log_.read_down_to(unread().size());
-      if (request_.score_prompt) score_prompt(first, logits);
+      if (first < prompt_length_) log_.read_down_to(unread().size());
+      if (prompt().needs_all_logits) score_prompt(first, feed.logits);
     }
-    if (reading()) return;
+    if (!unread().empty()) return;
     if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
-    write_token(logits.last(context_.capacity.vocabulary));
+    if (const auto reason = write_token(feed.logits.last(context_.capacity.vocabulary))) {
+      finish_text(*reason);
+    }
   } catch (const NonFiniteLogits&) {
     lease_->discard();  // Whatever made them so may be in the sequence too.
     throw;
@@ -87,7 +117,7 @@ void Job::score_prompt(std::size_t first, std::span<const float> logits) {
                                           request_.logprobs.value_or(0), context_.text.size));
     logits = logits.subspan(width);
   }
-  if (!reading()) sink_(std::move(prompt_scores_));
+  if (unread().empty()) sink_(std::move(prompt_scores_));
 }
 
 Token Job::draw(std::span<const float> logits) {
@@ -99,19 +129,49 @@ Token Job::draw(std::span<const float> logits) {
   return token;
 }
 
-void Job::write_token(std::span<const float> logits) {
+/// Draws a token from each row for as long as the drafts are what was drawn, so the reply and the
+/// sequence come out as they would have a token at a time.
+void Job::write_tokens(const Feed& feed) {
+  const std::size_t width = context_.capacity.vocabulary;
+  std::uint32_t accepted = 0;
+  const auto settle = [&] {
+    feed.sequence->keep(accepted);
+    lease_->advance(feed.tokens.first(1 + accepted));
+  };
+  std::optional<ReplyEnd::Reason> reason;
+  try {
+    for (;; ++accepted) {
+      reason = write_token(feed.logits.subspan(accepted * width, width));
+      if (reason || accepted == feed.tentative || tokens_.back() != feed.tokens[1 + accepted])
+        break;
+    }
+  } catch (const std::exception&) {
+    settle();
+    throw;
+  }
+  settle();
+  report_.drafted += feed.tentative;
+  report_.accepted += accepted;
+  context_.counts.drafted += feed.tentative;
+  context_.counts.accepted += accepted;
+  if (reason) finish_text(*reason);
+}
+
+/// Returns why the reply ends here, if it does.
+std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) {
   const Token token = draw(logits);
   tokens_.push_back(token);
   ++context_.counts.reply_tokens;
   const bool ends = std::ranges::count(context_.end_tokens, token) > 0;
-  if (ends && !request_.ignore_eos) return finish_text(ReplyEnd::Reason::end_token);
+  if (ends && !request_.ignore_eos) return ReplyEnd::Reason::end_token;
 
   if (request_.logprobs) {
     scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
   }
   std::string text = writer_.write(ends ? std::string_view() : context_.text.shown(token));
   send_text(std::move(text), writer_.tokens_begun());
-  if (writer_.stopped() || tokens_.size() == worst_case()) finish_text(ReplyEnd::Reason::length);
+  if (writer_.stopped() || tokens_.size() == longest()) return ReplyEnd::Reason::length;
+  return std::nullopt;
 }
 
 /// Ends for `reason`, unless the text has met a stop string.
@@ -139,15 +199,16 @@ void Job::end(ReplyEnd::Reason reason) {
   event.tokens.assign(given.begin(), given.end());
   event.stop = writer_.stop();
   last_event_ = std::move(event);
-  ++(reason == ReplyEnd::Reason::cancelled ? context_.counts.cancelled : context_.counts.finished);
-  keep_work();
+  EngineStatus& counts = context_.counts;
+  if (!background()) ++(reason == ReplyEnd::Reason::cancelled ? counts.cancelled : counts.finished);
+  keep_work(prompt_length_ + writer_.tokens_shown());
 }
 
 void Job::fail(const std::string& message) {
   log_.failed(message);
   last_event_ = ReplyFailure{message};
-  ++context_.counts.failed;
-  keep_work();
+  if (!background()) ++context_.counts.failed;
+  keep_work(prompt_length_ + writer_.tokens_shown());
 }
 
 bool Job::deliver(bool may_hold) {
@@ -156,7 +217,7 @@ bool Job::deliver(bool may_hold) {
   const bool awaited =
       end != nullptr && !cancel_requested() && context_.console.now() - ended_ < kLongestHold;
   if (may_hold && awaited && lease_ && !lease_->settled()) return false;
-  if (lease_) lease_->close();
+  if (lease_) lease_->close(!background());
   if (end != nullptr) {
     end->report = std::move(report_);
     log_.ended(*end, ended_);
@@ -165,11 +226,11 @@ bool Job::deliver(bool may_hold) {
   return true;
 }
 
-void Job::keep_work() {
+void Job::keep_work(std::size_t shown) {
   ended_ = context_.console.now();
   if (!lease_) return;
   try {
-    lease_->keep(prompt_length_ + writer_.tokens_shown(), writer_.text());
+    lease_->keep(shown, writer_.text());
   } catch (const std::exception& error) {
     // The reply is right all the same.
     report_.warnings.push_back(

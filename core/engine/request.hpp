@@ -41,6 +41,8 @@ struct Request {
   std::vector<std::string> warnings;  ///< From earlier stages, for the report.
   std::uint32_t replayed = 0;         ///< For the report too,
   std::uint32_t compressed = 0;       ///< and this.
+  /// Unless empty, a compressor has just rewritten earlier messages: the detail of that miss.
+  std::string epoch;
 };
 
 /// The model's own log-probability, before bias, penalties and temperature.

@@ -45,6 +45,10 @@ const char* name_of(ReplyEnd::Reason reason) {
 RequestLog::RequestLog(const Console& console, std::uint64_t number)
     : console_(console), number_(number), arrival_(console.now()) {}
 
+std::string RequestLog::name() const {
+  return number_ == 0 ? "read-ahead" : fmt::format("request {}", number_);
+}
+
 void RequestLog::started(std::size_t unread) {
   start_ = last_progress_ = console_.now();
   to_read_ = unread_at_progress_ = unread;
@@ -61,15 +65,27 @@ void RequestLog::read_down_to(std::size_t unread) {
   // Reading slows with depth, so the latest speed predicts better than the mean.
   const std::size_t lately = unread_at_progress_ - unread;
   const double left = elapsed * static_cast<double>(unread) / static_cast<double>(lately);
-  console_.write(
-      log::Level::info,
-      fmt::format("request {}: reading, {} of {} tokens{}, about {} left", number_,
-                  to_read_ - unread, to_read_, speed(lately, elapsed), rough_time(left)));
+  console_.write(log::Level::info, fmt::format("{}: reading, {} of {} tokens{}, about {} left",
+                                               name(), to_read_ - unread, to_read_,
+                                               speed(lately, elapsed), rough_time(left)));
   last_progress_ = now;
   unread_at_progress_ = unread;
 }
 
+void RequestLog::set_aside(std::size_t tokens) const {
+  console_.write(log::Level::info,
+                 fmt::format("{}: set aside at {} tokens until another request ends, as the pool "
+                             "is full; a larger memory.live would spare it the wait",
+                             name(), tokens));
+}
+
 void RequestLog::ended(const ReplyEnd& end, Console::Time time) const {
+  if (number_ == 0) {
+    if (end.report.read == 0) return;
+    const bool yielded = end.reason == ReplyEnd::Reason::cancelled;
+    return console_.write(log::Level::info, fmt::format("{}: read {}{}", name(), end.report.read,
+                                                        yielded ? ", then made way" : ""));
+  }
   const Console::Time admission = admission_.value_or(time);
   const Console::Time start = start_.value_or(time);
   const Console::Time prompt_end = prompt_end_.value_or(time);
@@ -82,6 +98,9 @@ void RequestLog::ended(const ReplyEnd& end, Console::Time time) const {
                   end.prompt_tokens, report.reused, report.source, report.read,
                   speed(report.read, seconds(start, prompt_end)), end.reply_tokens,
                   speed(decoded, seconds(prompt_end, time)), name_of(end.reason));
+  if (report.drafted > 0)
+    line += fmt::format("; accepted {} of {} drafts", report.accepted, report.drafted);
+  if (report.compressed > 0) line += fmt::format("; compressed away {}", report.compressed);
   if (const double wait = seconds(arrival_, admission); wait >= kNotableWaitSeconds) {
     line += fmt::format("; waited {:.1f} s", wait);
   }
@@ -94,7 +113,7 @@ void RequestLog::ended(const ReplyEnd& end, Console::Time time) const {
 }
 
 void RequestLog::failed(std::string_view message) const {
-  console_.write(log::Level::error, fmt::format("request {}: failed: {}", number_, message));
+  console_.write(log::Level::error, fmt::format("{}: failed: {}", name(), message));
 }
 
 }  // namespace reprise

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "core/base/log.hpp"
@@ -22,7 +23,7 @@ struct Console {
 /// One request on the console: progress during a long read, and one line at its end.
 class RequestLog {
  public:
-  /// The console must outlive the log.
+  /// The console must outlive the log. Number 0 is a read in the background.
   RequestLog(const Console& console, std::uint64_t number);
 
   /// The request has left the queue.
@@ -31,10 +32,13 @@ class RequestLog {
   void started(std::size_t unread);
   /// A step has left `unread` of them.
   void read_down_to(std::size_t unread);
+  void set_aside(std::size_t tokens) const;
   void ended(const ReplyEnd& end, Console::Time time) const;
   void failed(std::string_view message) const;
 
  private:
+  std::string name() const;
+
   const Console& console_;
   std::uint64_t number_;
   Console::Time arrival_;

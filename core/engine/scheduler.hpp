@@ -7,22 +7,23 @@
 #include <vector>
 
 #include "core/cache/cache.hpp"
-#include "core/engine/job.hpp"
+#include "core/engine/batch.hpp"
 #include "core/model/runner.hpp"
 
 namespace reprise {
 
-/// Continuous batching: decides which requests run, and what each gives to the next step. It has
-/// no thread and no lock.
+/// Continuous batching: decides which requests run, which wait, and which make way when
+/// the pool is full. It has no thread.
 class Scheduler {
  public:
   struct Options {
     std::uint32_t slots = 1;
     std::vector<Token> end_tokens;
     Console console;
+    Drafter* drafter = nullptr;
   };
 
-  /// The runner and its cache must outlive the scheduler.
+  /// The runner, its cache and the drafter must outlive the scheduler.
   Scheduler(Runner& runner, cache::Cache& cache, TokenText text, Options options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
@@ -35,25 +36,22 @@ class Scheduler {
   /// Ends every request as cancelled.
   void cancel_all();
 
-  bool idle() const { return waiting_.empty() && running_.empty() && ending_.empty(); }
+  bool idle() const {
+    return waiting_.empty() && running_.empty() && ending_.empty() && background_.empty();
+  }
   std::size_t running() const { return running_.size(); }
   /// Any thread. As of the last step's end.
   EngineStatus status() const;
 
  private:
-  /// One job's part in a step.
-  struct Share {
-    Job* job = nullptr;
-    std::size_t tokens = 0;
-    std::size_t rows = 0;
-  };
-
+  void end_cancelled();
+  void make_room();
   void admit();
+  void start(std::list<Job>& queue, std::list<Job>::iterator job);
   bool fits(const Job& job) const;
   void prepare(Job& job);
   bool awaits_prefix(const Job& job);
-  std::vector<Share> plan();
-  bool run(std::vector<Share> shares);
+  void retire(std::list<Job>& jobs);
   void sweep(bool may_hold = true);
   void publish();
 
@@ -61,11 +59,12 @@ class Scheduler {
   cache::Cache& cache_;
   JobContext context_;
   std::size_t slots_;
+  Batcher batcher_;
   std::uint64_t added_ = 0;
-  std::list<Job> waiting_;  ///< In order of arrival.
-  std::list<Job> running_;
-  std::list<Job> ending_;  ///< Done, but for their last event. They hold no slot.
-  std::vector<float> logits_;
+  std::list<Job> waiting_;     ///< Those that were set aside, then the others in order of arrival.
+  std::list<Job> background_;  ///< They wait for all others.
+  std::list<Job> running_;     ///< The last one makes way first.
+  std::list<Job> ending_;      ///< Done, but for their last event. They hold no slot.
 
   mutable std::mutex status_mutex_;
   EngineStatus status_;

@@ -6,9 +6,31 @@
 #include <memory>
 #include <span>
 
+#include "core/base/key.hpp"
 #include "core/base/token.hpp"
 
 namespace reprise {
+
+/// What a drafter keeps of a sequence. It travels at the end of the model's own blobs, under their
+/// keys, and no reply depends on it. None of its functions throws.
+class Annex {
+ public:
+  virtual ~Annex() = default;
+
+  /// Writes that of a range of tokens, and unless `state` is empty, that at the sequence's length.
+  /// False if there is none.
+  virtual bool export_to(std::uint32_t first, std::uint32_t count, std::span<std::byte> tokens,
+                         std::span<std::byte> state) = 0;
+  /// Each follows the sequence's own import. The bytes are empty if the blob had none of this kind.
+  virtual void import_tokens(std::uint32_t count, std::span<const std::byte> bytes) = 0;
+  virtual void import_state(std::span<const std::byte> bytes) = 0;
+};
+
+struct AnnexFormat {
+  Key identity{};
+  std::uint64_t token_bytes = 0;
+  std::uint64_t state_bytes = 0;  ///< Only a hybrid model's annex may have any.
+};
 
 /// The model's state after a run of tokens. It must not outlive its Runner.
 ///
@@ -26,6 +48,9 @@ class Sequence {
   [[nodiscard]] virtual bool reserve(std::uint32_t count) = 0;
   /// Keeps the first `length` tokens, and gives the room beyond them back.
   virtual void truncate(std::uint32_t length) = 0;
+  /// Must come next after a step with tentative tokens: leaves the sequence, its recurrent state
+  /// too, as if only the first `count` of those had been fed.
+  virtual void keep(std::uint32_t count) = 0;
 
   /// The keys and values of a range of tokens, as count * Capacity::token_bytes bytes.
   virtual void export_tokens(std::uint32_t first, std::uint32_t count,
@@ -35,6 +60,8 @@ class Sequence {
   /// The recurrent state at this sequence's length, as Capacity::state_bytes bytes.
   virtual void export_state(std::span<std::byte> bytes) const = 0;
   virtual void import_state(std::span<const std::byte> bytes) = 0;
+
+  virtual Annex* annex() { return nullptr; }
 };
 
 /// One sequence's share of a step.
@@ -43,6 +70,8 @@ struct Feed {
   std::span<const Token> tokens;
   /// Whole rows of `Capacity::vocabulary` floats, for as many of the last tokens; may be empty.
   std::span<float> logits;
+  std::uint32_t tentative = 0;  ///< So many of the last tokens are drafts; see Sequence::keep.
+  std::span<float> tap;         ///< For a row of the drafter's tap for each token; may be empty.
 };
 
 struct Capacity {
@@ -56,6 +85,12 @@ struct Capacity {
   std::uint64_t token_bytes = 0;
   std::uint64_t state_bytes = 0;  ///< 0 for a dense model, which resumes at any token.
   std::uint32_t state_slots = 0;
+  std::uint32_t draft_tokens = 0;  ///< Tentative tokens in one feed.
+  AnnexFormat annex;
+
+  std::uint64_t in_grains(std::uint64_t tokens) const {
+    return (tokens + token_grain - 1) / token_grain * token_grain;
+  }
 };
 
 class Runner {

@@ -37,6 +37,7 @@ class BackendSequence : public Sequence {
     return found_room(table_->reserve, handle(), count);
   }
   void truncate(std::uint32_t length) override { sdk::checked(table_->truncate, handle(), length); }
+  void keep(std::uint32_t count) override { sdk::checked(table_->keep, handle(), count); }
 
   void export_tokens(std::uint32_t first, std::uint32_t count,
                      std::span<std::byte> bytes) const override {
@@ -86,7 +87,8 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
       model_(nullptr, backend_.table->unload),
       capacity_{graph_->vocabulary(),  limits.context,        limits.step_tokens,
                 limits.step_outputs,   limits.pool_tokens,    footprint.token_grain,
-                footprint.token_bytes, footprint.state_bytes, limits.state_slots} {
+                footprint.token_bytes, footprint.state_bytes, limits.state_slots,
+                limits.draft_tokens} {
   reprise_model* model = nullptr;
   try {
     sdk::checked(backend_.table->load, backend_.table, backend_.host, graph_->view(), &limits,
@@ -113,14 +115,18 @@ std::unique_ptr<Sequence> BackendRunner::create() {
 void BackendRunner::step(std::span<const Feed> feeds) {
   std::vector<reprise_feed> converted(feeds.size());
   std::vector<const reprise_feed*> list(feeds.size());
+  std::vector<float*> taps(feeds.size());
   for (std::size_t i = 0; i < feeds.size(); ++i) {
-    const auto& [sequence, tokens, logits] = feeds[i];
+    const auto& [sequence, tokens, logits, tentative, tap] = feeds[i];
+    taps[i] = tap.data();
     converted[i] = {sizeof(reprise_feed),
                     static_cast<const BackendSequence*>(sequence)->handle(),
                     tokens.data(),
                     static_cast<std::uint32_t>(tokens.size()),
                     static_cast<std::uint32_t>(logits.size() / capacity_.vocabulary),
-                    logits.data()};
+                    logits.data(),
+                    tentative};
+    converted[i].taps = tap.empty() ? nullptr : &taps[i];
     list[i] = &converted[i];
   }
   sdk::checked(backend_.table->step, model_.get(), list.data(), list.size());

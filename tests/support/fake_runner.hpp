@@ -63,6 +63,7 @@ class FakeRunner final : public Runner {
       auto& state = static_cast<State&>(*feed.sequence);
       state.tokens.insert(state.tokens.end(), feed.tokens.begin(), feed.tokens.end());
       if (capacity_.state_bytes > 0) state.has_state = true;
+      state.tentative = feed.tentative;
       tokens_fed += feed.tokens.size();
       const std::size_t width = capacity_.vocabulary;
       const std::size_t rows = feed.logits.size() / width;
@@ -134,7 +135,7 @@ class FakeRunner final : public Runner {
     }
 
     void export_state(std::span<std::byte> bytes) const override {
-      runner.require(has_state, "an export of no state");
+      runner.require(has_state && tentative == 0, "an export of no state");
       runner.require(bytes.size() == runner.capacity_.state_bytes, "a wrong size");
       std::ranges::copy(seal(tokens.size(), bytes.size()), bytes.begin());
     }
@@ -161,6 +162,12 @@ class FakeRunner final : public Runner {
       give_back_room();
     }
 
+    void keep(std::uint32_t count) override {
+      runner.require(tentative > 0 && count <= tentative, "keeping what is not tentative");
+      tokens.resize(tokens.size() - std::exchange(tentative, 0) + count);
+      give_back_room();
+    }
+
     bool grow(std::size_t length) {
       if (!runner.has_free(runner.pages_for(length) - pages.size())) return false;
       while (pages.size() < runner.pages_for(length)) {
@@ -178,6 +185,7 @@ class FakeRunner final : public Runner {
     FakeRunner& runner;
     std::vector<Token> tokens;
     bool has_state = false;
+    std::uint32_t tentative = 0;
     mutable std::size_t room = 0;
     mutable std::vector<std::shared_ptr<Page>> pages;
   };
@@ -209,7 +217,9 @@ class FakeRunner final : public Runner {
       require(sequences_.contains(feed.sequence), "an unknown sequence");
       require(seen.insert(feed.sequence).second, "a sequence fed twice");
       const auto& state = static_cast<const State&>(*feed.sequence);
-      require(!feed.tokens.empty(), "an empty feed");
+      require(feed.tokens.size() > feed.tentative, "an empty feed");
+      require(feed.tentative <= capacity_.draft_tokens, "too many drafts");
+      require(state.tentative == 0, "a step after drafts that were not settled");
       if (capacity_.state_bytes > 0 && !state.has_state) {
         require(state.tokens.empty(), "a step without recurrent state");
         require(++slots <= capacity_.state_slots, "too many states");

@@ -147,14 +147,15 @@ struct Pending {
 
 struct Rig {
   explicit Rig(Capacity capacity = kRoomy, Layout layout = Layout::shared_pages,
-               std::uint32_t slots = 4, CacheOptions options = {})
+               std::uint32_t slots = 4, CacheOptions options = {}, Drafter* drafter = nullptr)
       : runner(capacity, layout),
         cache(runner, std::move(options), [this] { return now; }),
         scheduler(runner, cache, ascii_text(),
                   {slots,
                    {kEnd},
                    {[this] { return now; },
-                    [this](log::Level, std::string_view line) { lines.emplace_back(line); }}}) {}
+                    [this](log::Level, std::string_view line) { lines.emplace_back(line); }},
+                   drafter}) {}
 
   Reply& add(Request request) {
     Reply& reply = replies.emplace_back();

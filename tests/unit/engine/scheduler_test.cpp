@@ -108,27 +108,6 @@ TEST_CASE("a short prompt does not wait behind a long one") {
   CHECK(rig.runner.steps.back() == Step{{5, 1}, {59, 0}});
 }
 
-TEST_CASE("requests wait, in order, for a slot and for room for their worst case") {
-  Capacity capacity = kRoomy;
-  capacity.pool_tokens = 512;
-  Rig rig(capacity, Layout::extents, 2);
-  const Reply& first = rig.add(raw("a", 256));  // 257 tokens take 272
-  const Reply& second = rig.add(raw("b", 240));
-  const Reply& third = rig.add(raw("c", 1));
-  rig.step(255);
-  CHECK(second.text.empty());
-  CHECK_FALSE(third.over);
-  rig.step(2);
-  CHECK(first.over);
-  CHECK(third.over);
-
-  for (const char* prompt : {"d", "e", "f"}) rig.add(raw(prompt));
-  rig.step();
-  CHECK(rig.scheduler.running() == 2);
-  rig.drain();
-  CHECK(second.text.size() == 240);
-}
-
 TEST_CASE("simultaneous requests read their common prefix once") {
   Rig rig(kRoomy, GENERATE(Layout::shared_pages, Layout::extents));
   for (const char* ending : {"1", "2", "3"}) rig.add(raw(repeated(200, 's') + ending, 1));
