@@ -1,0 +1,151 @@
+#include "core/compress/compressor.hpp"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <utility>
+
+#include "core/base/error.hpp"
+#include "core/base/log.hpp"
+#include "core/base/strings.hpp"
+#include "core/compress/fold.hpp"
+#include "core/compress/history_view.hpp"
+#include "core/compress/idle_work.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
+
+namespace reprise {
+
+struct PendingCuts {
+  std::vector<compress::FiledCuts> epochs;
+  std::vector<Message> messages;  ///< As the client sent them.
+  std::uint32_t tokens = 0;
+};
+
+namespace compress {
+namespace {
+
+/// Cuts are sized in tokens, so they belong to one vocabulary.
+Key root_of(const Tokenizer& tokenizer) {
+  KeyBuilder key("reprise cuts root");
+  for (Token token = 0; static_cast<std::size_t>(token) < tokenizer.size(); ++token) {
+    key.text(tokenizer.piece(token));
+  }
+  return key.finish();
+}
+
+std::size_t size_in_memory(const PendingCuts& pending) {
+  std::size_t bytes = 0;
+  for (const Message& message : pending.messages) {
+    bytes += sizeof message + message.content.size() + message.reasoning.size();
+    for (const ToolCall& call : message.tool_calls) bytes += sizeof call + call.arguments.size();
+  }
+  return bytes;
+}
+
+void prepare(const Session& session, const PendingCuts& pending,
+             const std::function<bool()>& interrupted) {
+  const Cuts none;
+  try {
+    const HistoryView view(pending.messages,
+                           pending.epochs.empty() ? none : *pending.epochs.back().cuts,
+                           {pending.tokens, session.context}, *session.tokenizer, interrupted);
+    sdk::checked(session.plugin.table->prepare, session.editor, view.get());
+  } catch (const std::exception& fault) {
+    log::warning(fmt::format("the compressor {} could not work ahead: {}", session.plugin.name,
+                             printable(fault.what())));
+  }
+}
+
+class Counted {
+ public:
+  explicit Counted(std::atomic<int>& count) : count_(count) { ++count_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
+}  // namespace
+}  // namespace compress
+
+struct Compressor::Impl {
+  compress::Session session;
+  Key root{};
+  std::unique_ptr<compress::CutRecords> records;
+  std::atomic<int> folding = 0;  ///< Requests that are here, and so not yet in the engine.
+  std::unique_ptr<compress::IdleWork> ahead;
+};
+
+Compressor::Compressor(const PluginHandle<reprise_compressor>& plugin) : impl_(new Impl{{plugin}}) {
+  try {
+    sdk::checked(plugin.table->open, plugin.table, plugin.host, &impl_->session.editor);
+  } catch (const sdk::Failure& failure) {
+    throw Error(fmt::format("the compressor {} cannot start: {}", plugin.name, failure.what()));
+  }
+}
+
+Compressor::~Compressor() {
+  impl_->ahead.reset();
+  impl_->session.plugin.table->close(impl_->session.editor);
+}
+
+void Compressor::start(Options options) {
+  compress::Session& session = impl_->session;
+  session.tokenizer = options.tokenizer;
+  session.context = options.context;
+  try {
+    log::info(fmt::format("compressor: {}, for prompts over {} tokens", session.plugin.name,
+                          session.high_water(0)));
+  } catch (const sdk::Failure& failure) {
+    throw Error(
+        fmt::format("the compressor {} cannot start: {}", session.plugin.name, failure.what()));
+  }
+  impl_->root = compress::root_of(*options.tokenizer);
+  impl_->records = std::make_unique<compress::CutRecords>(options.store, std::move(options.model),
+                                                          options.memory / 2);
+  if (!options.idle || session.plugin.table->prepare == nullptr) return;
+  impl_->ahead = std::make_unique<compress::IdleWork>(
+      [&folding = impl_->folding, idle = std::move(options.idle)] {
+        return folding == 0 && idle();
+      },
+      options.memory / 2);
+}
+
+CompressedPrompt Compressor::compress(Conversation conversation, const Render& render) const {
+  const compress::Counted busy(impl_->folding);
+  const std::vector<compress::Step> steps = compress::steps_of(impl_->root, conversation.messages);
+  std::string loss;
+  const compress::FiledCuts known = impl_->records->latest(steps, conversation.messages, loss);
+  compress::Folded folded = compress::fold(impl_->session, conversation, steps, known, render);
+
+  const std::uint32_t tokens = folded.rendering.size();
+  CompressedPrompt result{std::move(folded.rendering.prompt),
+                          std::move(folded.rendering.shortened.conversation)};
+  if (!loss.empty()) {
+    result.prompt.warnings.push_back(fmt::format(
+        "the record of earlier cuts is lost ({}), so the compressor has made them again", loss));
+  }
+  for (std::size_t index = 0; index < folded.epochs.size(); ++index) {
+    const compress::Cuts& cuts = *folded.epochs[index].cuts;
+    const bool is_news = index >= folded.first_new || cuts.step == conversation.messages.size();
+    if (is_news && !cuts.rewrite.empty()) result.epoch = cuts.rewrite;
+    result.removed = cuts.removed;
+  }
+  result.pending = std::make_shared<const PendingCuts>(
+      PendingCuts{std::move(folded.epochs), std::move(conversation.messages), tokens});
+  return result;
+}
+
+void Compressor::remember(const std::shared_ptr<const PendingCuts>& pending) {
+  for (const compress::FiledCuts& epoch : pending->epochs) impl_->records->keep(epoch);
+  if (!impl_->ahead) return;
+  impl_->ahead->add(
+      [&session = impl_->session, pending](const std::function<bool()>& interrupted) {
+        compress::prepare(session, *pending, interrupted);
+      },
+      compress::size_in_memory(*pending));
+}
+
+}  // namespace reprise

@@ -1,0 +1,71 @@
+// The host's side of history compression: docs/compression.md. A plugin decides what is cut; this
+// folds over the conversation, applies the cuts, and keeps them.
+#pragma once
+
+#include <reprise/compressor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/plugin/handle.hpp"
+#include "core/text/conversation.hpp"
+#include "core/text/history/prompter.hpp"
+
+namespace reprise {
+
+class Store;
+class Tokenizer;
+
+/// What a request adds to the stored cuts, if it is answered. Only a Compressor looks inside.
+struct PendingCuts;
+
+struct CompressedPrompt {
+  Prompt prompt;              ///< Of the shortened conversation, with the compressor's warnings.
+  Conversation conversation;  ///< As it was rendered.
+  std::uint32_t removed = 0;  ///< Tokens, over all epochs.
+  /// Empty unless an epoch has just rewritten earlier text: then the detail of that miss.
+  std::string epoch;
+  std::shared_ptr<const PendingCuts> pending;
+};
+
+/// Once started, any number of threads may use it at once. Its calls may wait for the store.
+class Compressor {
+ public:
+  using Render = std::function<Prompt(const Conversation&)>;
+
+  static constexpr std::size_t kDefaultMemory = std::size_t{32} << 20;
+
+  struct Options {
+    const Tokenizer* tokenizer = nullptr;
+    std::uint32_t context = 0;
+    Store* store = nullptr;  ///< Null keeps the cuts in memory alone.
+    std::string model;       ///< For people who list the store.
+    /// The most bytes of cuts, and of conversations that wait for idle time.
+    std::size_t memory = kDefaultMemory;
+    /// Whether no request is being served; any thread. Empty: nothing is done ahead.
+    std::function<bool()> idle;
+  };
+
+  /// Before memory is planned, since the plugin may ask for a model. Throws Error.
+  explicit Compressor(const PluginHandle<reprise_compressor>& plugin);
+  ~Compressor();
+
+  /// What the options point to must outlive it. Throws Error if the plugin's marks do not suit the
+  /// context.
+  void start(Options options);
+
+  /// Remembers nothing, and throws only what `render` throws. The prompt may still be too long.
+  CompressedPrompt compress(Conversation conversation, const Render& render) const;
+
+  /// Makes a request's cuts authoritative, and lets the plugin work ahead on its conversation.
+  void remember(const std::shared_ptr<const PendingCuts>& pending);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace reprise

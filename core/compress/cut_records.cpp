@@ -1,0 +1,157 @@
+#include "core/compress/cut_records.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/error.hpp"
+#include "core/base/json.hpp"
+
+namespace reprise::compress {
+namespace {
+
+/// Roughly what an allocation and its place in a container take.
+constexpr std::size_t kNodeBytes = 96;
+
+std::size_t bytes_of(const Cuts& cuts) {
+  std::size_t bytes = (4 + cuts.dropped.size()) * kNodeBytes;
+  for (const auto& [index, fields] : cuts.messages) {
+    for (const auto& [field, list] : fields) {
+      bytes += 2 * kNodeBytes;
+      for (const sdk::Cut& cut : list) bytes += sizeof cut + cut.mark.size();
+    }
+  }
+  return bytes;
+}
+
+Payload encode(const Cuts& cuts) {
+  Json list = Json::array();
+  for (const auto& [index, fields] : cuts.messages) {
+    for (const auto& [field, each] : fields) {
+      for (const sdk::Cut& cut : each) list.push_back({index, field, cut.begin, cut.end, cut.mark});
+    }
+  }
+  const auto text = std::make_shared<const std::string>(dump_json({{"version", kCutsVersion},
+                                                                   {"settled", cuts.settled},
+                                                                   {"removed", cuts.removed},
+                                                                   {"rewrite", cuts.rewrite},
+                                                                   {"dropped", cuts.dropped},
+                                                                   {"cuts", std::move(list)}}));
+  return {{text, reinterpret_cast<const std::byte*>(text->data())}, text->size()};
+}
+
+/// Throws Error or a Json::exception.
+Cuts decode(const Payload& payload) {
+  const Json json =
+      parse_json({reinterpret_cast<const char*>(payload.data.get()), payload.size}, "the record");
+  if (json.at("version") != kCutsVersion) throw Error("it has another version");
+  Cuts cuts;
+  json.at("settled").get_to(cuts.settled);
+  json.at("removed").get_to(cuts.removed);
+  json.at("rewrite").get_to(cuts.rewrite);
+  json.at("dropped").get_to(cuts.dropped);
+  for (const Json& cut : json.at("cuts")) {
+    const auto number = [&](std::size_t index) { return cut.at(index).get<std::size_t>(); };
+    cuts.messages[number(0)][number(1)].push_back(
+        {number(2), number(3), cut.at(4).get<std::string>()});
+  }
+  return cuts;
+}
+
+}  // namespace
+
+std::vector<Step> steps_of(const Key& root, std::span<const Message> messages) {
+  std::vector<Step> steps;
+  KeyBuilder key("reprise cuts");
+  key.number(kCutsVersion).key(root);
+  for (std::size_t index = 0; index < messages.size(); ++index) {
+    if (opens_reply(messages, index)) steps.push_back({index, key.finish()});
+    const Message& message = messages[index];
+    key.text(role_name(message.role));
+    if (message.role == Role::system) continue;
+    key.text(message.content).text(message.reasoning).number(message.tool_calls.size());
+    for (const ToolCall& call : message.tool_calls) key.text(call.name).text(call.arguments);
+  }
+  steps.push_back({messages.size(), key.finish()});
+  return steps;
+}
+
+CutRecords::CutRecords(Store* store, std::string model, std::size_t memory)
+    : store_(store != nullptr && !store->status().empty() ? store : nullptr),
+      model_(std::move(model)),
+      memory_(memory) {}
+
+FiledCuts CutRecords::latest(std::span<const Step> steps, std::span<const Message> messages,
+                             std::string& loss) {
+  FiledCuts known;
+  std::vector<Key> later;  // The latest first.
+  for (auto step = steps.rbegin(); step != steps.rend() && !known.cuts; ++step) {
+    known = {step->key, held(step->key)};
+    if (!known.cuts) later.push_back(step->key);
+  }
+  if (store_ == nullptr || later.empty()) return known;
+
+  // Another server may have taken the conversation further.
+  const std::vector<bool> present = store_->contains(later);
+  for (std::size_t index = 0; index < later.size(); ++index) {
+    if (!present[index]) continue;
+    FiledCuts stored{later[index], fetch(steps[steps.size() - 1 - index], messages, loss)};
+    if (!stored.cuts) continue;
+    hold(stored);
+    return stored;
+  }
+  return known;
+}
+
+void CutRecords::keep(const FiledCuts& filed) {
+  const bool is_new = held(filed.key) == nullptr;
+  if (is_new) hold(filed);
+  if (store_ == nullptr) return;
+  const std::span key(&filed.key, 1);
+  if (!is_new && store_->contains(key).front()) return store_->touch(key);
+  // A tier that fails also fails the reply's pages, and those are reported.
+  store_->put({.key = filed.key,
+               .kind = BlobInfo::Kind::record,
+               .model = model_,
+               .tokens = filed.cuts->settled},
+              encode(*filed.cuts));
+}
+
+std::shared_ptr<const Cuts> CutRecords::fetch(const Step& step, std::span<const Message> messages,
+                                              std::string& loss) {
+  const Fetched fetched = store_->fetch(step.key).get();
+  if (!fetched.payload) {
+    loss = fetched.loss.detail;
+    return nullptr;
+  }
+  try {
+    Cuts cuts = decode(*fetched.payload);
+    cuts.step = step.count;
+    check_all(messages.first(step.count), cuts);
+    return std::make_shared<const Cuts>(std::move(cuts));
+  } catch (const std::exception&) {
+    loss = "the copy in the " + fetched.tier + " tier is damaged";
+    return nullptr;
+  }
+}
+
+std::shared_ptr<const Cuts> CutRecords::held(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = index_.find(key);
+  if (found == index_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found->second);
+  return found->second->cuts;
+}
+
+void CutRecords::hold(const FiledCuts& filed) {
+  const std::lock_guard lock(mutex_);
+  if (index_.contains(filed.key)) return;
+  entries_.push_front(filed);
+  index_[filed.key] = entries_.begin();
+  bytes_ += bytes_of(*filed.cuts);
+  while (bytes_ > memory_) {
+    bytes_ -= bytes_of(*entries_.back().cuts);
+    index_.erase(entries_.back().key);
+    entries_.pop_back();
+  }
+}
+
+}  // namespace reprise::compress

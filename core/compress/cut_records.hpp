@@ -1,0 +1,66 @@
+// The cuts after each epoch, in memory and in the store. A record is whole in itself, and is filed
+// under the messages that its epoch saw.
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "core/base/key.hpp"
+#include "core/compress/cuts.hpp"
+#include "core/store/store.hpp"
+
+namespace reprise::compress {
+
+/// It is part of every key too, so releases with different formats never meet each other's records.
+inline constexpr int kCutsVersion = 1;
+
+/// A place where a reply was, or is, asked for.
+struct Step {
+  std::size_t count = 0;  ///< Of the messages before it.
+  Key key{};
+};
+
+/// In order; the last is the conversation's end. No key covers the tools or a system message's
+/// text: neither is ever cut, and clients change both between turns.
+std::vector<Step> steps_of(const Key& root, std::span<const Message> messages);
+
+struct FiledCuts {
+  Key key{};
+  std::shared_ptr<const Cuts> cuts;
+};
+
+/// Any number of threads may use it at once.
+class CutRecords {
+ public:
+  /// `store` may be null.
+  CutRecords(Store* store, std::string model, std::size_t memory);
+
+  /// That of the latest step which has one; without cuts if none has. Sets `loss` if a later one is
+  /// known to be lost.
+  FiledCuts latest(std::span<const Step> steps, std::span<const Message> messages,
+                   std::string& loss);
+  /// Files a new record, or notes that an old one is in use and writes it again if it is gone.
+  void keep(const FiledCuts& filed);
+
+ private:
+  std::shared_ptr<const Cuts> held(const Key& key);
+  void hold(const FiledCuts& filed);
+  std::shared_ptr<const Cuts> fetch(const Step& step, std::span<const Message> messages,
+                                    std::string& loss);
+
+  Store* store_;
+  std::string model_;
+  std::size_t memory_;
+
+  std::mutex mutex_;              ///< Guards what follows.
+  std::list<FiledCuts> entries_;  ///< The latest used first.
+  std::map<Key, std::list<FiledCuts>::iterator> index_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace reprise::compress

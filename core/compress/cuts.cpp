@@ -1,0 +1,111 @@
+#include "core/compress/cuts.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "core/base/error.hpp"
+#include "core/compress/fields.hpp"
+#include "core/text/tokenizer/unicode.hpp"
+
+namespace reprise::compress {
+namespace {
+
+bool splits_character(std::string_view text, std::size_t place) {
+  return place > 0 && place < text.size() && (text[place] & 0xC0) == 0x80;
+}
+
+bool is_mark(std::string_view text) {
+  if (text.empty()) return false;
+  for (; !text.empty(); text.remove_prefix(first_character(text).bytes)) {
+    if (first_character(text).code < 0) return false;
+  }
+  return true;
+}
+
+std::size_t end_of_gap(const Cuts& cuts, std::size_t index) {
+  while (cuts.dropped.contains(index)) ++index;
+  return index;
+}
+
+Message with_cuts(Message message, const MessageCuts& cuts) {
+  const std::vector<Field> fields = fields_of(message);
+  std::map<std::size_t, std::string> texts;
+  for (const auto& [field, list] : cuts) texts[field] = sdk::shortened(fields[field].text, list);
+  replace_fields(message, fields, texts);
+  return message;
+}
+
+/// A whole turn, since some templates refuse two messages in a row from one side.
+void add_stand_in(Shortened& result, std::size_t count) {
+  result.conversation.messages.push_back(
+      {.role = Role::assistant,
+       .content = fmt::format("[… {} messages dropped to save context]", count)});
+  result.conversation.messages.push_back({.role = Role::user, .content = "[…]"});
+  result.origins.insert(result.origins.end(), 2, Shortened::kStandIn);
+}
+
+}  // namespace
+
+bool opens_reply(std::span<const Message> messages, std::size_t index) {
+  return index > 0 && index < messages.size() && messages[index].role == Role::assistant &&
+         messages[index - 1].role != Role::assistant;
+}
+
+void check_cuts(const Message& message, std::string_view text, std::span<const sdk::Cut> cuts) {
+  if (message.role == Role::system) throw Error("a system message cannot be cut");
+  std::size_t done = 0;
+  for (const sdk::Cut& cut : cuts) {
+    const auto refuse = [&](std::string_view fault) {
+      throw Error(fmt::format("the cut of bytes {} to {} {}", cut.begin, cut.end, fault));
+    };
+    if (cut.begin < done || cut.begin >= cut.end || cut.end > text.size()) {
+      refuse("is empty, out of order or outside the text");
+    }
+    if (splits_character(text, cut.begin) || splits_character(text, cut.end)) {
+      refuse("splits a character");
+    }
+    if (!is_mark(cut.mark)) refuse("has no mark in UTF-8");
+    done = cut.end;
+  }
+}
+
+void check_drop(std::span<const Message> messages, std::size_t first, std::size_t end) {
+  if (first < end && opens_reply(messages, first) && opens_reply(messages, end)) return;
+  throw Error(fmt::format("messages {} up to {} are not whole turns", first, end));
+}
+
+void check_all(std::span<const Message> messages, const Cuts& cuts) {
+  for (const auto& [index, message_cuts] : cuts.messages) {
+    if (index >= messages.size()) throw Error(fmt::format("there is no message {}", index));
+    const std::vector<Field> fields = fields_of(messages[index]);
+    for (const auto& [field, list] : message_cuts) {
+      if (field >= fields.size()) throw Error(fmt::format("there is no field {}", field));
+      check_cuts(messages[index], fields[field].text, list);
+    }
+  }
+  for (const std::size_t index : cuts.dropped) {
+    if (!cuts.dropped.contains(index - 1)) check_drop(messages, index, end_of_gap(cuts, index));
+  }
+}
+
+Shortened shorten(const Conversation& conversation, std::size_t count, const Cuts& cuts) {
+  Shortened result{conversation};
+  std::vector<Message> messages = std::exchange(result.conversation.messages, {});
+  if (count < messages.size()) result.conversation.add_generation_prompt = true;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (const std::size_t end = end_of_gap(cuts, index); end > index) {
+      add_stand_in(result, end - index);
+      index = end;
+    }
+    const auto found = cuts.messages.find(index);
+    Message& message = messages[index];
+    result.conversation.messages.push_back(found == cuts.messages.end()
+                                               ? std::move(message)
+                                               : with_cuts(std::move(message), found->second));
+    result.origins.push_back(index);
+  }
+  return result;
+}
+
+}  // namespace reprise::compress

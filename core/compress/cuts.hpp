@@ -1,0 +1,49 @@
+// All that the epochs so far have left out of a conversation.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <reprise/compressor.hpp>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/text/conversation.hpp"
+
+namespace reprise::compress {
+
+/// By the field's number.
+using MessageCuts = std::map<std::size_t, std::vector<sdk::Cut>>;
+
+struct Cuts {
+  std::map<std::size_t, MessageCuts> messages;  ///< None of them is dropped.
+  std::set<std::size_t> dropped;
+
+  std::size_t step = 0;       ///< How many messages the last epoch saw.
+  std::uint32_t settled = 0;  ///< The prompt's length after it.
+  std::uint32_t removed = 0;  ///< Tokens, over all epochs.
+  std::string rewrite;        ///< For people: what it did, if it changed text of earlier turns.
+};
+
+/// Whether the message at `index` is the assistant's, and the one before is not.
+bool opens_reply(std::span<const Message> messages, std::size_t index);
+
+/// Each throws Error, which says what is wrong.
+void check_cuts(const Message& message, std::string_view text, std::span<const sdk::Cut> cuts);
+void check_drop(std::span<const Message> messages, std::size_t first, std::size_t end);
+void check_all(std::span<const Message> messages, const Cuts& cuts);
+
+struct Shortened {
+  static constexpr std::size_t kStandIn = SIZE_MAX;
+
+  Conversation conversation;
+  std::vector<std::size_t> origins;  ///< Of each message: its index before, or kStandIn.
+};
+
+/// The first `count` messages with checked cuts, which must lie within them.
+Shortened shorten(const Conversation& conversation, std::size_t count, const Cuts& cuts);
+
+}  // namespace reprise::compress

@@ -1,0 +1,64 @@
+#include "core/compress/fields.hpp"
+
+#include <reprise/compressor.h>
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "core/base/error.hpp"
+#include "core/base/json.hpp"
+
+namespace reprise::compress {
+namespace {
+
+bool is_json(std::string_view text) {
+  try {
+    parse_json(text, "the arguments");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// A parser would not say where the strings lie, and writing its values again would respell them.
+void add_strings(std::string_view json, std::size_t call, std::vector<Field>& fields) {
+  for (std::size_t begin = json.find('"'); begin != json.npos;) {
+    std::size_t end = begin + 1;
+    while (json[end] != '"') end += json[end] == '\\' ? 2 : 1;
+    ++end;
+    const std::size_t next = json.find_first_not_of(" \t\r\n", end);
+    if (next == json.npos || json[next] != ':') {
+      const Json value = parse_json(json.substr(begin, end - begin), "an argument");
+      fields.push_back({REPRISE_FIELD_ARGUMENT, value.get<std::string>(), call, begin, end});
+    }
+    begin = json.find('"', end);
+  }
+}
+
+}  // namespace
+
+std::vector<Field> fields_of(const Message& message) {
+  std::vector<Field> fields{{REPRISE_FIELD_CONTENT, message.content},
+                            {REPRISE_FIELD_REASONING, message.reasoning}};
+  for (std::size_t call = 0; call < message.tool_calls.size(); ++call) {
+    const std::string& arguments = message.tool_calls[call].arguments;
+    if (is_json(arguments)) add_strings(arguments, call, fields);
+  }
+  return fields;
+}
+
+void replace_fields(Message& message, const std::vector<Field>& fields,
+                    const std::map<std::size_t, std::string>& texts) {
+  // From the last, so that the places of the others hold.
+  for (auto each = texts.rbegin(); each != texts.rend(); ++each) {
+    const Field& field = fields[each->first];
+    if (field.kind == REPRISE_FIELD_ARGUMENT) {
+      message.tool_calls[field.call].arguments.replace(field.begin, field.end - field.begin,
+                                                       dump_json(each->second));
+    } else {
+      (field.kind == REPRISE_FIELD_CONTENT ? message.content : message.reasoning) = each->second;
+    }
+  }
+}
+
+}  // namespace reprise::compress

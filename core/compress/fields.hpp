@@ -1,0 +1,31 @@
+// The texts of a message that may be cut, numbered as the ABI and the stored cuts number them: the
+// content, the reasoning, and then each string value in the calls' arguments.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/text/conversation.hpp"
+
+namespace reprise::compress {
+
+struct Field {
+  std::int32_t kind = 0;  ///< A REPRISE_FIELD_ constant.
+  std::string text;
+  /// Of an argument: its call, and the bytes of its JSON string in that call's arguments.
+  std::size_t call = 0;
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+/// Arguments that are not JSON have no fields, so they stay as they are.
+std::vector<Field> fields_of(const Message& message);
+
+/// Gives some of the message's `fields` new texts, by number. All else keeps its bytes.
+void replace_fields(Message& message, const std::vector<Field>& fields,
+                    const std::map<std::size_t, std::string>& texts);
+
+}  // namespace reprise::compress

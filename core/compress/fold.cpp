@@ -1,0 +1,176 @@
+#include "core/compress/fold.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/error.hpp"
+#include "core/base/log.hpp"
+#include "core/base/strings.hpp"
+#include "core/compress/history_view.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
+
+namespace reprise::compress {
+namespace {
+
+/// What a template puts around a message or a call: at most, and usually.
+constexpr std::size_t kMostFraming = 128;
+constexpr std::uint32_t kUsualFraming = 8;
+constexpr std::size_t kMostWarnings = 8;
+
+/// A token is at least a byte.
+std::size_t most_tokens(std::span<const Message> messages) {
+  std::size_t tokens = 0;
+  for (const Message& message : messages) {
+    tokens += kMostFraming + message.content.size() + message.reasoning.size();
+    for (const ToolCall& call : message.tool_calls) tokens += kMostFraming + call.arguments.size();
+  }
+  return tokens;
+}
+
+class Fold {
+ public:
+  Fold(const Session& session, const Conversation& conversation, const Compressor::Render& render)
+      : session_(session), conversation_(conversation), render_(render) {}
+
+  Folded run(std::span<const Step> steps, const FiledCuts& known) && {
+    if (known.cuts) adopt(known);
+    result_.first_new = result_.epochs.size();
+    Rendering& whole = result_.rendering = rendered(steps.back().count);
+    try {
+      // Cuts that were made under a lower mark do not bind a conversation that is below this one.
+      if (known.cuts && whole.size() + cuts_->removed <= session_.high_water(0)) {
+        return Fold(session_, conversation_, render_).run(steps, {});
+      }
+      if (whole.size() > session_.high_water(cuts_->settled)) walk(steps);
+    } catch (const sdk::Failure& failure) {
+      warn(fmt::format("it failed, so nothing more was cut: {}", printable(failure.what())));
+    }
+    if (result_.epochs.size() > result_.first_new && !is_current_) whole = rendered(steps.back().count);
+    for (std::string& warning : warnings_) whole.prompt.warnings.push_back(std::move(warning));
+    return std::move(result_);
+  }
+
+ private:
+  Rendering rendered(std::size_t count) const { return rendered(count, *cuts_); }
+
+  Rendering rendered(std::size_t count, const Cuts& cuts) const {
+    Shortened shortened = shorten(conversation_, count, cuts);
+    Prompt prompt = render_(shortened.conversation);
+    return {std::move(shortened), std::move(prompt)};
+  }
+
+  void adopt(const FiledCuts& filed) {
+    result_.epochs.push_back(filed);
+    cuts_ = filed.cuts;
+  }
+
+  /// Each step is measured as its own request was, so nothing after it has a say. Most need no
+  /// measuring, because they cannot have reached the mark.
+  void walk(std::span<const Step> steps) {
+    const std::span messages(conversation_.messages);
+    std::size_t done = cuts_->step;
+    std::size_t most = done > 0 ? cuts_->settled : session_.context;
+    for (const Step& step : steps) {
+      if (step.count <= cuts_->step) continue;
+      const std::size_t previous = std::exchange(done, step.count);
+      most += most_tokens(messages.subspan(previous, done - previous));
+      const std::uint32_t mark = session_.high_water(cuts_->settled);
+      const bool last = done == messages.size();
+      if (most <= mark && !last) continue;
+      try {
+        Rendering now = rendered(done);
+        if (now.size() > mark) epoch(step, previous, now);
+        most = now.size();
+        if (last) result_.rendering = std::move(now);
+        is_current_ = last;
+      } catch (const Error&) {
+        // A template may refuse a conversation's start and yet take all of it.
+        if (last) throw;
+      }
+    }
+  }
+
+  /// Messages from `fresh` on are new at this step. It leaves `now` as the epoch has made it.
+  void epoch(const Step& step, std::size_t fresh, Rendering& now) {
+    HistoryView view(std::span(conversation_.messages).first(step.count), *cuts_,
+                     sizes_of(now, step.count), *session_.tokenizer);
+    auto outcome = sdk::sized<reprise_epoch>();
+    sdk::checked(session_.plugin.table->compress, session_.editor, view.get(), &outcome);
+    outcome.method[sizeof outcome.method - 1] = '\0';
+    for (const std::string& warning : view.warnings()) warn(warning);
+
+    Cuts cuts = view.edited();
+    const std::uint32_t before = now.size();
+    if (view.first_changed() < step.count) now = rendered(step.count, cuts);
+    cuts.step = step.count;
+    cuts.settled = now.size();
+    cuts.removed = std::max(cuts.removed + before, now.size()) - now.size();
+    cuts.rewrite.clear();
+    if (view.first_changed() < step.count) {
+      const std::string summary = fmt::format(
+          "{} took the prompt from {} to {} tokens, from message {} on, and dropped {} messages",
+          printable(outcome.method), before, now.size(), view.first_changed(),
+          cuts.dropped.size() - cuts_->dropped.size());
+      log::debug(summary);
+      if (view.first_changed() < fresh) cuts.rewrite = summary;
+    }
+    adopt({step.key, std::make_shared<const Cuts>(std::move(cuts))});
+  }
+
+  HistoryView::Sizes sizes_of(const Rendering& now, std::size_t count) const {
+    HistoryView::Sizes sizes{now.size(), session_.context, std::vector<std::uint32_t>(count)};
+    const std::vector<std::size_t>& origins = now.shortened.origins;
+    const std::vector<std::uint32_t>& starts = now.prompt.boundaries;
+    // The prompter may have joined or added messages, and then its boundaries are not ours.
+    const bool aligned = starts.size() == origins.size() + 1;
+    for (std::size_t index = 0; index < origins.size(); ++index) {
+      if (origins[index] == Shortened::kStandIn) continue;
+      sizes.messages[origins[index]] = aligned
+                                           ? starts[index + 1] - starts[index]
+                                           : estimate(now.shortened.conversation.messages[index]);
+    }
+    return sizes;
+  }
+
+  std::uint32_t estimate(const Message& message) const {
+    PromptText text{message.content + message.reasoning};
+    for (const ToolCall& call : message.tool_calls) text.text += call.name + call.arguments;
+    text.literal = {{0, text.text.size()}};
+    return session_.tokenizer->encode(text).size() +
+           kUsualFraming * (1 + message.tool_calls.size());
+  }
+
+  /// Also logged, since a request that then proves too long has no report.
+  void warn(const std::string& line) {
+    const std::string warning = fmt::format("the compressor {}: {}", session_.plugin.name, line);
+    if (warnings_.size() == kMostWarnings || std::ranges::count(warnings_, warning) > 0) return;
+    log::warning(warning);
+    warnings_.push_back(warning);
+  }
+
+  const Session& session_;
+  const Conversation& conversation_;
+  const Compressor::Render& render_;
+
+  std::shared_ptr<const Cuts> cuts_ = std::make_shared<const Cuts>();
+  Folded result_;
+  bool is_current_ = false;  ///< The walk has rendered the whole conversation with its last cuts.
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace
+
+std::uint32_t Session::high_water(std::uint32_t settled) const {
+  std::uint32_t tokens = 0;
+  sdk::checked(plugin.table->high_water, editor, context, settled, &tokens);
+  return std::min(tokens, context);
+}
+
+Folded fold(const Session& session, const Conversation& conversation, std::span<const Step> steps,
+            const FiledCuts& known, const Compressor::Render& render) {
+  return Fold(session, conversation, render).run(steps, known);
+}
+
+}  // namespace reprise::compress
