@@ -48,11 +48,22 @@ void prepare(const Session& session, const PendingCuts& pending,
   try {
     const HistoryView view(pending.messages,
                            pending.epochs.empty() ? none : *pending.epochs.back().cuts,
-                           {pending.tokens, session.context}, *session.tokenizer, interrupted);
+                           {pending.tokens}, *session.tokenizer, interrupted);
     sdk::checked(session.plugin.table->prepare, session.editor, view.get());
   } catch (const std::exception& fault) {
     log::warning(fmt::format("the compressor {} could not work ahead: {}", session.plugin.name,
                              printable(fault.what())));
+  }
+}
+
+/// For the calls whose failure stops the start.
+template <class Function, class... Arguments>
+void set_up(const Session& session, Function function, Arguments... arguments) {
+  try {
+    sdk::checked(function, arguments...);
+  } catch (const sdk::Failure& failure) {
+    throw Error(
+        fmt::format("the compressor {} cannot start: {}", session.plugin.name, failure.what()));
   }
 }
 
@@ -79,11 +90,8 @@ struct Compressor::Impl {
 };
 
 Compressor::Compressor(const PluginHandle<reprise_compressor>& plugin) : impl_(new Impl{{plugin}}) {
-  try {
-    sdk::checked(plugin.table->open, plugin.table, plugin.host, &impl_->session.editor);
-  } catch (const sdk::Failure& failure) {
-    throw Error(fmt::format("the compressor {} cannot start: {}", plugin.name, failure.what()));
-  }
+  compress::Session& session = impl_->session;
+  compress::set_up(session, plugin.table->open, plugin.table, plugin.host, &session.editor);
 }
 
 Compressor::~Compressor() {
@@ -91,17 +99,21 @@ Compressor::~Compressor() {
   impl_->session.plugin.table->close(impl_->session.editor);
 }
 
+Compressor::Needs Compressor::needs(bool crowded) {
+  const compress::Session& session = impl_->session;
+  auto needs = sdk::sized<reprise_compressor_needs>();
+  compress::set_up(session, session.plugin.table->needs, session.editor, crowded ? 1 : 0, &needs);
+  needs.device[sizeof needs.device - 1] = '\0';
+  return {needs.heap_bytes, needs.model_bytes, needs.device};
+}
+
 void Compressor::start(Options options) {
   compress::Session& session = impl_->session;
   session.tokenizer = options.tokenizer;
   session.context = options.context;
-  try {
-    log::info(fmt::format("compressor: {}, for prompts over {} tokens", session.plugin.name,
-                          session.high_water(0)));
-  } catch (const sdk::Failure& failure) {
-    throw Error(
-        fmt::format("the compressor {} cannot start: {}", session.plugin.name, failure.what()));
-  }
+  compress::set_up(session, session.plugin.table->start, session.editor, session.context);
+  log::info(fmt::format("compressor: {}, for prompts over {} tokens", session.plugin.name,
+                        session.high_water(0)));
   impl_->root = compress::root_of(*options.tokenizer);
   impl_->records = std::make_unique<compress::CutRecords>(options.store, std::move(options.model),
                                                           options.memory / 2);

@@ -36,7 +36,7 @@ class Compressor {
  public:
   using Render = std::function<Prompt(const Conversation&)>;
 
-  static constexpr std::size_t kDefaultMemory = std::size_t{32} << 20;
+  static constexpr std::size_t kDefaultMemory = std::size_t{16} << 20;
 
   struct Options {
     const Tokenizer* tokenizer = nullptr;
@@ -49,9 +49,19 @@ class Compressor {
     std::function<bool()> idle;
   };
 
+  /// See reprise_compressor_needs.
+  struct Needs {
+    std::uint64_t heap_bytes = 0;
+    std::uint64_t model_bytes = 0;
+    std::string device;
+  };
+
   /// Before memory is planned, since the plugin may ask for a model. Throws Error.
   explicit Compressor(const PluginHandle<reprise_compressor>& plugin);
   ~Compressor();
+
+  /// `crowded` says that the device of its last answer has no room. Throws Error.
+  Needs needs(bool crowded);
 
   /// What the options point to must outlive it. Throws Error if the plugin's marks do not suit the
   /// context.

@@ -38,11 +38,11 @@ class Fold {
     if (known.cuts) adopt(known);
     result_.first_new = result_.epochs.size();
     Rendering& whole = result_.rendering = rendered(steps.back().count);
+    // Cuts that were made under a lower mark do not bind a conversation that is below this one.
+    if (known.cuts && whole.size() + cuts_->removed <= session_.high_water(0)) {
+      return Fold(session_, conversation_, render_).run(steps, {});
+    }
     try {
-      // Cuts that were made under a lower mark do not bind a conversation that is below this one.
-      if (known.cuts && whole.size() + cuts_->removed <= session_.high_water(0)) {
-        return Fold(session_, conversation_, render_).run(steps, {});
-      }
       if (whole.size() > session_.high_water(cuts_->settled)) walk(steps);
     } catch (const sdk::Failure& failure) {
       warn(fmt::format("it failed, so nothing more was cut: {}", printable(failure.what())));
@@ -113,14 +113,14 @@ class Fold {
           "{} took the prompt from {} to {} tokens, from message {} on, and dropped {} messages",
           printable(outcome.method), before, now.size(), view.first_changed(),
           cuts.dropped.size() - cuts_->dropped.size());
-      log::debug(summary);
+      log::info(summary);
       if (view.first_changed() < fresh) cuts.rewrite = summary;
     }
     adopt({step.key, std::make_shared<const Cuts>(std::move(cuts))});
   }
 
   HistoryView::Sizes sizes_of(const Rendering& now, std::size_t count) const {
-    HistoryView::Sizes sizes{now.size(), session_.context, std::vector<std::uint32_t>(count)};
+    HistoryView::Sizes sizes{now.size(), std::vector<std::uint32_t>(count)};
     const std::vector<std::size_t>& origins = now.shortened.origins;
     const std::vector<std::uint32_t>& starts = now.prompt.boundaries;
     // The prompter may have joined or added messages, and then its boundaries are not ours.
@@ -163,9 +163,7 @@ class Fold {
 }  // namespace
 
 std::uint32_t Session::high_water(std::uint32_t settled) const {
-  std::uint32_t tokens = 0;
-  sdk::checked(plugin.table->high_water, editor, context, settled, &tokens);
-  return std::min(tokens, context);
+  return std::min(plugin.table->high_water(editor, settled), context);
 }
 
 Folded fold(const Session& session, const Conversation& conversation, std::span<const Step> steps,

@@ -21,7 +21,6 @@ struct Session {
   const Tokenizer* tokenizer = nullptr;
   std::uint32_t context = 0;
 
-  /// Throws sdk::Failure.
   std::uint32_t high_water(std::uint32_t settled) const;
 };
 

@@ -31,7 +31,7 @@ HistoryView::HistoryView(std::span<const Message> messages, const Cuts& cuts, co
   for (std::size_t index = 0; index < messages.size(); ++index) {
     add_message(index, cuts, sizes.messages.empty() ? 0 : sizes.messages[index]);
   }
-  history_ = {sizeof history_, this, list.data(), list.size(), sizes.tokens, sizes.limit};
+  history_ = {sizeof history_, this, list.data(), list.size(), sizes.tokens};
   add_functions();
 }
 

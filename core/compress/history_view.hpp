@@ -23,7 +23,6 @@ class HistoryView {
  public:
   struct Sizes {
     std::uint32_t tokens = 0;
-    std::uint32_t limit = 0;
     std::vector<std::uint32_t> messages;  ///< May be empty.
   };
 

@@ -69,7 +69,6 @@ typedef struct reprise_history {
   const reprise_message* const* messages;
   size_t message_count;
   uint32_t tokens; /* the prompt's length now */
-  uint32_t limit;  /* the model's context */
 
   /* With the tokenizer of the model that is served. */
   uint32_t (*count_tokens)(const struct reprise_history* history, const char* text, size_t length);
@@ -93,6 +92,14 @@ typedef struct reprise_epoch {
   char method[32];
 } reprise_epoch;
 
+/* Memory to set aside. Allocated by the host. */
+typedef struct reprise_compressor_needs {
+  size_t size;
+  uint64_t heap_bytes;  /* that it allocates itself */
+  uint64_t model_bytes; /* that the models which it loads take at one time; see models.h */
+  char device[256];     /* theirs, as reprise_model_facts names it */
+} reprise_compressor_needs;
+
 typedef struct reprise_compressor {
   size_t size;
   void* context;
@@ -102,12 +109,16 @@ typedef struct reprise_compressor {
                          reprise_editor** editor, reprise_error* error);
   /* Main thread, after all other calls have returned. */
   void (*close)(reprise_editor* editor);
+  /* Main thread. If that device has no room beside the served model, it is asked once more, with
+   * `crowded` not 0, and may move its models. What still does not fit stops the server's start. */
+  reprise_status (*needs)(reprise_editor* editor, int32_t crowded, reprise_compressor_needs* needs,
+                          reprise_error* error);
+  /* Main thread, after the plan and before all that follows. `context` is in tokens. */
+  reprise_status (*start)(reprise_editor* editor, uint32_t context, reprise_error* error);
 
   /* Any thread, also several at once, as is all that follows.
-   * The longest prompt that needs no epoch, in a context of `limit` tokens. `settled` is the
-   * prompt's length after the last epoch, or 0. A failure for 0 stops the server's start. */
-  reprise_status (*high_water)(const reprise_editor* editor, uint32_t limit, uint32_t settled,
-                               uint32_t* tokens, reprise_error* error);
+   * The longest prompt that needs no epoch. `settled` is its length after the last one, or 0. */
+  uint32_t (*high_water)(const reprise_editor* editor, uint32_t settled);
   /* One epoch. If it fails, none of its changes are made, and the reply warns. */
   reprise_status (*compress)(reprise_editor* editor, const reprise_history* history,
                              reprise_epoch* epoch, reprise_error* error);

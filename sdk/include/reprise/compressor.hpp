@@ -51,7 +51,6 @@ class History {
   std::size_t size() const { return history_->message_count; }
   const reprise_message& operator[](std::size_t index) const { return *history_->messages[index]; }
   std::uint32_t tokens() const { return history_->tokens; }
-  std::uint32_t limit() const { return history_->limit; }
 
   std::uint32_t count_tokens(std::string_view text) const {
     return history_->count_tokens(history_, text.data(), text.size());
@@ -76,12 +75,21 @@ class History {
   const reprise_history* history_;
 };
 
-/// A compressor with its options read. Its functions are called from several threads at once.
+/// See reprise_compressor_needs.
+struct CompressorNeeds {
+  std::uint64_t heap_bytes = 0;
+  std::uint64_t model_bytes = 0;
+  std::string device = {};
+};
+
+/// A compressor with its options read. Once started, it is called from several threads at once.
 class Editor {
  public:
   virtual ~Editor() = default;
 
-  virtual std::uint32_t high_water(std::uint32_t limit, std::uint32_t settled) const = 0;
+  virtual CompressorNeeds needs(bool /*crowded*/) { return {}; }
+  virtual void start(std::uint32_t context) = 0;
+  virtual std::uint32_t high_water(std::uint32_t settled) const noexcept = 0;
   /// Returns the name of the method that it used.
   virtual std::string compress(History history) = 0;
   virtual void prepare(History /*history*/) {}
@@ -105,12 +113,21 @@ class HistoryCompressor : public Plugin {
     });
   }
   static void call_close(reprise_editor* editor) { delete &self(editor); }
-  static reprise_status call_high_water(const reprise_editor* editor, std::uint32_t limit,
-                                        std::uint32_t settled, std::uint32_t* tokens,
-                                        reprise_error* error) {
+  static reprise_status call_needs(reprise_editor* editor, std::int32_t crowded,
+                                   reprise_compressor_needs* needs, reprise_error* error) {
     return guarded(error, [&] {
-      *tokens = reinterpret_cast<const Editor*>(editor)->high_water(limit, settled);
+      const CompressorNeeds own = self(editor).needs(crowded != 0);
+      needs->heap_bytes = own.heap_bytes;
+      needs->model_bytes = own.model_bytes;
+      copy_text(own.device, needs->device);
     });
+  }
+  static reprise_status call_start(reprise_editor* editor, std::uint32_t context,
+                                   reprise_error* error) {
+    return guarded(error, [&] { self(editor).start(context); });
+  }
+  static std::uint32_t call_high_water(const reprise_editor* editor, std::uint32_t settled) {
+    return reinterpret_cast<const Editor*>(editor)->high_water(settled);
   }
   static reprise_status call_compress(reprise_editor* editor, const reprise_history* history,
                                       reprise_epoch* epoch, reprise_error* error) {
@@ -122,8 +139,8 @@ class HistoryCompressor : public Plugin {
     return guarded(error, [&] { self(editor).prepare(History(history)); });
   }
 
-  reprise_compressor table_{sizeof table_,   this,          call_open,   call_close,
-                            call_high_water, call_compress, call_prepare};
+  reprise_compressor table_{sizeof table_,   this,          call_open,   call_close, call_needs, call_start,
+ call_high_water, call_compress, call_prepare};
 };
 
 }  // namespace reprise::sdk
