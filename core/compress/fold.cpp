@@ -47,7 +47,8 @@ class Fold {
     } catch (const sdk::Failure& failure) {
       warn(fmt::format("it failed, so nothing more was cut: {}", printable(failure.what())));
     }
-    if (result_.epochs.size() > result_.first_new && !is_current_) whole = rendered(steps.back().count);
+    if (result_.epochs.size() > result_.first_new && !is_current_)
+      whole = rendered(steps.back().count);
     for (std::string& warning : warnings_) whole.prompt.warnings.push_back(std::move(warning));
     return std::move(result_);
   }

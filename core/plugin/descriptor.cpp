@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <reprise/backend.h>
+#include <reprise/compressor.h>
 #include <reprise/family.h>
 #include <reprise/kv.h>
 #include <reprise/policy.h>
@@ -58,15 +59,24 @@ bool is_whole_policy(const void* table) {
          all_set(it.open, it.close, it.rank, it.choose, it.admits);
 }
 
+bool is_whole_compressor(const void* table) {
+  const auto& it = *static_cast<const reprise_compressor*>(table);
+  return it.size >= REPRISE_END_OF(reprise_compressor, prepare) &&
+         all_set(it.open, it.close, it.needs, it.start, it.high_water, it.compress);
+}
+
 struct Interface {
   const char* id;
   bool (*is_whole)(const void* table);
 };
 
 constexpr Interface kInterfaces[] = {
-    {REPRISE_BACKEND_INTERFACE, is_whole_backend}, {REPRISE_FAMILY_INTERFACE, is_whole_family},
-    {REPRISE_KV_INTERFACE, is_whole_quantizer},    {REPRISE_TIER_INTERFACE, is_whole_tier},
+    {REPRISE_BACKEND_INTERFACE, is_whole_backend},
+    {REPRISE_FAMILY_INTERFACE, is_whole_family},
+    {REPRISE_KV_INTERFACE, is_whole_quantizer},
+    {REPRISE_TIER_INTERFACE, is_whole_tier},
     {REPRISE_POLICY_INTERFACE, is_whole_policy},
+    {REPRISE_COMPRESSOR_INTERFACE, is_whole_compressor},
 };
 
 void require(bool condition, const std::string& fault) {

@@ -1,5 +1,6 @@
 #include "core/plugin/runtime.hpp"
 
+#include <reprise/compressor.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
 
@@ -25,6 +26,9 @@ void check_chosen_plugins(const Config& config, const PluginRegistry& plugins) {
   if (!settings.kv.empty()) check("use.kv", settings.kv, REPRISE_KV_INTERFACE);
   for (const std::string& tier : settings.tiers) check("use.tiers", tier, REPRISE_TIER_INTERFACE);
   check("use.policy", settings.policy, REPRISE_POLICY_INTERFACE);
+  if (!settings.compressor.empty()) {
+    check("use.compressor", settings.compressor, REPRISE_COMPRESSOR_INTERFACE);
+  }
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "core/base/file.hpp"
 #include "core/cache/trail.hpp"
 #include "core/hub/locate.hpp"
+#include "core/service/compressor_plan.hpp"
 #include "core/service/digest_memo.hpp"
 #include "core/service/load_model.hpp"
 #include "core/service/weights_digest.hpp"
@@ -62,6 +63,18 @@ void add_prompters(Service& service, HistoryRender render) {
   }
 }
 
+void start_compressor(Service& service) {
+  const auto idle = [engine = service.engine.get()] {
+    const EngineStatus status = engine->activity();
+    return status.running + status.waiting == 0;
+  };
+  service.compressor->start({.tokenizer = service.tokenizer.get(),
+                             .context = service.runner->capacity().context,
+                             .store = service.store.get(),
+                             .model = service.name,
+                             .idle = idle});
+}
+
 void warn_of_missing_tokens(const Service& service) {
   const std::uint32_t vocabulary = service.runner->capacity().vocabulary;
   if (service.tokenizer->size() <= vocabulary) return;
@@ -92,6 +105,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
                                                ModelHost::Served{located, backend, text.tokenizer});
   service.models->lend(loader.graph().view());
   MemoryNeeds needs = loader.needs();
+  service.compressor = open_compressor(runtime, *service.memory.ledger, needs);
   plan_service(runtime, needs, service);
   const MemoryPlan& plan = service.memory.plan;
   runtime.plugins.warn_of_unused_options();
@@ -110,6 +124,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   service.engine = std::make_unique<Engine>(
       *service.runner, *service.tokenizer,
       Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching});
+  if (service.compressor) start_compressor(service);
   return service;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/compress/compressor.hpp"
 #include "core/engine/engine.hpp"
 #include "core/service/model_host.hpp"
 #include "core/service/service_memory.hpp"
@@ -38,6 +39,7 @@ struct Service {
   ChatFormat tool_chat;            ///< Some models have a second template, for requests with tools.
   std::unique_ptr<Runner> runner;  ///< Other threads may ask only capacity().
   std::unique_ptr<Engine> engine;
+  std::unique_ptr<Compressor> compressor;  ///< Null if use.compressor is "off".
 };
 
 }  // namespace reprise

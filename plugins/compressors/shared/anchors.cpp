@@ -17,7 +17,9 @@ using Holders = std::vector<std::size_t>;
 /// FNV-1a, so that every platform gives the same cuts.
 std::uint64_t hash_of(std::span<const std::string_view> words) {
   std::uint64_t hash = 0xCBF29CE484222325;
-  const auto mix = [&](char byte) { hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3; };
+  const auto mix = [&](char byte) {
+    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
+  };
   for (const std::string_view word : words) {
     for (const char byte : word) mix(byte);
     mix(' ');

@@ -50,7 +50,8 @@ Scores AttentionScorer::score(const Passage& passage, const Words& /*seen*/) {
   // A tokenizer that normalizes spells a little more or less than it was given.
   std::size_t spelled = 0;
   for (const std::int32_t token : tokens) spelled += tokenizer.piece(token).size();
-  const double stretch = static_cast<double>(passage.text.size()) / std::max<std::size_t>(spelled, 1);
+  const double stretch =
+      static_cast<double>(passage.text.size()) / std::max<std::size_t>(spelled, 1);
 
   Scores scores{std::vector<double>(passage.chunks.size()),
                 std::vector<double>(passage.words.size())};
@@ -80,7 +81,8 @@ std::vector<float> AttentionScorer::attention(std::span<const std::int32_t> toke
   if (!lock_.owns_lock()) lock_.lock();
   const auto queries = tokens.last(std::min<std::size_t>(tokens.size(), ScorerModel::kQueries));
   // Of equal lengths, so that their shares compare.
-  const std::size_t count = (tokens.size() + ScorerModel::kMostTokens - 1) / ScorerModel::kMostTokens;
+  const std::size_t count =
+      (tokens.size() + ScorerModel::kMostTokens - 1) / ScorerModel::kMostTokens;
   std::vector<float> weights;
   for (std::size_t index = 1; index <= count && !interrupted(); ++index) {
     const std::size_t end = tokens.size() * index / count;
@@ -95,7 +97,8 @@ const std::vector<float>& AttentionScorer::window(std::span<const std::int32_t> 
   std::vector<std::int32_t> key;
   key.reserve(tokens.size() + queries.size());
   for (const auto part : {tokens, queries}) key.insert(key.end(), part.begin(), part.end());
-  if (const auto found = shared_.memo_.find(key); found != shared_.memo_.end()) return found->second;
+  if (const auto found = shared_.memo_.find(key); found != shared_.memo_.end())
+    return found->second;
 
   std::vector<float> weights = shared_.model_.attention(tokens, queries);
   read_ += tokens.size();

@@ -137,7 +137,8 @@ class Epoch {
 
   void flowkv() {
     const Range aged{opening_, hot_};
-    shortener_.sweep(aged, [&](std::string_view) { return settings_.keep; }, marks_.low);
+    shortener_.sweep(
+        aged, [&](std::string_view) { return settings_.keep; }, marks_.low);
     // A failure is no reason to lose more, while the prompt fits.
     if (shortener_.has_failed() && shortener_.tokens() <= marks_.ceiling) return;
 
@@ -145,7 +146,8 @@ class Epoch {
     const std::int64_t kept = kept_with(hot_);
     const std::int64_t spare = std::min(marks_.low, marks_.ceiling - kept) / 2;
     const std::int64_t target = std::max(marks_.low, kept + spare);
-    shortener_.sweep(aged, [&](std::string_view) { return settings_.least_keep; }, target);
+    shortener_.sweep(
+        aged, [&](std::string_view) { return settings_.least_keep; }, target);
     if (!settings_.drop_turns || shortener_.tokens() <= target) return;
     drop_turns(target - kStandInTokens, false);
     if (shortener_.tokens() > marks_.ceiling) drop_turns(target - kStandInTokens, true);

@@ -28,7 +28,8 @@ float dot(const float* a, const float* b, std::size_t size) {
   float lanes[kLanes] = {};
   std::size_t done = 0;
   for (; done + kLanes <= size; done += kLanes) {
-    for (std::size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += a[done + lane] * b[done + lane];
+    for (std::size_t lane = 0; lane < kLanes; ++lane)
+      lanes[lane] += a[done + lane] * b[done + lane];
   }
   float sum = 0;
   for (; done < size; ++done) sum += a[done] * b[done];

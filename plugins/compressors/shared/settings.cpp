@@ -32,8 +32,9 @@ Length length_option(sdk::Host host, const char* name) {
     const auto tokens = static_cast<std::int64_t>(number);
     if (static_cast<double>(tokens) == number) return {tokens};
   }
-  throw sdk::Failure(std::string(name) +
-                     R"( must be a whole number of tokens, or a share of the context such as "80%")");
+  throw sdk::Failure(
+      std::string(name) +
+      R"( must be a whole number of tokens, or a share of the context such as "80%")");
 }
 
 ModelSettings read_model(sdk::Host host) {
@@ -53,7 +54,8 @@ std::vector<sdk::Option> declare_options(Scope scope) {
   constexpr std::int32_t kCount = REPRISE_OPTION_INTEGER;
   const bool aged = scope == Scope::aged_and_oversized;
   std::vector<sdk::Option> options{
-      {"high_water", kText, "80%", "Longer prompts are compressed: tokens, or a share of the context"},
+      {"high_water", kText, "80%",
+       "Longer prompts are compressed: tokens, or a share of the context"},
       {"low_water", kText, "40%",
        aged ? "What an epoch compresses the prompt to" : "New messages beyond this are oversized"},
       {"keep", kShare, "0.35", "The most that is kept of a text that is cut", {}, 0.01, 0.95},
@@ -62,14 +64,21 @@ std::vector<sdk::Option> declare_options(Scope scope) {
       {"scorer", kText, "names", "What ranks the lines of a text", {"names", "attention"}},
       {"model", kText, "", "The attention scorer's model; empty for the one that is served"},
       {"layers", kCount, "7", "How many of that model's first layers run", {}, 1, 1024},
-      {"backend", kText, "auto", "Where it runs: \"auto\" is beside the served model, else the CPU"},
+      {"backend", kText, "auto",
+       "Where it runs: \"auto\" is beside the served model, else the CPU"},
       {"residency", kText, "auto", "When it is loaded", {"auto", "persistent", "request"}}};
   if (!aged) return options;
   options.insert(
       options.end(),
       {{"oversized", kText, "50%", "New messages beyond this length are cut at once"},
        {"hot_messages", kCount, "2", "How many of the latest messages stay whole", {}, 1, 1 << 20},
-       {"least_keep", kShare, "0.1", "What the oldest texts keep, before turns are dropped", {}, 0, 1},
+       {"least_keep",
+        kShare,
+        "0.1",
+        "What the oldest texts keep, before turns are dropped",
+        {},
+        0,
+        1},
        {"drop_turns", REPRISE_OPTION_BOOLEAN, "true", "Drop whole old turns as the last stage"}});
   return options;
 }

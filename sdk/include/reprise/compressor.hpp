@@ -139,8 +139,9 @@ class HistoryCompressor : public Plugin {
     return guarded(error, [&] { self(editor).prepare(History(history)); });
   }
 
-  reprise_compressor table_{sizeof table_,   this,          call_open,   call_close, call_needs, call_start,
- call_high_water, call_compress, call_prepare};
+  reprise_compressor table_{sizeof table_,   this,          call_open,
+                            call_close,      call_needs,    call_start,
+                            call_high_water, call_compress, call_prepare};
 };
 
 }  // namespace reprise::sdk
