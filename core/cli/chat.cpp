@@ -98,12 +98,12 @@ void print_summary(const ReplyEnd& end) {
 
 /// Streams the reply, and returns as much of it as was shown. Throws Error if there is none.
 std::string show_reply(Service& service, const ChatOptions& options, Conversation conversation) {
-  Request request = default_request(service);
+  ChatRequest chat{default_request(service), std::move(conversation)};
+  Request& request = chat.request;
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
   request.sampling.seed = options.seed.value_or(request.sampling.seed);
   request.max_tokens = options.max_tokens;
-  ChatTurn turn;
-  turn.begin(request, service, std::move(conversation));
+  const ChatTurn turn(service, chat);
 
   const auto mailbox = std::make_shared<Mailbox>();
   const CancelFlag cancel = service.engine->submit(
@@ -152,7 +152,7 @@ std::optional<std::string> read_message(bool interactive) {
 }  // namespace
 
 int chat(Service& service, const ChatOptions& options) {
-  prompter_for(service, false);
+  prompter_for(service, {});
   // The engine's line for each request would land in the middle of a reply; the summary has its
   // facts.
   if (log::is_shown(log::Level::info) && !log::is_shown(log::Level::debug)) {

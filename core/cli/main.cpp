@@ -3,8 +3,8 @@
 
 #include <CLI/CLI.hpp>
 #include <cmath>
-#include <cstdio>
 #include <csignal>
+#include <cstdio>
 #include <memory>
 
 #include "core/base/error.hpp"
@@ -13,6 +13,7 @@
 #include "core/cli/cache_command.hpp"
 #include "core/cli/chat.hpp"
 #include "core/cli/command_line.hpp"
+#include "core/cli/launch.hpp"
 #include "core/cli/replay.hpp"
 #include "core/cli/reports.hpp"
 #include "core/cli/serve.hpp"
@@ -59,11 +60,22 @@ void add_chat(CommandLine& line) {
       ->check(CLI::Range(1, kMostTokens));
 }
 
+void add_launch(CommandLine& line) {
+  const auto options = std::make_shared<LaunchOptions>();
+  CLI::App& command = line.add_plain("launch", "Start a coding agent against a running server",
+                                     [=] { return launch(*options); });
+  command.add_option("CLIENT", options->client, "claude, codex or opencode")->required();
+  command.add_option("ARGUMENTS", options->arguments, "For the client, after --");
+  command.add_option("--url", options->url, "The server")->capture_default_str();
+  command.add_option("--api-key", options->api_key, "The server's key")
+      ->envname("REPRISE_SERVER_API_KEY");
+  command.add_flag("--print", options->print, "Show the variables and the command; start nothing");
+}
+
 void add_bench(CommandLine& line) {
   const auto options = std::make_shared<BenchOptions>();
-  CLI::App& command = line.add("bench", "Measure prefill and decode speed", [=](Runtime& runtime) {
-    return bench(runtime, *options);
-  });
+  CLI::App& command = line.add("bench", "Measure prefill and decode speed",
+                               [=](Runtime& runtime) { return bench(runtime, *options); });
   const CLI::Range tokens(0, kMostTokens);
   command.option_defaults()->always_capture_default();
   command.add_option("--depth", options->depths, "Tokens already in the context, such as 0,4096")
@@ -84,7 +96,8 @@ void add_cache(CommandLine& line) {
   const auto add = [&](const char* name, const char* help, Action action) -> CLI::App& {
     CLI::App& command = line.add_within(group, name, help, [=](Runtime& runtime) {
       options->action = action;
-      return run_cache_command(runtime.plugins, runtime.settings.tiers, runtime.settings.policy, *options);
+      return run_cache_command(runtime.plugins, runtime.settings.tiers, runtime.settings.policy,
+                               *options);
     });
     command.add_flag("--json", options->json, "Print JSON");
     return command;
@@ -93,17 +106,26 @@ void add_cache(CommandLine& line) {
   add("verify", "Check every blob; exits with 1 if any is damaged", Action::verify);
   CLI::App& prune = add("prune", "Remove blobs", Action::prune);
   prune.add_flag("--all", options->all, "Every blob");
-  prune.add_option("--older-than", options->older_than, "Those unused for a time such as 12h or 7d")->type_name("AGE");
-  prune.add_option("--model", options->model, "Only this model's, as `ls` names it")->type_name("NAME");
-  prune.add_option("--max-size", options->max_size, "Evict until each tier is within this")->type_name("SIZE");
+  prune
+      .add_option("--older-than", options->older_than, "Those unused for a time such as 12h or 7d")
+      ->type_name("AGE");
+  prune.add_option("--model", options->model, "Only this model's, as `ls` names it")
+      ->type_name("NAME");
+  prune.add_option("--max-size", options->max_size, "Evict until each tier is within this")
+      ->type_name("SIZE");
 }
 
 void add_replay(CommandLine& line) {
   const auto options = std::make_shared<ReplayOptions>();
-  CLI::App& command = line.add_plain("replay", "Play a recorded conversation against any OpenAI-compatible server", [=] { return replay(*options); });
-  command.add_option("FILE", options->file, "JSON with `messages`, and perhaps `tools`")->required();
-  command.add_option("--url", options->url, "The server, such as http://127.0.0.1:8080")->required();
-  command.add_option("--turns", options->turns, "The most turns to play")->check(CLI::Range(1, kMostTokens));
+  CLI::App& command =
+      line.add_plain("replay", "Play a recorded conversation against any OpenAI-compatible server",
+                     [=] { return replay(*options); });
+  command.add_option("FILE", options->file, "JSON with `messages`, and perhaps `tools`")
+      ->required();
+  command.add_option("--url", options->url, "The server, such as http://127.0.0.1:8080")
+      ->required();
+  command.add_option("--turns", options->turns, "The most turns to play")
+      ->check(CLI::Range(1, kMostTokens));
   command.add_option("--model", options->model, "By default, the first that the server lists");
   command.add_option("--api-key", options->api_key, "The server's key");
   command.add_flag("--json", options->json, "Print JSON");
@@ -120,6 +142,7 @@ int main(int argc, char** argv) {
     CommandLine line("reprise " REPRISE_VERSION);
     add_serve(line);
     add_chat(line);
+    add_launch(line);
     add_bench(line);
     add_cache(line);
     add_replay(line);

@@ -11,8 +11,8 @@
 #include <system_error>
 
 #include "core/server/openai/replies.hpp"
-#include "core/server/openai/routes.hpp"
 #include "core/server/router.hpp"
+#include "core/server/routes.hpp"
 
 namespace reprise {
 namespace {
@@ -59,9 +59,11 @@ int serve(const ServerSettings& settings, const std::function<Service()>& load) 
   guards.check_exposure(address);
 
   http::Limits limits;
+  limits.heartbeat = settings.heartbeat;
   limits.connections += std::size_t{settings.slots} + settings.queue;
-  std::optional<Service> service;  // It outlasts the server's workers, which remember the last replies.
-  Router router(guards, openai::routes(), openai::error_json);
+  std::optional<Service>
+      service;  // It outlasts the server's workers, which remember the last replies.
+  Router router(guards, all_routes(), openai::error_json);
   const http::Server server(address, settings.port, limits, router);
   log::info(fmt::format("listening on {}", server.url()));
 

@@ -1,26 +1,153 @@
 #include "core/server/chat_turn.hpp"
 
+#include <algorithm>
+#include <set>
+
 #include "core/server/prompt.hpp"
 
 namespace reprise {
+namespace {
 
-std::string ChatTurn::begin(Request& request, const Service& service, Conversation conversation) {
-  prompter_ = &prompter_for(service, !conversation.tools.empty());
-  auto prompt = prompter_->render(conversation);
-  if (request.cache) pending_ = std::move(prompt.turn);
+void append_warnings(Request& request, std::vector<std::string> warnings) {
+  for (std::string& warning : warnings) request.warnings.push_back(std::move(warning));
+}
+
+void adopt_prompt(Request& request, Prompt& prompt) {
   request.prompt = std::move(prompt.tokens);
-  request.conversation = std::move(conversation);
+  request.conversation = std::move(prompt.conversation);
   request.boundaries = std::move(prompt.boundaries);
   request.replayed = prompt.replayed;
-  for (std::string& warning : prompt.warnings) request.warnings.push_back(std::move(warning));
+  append_warnings(request, std::move(prompt.warnings));
+}
+
+/// Leaves the conversation in `chat` as it was rendered, which may be shorter.
+CompressedPrompt render_chat(const Service& service, const Prompter& prompter, ChatRequest& chat) {
+  if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation)};
+  CompressedPrompt result =
+      service.compressor->compress(std::move(chat.conversation),
+                                   [&](const Conversation& part) { return prompter.render(part); });
+  chat.conversation = std::move(result.conversation);
+  chat.request.compressed = result.removed;
+  chat.request.epoch = std::move(result.epoch);
+  return result;
+}
+
+/// A template may drop what the assistant said, but it shows the rest.
+std::vector<std::string_view> shown_texts(const Conversation& conversation) {
+  std::vector<std::string_view> texts;
+  for (const Message& message : conversation.messages) {
+    if (message.role != Role::assistant) texts.emplace_back(message.content);
+  }
+  return texts;
+}
+
+/// Leaves in `wishes.tools` only those that may be called, and tells a parser the same.
+ReplyParser::Options settle_calls(ChatRequest& chat, const Prompt& prompt) {
+  ReplyWishes& wishes = chat.wishes;
+  wishes.starts_in_reasoning = prompt.syntax.think.start == ThinkSyntax::Start::inside;
+  const std::set<std::string> barred(wishes.withdrawn.begin(), wishes.withdrawn.end());
+  wishes.withdrawn.insert(wishes.withdrawn.end(), prompt.withdrawn_tools.begin(),
+                          prompt.withdrawn_tools.end());
+  ReplyParser::Options options{prompt.syntax, {}, wishes.withdrawn, !wishes.one_call};
+  for (std::size_t i = 0; i < wishes.tools.size(); ++i) {
+    if (barred.contains(wishes.tools[i].name)) continue;
+    if (wishes.calls == ReplyWishes::Calls::none) {
+      options.withdrawn.push_back(wishes.tools[i].name);
+    } else {
+      options.tools.push_back(chat.conversation.tools[i]);
+    }
+  }
+  std::erase_if(wishes.tools, [&](const auto& tool) { return barred.contains(tool.name); });
+  return options;
+}
+
+/// Whether the client has sent earlier replies back, and all of them without their reasoning.
+bool drops_reasoning(const Conversation& conversation) {
+  bool has_replies = false;
+  for (const Message& message : conversation.messages) {
+    if (!message.reasoning.empty()) return false;
+    has_replies = has_replies || message.role == Role::assistant;
+  }
+  return has_replies;
+}
+
+}  // namespace
+
+std::string preview_prompt(const Service& service, ChatRequest& chat) {
+  Prompt prompt = render_chat(service, prompter_for(service, chat.conversation), chat).prompt;
+  adopt_prompt(chat.request, prompt);
   return std::move(prompt.text);
 }
 
-void ChatTurn::end(std::string_view text, const ReplyEnd& reply) const {
+ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
+    : prompter_(&prompter_for(service, chat.conversation)),
+      tokenizer_(service.tokenizer.get()),
+      compressor_(service.compressor.get()) {
+  Request& request = chat.request;
+  if (compressor_ == nullptr || !chat.compress) {
+    refuse_if_far_too_long(service, shown_texts(chat.conversation));
+  }
+  CompressedPrompt rendered = render_chat(service, *prompter_, chat);
+  Prompt& prompt = rendered.prompt;
+  parsing_ = settle_calls(chat, prompt);
+  adopt_prompt(request, prompt);
+  if (!request.cache) return;
+  pending_ = std::move(prompt.turn);
+  cuts_ = std::move(rendered.pending);
+  if (service.reads_ahead && chat.conversation.add_generation_prompt) {
+    to_read_ahead_ = std::move(chat.conversation);
+    prompt_ = request.prompt;
+  }
+}
+
+void ChatTurn::end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed) const {
+  if (cuts_) compressor_->remember(cuts_);
   if (!pending_) return;
   const std::size_t end_tokens = reply.reason == ReplyEnd::Reason::end_token ? 1 : 0;
   prompter_->remember(*pending_, text,
-                      std::span(reply.tokens).first(reply.tokens.size() - end_tokens));
+                      std::span(reply.tokens).first(reply.tokens.size() - end_tokens), parsed);
+}
+
+std::uint32_t ChatTurn::count_reasoning(const ReplyEnd& reply) const {
+  const std::string& close = parsing_.syntax.think.close;
+  std::string tail;
+  std::uint32_t count = 0;
+  for (const Token token : reply.tokens) {
+    ++count;
+    tail += tokenizer_->piece(token);
+    if (tail.find(close) != tail.npos) break;
+    tail.erase(0, tail.size() - std::min(tail.size(), close.size()));
+  }
+  return count;
+}
+
+std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
+                                            const ParsedReply& parsed) const {
+  if (!to_read_ahead_) return std::nullopt;
+  Conversation next = *to_read_ahead_;
+  const std::string reasoning = drops_reasoning(next) ? "" : parsed.reasoning;
+  next.messages.push_back({Role::assistant, parsed.content, reasoning, parsed.calls});
+  const std::size_t known = next.messages.size();
+  // Templates decide what to show of a turn by what follows it.
+  for (const ToolCall& call : parsed.calls)
+    next.messages.push_back({Role::tool, "?", "", {}, call.id});
+  if (parsed.calls.empty()) next.messages.push_back({Role::user, "?"});
+  Prompt prompt = prompter_->render(next);
+  if (prompt.boundaries.size() <= known) return std::nullopt;
+  prompt.boundaries.resize(known + 1);
+  prompt.tokens.resize(prompt.boundaries.back());
+  prompt.conversation.messages.resize(known);
+
+  // Where nothing was rewritten, all that is new is the few tokens that close the reply.
+  std::vector<Token> cached = prompt_;
+  cached.insert(cached.end(), reply.tokens.begin(), reply.tokens.end());
+  const auto [ours, theirs] = std::ranges::mismatch(prompt.tokens, cached);
+  if (ours == prompt.tokens.end() || theirs == cached.end()) return std::nullopt;
+
+  Request request{.background = true, .max_tokens = 0};
+  prompt.warnings.clear();
+  adopt_prompt(request, prompt);
+  return request;
 }
 
 }  // namespace reprise

@@ -2,31 +2,60 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "core/service/service.hpp"
+#include "core/text/grammar/grammars.hpp"
+#include "core/text/reply/parser.hpp"
 
 namespace reprise {
+
+/// What a protocol adapter makes of a request.
+struct ChatRequest {
+  Request request;  ///< Still without a prompt.
+  Conversation conversation;
+  /// Its `tools` match the conversation's, one for one. Those in `withdrawn` may not be called.
+  ReplyWishes wishes;
+  bool compress = true;  ///< If the service has a compressor.
+};
+
+/// Gives `chat.request` its prompt, whatever its length, for a route that only shows or counts it.
+/// Returns the prompt's text. Throws Error if there is no template, or it refuses.
+std::string preview_prompt(const Service& service, ChatRequest& chat);
 
 /// It must not outlive the service. Its calls may wait for a tier: never make them on the engine's
 /// thread.
 class ChatTurn {
  public:
-  /// Of a raw completion, which leaves no record.
-  ChatTurn() = default;
+  /// Makes `chat.request` ready for the engine. Throws as preview_prompt does, and for a schema
+  /// that cannot be enforced or a prompt that is far too long.
+  ChatTurn(const Service& service, ChatRequest& chat);
 
-  /// Makes `conversation` the request's prompt, and returns the prompt's text. Throws Error if
-  /// there is no template, or it refuses.
-  std::string begin(Request& request, const Service& service, Conversation conversation);
+  ReplyParser parser() const { return ReplyParser(parsing_); }
 
   /// Call it before the client hears of the end, so that its next request finds the record. `text`
-  /// is all that the client was given.
-  void end(std::string_view text, const ReplyEnd& reply) const;
+  /// is all that the engine gave, and `parsed` what the client got, unless that was `text`.
+  void end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed = nullptr) const;
+
+  /// How many of a reply's tokens it takes to reach the end of its reasoning.
+  std::uint32_t count_reasoning(const ReplyEnd& reply) const;
+
+  /// The request that reads what the template will make of this turn once another follows it. Empty
+  /// if history is not rewritten, or if the cache has those tokens already.
+  std::optional<Request> read_ahead(const ReplyEnd& reply, const ParsedReply& parsed) const;
 
  private:
-  Prompter* prompter_ = nullptr;
+  Prompter* prompter_;
+  const Tokenizer* tokenizer_;
+  Compressor* compressor_;
   std::shared_ptr<const PendingTurn> pending_;
+  std::shared_ptr<const PendingCuts> cuts_;
+  ReplyParser::Options parsing_;
+  std::optional<Conversation> to_read_ahead_;
+  std::vector<Token> prompt_;  ///< Only with that.
 };
 
 }  // namespace reprise

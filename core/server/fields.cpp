@@ -77,9 +77,11 @@ std::uint64_t Field::bits() const {
   return static_cast<std::uint64_t>(integer(-kLargestExact, kLargestExact));
 }
 
+std::string Field::text() const { return *this ? dump_json(*value_) : "null"; }
+
 std::string Field::object_text() const {
   if (!is_object()) expected("an object");
-  body_->opened_.erase(value_);
+  accept_members();
   return dump_json(*value_);
 }
 
@@ -116,6 +118,12 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
   }
   return result;
 }
+
+void Field::accept(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) (*this)[key];
+}
+
+void Field::accept_members() const { body_->opened_.erase(value_); }
 
 void Field::refuse(std::string_view complaint) const {
   throw ApiError({400, fmt::format("{} {}", name_, complaint), name_});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -36,6 +37,8 @@ class Field {
   std::int64_t integer(std::int64_t least, std::int64_t most) const;
   /// A signed or unsigned integer's 64 bits.
   std::uint64_t bits() const;
+  /// Its JSON text, which does not make its members count as used.
+  std::string text() const;
   /// An object's JSON text, whatever is in it.
   std::string object_text() const;
 
@@ -45,6 +48,10 @@ class Field {
   /// An object's member, which now counts as used; absent if the object is.
   Field operator[](std::string_view key) const;
   std::vector<std::pair<std::string, Field>> members() const;
+  /// Counts these members as used: they are labels, or ask for what happens anyway.
+  void accept(std::initializer_list<std::string_view> keys) const;
+  /// No member of this object will be reported as unused.
+  void accept_members() const;
 
   /// Throws ApiError with the message "<name> <complaint>".
   [[noreturn]] void refuse(std::string_view complaint) const;

@@ -1,79 +1,171 @@
 #include "core/server/generation.hpp"
 
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/log.hpp"
+#include "core/server/prompt.hpp"
+
 namespace reprise {
 namespace {
 
-class Delivery {
+/// Takes the engine's events, on the request's worker, to the client.
+class Delivery : public std::enable_shared_from_this<Delivery> {
  public:
-  Delivery(std::shared_ptr<http::Responder> responder, ChatTurn turn,
-           std::unique_ptr<ReplyFormat> format, bool stream)
-      : responder_(std::move(responder)),
+  Delivery(const Call& call, std::optional<ChatTurn> turn, std::shared_ptr<ReplyFormat> format,
+           bool stream)
+      : responder_(call.responder),
+        with_service_(call.with_service),
         turn_(std::move(turn)),
         format_(std::move(format)),
-        stream_(stream) {}
+        stream_(stream) {
+    if (turn_) parser_.emplace(turn_->parser());
+  }
 
-  http::Responder& responder() { return *responder_; }
-
-  void start() {
+  void start(Engine& engine, Request request) {
+    const std::size_t prompt_tokens = request.prompt.size();
+    max_tokens_ = request.max_tokens;
+    // Posting spares the engine's thread the formatting, and holds events back until this is done.
+    const CancelFlag cancel =
+        engine.submit(std::move(request), [self = shared_from_this()](ReplyEvent event) {
+          self->responder_->post([self, event = std::move(event)] { std::visit(*self, event); });
+        });
+    responder_->on_hang_up([cancel] { *cancel = true; });
     if (!stream_) return;
-    responder_->begin_stream({{"Content-Type", "text/event-stream; charset=utf-8"},
-                              {"Cache-Control", "no-cache"},
-                              {"X-Accel-Buffering", "no"}},
-                             [weak = std::weak_ptr(responder_), beat = format_->heartbeat()] {
-                               if (const auto responder = weak.lock()) responder->write(beat);
-                             });
-    responder_->write(format_->stream_start());
+    responder_->begin_stream(event_stream_headers(), [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->responder_->post([self] { self->beat(); });
+    });
+    responder_->write(format_->stream_start(prompt_tokens));
   }
 
   void operator()(const PromptScores& scores) { format_->set_prompt_scores(scores); }
 
   void operator()(const ReplyText& text) {
-    whole_.text += text.text;
-    if (stream_) return responder_->write(format_->stream_text(text));
-    whole_.scores.insert(whole_.scores.end(), text.scores.begin(), text.scores.end());
+    text_ += text.text;
+    if (stream_) {
+      format_->hold_scores(text.scores);
+    } else {
+      answer_.scores.insert(answer_.scores.end(), text.scores.begin(), text.scores.end());
+    }
+    stream_parts(parser_ ? parser_->read(text.text)
+                         : std::vector<ReplyPart>{{ReplyPart::Kind::content, text.text}});
   }
 
   void operator()(const ReplyEnd& end) {
-    turn_.end(whole_.text, end);
+    conclude(end);
     // If the client is still there to read this, it was the server that cancelled.
     if (end.reason == ReplyEnd::Reason::cancelled) return fail(shutting_down());
-    if (!stream_) return responder_->send(json_response(format_->whole(whole_, end)));
-    responder_->write(format_->stream_end(end));
-    responder_->end_stream();
+    if (stream_) {
+      end_stream(format_->stream_end(answer_));
+    } else {
+      responder_->send(json_response(format_->whole(answer_)));
+    }
+    if (turn_) read_ahead();
   }
 
   void operator()(const ReplyFailure& failure) { fail({500, failure.message}); }
 
  private:
-  void fail(const Refusal& refusal) {
-    if (!stream_) {
-      return responder_->send(json_response(format_->whole_failure(refusal), refusal.status));
+  void beat() {
+    if (stream_) responder_->write(format_->heartbeat());
+  }
+
+  void stream_parts(const std::vector<ReplyPart>& parts) {
+    if (!stream_) return;
+    std::string events;
+    for (const ReplyPart& part : parts) events += format_->stream_part(part);
+    responder_->write(std::move(events));
+  }
+
+  void conclude(const ReplyEnd& end) {
+    answer_.end = end;
+    answer_.reply.content = text_;
+    if (turn_ && parser_) {
+      stream_parts(parser_->finish(end.reason != ReplyEnd::Reason::end_token));
+      answer_.reply = parser_->reply();
+      turn_->end(text_, end, &answer_.reply);
+      if (!answer_.reply.reasoning.empty()) answer_.reasoning_tokens = turn_->count_reasoning(end);
     }
-    responder_->write(format_->stream_failure(refusal));
+    for (const std::string& warning : answer_.reply.warnings) {
+      log::warning(warning);  // The request's own line has been written by now.
+      answer_.end.report.warnings.push_back(warning);
+    }
+    answer_.finish = finish_of(end, answer_.reply);
+  }
+
+  Finish finish_of(const ReplyEnd& end, const ParsedReply& reply) const {
+    if (end.reason == ReplyEnd::Reason::length) {
+      return max_tokens_ == end.reply_tokens ? Finish::token_limit : Finish::context_full;
+    }
+    if (end.reason == ReplyEnd::Reason::stop_string) return Finish::stop_string;
+    // A stream has shown the start of an abandoned call, and some clients would run that.
+    return !reply.calls.empty() && reply.abandoned.empty() ? Finish::tool_calls
+                                                           : Finish::end_of_turn;
+  }
+
+  void read_ahead() {
+    try {
+      std::optional<Request> request = turn_->read_ahead(answer_.end, answer_.reply);
+      if (!request) return;
+      with_service_([&](const Service& service) {
+        service.engine->submit(std::move(*request), [](const ReplyEvent& /*event*/) {});
+      });
+    } catch (const Error& error) {
+      // The next turn will meet the same refusal, if it comes, and report it.
+      log::write(log::Level::debug, fmt::format("nothing is read ahead: {}", error.what()));
+    }
+  }
+
+  void fail(const Refusal& refusal) {
+    if (stream_) return end_stream(format_->stream_failure(refusal));
+    responder_->send(json_response(format_->whole_failure(refusal), refusal.status));
+  }
+
+  void end_stream(std::string last_events) {
+    responder_->write(std::move(last_events));
     responder_->end_stream();
+    stream_ = false;
   }
 
   std::shared_ptr<http::Responder> responder_;
-  ChatTurn turn_;
-  std::unique_ptr<ReplyFormat> format_;
+  decltype(Call::with_service) with_service_;
+  std::optional<ChatTurn> turn_;  ///< A raw completion has neither of these two.
+  std::optional<ReplyParser> parser_;
+  std::shared_ptr<ReplyFormat> format_;
   bool stream_;
-  ReplyText whole_;
+  std::optional<std::uint32_t> max_tokens_;
+  std::string text_;
+  Answer answer_;
 };
 
 }  // namespace
 
-void generate(const Call& call, Request request, ChatTurn turn, std::unique_ptr<ReplyFormat> format,
+std::string new_id(std::string_view prefix) {
+  return fmt::format("{}{:016x}{:08x}", prefix, random_bits(), random_bits() >> 32);
+}
+
+std::string named_event(const Json& data) {
+  return fmt::format("event: {}\ndata: {}\n\n", data.at("type").get_ref<const std::string&>(),
+                     dump_json(data));
+}
+
+http::Headers event_stream_headers() {
+  return {{"Content-Type", "text/event-stream; charset=utf-8"},
+          {"Cache-Control", "no-cache"},
+          {"X-Accel-Buffering", "no"}};
+}
+
+void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format,
               bool stream) {
-  const auto delivery =
-      std::make_shared<Delivery>(call.responder, std::move(turn), std::move(format), stream);
-  // Posting spares the engine's thread the formatting, and holds events back until start() is done.
-  const CancelFlag cancel =
-      call.service.engine->submit(std::move(request), [delivery](ReplyEvent event) {
-        delivery->responder().post(
-            [delivery, event = std::move(event)] { std::visit(*delivery, event); });
-      });
-  call.responder->on_hang_up([cancel] { *cancel = true; });
-  delivery->start();
+  ChatTurn turn(call.service, chat);
+  std::make_shared<Delivery>(call, std::move(turn), std::move(format), stream)
+      ->start(*call.service.engine, std::move(chat.request));
+}
+
+void generate(const Call& call, Request raw, std::shared_ptr<ReplyFormat> format, bool stream) {
+  std::make_shared<Delivery>(call, std::nullopt, std::move(format), stream)
+      ->start(*call.service.engine, std::move(raw));
 }
 
 }  // namespace reprise

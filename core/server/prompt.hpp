@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string_view>
 
 #include "core/service/service.hpp"
 
@@ -13,7 +15,11 @@ std::uint64_t random_bits();
 Request default_request(const Service& service);
 
 /// Throws Error if the model has no chat template.
-Prompter& prompter_for(const Service& service, bool has_tools);
+Prompter& prompter_for(const Service& service, const Conversation& conversation);
+
+/// Throws PromptTooLong if a part of these texts is enough to show that they are far beyond the
+/// context. The engine has the exact check, but tokenizing many megabytes takes seconds.
+void refuse_if_far_too_long(const Service& service, std::span<const std::string_view> texts);
 
 /// Puts the model's start token before `tokens`, unless they begin with it. Returns how many tokens
 /// that added.

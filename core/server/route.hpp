@@ -1,6 +1,7 @@
 // What a protocol adapter gives the router.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -16,6 +17,8 @@ struct Call {
   const Service& service;  ///< Only until the route's function returns.
   const http::Request& request;
   std::shared_ptr<http::Responder> responder;
+  /// For later: runs a task with the service, unless the server is stopping.
+  std::function<void(const std::function<void(const Service&)>&)> with_service;
 };
 
 /// A refusal as the JSON text that one protocol's clients understand.
@@ -23,9 +26,9 @@ using ErrorShape = std::string (*)(const Refusal&);
 
 struct Route {
   std::string_view method;
-  std::string_view path;
+  std::string_view path;  ///< One that ends in "{id}" takes whatever stands in that place.
   /// Runs on a worker. Until it has begun a response, it may throw Error to refuse.
-  void (*answer)(const Call&);
+  std::function<void(const Call&)> answer;
   ErrorShape error_shape;
 };
 

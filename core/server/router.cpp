@@ -14,6 +14,12 @@ namespace {
 
 constexpr std::string_view kHealthPath = "/health";
 
+bool is_at(const Route& route, std::string_view path) {
+  const std::size_t open_end = route.path.find("{id}");
+  if (open_end == route.path.npos) return route.path == path;
+  return path.starts_with(route.path.substr(0, open_end));
+}
+
 /// The exception that is being handled, as the client should see it.
 Refusal current_refusal() {
   try {
@@ -60,22 +66,34 @@ std::optional<http::Response> Router::screen(const http::Request& head) {
 }
 
 void Router::handle(http::Request request, const std::shared_ptr<http::Responder>& responder) {
+  try {
+    const bool open = with_service([&](const Service& service) {
+      find(request)->answer(
+          {service, request, responder, std::bind_front(&Router::with_service, this)});
+    });
+    if (!open) throw ApiError(shutting_down());
+  } catch (const std::exception&) {
+    responder->send(refuse(request, current_refusal()));
+  }
+}
+
+bool Router::with_service(const std::function<void(const Service&)>& task) {
   std::unique_lock lock(mutex_);
   const Service* service = service_;
+  if (service == nullptr) return false;
   ++running_routes_;
   lock.unlock();
-  std::optional<Refusal> fault;
+  std::exception_ptr failure;
   try {
-    if (service == nullptr) throw ApiError(shutting_down());
-    find(request)->answer({*service, request, responder});
-  } catch (const std::exception&) {
-    fault = current_refusal();
+    task(*service);
+  } catch (...) {
+    failure = std::current_exception();
   }
   lock.lock();
   --running_routes_;
   route_ended_.notify_all();
-  lock.unlock();
-  if (fault) responder->send(refuse(request, *fault));
+  if (failure) std::rethrow_exception(failure);
+  return true;
 }
 
 http::Response Router::refusal(const http::Request& head, int status, const std::string& message) {
@@ -89,7 +107,7 @@ http::Headers Router::common_headers(const http::Request& head) {
 const Route* Router::find(const http::Request& head) const {
   const Route* same_path = nullptr;
   for (const Route& route : routes_) {
-    if (route.path != head.path) continue;
+    if (!is_at(route, head.path)) continue;
     if (route.method == head.method) return &route;
     same_path = &route;
   }

@@ -29,6 +29,8 @@ class Router : public http::Handler {
   http::Headers common_headers(const http::Request& head) override;
 
  private:
+  /// Runs `task` unless the server is closed, and keeps it open meanwhile.
+  bool with_service(const std::function<void(const Service&)>& task);
   const Route* find(const http::Request& head) const;
   std::optional<Refusal> check_route(const http::Request& head) const;
   std::optional<Refusal> check_ready() const;

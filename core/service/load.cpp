@@ -56,6 +56,7 @@ void add_prompters(Service& service, HistoryRender render) {
                                   .store = service.store.get(),
                                   .model = service.name,
                                   .memory = service.memory.history_bytes / formats};
+  service.reads_ahead = options.mode == Prompter::Mode::as_template;
   for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
     if (!format->chat_template) continue;
     format->prompter =

@@ -37,6 +37,7 @@ struct Service {
   std::unique_ptr<Store> store;       ///< Null without tiers.
   ChatFormat chat;
   ChatFormat tool_chat;            ///< Some models have a second template, for requests with tools.
+  bool reads_ahead = false;        ///< The templates may rewrite a turn once another follows it.
   std::unique_ptr<Runner> runner;  ///< Other threads may ask only capacity().
   std::unique_ptr<Engine> engine;
   std::unique_ptr<Compressor> compressor;  ///< Null if use.compressor is "off".

@@ -23,6 +23,7 @@ void add_own_consumers(MemoryNeeds& needs, Service& service) {
       std::clamp<std::uint64_t>(needs.limit / 128, kLeastHistory, Prompter::kDefaultMemory);
   needs.consumers.push_back({"tokenizer", tokenizer_bytes(*service.tokenizer)});
   needs.consumers.push_back({"history records", service.memory.history_bytes});
+  needs.consumers.push_back({"stored responses", service.memory.history_bytes});
   needs.consumers.push_back(
       {.name = kRequestsOwner,
        .fixed_bytes = std::clamp(needs.limit / 32, kLeastForRequests, kMostForRequests),

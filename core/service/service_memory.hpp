@@ -18,7 +18,7 @@ struct ServiceMemory {
   std::shared_ptr<Ledger> ledger;
   MemoryNeeds needs;  ///< What was planned for, without `scratch_bytes`.
   MemoryPlan plan;
-  std::uint64_t history_bytes = 0;  ///< For the prompters together.
+  std::uint64_t history_bytes = 0;  ///< For the prompters; as much for stored responses.
 };
 
 /// Adds the server's own consumers to `needs`, opens the service's tiers, plans around what they

@@ -133,9 +133,7 @@ def test_the_template_and_the_tokenizer_can_be_asked(tiny):
     [
         ({"model": "another"}, "model"),
         ({"tempreature": 1}, "tempreature"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"tool_choice": "required"}, "tool_choice"),
-        ({"parallel_tool_calls": False}, "parallel_tool_calls"),
+        ({"verbosity": "low"}, "verbosity"),
         ({"tools": [{"type": "web_search"}]}, "tools[0]"),
         ({"stop": ["x", ""]}, "stop[1]"),
         ({"max_completion_tokens": 2}, "max_tokens"),
@@ -162,10 +160,6 @@ def test_nulls_and_usual_values_draw_no_warning(tiny):
     assert warnings(tiny, tools=[], stop=[], store=False, top_k=-1, max_tokens=1.0, **usual) == []
     nulls = "model n stop seed temperature top_p tools logit_bias logprobs stream_options unknown"
     assert warnings(tiny, **dict.fromkeys(nulls.split())) == []
-
-
-def test_tools_come_with_a_warning_that_calls_are_text(tiny):
-    assert any("plain text" in warning for warning in warnings(tiny, tools=[TOOL]))
 
 
 def test_a_reply_is_accepted_back_as_history(tiny):

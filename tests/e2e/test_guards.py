@@ -21,7 +21,8 @@ def test_the_key_guards_every_route_but_a_bare_health_status(start):
     for method, path in [*routes, ("GET", "/absent"), ("OPTIONS", "/v1/models")]:
         for headers in wrong:
             reply = server.request(method, f"{path}?key={KEY}", BODY, headers)
-            assert (reply.status, reply.json()["error"]["code"]) == (401, "invalid_api_key")
+            assert (reply.status, reply.json()["error"]["type"]) == (401, "authentication_error")
+            assert "/messages" in path or reply.json()["error"]["code"] == "invalid_api_key"
 
     assert server.request("GET", "/health").json() == {"status": "ok"}
     assert server.request("GET", "/health", headers=right).json()["model"] == "tiny"

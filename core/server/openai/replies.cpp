@@ -5,7 +5,6 @@
 #include <ctime>
 
 #include "core/server/openai/logprobs.hpp"
-#include "core/server/prompt.hpp"
 #include "core/server/report_json.hpp"
 
 namespace reprise::openai {
@@ -26,55 +25,67 @@ class Format : public ReplyFormat {
       : options_(std::move(options)),
         tokenizer_(service.tokenizer),
         names_(names),
-        id_(fmt::format("{}-{:016x}{:016x}", names.id_prefix, random_bits(), random_bits())),
+        id_(new_id(names.id_prefix)),
         model_(service.name) {}
 
-  std::string whole(const ReplyText& reply, const ReplyEnd& end) override {
-    return dump_json(with_usage(envelope(names_.whole, whole_choice(reply), &end), end));
+  std::string whole(const Answer& answer) override {
+    scores_ = answer.scores;
+    return dump_json(with_usage(envelope(names_.whole, whole_choice(answer), &answer), answer));
   }
 
   std::string whole_failure(const Refusal& refusal) const override { return error_json(refusal); }
-  std::string heartbeat() const override { return ": heartbeat\n\n"; }
-  std::string stream_text(const ReplyText& text) override { return chunk(chunk_choice(text)); }
+  /// These clients count bytes, and check every event against a schema.
+  std::string heartbeat() override { return ": heartbeat\n\n"; }
   std::string stream_failure(const Refusal& refusal) override { return event(error_json(refusal)); }
 
-  std::string stream_end(const ReplyEnd& end) override {
+  void hold_scores(const std::vector<ScoredToken>& scores) override {
+    scores_.insert(scores_.end(), scores.begin(), scores.end());
+  }
+
+  std::string stream_end(const Answer& answer) override {
     std::string events;
-    Json last = envelope(names_.chunk, chunk_choice({}), &end);
+    Json last = envelope(names_.chunk, last_choice(), &answer);
     if (options_.usage_chunk) {
       events = event(dump_json(last));
       last["choices"].clear();
     }
-    return events + event(dump_json(with_usage(std::move(last), end))) + event("[DONE]");
+    return events + event(dump_json(with_usage(std::move(last), answer))) + event("[DONE]");
   }
 
  protected:
-  virtual Json whole_choice(const ReplyText& reply) = 0;
-  virtual Json chunk_choice(const ReplyText& text) = 0;
+  virtual Json whole_choice(const Answer& answer) = 0;
+  /// That of a stream's last chunk, which adds no text.
+  virtual Json last_choice() = 0;
 
   std::string chunk(Json choice) const {
     return event(dump_json(envelope(names_.chunk, std::move(choice), nullptr)));
   }
 
+  std::vector<ScoredToken> take_scores() { return std::exchange(scores_, {}); }
   const ReplyOptions& options() const { return options_; }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
 
  private:
-  Json envelope(const char* object, Json choice, const ReplyEnd* end) const {
-    choice["finish_reason"] = nullptr;
-    if (end != nullptr) {
-      choice["finish_reason"] = end->reason == ReplyEnd::Reason::length ? "length" : "stop";
-    }
+  static const char* finish_reason(const Answer& answer) {
+    if (answer.is_cut_off()) return "length";
+    return answer.finish == Finish::tool_calls ? "tool_calls" : "stop";
+  }
+
+  Json envelope(const char* object, Json choice, const Answer* answer) const {
+    choice["finish_reason"] = answer != nullptr ? Json(finish_reason(*answer)) : Json();
     Json reply = {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_}};
     reply["choices"].push_back(std::move(choice));
     return reply;
   }
 
-  static Json with_usage(Json reply, const ReplyEnd& end) {
-    reply["usage"] = {{"prompt_tokens", end.prompt_tokens},
-                      {"completion_tokens", end.reply_tokens},
-                      {"total_tokens", end.prompt_tokens + end.reply_tokens},
-                      {"prompt_tokens_details", {{"cached_tokens", end.report.reused}}}};
+  static Json with_usage(Json reply, const Answer& answer) {
+    const ReplyEnd& end = answer.end;
+    reply["usage"] = {
+        {"prompt_tokens", end.prompt_tokens},
+        {"completion_tokens", end.reply_tokens},
+        {"total_tokens", end.prompt_tokens + end.reply_tokens},
+        {"prompt_tokens_details", {{"cached_tokens", end.report.reused}}},
+        {"completion_tokens_details", {{"reasoning_tokens", answer.reasoning_tokens}}}};
     reply["reprise"] = report_json(end.report);
     return reply;
   }
@@ -82,36 +93,65 @@ class Format : public ReplyFormat {
   ReplyOptions options_;
   std::shared_ptr<const Tokenizer> tokenizer_;
   Names names_;
+  std::vector<ScoredToken> scores_;  ///< Not yet sent.
   std::string id_;
   std::string model_;
   std::int64_t created_ = std::time(nullptr);
 };
 
-class ChatFormat : public Format {
+class ChatCompletionFormat : public Format {
  public:
   using Format::Format;
 
-  std::string stream_start() override {
-    return chunk({{"index", 0}, {"delta", message("")}, {"logprobs", nullptr}});
+  std::string stream_start(std::size_t /*prompt_tokens*/) override {
+    return chunk(delta_choice({{"role", "assistant"}, {"content", ""}}));
+  }
+
+  std::string stream_part(const ReplyPart& part) override {
+    using Kind = ReplyPart::Kind;
+    if (part.kind == Kind::call_end || part.kind == Kind::call_abandoned) return {};
+    if (part.kind == Kind::reasoning) return delta("reasoning_content", part.text);
+    if (part.kind == Kind::content) return delta("content", part.text);
+    Json call = {{"index", part.call}};
+    if (part.kind == Kind::call_start) {
+      call.update(tool_call(part.text, ""));
+    } else {
+      call["function"]["arguments"] = part.text;
+    }
+    return delta("tool_calls", Json::array({std::move(call)}));
   }
 
  private:
-  static Json message(const std::string& text) {
-    return {{"role", "assistant"}, {"content", text}};
+  static Json tool_call(const std::string& name, const std::string& arguments) {
+    return {{"id", new_id("call_")},
+            {"type", "function"},
+            {"function", {{"name", name}, {"arguments", arguments}}}};
   }
 
-  Json whole_choice(const ReplyText& reply) override {
+  Json whole_choice(const Answer& answer) override {
+    const ParsedReply& reply = answer.reply;
+    Json message = {{"role", "assistant"}, {"content", reply.content}};
+    if (reply.content.empty() && !reply.calls.empty()) message["content"] = nullptr;
+    if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
+    for (const ToolCall& call : reply.calls) {
+      message["tool_calls"].push_back(tool_call(call.name, call.arguments));
+    }
     return {{"index", 0},
-            {"message", message(reply.text)},
-            {"logprobs", options().logprobs ? chat_logprobs(tokenizer(), reply.scores) : Json()}};
+            {"message", std::move(message)},
+            {"logprobs", options().logprobs ? chat_logprobs(tokenizer(), take_scores()) : Json()}};
   }
 
-  Json chunk_choice(const ReplyText& text) override {
-    Json delta = Json::object();
-    if (!text.text.empty()) delta["content"] = text.text;
+  Json last_choice() override { return delta_choice(Json::object()); }
+
+  std::string delta(const char* key, Json value) {
+    return chunk(delta_choice({{key, std::move(value)}}));
+  }
+
+  Json delta_choice(Json change) {
+    const std::vector<ScoredToken> scores = take_scores();
     return {{"index", 0},
-            {"delta", std::move(delta)},
-            {"logprobs", text.scores.empty() ? Json() : chat_logprobs(tokenizer(), text.scores)}};
+            {"delta", std::move(change)},
+            {"logprobs", scores.empty() ? Json() : chat_logprobs(tokenizer(), scores)}};
   }
 };
 
@@ -120,18 +160,20 @@ class CompletionFormat : public Format {
   using Format::Format;
 
   void set_prompt_scores(const PromptScores& scores) override { prompt_scores_ = scores.tokens; }
-  std::string stream_start() override { return {}; }
+  std::string stream_start(std::size_t /*prompt_tokens*/) override { return {}; }
+  std::string stream_part(const ReplyPart& part) override { return chunk(text_choice(part.text)); }
 
  private:
-  Json whole_choice(const ReplyText& reply) override { return chunk_choice(reply); }
+  Json whole_choice(const Answer& answer) override { return text_choice(answer.reply.content); }
+  Json last_choice() override { return text_choice(""); }
 
-  Json chunk_choice(const ReplyText& text) override {
+  Json text_choice(const std::string& text) {
     const std::string before = std::exchange(echoed_, true) ? "" : echo();
-    for (const ScoredToken& scored : text.scores) {
+    for (const ScoredToken& scored : take_scores()) {
       table_.add(scored, !tokenizer().is_control(scored.chosen.token));
     }
     return {{"index", 0},
-            {"text", before + text.text},
+            {"text", before + text},
             {"logprobs", options().logprobs ? table_.take() : Json()}};
   }
 
@@ -166,14 +208,14 @@ const char* error_type(int status) {
 
 }  // namespace
 
-std::unique_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions options) {
-  const Format::Names names{"chatcmpl", "chat.completion", "chat.completion.chunk"};
-  return std::make_unique<ChatFormat>(service, std::move(options), names);
+std::shared_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions options) {
+  const Format::Names names{"chatcmpl-", "chat.completion", "chat.completion.chunk"};
+  return std::make_shared<ChatCompletionFormat>(service, std::move(options), names);
 }
 
-std::unique_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options) {
-  const Format::Names names{"cmpl", "text_completion", "text_completion"};
-  return std::make_unique<CompletionFormat>(service, std::move(options), names);
+std::shared_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options) {
+  const Format::Names names{"cmpl-", "text_completion", "text_completion"};
+  return std::make_shared<CompletionFormat>(service, std::move(options), names);
 }
 
 std::string error_json(const Refusal& refusal) {

@@ -6,8 +6,8 @@
 
 namespace reprise::openai {
 
-std::unique_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions options);
-std::unique_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options);
+std::shared_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions options);
+std::shared_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options);
 
 std::string error_json(const Refusal& refusal);
 

@@ -15,17 +15,21 @@ struct ReplyOptions {
   std::vector<Token> echo;  ///< The prompt to repeat, less a start token that we added.
 };
 
-struct ParsedRequest {
-  Request request;
+struct ParsedChat {
+  ChatRequest chat;
   ReplyOptions reply;
-  ChatTurn turn;
-  std::string prompt_text;  ///< A chat's.
 };
 
-ParsedRequest parse_chat(const Service& service, RequestBody& body);
-ParsedRequest parse_completion(const Service& service, RequestBody& body);
+struct ParsedCompletion {
+  Request request;
+  ReplyOptions reply;
+};
 
-/// The part of a chat request that the template sees.
-Conversation parse_conversation(RequestBody& body);
+ParsedChat parse_chat(const Service& service, RequestBody& body);
+ParsedCompletion parse_completion(const Service& service, RequestBody& body);
+
+// The parts of a chat request that the template sees.
+std::vector<Message> parse_messages(RequestBody& body);
+void parse_tools(RequestBody& body, ChatRequest& chat);
 
 }  // namespace reprise::openai

@@ -1,7 +1,5 @@
 #include "core/server/openai/routes.hpp"
 
-#include <ctime>
-
 #include "core/server/openai/logprobs.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/prompt.hpp"
@@ -11,16 +9,16 @@ namespace {
 
 void chat_completions(const Call& call) {
   RequestBody body(call.request.body);
-  ParsedRequest parsed = parse_chat(call.service, body);
-  generate(call, std::move(parsed.request), parsed.turn, chat_format(call.service, parsed.reply),
+  ParsedChat parsed = parse_chat(call.service, body);
+  generate(call, std::move(parsed.chat), chat_format(call.service, parsed.reply),
            parsed.reply.stream);
 }
 
 void completions(const Call& call) {
   RequestBody body(call.request.body);
-  ParsedRequest parsed = parse_completion(call.service, body);
-  generate(call, std::move(parsed.request), parsed.turn,
-           completion_format(call.service, parsed.reply), parsed.reply.stream);
+  ParsedCompletion parsed = parse_completion(call.service, body);
+  generate(call, std::move(parsed.request), completion_format(call.service, parsed.reply),
+           parsed.reply.stream);
 }
 
 void send(const Call& call, Json reply, const std::vector<std::string>& warnings = {}) {
@@ -28,20 +26,17 @@ void send(const Call& call, Json reply, const std::vector<std::string>& warnings
   call.responder->send(json_response(dump_json(reply)));
 }
 
-void models(const Call& call) {
-  static const std::int64_t created = std::time(nullptr);
-  const Json model = {{"id", call.service.name},
-                      {"object", "model"},
-                      {"created", created},
-                      {"owned_by", "reprise"},
-                      {"context_length", call.service.runner->capacity().context}};
-  send(call, {{"object", "list"}, {"data", Json::array({model})}});
-}
-
 void apply_template(const Call& call) {
   RequestBody body(call.request.body);
-  const ParsedRequest parsed = parse_chat(call.service, body);
-  send(call, {{"prompt", parsed.prompt_text}}, parsed.request.warnings);
+  ChatRequest chat = parse_chat(call.service, body).chat;
+  const std::string prompt = preview_prompt(call.service, chat);
+  send(call, {{"prompt", prompt}}, chat.request.warnings);
+}
+
+Request tokenize_chat(const Service& service, RequestBody& body) {
+  ChatRequest chat = parse_chat(service, body).chat;
+  preview_prompt(service, chat);
+  return std::move(chat.request);
 }
 
 Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
@@ -58,7 +53,7 @@ void tokenize(const Call& call) {
   RequestBody body(call.request.body);
   const bool with_pieces = body["with_pieces"].boolean_or(false);
   const Request request =
-      body["messages"] ? parse_chat(call.service, body).request : tokenize_content(tokenizer, body);
+      body["messages"] ? tokenize_chat(call.service, body) : tokenize_content(tokenizer, body);
   Json tokens = Json::array();
   for (const Token token : request.prompt) {
     if (with_pieces) {
@@ -77,7 +72,6 @@ void tokenize(const Call& call) {
 std::vector<Route> routes() {
   return {{"POST", "/v1/chat/completions", chat_completions, error_json},
           {"POST", "/v1/completions", completions, error_json},
-          {"GET", "/v1/models", models, error_json},
           {"POST", "/tokenize", tokenize, error_json},
           {"POST", "/apply-template", apply_template, error_json}};
 }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <reprise/backend.hpp>
 #include <thread>
+#include <utility>
 
 #include "script.hpp"
 
@@ -28,6 +29,11 @@ class Sequence : public sdk::Sequence {
     tokens_.resize(length);
     ends_.resize(length);
     text_.resize(length == 0 ? 0 : ends_.back());
+  }
+
+  void keep(std::uint32_t count) override {
+    truncate(tokens_.size() - std::exchange(tentative_, 0) + count);
+    has_state_ = true;
   }
 
   void export_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const override {
@@ -56,6 +62,7 @@ class Sequence : public sdk::Sequence {
   void step(const sdk::Feed& feed, const Script& script, std::size_t width) {
     if (hybrid_ && !has_state_) throw sdk::Failure("the sequence has no state");
     append(feed.tokens);
+    tentative_ = feed.draft_count;
     for (std::size_t row = 0; row < feed.output_count; ++row) {
       const std::size_t length = tokens_.size() - feed.output_count + row + 1;
       script.fill(std::span(tokens_).first(length), std::span(ends_).first(length),
@@ -76,6 +83,7 @@ class Sequence : public sdk::Sequence {
   const std::vector<Tokens>& pieces_;
   bool hybrid_;
   bool has_state_ = true;
+  std::uint32_t tentative_ = 0;
   Tokens tokens_;
   std::string text_;
   std::vector<std::size_t> ends_;
@@ -128,6 +136,8 @@ class Backend : public sdk::Backend {
             "Says what a test tells it to",
             {{"folder", REPRISE_OPTION_PATH, "", "Where the script is"}}};
   }
+
+  sdk::Abilities abilities() const override { return {.drafts = true}; }
 
   void accept(sdk::Host /*host*/, const sdk::Node& /*node*/) const override {}
 

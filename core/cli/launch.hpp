@@ -1,0 +1,20 @@
+// `reprise launch`: a coding agent, pointed at a running server. See docs/agents.md.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace reprise {
+
+struct LaunchOptions {
+  std::string client;
+  std::vector<std::string> arguments;  ///< For the client.
+  std::string url = "http://127.0.0.1:8080";
+  std::string api_key;
+  bool print = false;
+};
+
+/// Becomes the client, so it returns only with `print`. It writes no file. Throws Error.
+int launch(const LaunchOptions& options);
+
+}  // namespace reprise

@@ -1,0 +1,24 @@
+// Anthropic's Messages API.
+#pragma once
+
+#include <vector>
+
+#include "core/server/fields.hpp"
+#include "core/server/generation.hpp"
+
+namespace reprise::anthropic {
+
+std::vector<Route> routes();
+
+/// Throws Error for a request that must be refused.
+ChatRequest parse_request(const Service& service, RequestBody& body);
+
+/// `system` and `messages`. A user's message gives a tool message for each of its results.
+std::vector<Message> parse_messages(RequestBody& body);
+
+/// `may_think` is whether the client expects thinking blocks.
+std::shared_ptr<ReplyFormat> message_format(const Service& service, bool may_think);
+
+std::string error_json(const Refusal& refusal);
+
+}  // namespace reprise::anthropic

@@ -1,0 +1,109 @@
+#include <nlohmann/json.hpp>
+
+#include "core/server/anthropic/messages.hpp"
+#include "core/server/common_fields.hpp"
+#include "core/server/wishes.hpp"
+
+namespace reprise::anthropic {
+namespace {
+
+void parse_tools(RequestBody& body, ChatRequest& chat) {
+  const Field tools = body["tools"];
+  for (std::size_t i = 0; i < tools.size(); ++i) {
+    const Field tool = tools.at(i);
+    if (const Field type = tool["type"]; type && type.string() != "custom") {
+      warn_of_hosted_tool(body, tool);
+      continue;
+    }
+    add_tool(chat, tool, parse_tool(tool, "input_schema"));
+    tool.accept({"cache_control", "eager_input_streaming"});
+  }
+}
+
+void parse_tool_choice(const Field& choice, ChatRequest& chat) {
+  if (!choice) return;
+  const Field type = choice["type"];
+  if (type.string() == "any") {
+    require_call(chat, choice);
+  } else if (type.string() == "tool") {
+    require_call(chat, choice, choice["name"].string());
+  } else if (type.string() == "none") {
+    chat.wishes.calls = ReplyWishes::Calls::none;
+  } else if (type.string() != "auto") {
+    type.expected(R"("auto", "any", "tool" or "none")");
+  }
+  chat.wishes.one_call = choice["disable_parallel_tool_use"].boolean_or(false);
+}
+
+/// A client that has not asked for thinking takes the first block for the answer.
+void parse_thinking(RequestBody& body, ChatRequest& chat) {
+  const Field thinking = body["thinking"];
+  const Field type = thinking["type"];
+  if (!thinking || type.string() == "disabled") {
+    chat.conversation.reasoning = Reasoning::off;
+  } else if (type.string() == "enabled") {
+    chat.conversation.reasoning = Reasoning::on;
+    chat.wishes.reasoning_budget = thinking["budget_tokens"].integer(0, kLargestCount);
+  } else if (type.string() == "adaptive") {
+    parse_effort(body["output_config"]["effort"], chat);
+    if (chat.conversation.reasoning == Reasoning::on) {
+      chat.conversation.reasoning = Reasoning::as_template;
+    }
+  } else {
+    type.expected(R"("enabled", "adaptive" or "disabled")");
+  }
+}
+
+void parse_answer_format(RequestBody& body, ChatRequest& chat) {
+  const Field current = body["output_config"]["format"];
+  const Field format = current ? current : body["output_format"];
+  if (!format) return;
+  if (format["type"].string() != "json_schema") format["type"].expected(R"("json_schema")");
+  chat.wishes.answer_schema = format["schema"].object_text();
+}
+
+void create_message(const Call& call) {
+  RequestBody body(call.request.body);
+  const bool stream = body["stream"].boolean_or(false);
+  ChatRequest chat = parse_request(call.service, body);
+  if (chat.conversation.messages.back().role == Role::assistant) {
+    body["messages"].refuse(
+        "ends with the assistant's, but this server cannot continue a message; end with the "
+        "user's, and use output_config.format to shape the reply");
+  }
+  const bool may_think = chat.conversation.reasoning != Reasoning::off;
+  generate(call, std::move(chat), message_format(call.service, may_think), stream);
+}
+
+void count_tokens(const Call& call) {
+  RequestBody body(call.request.body);
+  ChatRequest chat = parse_request(call.service, body);
+  preview_prompt(call.service, chat);
+  Json reply = {{"input_tokens", chat.request.prompt.size()}};
+  if (!chat.request.warnings.empty()) reply["reprise"]["warnings"] = chat.request.warnings;
+  call.responder->send(json_response(dump_json(reply)));
+}
+
+}  // namespace
+
+ChatRequest parse_request(const Service& service, RequestBody& body) {
+  ChatRequest chat = parse_common_chat(service, body, "stop_sequences");
+  if (const Field most = body["max_tokens"]) {
+    chat.request.max_tokens = most.integer(0, kLargestCount);
+  }
+  chat.conversation.messages = parse_messages(body);
+  parse_tools(body, chat);
+  parse_tool_choice(body["tool_choice"], chat);
+  parse_thinking(body, chat);
+  parse_answer_format(body, chat);
+  body["cache_control"];
+  chat.request.warnings = body.warnings();
+  return chat;
+}
+
+std::vector<Route> routes() {
+  return {{"POST", "/v1/messages", create_message, error_json},
+          {"POST", "/v1/messages/count_tokens", count_tokens, error_json}};
+}
+
+}  // namespace reprise::anthropic

@@ -1,0 +1,31 @@
+// The fields that mean the same in every protocol. All of these throw Error to refuse.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "core/server/chat_turn.hpp"
+#include "core/server/fields.hpp"
+
+namespace reprise {
+
+inline constexpr std::int64_t kLargestCount = std::numeric_limits<std::uint32_t>::max();
+
+std::int64_t last_token(const Service& service);
+
+/// The model's name, sampling, `cache`, and the stop strings under `stop_key`.
+Request parse_common(const Service& service, RequestBody& body, std::string_view stop_key);
+
+/// Those, and what a request may tell the template.
+ChatRequest parse_common_chat(const Service& service, RequestBody& body, std::string_view stop_key);
+
+/// For a field that we lack: harmless while it asks for what happens anyway.
+void warn_unless(RequestBody& body, const Field& field, std::string_view usual_json);
+
+/// For a picture, a sound or a file.
+[[noreturn]] void refuse_media(const Field& type);
+
+/// For a kind of block or item that is newer than this server, or that only a hosted tool makes.
+void warn_of_unknown(RequestBody& body, const Field& type);
+
+}  // namespace reprise

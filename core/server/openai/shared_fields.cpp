@@ -1,0 +1,108 @@
+#include "core/server/openai/shared_fields.hpp"
+
+#include <set>
+
+#include "core/base/strings.hpp"
+#include "core/server/common_fields.hpp"
+#include "core/server/wishes.hpp"
+
+namespace reprise::openai {
+namespace {
+
+/// The others stay in the prompt, so that the choice costs no re-read.
+void allow_only(const Field& allowed, ChatRequest& chat,
+                const std::function<std::string(const Field&)>& name_of) {
+  const Field tools = allowed["tools"];
+  std::set<std::string> names;
+  for (std::size_t i = 0; i < tools.size(); ++i) {
+    const std::string name = name_of(tools.at(i));
+    require_call(chat, tools.at(i), name);
+    tools.at(i)["type"].string_or_empty();
+    names.insert(name);
+  }
+  for (const ReplyWishes::Tool& tool : chat.wishes.tools) {
+    if (!names.contains(tool.name)) chat.wishes.withdrawn.push_back(tool.name);
+  }
+  const Field mode = allowed["mode"];
+  if (mode.string() != "auto" && mode.string() != "required") {
+    mode.expected(R"("auto" or "required")");
+  }
+  chat.wishes.named.clear();
+  chat.wishes.calls =
+      mode.string() == "auto" ? ReplyWishes::Calls::automatic : ReplyWishes::Calls::required;
+}
+
+}  // namespace
+
+Role parse_role(const Field& role) {
+  const std::string name = role.is_string() ? role.string() : "";
+  if (name == "developer") return Role::system;
+  for (const Role known : {Role::system, Role::user, Role::assistant, Role::tool}) {
+    if (name == role_name(known)) return known;
+  }
+  role.expected(R"("system", "developer", "user", "assistant" or "tool")");
+}
+
+std::string parse_content(const Field& content) {
+  if (!content || content.is_string()) return content.string_or_empty();
+  if (!content.is_array()) content.expected("a string or an array of text parts");
+  std::vector<std::string_view> texts;
+  for (std::size_t i = 0; i < content.size(); ++i) {
+    const Field part = content.at(i);
+    const std::string& type = part["type"].string();
+    // Responses has input_text, output_text, reasoning_text and summary_text.
+    if (!type.ends_with("text") && type != "refusal") refuse_media(part["type"]);
+    texts.emplace_back(part[type == "refusal" ? "refusal" : "text"].string());
+    part.accept({"annotations", "logprobs"});
+  }
+  return join(texts, "\n");
+}
+
+void parse_tool_choice(RequestBody& body, ChatRequest& chat,
+                       const std::function<std::string(const Field&)>& name_of) {
+  chat.wishes.one_call = !body["parallel_tool_calls"].boolean_or(true);
+  const Field choice = body["tool_choice"];
+  if (choice.is_object()) {
+    const Field type = choice["type"];
+    if (type.string() == "allowed_tools") {
+      return allow_only(choice["allowed_tools"] ? choice["allowed_tools"] : choice, chat, name_of);
+    }
+    if (type.string() != "function" && type.string() != "custom") {
+      type.expected(R"("function", "custom" or "allowed_tools")");
+    }
+    require_call(chat, choice, name_of(choice));
+  } else if (choice.is(R"("required")")) {
+    require_call(chat, choice);
+  } else if (choice.is(R"("none")")) {
+    chat.wishes.calls = ReplyWishes::Calls::none;
+  } else if (choice && !choice.is(R"("auto")")) {
+    choice.expected(R"("auto", "none", "required", or an object that names a tool)");
+  }
+}
+
+void parse_answer_format(const Field& format, std::string_view inner_key, ChatRequest& chat) {
+  if (!format) return;
+  const Field type = format["type"];
+  if (type.string() == "json_object") {
+    chat.wishes.answer_schema = R"({"type": "object"})";
+  } else if (type.string() == "json_schema") {
+    const Field holder = inner_key.empty() ? format : format[inner_key];
+    chat.wishes.answer_schema = holder["schema"].object_text();
+    holder.accept({"name", "strict"});  // A label; and a schema is always enforced.
+  } else if (type.string() != "text") {
+    type.expected(R"("text", "json_object" or "json_schema")");
+  }
+}
+
+void parse_reasoning(RequestBody& body, const Field& effort, ChatRequest& chat) {
+  const Field reasoning = body["reasoning"];
+  parse_effort(effort ? effort : reasoning["effort"], chat);
+  const Field budget = reasoning["max_tokens"];
+  if (!budget) return;
+  if (chat.conversation.reasoning == Reasoning::off) {
+    return body.warn(budget.name() + " has no effect: reasoning is off");
+  }
+  chat.wishes.reasoning_budget = budget.integer(0, kLargestCount);
+}
+
+}  // namespace reprise::openai

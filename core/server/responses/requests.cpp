@@ -1,0 +1,115 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/log.hpp"
+#include "core/base/strings.hpp"
+#include "core/server/common_fields.hpp"
+#include "core/server/openai/replies.hpp"
+#include "core/server/openai/shared_fields.hpp"
+#include "core/server/responses/responses.hpp"
+#include "core/server/responses/store.hpp"
+
+namespace reprise::responses {
+namespace {
+
+/// Leaving these out would give an answer to another question.
+void refuse_hosted_state(RequestBody& body) {
+  for (const char* key : {"conversation", "prompt"}) {
+    if (const Field field = body[key]) {
+      field.refuse("is not supported; send the items in input, or use previous_response_id");
+    }
+  }
+  if (body["background"].boolean_or(false)) {
+    body["background"].refuse("is not supported; stream the response, or wait for it");
+  }
+}
+
+std::vector<Message> earlier_messages(ResponseStore& store, const Field& previous) {
+  if (!previous) return {};
+  if (auto messages = store.find(previous.string())) return std::move(*messages);
+  throw ApiError({400,
+                  fmt::format("previous_response_id {} is not known: responses are kept in memory "
+                              "for a while, unless store is false; send the whole history in input",
+                              quote(previous.string())),
+                  previous.name(), "previous_response_not_found"});
+}
+
+void parse_settings(RequestBody& body, ChatRequest& chat) {
+  if (const Field most = body["max_output_tokens"]) {
+    chat.request.max_tokens = most.integer(1, kLargestCount);
+  }
+  openai::parse_tool_choice(body, chat, model_name);
+  openai::parse_answer_format(body["text"]["format"], "", chat);
+  openai::parse_reasoning(body, body["reasoning"]["effort"], chat);
+  warn_unless(body, body["truncation"], R"("disabled")");
+  warn_unless(body, body["include"], "[]");
+}
+
+std::string repeated_settings(RequestBody& body, const ChatRequest& chat) {
+  const auto as_sent = [&](const char* key, Json absent) {
+    const Field field = body[key];
+    return field ? parse_json(field.text(), key) : std::move(absent);
+  };
+  return dump_json({{"previous_response_id", as_sent("previous_response_id", nullptr)},
+                    {"max_output_tokens", as_sent("max_output_tokens", nullptr)},
+                    {"temperature", chat.request.sampling.temperature},
+                    {"top_p", chat.request.sampling.top_p},
+                    {"parallel_tool_calls", !chat.wishes.one_call},
+                    {"tool_choice", as_sent("tool_choice", "auto")},
+                    {"tools", as_sent("tools", Json::array())}});
+}
+
+/// Older versions of Codex know an overflow only as a stream's failure.
+void stream_overflow(const Call& call, ReplyFormat& format, const std::string& message) {
+  log::warning(fmt::format("refused POST {}: {}", quote(call.request.path), message));
+  std::string events = format.stream_start(0);
+  events += format.stream_failure({400, message, "", "context_length_exceeded"});
+  call.responder->send({200, event_stream_headers(), std::move(events)});
+}
+
+void create_response(const Call& call, const std::shared_ptr<ResponseStore>& store) {
+  RequestBody body(call.request.body);
+  refuse_hosted_state(body);
+  ChatRequest chat = parse_common_chat(call.service, body, "stop");
+  std::vector<Message>& messages = chat.conversation.messages;
+  const Field previous = body["previous_response_id"];
+  messages = earlier_messages(*store, previous);
+  parse_input(body, messages);
+
+  ResponseOptions options{.id = new_id("resp_"), .tools = parse_tools(body, chat)};
+  if (body["store"].boolean_or(true) && chat.request.cache) {
+    options.store = [store, id = options.id, before = previous.string_or_empty(),
+                     history = messages,
+                     room = call.service.memory.history_bytes](Message reply) mutable {
+      history.push_back(std::move(reply));
+      return store->add(id, before, std::move(history), room);
+    };
+  }
+  // Instructions belong to one request, so they are not stored.
+  if (std::string instructions = body["instructions"].string_or_empty(); !instructions.empty()) {
+    messages.insert(messages.begin(), {Role::system, std::move(instructions)});
+  }
+  parse_settings(body, chat);
+  options.repeated = repeated_settings(body, chat);
+  const bool stream = body["stream"].boolean_or(false);
+  chat.request.warnings = body.warnings();
+
+  const auto format = response_format(call.service, std::move(options));
+  try {
+    generate(call, std::move(chat), format, stream);
+  } catch (const PromptTooLong& error) {
+    if (!stream) throw;
+    stream_overflow(call, *format, error.what());
+  }
+}
+
+}  // namespace
+
+Route route() {
+  const auto store = std::make_shared<ResponseStore>();
+  return {"POST", "/v1/responses", [store](const Call& call) { create_response(call, store); },
+          openai::error_json};
+}
+
+}  // namespace reprise::responses

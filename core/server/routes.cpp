@@ -1,0 +1,75 @@
+#include "core/server/routes.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "core/base/strings.hpp"
+#include "core/server/anthropic/messages.hpp"
+#include "core/server/openai/replies.hpp"
+#include "core/server/openai/routes.hpp"
+#include "core/server/responses/responses.hpp"
+
+namespace reprise {
+namespace {
+
+/// OpenAI's keys, then Anthropic's: each client passes over the other's.
+Json model_json(const Service& service) {
+  static const std::time_t created = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> date{};
+  std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
+  const std::uint32_t context = service.runner->capacity().context;
+  return {{"id", service.name},           {"object", "model"},         {"created", created},
+          {"owned_by", "reprise"},        {"context_length", context}, {"type", "model"},
+          {"display_name", service.name}, {"created_at", date.data()}, {"lifecycle", "active"},
+          {"max_input_tokens", context}};
+}
+
+void list_models(const Call& call) {
+  // Codex wants `models`. An entry there would replace its own instructions, so there is none.
+  call.responder->send(json_response(dump_json({{"object", "list"},
+                                                {"data", Json::array({model_json(call.service)})},
+                                                {"has_more", false},
+                                                {"first_id", call.service.name},
+                                                {"last_id", call.service.name},
+                                                {"models", Json::array()}})));
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    unsigned char byte = text[0];
+    const bool escape = byte == '%' && text.size() >= 3 &&
+                        std::from_chars(&text[1], text.data() + 3, byte, 16).ptr == text.data() + 3;
+    decoded += escape ? static_cast<char>(byte) : text[0];
+    text.remove_prefix(escape ? 3 : 1);
+  }
+  return decoded;
+}
+
+void show_model(const Call& call) {
+  const std::string id = percent_decoded(call.request.path).substr(sizeof "/v1/models");
+  if (id != call.service.name) {
+    throw ApiError(
+        {404, fmt::format("there is no model {}; use {}", quote(id), quote(call.service.name)),
+         "model", "model_not_found"});
+  }
+  call.responder->send(json_response(dump_json(model_json(call.service))));
+}
+
+}  // namespace
+
+std::vector<Route> all_routes() {
+  std::vector<Route> routes = openai::routes();
+  routes.push_back(responses::route());
+  for (Route& route : anthropic::routes()) routes.push_back(std::move(route));
+  routes.push_back({"GET", "/v1/models", list_models, openai::error_json});
+  routes.push_back({"GET", "/v1/models/{id}", show_model, openai::error_json});
+  return routes;
+}
+
+}  // namespace reprise

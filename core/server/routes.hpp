@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "core/server/route.hpp"
+
+namespace reprise {
+
+/// Those of every protocol, and the list of models that they share.
+std::vector<Route> all_routes();
+
+}  // namespace reprise

@@ -1,0 +1,34 @@
+// What a request asks of its reply, once a protocol's spelling is off: tools, and reasoning.
+#pragma once
+
+#include <string>
+
+#include "core/server/chat_turn.hpp"
+#include "core/server/fields.hpp"
+
+namespace reprise {
+
+struct ToolDefinition {
+  std::string name;
+  std::string description;
+  std::string parameters;  ///< A JSON Schema, or empty.
+  bool strict = false;
+};
+
+/// Reads `name`, `description`, `strict`, and the schema under `schema_key`.
+ToolDefinition parse_tool(const Field& tool, std::string_view schema_key);
+
+/// The template sees `shown`, which is by default the tool as Chat Completions spells it. Refuses
+/// `where` if there are too many tools, or the name is empty or taken.
+void add_tool(ChatRequest& chat, const Field& where, ToolDefinition tool, std::string shown = {});
+
+/// For a tool that only the vendor's own servers can run.
+void warn_of_hosted_tool(RequestBody& body, const Field& tool);
+
+/// The reply must call the tool `name`, or any if that is empty. Refuses `where` if it cannot.
+void require_call(ChatRequest& chat, const Field& where, const std::string& name = {});
+
+/// "none" switches reasoning off. The other levels stand for budgets.
+void parse_effort(const Field& effort, ChatRequest& chat);
+
+}  // namespace reprise

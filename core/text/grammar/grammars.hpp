@@ -1,0 +1,63 @@
+// Turns what a request asks of its reply into a Constraint. See docs/structured-output.md.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/text/constraint.hpp"
+
+namespace reprise {
+
+class Tokenizer;
+struct ReplySyntax;
+
+struct ReplyWishes {
+  struct Tool {
+    std::string name;        ///< As the model writes it.
+    std::string parameters;  ///< A JSON Schema, as text. Empty allows any object.
+    bool strict = false;     ///< Its arguments follow the schema even when the call is not forced.
+  };
+  enum class Calls { automatic, none, required, named };
+
+  /// A JSON Schema for the answer, as text: {"type": "object"} for any object. Empty: free text.
+  std::string answer_schema;
+  std::vector<Tool> tools;  ///< Those that may be called now.
+  /// The names of tools that the prompt shows, but that may not be called now.
+  std::vector<std::string> withdrawn;
+  Calls calls = Calls::automatic;
+  std::string named;     ///< The tool, with Calls::named.
+  bool one_call = false;  ///< At most one call.
+  /// The reasoning is ended once it has this many tokens.
+  std::optional<std::uint32_t> reasoning_budget;
+  /// The prompt ends inside an open block of reasoning.
+  bool starts_in_reasoning = false;
+};
+
+struct ConstrainedReply {
+  std::shared_ptr<Constraint> constraint;  ///< Null if the wishes rule nothing out.
+  std::vector<std::string> warnings;       ///< What is not enforced.
+};
+
+/// One for each model; any number of threads may use it at once. It holds nothing until a request
+/// needs a constraint, and then an index of the vocabulary.
+class Grammars {
+ public:
+  Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens);
+  ~Grammars();
+
+  /// Throws Error, for a 400, if a schema is malformed, too large or cannot be satisfied, or if a
+  /// call is required and no such tool may be called. The constraint may outlive this object.
+  ConstrainedReply constrain(const ReplyWishes& wishes, const ReplySyntax& syntax) const;
+
+  /// The most memory that it holds for this vocabulary, requests' own grammars aside.
+  static std::uint64_t memory_bound(const Tokenizer& tokenizer);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace reprise
