@@ -3,20 +3,19 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/text/chat/probes.hpp"
+
 namespace reprise::chat {
 namespace {
 
+using probe::kArgument;
+using probe::kArguments;
+using probe::kQuestion;
+using probe::kToolName;
+
 constexpr const char* kSystem = "ProbeSystem";
-constexpr const char* kQuestion = "ProbeQuestion";
 constexpr const char* kResult = "ProbeResult";
-constexpr const char* kToolName = "probe_tool";
-constexpr const char* kArgument = "ProbeArgument";
-constexpr const char* kArguments = R"({"place": "ProbeArgument"})";
 constexpr const char* kArgumentsInPython = "{'place': 'ProbeArgument'}";
-constexpr const char* kCallId = "probe0001";  // Mistral's templates demand nine characters.
-constexpr const char* kTool = R"({"type": "function", "function": {
-    "name": "probe_tool", "description": "Looks.", "parameters": {"type": "object",
-    "properties": {"place": {"type": "string", "description": "Where."}}, "required": ["place"]}}})";
 
 /// Ignores case, which a template may change.
 bool shows(const std::optional<std::string>& prompt, std::string_view text) {
@@ -34,12 +33,8 @@ Script with_system(Script script, std::string_view text = kSystem) {
 
 /// A question, a call and its result.
 Script tool_round(bool with_tools) {
-  Conversation conversation{{
-      {.role = Role::user, .content = kQuestion},
-      {.role = Role::assistant, .tool_calls = {{kCallId, kToolName, kArguments}}},
-      {.role = Role::tool, .content = kResult, .tool_call_id = kCallId, .name = kToolName},
-  }};
-  if (with_tools) conversation.tools = {kTool};
+  Conversation conversation{{probe::question(), probe::calls(1), probe::result(kResult)}};
+  if (with_tools) conversation.tools = {probe::kTool};
   return Script::from(conversation);
 }
 

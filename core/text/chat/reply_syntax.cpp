@@ -195,10 +195,11 @@ bool switches_only_the_header(const ChatTemplate& chat_template, const ThinkSynt
   return think.switch_variable.empty() || messages_with(true) == messages_with(false);
 }
 
-ThinkSyntax::Start start_after(std::string_view prompt, const ThinkSyntax& think) {
-  prompt = strip_end(prompt);
-  if (prompt.ends_with(think.open)) return ThinkSyntax::Start::inside;
-  return prompt.ends_with(think.close) ? ThinkSyntax::Start::closed : ThinkSyntax::Start::undecided;
+ThinkSyntax::Start start_after(const PromptText& prompt, const ThinkSyntax& think) {
+  const std::size_t own = prompt.literal.empty() ? 0 : prompt.literal.back().end;
+  const std::string_view header = strip_end(std::string_view(prompt.text).substr(own));
+  if (header.ends_with(think.open)) return ThinkSyntax::Start::inside;
+  return header.ends_with(think.close) ? ThinkSyntax::Start::closed : ThinkSyntax::Start::undecided;
 }
 
 }  // namespace reprise::chat

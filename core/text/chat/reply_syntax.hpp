@@ -1,8 +1,6 @@
 // How a template spells a reply, found by rendering small conversations.
 #pragma once
 
-#include <string_view>
-
 #include "core/text/chat/chat_template.hpp"
 #include "core/text/reply/syntax.hpp"
 
@@ -15,6 +13,6 @@ ThinkSyntax discover_think_syntax(const ChatTemplate& chat_template);
 bool switches_only_the_header(const ChatTemplate& chat_template, const ThinkSyntax& think);
 
 /// Where a prompt that ends with the reply's header leaves the model.
-ThinkSyntax::Start start_after(std::string_view prompt, const ThinkSyntax& think);
+ThinkSyntax::Start start_after(const PromptText& prompt, const ThinkSyntax& think);
 
 }  // namespace reprise::chat

@@ -1,2 +1,4 @@
-reprise_add_library(history echo.cpp layout.cpp prompter.cpp records.cpp seams.cpp trail.cpp
+reprise_add_library(history
+  canonical.cpp composer.cpp echo.cpp habits.cpp layout.cpp prompter.cpp recall.cpp records.cpp
+  seams.cpp splice.cpp staging.cpp tool_log.cpp trail.cpp variables.cpp
   USES reprise_chat reprise_reply reprise_tokenizer)

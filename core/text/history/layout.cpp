@@ -132,13 +132,40 @@ bool starts_turn(const Conversation& conversation, std::size_t index) {
          messages[index - 1].role == Role::assistant;
 }
 
+std::size_t end_of_turn(const Conversation& conversation, std::size_t first) {
+  while (!starts_turn(conversation, ++first)) {
+  }
+  return first;
+}
+
+Key digest(std::span<const Message> messages) {
+  KeyBuilder key("reprise history messages");
+  for (const Message& message : messages) {
+    key.text(role_name(message.role)).text(message.content).text(message.reasoning);
+    key.text(message.tool_call_id).text(message.name).number(message.tool_calls.size());
+    for (const ToolCall& call : message.tool_calls) {
+      key.text(call.id).text(call.name).text(call.arguments);
+    }
+  }
+  return key.finish();
+}
+
+Key context_of(const Seam& seam, const PromptText& text) {
+  KeyBuilder context("reprise history context");
+  context.text(seam.closer);
+  for (const Span& span : text.literal) {
+    context.bytes(std::as_bytes(std::span(text.text).subspan(span.begin, span.end - span.begin)));
+  }
+  return context.finish();
+}
+
 Layout lay_out(const ChatTemplate& chat_template, const Seams& seams,
                const Conversation& conversation, const PromptText& prompt) {
   const std::size_t count = conversation.messages.size();
   if (count == 0) return {{0}};
   std::vector<const Seam*> wanted(count + 1, nullptr);
   for (std::size_t index = 0; index < count; ++index) {
-    wanted[index + 1] = seams.after(conversation, index);
+    wanted[index + 1] = seams.after(conversation, index, !conversation.tools.empty());
   }
   std::optional<Starts> found = earliest(conversation, prompt, wanted);
   if (!found) {

@@ -14,6 +14,14 @@ namespace reprise::history {
 /// or all the others in a row: those may share a header, so they are never spliced.
 bool starts_turn(const Conversation& conversation, std::size_t index);
 
+/// The message after the turn that starts at `first`.
+std::size_t end_of_turn(const Conversation& conversation, std::size_t first);
+
+/// Turn::messages.
+Key digest(std::span<const Message> messages);
+/// Turn::context: the seam after a turn, and the request's bytes in its `text`.
+Key context_of(const Seam& seam, const PromptText& text);
+
 struct Layout {
   /// The byte at which each message starts, and then where the last ends. Never falling.
   std::vector<std::size_t> starts;

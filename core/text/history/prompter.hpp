@@ -35,9 +35,8 @@ struct Prompt {
   ReplySyntax syntax;
   /// Tools that the prompt shows, but that the request no longer has: they may not be called.
   std::vector<std::string> withdrawn_tools;
-  /// What the tokens stand for, and what `boundaries` counts; the cache explains misses from it. It
-  /// has the opening's tools, no billing line, and each echoed reply as one message, as it was
-  /// sent.
+  /// The request as the cache should compare it to explain a miss, message for message: with the
+  /// opening's tools, no billing line, and each echo as it was sampled. It is not for rendering.
   Conversation conversation;
 };
 
@@ -54,14 +53,17 @@ class Prompter {
   struct Options {
     Mode mode = Mode::append;
     Store* store = nullptr;               ///< Null keeps the records in memory alone.
-    std::string model;                    ///< For people who list the store.
+    std::string model;                    ///< For the log, and people who list the store.
     std::size_t memory = kDefaultMemory;  ///< The most bytes of records that stay in memory.
   };
 
   /// The template, the tokenizer and the store must outlive it. It derives the records' identity
   /// from the template's source and the tokenizer's tokens.
-  Prompter(const ChatTemplate& chat_template, const Tokenizer& tokenizer, Options options);
+  Prompter(const ChatTemplate& chat_template, const Tokenizer& tokenizer, const Options& options);
   ~Prompter();
+
+  /// Whether the template leaves earlier turns alone. If not, the constructor has logged that.
+  bool is_append_only() const;
 
   /// Remembers nothing. Throws Error if the template refuses the conversation.
   Prompt render(const Conversation& conversation) const;

@@ -7,7 +7,7 @@
 namespace reprise::history {
 namespace {
 
-// The payload is the version and then the turns, field by field. A list starts with its length.
+// The payload is the version and then the record, field by field. A list starts with its length.
 static_assert(std::endian::native == std::endian::little && sizeof(Token) == 4);
 
 constexpr std::size_t kEntryOverhead = 256;
@@ -25,6 +25,11 @@ class Writer {
   void list(const List& items) {
     value(static_cast<std::uint32_t>(items.size()));
     append(std::as_bytes(std::span(items)));
+  }
+
+  void texts(const std::vector<std::string>& items) {
+    value(static_cast<std::uint32_t>(items.size()));
+    for (const std::string& item : items) list(item);
   }
 
   Payload payload() const { return {{bytes_, bytes_->data()}, bytes_->size()}; }
@@ -54,6 +59,15 @@ struct Reader {
     return count == 0 || take(items.data(), count * kItem);
   }
 
+  bool texts(std::vector<std::string>& items) {
+    std::uint32_t count = 0;
+    if (!value(count)) return false;
+    while (items.size() < count) {
+      if (!list(items.emplace_back())) return false;
+    }
+    return true;
+  }
+
   bool take(void* destination, std::size_t size) {
     if (size > rest.size()) return false;
     std::memcpy(destination, rest.data(), size);
@@ -62,18 +76,39 @@ struct Reader {
   }
 };
 
+/// The content, the reasoning, and then each call's name and arguments; or nothing.
+std::vector<std::string> flatten(const std::optional<Message>& said) {
+  if (!said) return {};
+  std::vector<std::string> texts{said->content, said->reasoning};
+  for (const ToolCall& call : said->tool_calls)
+    texts.insert(texts.end(), {call.name, call.arguments});
+  return texts;
+}
+
+std::optional<Message> unflatten(const std::vector<std::string>& texts) {
+  if (texts.size() < 2) return {};
+  Message said{Role::assistant, texts[0], texts[1]};
+  for (std::size_t index = 3; index < texts.size(); index += 2) {
+    said.tool_calls.push_back({"", texts[index - 1], texts[index]});
+  }
+  return said;
+}
+
 Payload encode(const Record& record) {
   Writer writer;
   writer.value(kRecordVersion);
-  writer.value(static_cast<std::uint32_t>(record.size()));
-  for (const Turn& turn : record) {
+  writer.value(static_cast<std::uint32_t>(record.turns.size()));
+  for (const Turn& turn : record.turns) {
     writer.value(turn.messages);
     writer.value(turn.context);
     writer.list(turn.tokens);
     writer.list(turn.starts);
     writer.list(turn.spill);
     writer.value(turn.replayed);
+    writer.value(turn.tools);
+    writer.texts(flatten(turn.said));
   }
+  writer.texts(record.texts);
   return writer.payload();
 }
 
@@ -90,21 +125,29 @@ std::shared_ptr<const Record> decode(const Payload& payload, std::size_t vocabul
   std::uint32_t count = 0;
   if (!reader.value(version) || version != kRecordVersion || !reader.value(count)) return nullptr;
   auto record = std::make_shared<Record>();
-  while (record->size() < count) {
-    Turn& turn = record->emplace_back();
+  while (record->turns.size() < count) {
+    Turn& turn = record->turns.emplace_back();
+    std::vector<std::string> said;
     const bool whole = reader.value(turn.messages) && reader.value(turn.context) &&
                        reader.list(turn.tokens) && reader.list(turn.starts) &&
-                       reader.list(turn.spill) && reader.value(turn.replayed);
+                       reader.list(turn.spill) && reader.value(turn.replayed) &&
+                       reader.value(turn.tools) && reader.texts(said);
     if (!whole || !is_sound(turn, vocabulary)) return nullptr;
+    turn.said = unflatten(said);
   }
-  return count > 0 && reader.rest.empty() ? record : nullptr;
+  return reader.texts(record->texts) && reader.rest.empty() ? record : nullptr;
 }
 
 std::size_t bytes_of(const Record& record) {
-  std::size_t bytes = kEntryOverhead + record.capacity() * sizeof(Turn);
-  for (const Turn& turn : record) {
+  std::size_t bytes = kEntryOverhead + record.turns.capacity() * sizeof(Turn);
+  for (const Turn& turn : record.turns) {
     bytes += (turn.tokens.capacity() + turn.starts.capacity()) * sizeof(Token) + turn.spill.size();
+    if (!turn.said) continue;
+    bytes += turn.said->content.size() + turn.said->reasoning.size();
+    for (const ToolCall& call : turn.said->tool_calls)
+      bytes += sizeof(call) + call.arguments.size();
   }
+  for (const std::string& text : record.texts) bytes += sizeof(std::string) + text.size();
   return bytes;
 }
 
@@ -175,7 +218,7 @@ void Records::hold(const Key& key, std::shared_ptr<const Record> record, bool re
 
 void Records::write(const FiledRecord& filed) {
   BlobInfo info{filed.key, BlobInfo::Kind::record, filed.parent, model_};
-  for (const Turn& turn : *filed.record) info.tokens += turn.tokens.size();
+  for (const Turn& turn : filed.record->turns) info.tokens += turn.tokens.size();
   // A tier that fails also fails the reply's pages, and those are reported.
   store_->put(std::move(info), encode(*filed.record));
 }

@@ -13,11 +13,12 @@
 #include "core/base/key.hpp"
 #include "core/base/token.hpp"
 #include "core/store/store.hpp"
+#include "core/text/conversation.hpp"
 
 namespace reprise::history {
 
 /// It is part of every key too, so releases with different formats never meet each other's records.
-inline constexpr std::uint32_t kRecordVersion = 1;
+inline constexpr std::uint32_t kRecordVersion = 2;
 
 /// One message of the assistant's, or all the others in a row.
 struct Turn {
@@ -28,12 +29,17 @@ struct Turn {
   std::vector<std::uint32_t> starts;  ///< Of each message, in `tokens`.
   std::string spill;  ///< Its last bytes, if they lie in the next turn's first token.
   std::uint32_t replayed = 0;
+  Key tools{};                  ///< For input: the list that holds from here on.
+  std::optional<Message> said;  ///< For a sampled reply: what the client was given.
 
   bool operator==(const Turn&) const = default;
 };
 
-/// Turns that follow each other; at least one.
-using Record = std::vector<Turn>;
+/// One of the two is empty.
+struct Record {
+  std::vector<Turn> turns;         ///< They follow each other.
+  std::vector<std::string> texts;  ///< Such as tool definitions.
+};
 
 struct FiledRecord {
   Key key{};

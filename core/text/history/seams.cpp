@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/base/error.hpp"
+#include "core/text/chat/probes.hpp"
 
 namespace reprise::history {
 namespace {
@@ -12,25 +12,18 @@ namespace {
 using Ending = Seams::Ending;
 using Messages = std::vector<Message>;
 using Span = PromptText::Span;
+using probe::result;
 
 constexpr const char* kBefore = "ProbeBefore";  // The last words before the seam.
 constexpr const char* kAfter = "ProbeAfter";    // The first words after it.
-constexpr const char* kName = "probe_tool";
-constexpr const char* kCallId = "probe0001";  // Some templates demand nine characters.
-constexpr const char* kTool = R"({"type": "function", "function": {
-    "name": "probe_tool", "description": "Looks.", "parameters": {"type": "object",
-    "properties": {"place": {"type": "string", "description": "Where."}}, "required": ["place"]}}})";
 
 Message say(Role role, const char* text = "Words", const char* reasoning = "") {
   return {role, text, reasoning};
 }
 
 Message call(const char* name, const std::string& arguments, const char* text = "") {
-  return {.role = Role::assistant, .content = text, .tool_calls = {{kCallId, name, arguments}}};
-}
-
-Message result(const char* text = "Words") {
-  return {.role = Role::tool, .content = text, .tool_call_id = kCallId, .name = kName};
+  return {
+      .role = Role::assistant, .content = text, .tool_calls = {{probe::kCallId, name, arguments}}};
 }
 
 std::vector<std::pair<Ending, Messages>> beginnings() {
@@ -44,10 +37,10 @@ std::vector<std::pair<Ending, Messages>> beginnings() {
       {Ending::user, {say(Role::system), user, assistant, say(Role::user, kBefore)}},
       {Ending::assistant, {user, say(Role::assistant, kBefore)}},
       {Ending::assistant, {user, say(Role::assistant, kBefore, "Thoughts")}},
-      {Ending::calls, {user, call(kName, text_argument, "Words")}},
-      {Ending::calls, {user, call(kName, fmt::format(R"({{"{}": 1}})", kBefore))}},
+      {Ending::calls, {user, call(probe::kToolName, text_argument, "Words")}},
+      {Ending::calls, {user, call(probe::kToolName, fmt::format(R"({{"{}": 1}})", kBefore))}},
       {Ending::calls, {user, call(kBefore, "{}")}},
-      {Ending::tool, {user, call(kName, R"({"place": "Here"})"), result(kBefore)}},
+      {Ending::tool, {user, call(probe::kToolName, R"({"place": "Here"})"), result(kBefore)}},
   };
 }
 
@@ -181,7 +174,7 @@ Ending ending_of(const Message& message, bool first) {
 Seams::Seams(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
   const Prober prober(chat_template, tokenizer);
   const std::vector<Messages> rests = continuations();
-  for (const auto& tools : {std::vector<std::string>(), std::vector<std::string>{kTool}}) {
+  for (const auto& tools : {std::vector<std::string>(), std::vector<std::string>{probe::kTool}}) {
     for (const auto& [ending, beginning] : beginnings()) {
       const auto alone = prober.render({beginning, tools, "", false});
       if (!alone) continue;
@@ -212,12 +205,13 @@ const Seam* Seams::between(Ending ending, Role next, bool with_tools) const {
   return found == seams_.end() ? nullptr : &found->second;
 }
 
-const Seam* Seams::after(const Conversation& conversation, std::size_t index) const {
+const Seam* Seams::after(const Conversation& conversation, std::size_t index,
+                         bool with_tools) const {
   const Messages& messages = conversation.messages;
   const bool last = index + 1 == messages.size();
   if (last && !conversation.add_generation_prompt) return nullptr;
   return between(ending_of(messages[index], index == 0),
-                 last ? Role::assistant : messages[index + 1].role, !conversation.tools.empty());
+                 last ? Role::assistant : messages[index + 1].role, with_tools);
 }
 
 }  // namespace reprise::history

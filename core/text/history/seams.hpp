@@ -29,7 +29,7 @@ class Seams {
   /// Null if the template merges, moves or drops such messages.
   const Seam* between(Ending ending, Role next, bool with_tools) const;
   /// The seam that follows a message. After the last comes the header of the assistant's reply.
-  const Seam* after(const Conversation& conversation, std::size_t index) const;
+  const Seam* after(const Conversation& conversation, std::size_t index, bool with_tools) const;
 
  private:
   std::map<std::tuple<Ending, Role, bool>, Seam> seams_;

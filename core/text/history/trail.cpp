@@ -1,18 +1,21 @@
 #include "core/text/history/trail.hpp"
 
+#include <algorithm>
+
 namespace reprise::history {
 
 const Turn* Trail::peek(const Key& messages) {
   branch_ = {};
-  if (current_.record && next_ < current_.record->size()) {
-    const Turn& turn = (*current_.record)[next_];
+  if (current_.record && next_ < current_.record->turns.size()) {
+    const Turn& turn = current_.record->turns[next_];
     if (turn.messages == messages) return &turn;
   }
   const Key key = key_for("turns", messages);
   auto record = records_->find(key, loss_);
-  if (!record || record->front().messages != messages) return nullptr;
+  if (!record || record->turns.empty() || record->turns.front().messages != messages)
+    return nullptr;
   branch_ = {key, parent(), std::move(record)};
-  return &branch_.record->front();
+  return &branch_.record->turns.front();
 }
 
 void Trail::follow() {
@@ -20,25 +23,43 @@ void Trail::follow() {
     current_ = used_.emplace_back(std::move(branch_));
     next_ = 0;
   }
-  pass((*current_.record)[next_++]);
+  pass(current_.record->turns[next_++]);
 }
 
-void Trail::extend(Record turns) {
+void Trail::extend(std::vector<Turn> turns) {
   const Key key = key_for("turns", turns.front().messages);
   for (const Turn& turn : turns) pass(turn);
   next_ = turns.size();
-  current_ = {key, parent(), std::make_shared<const Record>(std::move(turns))};
+  current_ = {key, parent(), std::make_shared<const Record>(Record{std::move(turns)})};
   added_.push_back(current_);
 }
 
-std::shared_ptr<const Record> Trail::find_reply(const Key& form) {
-  return records_->find(key_for("reply", form), loss_);
+std::optional<Turn> Trail::find_reply(const Key& form) {
+  const auto record = records_->find(key_for("reply", form), loss_);
+  if (!record || record->turns.empty()) return {};
+  return record->turns.front();
+}
+
+std::vector<std::string> Trail::find_texts(const Key& key) {
+  const auto record = records_->find(key, loss_);
+  return record ? record->texts : std::vector<std::string>();
+}
+
+void Trail::keep_texts(const Key& key, std::vector<std::string> texts) {
+  const auto is_it = [&](const FiledRecord& filed) { return filed.key == key; };
+  if (std::ranges::any_of(added_, is_it)) return;
+  std::string loss;  // The texts are at hand, so nothing is lost.
+  if (auto known = records_->find(key, loss); known && known->texts == texts) {
+    used_.push_back({key, {}, std::move(known)});
+  } else {
+    added_.push_back({key, {}, std::make_shared<const Record>(Record{{}, std::move(texts)})});
+  }
 }
 
 void Trail::save(const std::vector<Key>& forms, const Turn& reply) {
   records_->refresh(used_);
   for (const FiledRecord& filed : added_) records_->put(filed);
-  const auto record = std::make_shared<const Record>(1, reply);
+  const auto record = std::make_shared<const Record>(Record{{reply}});
   for (const Key& form : forms) records_->put({key_for("reply", form), parent(), record});
 }
 

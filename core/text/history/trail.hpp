@@ -20,10 +20,15 @@ class Trail {
   /// Goes on with the turn that `peek` has just given.
   void follow();
   /// Goes on with new turns, which become one record.
-  void extend(Record turns);
+  void extend(std::vector<Turn> turns);
 
-  /// The reply that was sampled here and has this form, or null.
-  std::shared_ptr<const Record> find_reply(const Key& form);
+  /// The reply that was sampled here and has this form.
+  std::optional<Turn> find_reply(const Key& form);
+
+  /// Texts lie beside the tree, under keys of the caller's. Empty if there are none.
+  std::vector<std::string> find_texts(const Key& key);
+  /// Has `save` file them, or keep them in use if they are filed already.
+  void keep_texts(const Key& key, std::vector<std::string> texts);
 
   /// Files what was added, and then a reply at the end under each of its forms.
   void save(const std::vector<Key>& forms, const Turn& reply);

@@ -223,8 +223,7 @@ TEST_CASE("branches outlive a restart, a respelled echo and a later reply with t
       rig.render({user("Hi"), assistant("No"), user("A"), assistant("C"), user("D")}).tokens, no));
 }
 
-TEST_CASE(
-    "rendering remembers nothing, and records belong to their template, tools and variables") {
+TEST_CASE("rendering remembers nothing, and records belong to their template and variables") {
   Rig rig(kForgetful);
   const Messages next = {user("Hi"), assistant("Yes"), user("More")};
   rig.render(next);
@@ -233,8 +232,8 @@ TEST_CASE(
 
   rig.reply({user("Hi")}, "Hmm</think>Yes");
   CHECK(rig.render(next).replayed > 0);
-  CHECK(rig.prompter.value().render({next, {R"({"function": {"name": "f"}})"}}).replayed == 0);
-  CHECK(rig.prompter.value().render({next, {}, R"({"enable_thinking": false})"}).replayed == 0);
+  CHECK(rig.prompter.value().render({next, {}, R"({"mood": 1})"}).replayed == 0);
+  CHECK(rig.prompter.value().render({next, {}, R"({"enable_thinking": false})"}).replayed > 0);
   const ChatTemplate other(std::string("New ") + kForgetful, "other", {});
   CHECK(Prompter(other, tokenizer(), {.store = rig.store.get()}).render({next}).replayed == 0);
   const Tokenizer wider(history_vocabulary({"<|in|>", "<|out|>"}));
@@ -259,20 +258,41 @@ TEST_CASE("a conversation keeps the time at which it began, and a new one gets t
 }
 
 TEST_CASE("a template that moves or runs together messages is followed, with a warning") {
-  const char* source = GENERATE(kHoisting, kSinking, kSeamless);
+  const char* source = GENERATE(kSinking, kSeamless);
   Rig rig(source);
   Messages messages = {{Role::system, "Rule"}, user("Hi")};
   const Prompt first = rig.render(messages);
   if (first.turn) rig.prompter.value().remember(*first.turn, "Yes", bytes("Yes"));
-  messages.insert(messages.end(), {assistant("Yes"), {Role::system, "Also"}, user("More")});
+  messages.insert(messages.end(), {assistant("Yes"), user("More")});
   const Prompt prompt = rig.render(messages);
   CAPTURE(source);
   CHECK(prompt.tokens == rig.as_template(messages));
   REQUIRE(prompt.warnings.size() == 1);
   CHECK(prompt.warnings[0].find("history.render") != std::string::npos);
   CHECK(std::ranges::is_sorted(prompt.boundaries));
-  if (source == kSeamless)
-    CHECK(prompt.boundaries == std::vector<std::uint32_t>{0, 4, 6, 9, 13, 16});
+  if (source == kSeamless) CHECK(prompt.boundaries == std::vector<std::uint32_t>{0, 4, 6, 9, 12});
+}
+
+TEST_CASE("a system message stays in place with a template that hoists it or wants alternation") {
+  const std::string strict =
+      "{% for m in messages %}{% if m.role != loop.cycle('user', 'assistant') %}"
+      "{{ raise_exception('alternate') }}{% endif %}{% endfor %}" +
+      std::string(kSimple);
+  for (const char* source : {kHoisting, strict.c_str()}) {
+    Rig rig(source);
+    const Tokens served = rig.reply({user("Hi")}, "Yes");
+    const Prompt prompt = rig.render({user("Hi"),
+                                      assistant("Yes"),
+                                      {Role::system, "One"},
+                                      user("Two"),
+                                      {Role::system, "Three"}});
+    CHECK(begins_with(prompt.tokens, served));
+    CHECK(prompt.text.find("<system>\nOne\n</system>") < prompt.text.find("Two"));
+    CHECK(prompt.text.find("Two") < prompt.text.find("Three"));
+    CHECK_THAT(prompt.text, ContainsSubstring("Three"));
+    CHECK(prompt.warnings.size() == 1);
+    CHECK(prompt.boundaries.size() == 6);
+  }
 }
 
 TEST_CASE("without a reply's header the last boundary is the end, and nothing is remembered") {

@@ -1,0 +1,55 @@
+// Makes a prompt from staged messages: the records as far as they fit, and then the template.
+#pragma once
+
+#include "core/text/history/habits.hpp"
+#include "core/text/history/recall.hpp"
+#include "core/text/history/splice.hpp"
+#include "core/text/history/variables.hpp"
+
+namespace reprise {
+
+struct PendingTurn {
+  history::Trail trail;        ///< Up to the last turn that was known.
+  history::Splice::Rest rest;  ///< The turns after that.
+  ThinkSyntax think;
+  std::vector<std::string> tools;  ///< Those that the reply may call.
+  Key openings;
+  Key opening_tools;
+};
+
+namespace history {
+
+/// One request on its way to a prompt.
+struct Draft {
+  Conversation conversation;  ///< As it is staged.
+  Variables variables;
+  std::vector<std::string> warnings;
+  std::map<std::size_t, Message> echoes;  ///< The replies that staged messages stand for.
+};
+
+/// All that is known of one template and vocabulary.
+struct Composer {
+  Composer(const ChatTemplate& source, const Tokenizer& tokens, const Prompter::Options& options);
+
+  /// Of the prompt's conversation, both fill in only the tools.
+  Prompt from_template(const Draft& draft) const;
+  /// Uses the records of the messages before `limit`.
+  Prompt along_records(Draft& draft, std::size_t limit);
+
+  const ChatTemplate& chat_template;
+  const Tokenizer& tokenizer;
+  Prompter::Mode mode;
+  Seams seams;
+  Habits habits;
+  ReplySyntax syntax;
+  bool switches_only_header;
+  Key identity;
+  Records records;
+
+ private:
+  struct Rendering;
+  Rendering render(const Conversation& conversation, std::optional<bool> reasoning) const;
+};
+
+}  // namespace history
+}  // namespace reprise

@@ -1,0 +1,203 @@
+#include "core/text/history/recall.hpp"
+
+#include <algorithm>
+
+#include "core/text/history/echo.hpp"
+#include "core/text/history/layout.hpp"
+
+namespace reprise::history {
+namespace {
+
+/// Tool lists that are remembered for one system prompt and first message.
+constexpr std::size_t kMaxOpenings = 8;
+
+/// Adds the closer, less the control tokens at its start that the model has written itself.
+void close_reply(const Tokenizer& tokenizer, const std::string& closer, Turn& reply) {
+  const std::vector<Token> tokens = tokenizer.encode({closer});
+  const auto text = std::ranges::find_if_not(
+      tokens, [&](const Token token) { return tokenizer.is_control(token); });
+  auto written = std::min<std::ptrdiff_t>(text - tokens.begin(), reply.replayed);
+  while (!std::equal(reply.tokens.end() - written, reply.tokens.end(), tokens.begin())) --written;
+  reply.tokens.insert(reply.tokens.end(), tokens.begin() + written, tokens.end());
+}
+
+/// What the template writes after all that the model writes itself.
+std::optional<std::string> closer_after(const Seam& seam, const Message& reply,
+                                        const CallSyntax& calls) {
+  if (reply.tool_calls.empty())
+    return seam.whole_closer ? std::optional(seam.closer) : std::nullopt;
+  const std::string end = calls.close.empty() ? "}" : calls.close;
+  const std::size_t place = seam.closer.rfind(end);
+  if (place == std::string::npos) return {};
+  return seam.closer.substr(place + end.size());
+}
+
+Key list_key(const Key& root, const Key& tools) {
+  return KeyBuilder("reprise history tool list").key(root).key(tools).finish();
+}
+
+/// The list in the spelling that it was first sent in.
+std::optional<ToolList> find_list(Trail& trail, const Key& root, const Key& tools) {
+  if (tools == Key{}) return ToolList();
+  const std::vector<std::string> definitions = trail.find_texts(list_key(root, tools));
+  const auto is_json = [](const std::string& text) { return reply::try_parse(text).has_value(); };
+  if (definitions.empty() || !std::ranges::all_of(definitions, is_json)) return {};
+  return ToolList::of(definitions);
+}
+
+class Walk {
+ public:
+  Walk(const Setting& setting, const Key& root, const Conversation& conversation,
+       const ToolList& opening)
+      : setting_(setting),
+        root_(root),
+        conversation_(conversation),
+        found_{{setting.records,
+                KeyBuilder("reprise history root").key(root).key(opening.key).finish()},
+               ToolLog(opening)} {
+    for (std::size_t index = 0; index < conversation.messages.size(); ++index) {
+      if (conversation.messages[index].role != Role::assistant) found_.change = index;
+    }
+  }
+
+  Recollection up_to(std::size_t limit, const ToolList& wanted) && {
+    while (found_.done < limit && follow(wanted)) {
+    }
+    found_.tools_before = found_.tools.current().key;
+    if (found_.tools_before != wanted.key) tell(found_.change, wanted);
+    keep(found_.tools.opening());
+    return std::move(found_);
+  }
+
+ private:
+  bool follow(const ToolList& wanted) {
+    const std::size_t first = found_.done;
+    const std::size_t end = end_of_turn(conversation_, first);
+    const Seam* seam =
+        setting_.seams.after(conversation_, end - 1, !found_.tools.opening().tools.empty());
+    if (seam == nullptr) return false;
+    const bool is_reply = conversation_.messages[first].role == Role::assistant;
+    const Key messages = digest(std::span(conversation_.messages).subspan(first, end - first));
+    const Turn* turn = found_.trail.peek(messages);
+    if (turn == nullptr || turn->starts.size() != end - first ||
+        (is_reply && turn->context != context_of(*seam, {}))) {
+      return is_reply && follow_echo(messages, *seam);
+    }
+    // The newest input is where a change of tools must show.
+    if (end - 1 == found_.change && turn->tools != wanted.key) return false;
+    if (!is_reply && turn->tools != found_.tools.current().key) {
+      const auto list =
+          turn->tools == wanted.key ? wanted : find_list(found_.trail, root_, turn->tools);
+      if (!list) return false;
+      tell(end - 1, *list);
+    }
+    add(*turn);
+    found_.trail.follow();
+    return true;
+  }
+
+  bool follow_echo(const Key& messages, const Seam& seam) {
+    const Message& message = conversation_.messages[found_.done];
+    const auto closer = closer_after(seam, message, setting_.syntax.calls);
+    if (!closer) return false;
+    // The schemas are those that the reply was written for.
+    const std::vector<std::string>& tools = found_.tools.current().definitions;
+    for (const Key& form : echo_forms(message, setting_.syntax.think, tools)) {
+      std::optional<Turn> turn = found_.trail.find_reply(form);
+      if (!turn) continue;
+      turn->messages = messages;
+      turn->context = context_of(seam, {});
+      turn->starts = {0};
+      close_reply(setting_.tokenizer, *closer, *turn);
+      add(*turn);
+      // Recorded alone, so that the turns after it are found whichever way it is spelled next time,
+      // and so that a later reply with the same text does not take its place.
+      found_.trail.extend({std::move(*turn)});
+      return true;
+    }
+    return false;
+  }
+
+  void add(const Turn& turn) {
+    found_.turns.push_back(turn);
+    found_.done += turn.starts.size();
+  }
+
+  void keep(const ToolList& list) {
+    if (!list.tools.empty()) found_.trail.keep_texts(list_key(root_, list.key), list.definitions);
+  }
+
+  void tell(std::size_t message, const ToolList& list) {
+    keep(list);
+    std::string notice = found_.tools.advance(list, setting_.syntax.calls);
+    if (!notice.empty()) found_.notices[message] = std::move(notice);
+  }
+
+  const Setting& setting_;
+  const Key& root_;
+  const Conversation& conversation_;
+  Recollection found_;
+};
+
+/// The messages up to and with the last sampled reply.
+std::size_t reach_of(const Recollection& found) {
+  std::size_t done = 0;
+  std::size_t reach = 0;
+  for (const Turn& turn : found.turns) {
+    done += turn.starts.size();
+    if (turn.said) reach = done;
+  }
+  return reach;
+}
+
+std::string as_text(const Key& key) { return {key.begin(), key.end()}; }
+
+}  // namespace
+
+Recollection recall(const Setting& setting, const Key& root, const Conversation& conversation,
+                    std::size_t limit) {
+  const auto& messages = conversation.messages;
+  const std::size_t opening_end = messages.empty() ? 0 : end_of_turn(conversation, 0);
+  // An opening alone is a new conversation, which gets today's date and not an earlier one's.
+  if (opening_end == messages.size()) limit = 0;
+  const Key openings = KeyBuilder("reprise history openings")
+                           .key(root)
+                           .key(digest(std::span(messages).first(opening_end)))
+                           .finish();
+  Trail lookups(setting.records, root);
+  ToolList wanted = ToolList::of(conversation.tools);
+  if (!wanted.tools.empty()) {
+    auto first_spelling = lookups.find_texts(list_key(root, wanted.key));
+    if (first_spelling.size() == wanted.tools.size())
+      wanted.definitions = std::move(first_spelling);
+  }
+  Recollection best = Walk(setting, root, conversation, wanted).up_to(limit, wanted);
+
+  const auto unknown = std::span(messages).subspan(reach_of(best));
+  if (limit > 0 && std::ranges::count(unknown, Role::assistant, &Message::role) > 0) {
+    std::vector<std::string> others = lookups.find_texts(openings);
+    // Tools after an opening without any need the call format explained.
+    if (setting.syntax.calls.format != CallSyntax::Format::unknown) others.push_back(as_text({}));
+    for (const std::string& other : others) {
+      Key key{};
+      std::copy_n(other.begin(), std::min(other.size(), key.size()), key.begin());
+      const auto opening = key == wanted.key ? std::nullopt : find_list(lookups, root, key);
+      if (!opening) continue;
+      Recollection found = Walk(setting, root, conversation, *opening).up_to(limit, wanted);
+      if (reach_of(found) > reach_of(best)) best = std::move(found);
+    }
+  }
+  best.openings = openings;
+  return best;
+}
+
+void file_opening(Trail& trail, const Key& openings, const Key& tools) {
+  if (tools == Key{}) return;
+  std::vector<std::string> lists = trail.find_texts(openings);
+  std::erase(lists, as_text(tools));
+  lists.insert(lists.begin(), as_text(tools));
+  lists.resize(std::min(lists.size(), kMaxOpenings));
+  trail.keep_texts(openings, std::move(lists));
+}
+
+}  // namespace reprise::history

@@ -1,0 +1,32 @@
+#include "core/text/history/variables.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "core/text/history/canonical.hpp"
+
+namespace reprise::history {
+
+Variables Variables::of(const Conversation& conversation, const ThinkSyntax& think,
+                        bool header_only) {
+  const std::string& sent = conversation.template_variables;
+  Variables variables{sent, sent};
+  if (conversation.reasoning != Reasoning::as_template) {
+    variables.reasoning = conversation.reasoning == Reasoning::on;
+  }
+  Json object = sent.empty() ? Json::object() : reply::try_parse(sent).value_or(Json());
+  if (!object.is_object()) return variables;  // The template says what is wrong with it.
+
+  if (const std::string& name = think.switch_variable; !name.empty()) {
+    if (const Json* value = reply::member(&object, name)) {
+      variables.reasoning = value->is_boolean() ? std::optional(value->get<bool>()) : std::nullopt;
+    } else if (variables.reasoning) {
+      object[name] = *variables.reasoning;
+      variables.for_template = dump_json(object);
+    }
+    if (header_only) object.erase(name);
+  }
+  variables.identity = object.empty() ? "" : canonical(object);
+  return variables;
+}
+
+}  // namespace reprise::history

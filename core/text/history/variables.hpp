@@ -1,0 +1,22 @@
+// The template's variables for one request, and the switch for reasoning among them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/text/conversation.hpp"
+#include "core/text/reply/syntax.hpp"
+
+namespace reprise::history {
+
+struct Variables {
+  /// `header_only`: the switch changes nothing but the reply's header.
+  static Variables of(const Conversation& conversation, const ThinkSyntax& think, bool header_only);
+
+  std::string for_template;
+  /// Equal for two requests that may share their turns; empty without variables.
+  std::string identity;
+  std::optional<bool> reasoning;  ///< What the request wants, by either means.
+};
+
+}  // namespace reprise::history

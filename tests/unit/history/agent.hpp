@@ -1,0 +1,104 @@
+// A client's side of a conversation with tools, over any template.
+#pragma once
+
+#include "core/base/strings.hpp"
+#include "core/text/reply/parser.hpp"
+#include "tests/support/memory_tier.hpp"
+#include "tests/unit/history/rehearsal.hpp"
+#include "tests/unit/reply/templates.hpp"
+
+namespace reprise::test {
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
+
+inline bool warns_of(const Prompt& prompt, std::string_view words) {
+  return contains(join(prompt.warnings), words);
+}
+
+class Agent {
+ public:
+  Agent(const ChatTemplate& chat_template, const Tokenizer& tokenizer)
+      : template_(chat_template), tokenizer_(tokenizer) {
+    restart();
+  }
+
+  void restart() {
+    prompter_.reset();
+    store_.reset();
+    store_ = make_store({disk_}, policy_);
+    prompter_ =
+        std::make_unique<Prompter>(template_, tokenizer_, Prompter::Options{.store = store_.get()});
+  }
+
+  const Prompter& prompter() const { return *prompter_; }
+  Prompt render() const { return prompter_->render(conversation); }
+  /// Whether the prompt starts with the last one and all of its reply.
+  bool is_warm() const { return begins_with(render().tokens, served); }
+
+  /// A call as the model writes it. Each value is JSON; in XML a string loses its quotes.
+  std::string call(const std::string& name,
+                   const std::vector<std::pair<std::string, std::string>>& arguments) const {
+    const CallSyntax syntax = render().syntax.calls;
+    const bool xml = syntax.format == CallSyntax::Format::xml;
+    std::vector<std::string> members;
+    members.reserve(arguments.size());
+    for (const auto& [key, value] : arguments) {
+      const std::string bare = value.starts_with('"') ? value.substr(1, value.size() - 2) : value;
+      members.push_back(xml ? fmt::format("{}{}{}{}{}", syntax.before_key, key, syntax.after_key,
+                                          bare, syntax.after_value)
+                            : fmt::format("\"{}\":  {}", key, value));
+    }
+    return syntax.before_name + name + syntax.after_name +
+           (xml ? join(members, "") : "{" + join(members) + "}") + syntax.after_arguments;
+  }
+
+  /// The model reasons if it may, and answers, with a token for each byte. The reply joins the
+  /// conversation, and so does a result for each call.
+  ParsedReply reply(const std::string& answer, bool cut_off = false) {
+    const Prompt prompt = render();
+    const ThinkSyntax& think = prompt.syntax.think;
+    std::string text = answer;
+    if (think.known && think.start != ThinkSyntax::Start::closed) {
+      const bool inside = think.start == ThinkSyntax::Start::inside;
+      text.insert(0, (inside ? "" : think.before_reasoning) + "Hmm." + think.after_reasoning);
+    }
+    ReplyParser parser({prompt.syntax, conversation.tools, prompt.withdrawn_tools});
+    parser.read(text);
+    parser.finish(cut_off);
+    Tokens sampled;
+    for (const char byte : text) sampled.push_back(tokenizer_.encode({{byte}}).at(0));
+    if (prompt.turn) prompter_->remember(*prompt.turn, text, sampled, &parser.reply());
+    served = prompt.tokens;
+    served.insert(served.end(), sampled.begin(), sampled.end());
+
+    const ParsedReply& parsed = parser.reply();
+    auto& messages = conversation.messages;
+    last_reply_ = messages.size();
+    messages.push_back({Role::assistant, parsed.content, parsed.reasoning, parsed.calls});
+    for (std::size_t index = 0; index < parsed.calls.size(); ++index) {
+      const std::string id = echo().tool_calls[index].id = fmt::format("c{:08}", messages.size());
+      messages.push_back({Role::tool, "Result of " + id, "", {}, id});
+    }
+    return parsed;
+  }
+
+  void say(Role role, const std::string& text) { conversation.messages.push_back({role, text}); }
+  Message& echo() { return conversation.messages.at(last_reply_); }
+
+  Conversation conversation{{{Role::system, "Rules."}, {Role::user, "Fix it."}},
+                            {kEditTool, kRunTool}};
+  Tokens served;
+
+ private:
+  const ChatTemplate& template_;
+  const Tokenizer& tokenizer_;
+  LruPolicy policy_;
+  std::shared_ptr<MemoryTier> disk_ = std::make_shared<MemoryTier>("disk", 1 << 26);
+  std::unique_ptr<Store> store_;
+  std::unique_ptr<Prompter> prompter_;
+  std::size_t last_reply_ = 0;
+};
+
+}  // namespace reprise::test
