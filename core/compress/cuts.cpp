@@ -15,14 +15,6 @@ bool splits_character(std::string_view text, std::size_t place) {
   return place > 0 && place < text.size() && (text[place] & 0xC0) == 0x80;
 }
 
-bool is_mark(std::string_view text) {
-  if (text.empty()) return false;
-  for (; !text.empty(); text.remove_prefix(first_character(text).bytes)) {
-    if (first_character(text).code < 0) return false;
-  }
-  return true;
-}
-
 std::size_t end_of_gap(const Cuts& cuts, std::size_t index) {
   while (cuts.dropped.contains(index)) ++index;
   return index;
@@ -65,7 +57,9 @@ void check_cuts(const Message& message, std::string_view text, std::span<const s
     if (splits_character(text, cut.begin) || splits_character(text, cut.end)) {
       refuse("splits a character");
     }
-    if (!is_mark(cut.mark)) refuse("has no mark in UTF-8");
+    if (cut.mark.empty() || valid_utf8_length(cut.mark) < cut.mark.size()) {
+      refuse("has no mark in UTF-8");
+    }
     done = cut.end;
   }
 }

@@ -9,14 +9,12 @@
 #include "core/base/log.hpp"
 #include "core/base/strings.hpp"
 #include "core/compress/history_view.hpp"
-#include "core/text/tokenizer/tokenizer.hpp"
 
 namespace reprise::compress {
 namespace {
 
-/// What a template puts around a message or a call: at most, and usually.
+/// The most that a template puts around a message or a call.
 constexpr std::size_t kMostFraming = 128;
-constexpr std::uint32_t kUsualFraming = 8;
 constexpr std::size_t kMostWarnings = 8;
 
 /// A token is at least a byte.
@@ -124,23 +122,11 @@ class Fold {
     HistoryView::Sizes sizes{now.size(), std::vector<std::uint32_t>(count)};
     const std::vector<std::size_t>& origins = now.shortened.origins;
     const std::vector<std::uint32_t>& starts = now.prompt.boundaries;
-    // The prompter may have joined or added messages, and then its boundaries are not ours.
-    const bool aligned = starts.size() == origins.size() + 1;
     for (std::size_t index = 0; index < origins.size(); ++index) {
       if (origins[index] == Shortened::kStandIn) continue;
-      sizes.messages[origins[index]] = aligned
-                                           ? starts[index + 1] - starts[index]
-                                           : estimate(now.shortened.conversation.messages[index]);
+      sizes.messages[origins[index]] = starts.at(index + 1) - starts[index];
     }
     return sizes;
-  }
-
-  std::uint32_t estimate(const Message& message) const {
-    PromptText text{message.content + message.reasoning};
-    for (const ToolCall& call : message.tool_calls) text.text += call.name + call.arguments;
-    text.literal = {{0, text.text.size()}};
-    return session_.tokenizer->encode(text).size() +
-           kUsualFraming * (1 + message.tool_calls.size());
   }
 
   /// Also logged, since a request that then proves too long has no report.
