@@ -187,7 +187,7 @@ def main() -> None:
     parser.add_argument("--scorers", default="names,attention")
     parser.add_argument("--stretch", type=int, default=4096, help="the most tokens in a stretch")
     parser.add_argument("--replies", type=int, default=4, help="the most scored in a stretch")
-    parser.add_argument("--context", type=int, default=16384)
+    parser.add_argument("--context", type=int, default=20480)
     options = parser.parse_args()
     measures, scorers = options.measures.split(","), options.scorers.split(",")
 

@@ -78,7 +78,7 @@ def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--turns", type=int, default=30)
     parser.add_argument("--reply", type=int, default=32, help="tokens in each reply")
-    parser.add_argument("--context", type=int, default=16384, help="with the compressor")
+    parser.add_argument("--context", type=int, default=20480, help="with the compressor")
     parser.add_argument("--full-context", type=int, default=49152, help="without it")
     parser.add_argument("--scorer", help="in place of the profile's")
     parser.add_argument("--count-only", action="store_true", help="count tokens; time nothing")
