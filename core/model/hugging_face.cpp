@@ -58,6 +58,17 @@ void refuse_quantized(const fs::path& folder, const Json& config) {
                                   kind));
 }
 
+/// How pictures are prepared, from where transformers 4 or 5 saves that.
+void add_preprocessor(Checkpoint& checkpoint) {
+  const fs::path alone = checkpoint.path / "preprocessor_config.json";
+  const fs::path with_others = checkpoint.path / "processor_config.json";
+  if (is_present(alone))
+    flatten("preprocessor", read_json_file(alone, kMaxConfigBytes), checkpoint);
+  if (!is_present(with_others)) return;
+  flatten("preprocessor", member(read_json_file(with_others, kMaxConfigBytes), "image_processor"),
+          checkpoint);
+}
+
 /// Says what the folder holds in place of the weights that we read.
 [[noreturn]] void refuse_other_weights(const fs::path& folder) {
   std::map<std::string, std::string> by_extension;
@@ -126,6 +137,7 @@ Checkpoint open_hugging_face_folder(const fs::path& folder) {
                         .format = REPRISE_FORMAT_HUGGING_FACE,
                         .architecture = architecture.get<std::string>()};
   flatten("", config, checkpoint);
+  add_preprocessor(checkpoint);
   checkpoint.tensors = is_present(whole) ? read_safetensors(whole) : read_safetensors_shards(index);
   return checkpoint;
 }

@@ -60,11 +60,6 @@ void warn_of_unused(const Checkpoint& checkpoint, const ModelGraph& graph) {
                            graph.family(), unused.size(), quote(unused.front())));
 }
 
-std::span<const sdk::Tensor> matrices_of(const sdk::Node& node) {
-  if (node.op == "indexed_matmul") return node.weights;
-  return std::span(node.weights).first(node.op == "embed" || node.op == "matmul" ? 1 : 0);
-}
-
 /// Drops every node that is not `needed`, nor an input of one that is.
 void prune(sdk::Graph& graph, std::vector<bool> needed) {
   for (std::size_t index = graph.nodes.size(); index-- > 0;) {
@@ -169,7 +164,7 @@ void ModelGraph::choose_types(WeightFormat weights) {
   }
   const auto hold = [&](const sdk::Node& node, reprise_type type) {
     if (routers.contains(&node) || node.width == 1) return;
-    for (const sdk::Tensor& matrix : matrices_of(node)) {
+    for (const sdk::Tensor& matrix : sdk::matrices_of(node)) {
       const auto held = tensors_.find(matrix.name());
       if (held != tensors_.end()) held->second.hold_as(type);
     }
@@ -186,7 +181,7 @@ void ModelGraph::choose_types(WeightFormat weights) {
 std::string ModelGraph::weight_types() const {
   std::map<std::string_view, std::uint64_t> values;
   for (const sdk::Node& node : graph_.nodes) {
-    for (const sdk::Tensor& matrix : matrices_of(node)) {
+    for (const sdk::Tensor& matrix : sdk::matrices_of(node)) {
       values[matrix.type().name] += matrix.rows() * matrix.columns();
     }
   }

@@ -12,9 +12,10 @@ namespace reprise::test {
 
 class MemoryTensor {
  public:
-  MemoryTensor(reprise_type type, std::vector<std::uint64_t> shape) : shape_(std::move(shape)) {
-    view_ = {sizeof view_,  "generated", type, static_cast<std::uint32_t>(shape_.size()),
-             shape_.data(), this,        read};
+  MemoryTensor(reprise_type type, std::vector<std::uint64_t> shape, const char* name = "generated")
+      : shape_(std::move(shape)) {
+    view_ = {sizeof view_,  name, type, static_cast<std::uint32_t>(shape_.size()),
+             shape_.data(), this, read};
     bytes.resize(tensor().rows() * tensor().row_bytes());
   }
   MemoryTensor(const MemoryTensor&) = delete;
@@ -72,9 +73,10 @@ struct ModelShape {
   std::uint32_t vocabulary = 77;
   std::uint32_t layers = 2;
   std::uint32_t delta_layers = 0;  ///< They come first.
+  std::uint32_t experts = 0;       ///< Three are chosen.
 };
 
-/// A decoder that uses every op but "custom", and every option of each.
+/// A decoder that uses every op of a text model but "custom", and their options.
 class RandomModel {
  public:
   explicit RandomModel(const ModelShape& shape, unsigned seed = 1) : shape_(shape), random_(seed) {
@@ -86,6 +88,7 @@ class RandomModel {
     for (std::uint32_t layer = 0; layer < shape.layers; ++layer) {
       x = add({"add", {x, linear(attention(norm(x, shape.width), layer), shape.width)}});
       const sdk::Value normed = norm(x, shape.width);
+      if (shape.experts > 0) x = add({"add", {x, mixture(normed, layer)}});
       const sdk::Value gated =
           add({"swiglu", {linear(normed, 2 * shape.width), linear(normed, 2 * shape.width)}});
       x = add({"add", {x, linear(gated, shape.width)}});
@@ -119,6 +122,27 @@ class RandomModel {
         "matmul", {x}, {tensor(shape_.type, {rows, columns}, 1 / std::sqrt(1.0F * columns))}};
     if (bias) node.weights.push_back(tensor(REPRISE_F32, {rows}, 0.3F));
     return add(std::move(node));
+  }
+
+  /// Odd layers have a matrix for each expert, and do not normalize.
+  sdk::Value mixture(sdk::Value x, std::uint32_t layer) {
+    const bool odd = layer % 2 == 1;
+    const sdk::Value route = add({"route",
+                                  {linear(x, shape_.experts)},
+                                  {},
+                                  {{"count", {3}}, {"normalize", {odd ? 0.0 : 1.0}}}});
+    const auto product = [&](sdk::Value input) {
+      sdk::Node node{"indexed_matmul", {input, route}};
+      std::vector<std::uint64_t> shape = {shape_.width, shape_.width};
+      if (!odd) shape.insert(shape.begin(), shape_.experts);
+      for (std::uint32_t i = 0; i < (odd ? shape_.experts : 1); ++i) {
+        node.weights.push_back(tensor(shape_.type, shape, 1 / std::sqrt(1.0F * shape_.width)));
+      }
+      return add(std::move(node));
+    };
+    const sdk::Value mixed =
+        add({"mix", {product(add({"swiglu", {product(x), product(x)}})), route}});
+    return add({"sigmoid_gate", {linear(x, 1), mixed}});
   }
 
   /// Two key heads and four value heads. Odd layers take them as GGUF holds them.

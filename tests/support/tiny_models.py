@@ -80,10 +80,9 @@ def write_gguf(path, architecture="llama", **options):
     writer = gguf.GGUFWriter(path, architecture)
     model.add_gguf_settings(writer)
     _add_text_assets(writer, model)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], model.layers)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], model.stored_layers())
     for name, values in model.weights().items():
-        dotted = name.replace("dt_bias", "dt_proj.bias")
-        stored_name = names.get_name(dotted, try_suffixes=(".weight", ".bias"))
+        stored_name = names.get_name(model.as_layers(name), try_suffixes=(".weight", ".bias"))
         writer.add_tensor(stored_name, model.converted(name, values))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

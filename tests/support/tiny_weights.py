@@ -10,6 +10,12 @@ _CLASSES = {
     "qwen3": "Qwen3ForCausalLM",
     "qwen35": "Qwen3_5ForCausalLM",
 }
+_HEAD_NAMES = {
+    "fc": "eh_proj",
+    "pre_fc_norm_embedding": "enorm",
+    "pre_fc_norm_hidden": "hnorm",
+    "norm": "shared_head.norm",
+}
 _ROPE_BASE = 10000.0
 _EPSILON = 1e-5
 
@@ -68,7 +74,7 @@ class Model:
         return shapes
 
     def draw(self, random, name, shape):
-        mean = 1 if name.endswith("norm.weight") else 0
+        mean = 1 if "norm" in name else 0
         return random.normal(mean, 0.2 if len(shape) == 1 else 1.5 / np.sqrt(shape[-1]), shape)
 
     def weights(self):
@@ -96,9 +102,16 @@ class Model:
             "torch_dtype": "float32",
         }
 
+    def as_layers(self, name):
+        """A weight's name as the gguf package's tables have it."""
+        return name
+
+    def stored_layers(self):
+        return self.layers
+
     def add_gguf_settings(self, writer):
         writer.add_context_length(self.context)
-        writer.add_block_count(self.layers)
+        writer.add_block_count(self.stored_layers())
         writer.add_embedding_length(self.hidden)
         writer.add_feed_forward_length(self.feed_forward)
         writer.add_head_count(self.heads)
@@ -131,6 +144,7 @@ class Hybrid(Model):
     key_size: int = 16
     value_size: int = 32
     taps: int = 4
+    mtp: bool = False  # a multi-token head
 
     def attends(self, layer):
         return (layer + 1) % self.attention_interval == 0
@@ -153,9 +167,27 @@ class Hybrid(Model):
             "linear_attn.out_proj.weight": (self.hidden, values),
         }
 
+    def shapes(self):
+        shapes = super().shapes()
+        if self.mtp:
+            layer = self.layer_shapes(self.attention_interval - 1)
+            shapes |= {f"mtp.layers.0.{name}": shape for name, shape in layer.items()}
+            shapes |= {f"mtp.{name}.weight": (self.hidden,) for name in _HEAD_NAMES}
+            shapes["mtp.fc.weight"] = (self.hidden, 2 * self.hidden)
+        return shapes
+
+    def as_layers(self, name):
+        name = name.replace("mtp.layers.0.", f"model.layers.{self.layers}.")
+        if name.startswith("mtp."):
+            return f"model.layers.{self.layers}.{_HEAD_NAMES[name.split('.')[1]]}.weight"
+        return name.replace("dt_bias", "dt_proj.bias")
+
+    def stored_layers(self):
+        return self.layers + self.mtp
+
     @staticmethod
     def gain_offset(name):
-        return 1 if name.endswith("norm.weight") and "linear_attn" not in name else 0
+        return 1 if "norm" in name and "linear_attn" not in name else 0
 
     def draw(self, random, name, shape):
         if name.endswith("A_log"):
@@ -186,6 +218,8 @@ class Hybrid(Model):
         writer.add_ssm_state_size(self.key_size)
         writer.add_ssm_inner_size(self.value_heads * self.value_size)
         writer.add_ssm_conv_kernel(self.taps)
+        if self.mtp:
+            writer.add_nextn_predict_layers(1)
 
     def converted(self, name, values):
         if "linear_attn" not in name or name.endswith("norm.weight"):

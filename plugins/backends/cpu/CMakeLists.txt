@@ -1,11 +1,12 @@
 # All but the kernels for x86 and the entry point, so that tests can join it to emulated kernels.
 add_library(cpu_common STATIC
-  attention_stage.cpp kv_format.cpp matrix.cpp model.cpp product_stage.cpp recurrent_stage.cpp
-  region.cpp row_stage.cpp schedule.cpp sequence.cpp state_layout.cpp stored_blocks.cpp
-  weights.cpp workers.cpp kernels/portable.cpp)
+  attention_stage.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
+  product_stage.cpp pure_ops.cpp recurrent_stage.cpp region.cpp row_stage.cpp schedule.cpp
+  sequence.cpp state_layout.cpp stored_blocks.cpp weights.cpp workers.cpp kernels/portable.cpp)
 target_link_libraries(cpu_common PUBLIC Reprise::sdk TBB::tbb)
 set_target_properties(cpu_common PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(cpu_common PRIVATE -O3)
+set_target_properties(cpu_common PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(kernels/portable.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(cpu_native STATIC instruction_sets.cpp)

@@ -9,13 +9,17 @@
 namespace reprise::cpu {
 namespace {
 
-/// The most tokens whose queries pass over a span together, and the most in a step that is split.
+/// The most tokens whose queries pass over a span together.
 constexpr std::size_t kBlockTokens = 16;
+/// The most tokens in a step whose spans are shared out, kBlockTokens of them at a time. So few
+/// blocks, as in verifying a draft, could not keep many threads busy.
+constexpr std::size_t kSplitTokens = 4 * kBlockTokens;
 
 struct Geometry {
   Geometry(const sdk::Node& node, const PageShare& share)
-      : head_size(node.integer("head_size")),
-        heads(node.width / head_size),
+      : row_size(node.integer("head_size")),
+        head_size(stored_head_size(node)),
+        heads(node.width / row_size),
         group(heads / share.heads),
         decoded_floats(share.format.is_foreign()
                            ? kSpanTokens * head_size + share.format.scratch_floats()
@@ -27,6 +31,7 @@ struct Geometry {
     return row_floats(kBlockTokens * group * (head_size + 1 + 2 * partial()) + decoded_floats);
   }
 
+  std::size_t row_size;  ///< Of a head in the graph's rows, before padding.
   std::size_t head_size;
   std::size_t heads;
   std::size_t group;  ///< Query heads for each key head.
@@ -37,11 +42,16 @@ struct Geometry {
 struct Block {
   std::span<const Row> rows;
   std::size_t key_head;
+  bool mutual;
 
-  std::size_t spans() const { return rows.back().position / kSpanTokens + 1; }
+  /// The last position that a row sees.
+  std::size_t reach(const Row& row) const {
+    return mutual ? row.feed->tokens.size() - 1 : row.position;
+  }
+  std::size_t spans() const { return reach(rows.back()) / kSpanTokens + 1; }
   /// How many tokens come before a span, and so see none of it.
   std::size_t tokens_before(std::size_t span) const {
-    return std::max<std::size_t>(span * kSpanTokens, rows[0].position) - rows[0].position;
+    return std::max(span * kSpanTokens, reach(rows[0])) - reach(rows[0]);
   }
 };
 
@@ -53,12 +63,19 @@ class AttentionStage {
         share_(bindings.state.shares.at(instruction.node)),
         shape_(bindings.node(instruction), share_),
         scale_(bindings.node(instruction).number("scale")),
+        mutual_(bindings.node(instruction).op == "mutual_attention"),
         queries_(bindings.floats(instruction.inputs[0])),
         output_(bindings.floats(instruction.output)),
-        scratch_(reinterpret_cast<float*>(bindings.attention_scratch)) {}
+        scratch_(reinterpret_cast<float*>(bindings.scratch)) {}
 
   void operator()(std::span<const Row> rows) const {
-    if (rows.size() <= kBlockTokens) return run_by_span(cut_into_blocks(rows, kBlockTokens));
+    if (rows.size() <= kSplitTokens) {
+      for (std::size_t first = 0; first < rows.size(); first += kBlockTokens) {
+        const Rows some = rows.subspan(first, std::min(kBlockTokens, rows.size() - first));
+        run_by_span(cut_into_blocks(some, kBlockTokens));
+      }
+      return;
+    }
     const std::size_t even_share = rows.size() * share_.heads / (4 * workers_->count());
     run_by_block(cut_into_blocks(rows, std::clamp<std::size_t>(even_share, 1, kBlockTokens)));
   }
@@ -91,7 +108,7 @@ class AttentionStage {
                rows[begin - 1].sequence == rows[begin].sequence) {
           --begin;
         }
-        blocks.push_back({rows.subspan(begin, end - begin), head});
+        blocks.push_back({rows.subspan(begin, end - begin), head, mutual_});
         end = begin;
       }
     }
@@ -148,15 +165,17 @@ class AttentionStage {
   }
 
   void load_queries(const Block& block, const Workspace& space) const {
-    const std::size_t width = shape_.group * shape_.head_size;
+    const std::size_t size = shape_.row_size;
     float* scaled = space.queries;
     for (const Row& row : block.rows) {
-      const float* queries = queries_[row.index] + block.key_head * width;
-      scaled =
-          std::transform(queries, queries + width, scaled, [&](float x) { return x * scale_; });
+      const float* query = queries_[row.index] + block.key_head * shape_.group * size;
+      for (std::size_t head = 0; head < shape_.group;
+           ++head, query += size, scaled += shape_.head_size) {
+        std::transform(query, query + size, scaled, [&](float x) { return x * scale_; });
+        std::fill(scaled + size, scaled + shape_.head_size, 0.0F);
+        share_.format.rotate(scaled);
+      }
     }
-    for (float* head = space.queries; head != scaled; head += shape_.head_size)
-      share_.format.rotate(head);
   }
 
   void attend(const Block& block, std::size_t span, const Workspace& space, float* partials) const {
@@ -164,11 +183,12 @@ class AttentionStage {
     const std::size_t skipped = block.tokens_before(span);
     std::uint32_t* visible = space.visible;
     for (const Row& row : block.rows.subspan(skipped)) {
-      visible = std::fill_n(visible, shape_.group, std::min(kSpanTokens, row.position + 1 - start));
+      visible =
+          std::fill_n(visible, shape_.group, std::min(kSpanTokens, block.reach(row) + 1 - start));
     }
     const auto page = [&](std::size_t position) {
       const Row& last = block.rows.back();
-      return last.sequence->page_at(std::min<std::size_t>(position, last.position)) +
+      return last.sequence->page_at(std::min(position, block.reach(last))) +
              share_.head(block.key_head);
     };
     const std::size_t first = skipped * shape_.group;
@@ -204,14 +224,15 @@ class AttentionStage {
     }
   }
 
-  void finish(const Block& block, const float* totals) const {
+  void finish(const Block& block, float* totals) const {
     const std::size_t size = shape_.head_size;
     for (const Row& row : block.rows) {
-      float* out = output_[row.index] + block.key_head * shape_.group * size;
+      float* out = output_[row.index] + block.key_head * shape_.group * shape_.row_size;
       for (std::size_t head = 0; head < shape_.group; ++head, totals += shape_.partial()) {
         const float inverse = 1 / totals[size + 1];
-        out = std::transform(totals, totals + size, out, [&](float x) { return x * inverse; });
-        share_.format.rotate(out - size);
+        std::transform(totals, totals + size, totals, [&](float x) { return x * inverse; });
+        share_.format.rotate(totals);
+        out = std::copy_n(totals, shape_.row_size, out);
       }
     }
   }
@@ -221,6 +242,7 @@ class AttentionStage {
   PageShare share_;
   Geometry shape_;
   float scale_;
+  bool mutual_;
   FloatRows queries_;
   FloatRows output_;
   float* scratch_;

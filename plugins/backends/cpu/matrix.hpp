@@ -25,6 +25,14 @@ class Matrix {
   std::size_t bytes() const { return round_up(panels() * panel_bytes(), kCacheLine); }
   std::byte* panel(std::size_t index) const { return data_ + index * panel_bytes(); }
 
+  /// Some of the rows, from the start of a panel.
+  Matrix part(std::size_t first_row, std::size_t rows) const {
+    Matrix some = *this;
+    some.rows_ = rows;
+    some.data_ = panel(first_row / kPanelRows);
+    return some;
+  }
+
   /// Reads one panel's rows from the tensor. Different panels may be packed at once.
   void pack(const sdk::Tensor& tensor, std::size_t index) const;
 

@@ -8,13 +8,20 @@ namespace {
 /// Raise this with any change to a kernel's results or to the bytes of an export.
 constexpr int kNumericsRevision = 1;
 
-Stage make_stage(const Bindings& bindings, const StagePlan& plan) {
+Stage make_stage(const Bindings& bindings, const StagePlan& plan, std::vector<Replay>& replays) {
   if (plan.kind == StagePlan::Kind::rows) return make_row_stage(bindings, plan);
   if (plan.kind == StagePlan::Kind::products) return make_product_stage(bindings, plan);
+  if (plan.kind == StagePlan::Kind::experts) return make_expert_stage(bindings, plan);
   const Instruction& only = plan.instructions.front();
   if (only.kind == Instruction::Kind::attend) return make_attention_stage(bindings, only);
-  if (only.kind == Instruction::Kind::convolve) return make_convolution_stage(bindings, only);
-  return make_delta_stage(bindings, only);
+  return make_recurrent_stage(bindings, only, replays);
+}
+
+std::size_t stage_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
+                                const sdk::Limits& limits, const Options& options) {
+  return std::max({attention_scratch_bytes(graph, state, limits, options.threads),
+                   expert_scratch_bytes(graph, *options.instruction_set.kernels, options.threads),
+                   recurrent_scratch_bytes(graph, options.threads)});
 }
 
 }  // namespace
@@ -27,52 +34,62 @@ std::string Options::describe() const {
 sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
                            const Options& options) {
   const Kernels& kernels = *options.instruction_set.kernels;
-  const StateLayout state(graph, limits.kv, kernels);
+  const StateLayout state(graph, limits, kernels);
   const std::size_t scratch = make_schedule(graph, state, limits, kernels).buffer_bytes +
-                              attention_scratch_bytes(graph, state, limits, options.threads);
-  return {Weights::bytes_for(graph), scratch, state.token_bytes, kPageTokens,
+                              stage_scratch_bytes(graph, state, limits, options) +
+                              state.tape_bytes() * limits.state_slots;
+  return {Weights::bytes_for(graph, limits), scratch, state.token_bytes, kPageTokens,
           state.recurrent_bytes()};
 }
 
 Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options)
+    : Model(graph, limits, options, static_cast<const Model*>(limits.lender)) {}
+
+Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options,
+             const Model* lender)
     : traits_{true, "cpu/" + std::to_string(kNumericsRevision) + "/" + options.instruction_set.name,
               options.describe()},
-      limits_(limits),
+      rules_(graph, limits),
       vocabulary_(graph.nodes.back().width),
-      state_({graph, limits.kv, *options.instruction_set.kernels}, limits),
-      workers_(options.threads),
-      weights_(graph, workers_),
+      state_({graph, limits, *options.instruction_set.kernels}, limits),
+      workers_(lender != nullptr && lender->workers_->count() == options.threads
+                   ? lender->workers_
+                   : std::make_shared<Workers>(options.threads)),
+      weights_(graph, limits, lender != nullptr ? &lender->weights_ : nullptr, *workers_),
       schedule_(make_schedule(graph, state_.layout, limits, *options.instruction_set.kernels)),
       buffers_(schedule_.buffer_bytes),
-      attention_scratch_(attention_scratch_bytes(graph, state_.layout, limits, options.threads)) {
-  const Bindings bindings{graph,
-                          schedule_,
-                          weights_,
-                          state_.layout,
-                          *options.instruction_set.kernels,
-                          workers_,
-                          buffers_.data(),
-                          attention_scratch_.data()};
-  for (const StagePlan& plan : schedule_.stages) stages_.push_back(make_stage(bindings, plan));
+      scratch_(stage_scratch_bytes(graph, state_.layout, limits, options)) {
+  const Bindings bindings{
+      graph,     schedule_,       weights_,       state_.layout, *options.instruction_set.kernels,
+      *workers_, buffers_.data(), scratch_.data()};
+  for (const StagePlan& plan : schedule_.stages)
+    stages_.push_back(make_stage(bindings, plan, replays_));
   logits_ = bindings.floats(schedule_.logits);
+  state_.replay = [this](const PagedSequence& sequence, std::size_t count) {
+    workers_->enter([&] {
+      workers_->for_each(replays_.size(),
+                         [&](std::size_t part, std::size_t) { replays_[part](sequence, count); });
+    });
+  };
 }
 
 std::unique_ptr<sdk::Sequence> Model::create() { return std::make_unique<PagedSequence>(state_); }
 
 void Model::step(std::span<const sdk::Feed> feeds) {
   collect_rows(feeds);
-  workers_.enter([&] {
+  workers_->enter([&] {
     for (std::size_t i = 0; i < stages_.size(); ++i) {
       const auto& rows = schedule_.stages[i].wanted_rows_only ? wanted_rows_ : rows_;
       if (!rows.empty()) stages_[i](rows);
     }
+    workers_->for_each(wanted_rows_.size(), [&](std::size_t r, std::size_t) {
+      const sdk::Feed& feed = *wanted_rows_[r].feed;
+      const std::size_t output = wanted_rows_[r].offset + feed.output_count - feed.tokens.size();
+      std::copy_n(logits_[r], vocabulary_, feed.logits + output * vocabulary_);
+    });
   });
-  std::size_t row = 0;
   for (const sdk::Feed& feed : feeds) {
-    for (std::size_t i = 0; i < feed.output_count; ++i) {
-      std::copy_n(logits_[row++], vocabulary_, feed.logits + i * vocabulary_);
-    }
-    static_cast<PagedSequence*>(feed.sequence)->advance(feed.tokens.size());
+    static_cast<PagedSequence*>(feed.sequence)->advance(feed.tokens.size(), feed.draft_count);
   }
 }
 
@@ -82,19 +99,14 @@ void Model::collect_rows(std::span<const sdk::Feed> feeds) {
   for (const sdk::Feed& feed : feeds) {
     auto* sequence = static_cast<PagedSequence*>(feed.sequence);
     sequence->prepare_step(feed.tokens.size());
-    if (sequence->length() + feed.tokens.size() > limits_.context ||
-        feed.output_count > feed.tokens.size()) {
-      throw sdk::Failure("a feed passes the context, or wants more logits than it has tokens");
-    }
-    std::uint32_t position = sequence->length();
-    for (const std::int32_t token : feed.tokens) {
-      rows_.push_back({sequence, token, position++, static_cast<std::uint32_t>(rows_.size())});
+    rules_.check_feed(feed, sequence->length());
+    for (std::uint32_t offset = 0; offset < feed.tokens.size(); ++offset) {
+      rows_.push_back({sequence, &feed, offset, sequence->length() + offset,
+                       static_cast<std::uint32_t>(rows_.size())});
     }
     wanted_rows_.insert(wanted_rows_.end(), rows_.end() - feed.output_count, rows_.end());
   }
-  if (rows_.size() > limits_.step_tokens || wanted_rows_.size() > limits_.step_outputs) {
-    throw sdk::Failure("a step passes the limits that the model was loaded with");
-  }
+  rules_.check_step(rows_.size(), wanted_rows_.size());
 }
 
 }  // namespace reprise::cpu

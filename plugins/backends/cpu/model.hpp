@@ -5,6 +5,7 @@
 
 #include "instruction_sets.hpp"
 #include "stage.hpp"
+#include "step_rules.hpp"
 
 namespace reprise::cpu {
 
@@ -28,18 +29,21 @@ class Model : public sdk::Model {
   void step(std::span<const sdk::Feed> feeds) override;
 
  private:
+  Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options,
+        const Model* lender);
   void collect_rows(std::span<const sdk::Feed> feeds);
 
   sdk::Traits traits_;
-  sdk::Limits limits_;
+  StepRules rules_;
   std::size_t vocabulary_;
   StateMemory state_;
-  Workers workers_;
+  std::shared_ptr<Workers> workers_;  ///< Threads would be slow to move between two pools.
   Weights weights_;
   Schedule schedule_;
   Region buffers_;
-  Region attention_scratch_;
+  Region scratch_;
   std::vector<Stage> stages_;
+  std::vector<Replay> replays_;
   FloatRows logits_{};
   std::vector<Row> rows_;
   std::vector<Row> wanted_rows_;

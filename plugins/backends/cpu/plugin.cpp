@@ -11,6 +11,13 @@ Options read_options(sdk::Host host) {
   return {choose_instruction_set(host.option("isa")), threads > 0 ? threads : Workers::available()};
 }
 
+void require_multiple(const std::string& what, std::size_t size, std::size_t unit) {
+  if (size % unit == 0) return;
+  throw sdk::Failure(
+      what + " are multiples of " + std::to_string(unit) + ", not " + std::to_string(size),
+      REPRISE_UNSUPPORTED);
+}
+
 class Backend : public sdk::Backend {
  public:
   sdk::Manifest manifest() const override {
@@ -33,14 +40,23 @@ class Backend : public sdk::Backend {
 
   sdk::Verdict probe(sdk::Host host) const override { return {read_options(host).describe()}; }
 
+  sdk::Abilities abilities() const override {
+    return {.drafts = true, .taps = true, .pictures = true};
+  }
+
   void accept(sdk::Host /*host*/, const sdk::Node& node) const override {
-    sdk::require_known(node, {"embed", "rms_norm", "matmul", "rope", "attention", "slice", "add",
-                              "swiglu", "sigmoid_gate", "convolution", "gated_delta", "custom"});
-    if ((node.op == "attention" || node.op == "gated_delta") &&
-        node.integer("head_size") % kHeadGrain != 0) {
-      throw sdk::Failure("its head sizes are multiples of " + std::to_string(kHeadGrain) +
-                             ", not " + std::to_string(node.integer("head_size")),
-                         REPRISE_UNSUPPORTED);
+    sdk::require_known(node, {"embed",      "input",          "rms_norm",
+                              "layer_norm", "matmul",         "resample",
+                              "rope",       "attention",      "mutual_attention",
+                              "slice",      "concat",         "join",
+                              "add",        "swiglu",         "sigmoid_gate",
+                              "gelu",       "convolution",    "gated_delta",
+                              "route",      "indexed_matmul", "mix",
+                              "custom"});
+    if (node.op == "gated_delta")
+      require_multiple("its delta nets' key heads", node.integer("head_size"), kHeadGrain);
+    if (node.op == "indexed_matmul") {
+      require_multiple("its experts' widths", node.weights[0].shape().rbegin()[1], kPanelRows);
     }
   }
 

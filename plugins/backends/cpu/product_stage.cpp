@@ -5,9 +5,6 @@
 namespace reprise::cpu {
 namespace {
 
-/// Few enough bytes of weights for the threads to finish close together when decoding.
-constexpr std::size_t kTaskBytes = std::size_t{128} << 10;
-
 struct BoundProduct {
   Matrix matrix;
   Product kernel;
@@ -71,10 +68,14 @@ class ProductStage {
   void multiply(const Chunk& chunk, std::size_t first_row, std::size_t rows) const {
     const auto& [matrix, kernel, bias, input, output] = products_[chunk.product];
     const std::size_t column = chunk.first_panel * kPanelRows;
-    kernel.multiply({matrix.panel(chunk.first_panel), chunk.panels, matrix.blocks(),
-                     input + first_row * matrix.blocks() * kernel.encoding->block_bytes, rows,
-                     bias.empty() ? nullptr : bias.data() + column, output[first_row] + column,
-                     output.stride});
+    ProductJob job{matrix.panel(chunk.first_panel),
+                   chunk.panels,
+                   matrix.blocks(),
+                   input + first_row * matrix.blocks() * kernel.encoding->block_bytes,
+                   rows,
+                   bias.empty() ? nullptr : bias.data() + column};
+    for (std::size_t t = 0; t < rows; ++t) job.outputs[t] = output[first_row + t] + column;
+    kernel.multiply(job);
   }
 
   const Workers* workers_;

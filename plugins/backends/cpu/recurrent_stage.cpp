@@ -1,5 +1,8 @@
 // Stages that carry a state from token to token. A task takes all of a sequence's tokens, for a
 // part of the state that is independent of the rest.
+//
+// Tentative tokens leave the state alone. Their inputs go to the sequence's tape, from which the
+// same kernels later apply those that are kept.
 #include <algorithm>
 
 #include "stage.hpp"
@@ -7,22 +10,30 @@
 namespace reprise::cpu {
 namespace {
 
-using Rows = std::span<const Row>;
-
 constexpr std::size_t kTaskChannels = 256;
 
-/// Calls task(rows, part) for each sequence's rows and each part below `parts`.
+/// One sequence's share of a step.
+struct Run {
+  explicit Run(const Row& row)
+      : sequence(row.sequence),
+        first(row.index),
+        drafts(row.feed->draft_count),
+        firm(row.feed->tokens.size() - drafts) {}
+
+  const PagedSequence* sequence;
+  std::size_t first;
+  std::size_t drafts;
+  std::size_t firm;
+};
+
+/// Calls task(run, part, worker) for each sequence and each part below `parts`.
 template <class Task>
 void for_each_part(const Workers& workers, Rows rows, std::size_t parts, Task task) {
-  std::vector<Rows> runs;
-  while (!rows.empty()) {
-    const auto end = std::ranges::find_if(
-        rows, [&](const Row& row) { return row.sequence != rows[0].sequence; });
-    runs.emplace_back(rows.begin(), end);
-    rows = {end, rows.end()};
-  }
-  workers.for_each(runs.size() * parts, [&](std::size_t index, std::size_t) {
-    task(runs[index / parts], index % parts);
+  std::vector<Run> runs;
+  for (std::size_t r = 0; r < rows.size(); r += rows[r].feed->tokens.size())
+    runs.emplace_back(rows[r]);
+  workers.for_each(runs.size() * parts, [&](std::size_t index, std::size_t worker) {
+    task(runs[index / parts], index % parts, worker);
   });
 }
 
@@ -35,47 +46,168 @@ std::vector<float> taps_by_row(const sdk::Tensor& tensor, std::size_t stride) {
   return rows;
 }
 
-}  // namespace
+/// Its tape has a row of inputs for each token.
+class Convolution {
+ public:
+  Convolution(const Bindings& bindings, const Instruction& instruction)
+      : kernel_(bindings.kernels.convolve),
+        place_(bindings.state.recurrent.at(instruction.node)),
+        input_(bindings.floats(instruction.inputs[0])),
+        output_(bindings.floats(instruction.output)),
+        taps_(bindings.node(instruction).weights[0].columns()),
+        weights_(taps_by_row(bindings.node(instruction).weights[0], input_.stride)) {}
 
-Stage make_convolution_stage(const Bindings& bindings, const Instruction& instruction) {
-  const sdk::Tensor& filter = bindings.node(instruction).weights[0];
-  const FloatRows input = bindings.floats(instruction.inputs[0]);
-  return [kernel = bindings.kernels.convolve, workers = &bindings.workers, input,
-          output = bindings.floats(instruction.output), taps = filter.columns(),
-          weights = taps_by_row(filter, input.stride),
-          state = bindings.state.recurrent.at(instruction.node)](Rows all) {
-    for_each_part(
-        *workers, all, divide_up(input.stride, kTaskChannels), [&](Rows rows, std::size_t part) {
-          const std::size_t first = part * kTaskChannels;
-          kernel({rows[0].sequence->recurrent_state() + state + first, weights.data() + first,
-                  input[rows[0].index] + first, output[rows[0].index] + first, input.stride,
-                  std::min(kTaskChannels, input.stride - first), taps, rows.size()});
-        });
+  std::size_t parts() const { return divide_up(input_.stride, kTaskChannels); }
+
+  void step(const Run& run, std::size_t part, std::size_t /*worker*/) const {
+    const std::size_t first = part * kTaskChannels;
+    ConvolutionJob job = make_job(*run.sequence, first, input_[run.first], run.firm + run.drafts);
+    job.output = output_[run.first] + first;
+    job.kept = run.firm;
+    kernel_(job);
+    for (std::size_t t = 0; t < run.drafts; ++t) {
+      std::copy_n(job.input + (run.firm + t) * job.stride, job.channels,
+                  run.sequence->tape() + place_.tape + t * job.stride + first);
+    }
+  }
+
+  void replay(const PagedSequence& sequence, std::size_t count, std::size_t part) const {
+    ConvolutionJob job = make_job(sequence, part * kTaskChannels, sequence.tape() + place_.tape, 0);
+    job.kept = count;
+    kernel_(job);
+  }
+
+ private:
+  ConvolutionJob make_job(const PagedSequence& sequence, std::size_t first, const float* input,
+                          std::size_t tokens) const {
+    return {sequence.recurrent_state() + place_.state + first,
+            weights_.data() + first,
+            input + first,
+            nullptr,
+            input_.stride,
+            std::min(kTaskChannels, input_.stride - first),
+            taps_,
+            tokens};
+  }
+
+  decltype(Kernels::convolve) kernel_;
+  RecurrentPlace place_;
+  FloatRows input_;
+  FloatRows output_;
+  std::size_t taps_;
+  std::vector<float> weights_;
+};
+
+/// Its tape has for each token the prepared row without the queries, after the values.
+class Delta {
+ public:
+  Delta(const Bindings& bindings, const Instruction& instruction)
+      : kernel_(bindings.kernels.gated_delta),
+        place_(bindings.state.recurrent.at(instruction.node)),
+        shape_(bindings.graph, bindings.node(instruction)),
+        interleaved_(bindings.node(instruction).integer("interleaved") != 0),
+        prepared_(bindings.floats(instruction.inputs[0])),
+        values_(bindings.floats(instruction.inputs[1])),
+        output_(bindings.floats(instruction.output)),
+        scratch_(reinterpret_cast<float*>(bindings.scratch)) {}
+
+  std::size_t parts() const { return shape_.values() / kStripColumns; }
+
+  void step(const Run& run, std::size_t strip, std::size_t worker) const {
+    const auto job_from = [&](std::size_t row, std::size_t tokens) {
+      DeltaJob job =
+          make_job(*run.sequence, strip, tokens, {prepared_[row] + shape_.keys(), prepared_.stride},
+                   {values_[row], values_.stride});
+      job.queries = job.keys - shape_.keys();
+      job.output = output_[row] + strip * kStripColumns;
+      return job;
+    };
+    if (run.firm > 0) kernel_(job_from(run.first, run.firm));
+    if (run.drafts == 0) return;
+    DeltaJob job = job_from(run.first + run.firm, run.drafts);
+    job.state = scratch_ + worker * shape_.strip_floats();
+    kernel_(job);
+    // The strips share out the recording of whole rows.
+    for (std::size_t t = strip; t < run.drafts; t += parts()) {
+      const std::size_t row = run.first + run.firm + t;
+      std::copy(prepared_[row] + shape_.keys(), prepared_[row] + shape_.prepared_width(),
+                std::copy_n(values_[row], shape_.values(), tape(*run.sequence)[t]));
+    }
+  }
+
+  /// Nobody wants the results, so any queries will do, and they may replace the taped values.
+  void replay(const PagedSequence& sequence, std::size_t count, std::size_t strip) const {
+    const FloatRows values = tape(sequence);
+    DeltaJob job =
+        make_job(sequence, strip, count, {values.data + shape_.values(), values.stride}, values);
+    job.queries = job.keys;
+    job.output = values.data + strip * kStripColumns;
+    kernel_(job);
+  }
+
+ private:
+  FloatRows tape(const PagedSequence& sequence) const {
+    return {sequence.tape() + place_.tape, shape_.taped_width()};
+  }
+
+  /// The gates follow the keys.
+  DeltaJob make_job(const PagedSequence& sequence, std::size_t strip, std::size_t tokens,
+                    FloatRows keys, FloatRows values) const {
+    const std::size_t column = strip * kStripColumns;
+    const std::size_t head = column / shape_.value_size;
+    const std::size_t key_head =
+        interleaved_ ? head % shape_.key_heads : head / (shape_.value_heads / shape_.key_heads);
+    float* state = sequence.recurrent_state() + place_.state + strip * shape_.strip_floats();
+    return {.before = state,
+            .state = state,
+            .key_size = shape_.key_size,
+            .tokens = tokens,
+            .keys = keys.data + key_head * shape_.key_size,
+            .gates = keys.data + shape_.keys() + 2 * head,
+            .input_stride = keys.stride,
+            .values = values.data + column,
+            .value_stride = values.stride};
+  }
+
+  decltype(Kernels::gated_delta) kernel_;
+  RecurrentPlace place_;
+  DeltaShape shape_;
+  bool interleaved_;
+  FloatRows prepared_;
+  FloatRows values_;
+  FloatRows output_;
+  float* scratch_;
+};
+
+template <class Op>
+Stage make_stage_of(const Bindings& bindings, const Instruction& instruction,
+                    std::vector<Replay>& replays) {
+  const auto op = std::make_shared<const Op>(bindings, instruction);
+  for (std::size_t part = 0; part < op->parts(); ++part) {
+    replays.emplace_back([op, part](const PagedSequence& sequence, std::size_t count) {
+      op->replay(sequence, count, part);
+    });
+  }
+  return [op, workers = &bindings.workers](Rows rows) {
+    for_each_part(*workers, rows, op->parts(), std::bind_front(&Op::step, op.get()));
   };
 }
 
-Stage make_delta_stage(const Bindings& bindings, const Instruction& instruction) {
-  const sdk::Node& node = bindings.node(instruction);
-  return [kernel = bindings.kernels.gated_delta, workers = &bindings.workers,
-          shape = DeltaShape(bindings.graph, node), interleaved = node.integer("interleaved") != 0,
-          prepared = bindings.floats(instruction.inputs[0]),
-          values = bindings.floats(instruction.inputs[1]),
-          output = bindings.floats(instruction.output),
-          state = bindings.state.recurrent.at(instruction.node)](Rows all) {
-    const std::size_t strips = shape.value_heads * shape.value_size / kStripColumns;
-    for_each_part(*workers, all, strips, [&](Rows rows, std::size_t strip) {
-      const std::size_t column = strip * kStripColumns;
-      const std::size_t head = column / shape.value_size;
-      const std::size_t key_head =
-          interleaved ? head % shape.key_heads : head / (shape.value_heads / shape.key_heads);
-      const std::size_t row = rows[0].index;
-      const float* queries = prepared[row] + key_head * shape.key_size;
-      kernel({rows[0].sequence->recurrent_state() + state + column * shape.key_size, shape.key_size,
-              rows.size(), queries, queries + shape.keys(),
-              prepared[row] + 2 * (shape.keys() + head), prepared.stride, values[row] + column,
-              output[row] + column, values.stride});
-    });
-  };
+}  // namespace
+
+Stage make_recurrent_stage(const Bindings& bindings, const Instruction& instruction,
+                           std::vector<Replay>& replays) {
+  return instruction.kind == Instruction::Kind::convolve
+             ? make_stage_of<Convolution>(bindings, instruction, replays)
+             : make_stage_of<Delta>(bindings, instruction, replays);
+}
+
+std::size_t recurrent_scratch_bytes(const sdk::Graph& graph, std::size_t workers) {
+  std::size_t floats = 0;
+  for (const sdk::Node& node : graph.nodes) {
+    if (node.op == "gated_delta") floats = std::max(floats, DeltaShape(graph, node).strip_floats());
+  }
+  return workers * floats * sizeof(float);
 }
 
 }  // namespace reprise::cpu

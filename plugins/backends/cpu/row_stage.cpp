@@ -2,100 +2,10 @@
 #include <cmath>
 #include <cstring>
 
-#include "stage.hpp"
+#include "row_op.hpp"
 
 namespace reprise::cpu {
 namespace {
-
-using Rows = std::span<const Row>;
-using RowOp = std::function<void(Rows rows, std::size_t r)>;
-
-/// An instruction with its buffers looked up.
-struct Operands {
-  Operands(const Bindings& all, const Instruction& instruction)
-      : bindings(all),
-        kernels(&all.kernels),
-        node(all.node(instruction)),
-        out(all.floats(instruction.output)) {
-    for (const std::size_t input : instruction.inputs) in.push_back(all.floats(input));
-  }
-
-  const Bindings& bindings;
-  const Kernels* kernels;
-  const sdk::Node& node;
-  std::vector<FloatRows> in;
-  FloatRows out;
-};
-
-RowOp embed(const Operands& op) {
-  return [table = op.bindings.weights.matrix(op.node), out = op.out](Rows rows, std::size_t r) {
-    const auto token = static_cast<std::size_t>(rows[r].token);
-    if (token >= table.rows()) {
-      throw sdk::Failure("token " + std::to_string(rows[r].token) + " is not in the vocabulary");
-    }
-    table.decode_row(token, out[r]);
-  };
-}
-
-RowOp rms_norm(const Operands& op) {
-  std::vector<float> gains = op.node.weights[0].floats();
-  const float offset = op.node.number("gain_offset", 0);
-  for (float& gain : gains) gain += offset;
-
-  return [kernel = op.kernels->rms_norm, x = op.in[0], out = op.out, width = op.node.width,
-          gain = std::move(gains), epsilon = op.node.number("epsilon")](Rows, std::size_t r) {
-    for (std::size_t i = 0; i < width; i += gain.size()) {
-      kernel(x[r] + i, gain.data(), gain.size(), epsilon, out[r] + i);
-    }
-  };
-}
-
-RowOp turns(const Operands& op) {
-  return [frequencies = op.node.numbers("frequencies"), out = op.out](Rows rows, std::size_t r) {
-    for (std::size_t i = 0; i < frequencies.size(); ++i) {
-      // The angle is rounded to a float, as it was when the model was trained.
-      const double angle =
-          static_cast<float>(frequencies[i]) * static_cast<float>(rows[r].position);
-      out[r][i] = static_cast<float>(std::cos(angle));
-      out[r][frequencies.size() + i] = static_cast<float>(std::sin(angle));
-    }
-  };
-}
-
-RowOp rope(const Operands& op) {
-  return [kernel = op.kernels->rope, x = op.in[0], turns = op.in[1], out = op.out,
-          width = op.node.width, size = op.node.integer("head_size"),
-          pairs = op.node.numbers("frequencies").size(),
-          adjacent = op.node.integer("adjacent") != 0](Rows, std::size_t r) {
-    for (std::size_t i = 0; i < width; i += size) {
-      kernel(x[r] + i, turns[r], pairs, adjacent, out[r] + i);
-      std::copy(x[r] + i + 2 * pairs, x[r] + i + size, out[r] + i + 2 * pairs);
-    }
-  };
-}
-
-RowOp slice(const Operands& op) {
-  return
-      [x = op.in[0], out = op.out, width = op.node.width, stride = op.node.integer("stride"),
-       offset = op.node.integer("offset"), count = op.node.integer("count")](Rows, std::size_t r) {
-        for (std::size_t run = 0; run < width / count; ++run) {
-          std::copy_n(x[r] + run * stride + offset, count, out[r] + run * count);
-        }
-      };
-}
-
-RowOp elementwise(const Operands& op, decltype(Kernels::add) kernel) {
-  return [kernel, a = op.in[0], b = op.in[1], out = op.out, width = op.node.width](
-             Rows, std::size_t r) { kernel(a[r], b[r], width, out[r]); };
-}
-
-RowOp custom(const Operands& op) {
-  return [function = op.node.function, in = op.in, out = op.out](Rows, std::size_t r) {
-    std::vector<const float*> inputs(in.size());
-    std::ranges::transform(in, inputs.begin(), [&](const FloatRows& input) { return input[r]; });
-    function(inputs.data(), out[r]);
-  };
-}
 
 RowOp gather(const Operands& op) {
   return [x = op.in[0], out = op.out, width = op.node.width](Rows rows, std::size_t r) {
@@ -115,14 +25,27 @@ RowOp encode(const Operands& op, std::byte* out) {
       };
 }
 
+RowOp encode_runs(const Operands& op, ByteRows out) {
+  const std::size_t width = op.node.weights[0].columns();
+  return
+      [encoding = op.kernels->product(op.node.weights[0].type().type).encoding, x = op.in[0], out,
+       width, runs = op.bindings.graph.input_width(op.node, 0) / width](Rows, std::size_t r) {
+        for (std::size_t run = 0; run < runs; ++run) {
+          encoding->encode(x[r] + run * width, width, out[r] + run * (out.stride / runs), 1);
+        }
+      };
+}
+
 RowOp store(const Operands& op, const PageShare& share) {
-  return [keys = op.in[0], values = op.in[1], share, size = op.node.integer("head_size")](
-             Rows rows, std::size_t r) {
+  return [keys = op.in[0], values = op.in[1], share, size = op.node.integer("head_size"),
+          padded = stored_head_size(op.node)](Rows rows, std::size_t r) {
     std::byte* page = rows[r].sequence->page_at(rows[r].position);
-    std::vector<float> scratch(share.format.scratch_floats());
+    std::vector<float> room(2 * padded + share.format.scratch_floats());
     for (std::size_t head = 0; head < share.heads; ++head) {
-      share.format.store(keys[r] + head * size, values[r] + head * size, page + share.head(head),
-                         rows[r].position % kPageTokens, scratch.data());
+      std::copy_n(keys[r] + head * size, size, room.data());
+      std::copy_n(values[r] + head * size, size, &room[padded]);
+      share.format.store(room.data(), &room[padded], page + share.head(head),
+                         rows[r].position % kPageTokens, &room[2 * padded]);
     }
   };
 }
@@ -157,19 +80,18 @@ RowOp prepare(const Operands& op) {
 RowOp bind(const Bindings& bindings, const Instruction& instruction) {
   using Kind = Instruction::Kind;
   const Operands op(bindings, instruction);
-  if (instruction.kind == Kind::turns) return turns(op);
+  if (instruction.kind == Kind::turns) return feed_ops::turns(op);
+  if (instruction.kind == Kind::tap) return feed_ops::tap(op, instruction.tap);
+  if (instruction.kind == Kind::runs)
+    return encode_runs(op, bindings.byte_rows(instruction.output));
   if (instruction.kind == Kind::gather) return gather(op);
   if (instruction.kind == Kind::encode) return encode(op, bindings.bytes(instruction.output));
   if (instruction.kind == Kind::store) return store(op, bindings.state.shares.at(instruction.node));
   if (instruction.kind == Kind::prepare) return prepare(op);
-  if (op.node.op == "embed") return embed(op);
-  if (op.node.op == "rms_norm") return rms_norm(op);
-  if (op.node.op == "rope") return rope(op);
-  if (op.node.op == "slice") return slice(op);
-  if (op.node.op == "add") return elementwise(op, op.kernels->add);
-  if (op.node.op == "swiglu") return elementwise(op, op.kernels->swiglu);
-  if (op.node.op == "sigmoid_gate") return elementwise(op, op.kernels->sigmoid_gate);
-  return custom(op);
+  if (op.node.op == "embed") return feed_ops::embed(op);
+  if (op.node.op == "input") return feed_ops::input(op);
+  if (op.node.op == "join") return feed_ops::join(op);
+  return bind_pure_op(op);
 }
 
 }  // namespace

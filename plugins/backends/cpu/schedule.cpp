@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "arithmetic.hpp"
@@ -16,6 +17,7 @@ std::size_t float_row_bytes(std::size_t width) { return row_floats(width) * size
 
 StagePlan::Kind stage_for(Kind kind) {
   if (kind == Kind::product) return StagePlan::Kind::products;
+  if (kind == Kind::experts) return StagePlan::Kind::experts;
   const bool has_state = kind == Kind::attend || kind == Kind::convolve || kind == Kind::delta;
   return has_state ? StagePlan::Kind::state : StagePlan::Kind::rows;
 }
@@ -26,12 +28,14 @@ class Lowering {
       : graph_(graph), limits_(limits), kernels_(kernels) {}
 
   Schedule run(const StateLayout& state) {
-    sdk::Value first_stateless = 0;
-    for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
-      if (state.has_state(index)) first_stateless = index + 1;
-    }
+    const sdk::Value all_rows_end = end_of_all_rows(state);
     sdk::Value index = 0;
-    for (; index < first_stateless; ++index) lower(index);
+    for (; index < all_rows_end; ++index) {
+      lower(index);
+      for (std::size_t tap = 0; tap < limits_.taps.size(); ++tap) {
+        if (limits_.taps[tap] == index) emit({Kind::tap, index, {values_[index]}, 0, tap}, 0);
+      }
+    }
     wanted_rows_only_ = true;
     all_rows_ = std::exchange(values_, {});
     turns_.clear();
@@ -41,15 +45,43 @@ class Lowering {
   }
 
  private:
+  /// The first node from which on only the wanted rows are computed.
+  sdk::Value end_of_all_rows(const StateLayout& state) const {
+    sdk::Value end = 0;
+    for (const sdk::Value tap : limits_.taps) {
+      if (tap >= graph_.nodes.size()) throw sdk::Failure("a tap is not a node of the graph");
+      end = std::max(end, tap + 1);
+    }
+    bool joined = false;
+    for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
+      const bool joins = graph_.nodes[index].op == "join";
+      if (joined ? joins || state.has_state(index) : joins && end > index) {
+        throw sdk::Failure("it takes no state, tap or join after a join", REPRISE_UNSUPPORTED);
+      }
+      if (state.has_state(index)) end = std::max(end, index + 1);
+      if (joins) end = index;
+      joined = joined || joins;
+    }
+    return end;
+  }
+
   void lower(sdk::Value index) {
     const sdk::Node& node = graph_.nodes[index];
+    const std::size_t row_bytes = float_row_bytes(node.width);
+    if (node.op == "join") {
+      values_[index] = emit({Kind::row_op, index, {all_rows_.at(node.inputs[0])}}, row_bytes);
+      return;
+    }
     std::vector<std::size_t> inputs;
     inputs.reserve(node.inputs.size() + 1);
     for (const sdk::Value input : node.inputs) inputs.push_back(buffer_of(input));
-    const std::size_t row_bytes = float_row_bytes(node.width);
     if (node.op == "matmul") {
-      values_[index] = emit({Kind::product, index, {encoded(index, inputs[0])}}, row_bytes);
-    } else if (node.op == "attention") {
+      values_[index] =
+          emit({Kind::product, index, {encoded(Kind::encode, index, inputs[0])}}, row_bytes);
+    } else if (node.op == "indexed_matmul") {
+      values_[index] = emit(
+          {Kind::experts, index, {encoded(Kind::runs, index, inputs[0]), inputs[1]}}, row_bytes);
+    } else if (node.op == "attention" || node.op == "mutual_attention") {
       emit({Kind::store, index, {inputs[1], inputs[2]}}, 0);
       values_[index] = emit({Kind::attend, index, {inputs[0]}}, row_bytes);
     } else if (node.op == "convolution") {
@@ -72,31 +104,40 @@ class Lowering {
     return values_[value];
   }
 
-  std::size_t encoded(sdk::Value matmul, std::size_t input) {
+  std::size_t encoded(Kind kind, sdk::Value matmul, std::size_t input) {
     const sdk::Tensor& matrix = graph_.nodes[matmul].weights[0];
     const Encoding* encoding = kernels_.product(matrix.type().type).encoding;
-    const auto [found, is_new] = encoded_.try_emplace({input, encoding});
+    const auto [found, is_new] = encoded_.try_emplace({kind, input, encoding, matrix.columns()});
     if (is_new) {
-      found->second = emit({Kind::encode, matmul, {input}},
-                           divide_up(matrix.columns(), kBlockColumns) * encoding->block_bytes);
+      const std::size_t runs = graph_.input_width(graph_.nodes[matmul], 0) / matrix.columns();
+      found->second =
+          emit({kind, matmul, {input}},
+               runs * divide_up(matrix.columns(), kBlockColumns) * encoding->block_bytes);
     }
     return found->second;
   }
 
   std::size_t turns(sdk::Value rope) {
     const auto& frequencies = graph_.nodes[rope].numbers("frequencies");
-    const auto [found, is_new] = turns_.try_emplace(frequencies);
+    const auto [found, is_new] = turns_.try_emplace(graph_.nodes[rope].attributes);
     if (is_new) found->second = emit({Kind::turns, rope}, float_row_bytes(2 * frequencies.size()));
     return found->second;
+  }
+
+  bool fits(const StagePlan& stage, const Instruction& instruction) const {
+    if (stage.kind != stage_for(instruction.kind) || stage.wanted_rows_only != wanted_rows_only_)
+      return false;
+    if (stage.kind == StagePlan::Kind::experts)
+      return stage.instructions[0].inputs[1] == instruction.inputs[1];
+    return stage.kind != StagePlan::Kind::state;
   }
 
   /// Returns the buffer of its result.
   std::size_t emit(Instruction instruction, std::size_t row_bytes) {
     const auto kind = stage_for(instruction.kind);
     auto& stages = schedule_.stages;
-    if (stages.empty() || stages.back().kind != kind || kind == StagePlan::Kind::state) {
+    if (stages.empty() || !fits(stages.back(), instruction))
       stages.push_back({kind, wanted_rows_only_});
-    }
     const std::size_t stage = stages.size() - 1;
     for (const std::size_t input : instruction.inputs) schedule_.buffers[input].last_stage = stage;
     instruction.output = schedule_.buffers.size();
@@ -112,8 +153,8 @@ class Lowering {
   bool wanted_rows_only_ = false;
   std::map<sdk::Value, std::size_t> values_;
   std::map<sdk::Value, std::size_t> all_rows_;
-  std::map<std::pair<std::size_t, const Encoding*>, std::size_t> encoded_;
-  std::map<std::vector<double>, std::size_t> turns_;
+  std::map<std::tuple<Kind, std::size_t, const Encoding*, std::size_t>, std::size_t> encoded_;
+  std::map<sdk::Attributes, std::size_t> turns_;
 };
 
 /// Puts each buffer in the first gap between those that are still in use.

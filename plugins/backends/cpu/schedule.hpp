@@ -17,10 +17,13 @@ struct Instruction {
     row_op,    ///< The node itself. A rope's last input is its turns.
     turns,     ///< The cosines and sines that a rope node needs at the row's position.
     encode,    ///< The input of a matmul node, in the form that its kernel takes.
+    runs,      ///< The same for an indexed_matmul node: each run of a row, in one piece.
+    tap,       ///< A node's value, into the feeds' buffers.
     gather,    ///< A node's value, for the rows whose logits are wanted.
     store,     ///< An attention node's keys and values, into the pages.
     prepare,   ///< A gated_delta node's inputs, as DeltaShape describes them.
     product,   ///< A matmul node.
+    experts,   ///< An indexed_matmul node.
     attend,    ///< An attention node's queries, against the pages.
     convolve,  ///< A convolution node.
     delta      ///< A gated_delta node's prepared row and its values, against the state.
@@ -29,15 +32,16 @@ struct Instruction {
   Kind kind;
   sdk::Value node;
   std::vector<std::size_t> inputs;  ///< Indexes of buffers.
-  std::size_t output = 0;           ///< None for `store`.
+  std::size_t output = 0;           ///< None for `store` and `tap`.
+  std::size_t tap = 0;              ///< Its index among the limits' taps.
 };
 
 struct StagePlan {
-  /// A stage that uses the sequences' state has one instruction.
-  enum class Kind { rows, products, state };
+  /// A stage that uses the sequences' state has one instruction; one of experts has one route.
+  enum class Kind { rows, products, experts, state };
 
   Kind kind;
-  /// After the last node with a state, a row matters only if its logits are wanted.
+  /// After the last node with a state or a tap, a row matters only if its logits are wanted.
   bool wanted_rows_only;
   std::vector<Instruction> instructions;
 };

@@ -37,6 +37,16 @@ void PagedSequence::reserve(std::uint32_t count) {
 void PagedSequence::truncate(std::uint32_t length) {
   require_length(length);
   cut(length);
+  drop_slot();
+}
+
+void PagedSequence::keep(std::uint32_t count) {
+  if (count > tentative_) {
+    throw sdk::Failure("a sequence with " + std::to_string(tentative_) +
+                       " tentative tokens was asked to keep " + std::to_string(count));
+  }
+  if (count > 0 && slot_) memory_.replay(*this, count);
+  cut(length_ - tentative_ + count);
 }
 
 template <class Copy>
@@ -72,11 +82,12 @@ void PagedSequence::import_tokens(std::uint32_t count, const void* bytes) {
   for_each_run(length_, count, [&](void* stored, std::size_t offset, std::size_t size) {
     std::memcpy(stored, static_cast<const std::byte*>(bytes) + offset, size);
   });
-  advance(count);
+  advance(count, 0);
   drop_slot();
 }
 
 void PagedSequence::export_state(void* bytes) const {
+  require_settled();
   const std::size_t size = memory_.layout.recurrent_bytes();
   if (size == 0) return;
   if (length_ == 0) {
@@ -87,6 +98,7 @@ void PagedSequence::export_state(void* bytes) const {
 }
 
 void PagedSequence::import_state(const void* bytes) {
+  require_settled();
   if (memory_.layout.recurrent_bytes() == 0) return;
   take_slot();
   std::memcpy(recurrent_state(), bytes, memory_.layout.recurrent_bytes());
@@ -108,6 +120,7 @@ void PagedSequence::prepare_step(std::size_t count) {
 }
 
 void PagedSequence::require_room(std::size_t count) const {
+  require_settled();
   if (count > 0 && (length_ + count > pages_.size() * kPageTokens ||
                     memory_.pages.is_shared(pages_[length_ / kPageTokens]))) {
     throw sdk::Failure("tokens were given to a sequence that has no room reserved for them");
@@ -121,12 +134,16 @@ void PagedSequence::require_length(std::size_t length) const {
   }
 }
 
+void PagedSequence::require_settled() const {
+  if (tentative_ > 0) throw sdk::Failure("a sequence has tentative tokens; keep must come first");
+}
+
 void PagedSequence::cut(std::uint32_t length) {
   for (; pages_.size() > divide_up(length, kPageTokens); pages_.pop_back()) {
     memory_.pages.release(pages_.back());
   }
   length_ = length;
-  drop_slot();
+  tentative_ = 0;
 }
 
 void PagedSequence::take_slot() {

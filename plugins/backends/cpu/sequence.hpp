@@ -1,8 +1,9 @@
 // Keys and values live in pages of kPageTokens tokens, which sequences share until one writes.
-// A recurrent state has a slot of its own.
+// A recurrent state has a slot of its own, with a tape for tentative tokens.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <reprise/backend.hpp>
 #include <vector>
@@ -12,16 +13,22 @@
 
 namespace reprise::cpu {
 
+class PagedSequence;
+
 /// What all the sequences of a model draw on.
 struct StateMemory {
   StateMemory(StateLayout state_layout, const sdk::Limits& limits)
       : layout(std::move(state_layout)),
         pages(layout.page_bytes(), limits.pool_tokens / kPageTokens),
-        slots(layout.recurrent_bytes(), limits.state_slots) {}
+        slots(layout.recurrent_bytes(), limits.state_slots),
+        tapes(layout.tape_bytes() * limits.state_slots) {}
 
   StateLayout layout;
   Pool pages;
   Pool slots;
+  Region tapes;
+  /// Applies the first tokens on a sequence's tape to its recurrent state.
+  std::function<void(const PagedSequence&, std::size_t count)> replay;
 };
 
 class PagedSequence : public sdk::Sequence {
@@ -29,7 +36,10 @@ class PagedSequence : public sdk::Sequence {
   explicit PagedSequence(StateMemory& memory) : memory_(memory) {}
   PagedSequence(const PagedSequence&) = delete;
   PagedSequence& operator=(const PagedSequence&) = delete;
-  ~PagedSequence() override { cut(0); }
+  ~PagedSequence() override {
+    cut(0);
+    drop_slot();
+  }
 
   std::unique_ptr<sdk::Sequence> fork(std::uint32_t length) const override;
   void reserve(std::uint32_t count) override;
@@ -39,6 +49,7 @@ class PagedSequence : public sdk::Sequence {
   void import_tokens(std::uint32_t count, const void* bytes) override;
   void export_state(void* bytes) const override;
   void import_state(const void* bytes) override;
+  void keep(std::uint32_t count) override;
 
   std::uint32_t length() const { return length_; }
   std::byte* page_at(std::size_t position) const {
@@ -46,14 +57,23 @@ class PagedSequence : public sdk::Sequence {
   }
   /// Throws if the sequence has none.
   float* recurrent_state() const;
+  /// Only for a sequence that has a recurrent state.
+  float* tape() const {
+    return reinterpret_cast<float*>(memory_.tapes.data()) +
+           slot_.value_or(0) * memory_.layout.tape_floats;
+  }
 
   /// Throws unless `count` more tokens can be stepped without touching another sequence.
   void prepare_step(std::size_t count);
-  void advance(std::uint32_t count) { length_ += count; }
+  void advance(std::uint32_t count, std::uint32_t tentative) {
+    length_ += count;
+    tentative_ = tentative;
+  }
 
  private:
   void require_room(std::size_t count) const;
   void require_length(std::size_t length) const;
+  void require_settled() const;
   void cut(std::uint32_t length);
   void take_slot();
   void drop_slot();
@@ -65,6 +85,7 @@ class PagedSequence : public sdk::Sequence {
   std::vector<Pool::Piece> pages_;
   std::optional<Pool::Piece> slot_;
   std::uint32_t length_ = 0;
+  std::uint32_t tentative_ = 0;
 };
 
 }  // namespace reprise::cpu

@@ -15,18 +15,34 @@ namespace reprise::cpu {
 /// One token of a step. A sequence's tokens are neighbours, in order.
 struct Row {
   const PagedSequence* sequence;
-  std::int32_t token;
-  std::uint32_t position;
-  std::uint32_t index;  ///< Among all the rows of the step.
+  const sdk::Feed* feed;
+  std::uint32_t offset;    ///< In the feed.
+  std::uint32_t position;  ///< In the sequence.
+  std::uint32_t index;     ///< Among all the rows of the step.
+
+  /// What rope turns it by.
+  std::int64_t position_on(std::size_t axis) const {
+    if (feed->positions == nullptr) return std::int64_t{position} + feed->position_offset;
+    return feed->positions[std::size_t{offset} * REPRISE_AXES + axis];
+  }
 };
 
-using Stage = std::function<void(std::span<const Row> rows)>;
+using Rows = std::span<const Row>;
+using Stage = std::function<void(Rows rows)>;
+/// Applies the first tokens on a sequence's tape to one part of its recurrent state.
+using Replay = std::function<void(const PagedSequence& sequence, std::size_t count)>;
 
-struct FloatRows {
-  float* data;
+/// Few enough bytes of weights for the threads to finish close together when decoding.
+inline constexpr std::size_t kTaskBytes = std::size_t{128} << 10;
+
+template <class Value>
+struct Strided {
+  Value* data;
   std::size_t stride;
-  float* operator[](std::size_t row) const { return data + row * stride; }
+  Value* operator[](std::size_t row) const { return data + row * stride; }
 };
+using FloatRows = Strided<float>;
+using ByteRows = Strided<std::byte>;
 
 /// What stages are made from. They keep `kernels`, `workers` and the memory, and nothing else.
 struct Bindings {
@@ -37,12 +53,15 @@ struct Bindings {
   const Kernels& kernels;
   const Workers& workers;
   std::byte* buffers;
-  std::byte* attention_scratch;
+  std::byte* scratch;  ///< Each stage's own while it runs.
 
   const sdk::Node& node(const Instruction& instruction) const {
     return graph.nodes[instruction.node];
   }
   std::byte* bytes(std::size_t buffer) const { return buffers + schedule.buffers[buffer].offset; }
+  ByteRows byte_rows(std::size_t buffer) const {
+    return {bytes(buffer), schedule.buffers[buffer].row_bytes};
+  }
   FloatRows floats(std::size_t buffer) const {
     return {reinterpret_cast<float*>(bytes(buffer)),
             schedule.buffers[buffer].row_bytes / sizeof(float)};
@@ -52,10 +71,15 @@ struct Bindings {
 Stage make_row_stage(const Bindings& bindings, const StagePlan& plan);
 Stage make_product_stage(const Bindings& bindings, const StagePlan& plan);
 Stage make_attention_stage(const Bindings& bindings, const Instruction& instruction);
-Stage make_convolution_stage(const Bindings& bindings, const Instruction& instruction);
-Stage make_delta_stage(const Bindings& bindings, const Instruction& instruction);
+Stage make_expert_stage(const Bindings& bindings, const StagePlan& plan);
+/// Adds to `replays` one for each part of its state.
+Stage make_recurrent_stage(const Bindings& bindings, const Instruction& instruction,
+                           std::vector<Replay>& replays);
 
-/// Enough for any of the graph's attention nodes.
+/// Enough for any of the graph's stages of that kind.
+std::size_t expert_scratch_bytes(const sdk::Graph& graph, const Kernels& kernels,
+                                 std::size_t workers);
+std::size_t recurrent_scratch_bytes(const sdk::Graph& graph, std::size_t workers);
 std::size_t attention_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
                                     const sdk::Limits& limits, std::size_t workers);
 

@@ -4,18 +4,28 @@
 
 namespace reprise::cpu {
 
-StateLayout::StateLayout(const sdk::Graph& graph, const reprise_kv_quantizer* quantizer,
+StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
                          const Kernels& kernels) {
+  // Mutual attention never looks back at an earlier step, so such nodes use one share in turn.
+  const PageShare* passing = nullptr;
   for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
     const sdk::Node& node = graph.nodes[index];
-    if (node.op == "attention") {
-      const std::size_t head_size = node.integer("head_size");
-      const PageShare share{
-          page_bytes(), graph.input_width(node, 1) / head_size, {quantizer, kernels, head_size}};
-      shares.emplace(index, share);
-      token_bytes += 2 * share.heads * share.format.row_bytes();
+    if (node.op == "attention" || node.op == "mutual_attention") {
+      const bool mutual = node.op != "attention";
+      PageShare share{page_bytes(),
+                      graph.input_width(node, 1) / node.integer("head_size"),
+                      {limits.kv, kernels, stored_head_size(node)}};
+      if (mutual && passing != nullptr && share.bytes() <= passing->bytes()) {
+        share.offset = passing->offset;
+        shares.emplace(index, share);
+        continue;
+      }
+      const PageShare& added = shares.emplace(index, share).first->second;
+      if (mutual) passing = &added;
+      token_bytes += share.bytes() / kPageTokens;
     } else if (node.op == "convolution") {
-      recurrent[index] = recurrent_floats;
+      recurrent[index] = {recurrent_floats, tape_floats};
+      tape_floats += limits.draft_tokens * row_floats(node.width);
       recurrent_floats += (node.weights[0].columns() - 1) * row_floats(node.width);
     } else if (node.op == "gated_delta") {
       const DeltaShape shape(graph, node);
@@ -25,7 +35,8 @@ StateLayout::StateLayout(const sdk::Graph& graph, const reprise_kv_quantizer* qu
                                std::to_string(shape.value_size),
                            REPRISE_UNSUPPORTED);
       }
-      recurrent[index] = recurrent_floats;
+      recurrent[index] = {recurrent_floats, tape_floats};
+      tape_floats += limits.draft_tokens * shape.taped_width();
       recurrent_floats += shape.key_size * node.width;
     }
   }

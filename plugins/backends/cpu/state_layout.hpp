@@ -2,8 +2,9 @@
 #pragma once
 
 #include <map>
-#include <reprise/graph.hpp>
+#include <reprise/backend.hpp>
 
+#include "arithmetic.hpp"
 #include "kv_format.hpp"
 
 namespace reprise::cpu {
@@ -14,6 +15,7 @@ struct PageShare {
   std::size_t heads;
   KvFormat format;
 
+  std::size_t bytes() const { return heads * format.head_bytes(); }
   std::size_t head(std::size_t index) const { return offset + index * format.head_bytes(); }
 };
 
@@ -27,6 +29,9 @@ struct DeltaShape {
   std::size_t keys() const { return key_heads * key_size; }
   /// A prepared row: the normalised queries, the keys, then each value head's decay and beta.
   std::size_t prepared_width() const { return 2 * (keys() + value_heads); }
+  std::size_t values() const { return value_heads * value_size; }
+  std::size_t taped_width() const { return row_floats(values() + prepared_width() - keys()); }
+  std::size_t strip_floats() const { return key_size * kStripColumns; }
 
   std::size_t key_size;
   std::size_t key_heads;
@@ -34,20 +39,32 @@ struct DeltaShape {
   std::size_t value_size;
 };
 
+/// Offsets, in floats, in a sequence's recurrent state and in its tape.
+struct RecurrentPlace {
+  std::size_t state;
+  std::size_t tape;
+};
+
+/// Heads are padded with zeros to a size that the kernels take.
+inline std::size_t stored_head_size(const sdk::Node& attention) {
+  return round_up(attention.integer("head_size"), kHeadGrain);
+}
+
 struct StateLayout {
-  StateLayout(const sdk::Graph& graph, const reprise_kv_quantizer* quantizer,
-              const Kernels& kernels);
+  StateLayout(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels);
 
   std::size_t page_bytes() const { return token_bytes * kPageTokens; }
   std::size_t recurrent_bytes() const { return recurrent_floats * sizeof(float); }
+  std::size_t tape_bytes() const { return tape_floats * sizeof(float); }
   bool has_state(sdk::Value node) const {
     return shares.contains(node) || recurrent.contains(node);
   }
 
   std::map<sdk::Value, PageShare> shares;
   std::size_t token_bytes = 0;
-  std::map<sdk::Value, std::size_t> recurrent;  ///< Offsets, in floats.
+  std::map<sdk::Value, RecurrentPlace> recurrent;
   std::size_t recurrent_floats = 0;
+  std::size_t tape_floats = 0;
 };
 
 }  // namespace reprise::cpu

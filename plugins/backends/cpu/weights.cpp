@@ -1,53 +1,88 @@
 #include "weights.hpp"
 
+#include <algorithm>
+#include <reprise/ops.hpp>
 #include <set>
-#include <vector>
 
 namespace reprise::cpu {
 namespace {
 
-bool has_matrix(const sdk::Node& node) { return node.op == "embed" || node.op == "matmul"; }
+/// A matrix of a graph, and the lender's tensor if that holds it already.
+struct Holding {
+  sdk::Tensor tensor;
+  const reprise_tensor* lent = nullptr;
+};
 
 /// In the order of first use, which is the order in which decoding streams through them.
-std::vector<sdk::Tensor> matrices_of(const sdk::Graph& graph) {
-  std::vector<sdk::Tensor> tensors;
+std::vector<Holding> holdings_of(const sdk::Graph& graph, const std::optional<sdk::Graph>& lender) {
+  std::map<std::string, sdk::Tensor> offered;
+  for (const Holding& each : lender ? holdings_of(*lender, {}) : std::vector<Holding>()) {
+    offered.emplace(each.tensor.name(), each.tensor);
+  }
+  std::vector<Holding> holdings;
   std::set<const reprise_tensor*> seen;
   for (const sdk::Node& node : graph.nodes) {
-    if (has_matrix(node) && seen.insert(node.weights[0].get()).second) {
-      tensors.push_back(node.weights[0]);
+    for (const sdk::Tensor& tensor : sdk::matrices_of(node)) {
+      if (!seen.insert(tensor.get()).second) continue;
+      const auto twin = offered.find(tensor.name());
+      const bool lent = twin != offered.end() && twin->second.get()->type == tensor.get()->type &&
+                        std::ranges::equal(twin->second.shape(), tensor.shape());
+      holdings.push_back({tensor, lent ? twin->second.get() : nullptr});
     }
   }
-  return tensors;
+  return holdings;
 }
 
-std::size_t matrix_bytes(const sdk::Graph& graph) {
+std::size_t matrix_bytes(const sdk::Graph& graph, const sdk::Limits& limits) {
   std::size_t bytes = 0;
-  for (const sdk::Tensor& tensor : matrices_of(graph)) bytes += Matrix(tensor).bytes();
+  for (const auto& [tensor, lent] : holdings_of(graph, limits.lender_graph)) {
+    if (lent == nullptr) bytes += Matrix(tensor).bytes();
+  }
   return bytes;
 }
 
 }  // namespace
 
-std::size_t Weights::bytes_for(const sdk::Graph& graph) {
-  std::size_t bytes = matrix_bytes(graph);
+std::size_t Weights::bytes_for(const sdk::Graph& graph, const sdk::Limits& limits) {
+  std::size_t bytes = matrix_bytes(graph, limits);
   for (const sdk::Node& node : graph.nodes) {
-    for (std::size_t i = has_matrix(node) ? 1 : 0; i < node.weights.size(); ++i) {
+    for (std::size_t i = sdk::matrices_of(node).size(); i < node.weights.size(); ++i) {
       bytes += node.weights[i].rows() * node.weights[i].columns() * sizeof(float);
     }
   }
   return bytes;
 }
 
-Weights::Weights(const sdk::Graph& graph, Workers& workers) : memory_(matrix_bytes(graph)) {
+Weights::Weights(const sdk::Graph& graph, const sdk::Limits& limits, const Weights* lender,
+                 Workers& workers)
+    : memory_(matrix_bytes(graph, limits)) {
   std::byte* next = memory_.data();
   workers.enter([&] {
-    for (const sdk::Tensor& tensor : matrices_of(graph)) {
-      const Matrix& matrix = matrices_.try_emplace(tensor.get(), tensor, next).first->second;
+    for (const Holding& each : holdings_of(graph, limits.lender_graph)) {
+      if (each.lent != nullptr) {
+        if (lender == nullptr) throw sdk::Failure("a lender's graph came without its model");
+        matrices_.emplace(each.tensor.get(), lender->matrices_.at(each.lent));
+        continue;
+      }
+      const Matrix& matrix =
+          matrices_.try_emplace(each.tensor.get(), each.tensor, next).first->second;
       workers.for_each(matrix.panels(),
-                       [&](std::size_t panel, std::size_t) { matrix.pack(tensor, panel); });
+                       [&](std::size_t panel, std::size_t) { matrix.pack(each.tensor, panel); });
       next += matrix.bytes();
     }
   });
+}
+
+std::vector<Matrix> Weights::experts(const sdk::Node& node) const {
+  const auto shape = node.weights[0].shape();
+  const std::size_t rows = shape[shape.size() - 2];
+  std::vector<Matrix> found;
+  for (const sdk::Tensor& tensor : node.weights) {
+    const Matrix& whole = matrices_.at(tensor.get());
+    for (std::size_t first = 0; first < whole.rows(); first += rows)
+      found.push_back(whole.part(first, rows));
+  }
+  return found;
 }
 
 }  // namespace reprise::cpu

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <map>
-#include <reprise/graph.hpp>
+#include <reprise/backend.hpp>
+#include <vector>
 
 #include "matrix.hpp"
 #include "region.hpp"
@@ -13,12 +14,16 @@ namespace reprise::cpu {
 class Weights {
  public:
   /// With the vectors, such as gains and biases, which their stages hold.
-  static std::size_t bytes_for(const sdk::Graph& graph);
+  static std::size_t bytes_for(const sdk::Graph& graph, const sdk::Limits& limits);
 
-  Weights(const sdk::Graph& graph, Workers& workers);
+  /// `lender` has the weights of the limits' lender, if there is one.
+  Weights(const sdk::Graph& graph, const sdk::Limits& limits, const Weights* lender,
+          Workers& workers);
 
-  /// The matrix of an embed or matmul node. Only while the graph's tensors are valid.
+  /// The matrix of a node that has one. Only while the graph's tensors are valid.
   const Matrix& matrix(const sdk::Node& node) const { return matrices_.at(node.weights[0].get()); }
+  /// Those of an indexed_matmul node, by id.
+  std::vector<Matrix> experts(const sdk::Node& node) const;
 
  private:
   Region memory_;

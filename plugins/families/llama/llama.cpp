@@ -23,7 +23,8 @@ class Llama : public Family {
       const auto heads = model.project_heads(model.norm(x, {"attn_norm", "input_layernorm"}));
       const Value attended = model.attend(heads, adjacent_pairs);
       x = model.add(x, model.linear(attended, {"attn_output", "self_attn.o_proj"}));
-      x = model.add(x, model.feed_forward(model.norm(x, {"ffn_norm", "post_attention_layernorm"})));
+      x = model.add(x,
+                    feed_forward(model, model.norm(x, {"ffn_norm", "post_attention_layernorm"})));
     }
     return model.finish(x);
   }

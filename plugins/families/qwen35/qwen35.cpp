@@ -2,6 +2,8 @@
 #include <reprise/decoder.hpp>
 #include <reprise/family.hpp>
 
+#include "vision.hpp"
+
 namespace {
 
 using namespace reprise::sdk;
@@ -84,32 +86,89 @@ Value gated_attention(Decoder& model, Value x) {
   return model.linear(gated, {"attn_output", "self_attn.o_proj"});
 }
 
+bool has_experts(const Checkpoint& checkpoint) {
+  return checkpoint.architecture().find("moe") != std::string::npos;
+}
+
+Decoder text_decoder(Host host, const Checkpoint& whole) {
+  const bool has_vision = !whole.is_gguf() && !whole.architecture().ends_with("_text");
+  const Checkpoint checkpoint = has_vision ? whole.within("text_config.") : whole;
+  std::vector<double> axis_pairs =
+      checkpoint.numbers({"rope.dimension_sections", "rope_parameters.mrope_section"});
+  if (axis_pairs.empty()) axis_pairs = {11, 11, 10};
+  return Decoder(checkpoint, {.folder_scope = has_vision ? "model.language_model." : "model.",
+                              .gain_offset = checkpoint.is_gguf() ? 0.0 : 1.0,
+                              .rotary_share = 0.25,
+                              .stretch = Stretch::from(host),
+                              .experts = has_experts(whole),
+                              .axis_pairs = std::move(axis_pairs)});
+}
+
+Value layer(Decoder& model, Value x) {
+  Value normed = model.norm(x, {"attn_norm", "input_layernorm"});
+  // Two signs, so that a layer which lacks one of them is refused for that tensor.
+  const bool recurrent = model.has_tensor(kDecayRates) || model.has_tensor(kFilter);
+  x = model.add(
+      x, recurrent ? DeltaNet(model.checkpoint(), model)(normed) : gated_attention(model, normed));
+  normed = model.norm(x, {"post_attention_norm", "post_attention_layernorm"});
+  return model.add(x, has_experts(model.checkpoint())
+                          ? mixture_of_experts(model, normed, true, true)
+                          : feed_forward(model, normed));
+}
+
+/// GGUF holds the multi-token head as one more layer.
+Name head_layer(const Decoder& model) {
+  return {"blk." + std::to_string(model.layers()) + ".", "mtp.layers.0."};
+}
+
+Graph multi_token_head(Decoder model) {
+  const Name own{head_layer(model).gguf + "nextn.", "mtp."};
+  const Name projection{"eh_proj", "fc"};
+  model.enter(own);
+  if (!model.has_tensor(projection + ".weight")) {
+    throw Failure(
+        "it has no multi-token head, which many conversions leave out; use a copy of the model "
+        "that has one, or another drafter",
+        REPRISE_UNSUPPORTED);
+  }
+  const Value token = model.embed();
+  const Value hidden = model.input(model.width(token));
+  const Value first = model.norm(token, {"enorm", "pre_fc_norm_embedding"});
+  const Value second = model.norm(hidden, {"hnorm", "pre_fc_norm_hidden"});
+  Value x = model.linear(model.concat(first, second), projection, model.width(token));
+  model.enter(head_layer(model), 0);
+  x = layer(model, x);
+  model.enter(own);
+  return model.finish(x, {"shared_head_norm", "norm"});
+}
+
 class Qwen35 : public Family {
  public:
-  Qwen35() : Family({"qwen35", "qwen3_5", "qwen3_5_text"}) {}
+  Qwen35()
+      : Family({"qwen35", "qwen3_5", "qwen3_5_text", "qwen35moe", "qwen3_5_moe",
+                "qwen3_5_moe_text"}) {}
 
   Manifest manifest() const override {
-    return {"qwen35", REPRISE_VERSION, "The text part of dense Qwen3.5 models"};
+    return {"qwen35", REPRISE_VERSION, "Qwen3.5, dense or a mixture of experts",
+            Stretch::options()};
   }
 
-  Graph describe(Host /*host*/, const Checkpoint& whole) const override {
-    const bool has_vision = whole.architecture() == "qwen3_5";
-    const Checkpoint checkpoint = has_vision ? whole.within("text_config.") : whole;
-    // Text has one position on all three axes, so its rope is the ordinary one.
-    Decoder model(checkpoint, {.folder_scope = has_vision ? "model.language_model." : "model.",
-                               .gain_offset = checkpoint.is_gguf() ? 0.0 : 1.0,
-                               .rotary_share = 0.25});
-    const DeltaNet delta_net(checkpoint, model);
-    Value x = model.embed();
-    while (model.next_layer()) {
-      const Value normed = model.norm(x, {"attn_norm", "input_layernorm"});
-      // Two signs, so that a layer which lacks one of them is refused for that tensor.
-      const bool recurrent = model.has_tensor(kDecayRates) || model.has_tensor(kFilter);
-      x = model.add(x, recurrent ? delta_net(normed) : gated_attention(model, normed));
-      x = model.add(x, model.feed_forward(
-                           model.norm(x, {"post_attention_norm", "post_attention_layernorm"})));
+  Graph describe(Host host, const Checkpoint& checkpoint) const override {
+    Decoder model = text_decoder(host, checkpoint);
+    model.graph().other_parts = {head_layer(model).gguf, "mtp.", "model.visual."};
+    if (const auto token = checkpoint.find_token({"<|image_pad|>", "image_token_id"})) {
+      model.graph().attributes["picture_token"] = {*token};
     }
+    Value x = model.embed();
+    while (model.next_layer()) x = layer(model, x);
     return model.finish(x);
+  }
+
+  Graph describe_part(Host host, const Checkpoint& checkpoint,
+                      const std::string& part) const override {
+    if (part == REPRISE_PART_MTP) return multi_token_head(text_decoder(host, checkpoint));
+    if (part == REPRISE_PART_VISION) return reprise::qwen35::VisionTower(checkpoint).describe();
+    return Family::describe_part(host, checkpoint, part);
   }
 };
 

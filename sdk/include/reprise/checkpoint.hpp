@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "family.h"
 #include "tensor.hpp"
@@ -52,6 +53,23 @@ class Checkpoint {
     if (values == nullptr || count != 1 || !std::isfinite(*values))
       refuse(name, "must be a number");
     return *values;
+  }
+
+  /// Empty if there are none.
+  std::vector<double> numbers(const Name& name) const {
+    std::size_t count = 0;
+    const double* values = checkpoint_->numbers(checkpoint_, key(name).c_str(), &count);
+    return values != nullptr ? std::vector(values, values + count) : std::vector<double>();
+  }
+
+  /// The id that a folder's settings give a token, or that of its spelling in GGUF's vocabulary.
+  std::optional<double> find_token(const Name& name) const {
+    if (!is_gguf()) return find_number(name);
+    for (std::size_t id = 0;
+         const char* text = checkpoint_->text(checkpoint_, "tokenizer.ggml.tokens", id); ++id) {
+      if (text == name.gguf) return static_cast<double>(id);
+    }
+    return std::nullopt;
   }
 
   /// A number above zero.

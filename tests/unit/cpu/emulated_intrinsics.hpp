@@ -17,7 +17,7 @@ namespace emulated {
 
 /// Applies `convert` to each of the first `Count` values of type `From` in a vector.
 template <class Result, class From, std::size_t Count, class Vector, class Convert>
-Result map(const Vector& vector, Convert convert) {
+[[gnu::noinline]] Result map(const Vector& vector, Convert convert) {
   const auto from = std::bit_cast<std::array<From, Count>>(vector);
   std::array<decltype(convert(from[0])), Count> to{};
   for (std::size_t i = 0; i < Count; ++i) to[i] = convert(from[i]);
@@ -26,9 +26,15 @@ Result map(const Vector& vector, Convert convert) {
 
 /// SIMDe's rounds twice.
 template <class Vector>
-Vector fma(Vector a, Vector b, Vector c) {
+[[gnu::noinline]] Vector fma(Vector a, Vector b, Vector c) {
   for (std::size_t i = 0; i < sizeof c / sizeof(float); ++i) c[i] = std::fma(a[i], b[i], c[i]);
   return c;
+}
+
+/// Inlined into the unrolled kernels, these would take minutes to compile.
+template <auto Function, class... Vectors>
+[[gnu::noinline]] auto called(const Vectors&... vectors) {
+  return Function(vectors...);
 }
 
 inline std::int32_t widen(std::int32_t value) { return value; }
@@ -43,6 +49,12 @@ inline std::int32_t widen(std::int32_t value) { return value; }
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi8_epi32
+#undef _mm512_dpbusd_epi32
+#undef _mm256_maddubs_epi16
+#undef _mm256_madd_epi16
+#define _mm512_dpbusd_epi32 emulated::called<simde_mm512_dpbusd_epi32>
+#define _mm256_maddubs_epi16 emulated::called<simde_mm256_maddubs_epi16>
+#define _mm256_madd_epi16 emulated::called<simde_mm256_madd_epi16>
 #define _mm256_fmadd_ps emulated::fma
 #define _mm512_fmadd_ps emulated::fma
 #define _mm256_cvtph_ps(v) emulated::map<__m256, std::uint16_t, 8>(v, sdk::from_f16)

@@ -8,12 +8,6 @@ using namespace reprise::test;
 
 namespace {
 
-constexpr std::size_t kVocabulary = ModelShape{}.vocabulary;
-
-cpu::Options with_threads(std::size_t threads) {
-  return {cpu::choose_instruction_set("auto"), threads};
-}
-
 /// Sequences that grow along two texts, which share their start, by random operations.
 class Crowd {
  public:
@@ -118,7 +112,8 @@ TEST_CASE("logits do not depend on chunk sizes or threads") {
                        .heads = 4,
                        .key_heads = 2,
                        .head_size = 64,
-                       .delta_layers = type == REPRISE_Q8_0 ? 2U : 0U});
+                       .delta_layers = type == REPRISE_Q8_0 ? 2U : 0U,
+                       .experts = type == REPRISE_Q8_0 || type == REPRISE_Q4_K ? 7U : 0U});
     auto tokens = model.tokens(540);
     const Logits whole = run_cold(model.graph, with_threads(1), tokens);
     const std::pair<std::size_t, std::size_t> ways[] = {{1, 2},  {7, 3},    {16, 1},

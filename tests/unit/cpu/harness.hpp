@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "plugins/backends/cpu/model.hpp"
+#include "tests/support/random_model.hpp"
 
 namespace reprise::test {
 
@@ -38,6 +39,12 @@ inline const auto kQ8 = quantizer<8>(REPRISE_KV_LAYOUT_Q8_0);
 inline const auto kQ4 = quantizer<4>(REPRISE_KV_LAYOUT_Q4_0);
 inline const auto kForeignQ8 = quantizer<8>("foreign");
 inline const auto kForeignQ4 = quantizer<4>("foreign");
+
+inline constexpr std::size_t kVocabulary = ModelShape{}.vocabulary;
+
+inline cpu::Options with_threads(std::size_t threads) {
+  return {cpu::choose_instruction_set("auto"), threads};
+}
 
 /// Appends tokens in chunks, and returns the logits after each token.
 inline Logits feed(sdk::Model& model, sdk::Sequence& sequence, std::size_t vocabulary,

@@ -108,6 +108,11 @@ TEST_CASE("whole models agree with the reference, across pages and spans") {
   }
 }
 
+TEST_CASE("mixtures of experts agree with the reference") {
+  RandomModel model({.width = 48, .head_size = 24, .experts = 5});
+  check_all_sets(model.graph, model.tokens(70), 1e-2);
+}
+
 TEST_CASE("delta nets agree with the reference") {
   RandomModel model({.width = 40, .layers = 0, .delta_layers = 2});
   check_all_sets(model.graph, model.tokens(90), 1e-4);

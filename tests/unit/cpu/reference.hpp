@@ -1,6 +1,7 @@
 // A graph's logits, computed the slow and obvious way in doubles.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <reprise/graph.hpp>
@@ -42,6 +43,7 @@ struct ReferenceNode {
   /// For each token in turn.
   std::vector<double> row(std::size_t t) {
     if (node.op == "gated_delta") return gated_delta(t);
+    if (node.op == "route") return route((*in[0])[t]);
     if (node.op == "attention") return attention(t);
     std::vector<double> out(node.width);
     for (std::size_t i = 0; i < out.size(); ++i) out[i] = value(t, i);
@@ -52,7 +54,9 @@ struct ReferenceNode {
     const std::vector<double>& x = (*in[0])[t];
     if (node.op == "add") return x[i] + (*in[1])[t][i];
     if (node.op == "swiglu") return x[i] / (1 + std::exp(-x[i])) * (*in[1])[t][i];
-    if (node.op == "sigmoid_gate") return (*in[1])[t][i] / (1 + std::exp(-x[i]));
+    if (node.op == "sigmoid_gate") return (*in[1])[t][i] / (1 + std::exp(-x[i % x.size()]));
+    if (node.op == "indexed_matmul") return indexed_matmul(x, (*in[1])[t], i);
+    if (node.op == "mix") return mix(x, (*in[1])[t], i);
     if (node.op == "convolution") return convolution(t, i);
     if (node.op == "rope") return rope(x, t, i);
     if (node.op == "slice") {
@@ -68,6 +72,36 @@ struct ReferenceNode {
     const double mean_square = std::inner_product(run, run + size, run, 0.0) / size;
     return x[i] / std::sqrt(mean_square + node.number("epsilon")) *
            (weights[0][0][i % size] + node.number("gain_offset", 0));
+  }
+
+  std::vector<double> route(const std::vector<double>& scores) const {
+    std::vector<double> ids(scores.size());
+    std::iota(ids.begin(), ids.end(), 0);
+    std::ranges::stable_sort(ids, std::greater(), [&](double id) { return scores[id]; });
+    const std::size_t count = node.integer("count");
+    if (node.integer("normalize") != 0) ids.resize(count);
+    double sum = 0;
+    for (const double id : ids) sum += std::exp(scores[id]);
+    ids.resize(2 * count);
+    for (std::size_t i = 0; i < count; ++i) ids[count + i] = std::exp(scores[ids[i]]) / sum;
+    return ids;
+  }
+
+  double indexed_matmul(const std::vector<double>& x, const std::vector<double>& chosen,
+                        std::size_t i) const {
+    const std::size_t rows = node.width / (chosen.size() / 2);
+    const auto expert = static_cast<std::size_t>(chosen[i / rows]);
+    const auto& row =
+        weights.size() > 1 ? weights[expert][i % rows] : weights[0][expert * rows + i % rows];
+    return std::inner_product(row.begin(), row.end(), &x[i / rows * row.size() % x.size()], 0.0);
+  }
+
+  double mix(const std::vector<double>& x, const std::vector<double>& chosen, std::size_t i) const {
+    const std::size_t count = chosen.size() / 2;
+    double sum = 0;
+    for (std::size_t rank = 0; rank < count; ++rank)
+      sum += chosen[count + rank] * x[rank * node.width + i];
+    return sum;
   }
 
   double convolution(std::size_t t, std::size_t i) const {

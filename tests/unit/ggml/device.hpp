@@ -59,8 +59,11 @@ class Extent : public sdk::Sequence {
 
   void truncate(std::uint32_t length) override {
     length_ = length;
+    tentative_ = 0;
     if (room_ - length >= kGrain) resize(length);
   }
+
+  void keep(std::uint32_t count) override { truncate(length_ - tentative_ + count); }
 
   void export_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const override {
     auto* next = static_cast<std::byte*>(bytes);
@@ -80,7 +83,10 @@ class Extent : public sdk::Sequence {
   }
 
   std::uint32_t length() const { return length_; }
-  void advance(std::uint32_t count) { length_ += count; }
+  void advance(std::uint32_t count, std::uint32_t tentative = 0) {
+    length_ += count;
+    tentative_ = tentative;
+  }
   /// The keys (0) or the values (1) of an attention node.
   ggml_tensor* rows(sdk::Value node, int which) const { return tensors_.at({node, which}); }
 
@@ -107,13 +113,16 @@ class Extent : public sdk::Sequence {
         tensors_[{node, which}] = memory_.declare(GGML_TYPE_F16, width, room);
     }
     memory_.allocate(pool_.device);
+    const std::uint32_t tentative = tentative_;
     import_tokens(std::exchange(length_, 0), kept.data());
+    tentative_ = tentative;
   }
 
   Pool& pool_;
   TensorSet memory_{0};
   std::map<std::pair<sdk::Value, int>, ggml_tensor*> tensors_;
   std::uint32_t length_ = 0;
+  std::uint32_t tentative_ = 0;
   std::uint32_t room_ = 0;
 };
 

@@ -52,10 +52,13 @@ class Backend : public sdk::Backend {
   }
   sdk::Verdict probe(sdk::Host /*host*/) const override { return {ggml_version(), -1}; }
 
+  sdk::Abilities abilities() const override { return {.drafts = true}; }
+
   void accept(sdk::Host /*host*/, const sdk::Node& node) const override {
     sdk::require_known(node, {"embed", "rms_norm", "matmul", "rope", "attention", "add", "swiglu"});
-    if (node.attributes.contains("gain_offset")) {
-      throw sdk::Failure("its op rms_norm has no attribute gain_offset", REPRISE_UNSUPPORTED);
+    for (const std::string name : {"gain_offset", "gain", "axes"}) {
+      if (!node.attributes.contains(name)) continue;
+      throw sdk::Failure("its op " + node.op + " has no attribute " + name, REPRISE_UNSUPPORTED);
     }
   }
 

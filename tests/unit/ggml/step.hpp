@@ -39,7 +39,7 @@ class Step {
       const std::size_t bytes = feed.output_count * values_.back()->nb[1];
       if (bytes > 0) ggml_backend_tensor_get(values_.back(), feed.logits, offset, bytes);
       offset += bytes;
-      static_cast<Extent*>(feed.sequence)->advance(feed.tokens.size());
+      static_cast<Extent*>(feed.sequence)->advance(feed.tokens.size(), feed.draft_count);
     }
   }
 

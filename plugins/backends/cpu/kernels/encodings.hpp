@@ -72,7 +72,14 @@ void encode(const float* row, std::size_t width, std::byte* blocks, std::size_t 
 }
 
 template <class Block>
-constexpr Encoding kEncoding = {sizeof(Block), encode<Block>};
+void spread_blocks(const std::byte* run, std::size_t count, std::byte* blocks, std::size_t stride) {
+  for (std::size_t i = 0; i < count; ++i) {
+    std::memcpy(blocks + i * stride * sizeof(Block), run + i * sizeof(Block), sizeof(Block));
+  }
+}
+
+template <class Block>
+constexpr Encoding kEncoding = {sizeof(Block), encode<Block>, spread_blocks<Block>};
 
 }  // namespace
 }  // namespace reprise::cpu

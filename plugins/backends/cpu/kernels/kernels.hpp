@@ -22,6 +22,8 @@ struct Encoding {
   std::size_t block_bytes;
   /// Writes a row's blocks `stride` blocks apart.
   void (*encode)(const float* row, std::size_t width, std::byte* blocks, std::size_t stride);
+  /// Copies `count` neighbouring blocks to places `stride` blocks apart.
+  void (*spread)(const std::byte* run, std::size_t count, std::byte* blocks, std::size_t stride);
 };
 
 struct ProductJob {
@@ -30,9 +32,8 @@ struct ProductJob {
   std::size_t blocks;      ///< In a panel.
   const std::byte* input;  ///< Encoded: the first block of every token, then the second, and so on.
   std::size_t tokens;
-  const float* bias;  ///< For whole panels; or null.
-  float* output;      ///< With room for whole panels.
-  std::size_t output_stride;
+  const float* bias;            ///< For whole panels; or null.
+  float* outputs[kTileTokens];  ///< Each token's, with room for whole panels.
 };
 
 struct Product {
@@ -71,14 +72,16 @@ struct ConvolutionJob {
   std::size_t stride;    ///< Between the rows of all four.
   std::size_t channels;  ///< A multiple of 16.
   std::size_t taps;
-  std::size_t tokens;
+  std::size_t tokens;  ///< Those that get an output.
+  std::size_t kept;    ///< Those that the state moves past.
 };
 
 inline constexpr std::size_t kStripColumns = 32;
 
 /// A strip of one value head's state, for neighbouring tokens of one sequence.
 struct DeltaJob {
-  float* state;  ///< [key_size][kStripColumns]
+  const float* before;  ///< [key_size][kStripColumns]
+  float* state;         ///< What becomes of it; may be the same place.
   std::size_t key_size;
   std::size_t tokens;
   const float* queries;

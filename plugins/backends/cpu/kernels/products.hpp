@@ -154,7 +154,7 @@ template <reprise_type Type, bool Single>
       for (; t < tokens; ++t) weights.template accumulate<1>(input + t, totals + t);
     }
     for (std::size_t t = 0; t < tokens; ++t) {
-      store(totals[t], job.output + t * job.output_stride + p * kPanelRows);
+      store(totals[t], job.outputs[t] + p * kPanelRows);
     }
   }
 }

@@ -22,7 +22,7 @@ inline void convolve(const ConvolutionJob& job) {
     }
   }
   for (std::size_t i = 0; i < past; ++i) {
-    const std::size_t from = i + job.tokens;
+    const std::size_t from = i + job.kept;
     const float* input =
         from < past ? job.state + from * job.stride : job.input + (from - past) * job.stride;
     for (std::size_t c = 0; c < job.channels; c += kWide) {
@@ -36,6 +36,7 @@ inline void convolve(const ConvolutionJob& job) {
 [[gnu::flatten]] inline void gated_delta(DeltaJob job) {
   constexpr std::size_t kAcross = kStripColumns / kWide;
   for (std::size_t t = 0; t < job.tokens; ++t) {
+    const float* before = t == 0 ? job.before : job.state;
     const float* query = job.queries + t * job.input_stride;
     const float* key = job.keys + t * job.input_stride;
     const Lanes decay = broadcast(job.gates[t * job.input_stride]);
@@ -45,7 +46,7 @@ inline void convolve(const ConvolutionJob& job) {
     for (std::size_t row = 0; row < job.key_size; row += 2) {
 #pragma GCC unroll 4
       for (std::size_t i = 0; i < 2 * kAcross; ++i) {
-        const Lanes state = load_f32(job.state + row * kStripColumns + i * kWide);
+        const Lanes state = load_f32(before + row * kStripColumns + i * kWide);
         recalled[i] = fma(broadcast(key[row + i / kAcross]), state, recalled[i]);
       }
     }
@@ -60,9 +61,9 @@ inline void convolve(const ConvolutionJob& job) {
     for (std::size_t row = 0; row < job.key_size; ++row) {
 #pragma GCC unroll 2
       for (std::size_t i = 0; i < kAcross; ++i) {
-        float* cell = job.state + row * kStripColumns + i * kWide;
-        const Lanes state = fma(broadcast(key[row]), change[i], decay * load_f32(cell));
-        store(state, cell);
+        const std::size_t cell = row * kStripColumns + i * kWide;
+        const Lanes state = fma(broadcast(key[row]), change[i], decay * load_f32(before + cell));
+        store(state, job.state + cell);
         read[i] = fma(broadcast(query[row]), state, read[i]);
       }
     }

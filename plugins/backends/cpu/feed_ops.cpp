@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <cmath>
+
+#include "row_op.hpp"
+
+namespace reprise::cpu::feed_ops {
+
+RowOp embed(const Operands& op) {
+  return [table = op.bindings.weights.matrix(op.node), out = op.out, width = op.node.width](
+             Rows rows, std::size_t r) {
+    const sdk::Feed& feed = *rows[r].feed;
+    if (feed.embeddings != nullptr && feed.embeddings[rows[r].offset] != nullptr) {
+      std::copy_n(feed.embeddings[rows[r].offset], width, out[r]);
+      return;
+    }
+    const std::int32_t token = feed.tokens[rows[r].offset];
+    if (static_cast<std::size_t>(token) >= table.rows()) {
+      throw sdk::Failure("token " + std::to_string(token) + " is not in the vocabulary");
+    }
+    table.decode_row(token, out[r]);
+  };
+}
+
+RowOp input(const Operands& op) {
+  return [out = op.out, width = std::size_t{op.node.width}](Rows rows, std::size_t r) {
+    std::copy_n(rows[r].feed->inputs + rows[r].offset * width, width, out[r]);
+  };
+}
+
+RowOp turns(const Operands& op) {
+  const std::vector<double>& frequencies = op.node.numbers("frequencies");
+  std::vector<std::size_t> axes(frequencies.size());
+  if (op.node.attributes.contains("axes")) std::ranges::copy(op.node.numbers("axes"), axes.begin());
+  return [frequencies, axes, gain = op.node.number("gain", 1), out = op.out](Rows rows,
+                                                                             std::size_t r) {
+    for (std::size_t i = 0; i < frequencies.size(); ++i) {
+      // The angle is rounded to a float, as it was when the model was trained.
+      const double angle =
+          static_cast<float>(frequencies[i]) * static_cast<float>(rows[r].position_on(axes[i]));
+      out[r][i] = static_cast<float>(std::cos(angle)) * gain;
+      out[r][frequencies.size() + i] = static_cast<float>(std::sin(angle)) * gain;
+    }
+  };
+}
+
+RowOp tap(const Operands& op, std::size_t index) {
+  return [x = op.in[0], width = std::size_t{op.node.width}, index](Rows rows, std::size_t r) {
+    float* const* taps = rows[r].feed->taps;
+    if (taps == nullptr || taps[index] == nullptr) return;
+    std::copy_n(x[r], width, taps[index] + rows[r].offset * width);
+  };
+}
+
+/// Its input has all the step's rows, and its result only the wanted ones.
+RowOp join(const Operands& op) {
+  const std::size_t count = op.node.integer("count");
+  return
+      [x = op.in[0], out = op.out, count, width = op.node.width / count](Rows rows, std::size_t r) {
+        const std::size_t tokens = rows[r].feed->tokens.size();
+        const std::size_t first =
+            rows[r].index - rows[r].offset + tokens - (tokens - rows[r].offset) * count;
+        for (std::size_t i = 0; i < count; ++i)
+          std::copy_n(x[first + i], width, out[r] + i * width);
+      };
+}
+
+}  // namespace reprise::cpu::feed_ops
