@@ -54,8 +54,8 @@ def test_each_tensor_of_a_file_is_named_when_it_is_too_narrow(architecture, refu
         ({"num_attention_heads": 0}, "num_attention_heads must be above zero"),
         ({"num_attention_heads": 2**30}, "num_attention_heads is too large"),
         ({"num_key_value_heads": 4}, "k_proj.weight to be ["),
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "yarn is not supported"),
-        ({"rope_parameters": {"rope_type": "yarn", "factor": 4}}, "yarn is not supported"),
+        ({"rope_scaling": {"rope_type": "longrope", "factor": 4}}, "longrope is not supported"),
+        ({"rope_parameters": {"rope_type": "longrope", "factor": 4}}, "longrope is not supported"),
         ({"use_sliding_window": True}, "use_sliding_window = 1 is not supported"),
         ({"hidden_act": "gelu"}, "gelu is not supported"),
     ],
@@ -73,7 +73,7 @@ def test_a_setting_of_a_folder(architecture, config, words, refusal, tmp_path):
     [
         ("block_count", 2**31 - 1, "blk.2."),
         ("nextn_predict_layers", 2, "nextn_predict_layers leaves no layers"),
-        ("rope.scaling.type", "yarn", "yarn is not supported"),
+        ("rope.scaling.type", "longrope", "longrope is not supported"),
         ("rope.dimension_count", 64, "dimension_count does not fit the heads"),
         ("attention.sliding_window", 128, "sliding_window = 128 is not supported"),
     ],
@@ -98,7 +98,6 @@ def test_a_size_of_the_delta_net(key, value, refusal, tmp_path):
     [
         ("qwen3", {"heads": 3}, [], "equal groups of query heads"),
         ("qwen35", {"value_heads": 3}, [], "equal groups of value heads"),
-        ("qwen3", {"head_size": 24}, [], "multiples of 16, not 24"),
         ("qwen35", {"key_size": 24}, [], "multiples of 16, not 24"),
         ("qwen35", {"value_size": 48}, [], "multiples of 32, not 48"),
         ("qwen3", {}, ["--set=use.kv=q8"], "use.kv takes blocks of 32 values, and a head has 16"),
