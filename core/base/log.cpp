@@ -4,11 +4,16 @@
 #include <spdlog/spdlog.h>
 
 #include <array>
+#include <mutex>
 
+#include "core/base/log_capture.hpp"
 #include "core/base/strings.hpp"
 
 namespace reprise::log {
 namespace {
+
+std::mutex capture_mutex;
+std::vector<std::string>* captured = nullptr;
 
 spdlog::logger& logger() {
   static const auto instance = [] {
@@ -31,6 +36,27 @@ void set_level(Level level) { logger().set_level(convert(level)); }
 
 bool is_shown(Level level) { return logger().should_log(convert(level)); }
 
-void write(Level level, std::string_view line) { logger().log(convert(level), printable(line)); }
+void write(Level level, std::string_view line) {
+  if (const std::lock_guard lock(capture_mutex); captured != nullptr) {
+    if (level >= Level::warning) captured->emplace_back(line);
+    return;
+  }
+  logger().log(convert(level), printable(line));
+}
+
+Capture::Capture() {
+  const std::lock_guard lock(capture_mutex);
+  captured = &lines_;
+}
+
+Capture::~Capture() {
+  const std::lock_guard lock(capture_mutex);
+  captured = nullptr;
+}
+
+std::vector<std::string> Capture::warnings() const {
+  const std::lock_guard lock(capture_mutex);
+  return lines_;
+}
 
 }  // namespace reprise::log

@@ -1,5 +1,6 @@
 #include "core/base/platform.hpp"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <mach-o/dyld.h>
 #else
 #include <elf.h>
+#include <malloc.h>
 #endif
 
 #include <algorithm>
@@ -37,6 +39,15 @@ static char** environment() { return *_NSGetEnviron(); }
 static timespec modified_time(const struct stat& status) { return status.st_mtimespec; }
 static timespec changed_time(const struct stat& status) { return status.st_ctimespec; }
 
+std::uint64_t peak_resident_memory() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss;
+}
+
+// Its allocator has no such setting.
+void return_freed_memory() {}
+
 // dyld checks the length itself.
 bool is_truncated_library(const File& /*file*/) { return false; }
 
@@ -48,6 +59,24 @@ static char** environment() { return environ; }
 
 static timespec modified_time(const struct stat& status) { return status.st_mtim; }
 static timespec changed_time(const struct stat& status) { return status.st_ctim; }
+
+// getrusage would count the program that started this one.
+std::uint64_t peak_resident_memory() {
+  std::ifstream status("/proc/self/status");
+  std::uint64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes << 10;
+}
+
+void return_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_TRIM_THRESHOLD, 2 << 20);
+  mallopt(M_ARENA_MAX, 4);
+#endif
+}
 
 bool is_truncated_library(const File& file) {
   Elf64_Ehdr header{};
@@ -100,8 +129,9 @@ FileStamp stamp_of(const File& file) {
   const auto nanoseconds = [](timespec time) {
     return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   };
-  return {static_cast<std::uint64_t>(status.st_dev), status.st_ino, static_cast<std::uint64_t>(status.st_size),
-          nanoseconds(modified_time(status)), nanoseconds(changed_time(status))};
+  return {static_cast<std::uint64_t>(status.st_dev), status.st_ino,
+          static_cast<std::uint64_t>(status.st_size), nanoseconds(modified_time(status)),
+          nanoseconds(changed_time(status))};
 }
 
 Variables environment_variables() {

@@ -19,6 +19,14 @@ std::filesystem::path install_folder();
 /// The machine's RAM in bytes, or this process's cgroup limit if that is lower.
 std::uint64_t usable_memory();
 
+/// The most that this process has had resident, in bytes.
+std::uint64_t peak_resident_memory();
+
+/// Has the allocator give large blocks back to the system when they are freed. By default each of
+/// its arenas keeps the most that it ever held, which no ledger would show. Call it before any
+/// thread starts.
+void return_freed_memory();
+
 /// The lowest memory limit on the cgroups (v1 or v2) that `membership` lists, in the form of
 /// /proc/self/cgroup, and on their ancestors. `mount` is where the hierarchies are.
 std::optional<std::uint64_t> cgroup_memory_limit(std::string_view membership,

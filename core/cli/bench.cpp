@@ -16,51 +16,64 @@
 namespace reprise {
 namespace {
 
-/// One sequence that is fed random tokens.
-class Subject {
+/// Sequences that are fed random tokens.
+class Subjects {
  public:
-  explicit Subject(Runner& runner)
-      : runner_(runner),
-        sequence_(runner.create()),
-        state_(runner.capacity().state_bytes),
-        logits_(runner.capacity().vocabulary) {
-    sequence_->export_state(state_);
+  Subjects(Runner& runner, std::uint32_t count) : runner_(runner), all_(count) {
+    for (Subject& it : all_) {
+      it.sequence = runner.create();
+      it.state.resize(runner.capacity().state_bytes);
+      it.logits.resize(runner.capacity().vocabulary);
+      it.sequence->export_state(it.state);
+    }
   }
 
-  /// Feeds `count` tokens, and wants logits after every `per_output` of them. Returns the seconds.
-  double feed(std::uint32_t count, std::uint32_t per_output) {
-    std::vector<Token> tokens(count);
-    for (Token& token : tokens) token = static_cast<Token>(random_() % logits_.size());
+  /// Feeds `count` tokens to each of the first `streams`, and wants logits after every `per_output`
+  /// of them. Returns the seconds.
+  double feed(std::uint32_t streams, std::uint32_t count, std::uint32_t per_output) {
+    std::vector<Token> tokens(std::size_t{streams} * count);
+    for (Token& token : tokens)
+      token = static_cast<Token>(random_() % runner_.capacity().vocabulary);
+    std::vector<Feed> feeds(streams);
     const auto start = std::chrono::steady_clock::now();
     for (std::uint32_t done = 0; done < count;) {
       const std::uint32_t chunk =
-          std::min({count - done, per_output, runner_.capacity().step_tokens});
-      if (!sequence_->reserve(chunk)) throw Error("the pool is full; raise memory.limit");
+          std::min({count - done, per_output, runner_.capacity().step_tokens / streams});
       const bool wanted = (done + chunk) % per_output == 0;
-      const Feed feed{sequence_.get(), std::span(tokens).subspan(done, chunk),
-                      std::span(logits_).first(wanted ? logits_.size() : 0)};
-      runner_.step({&feed, 1});
+      for (std::size_t i = 0; i < streams; ++i) {
+        Subject& it = all_[i];
+        if (!it.sequence->reserve(chunk)) throw Error("the pool is full; raise memory.limit");
+        feeds[i] = {it.sequence.get(), std::span(tokens).subspan(i * count + done, chunk),
+                    std::span(it.logits).first(wanted ? it.logits.size() : 0)};
+      }
+      runner_.step(feeds);
       done += chunk;
     }
-
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
   /// Depths must not fall from one call to the next, since a recurrent state is kept for only one.
   void set_depth(std::uint32_t depth) {
-    sequence_->truncate(depth_);
-    sequence_->import_state(state_);
-    if (depth > depth_) feed(depth - depth_, depth - depth_);
-    sequence_->export_state(state_);
+    for (Subject& it : all_) {
+      it.sequence->truncate(depth_);
+      it.sequence->import_state(it.state);
+    }
+    if (depth > depth_)
+      feed(static_cast<std::uint32_t>(all_.size()), depth - depth_, depth - depth_);
+    for (Subject& it : all_) it.sequence->export_state(it.state);
     depth_ = depth;
   }
 
  private:
+  struct Subject {
+    std::unique_ptr<Sequence> sequence;
+    std::vector<std::byte> state;
+    std::vector<float> logits;
+  };
+
   Runner& runner_;
-  std::unique_ptr<Sequence> sequence_;
+  std::vector<Subject> all_;
   std::uint32_t depth_ = 0;
-  std::vector<std::byte> state_;
-  std::vector<float> logits_;
   std::mt19937 random_;
 };
 
@@ -68,13 +81,13 @@ struct Measure {
   std::string work;
   std::uint32_t depth;
   std::uint32_t tokens;
-  std::vector<double> rates = {};
+  std::uint32_t streams = 1;
+  std::vector<double> rates = {};  ///< Of all streams together.
 
-  void run(Subject& subject, std::uint32_t repeats) {
-    for (std::uint32_t i = 0; i < repeats; ++i) {
-      subject.set_depth(depth);
-      rates.push_back(tokens / subject.feed(tokens, work == "decode" ? 1 : tokens));
-    }
+  void run(Subjects& subjects) {
+    subjects.set_depth(depth);
+    rates.push_back(streams * static_cast<double>(tokens) /
+                    subjects.feed(streams, tokens, work == "decode" ? 1 : tokens));
   }
 
   double median() const {
@@ -89,6 +102,12 @@ std::vector<Measure> list_measures(const BenchOptions& options) {
   for (const std::uint32_t depth : std::set(options.depths.begin(), options.depths.end())) {
     if (options.prefill > 0) measures.push_back({"prefill", depth, options.prefill});
     if (options.decode > 0) measures.push_back({"decode", depth, options.decode});
+    if (options.decode > 0 && options.streams > 1) {
+      measures.push_back({"decode", depth, options.decode, options.streams});
+    }
+  }
+  if (options.streams > 1 && options.decode == 0) {
+    throw Error("--streams measures decoding; give --decode above 0");
   }
   if (measures.empty() || options.repeats == 0) {
     throw Error("there is nothing to measure; give --repeats, and --prefill or --decode, above 0");
@@ -110,30 +129,52 @@ void fit_context(const std::vector<Measure>& measures, std::optional<std::uint32
   if (!context) context = static_cast<std::uint32_t>(needed);
 }
 
+/// `single` is the same work in one stream.
+Json report_measure(const Measure& measure, const Measure& single, bool print) {
+  Json result = {{"work", measure.work},
+                 {"depth", measure.depth},
+                 {"tokens", measure.tokens},
+                 {"streams", measure.streams},
+                 {"tokens_per_second", measure.median()},
+                 {"runs", measure.rates}};
+  std::string note;
+  if (measure.streams > 1) {
+    const double ratio = measure.median() / single.median();
+    result["times_one_stream"] = ratio;
+    note = fmt::format(" in {} streams, {:.2f} times one", measure.streams, ratio);
+  }
+  if (!print) return result;
+  const auto [slowest, fastest] = std::ranges::minmax(measure.rates);
+  fmt::print("{:<7} {:>7} {:>7} {:>10.1f}  ({:.1f} to {:.1f}){}\n", measure.work, measure.depth,
+             measure.tokens, measure.median(), slowest, fastest, note);
+  return result;
+}
+
 }  // namespace
 
 int bench(Runtime& runtime, const BenchOptions& options) {
   std::vector<Measure> measures = list_measures(options);
   fit_context(measures, runtime.settings.model.context);
+  runtime.settings.server.slots = std::max(runtime.settings.server.slots, options.streams);
   const auto backend = runtime.plugins.backend(runtime.settings.backend);
   const LocatedModel model = locate_model(runtime.settings.model.source);
   const auto runner = load_model(runtime, backend, open_checkpoint(model.path));
 
-  Subject subject(*runner);
-  subject.feed(1, 1);  // wakes the threads and the device
+  Subjects subjects(*runner, options.streams);
+  subjects.feed(1, 1, 1);  // wakes the threads and the device
   Json results = Json::array();
   if (!options.json) fmt::print("work      depth  tokens   tokens/s  (slowest to fastest)\n");
-  for (Measure& measure : measures) {
-    measure.run(subject, options.repeats);
-    results.push_back({{"work", measure.work},
-                       {"depth", measure.depth},
-                       {"tokens", measure.tokens},
-                       {"tokens_per_second", measure.median()},
-                       {"runs", measure.rates}});
-    if (options.json) continue;
-    const auto [slowest, fastest] = std::ranges::minmax(measure.rates);
-    fmt::print("{:<7} {:>7} {:>7} {:>10.1f}  ({:.1f} to {:.1f})\n", measure.work, measure.depth,
-               measure.tokens, measure.median(), slowest, fastest);
+  for (auto first = measures.begin(); first != measures.end();) {
+    const auto end = std::find_if(first, measures.end(),
+                                  [&](const Measure& it) { return it.depth != first->depth; });
+    // In turns, so that a machine that slows down does not favour one of them.
+    for (std::uint32_t i = 0; i < options.repeats; ++i) {
+      for (Measure& measure : std::span(first, end)) measure.run(subjects);
+    }
+    for (; first != end; ++first) {
+      results.push_back(
+          report_measure(*first, first->streams > 1 ? first[-1] : *first, !options.json));
+    }
   }
   if (options.json) {
     const Json report = {

@@ -16,6 +16,7 @@ namespace reprise {
 class CommandLine {
  public:
   using Action = std::function<int(Runtime&)>;
+  using BareAction = std::function<int(const Overrides&)>;
 
   explicit CommandLine(const std::string& version) {
     app_.set_version_flag("--version", version);
@@ -24,15 +25,14 @@ class CommandLine {
 
   /// A command that works on a model.
   CLI::App& add(const char* name, const char* help, const Action& action) {
-    CLI::App& command = add_within(app_, name, help, action);
-    add_setting<std::string>(command, "MODEL", "model.source",
-                             "A GGUF file, a Hugging Face folder or a hub id");
-    return command;
+    return with_model(add_within(app_, name, help, action));
   }
 
   /// A command that reads no settings and loads no plugins.
   CLI::App& add_plain(const char* name, const char* help, const std::function<int()>& action) {
-    return *app_.add_subcommand(name, help)->parse_complete_callback([this, action] { action_ = action; });
+    return *app_.add_subcommand(name, help)->parse_complete_callback([this, action] {
+      action_ = action;
+    });
   }
 
   /// A word that one of several commands follows.
@@ -42,19 +42,19 @@ class CommandLine {
 
   /// A command that takes the settings, but no model.
   CLI::App& add_within(CLI::App& group, const char* name, const char* help, const Action& action) {
-    CLI::App& command = *group.add_subcommand(name, help);
-    command.parse_complete_callback([this, action] {
-      action_ = [this, action] {
-        Runtime runtime = start_runtime(overrides_);
+    return add_unstarted(group, name, help, [action](const Overrides& overrides) {
+      Runtime runtime = start_runtime(overrides);
+      try {
         return action(runtime);
-      };
+      } catch (const Error& error) {
+        throw Error(with_origins(error.what(), runtime.effective));
+      }
     });
-    command.add_option("--profile", overrides_.profile, "The settings to start from")
-        ->type_name("NAME|FILE");
-    command.add_option("--set", overrides_.assignments, "Change one setting; may be repeated")
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
-    return command;
+  }
+
+  /// A command that works on a model, and reads the settings itself.
+  CLI::App& add_examining(const char* name, const char* help, const BareAction& action) {
+    return with_model(add_unstarted(app_, name, help, action));
   }
 
   /// An argument that stands for a key.
@@ -84,6 +84,25 @@ class CommandLine {
   }
 
  private:
+  CLI::App& with_model(CLI::App& command) {
+    add_setting<std::string>(command, "MODEL", "model.source",
+                             "A GGUF file, a Hugging Face folder or a hub id");
+    return command;
+  }
+
+  CLI::App& add_unstarted(CLI::App& group, const char* name, const char* help,
+                          const BareAction& action) {
+    CLI::App& command = *group.add_subcommand(name, help);
+    command.parse_complete_callback(
+        [this, action] { action_ = [this, action] { return action(overrides_); }; });
+    command.add_option("--profile", overrides_.profile, "The settings to start from")
+        ->type_name("NAME|FILE");
+    command.add_option("--set", overrides_.assignments, "Change one setting; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    return command;
+  }
+
   /// Such as "reprise cache prune".
   static std::string words_from(const CLI::App& command) {
     const auto inner = command.get_subcommands();

@@ -8,11 +8,13 @@
 #include <memory>
 
 #include "core/base/error.hpp"
+#include "core/base/platform.hpp"
 #include "core/base/strings.hpp"
 #include "core/cli/bench.hpp"
 #include "core/cli/cache_command.hpp"
 #include "core/cli/chat.hpp"
 #include "core/cli/command_line.hpp"
+#include "core/cli/doctor.hpp"
 #include "core/cli/launch.hpp"
 #include "core/cli/replay.hpp"
 #include "core/cli/reports.hpp"
@@ -84,8 +86,21 @@ void add_bench(CommandLine& line) {
       ->check(tokens);
   command.add_option("--prefill", options->prefill, "Tokens to read")->check(tokens);
   command.add_option("--decode", options->decode, "Tokens to generate")->check(tokens);
+  command.add_option("--streams", options->streams, "Also decode this many sequences at once")
+      ->check(CLI::Range(1, 256));
   command.add_option("--repeats", options->repeats, "Runs of each measurement")
       ->check(CLI::Range(1, 1000));
+  command.add_flag("--json", options->json, "Print JSON");
+}
+
+void add_doctor(CommandLine& line) {
+  const auto options = std::make_shared<DoctorOptions>();
+  CLI::App& command = line.add_examining(
+      "doctor", "Check this machine, or a running server; exits with 1 on a failure",
+      [=](const Overrides& overrides) { return doctor(overrides, *options); });
+  command.add_option("--url", options->url, "A running server, such as http://127.0.0.1:8080");
+  command.add_option("--api-key", options->api_key, "The server's key; by default server.api_key")
+      ->needs("--url");
   command.add_flag("--json", options->json, "Print JSON");
 }
 
@@ -127,7 +142,8 @@ void add_replay(CommandLine& line) {
   command.add_option("--turns", options->turns, "The most turns to play")
       ->check(CLI::Range(1, kMostTokens));
   command.add_option("--model", options->model, "By default, the first that the server lists");
-  command.add_option("--api-key", options->api_key, "The server's key");
+  command.add_option("--api-key", options->api_key, "The server's key")
+      ->envname("REPRISE_SERVER_API_KEY");
   command.add_flag("--json", options->json, "Print JSON");
 }
 
@@ -138,12 +154,14 @@ int main(int argc, char** argv) {
   using namespace reprise;
   // A write past `ulimit -f` should fail, as on a full disk, and not end the program.
   std::signal(SIGXFSZ, SIG_IGN);
+  return_freed_memory();
   try {
     CommandLine line("reprise " REPRISE_VERSION);
     add_serve(line);
     add_chat(line);
     add_launch(line);
     add_bench(line);
+    add_doctor(line);
     add_cache(line);
     add_replay(line);
     add_report(line, "pull", "Download a model, or check and update it", report_pull);

@@ -94,16 +94,29 @@ void print(LoadedPlugin& plugin) {
   print_line("");
 }
 
+/// Which family is in use is not known without the model, so any may be.
+std::set<std::string> planned_plugins(const Runtime& runtime) {
+  const Settings& use = runtime.settings;
+  std::set<std::string> names = {use.kv, use.policy, use.drafter, use.compressor};
+  names.insert(use.tiers.begin(), use.tiers.end());
+  for (const LoadedPlugin* plugin : runtime.plugins.all()) {
+    if (plugin->table(REPRISE_FAMILY_INTERFACE) != nullptr &&
+        plugin->table(REPRISE_BACKEND_INTERFACE) == nullptr) {
+      names.insert(plugin->name());
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 void report_config(Runtime& runtime, bool json) {
-  // Which family is in use is not known without the model, but the backend is.
   try {
     runtime.plugins.backend(runtime.settings.backend);
   } catch (const Error& error) {
     log::warning(error.what());
   }
-  runtime.plugins.warn_of_unused_options(REPRISE_BACKEND_INTERFACE);
+  runtime.plugins.warn_of_unused_options(planned_plugins(runtime));
 
   Json all = Json::object();
   for (const Setting& setting : runtime.effective) {

@@ -24,6 +24,7 @@ struct Assignment {
   /// As typed in a variable or after --set, where 123 may be meant as a string.
   std::optional<std::string> bare = {};
   bool is_variable = false;
+  bool is_default = false;  ///< It stands in the default profile.
 };
 
 /// A checked value. A secret is already hidden in both forms.
@@ -32,6 +33,7 @@ struct Setting {
   SettingValue value;  ///< Sizes are in bytes, durations in seconds, and paths absolute.
   std::string shown;   ///< For people, in TOML's syntax.
   std::string origin;
+  bool is_default = false;  ///< It stands in the default profile.
 };
 
 }  // namespace reprise

@@ -35,8 +35,9 @@ constexpr Key kKeys[] = {
     {"server.allow_unauthenticated",
      [](auto& in, auto& out) { out.server.allow_unauthenticated = in.boolean(); }},
     {"server.allowed_origins",
-     [](auto& in, auto& out) { out.server.allowed_origins = in.texts(); }},
-    {"server.allowed_hosts", [](auto& in, auto& out) { out.server.allowed_hosts = in.texts(); }},
+     [](auto& in, auto& out) { out.server.allowed_origins = in.sites(true); }},
+    {"server.allowed_hosts",
+     [](auto& in, auto& out) { out.server.allowed_hosts = in.sites(false); }},
     {"server.heartbeat",
      [](auto& in, auto& out) {
        out.server.heartbeat = in.duration(std::chrono::milliseconds(10));

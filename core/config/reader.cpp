@@ -42,7 +42,8 @@ bool is_word(std::string_view text) {
 }  // namespace
 
 SettingReader::SettingReader(std::string key, const Assignment& assignment)
-    : assignment_(assignment), setting_{std::move(key), {}, {}, assignment.origin} {}
+    : assignment_(assignment),
+      setting_{std::move(key), {}, {}, assignment.origin, assignment.is_default} {}
 
 template <class Type>
 Type SettingReader::keep(Type value) {
@@ -169,6 +170,11 @@ std::string SettingReader::text() {
   return keep(*string());
 }
 
+std::string SettingReader::text_or_integer() {
+  const auto* value = std::get_if<std::int64_t>(&assignment_.value);
+  return value != nullptr && string() == nullptr ? keep(std::to_string(*value)) : text();
+}
+
 std::string SettingReader::word() {
   std::string value = text();
   if (value.empty() || !is_word(value)) refuse("a name without spaces");
@@ -215,6 +221,22 @@ Texts SettingReader::texts() {
     if (item.empty() || item.find('\0') != item.npos) refuse("a list without empty strings");
   }
   return keep(items);
+}
+
+Texts SettingReader::sites(bool with_scheme) {
+  Texts items = texts();
+  for (std::string_view item : items) {
+    if (item == "*" || (with_scheme && item == "null")) continue;
+    const std::size_t scheme = item.find("://");
+    if (scheme != item.npos) item.remove_prefix(scheme + 3);
+    if (with_scheme && item.ends_with('/')) item.remove_suffix(1);
+    if ((scheme != item.npos) != with_scheme || !is_word(item) ||
+        item.find_first_of("/*") != item.npos) {
+      refuse(with_scheme ? R"("*" or origins such as "http://localhost:3000")"
+                         : R"("*" or names such as "host.docker.internal")");
+    }
+  }
+  return items;
 }
 
 Texts SettingReader::names() {

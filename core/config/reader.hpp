@@ -34,6 +34,8 @@ class SettingReader {
   std::chrono::milliseconds duration(std::chrono::milliseconds shortest = {});
 
   std::string text();
+  /// An integer reads as its digits.
+  std::string text_or_integer();
   /// Not empty, and without spaces.
   std::string word();
   /// Empty for "off".
@@ -47,6 +49,8 @@ class SettingReader {
 
   /// In all lists, one string stands for a list of one, and no item is empty.
   std::vector<std::string> texts();
+  /// Each is "*", or a name with a scheme if `with_scheme` and else without; none has a path.
+  std::vector<std::string> sites(bool with_scheme);
   /// Words, none twice. "off" stands for none.
   std::vector<std::string> names();
   std::vector<std::filesystem::path> paths();

@@ -144,7 +144,8 @@ Assignment parse_assignment(std::string key, const std::string& text, std::strin
 }
 
 std::vector<Assignment> read_assignments(const Overrides& overrides, const Variables& variables) {
-  std::vector<Assignment> all = read_profile(find_profile("default", {}, ""));
+  const fs::path defaults = find_profile("default", {}, "");
+  std::vector<Assignment> all = read_profile(defaults);
   const auto append = [&all](const std::vector<Assignment>& more) {
     all.insert(all.end(), more.begin(), more.end());
   };
@@ -162,6 +163,7 @@ std::vector<Assignment> read_assignments(const Overrides& overrides, const Varia
   }
   for (const std::string& text : overrides.assignments) all.push_back(parse_set(text));
   append(overrides.flags);
+  for (Assignment& it : all) it.is_default = it.origin.starts_with(defaults.string() + ':');
   return all;
 }
 

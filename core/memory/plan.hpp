@@ -70,6 +70,8 @@ struct MemoryPlan {
   std::uint64_t resident_tokens = 0;
 
   std::uint64_t pool_tokens() const { return live_tokens + cache_tokens; }
+  /// How many of the full context the pool holds at once.
+  std::uint64_t full_conversations() const { return pool_tokens() / context; }
 };
 
 /// One request of the full context comes first, and a hybrid model's first resume points; the parts

@@ -72,7 +72,7 @@ std::string read_option(const reprise_option& option, SettingReader& reader) {
       return reader.path().string();
     default:
       const std::vector<std::string> choices = list_strings(option.choices);
-      return choices.empty() ? reader.text() : choices[reader.choice(choices)];
+      return choices.empty() ? reader.text_or_integer() : choices[reader.choice(choices)];
   }
 }
 

@@ -84,9 +84,10 @@ void PluginRegistry::apply(const Assignment& option) {
   }
   if (!claimed) {
     // One profile may serve machines with different devices.
-    log::warning(fmt::format("{}{} has no effect: that plugin is not installed (installed: {})",
-                             option.is_variable ? "" : option.origin + ": ", option.key,
-                             names_of(plugins_)));
+    log::warning(fmt::format(
+        "{}{} has no effect: that plugin is not installed (installed: {}); remove the setting, or "
+        "add its folder to plugins.path",
+        option.is_variable ? "" : option.origin + ": ", option.key, names_of(plugins_)));
     return;
   }
   const auto [plugin, index] = targets[match_key(option, keys)];
@@ -96,7 +97,7 @@ void PluginRegistry::apply(const Assignment& option) {
 std::vector<LoadedPlugin*> PluginRegistry::offering(const char* id) const {
   std::vector<LoadedPlugin*> found;
   for (LoadedPlugin* plugin : plugins_) {
-    if (id == nullptr || plugin->table(id) != nullptr) found.push_back(plugin);
+    if (plugin->table(id) != nullptr) found.push_back(plugin);
   }
   return found;
 }
@@ -170,13 +171,15 @@ PluginHandle<reprise_family> PluginRegistry::family(const std::string& architect
                   quote(architecture), known.empty() ? "none" : join(known)));
 }
 
-void PluginRegistry::warn_of_unused_options(const char* id) const {
-  for (const LoadedPlugin* plugin : offering(id)) {
-    if (in_use_.contains(plugin->name())) continue;
+void PluginRegistry::warn_of_unused_options(const std::set<std::string>& planned) const {
+  for (const LoadedPlugin* plugin : plugins_) {
+    if (in_use_.contains(plugin->name()) || planned.contains(plugin->name())) continue;
     for (const LoadedPlugin::Option& option : plugin->options()) {
       if (option.is_default) continue;
-      log::warning(fmt::format("{}: {} has no effect: the plugin {} is not in use",
-                               option.setting.origin, option.setting.key, plugin->name()));
+      log::warning(
+          fmt::format("{}: {} has no effect: the plugin {} is not in use; remove the setting, or "
+                      "use that plugin",
+                      option.setting.origin, option.setting.key, plugin->name()));
     }
   }
 }

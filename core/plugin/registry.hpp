@@ -44,9 +44,9 @@ class PluginRegistry {
   /// Without a probe. Throws Error, with the alternatives, unless that plugin has the interface.
   LoadedPlugin& find(const std::string& name, const char* id) const;
 
-  /// Warns of each option that the user set for a plugin that has given no handle. Call it once all
-  /// are chosen; or with an interface's `id`, once those with that interface are.
-  void warn_of_unused_options(const char* id = nullptr) const;
+  /// Warns of each option that the user set for a plugin that has given no handle, and is not among
+  /// those `planned`. Call it once all are chosen.
+  void warn_of_unused_options(const std::set<std::string>& planned = {}) const;
 
   const std::vector<LoadedPlugin*>& all() const { return plugins_; }
   const std::vector<Skipped>& skipped() const { return skipped_; }
@@ -54,7 +54,6 @@ class PluginRegistry {
  private:
   void load(const std::filesystem::path& file);
   void apply(const Assignment& option);
-  /// All of them for a null `id`.
   std::vector<LoadedPlugin*> offering(const char* id) const;
   LoadedPlugin& use(const std::string& name, const char* id);
   std::string best_backend() const;

@@ -4,9 +4,12 @@
 #include <reprise/policy.h>
 #include <reprise/tier.h>
 
+#include <algorithm>
+
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
 #include "core/base/platform.hpp"
+#include "core/base/strings.hpp"
 #include "core/config/config.hpp"
 
 namespace reprise {
@@ -31,7 +34,29 @@ void check_chosen_plugins(const Config& config, const PluginRegistry& plugins) {
   }
 }
 
+void warn_of_idle_settings(const Config& config) {
+  if (!config.settings.tiers.empty()) return;
+  for (const char* key : {"cache.persist_every", "cache.write_budget"}) {
+    if (std::ranges::find(config.effective, key, &Setting::key)->is_default) continue;
+    log::warning(config.origin(key) + ": " + key +
+                 " has no effect without a tier; remove it, or add one to use.tiers");
+  }
+}
+
 }  // namespace
+
+std::string with_origins(const std::string& message, const std::vector<Setting>& effective) {
+  std::vector<std::string> origins;
+  for (const Setting& it : effective) {
+    // What stands on the command line is in front of the user.
+    const bool is_hidden = it.origin.starts_with('/') || it.origin.starts_with("REPRISE_");
+    if (is_hidden && !it.is_default && message.find(it.key) != message.npos &&
+        message.find(it.origin) == message.npos) {
+      origins.push_back(it.key + " is set by " + it.origin);
+    }
+  }
+  return origins.empty() ? message : message + " (" + join(origins) + ')';
+}
 
 Runtime start_runtime(const Overrides& overrides) {
   const Config config = load_config(overrides);
@@ -45,6 +70,7 @@ Runtime start_runtime(const Overrides& overrides) {
   }
 
   check_chosen_plugins(config, runtime.plugins);
+  warn_of_idle_settings(config);
   return runtime;
 }
 

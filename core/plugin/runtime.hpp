@@ -19,4 +19,7 @@ struct Runtime {
 /// For example: start_runtime({.assignments = {"model.source=model.gguf"}}).
 Runtime start_runtime(const Overrides& overrides);
 
+/// `message`, and the line or the variable of each setting that it names and the user gave there.
+std::string with_origins(const std::string& message, const std::vector<Setting>& effective);
+
 }  // namespace reprise

@@ -1,5 +1,6 @@
 #include "core/server/health.hpp"
 
+#include "core/base/platform.hpp"
 #include "core/server/report_json.hpp"
 
 namespace reprise {
@@ -20,30 +21,90 @@ Json tier_json(const TierStatus& tier) {
           {"last_failure", tier.last_failure.empty() ? Json() : Json(tier.last_failure)}};
 }
 
+void add_recent(const CacheStatus& status, Json& cache) {
+  cache["misses"] = Json::object();
+  for (const auto& [reason, total] : status.misses) {
+    cache["misses"][reason] = {{"requests", total.requests}, {"read", total.read}};
+  }
+  cache["evictions"] = status.evictions;
+  cache["recent_evictions"] = Json::array();
+  for (const Eviction& it : status.recent_evictions) {
+    cache["recent_evictions"].push_back({{"tokens", it.tokens}, {"cause", it.cause}});
+  }
+  cache["recent_requests"] = Json::array();
+  for (const Served& it : status.recent_requests) {
+    cache["recent_requests"].push_back({{"reason", it.reason.empty() ? Json() : Json(it.reason)},
+                                        {"reused", it.reused},
+                                        {"read", it.read}});
+  }
+}
+
+Json activity_json(const EngineStatus& it) {
+  return {{"running", it.running},           {"waiting", it.waiting}, {"finished", it.finished},
+          {"cancelled", it.cancelled},       {"failed", it.failed},   {"set_aside", it.set_aside},
+          {"reply_tokens", it.reply_tokens}, {"drafted", it.drafted}, {"accepted", it.accepted}};
+}
+
+Json account_json(const Account& account) {
+  Json parts = Json::array();
+  for (const Term& term : account.terms) {
+    Json part = {{"name", term.name}, {"bytes", term.held()}};
+    if (!term.owner.empty()) part["charged"] = term.charged;
+    parts.push_back(std::move(part));
+  }
+  return {{"device", account.device.empty() ? Json() : Json(account.device)},
+          {"limit", account.limit},
+          {"total", account.total()},
+          {"parts", parts}};
+}
+
 Json cache_json(const Service& service) {
   const CacheStatus status = service.engine->status();
-  Json cache = {{"reused", status.reused},
-                {"read", status.read},
-                {"resident",
-                 {{"sequences", status.sequences},
-                  {"tokens", status.tokens},
-                  {"states", status.states},
-                  {"bytes", status.tokens * service.runner->capacity().token_bytes + status.state_bytes}}},
-                {"tiers", Json::array()},
-                {"recent_misses", Json::array()}};
+  Json cache = {
+      {"reused", status.reused},
+      {"read", status.read},
+      {"resident",
+       {{"sequences", status.sequences},
+        {"tokens", status.tokens},
+        {"states", status.states},
+        {"bytes", status.tokens * service.runner->capacity().token_bytes + status.state_bytes}}},
+      {"tiers", Json::array()},
+      {"recent_misses", Json::array()}};
   if (service.store) {
-    for (const TierStatus& tier : service.store->status()) cache["tiers"].push_back(tier_json(tier));
+    for (const TierStatus& tier : service.store->status())
+      cache["tiers"].push_back(tier_json(tier));
   }
   for (const Miss& miss : status.recent_misses) cache["recent_misses"].push_back(miss_json(miss));
+  add_recent(status, cache);
   return cache;
 }
 
 }  // namespace
 
+Json memory_json(const ServiceMemory& memory) {
+  const MemoryPlan& plan = memory.plan;
+  Json accounts = Json::array();
+  for (const Account& account : memory.ledger->accounts())
+    accounts.push_back(account_json(account));
+  return {{"plan",
+           {{"context", plan.context},
+            {"token_bytes", memory.needs.token_bytes},
+            {"state_bytes", memory.needs.state_bytes},
+            {"live_tokens", plan.live_tokens},
+            {"cache_tokens", plan.cache_tokens},
+            {"cache_states", plan.cache_states},
+            {"full_conversations", plan.full_conversations()}}},
+          {"accounts", accounts}};
+}
+
 std::string detailed_health(const Service& service) {
+  Json memory = memory_json(service.memory);
+  memory["peak_resident"] = peak_resident_memory();
   return dump_json({{"status", "ok"},
                     {"model", service.name},
                     {"context", service.runner->capacity().context},
+                    {"requests", activity_json(service.engine->activity())},
+                    {"memory", memory},
                     {"cache", cache_json(service)}});
 }
 

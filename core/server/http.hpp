@@ -21,6 +21,7 @@ struct Request {
   std::string query;  ///< What follows "?", not decoded.
   Headers headers;
   std::string body;
+  std::shared_ptr<void> room;  ///< Set by Handler::admit, and kept until the response has left.
 
   /// The first header of that name, in any case; empty if there is none.
   std::string_view header(std::string_view name) const;
@@ -59,6 +60,11 @@ class Handler {
 
   /// I/O thread, before the body is read. A response ends the request there.
   virtual std::optional<Response> screen(const Request& head) = 0;
+  /// I/O thread, after `screen`: the body may take this many bytes. One of unknown length is
+  /// admitted again as it grows. A response ends the request there.
+  virtual std::optional<Response> admit(Request& /*head*/, std::uint64_t /*body_bytes*/) {
+    return {};
+  }
   /// A worker thread, with the body. The response may follow later, from any thread.
   virtual void handle(Request request, const std::shared_ptr<Responder>& responder) = 0;
   /// I/O thread. Words a refusal of the transport's own; `head` may be partial or empty.

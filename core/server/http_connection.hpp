@@ -152,6 +152,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
         return refuse(status, message);
       }
       if (state_ == State::head && reader_->has_head()) screen();
+      if (state_ == State::body && reader_->body_bytes() > admitted_) admit();
       if (state_ == State::body && reader_->is_done()) dispatch();
     }
   }
@@ -169,12 +170,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
       keep_alive_ = keep_alive_ && reader_->is_done();
       return send(std::move(*response));
     }
+    if (!admit()) return;
     state_ = State::body;
     expire_in(limits_.body_time);
     if (chunked_ && beast::iequals(request_.header("Expect"), "100-continue")) {
       outbox_ += "HTTP/1.1 100 Continue\r\n\r\n";
       flush();
     }
+  }
+
+  bool admit() {
+    admitted_ = reader_->body_bytes();
+    std::optional<Response> response = handler_.admit(request_, admitted_);
+    if (!response) return true;
+    keep_alive_ = false;
+    reader_->take_body();
+    send(std::move(*response));
+    return false;
   }
 
   void dispatch() {
@@ -225,6 +237,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (state_ != State::flushing) return;
     if (keep_alive_) return await_request(State::idle, limits_.idle_time);
     state_ = State::lingering;
+    request_.room.reset();
     inbox_.clear();
     ErrorCode ignored;
     socket_.shutdown(asio::socket_base::shutdown_send, ignored);
@@ -245,6 +258,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string inbox_;
   bool reading_ = false;
   std::unique_ptr<RequestReader> reader_;
+  std::uint64_t admitted_ = 0;
 
   Request request_;  ///< Without its body.
   bool head_only_ = false;

@@ -77,6 +77,10 @@ class RequestReader {
     return request;
   }
 
+  /// As announced; or as much as has come, if its length is unknown.
+  std::uint64_t body_bytes() const {
+    return parser_.content_length().value_or(parser_.get().body().size());
+  }
   std::string take_body() { return std::move(parser_.get().body()); }
 
  private:

@@ -8,6 +8,7 @@
 #include "core/base/log.hpp"
 #include "core/base/strings.hpp"
 #include "core/server/health.hpp"
+#include "core/server/metrics.hpp"
 
 namespace reprise {
 namespace {
@@ -40,7 +41,9 @@ Refusal current_refusal() {
 }  // namespace
 
 Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape)
-    : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {}
+    : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {
+  routes_.push_back(metrics_route(error_shape));
+}
 
 void Router::open(const Service& service) {
   const std::lock_guard lock(mutex_);
@@ -65,9 +68,24 @@ std::optional<http::Response> Router::screen(const http::Request& head) {
   return std::nullopt;
 }
 
+std::optional<http::Response> Router::admit(http::Request& head, std::uint64_t body_bytes) {
+  // /metrics must answer most of all when there is no room.
+  if (body_bytes == 0) return std::nullopt;
+  const std::lock_guard lock(mutex_);
+  if (service_ == nullptr) return refuse(head, shutting_down());
+  try {
+    head.room.reset();
+    head.room = room_.to_hold(*service_->memory.ledger, body_bytes);
+    return std::nullopt;
+  } catch (const ApiError& error) {
+    return refuse(head, error.refusal());
+  }
+}
+
 void Router::handle(http::Request request, const std::shared_ptr<http::Responder>& responder) {
   try {
     const bool open = with_service([&](const Service& service) {
+      const Ledger::Charge work = room_.to_work(*service.memory.ledger, request.body.size());
       find(request)->answer(
           {service, request, responder, std::bind_front(&Router::with_service, this)});
     });

@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "core/server/guards.hpp"
+#include "core/server/request_room.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {
 
-/// Puts every request through the guards, then hands it to its route. /health is its own.
+/// Puts every request through the guards, then hands it to its route. /health and /metrics are its
+/// own.
 class Router : public http::Handler {
  public:
   /// `error_shape` is for paths that no route has.
@@ -23,6 +25,7 @@ class Router : public http::Handler {
   void close();
 
   std::optional<http::Response> screen(const http::Request& head) override;
+  std::optional<http::Response> admit(http::Request& head, std::uint64_t body_bytes) override;
   void handle(http::Request request, const std::shared_ptr<http::Responder>& responder) override;
   http::Response refusal(const http::Request& head, int status,
                          const std::string& message) override;
@@ -38,8 +41,9 @@ class Router : public http::Handler {
   http::Response refuse(const http::Request& head, const Refusal& refusal) const;
 
   const Guards guards_;
-  const std::vector<Route> routes_;
+  std::vector<Route> routes_;
   const ErrorShape error_shape_;
+  RequestRoom room_;
 
   mutable std::mutex mutex_;
   std::condition_variable route_ended_;

@@ -107,7 +107,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   service.models->lend(loader.graph().view());
   MemoryNeeds needs = loader.needs();
   service.compressor = open_compressor(runtime, *service.memory.ledger, needs);
-  plan_service(runtime, needs, service);
+  plan_service(runtime, needs, service, depth);
   const MemoryPlan& plan = service.memory.plan;
   runtime.plugins.warn_of_unused_options();
   if (depth == LoadDepth::plan) return service;

@@ -5,12 +5,6 @@
 
 namespace reprise {
 
-enum class LoadDepth {
-  plan,  ///< The templates, the tiers and the memory plan. No weight is read, and there is no
-         ///< engine.
-  ready
-};
-
 /// Finds or downloads the configured model and makes it ready for requests. Throws Error.
 Service load_service(Runtime& runtime, LoadDepth depth = LoadDepth::ready);
 

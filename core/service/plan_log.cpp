@@ -19,8 +19,8 @@ constexpr std::uint64_t kNewestPoints = 2;
 std::optional<std::string> high_limit_warning(std::uint64_t limit, std::uint64_t usable) {
   if (limit <= usable / 10 * 7 + 10) return {};
   return fmt::format(
-      "memory.limit of {} is {:.0f}% of the {} that this process may use; above 70% the system may "
-      "swap or end it",
+      "memory.limit of {} is {:.0f}% of the {} that this process may use, so the system may swap "
+      "or end it; lower it to 70%",
       format_size(limit), 100 * static_cast<double>(limit) / static_cast<double>(usable),
       format_size(usable));
 }
@@ -45,6 +45,12 @@ std::optional<std::string> ways_to_keep(const MemoryNeeds& needs, const MemoryPl
   return join(ways) + ", or lower model.context";
 }
 
+std::string describe_context(const MemoryNeeds& needs, const MemoryPlan& plan) {
+  return fmt::format(
+      "{} tokens a request, at {} a token; the pool holds {} of that full length, for {} slots",
+      plan.context, format_size(needs.token_bytes), plan.full_conversations(), needs.slots);
+}
+
 void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
   for (const Account& account : plan_accounts(needs, plan)) {
     if (account.is_over()) {
@@ -53,13 +59,11 @@ void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
       log::info("memory: " + account.describe());
     }
   }
-  log::info(fmt::format("context: {} tokens a request, at {} a token; {} such requests fit at once",
-                        plan.context, format_size(needs.token_bytes),
-                        std::min<std::uint64_t>(needs.slots, plan.pool_tokens() / plan.context)));
+  log::info("context: " + describe_context(needs, plan));
   if (plan.context > needs.trained_context) {
     log::warning(
-        fmt::format("model.context is over the {} tokens that the model was trained on; "
-                    "its answers may get worse beyond them",
+        fmt::format("model.context is over the {} tokens that the model was trained on, so its "
+                    "answers may get worse beyond them; lower it unless you need the length",
                     needs.trained_context));
   } else if (!needs.context && plan.context < needs.trained_context) {
     log::warning(fmt::format(

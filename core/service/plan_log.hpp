@@ -20,6 +20,9 @@ std::optional<std::string> ways_to_keep(const MemoryNeeds& needs, const MemoryPl
 /// A conversation of the full context, with the resume points that every turn keeps.
 std::uint64_t least_conversation_bytes(const MemoryNeeds& needs, const MemoryPlan& plan);
 
+/// The context, and how many conversations of that length fit.
+std::string describe_context(const MemoryNeeds& needs, const MemoryPlan& plan);
+
 /// The sum and the context.
 void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan);
 

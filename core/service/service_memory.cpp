@@ -1,8 +1,11 @@
 #include "core/service/service_memory.hpp"
 
 #include <fmt/core.h>
+#include <reprise/tier.h>
 
 #include <algorithm>
+#include <cstring>
+#include <reprise/error.hpp>
 
 #include "core/base/platform.hpp"
 #include "core/base/strings.hpp"
@@ -14,8 +17,10 @@
 namespace reprise {
 namespace {
 
+/// So that RequestRoom lets in a prompt of the full context, at six bytes a token.
+constexpr std::uint64_t kRequestBytesPerToken = 288;
 constexpr std::uint64_t kLeastHistory = 4 << 20;
-constexpr std::uint64_t kLeastForRequests = 16 << 20;
+constexpr std::uint64_t kLeastForRequests = 8 << 20;
 constexpr std::uint64_t kMostForRequests = 1 << 30;
 
 void add_own_consumers(MemoryNeeds& needs, Service& service) {
@@ -27,23 +32,64 @@ void add_own_consumers(MemoryNeeds& needs, Service& service) {
   needs.consumers.push_back(
       {.name = kRequestsOwner,
        .fixed_bytes = std::clamp(needs.limit / 32, kLeastForRequests, kMostForRequests),
+       .context_bytes = kRequestBytesPerToken,
        .owner = kRequestsOwner});
 }
 
+void check_limit(const MemoryNeeds& needs) {
+  const std::uint64_t usable = usable_memory();
+  if (needs.limit > usable && !needs.allow_over_limit) {
+    throw Error(
+        fmt::format("memory.limit of {} is over the {} that this machine or cgroup has; lower it, "
+                    "or set memory.allow_over_limit",
+                    format_size(needs.limit), format_size(usable)));
+  }
+  if (const auto warning = high_limit_warning(needs.limit, usable)) log::warning(*warning);
+}
+
+/// The sizes that the tiers would have. Opening the store would trim what they hold to those.
+std::vector<TierStatus> survey_tiers(Runtime& runtime, const StoreOptions& options) {
+  reprise_tier_needs needs{sizeof needs, options.context_bytes, options.largest_blob,
+                           options.memory_bytes, 1};
+  std::vector<TierStatus> tiers;
+  for (const std::string& name : runtime.settings.tiers) {
+    const auto tier = runtime.plugins.get<reprise_tier>(name, REPRISE_TIER_INTERFACE);
+    reprise_blobs* blobs = nullptr;
+    try {
+      sdk::checked(tier.table->open, tier.table, tier.host, &needs, &blobs);
+    } catch (const sdk::Failure& failure) {
+      throw Error(fmt::format("cannot open the {} tier: {}", name, failure.what()));
+    }
+    auto it = sdk::sized<reprise_tier_traits>();
+    tier.table->traits(blobs, &it);
+    tier.table->close(blobs);
+    tiers.push_back({name,
+                     {it.place, strnlen(it.place, sizeof it.place)},
+                     it.durable != 0,
+                     it.in_memory != 0,
+                     it.capacity});
+    if (it.in_memory != 0) needs.memory_bytes -= std::min(needs.memory_bytes, it.capacity);
+  }
+  return tiers;
+}
+
 /// Offers the tiers in memory a share, and notes in `needs` what they took.
-void open_tiers(Runtime& runtime, MemoryNeeds& needs, Service& service) {
+void open_tiers(Runtime& runtime, MemoryNeeds& needs, Service& service, LoadDepth depth) {
   needs.largest_blob = cache::kPageTokens * needs.token_bytes + needs.state_bytes;
   for (const Consumer& consumer : needs.consumers) needs.largest_blob += consumer.point_bytes;
   needs.tier_bytes.reset();
   const MemoryPlan offer = plan_memory(needs);
-  service.store = open_store(runtime.plugins, runtime.settings.tiers, *service.policy,
-                             {.context_bytes = offer.conversation_bytes,
-                              .largest_blob = needs.largest_blob,
-                              .memory_bytes = offer.tier_bytes,
-                              .queue_bytes = offer.queue_bytes,
-                              .write_budget = runtime.settings.cache.write_budget});
+  const StoreOptions options{.context_bytes = offer.conversation_bytes,
+                             .largest_blob = needs.largest_blob,
+                             .memory_bytes = offer.tier_bytes,
+                             .queue_bytes = offer.queue_bytes,
+                             .write_budget = runtime.settings.cache.write_budget};
+  if (depth == LoadDepth::ready) {
+    service.store = open_store(runtime.plugins, runtime.settings.tiers, *service.policy, options);
+  }
+  service.memory.tiers = service.store ? service.store->status() : survey_tiers(runtime, options);
   std::uint64_t taken = 0;
-  for (const TierStatus& tier : service.store->status()) {
+  for (const TierStatus& tier : service.memory.tiers) {
     if (tier.in_memory) taken = capped_sum(taken, tier.capacity);
   }
   needs.tier_bytes = taken;
@@ -51,17 +97,16 @@ void open_tiers(Runtime& runtime, MemoryNeeds& needs, Service& service) {
 
 }  // namespace
 
-void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service) {
+void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service, LoadDepth depth) {
   ServiceMemory& memory = service.memory;
-  if (const auto warning = high_limit_warning(needs.limit, usable_memory())) log::warning(*warning);
+  check_limit(needs);
   add_own_consumers(needs, service);
   memory.ledger->add_to(needs);
-  if (!runtime.settings.tiers.empty()) open_tiers(runtime, needs, service);
+  if (!runtime.settings.tiers.empty()) open_tiers(runtime, needs, service, depth);
   memory.plan = plan_memory(needs);
   memory.ledger->adopt(needs, memory.plan);
   log_memory(needs, memory.plan);
-  log_cache(needs, memory.plan,
-            service.store ? service.store->status() : std::vector<TierStatus>());
+  log_cache(needs, memory.plan, memory.tiers);
   memory.needs = std::move(needs);
   memory.needs.scratch_bytes = nullptr;
 }

@@ -5,6 +5,7 @@
 
 #include "core/memory/ledger.hpp"
 #include "core/memory/plan.hpp"
+#include "core/store/store.hpp"
 
 namespace reprise {
 
@@ -14,16 +15,22 @@ struct Service;
 /// The ledger's owner of bodies, parsed requests and rendered prompts.
 inline constexpr const char* kRequestsOwner = "requests in flight";
 
+enum class LoadDepth {
+  plan,  ///< The templates and the memory plan. No weight is read; there is no store and no engine.
+  ready
+};
+
 struct ServiceMemory {
   std::shared_ptr<Ledger> ledger;
   MemoryNeeds needs;  ///< What was planned for, without `scratch_bytes`.
   MemoryPlan plan;
   std::uint64_t history_bytes = 0;  ///< For the prompters; as much for stored responses.
+  std::vector<TierStatus> tiers;    ///< As the plan found them.
 };
 
 /// Adds the server's own consumers to `needs`, opens the service's tiers, plans around what they
 /// take, and logs the plan. Call it once all plugins that need memory are among the consumers, and
 /// before any is allocated. `service.memory` must have its ledger. Throws Error.
-void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service);
+void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service, LoadDepth depth);
 
 }  // namespace reprise

@@ -26,7 +26,7 @@ def plugins(*arguments, **options):
 
 def test_version_and_help():
     assert re.fullmatch(r"reprise \d+\.\d+\.\d+\n", succeed("--version").stdout)
-    for command in ["serve", "chat", "bench", "cache ls", "pull", "config", "plugins"]:
+    for command in ["serve", "chat", "bench", "cache ls", "pull", "config", "plugins", "doctor"]:
         assert command.split()[0] in succeed("--help").stdout
         assert "--profile" in succeed(*command.split(), "--help").stdout
 

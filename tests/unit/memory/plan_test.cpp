@@ -129,6 +129,56 @@ TEST_CASE("memory.live bounds an automatic context, and must hold a given one") 
                                             ContainsSubstring("model.context to 4096"));
 }
 
+TEST_CASE(
+    "with 50 GiB of 60 in use and a margin of 2, the cache gets 8, and 16 need a limit of 80") {
+  MemoryNeeds needs{.limit = 60 * kGiB,
+                    .weight_bytes = 40 * kGiB,
+                    .scratch_bytes = [](std::uint32_t) { return 2 * kGiB; },
+                    .token_bytes = 128 * kKiB,
+                    .trained_context = 65536,
+                    .slots = 4,
+                    .live = 8 * kGiB};
+  const auto cache_bytes = [&] { return plan_memory(needs).cache_tokens * needs.token_bytes; };
+  CHECK(plan_memory(needs).margin == 2 * kGiB);
+  CHECK(cache_bytes() == 8 * kGiB);
+  needs.cache = 16 * kGiB;
+  for (const char* part : {"= 68.0 GiB, over memory.limit of 60.0 GiB", "lower memory.cache",
+                           "server.slots", "use.kv", "raise the limit"}) {
+    CHECK_THROWS_WITH(plan_memory(needs), ContainsSubstring(part));
+  }
+  needs.limit = 80 * kGiB;
+  CHECK(cache_bytes() == 16 * kGiB);
+  needs.limit = 60 * kGiB;
+  needs.allow_over_limit = true;
+  CHECK(cache_bytes() == 16 * kGiB);
+  CHECK(plan_memory(needs).context == 65536);
+}
+
+TEST_CASE("allow_over_limit passes only what was given, and never a device's memory") {
+  MemoryNeeds needs = dense(11 * kGiB);
+  const MemoryPlan within = plan_memory(needs);
+  needs.allow_over_limit = true;
+  CHECK(plan_memory(needs).pool_tokens() == within.pool_tokens());
+  needs.cache = 20 * kGiB;
+  CHECK(plan_memory(needs).context == within.context);
+  CHECK(plan_memory(needs).live_tokens < within.context + needs.token_grain);
+  needs.devices = {{"gpu", 24 * kGiB, true}};
+  needs.device = "gpu";
+  CHECK_THROWS_WITH(plan_memory(needs), ContainsSubstring("over the 24.0 GiB of device gpu") &&
+                                            !ContainsSubstring("allow_over_limit"));
+}
+
+TEST_CASE("consumers show by name, and gain a dense model resume points if they keep any") {
+  MemoryNeeds needs = dense(64 * kGiB);
+  needs.consumers = {{.name = "drafter", .fixed_bytes = kGiB, .point_bytes = kMiB}};
+  CHECK(plan_memory(needs).cache_states >= 12);
+  needs.limit = 9 * kGiB;
+  CHECK_THROWS_WITH(plan_memory(needs), ContainsSubstring(" + drafter 1.0 GiB + "));
+  needs.limit = 64 * kGiB;
+  needs.consumers[0].slot_bytes = UINT64_MAX / 4 + 1;
+  CHECK_THROWS_AS(plan_memory(needs), Error);
+}
+
 MemoryNeeds random_needs(std::mt19937_64& random) {
   const auto up_to = [&](std::uint64_t most) { return random() % (most >> random() % 8); };
   const auto perhaps = [&](std::uint64_t most) {
@@ -164,6 +214,41 @@ void check_rules(const MemoryNeeds& needs, const MemoryPlan& plan) {
       plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.point_bytes;
   if (needs.live) REQUIRE(*needs.live - plan.live_tokens * needs.token_bytes < grain_bytes);
   if (needs.cache) REQUIRE(*needs.cache - cache < grain_bytes);
+}
+
+TEST_CASE("with consumers and a device, every plan is within both limits") {
+  std::mt19937_64 random(2);
+  int planned = 0;
+  for (int round = 0; round < 600; ++round) {
+    CAPTURE(round);
+    MemoryNeeds needs = random_needs(random);
+    const Device device{"gpu", random() % (96 * kGiB), random() % 2 == 0};
+    const Consumer it{
+        "drafter",       random() % kGiB, random() % (8 * kKiB),         random() % kMiB,
+        random() % kMiB, random() % kKiB, random() % 2 == 0 ? "gpu" : ""};
+    needs.devices = {device};
+    needs.device = device.name;
+    needs.consumers = {it};
+    MemoryPlan plan;
+    try {
+      plan = plan_memory(needs);
+    } catch (const Error&) {
+      continue;
+    }
+    ++planned;
+    const std::uint64_t drafter = it.fixed_bytes + it.token_bytes * plan.pool_tokens() +
+                                  it.slot_bytes * needs.slots + it.context_bytes * plan.context;
+    const std::uint64_t all = allocated(needs, plan) + drafter + it.point_bytes * plan.cache_states;
+    const std::uint64_t on_device = needs.weight_bytes + needs.scratch_bytes(plan.context) +
+                                    plan.pool_tokens() * needs.token_bytes +
+                                    needs.slots * needs.state_bytes +
+                                    (it.device.empty() ? 0 : drafter);
+    REQUIRE(on_device <= device.limit);
+    REQUIRE(all - (device.shares_host ? 0 : on_device) == plan_accounts(needs, plan)[0].total());
+    REQUIRE(!plan_accounts(needs, plan)[0].is_over());
+    REQUIRE(plan.live_tokens >= plan.context);
+  }
+  CHECK(planned > 200);
 }
 
 TEST_CASE("every plan is within the limit, and tiers may take what they were offered") {

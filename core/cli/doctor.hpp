@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "core/config/sources.hpp"
+
+namespace reprise {
+
+struct DoctorOptions {
+  std::string url;      ///< A running server to examine, in place of this machine.
+  std::string api_key;  ///< Empty for server.api_key.
+  bool json = false;
+};
+
+/// `reprise doctor`. Returns 1 if any finding is a failure.
+int doctor(const Overrides& overrides, const DoctorOptions& options);
+
+}  // namespace reprise

@@ -1,0 +1,143 @@
+#include "core/server/metrics.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <initializer_list>
+
+#include "core/base/platform.hpp"
+#include "core/base/strings.hpp"
+
+namespace reprise {
+namespace {
+
+/// So that a rate can be taken from the first miss on.
+constexpr std::array kMissReasons = {"new_conversation", "history_edited", "tools_changed",
+                                     "evicted",          "damaged",        "tier_failed",
+                                     "other_model",      "compressed",     "not_cached"};
+
+class Exposition {
+ public:
+  using Labels = std::initializer_list<std::pair<const char*, std::string_view>>;
+
+  /// Starts a metric: a counter if its name ends in "_total", else a gauge.
+  Exposition& metric(std::string_view name, const char* help) {
+    name_ = fmt::format("reprise_{}", name);
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help,
+                         name.ends_with("_total") ? "counter" : "gauge");
+    return *this;
+  }
+
+  template <class Number>
+  Exposition& sample(Number value, Labels labels = {}) {
+    std::vector<std::string> pairs;
+    for (const auto& [label, text] : labels) {
+      pairs.push_back(fmt::format("{}=\"{}\"", label, escaped(text)));
+    }
+    text_ +=
+        fmt::format("{}{} {}\n", name_, pairs.empty() ? "" : '{' + join(pairs, ",") + '}', value);
+    return *this;
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  static std::string escaped(std::string_view text) {
+    std::string result;
+    for (const char letter : printable(text)) {
+      if (letter == '"' || letter == '\\') result += '\\';
+      result += letter;
+    }
+    return result;
+  }
+
+  std::string name_;
+  std::string text_;
+};
+
+void expose_requests(const EngineStatus& it, Exposition& out) {
+  out.metric("requests_running", "Requests that have a slot.").sample(it.running);
+  out.metric("requests_waiting", "Requests that wait for one.").sample(it.waiting);
+  out.metric("requests_total", "Requests that the engine has ended.")
+      .sample(it.finished, {{"outcome", "finished"}})
+      .sample(it.cancelled, {{"outcome", "cancelled"}})
+      .sample(it.failed, {{"outcome", "failed"}});
+  out.metric("set_aside_total", "Times that a request left a full pool.").sample(it.set_aside);
+  out.metric("reply_tokens_total", "Tokens that were generated.").sample(it.reply_tokens);
+  out.metric("drafted_tokens_total", "Proposed tokens that were checked.").sample(it.drafted);
+  out.metric("accepted_tokens_total", "Proposed tokens that were right.").sample(it.accepted);
+  out.metric("step_seconds_total", "Time spent in the backend.").sample(it.step_seconds);
+}
+
+void expose_cache(CacheStatus it, std::uint64_t token_bytes, Exposition& out) {
+  out.metric("prompt_tokens_total", "Prompt tokens, reused or read.")
+      .sample(it.reused, {{"kind", "reused"}})
+      .sample(it.read, {{"kind", "read"}});
+  for (const char* reason : kMissReasons) it.misses.try_emplace(reason);
+  out.metric("cache_misses_total", "Requests that had a miss.");
+  for (const auto& [reason, total] : it.misses) out.sample(total.requests, {{"reason", reason}});
+  out.metric("cache_miss_tokens_total", "Prompt tokens that those requests read.");
+  for (const auto& [reason, total] : it.misses) out.sample(total.read, {{"reason", reason}});
+  out.metric("cache_evictions_total", "Conversations that left the backend's memory.")
+      .sample(it.evictions);
+  out.metric("cache_resident_tokens", "Tokens that finished conversations keep resident.")
+      .sample(it.tokens);
+  out.metric("cache_resident_bytes", "Their bytes, with their resume points.")
+      .sample(it.tokens * token_bytes + it.state_bytes);
+}
+
+void expose_tiers(const std::vector<TierStatus>& tiers, Exposition& out) {
+  const auto add = [&](const char* name, const char* help, std::uint64_t TierStatus::*field) {
+    out.metric(name, help);
+    for (const TierStatus& tier : tiers) out.sample(tier.*field, {{"tier", tier.name}});
+  };
+  add("tier_capacity_bytes", "The most that a tier holds.", &TierStatus::capacity);
+  add("tier_bytes", "What it holds.", &TierStatus::bytes);
+  add("tier_blobs", "Its pages, resume points and records.", &TierStatus::blobs);
+  add("tier_hits_total", "Blobs that it gave.", &TierStatus::hits);
+  add("tier_read_bytes_total", "Bytes that it gave.", &TierStatus::bytes_read);
+  add("tier_written_bytes_total", "Bytes that it took.", &TierStatus::bytes_written);
+  add("tier_evictions_total", "Blobs that made way for others.", &TierStatus::evictions);
+  add("tier_damaged_total", "Blobs that failed their checks.", &TierStatus::damaged);
+  add("tier_failures_total", "Reads and writes that failed.", &TierStatus::failures);
+}
+
+void expose_memory(const std::vector<Account>& accounts, Exposition& out) {
+  const auto place = [](const Account& it) { return it.device.empty() ? "host" : it.device; };
+  out.metric("memory_limit_bytes", "memory.limit, or a device's memory.");
+  for (const Account& account : accounts) out.sample(account.limit, {{"device", place(account)}});
+  out.metric("memory_reserved_bytes", "What the ledger holds for each part.");
+  for (const Account& account : accounts) {
+    // A plugin may have a term on the host and one on a device that shares its memory.
+    std::map<std::string, std::uint64_t> parts;
+    for (const Term& term : account.terms) parts[term.name] += term.held();
+    for (const auto& [part, bytes] : parts) {
+      out.sample(bytes, {{"device", place(account)}, {"part", part}});
+    }
+  }
+  out.metric("memory_peak_resident_bytes", "The most that the process has had resident.")
+      .sample(peak_resident_memory());
+}
+
+void answer_metrics(const Call& call) {
+  const Service& service = call.service;
+  const Capacity& capacity = service.runner->capacity();
+  Exposition out;
+  out.metric("model_info", "The served model.").sample(1, {{"model", service.name}});
+  out.metric("context_tokens", "The most tokens in a request.").sample(capacity.context);
+  out.metric("pool_tokens", "Room in all sequences together.").sample(capacity.pool_tokens);
+  expose_requests(service.engine->activity(), out);
+  expose_cache(service.engine->status(), capacity.token_bytes, out);
+  if (service.store) expose_tiers(service.store->status(), out);
+  expose_memory(service.memory.ledger->accounts(), out);
+  call.responder->send(
+      {200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, out.text()});
+}
+
+}  // namespace
+
+Route metrics_route(ErrorShape error_shape) {
+  return {"GET", "/metrics", answer_metrics, error_shape};
+}
+
+}  // namespace reprise

@@ -1,0 +1,5 @@
+set(REPRISE_PLUGIN_DIRECTORY ${REPRISE_PLUGIN_DIRECTORY}/card)
+reprise_add_plugin(card plugin.cpp)
+target_compile_definitions(card_plugin PRIVATE CPU_PLUGIN="$<TARGET_FILE:cpu_plugin>")
+target_link_libraries(card_plugin PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(card_plugin cpu_plugin)
