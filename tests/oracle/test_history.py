@@ -1,6 +1,8 @@
 """Random conversations over real chat templates; tests/unit/history/rehearsal.hpp has the rules."""
 
+import functools
 import json
+import os
 import re
 import subprocess
 
@@ -14,6 +16,7 @@ NAMES = sorted(path.stem for path in (MODELS / "templates").glob("*.jinja"))
 CONTROLS = r"<[|｜][^<>\s'\"]+>|<[a-z_]+\|>|\[/?[A-Z_]+\]|<(?:start|end)_of_turn>|</?s>"
 
 
+@functools.cache
 def rehearse(name, vocabulary=None):
     template = MODELS / f"templates/{name}.jinja"
     if vocabulary:
@@ -42,6 +45,29 @@ def test_qwen_and_llama_keep_every_property(name):
     assert counts["appends"] == counts["boundaries rise"] // 2 > 150, "it warned or refused"
     header = "<|start_header_id|>" if is_llama else "<|im_start|>"
     assert [key for key in counts if key.startswith("starts with")] == [f"starts with {header}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "vocabulary", "syntax"),
+    [
+        ("Qwen-Qwen3-0.6B", "qwen2", ["hermes", True, "undecided", "enable_thinking", False]),
+        ("Qwen3.5-4B", "qwen35", ["xml", True, "inside", "enable_thinking", False]),
+        ("Qwen3-Coder", "qwen2", ["xml", True, "", "", True]),
+        ("Qwen-Qwen2.5-7B-Instruct", "qwen2", ["hermes", True, "", "", True]),
+        ("meta-llama-Llama-3.1-8B-Instruct", "llama-bpe", ["bare_json", False, "", "", True]),
+        ("meta-llama-Llama-3.2-3B-Instruct", "llama-bpe", ["bare_json", False, "", "", True]),
+    ],
+)
+def test_the_syntax_is_found_and_agents_stay_warm(name, vocabulary, syntax):
+    """tests/unit/history/agents_test.cpp has the conversations."""
+    assert list(rehearse(name)["syntax"].values()) == syntax
+    files = {
+        "REPRISE_TEST_TEMPLATE": str(MODELS / f"templates/{name}.jinja"),
+        "REPRISE_TEST_VOCABULARY": str(MODELS / f"ggml-vocab-{vocabulary}.gguf"),
+    }
+    command = [build_folder() / "tests/bin/history_test", "-#", "[#agents_test]"]
+    run = subprocess.run(command, env=os.environ | files, capture_output=True, check=False)
+    assert b"All tests passed" in run.stdout, run.stdout.decode(errors="replace")
 
 
 # These need another engine's functions or variables, or content in parts.

@@ -1,14 +1,68 @@
 // check_history TEMPLATE VOCABULARY CONTROL...: plays random conversations, for the Python tests.
 //
 // VOCABULARY is a model, or "-" for a tiny one with these control tokens. The template must never
-// write the first of them. Prints {"counts": {...}, "examples": {...}}: see rehearsal.hpp.
+// write the first of them. Prints the "syntax", and rehearsal.hpp's "counts" and "examples".
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "core/base/file.hpp"
 #include "core/base/json.hpp"
+#include "core/text/chat/probes.hpp"
 #include "core/text/tokenizer/text_assets.hpp"
 #include "tests/unit/history/rehearsal.hpp"
+
+namespace reprise::test {
+namespace {
+
+/// Whatever a client was given must be taken back, if the template takes a plain reply at all.
+void check_replies_as_history(const Prompter& prompter, Findings& findings) {
+  const auto refusal = [&](const Message& reply) -> std::string {
+    Conversation conversation{{probe::question(), reply}, {probe::kTool}};
+    for (const ToolCall& call : reply.tool_calls) {
+      conversation.messages.push_back({Role::tool, "Words", "", {}, call.id, call.name});
+    }
+    if (reply.tool_calls.empty()) conversation.messages.push_back(probe::question());
+    try {
+      prompter.render(conversation);
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  if (!refusal({Role::assistant, "Words"}).empty()) return;
+  std::vector<Message> replies = {{Role::assistant},
+                                  {Role::assistant, "", "Cut off"},
+                                  {Role::assistant, "<think>a</think></think><tool_call>{"}};
+  if (prompter.render({{probe::question()}}).syntax.calls.format != CallSyntax::Format::unknown) {
+    replies.push_back(probe::calls(2, "Words"));
+    for (const char* arguments : {"", "{}", R"({"place": "cut)", R"({"a": [null, {"b": 1.5}]})"}) {
+      replies.push_back(probe::calls(1, "Words"));
+      replies.back().tool_calls[0].arguments = arguments;
+    }
+  }
+  for (const Message& reply : replies) {
+    const std::string error = refusal(reply);
+    findings.expect(error.empty(), "replies are history", error);
+  }
+}
+
+Json describe(const Prompter& prompter) {
+  try {
+    const auto [calls, think] = prompter.render({{probe::question()}}).syntax;
+    const std::array formats = {"hermes", "xml", "bare_json", "unknown"};
+    const std::array starts = {"undecided", "inside", "closed"};
+    return {{"calls", formats.at(static_cast<std::size_t>(calls.format))},
+            {"parallel", calls.parallel},
+            {"think", think.known ? starts.at(static_cast<std::size_t>(think.start)) : ""},
+            {"switch", think.switch_variable},
+            {"append_only", prompter.is_append_only()}};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+}  // namespace reprise::test
 
 int main(int argc, char** argv) try {
   using namespace reprise;
@@ -24,7 +78,10 @@ int main(int argc, char** argv) try {
   test::Findings findings;
   test::Rehearsal rehearsal(chat_template, *tokenizer, argv[3], findings);
   for (unsigned seed = 0; seed < 24; ++seed) rehearsal.play(prompter, plain, seed);
-  std::cout << dump_json({{"counts", findings.counts}, {"examples", findings.examples}});
+  test::check_replies_as_history(prompter, findings);
+  std::cout << dump_json({{"syntax", test::describe(prompter)},
+                          {"counts", findings.counts},
+                          {"examples", findings.examples}});
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
