@@ -14,6 +14,21 @@
 namespace reprise::test {
 namespace {
 
+Json describe(const Prompter& prompter) {
+  try {
+    const auto [calls, think] = prompter.render({{probe::question()}, {probe::kTool}}).syntax;
+    const std::array formats = {"hermes", "xml", "bare_json", "unknown"};
+    const std::array starts = {"undecided", "inside", "closed"};
+    return {{"calls", formats.at(static_cast<std::size_t>(calls.format))},
+            {"parallel", calls.parallel},
+            {"think", think.known ? starts.at(static_cast<std::size_t>(think.start)) : ""},
+            {"switch", think.switch_variable},
+            {"append_only", prompter.is_append_only()}};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 /// Whatever a client was given must be taken back, if the template takes a plain reply at all.
 void check_replies_as_history(const Prompter& prompter, Findings& findings) {
   const auto refusal = [&](const Message& reply) -> std::string {
@@ -29,11 +44,12 @@ void check_replies_as_history(const Prompter& prompter, Findings& findings) {
       return error.what();
     }
   };
-  if (!refusal({Role::assistant, "Words"}).empty()) return;
+  if (describe(prompter).is_null() || !refusal({Role::assistant, "Words"}).empty()) return;
   std::vector<Message> replies = {{Role::assistant},
                                   {Role::assistant, "", "Cut off"},
                                   {Role::assistant, "<think>a</think></think><tool_call>{"}};
-  if (prompter.render({{probe::question()}}).syntax.calls.format != CallSyntax::Format::unknown) {
+  if (prompter.render({{probe::question()}, {probe::kTool}}).syntax.calls.format !=
+      CallSyntax::Format::unknown) {
     replies.push_back(probe::calls(2, "Words"));
     for (const char* arguments : {"", "{}", R"({"place": "cut)", R"({"a": [null, {"b": 1.5}]})"}) {
       replies.push_back(probe::calls(1, "Words"));
@@ -43,21 +59,6 @@ void check_replies_as_history(const Prompter& prompter, Findings& findings) {
   for (const Message& reply : replies) {
     const std::string error = refusal(reply);
     findings.expect(error.empty(), "replies are history", error);
-  }
-}
-
-Json describe(const Prompter& prompter) {
-  try {
-    const auto [calls, think] = prompter.render({{probe::question()}}).syntax;
-    const std::array formats = {"hermes", "xml", "bare_json", "unknown"};
-    const std::array starts = {"undecided", "inside", "closed"};
-    return {{"calls", formats.at(static_cast<std::size_t>(calls.format))},
-            {"parallel", calls.parallel},
-            {"think", think.known ? starts.at(static_cast<std::size_t>(think.start)) : ""},
-            {"switch", think.switch_variable},
-            {"append_only", prompter.is_append_only()}};
-  } catch (const Error&) {
-    return {};
   }
 }
 

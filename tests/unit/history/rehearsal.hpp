@@ -10,6 +10,7 @@
 #include <random>
 
 #include "core/base/error.hpp"
+#include "core/base/strings.hpp"
 #include "core/text/history/layout.hpp"
 #include "core/text/history/prompter.hpp"
 #include "core/text/tokenizer/gguf_conventions.hpp"
@@ -76,6 +77,10 @@ class Rehearsal {
       const Prompt prompt = prompter.render(conversation);
       const Prompt own = plain.render(conversation);
       const Tokens expected = tokenizer_.encode(template_.render(conversation).prompt);
+      // The template would drop a call, so the prompt is rightly not its own.
+      if (join(own.warnings).find("parallel calls") != std::string::npos) {
+        return findings_.note("reshaped");
+      }
       findings_.expect(own.tokens == expected, "template mode", own.text);
       if (step == 0) findings_.expect(prompt.tokens == expected, "never seen", prompt.text);
       if (warns(prompt)) {
@@ -161,12 +166,13 @@ class Rehearsal {
 
   /// Replies, and goes on. Returns what the next prompt must start with.
   Tokens answer(Prompter& prompter, Conversation& conversation, const Prompt& prompt) {
-    const bool opened = prompt.text.ends_with("<think>\n");
-    const bool thinks = opened || (!prompt.text.ends_with("</think>\n\n") && chance(2));
+    const ThinkSyntax& think = prompt.syntax.think;
+    const bool opened = think.start == ThinkSyntax::Start::inside;
+    const bool thinks = opened || (think.start == ThinkSyntax::Start::undecided && chance(2));
     const std::string said = fmt::format("word{}x or", ++serial_);
     const std::string text =
-        fmt::format("{}{}{}{}", thinks && !opened ? "<think>\n" : "",
-                    thinks ? "hmm\n</think>\n\n" : "", said, chance(2) ? "\n" : "");
+        fmt::format("{}{}{}{}", thinks && !opened ? think.before_reasoning : "",
+                    thinks ? "hmm" + think.after_reasoning : "", said, chance(2) ? "\n" : "");
     Tokens sampled;  // A token for each byte, which is not how the tokenizer splits it.
     for (const char byte : text) sampled.push_back(tokenizer_.encode({{byte}})[0]);
     if (prompt.turn) prompter.remember(*prompt.turn, text, sampled);

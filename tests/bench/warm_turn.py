@@ -1,0 +1,87 @@
+"""What a warm agent turn costs before the model sees it: HTTP, parsing, rendering and tokenizing.
+
+python3 tests/bench/warm_turn.py MODEL [--set model.template=FILE]
+
+The conversation is read once, to leave its records, so a small model serves best.
+"""
+
+import argparse
+import json
+import statistics
+import time
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+from disk_tier import PROGRAM, serving
+
+SOURCES = sorted((Path(__file__).resolve().parents[2] / "core").rglob("*.cpp"))
+RESULT_CHARACTERS = 1500
+
+
+def post(url: str, body: dict[str, Any]) -> tuple[float, Any]:
+    """The milliseconds that a request took, and its reply."""
+    request = urllib.request.Request(url, json.dumps(body).encode())
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    start = time.perf_counter()
+    with opener.open(request) as reply:
+        text = reply.read()
+    return (time.perf_counter() - start) * 1000, json.loads(text)
+
+
+def tool(number: int) -> dict[str, Any]:
+    fields = {
+        f"field{n}": {"type": "string", "description": "Says where to look."} for n in range(8)
+    }
+    schema = {"type": "object", "properties": fields}
+    return {"name": f"read{number}", "description": "Reads a file. " * 10, "input_schema": schema}
+
+
+def tool_round(number: int) -> list[dict[str, Any]]:
+    source = SOURCES[number % len(SOURCES)]
+    call = {
+        "type": "tool_use",
+        "id": f"c{number}",
+        "name": "read0",
+        "input": {"field0": source.name},
+    }
+    text = source.read_text()[:RESULT_CHARACTERS]
+    result = {"type": "tool_result", "tool_use_id": f"c{number}", "content": text}
+    return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+
+
+def measure(url: str, tokens: int, rounds: int) -> None:
+    messages: list[dict[str, Any]] = [{"role": "user", "content": "Review this code."}]
+    body = {"model": "any", "messages": messages, "tools": [tool(n) for n in range(20)]}
+
+    def count() -> tuple[float, Any]:
+        return post(f"{url}/messages/count_tokens", body)
+
+    def report(label: str) -> None:
+        times = [count()[0] for _ in range(rounds)]
+        print(f"{label}: median {statistics.median(times):.1f} ms, least {min(times):.1f} ms")
+
+    while count()[1]["input_tokens"] < tokens:
+        messages += tool_round(len(messages) // 2)
+    print(f"{count()[1]['input_tokens']} tokens in {len(messages)} messages")
+    report("never seen")
+    reply = post(f"{url}/messages", body | {"max_tokens": 8})[1]
+    messages += [{"role": "assistant", "content": reply["content"]}]
+    messages += [{"role": "user", "content": "Go on."}]
+    report("warm")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("--program", type=Path, default=PROGRAM)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--tokens", type=int, default=30000)
+    parser.add_argument("--rounds", type=int, default=21)
+    options = parser.parse_args()
+    with serving(options, "use.tiers=[]", f"model.context={options.tokens + 4096}") as url:
+        measure(url, options.tokens, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
