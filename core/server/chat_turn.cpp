@@ -44,7 +44,6 @@ std::vector<std::string_view> shown_texts(const Conversation& conversation) {
 /// Leaves in `wishes.tools` only those that may be called, and tells a parser the same.
 ReplyParser::Options settle_calls(ChatRequest& chat, const Prompt& prompt) {
   ReplyWishes& wishes = chat.wishes;
-  wishes.starts_in_reasoning = prompt.syntax.think.start == ThinkSyntax::Start::inside;
   const std::set<std::string> barred(wishes.withdrawn.begin(), wishes.withdrawn.end());
   wishes.withdrawn.insert(wishes.withdrawn.end(), prompt.withdrawn_tools.begin(),
                           prompt.withdrawn_tools.end());
@@ -91,6 +90,9 @@ ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
   Prompt& prompt = rendered.prompt;
   parsing_ = settle_calls(chat, prompt);
   adopt_prompt(request, prompt);
+  ConstrainedReply constrained = service.grammars->constrain(chat.wishes, prompt.syntax);
+  request.constraint = std::move(constrained.constraint);
+  append_warnings(request, std::move(constrained.warnings));
   if (!request.cache) return;
   pending_ = std::move(prompt.turn);
   cuts_ = std::move(rendered.pending);

@@ -5,5 +5,5 @@ reprise_add_library(loader
 set_source_files_properties(held_tensor.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 reprise_add_library(service compressor_plan.cpp load.cpp model_host.cpp service_memory.cpp
-  USES reprise_chat reprise_compress reprise_engine reprise_history reprise_hub reprise_loader reprise_store
-       reprise_tokenizer)
+  USES reprise_chat reprise_compress reprise_engine reprise_grammar reprise_history reprise_hub
+       reprise_loader reprise_store reprise_tokenizer)

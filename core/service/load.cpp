@@ -107,6 +107,8 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   service.models->lend(loader.graph().view());
   MemoryNeeds needs = loader.needs();
   service.compressor = open_compressor(runtime, *service.memory.ledger, needs);
+  service.grammars = std::make_unique<Grammars>(service.tokenizer, text.end_tokens);
+  needs.consumers.push_back({"grammars", Grammars::memory_bound(*service.tokenizer)});
   plan_service(runtime, needs, service, depth);
   const MemoryPlan& plan = service.memory.plan;
   runtime.plugins.warn_of_unused_options();

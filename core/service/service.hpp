@@ -11,6 +11,7 @@
 #include "core/store/policy.hpp"
 #include "core/store/store.hpp"
 #include "core/text/chat/chat_template.hpp"
+#include "core/text/grammar/grammars.hpp"
 #include "core/text/history/prompter.hpp"
 #include "core/text/tokenizer/tokenizer.hpp"
 
@@ -35,6 +36,7 @@ struct Service {
   ServiceMemory memory;
   std::unique_ptr<ModelHost> models;  ///< For the plugins that need a model of their own.
   std::unique_ptr<Store> store;       ///< Null without tiers.
+  std::unique_ptr<const Grammars> grammars;
   ChatFormat chat;
   ChatFormat tool_chat;            ///< Some models have a second template, for requests with tools.
   bool reads_ahead = false;        ///< The templates may rewrite a turn once another follows it.

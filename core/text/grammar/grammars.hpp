@@ -28,12 +28,10 @@ struct ReplyWishes {
   /// The names of tools that the prompt shows, but that may not be called now.
   std::vector<std::string> withdrawn;
   Calls calls = Calls::automatic;
-  std::string named;     ///< The tool, with Calls::named.
+  std::string named;      ///< The tool, with Calls::named.
   bool one_call = false;  ///< At most one call.
   /// The reasoning is ended once it has this many tokens.
   std::optional<std::uint32_t> reasoning_budget;
-  /// The prompt ends inside an open block of reasoning.
-  bool starts_in_reasoning = false;
 };
 
 struct ConstrainedReply {

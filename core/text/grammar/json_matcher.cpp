@@ -1,0 +1,246 @@
+#include "core/text/grammar/json_matcher.hpp"
+
+#include <algorithm>
+
+namespace reprise::grammar {
+namespace {
+
+using Kind = Shape::Kind;
+
+/// Room for a line break and an indent of four, but no more, so that a small model must go on.
+std::uint32_t most_spaces(std::uint32_t level) { return 2 + 4 * level; }
+
+bool is_word_byte(char byte) {
+  return (byte >= '0' && byte <= '9') || (byte >= 'a' && byte <= 'z') || byte == 'E' ||
+         byte == '-' || byte == '+' || byte == '.';
+}
+
+bool is_listed(const Shape* shape) { return !shape->spellings.empty(); }
+
+NumberRange::Fit fit_of(const Shape& shape, const std::string& text) {
+  if (!is_listed(&shape)) return shape.numbers.fit(text);
+  const auto found = std::ranges::lower_bound(shape.spellings, text);
+  if (found == shape.spellings.end() || !found->starts_with(text)) return NumberRange::Fit::never;
+  return found->size() == text.size() ? NumberRange::Fit::complete : NumberRange::Fit::partial;
+}
+
+auto first_property_from(const Shape& shape, const std::string& name) {
+  return std::ranges::lower_bound(shape.properties, name, {}, &Property::name);
+}
+
+}  // namespace
+
+JsonMatcher::JsonMatcher(const Schema& schema)
+    : frame_(std::make_shared<const Frame>(Frame{.candidates = {{nullptr, schema.root}}})) {}
+
+bool JsonMatcher::enter(Phase phase) {
+  phase_ = phase;
+  length_ = 0;
+  listed_key_ = false;
+  text_.clear();
+  return true;
+}
+
+bool JsonMatcher::replace(Frame frame, Phase phase) {
+  if (frame.candidates.empty()) return false;
+  frame_ = std::make_shared<const Frame>(std::move(frame));
+  return enter(phase);
+}
+
+bool JsonMatcher::in_object() const {
+  return frame_->candidates.front().shape->kind == Kind::object;
+}
+
+bool JsonMatcher::push(char byte) {
+  if (phase_ == Phase::in_string) return push_string(byte);
+  if (phase_ == Phase::in_key) return push_key(byte);
+  if (phase_ == Phase::in_word) {
+    if (is_word_byte(byte)) return push_word(byte);
+    if (!end_word()) return false;
+  }
+  if (is_json_space(byte)) return frame_->level > 0 && ++length_ <= most_spaces(frame_->level);
+  if (phase_ == Phase::value) return begin_value(byte);
+  if (phase_ == Phase::colon) return byte == ':' && enter(Phase::value);
+  if (frame_->level == 0) return false;
+  if (phase_ != Phase::key && (byte == '}' || byte == ']')) return close(byte);
+  if (phase_ == Phase::after) {
+    return byte == ',' && (in_object() ? enter(Phase::key) && key_can_go_on() : begin_item());
+  }
+  if (in_object()) return byte == '"' && enter(Phase::in_key) && key_can_go_on();
+  return begin_item() && begin_value(byte);
+}
+
+bool JsonMatcher::push_within(char byte, std::uint32_t level) {
+  if (frame_->level == level) {
+    const bool goes_on = phase_ == Phase::in_word && is_word_byte(byte);
+    if (!goes_on && (phase_ != Phase::value || is_json_space(byte) || byte == '"')) return false;
+  }
+  return push(byte);
+}
+
+bool JsonMatcher::end_value(std::uint32_t level) {
+  return frame_->level == level && (phase_ == Phase::in_word ? end_word() : phase_ == Phase::after);
+}
+
+bool JsonMatcher::begin_value(char byte) {
+  const Kind kind = byte == '"'   ? Kind::string
+                    : byte == '[' ? Kind::array
+                    : byte == '{' ? Kind::object
+                                  : Kind::word;
+  if (kind == Kind::word && !is_word_byte(byte)) return false;
+  for (const Candidate& candidate : frame_->candidates) {
+    for (const Shape* shape : candidate.value->shapes) {
+      if (shape->kind == kind && fits(shape->depth)) live_.push_back(shape);
+    }
+  }
+  std::ranges::sort(live_);
+  live_.erase(std::unique(live_.begin(), live_.end()), live_.end());
+  if (live_.empty()) return false;
+  if (kind == Kind::string) return enter(Phase::in_string);
+  if (kind == Kind::word) return enter(Phase::in_word) && push_word(byte);
+  Frame frame{frame_, frame_->level + 1};
+  for (const Shape* shape : live_) frame.candidates.push_back({shape, nullptr, shape->required});
+  live_.clear();
+  return replace(std::move(frame), Phase::first);
+}
+
+bool JsonMatcher::begin_item() {
+  Frame frame{frame_->parent, frame_->level, frame_->items + 1};
+  for (const Candidate& candidate : frame_->candidates) {
+    const Choice* item = candidate.shape->item(frame_->items);
+    if (frame.items > candidate.shape->count.max || !fits(item->depth)) continue;
+    frame.candidates.push_back({candidate.shape, item});
+  }
+  return replace(std::move(frame), Phase::value);
+}
+
+bool JsonMatcher::close(char byte) {
+  if (in_object() != (byte == '}')) return false;
+  for (const Candidate& candidate : frame_->candidates) {
+    if (candidate.missing > 0 || frame_->items < candidate.shape->count.min) continue;
+    live_.push_back(candidate.shape);
+  }
+  frame_ = std::shared_ptr(frame_->parent);
+  return finish_value();
+}
+
+/// A value has ended as any of `live_`. Its container goes on as those shapes that expected one.
+bool JsonMatcher::finish_value() {
+  if (live_.empty()) return false;
+  if (frame_->candidates.size() > 1) {
+    Frame frame = *frame_;
+    std::erase_if(frame.candidates, [this](const Candidate& candidate) {
+      return std::ranges::none_of(candidate.value->shapes, [this](const Shape* shape) {
+        return std::ranges::binary_search(live_, shape);
+      });
+    });
+    replace(std::move(frame), Phase::after);
+  }
+  live_.clear();
+  return enter(Phase::after);
+}
+
+bool JsonMatcher::push_word(char byte) {
+  text_ += byte;
+  std::erase_if(live_, [this](const Shape* shape) {
+    return fit_of(*shape, text_) == NumberRange::Fit::never;
+  });
+  return !live_.empty();
+}
+
+bool JsonMatcher::end_word() {
+  std::erase_if(live_, [this](const Shape* shape) {
+    return fit_of(*shape, text_) != NumberRange::Fit::complete;
+  });
+  return finish_value();
+}
+
+bool JsonMatcher::push_string(char byte) {
+  const bool ends = byte == '"' && lexer_.between_characters();
+  if (!ends && lexer_.between_characters()) ++length_;
+  if (!ends && !lexer_.push(byte)) return false;
+  text_ += byte;
+  std::erase_if(live_, [&](const Shape* shape) {
+    if (is_listed(shape)) return fit_of(*shape, text_) == NumberRange::Fit::never;
+    return length_ > shape->count.max || (ends && length_ < shape->count.min);
+  });
+  if (std::ranges::none_of(live_, is_listed)) text_.clear();
+  return ends ? finish_value() : !live_.empty();
+}
+
+bool JsonMatcher::takes_any_key() const {
+  return !listed_key_ && std::ranges::any_of(frame_->candidates, [this](const Candidate& next) {
+    return fits(next.shape->rest->depth);
+  });
+}
+
+bool JsonMatcher::key_can_go_on() const {
+  if (takes_any_key()) return true;
+  for (const Candidate& candidate : frame_->candidates) {
+    auto property = first_property_from(*candidate.shape, text_);
+    const auto end = candidate.shape->properties.end();
+    for (; property != end && property->name.starts_with(text_); ++property) {
+      if (fits(property->value->depth) && !frame_->keys.contains(property->hash)) return true;
+    }
+  }
+  return false;
+}
+
+bool JsonMatcher::push_key(char byte) {
+  if (byte == '"' && lexer_.between_characters()) return end_key();
+  // With one spelling for each key, none can come twice or pass for an additional property.
+  if (lexer_.after_backslash() && (byte == 'u' || byte == '/')) list_key();
+  text_ += byte;
+  return lexer_.push(byte) && key_can_go_on();
+}
+
+bool JsonMatcher::end_key() {
+  const KeySet::Hash hash = KeySet::hash(text_);
+  if (frame_->keys.contains(hash)) return false;
+  Frame frame{frame_->parent, frame_->level, 0, frame_->keys};
+  for (Candidate candidate : frame_->candidates) {
+    const auto property = first_property_from(*candidate.shape, text_);
+    const bool listed = property != candidate.shape->properties.end() && property->name == text_;
+    candidate.value = listed ? property->value : candidate.shape->rest;
+    if (listed && property->required) --candidate.missing;
+    if (fits(candidate.value->depth) && (listed || !listed_key_)) {
+      frame.candidates.push_back(candidate);
+    }
+  }
+  frame.keys.insert(hash);
+  return replace(std::move(frame), Phase::colon);
+}
+
+bool JsonMatcher::expects_ruled(Kind kind) const {
+  return std::ranges::any_of(frame_->candidates, [kind](const Candidate& candidate) {
+    return !candidate.value->anything &&
+           std::ranges::count(candidate.value->shapes, kind, &Shape::kind) > 0;
+  });
+}
+
+std::optional<std::uint32_t> JsonMatcher::room(std::uint32_t horizon) const {
+  if (!lexer_.between_characters()) return {};
+  if (phase_ == Phase::in_key && takes_any_key()) return kUnlimited;
+  if (phase_ != Phase::in_string) return {};
+  std::uint32_t most = 0;
+  for (const Shape* shape : live_) {
+    if (!is_listed(shape)) most = std::max(most, shape->count.max - length_);
+  }
+  if (most < horizon && std::ranges::any_of(live_, is_listed)) return {};
+  return most;
+}
+
+bool JsonMatcher::same_future(const JsonMatcher& other, std::uint32_t horizon) const {
+  if (frame_ != other.frame_ || phase_ != other.phase_ || live_ != other.live_ ||
+      text_ != other.text_ || lexer_ != other.lexer_ || listed_key_ != other.listed_key_) {
+    return false;
+  }
+  if (length_ == other.length_) return true;
+  const std::uint32_t shorter = std::min(length_, other.length_);
+  const std::uint32_t longer = std::max(length_, other.length_);
+  return phase_ == Phase::in_string && std::ranges::all_of(live_, [&](const Shape* shape) {
+           return shorter >= shape->count.min && shape->count.max - longer >= horizon;
+         });
+}
+
+}  // namespace reprise::grammar

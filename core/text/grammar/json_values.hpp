@@ -1,0 +1,38 @@
+// The plain values within a schema: names, constants, bounds and references.
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "core/base/json.hpp"
+#include "core/text/grammar/rules.hpp"
+
+namespace reprise::grammar {
+
+/// The Types that a value of `type` stands for; 0 if it is no such name.
+unsigned type_named(const Json& name);
+
+/// The one spelling that we allow: the fewest escapes, and 1 for 1.0.
+std::string spell_scalar(const Json& value);
+/// The same for a string, without its quotes.
+std::string spell_name(const Json& name);
+
+Scalar scalar_of(const Json& value);
+
+/// The outermost number that a `lower` or an upper bound allows.
+Fixed limit_of(const Json& bound, bool lower, bool exclusive);
+
+/// Follows JSON Pointers, in a time that does not grow with the number of definitions.
+class References {
+ public:
+  /// Null unless `reference`, a string such as "#/$defs/a~1b", is a place in `root`.
+  const Json* find(const Json& root, const Json& reference);
+
+ private:
+  const Json* member(const Json& parent, const std::string& name);
+
+  std::map<const Json*, std::map<std::string, const Json*>> members_;
+};
+
+}  // namespace reprise::grammar

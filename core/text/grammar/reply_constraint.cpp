@@ -1,0 +1,125 @@
+#include "core/text/grammar/reply_constraint.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace reprise::grammar {
+namespace {
+
+constexpr std::size_t kRememberedMasks = 16;
+
+void unite(Mask& mask, const Mask& more) {
+  std::ranges::transform(mask, more, mask.begin(), std::bit_or());
+}
+
+Stretch stretch_of(const Place& place) {
+  if (place.reads == Place::Reads::xml_key) return Stretch::xml_key;
+  return place.reads == Place::Reads::xml_string ? Stretch::xml_string : Stretch::json_string;
+}
+
+}  // namespace
+
+ReplyConstraint::ReplyConstraint(std::shared_ptr<const TokenIndex> index,
+                                 std::unique_ptr<const Automaton> graph,
+                                 std::optional<ReasoningBudget> budget)
+    : index_(std::move(index)),
+      automaton_(std::move(graph)),
+      budget_(std::move(budget)),
+      readings_(Reading{automaton_->start}),
+      path_(index_->longest + 2) {
+  for (const Place& place : automaton_->places) {
+    for (const Place::Edge& edge : place.edges) {
+      if (edge.to->arrival == Place::Arrival::plain) continue;
+      markers_are_usual_ &= kMarkerEnds.find(edge.byte) != kMarkerEnds.npos;
+    }
+  }
+}
+
+bool ReplyConstraint::is_reasoning() const {
+  return std::ranges::any_of(readings_, [](const Reading& one) { return one.place->reasoning; });
+}
+
+std::optional<Token> ReplyConstraint::forced() const {
+  if (!budget_ || closed_ == budget_->closing.size()) return {};
+  if (closed_ == 0 && (reasoned_ < budget_->tokens || !is_reasoning())) return {};
+  return budget_->closing[closed_];
+}
+
+std::span<const std::uint64_t> ReplyConstraint::allowed() {
+  allowed_.assign(index_->everything.size(), 0);
+  if (const std::optional<Token> token = forced()) {
+    allow(allowed_, *token);
+    return allowed_;
+  }
+  if (std::ranges::any_of(readings_, &Reading::is_free)) {
+    unite(allowed_, mask_for(readings_));
+  } else {
+    // Without free text no reading can end another, and each has a short cut of its own.
+    for (const Reading& reading : readings_) unite(allowed_, mask_for(Readings(reading)));
+  }
+  if (std::ranges::any_of(readings_, &Reading::may_end)) {
+    for (const Token token : index_->end_tokens) allow(allowed_, token);
+  }
+  if (allowed_ == index_->everything) return {};
+  return allowed_;
+}
+
+void ReplyConstraint::accept(Token token) {
+  if (forced()) {
+    ++closed_;
+  } else if (is_reasoning()) {
+    ++reasoned_;
+  }
+  for (const char byte : index_->shown(token)) {
+    path_.front().advance(readings_, byte);
+    std::swap(path_.front(), readings_);
+  }
+}
+
+const Mask& ReplyConstraint::mask_for(const Readings& readings) {
+  const auto same = [this](const Reading& one, const Reading& other) {
+    return one.same_future(other, index_->longest);
+  };
+  const auto found = std::ranges::find_if(recent_, [&](const Remembered& entry) {
+    return std::ranges::equal(entry.readings, readings, same);
+  });
+  if (found != recent_.end()) {
+    std::rotate(recent_.begin(), found, found + 1);
+  } else {
+    if (recent_.size() == kRememberedMasks) recent_.pop_back();
+    recent_.push_front({readings, compute(readings)});
+  }
+  return recent_.front().mask;
+}
+
+Mask ReplyConstraint::compute(const Readings& readings) {
+  Mask mask(index_->everything.size());
+  const Trie* doubtful = &index_->visible;
+  if (std::ranges::any_of(readings, &Reading::is_free)) {
+    mask = index_->silent;
+    if (markers_are_usual_) {
+      unite(mask, index_->split(Stretch::text).plain);
+      doubtful = &index_->split(Stretch::text).doubtful;
+    }
+  } else if (const auto room = readings.begin()->room(index_->longest)) {
+    const TokenIndex::Split& split = index_->split(stretch_of(*readings.begin()->place));
+    mask = split.plain;
+    index_->shorten(mask, *room);
+    doubtful = &split.doubtful;
+  }
+  walk(*doubtful, readings, mask);
+  return mask;
+}
+
+void ReplyConstraint::walk(const Trie& trie, const Readings& readings, Mask& mask) {
+  path_.front() = readings;
+  for (std::size_t next = 0; next < trie.size();) {
+    const TrieNode& node = trie[next];
+    const bool taken =
+        path_[node.depth + 1].advance(path_[node.depth], static_cast<char>(node.byte));
+    if (taken && node.token >= 0) allow(mask, node.token);
+    next = taken ? next + 1 : node.end;
+  }
+}
+
+}  // namespace reprise::grammar

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "core/text/grammar/automaton.hpp"
+#include "core/text/grammar/reply_plan.hpp"
+
+namespace reprise::grammar {
+
+/// The replies that a plan allows, with calls spelled exactly as the template spells them.
+std::unique_ptr<const Automaton> lay_out_reply(ReplyPlan plan, const ReplySyntax& syntax);
+
+}  // namespace reprise::grammar

@@ -1,0 +1,171 @@
+#include "core/text/grammar/reply_plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
+#include "core/base/strings.hpp"
+#include "core/text/grammar/automaton.hpp"
+#include "core/text/reply/syntax.hpp"
+
+namespace reprise::grammar {
+namespace {
+
+using Wish = ReplyWishes::Calls;
+
+/// Whether the text can stand between "<parameter=" or "<function=" and ">", or in quotes, as it
+/// is.
+bool is_label(std::string_view text, std::size_t most_bytes) {
+  const auto is_odd = [](unsigned char byte) {
+    return byte < ' ' || byte == '>' || byte == '"' || byte == '\\';
+  };
+  return !text.empty() && text.size() <= most_bytes && text.front() != ' ' && text.back() != ' ' &&
+         std::ranges::none_of(text, is_odd);
+}
+
+void check_xml_keys(const Schema& schema, std::string_view what) {
+  for (const Shape* shape : schema.root->shapes) {
+    for (const Property& property : shape->properties) {
+      if (is_label(property.name, kMaxXmlKeyLength)) continue;
+      throw Error(
+          fmt::format("{} has the property {}, which this model's calls cannot spell; "
+                      "give it a plain name of at most {} bytes",
+                      what, quote(property.name), kMaxXmlKeyLength));
+    }
+  }
+}
+
+class Planner {
+ public:
+  Planner(const ReplyWishes& wishes, const ReplySyntax& syntax)
+      : wishes_(wishes),
+        syntax_(syntax),
+        forced_(wishes.calls == Wish::required || wishes.calls == Wish::named) {}
+
+  ReplyPlan plan() {
+    plan_reasoning();
+    if (!wishes_.answer_schema.empty()) {
+      plan_.answer = compile(wishes_.answer_schema, "the answer's schema", kAllTypes);
+    }
+    plan_calls();
+    return std::move(plan_);
+  }
+
+ private:
+  void plan_reasoning() {
+    const ThinkSyntax& think = syntax_.think;
+    if (think.start != ThinkSyntax::Start::closed)
+      plan_.reasoning_budget = wishes_.reasoning_budget;
+    if (!think.switched_off || !think.known) return;
+    plan_.bars_reasoning = think.start != ThinkSyntax::Start::inside;
+    if (!plan_.bars_reasoning) plan_.reasoning_budget = 0;
+  }
+
+  void plan_calls() {
+    std::vector<const ReplyWishes::Tool*> callable;
+    for (const ReplyWishes::Tool& tool : wishes_.tools) {
+      if (wishes_.calls == Wish::none) break;
+      if (wishes_.calls != Wish::named || tool.name == wishes_.named) callable.push_back(&tool);
+    }
+    if (forced_ && callable.empty()) {
+      throw Error(wishes_.calls == Wish::named
+                      ? fmt::format("tool_choice names {}, which is not among the tools; add it",
+                                    quote(wishes_.named))
+                      : "tool_choice requires a call, but there are no tools; add one");
+    }
+    plan_.strict = forced_ || std::ranges::any_of(callable, &ReplyWishes::Tool::strict);
+    if (syntax_.calls.format == CallSyntax::Format::unknown) return plan_unknown_calls();
+    if (callable.empty()) {
+      plan_.barred = wishes_.withdrawn;
+      for (const ReplyWishes::Tool& tool : wishes_.tools) plan_.barred.push_back(tool.name);
+      check_count(plan_.barred.size());
+      std::erase_if(plan_.barred, [](const auto& name) { return name.size() > kMaxToolNameBytes; });
+      if (!plan_.barred.empty()) plan_.calls = ReplyPlan::Calls::barred;
+      return;
+    }
+    if (!plan_.strict && !wishes_.one_call && wishes_.withdrawn.empty() && !plan_.answer) return;
+    check_count(callable.size());
+    plan_.calls = forced_ ? ReplyPlan::Calls::required : ReplyPlan::Calls::optional;
+    plan_.one_call = wishes_.one_call || wishes_.calls == Wish::named || !syntax_.calls.parallel;
+    for (const ReplyWishes::Tool* tool : callable) add_tool(*tool);
+  }
+
+  void plan_unknown_calls() {
+    if (forced_) {
+      throw Error(
+          "tool_choice cannot force a call, since this model's template writes calls in a format "
+          "of its own; use \"auto\"");
+    }
+    if (std::exchange(plan_.strict, false)) {
+      plan_.warnings.emplace_back(
+          "strict is not enforced: this model's template writes calls in a format of its own");
+    }
+  }
+
+  static void check_count(std::size_t tools) {
+    if (tools <= kMaxConstrainedTools) return;
+    throw Error(fmt::format("there are over {} tools; send fewer", kMaxConstrainedTools));
+  }
+
+  void add_tool(const ReplyWishes::Tool& tool) {
+    if (!is_label(tool.name, kMaxToolNameBytes)) {
+      throw Error(
+          fmt::format("the tool name {} cannot be written in a call; use up to {} letters, "
+                      "digits, dots, dashes and underscores",
+                      quote(tool.name), kMaxToolNameBytes));
+    }
+    if (std::ranges::count(plan_.tools, tool.name, &ReplyPlan::Tool::name) > 0) return;
+    const Schema* arguments = nullptr;
+    try {
+      if ((tool.strict || forced_) && !tool.parameters.empty()) {
+        arguments = compile(tool.parameters, "the schema of the tool " + quote(tool.name), kObject);
+      }
+    } catch (const Error& error) {
+      // One odd tool among an agent's dozens must not fail its every request.
+      if (tool.strict) throw;
+      plan_.warnings.push_back(
+          fmt::format("a tool's arguments are not enforced: {}", error.what()));
+    }
+    plan_.tools.push_back({tool.name, arguments != nullptr ? arguments : any_object()});
+  }
+
+  const Schema* any_object() {
+    if (any_object_ != nullptr) return any_object_;
+    std::int64_t steps = kSchemaSteps;
+    return any_object_ = plan_.schemas.emplace_back(compile_schema("{}", "", kObject, steps)).get();
+  }
+
+  const Schema* compile(std::string_view text, const std::string& what, unsigned types) {
+    std::unique_ptr<const Schema> schema = compile_schema(text, what, types, steps_left_);
+    if (types == kObject && syntax_.calls.format == CallSyntax::Format::xml) {
+      check_xml_keys(*schema, what);
+    }
+    constexpr std::size_t kMostNamed = 32;
+    std::vector<std::string> named;
+    for (const std::string& keyword : schema->unenforced) {
+      if (named.size() < kMostNamed) named.push_back(quote(keyword));
+    }
+    if (!named.empty()) {
+      plan_.warnings.push_back(
+          fmt::format("in {}, these keywords are not enforced: {}{}", what, join(named),
+                      named.size() < schema->unenforced.size() ? ", ..." : ""));
+    }
+    return plan_.schemas.emplace_back(std::move(schema)).get();
+  }
+
+  const ReplyWishes& wishes_;
+  const ReplySyntax& syntax_;
+  bool forced_;
+  ReplyPlan plan_;
+  const Schema* any_object_ = nullptr;
+  std::int64_t steps_left_ = kSchemaSteps;
+};
+
+}  // namespace
+
+ReplyPlan plan_reply(const ReplyWishes& wishes, const ReplySyntax& syntax) {
+  return Planner(wishes, syntax).plan();
+}
+
+}  // namespace reprise::grammar

@@ -1,0 +1,47 @@
+// What a request's wishes come to: which calls and answers are allowed, with which schemas.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/text/grammar/grammars.hpp"
+#include "core/text/grammar/schema.hpp"
+
+namespace reprise::grammar {
+
+inline constexpr std::size_t kMaxConstrainedTools = 4096;
+inline constexpr std::size_t kMaxToolNameBytes = 256;
+
+struct ReplyPlan {
+  enum class Calls {
+    unwatched,  ///< Any call is fine, so calls are just text.
+    barred,
+    optional,
+    required
+  };
+  struct Tool {
+    std::string name;
+    const Schema* arguments = nullptr;
+  };
+
+  Calls calls = Calls::unwatched;
+  std::vector<Tool> tools;          ///< That may be called.
+  std::vector<std::string> barred;  ///< With Calls::barred: the names that the model has seen.
+  bool strict = false;              ///< No call may reach the client unchecked.
+  bool one_call = false;
+  const Schema* answer = nullptr;  ///< Null for free text.
+  std::optional<std::uint32_t> reasoning_budget;
+  bool bars_reasoning = false;  ///< No think block may be opened.
+  std::vector<std::unique_ptr<const Schema>> schemas;
+  std::vector<std::string> warnings;
+
+  bool is_needed() const {
+    return calls != Calls::unwatched || answer != nullptr || reasoning_budget || bars_reasoning;
+  }
+};
+
+/// Throws as Grammars::constrain does.
+ReplyPlan plan_reply(const ReplyWishes& wishes, const ReplySyntax& syntax);
+
+}  // namespace reprise::grammar

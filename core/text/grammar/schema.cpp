@@ -1,0 +1,261 @@
+#include "core/text/grammar/schema.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/base/error.hpp"
+
+namespace reprise::grammar {
+namespace {
+
+/// Rules that must all hold.
+using Conjunction = std::set<RuleId>;
+
+struct Alternative {
+  Conjunction rules;
+  unsigned types = kAllTypes;  ///< That all of them allow.
+};
+
+/// A step is about 16 bytes of memory, or as much time as they take to fill.
+constexpr std::int64_t kStepsPerShape = sizeof(Shape) / 16;
+constexpr std::int64_t kStepsPerEntry = 4;
+constexpr int kMaxReferenceChain = 256;
+
+void narrow(Count& count, const Count& limit) {
+  count = {std::max(count.min, limit.min), std::min(count.max, limit.max)};
+}
+
+/// Whether a value of this shape exists whose members nest less than `depth` deep.
+bool is_possible(const Shape& shape, std::uint32_t depth) {
+  if (shape.kind == Shape::Kind::word || shape.kind == Shape::Kind::string) return true;
+  if (depth == 0) return false;
+  const std::size_t needed = std::min<std::size_t>(shape.count.min, shape.first_items.size() + 1);
+  for (std::size_t index = 0; index < needed; ++index) {
+    if (shape.item(index)->depth >= depth) return false;
+  }
+  return std::ranges::none_of(shape.properties, [depth](const Property& property) {
+    return property.required && property.value->depth >= depth;
+  });
+}
+
+void measure_depths(Schema& schema) {
+  for (std::uint32_t depth = 0; depth <= kMaxValueDepth; ++depth) {
+    for (Shape& shape : schema.shapes) {
+      if (shape.depth == kUnlimited && is_possible(shape, depth)) shape.depth = depth;
+    }
+    for (Choice& choice : schema.choices) {
+      if (choice.depth != kUnlimited) continue;
+      for (const Shape* shape : choice.shapes) choice.depth = std::min(choice.depth, shape->depth);
+    }
+  }
+}
+
+/// Makes one Choice for each set of rules that can apply to a value, which also ends recursion.
+class Compiler {
+ public:
+  Compiler(Rules rules, std::string_view what, std::int64_t& steps_left)
+      : rules_(std::move(rules)), what_(what), steps_left_(steps_left) {}
+
+  std::unique_ptr<const Schema> compile(unsigned types) {
+    spend(rules_.rules.size());
+    rules_.rules.push_back({.types = types});
+    schema_->root = choice_for({rules_.root, static_cast<RuleId>(rules_.rules.size() - 1)});
+    for (; !pending_.empty(); pending_.pop_front()) {
+      fill(*pending_.front().second, pending_.front().first);
+    }
+    measure_depths(*schema_);
+    if (schema_->root->depth == kUnlimited) {
+      throw Error(fmt::format(
+          "no {} meets {}: its keywords contradict each other, it refers to itself without end, "
+          "or it must nest over {} levels deep; correct it",
+          types == kObject ? "object" : "value", what_, kMaxValueDepth));
+    }
+    schema_->unenforced = std::move(rules_.unenforced);
+    return std::move(schema_);
+  }
+
+ private:
+  void require(bool within_limits) const {
+    if (within_limits) return;
+    throw Error(fmt::format(
+        "{} is too complex once anyOf, allOf and $ref are multiplied out; simplify it", what_));
+  }
+
+  void spend(std::size_t steps) { require((steps_left_ -= std::int64_t(steps) + 1) > 0); }
+
+  const Choice* choice_for(Conjunction rules) {
+    rules.erase(kAnyRule);
+    spend(rules.size());
+    Choice*& choice = choices_[rules];
+    if (choice == nullptr) {
+      spend(kStepsPerEntry * (rules.size() + 1));
+      choice = &schema_->choices.emplace_back();
+      pending_.emplace_back(std::move(rules), choice);
+    }
+    return choice;
+  }
+
+  /// Adds a rule to each alternative, and splits them where it offers a choice.
+  std::vector<Alternative> with(std::vector<Alternative> given, RuleId id) {
+    // A rule that leads back to itself for the same value allows nothing by that way.
+    if (given.empty() || !open_.insert(id).second) return {};
+    require(open_.size() <= kMaxReferenceChain);
+    spend(given.size());
+    const Rule& rule = rules_.rules[id];
+    std::vector<Alternative> done;
+    std::vector<Alternative> fresh;
+    for (Alternative& one : given) {
+      one.types &= rule.types;
+      if (one.types != 0) (one.rules.insert(id).second ? fresh : done).push_back(std::move(one));
+    }
+    for (const RuleId part : rule.all_of) fresh = with(std::move(fresh), part);
+    for (const std::vector<RuleId>& branches : rule.any_of) {
+      std::vector<Alternative> split;
+      for (const RuleId branch : branches) {
+        spend(0);
+        for (const Alternative& one : fresh) spend(one.rules.size());
+        std::ranges::move(with(fresh, branch), std::back_inserter(split));
+        require(done.size() + split.size() <= kMaxAlternatives);
+      }
+      fresh = std::move(split);
+    }
+    open_.erase(id);
+    std::ranges::move(fresh, std::back_inserter(done));
+    return done;
+  }
+
+  void fill(Choice& choice, const Conjunction& rules) {
+    std::vector<Alternative> alternatives(1);
+    for (const RuleId id : rules) alternatives = with(std::move(alternatives), id);
+    choice.anything = rules.empty();
+    // Constants of all alternatives share one shape, in which they are found by bisection.
+    Shape words{Shape::Kind::word};
+    Shape strings{Shape::Kind::string};
+    for (const Alternative& alternative : alternatives) {
+      add_alternative(choice, alternative.rules, words.spellings, strings.spellings);
+    }
+    for (Shape* listed : {&words, &strings}) {
+      std::ranges::sort(listed->spellings);
+      if (!listed->spellings.empty()) add(choice, std::move(*listed));
+    }
+    std::ranges::sort(choice.shapes);
+  }
+
+  void add(Choice& choice, Shape shape) {
+    spend(kStepsPerShape);
+    choice.shapes.push_back(&schema_->shapes.emplace_back(std::move(shape)));
+  }
+
+  void add_alternative(Choice& choice, const Conjunction& ids, std::vector<std::string>& words,
+                       std::vector<std::string>& strings) {
+    Rule all;
+    std::vector<const Rule*> rules;
+    std::vector<const std::map<std::string, Scalar>*> lists;
+    for (const RuleId id : ids) {
+      const Rule& rule = *rules.emplace_back(&rules_.rules[id]);
+      if (rule.scalars) lists.push_back(&*rule.scalars);
+      all.types &= rule.types;
+      all.numbers = {std::max(all.numbers.low, rule.numbers.low),
+                     std::min(all.numbers.high, rule.numbers.high)};
+      narrow(all.length, rule.length);
+      narrow(all.count, rule.count);
+    }
+    if (lists.empty()) return add_types(choice, all, rules, words);
+    for (const auto& entry : *lists.front()) {
+      const auto& [spelling, scalar] = entry;
+      spend(lists.size() * (1 + spelling.size() / 16));
+      const auto lists_it = [&entry](const auto* list) { return list->contains(entry.first); };
+      if ((scalar.type & all.types) == 0 || !std::ranges::all_of(lists, lists_it)) continue;
+      if (scalar.type == kString) {
+        if (scalar.length < all.length.min || scalar.length > all.length.max) continue;
+        strings.push_back(spelling.substr(1));
+      } else if (scalar.type <= kBoolean ||
+                 (scalar.number >= all.numbers.low && scalar.number <= all.numbers.high)) {
+        words.push_back(spelling);
+      }
+    }
+  }
+
+  void add_types(Choice& choice, const Rule& all, const std::vector<const Rule*>& rules,
+                 std::vector<std::string>& words) {
+    if ((all.types & kNull) != 0) words.emplace_back("null");
+    if ((all.types & kBoolean) != 0) words.insert(words.end(), {"false", "true"});
+    const NumberRange numbers = (all.types & kFraction) != 0 ? all.numbers : all.numbers.integers();
+    if ((all.types & kInteger) != 0 && !numbers.empty()) add(choice, {.numbers = numbers});
+    if ((all.types & kString) != 0 && all.length.min <= all.length.max) {
+      add(choice, {.kind = Shape::Kind::string, .count = all.length});
+    }
+    if ((all.types & kArray) != 0 && all.count.min <= all.count.max) {
+      add(choice, array_shape(rules, all.count));
+    }
+    if ((all.types & kObject) != 0) add(choice, object_shape(rules));
+  }
+
+  template <class Pick>
+  const Choice* member_of(const std::vector<const Rule*>& rules, const Pick& pick) {
+    spend(rules.size());
+    Conjunction member;
+    for (const Rule* rule : rules) member.insert(pick(*rule));
+    return choice_for(std::move(member));
+  }
+
+  Shape array_shape(const std::vector<const Rule*>& rules, Count count) {
+    Shape shape{.kind = Shape::Kind::array, .count = count};
+    std::size_t listed = 0;
+    for (const Rule* rule : rules) listed = std::max(listed, rule->first_items.size());
+    for (std::size_t index = 0; index < listed; ++index) {
+      shape.first_items.push_back(member_of(rules, [index](const Rule& rule) {
+        return index < rule.first_items.size() ? rule.first_items[index] : rule.items;
+      }));
+    }
+    shape.rest = member_of(rules, [](const Rule& rule) { return rule.items; });
+    return shape;
+  }
+
+  Shape object_shape(const std::vector<const Rule*>& rules) {
+    Shape shape{Shape::Kind::object};
+    std::map<std::string_view, bool> names;
+    bool lists_properties = false;
+    bool speaks_of_others = false;
+    for (const Rule* rule : rules) {
+      spend(rule->properties.size() + rule->required.size());
+      for (const auto& property : rule->properties) names.emplace(property.first, false);
+      for (const std::string& name : rule->required) names[name] = true;
+      lists_properties |= !rule->properties.empty();
+      speaks_of_others |= rule->additional.has_value();
+    }
+    for (const auto& [spelling, required] : names) {
+      spend(kStepsPerEntry + (rules.size() + 1) * (spelling.size() / 16));
+      const std::string name(spelling);
+      const Choice* value = member_of(rules, [&](const Rule& rule) { return rule.property(name); });
+      shape.properties.push_back({name, KeySet::hash(name), value, required});
+      shape.required += required ? 1 : 0;
+    }
+    // Who lists properties and says nothing of others does not want a model to invent some.
+    shape.rest =
+        lists_properties && !speaks_of_others
+            ? &nothing_
+            : member_of(rules, [](const Rule& rule) { return rule.additional.value_or(kAnyRule); });
+    return shape;
+  }
+
+  Rules rules_;
+  std::string_view what_;
+  std::int64_t& steps_left_;
+  std::unique_ptr<Schema> schema_ = std::make_unique<Schema>();
+  const Choice& nothing_ = schema_->choices.emplace_back();
+  std::map<Conjunction, Choice*> choices_;
+  std::deque<std::pair<Conjunction, Choice*>> pending_;
+  std::set<RuleId> open_;  ///< The rules that `with` is within.
+};
+
+}  // namespace
+
+std::unique_ptr<const Schema> compile_schema(std::string_view text, std::string_view what,
+                                             unsigned types, std::int64_t& steps_left) {
+  return Compiler(read_rules(text, what), what, steps_left).compile(types);
+}
+
+}  // namespace reprise::grammar
