@@ -82,6 +82,8 @@ Command codex(const Served& served) {
   // It cannot recover from an overflow, so a tool's output and the summary must still fit.
   set("model_auto_compact_token_limit", served.context / 4 * 3);
   set("web_search", "disabled");
+  // A picture would be refused in this request, and then in every later one.
+  set("features.view_image", false);
   return command;
 }
 
