@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/json.hpp"
 #include "core/server/chat_turn.hpp"
 #include "core/server/route.hpp"
 

@@ -54,7 +54,8 @@ def _options(server: Server, package: Any) -> Json:
         "api_key": "none",
         "max_retries": 0,
         "timeout": PATIENCE,
-        "http_client": package.DefaultHttpxClient(trust_env=False),
+        # There is no TLS here, and loading the certificates would be most of a test's time.
+        "http_client": package.DefaultHttpxClient(trust_env=False, verify=False),
         "_strict_response_validation": True,
         "base_url": server.url + ("/v1" if package is openai else ""),
     }

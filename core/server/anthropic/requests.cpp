@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/server/anthropic/messages.hpp"
@@ -7,10 +8,16 @@
 namespace reprise::anthropic {
 namespace {
 
+/// Claude Code inserts a deferred tool among the others once it has found it. At the end, it leaves
+/// the rest in common with the conversations that lack it.
 void parse_tools(RequestBody& body, ChatRequest& chat) {
   const Field tools = body["tools"];
-  for (std::size_t i = 0; i < tools.size(); ++i) {
-    const Field tool = tools.at(i);
+  std::vector<Field> ordered;
+  ordered.reserve(tools.size());
+  for (std::size_t i = 0; i < tools.size(); ++i) ordered.push_back(tools.at(i));
+  std::ranges::stable_partition(
+      ordered, [](const Field& tool) { return !tool["defer_loading"].boolean_or(false); });
+  for (const Field& tool : ordered) {
     if (const Field type = tool["type"]; type && type.string() != "custom") {
       warn_of_hosted_tool(body, tool);
       continue;
