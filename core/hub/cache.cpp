@@ -34,7 +34,7 @@ Listing files_in(const fs::path& snapshot) {
   for (const auto& entry : fs::recursive_directory_iterator(snapshot, absent)) {
     const std::uint64_t size = entry.file_size(absent);
     const std::string name = entry.path().lexically_relative(snapshot);
-    if (!absent && (is_plain_name(name) || name == kToolTemplate)) present[name].size = size;
+    if (!absent && is_listed_name(name)) present[name].size = size;
   }
   return present;
 }

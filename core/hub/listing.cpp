@@ -47,7 +47,7 @@ Json fetch_page(const Client& client, std::string& path) {
 
 void add(Listing& listing, const std::string& name, const Json& size, const Json& sha1,
          const Json& sha256) {
-  if (!(is_plain_name(name) || name == kToolTemplate) || !size.is_number_unsigned()) return;
+  if (!is_listed_name(name) || !size.is_number_unsigned()) return;
   const std::string digest = text_of(sha256.is_null() ? sha1 : sha256);
   const bool valid = is_hex(digest, sha256.is_null() ? kSha1Digits : kSha256Digits);
   listing[name] = {size.get<std::uint64_t>(), valid ? digest : ""};

@@ -18,10 +18,18 @@ struct RemoteFile {
   std::string digest;  ///< SHA-256 or git's SHA-1, in hex; empty if the hub gave neither.
 };
 
-/// The one file in a subfolder that a model may need.
 inline constexpr const char* kToolTemplate = "additional_chat_templates/tool_use.jinja";
 
-/// A repository's files whose names are safe: those that pass is_plain_name(), and kToolTemplate.
+/// Whether a model may need a file, and its name is safe. Of those in a subfolder, that is so only
+/// for GGUF files and kToolTemplate.
+inline bool is_listed_name(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  if (slash == name.npos) return is_plain_name(name);
+  return (name.ends_with(".gguf") || name == kToolTemplate) &&
+         is_plain_name(name.substr(0, slash)) && is_plain_name(name.substr(slash + 1));
+}
+
+/// A repository's files that pass is_listed_name().
 using Listing = std::map<std::string, RemoteFile>;
 
 inline constexpr std::size_t kSha1Digits = 40;

@@ -1,7 +1,10 @@
 #include "core/model/checkpoint.hpp"
 
+#include <algorithm>
+
 #include "core/model/file_checks.hpp"
 #include "core/model/gguf.hpp"
+#include "core/model/gguf_names.hpp"
 #include "core/model/hugging_face.hpp"
 
 namespace reprise {
@@ -53,6 +56,25 @@ Checkpoint open_checkpoint(const std::filesystem::path& path) {
   const std::string magic = first_bytes(*file, 4);
   if (magic != "GGUF") refuse_other_format(*file, magic);
   return open_gguf(file);
+}
+
+std::optional<std::filesystem::path> find_projector(const Checkpoint& model) {
+  if (model.format != REPRISE_FORMAT_GGUF) return {};
+  const std::filesystem::path own = std::filesystem::absolute(model.path).parent_path();
+  // A repository may keep each weight type in a folder of its own, and the mmproj file above them.
+  const bool in_subfolder =
+      model.path.filename().string().find(own.filename()) != std::string::npos &&
+      gguf_parts(model.path).size() > 1;
+  for (const auto& folder : {own, in_subfolder ? own.parent_path() : own}) {
+    std::vector<std::string> names;
+    std::error_code unreadable;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
+      names.push_back(entry.path().filename());
+    }
+    std::ranges::sort(names);
+    if (const auto name = choose_projector(names, model.path)) return folder / *name;
+  }
+  return {};
 }
 
 }  // namespace reprise

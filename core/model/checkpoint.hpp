@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -39,7 +40,11 @@ struct Checkpoint {
   const std::vector<std::string>* texts(std::string_view key) const;
 };
 
-/// Opens a GGUF file or a Hugging Face folder. Throws Error for anything wrong with it.
+/// Opens a GGUF file, given any of its parts, or a Hugging Face folder. Throws Error for anything
+/// wrong with it.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
+
+/// The mmproj file beside a GGUF model, as choose_projector picks it. A folder needs none.
+std::optional<std::filesystem::path> find_projector(const Checkpoint& model);
 
 }  // namespace reprise

@@ -204,7 +204,7 @@ void check_version(const File& file, std::uint32_t version) {
 
 }  // namespace
 
-Checkpoint open_gguf(const std::shared_ptr<const File>& file) {
+Checkpoint read_gguf_file(const std::shared_ptr<const File>& file) {
   Checkpoint checkpoint{.path = file->path(), .format = REPRISE_FORMAT_GGUF};
   Cursor in(*file);
   in.number<std::uint32_t>();  // the magic
@@ -212,17 +212,6 @@ Checkpoint open_gguf(const std::shared_ptr<const File>& file) {
   const auto tensor_count = in.number<std::uint64_t>();
   read_metadata(in, in.number<std::uint64_t>(), checkpoint);
 
-  const std::vector<double>* parts = checkpoint.numbers("split.count");
-  if (parts != nullptr && !parts->empty() && parts->front() > 1) {
-    refuse_file(file->path(), fmt::format("is one of {} parts of a split GGUF file; join them with "
-                                          "`llama-gguf-split --merge`",
-                                          parts->front()));
-  }
-  const std::vector<std::string>* architecture = checkpoint.texts("general.architecture");
-  if (architecture == nullptr || architecture->size() != 1) {
-    in.damaged("it has no general.architecture");
-  }
-  checkpoint.architecture = architecture->front();
   read_tensors(in, tensor_count, file, checkpoint);
   return checkpoint;
 }

@@ -218,10 +218,24 @@ def test_one_gguf_file_is_chosen(hub, env):
     names = ["m-BF16", "m-F16", "m-Q4_K_M", "m-Q8_0", "mmproj-F16", "m-Q6_K-00001-of-00002"]
     hub.files = {f"{name}.gguf": name.encode() for name in names}
     assert pull(env).name == "m-Q4_K_M.gguf"
-    assert hub.downloads() == ["m-Q4_K_M.gguf"]
+    assert hub.downloads() == ["mmproj-F16.gguf", "m-Q4_K_M.gguf"]
     assert pull(env, f"{REPOSITORY}:f16").name == "m-F16.gguf"
     assert pull(env, f"{REPOSITORY}:m-Q8_0.gguf") == pull(offline(env), f"{REPOSITORY}:Q8_0")
-    assert "one of m-BF16.gguf, m-F16.gguf" in refuse("pull", f"{REPOSITORY}:Q6_K", env=env)
+    assert "one of m-BF16.gguf, m-F16.gguf" in refuse("pull", f"{REPOSITORY}:Q5_K", env=env)
+    assert "m-Q6_K-00002-of-00002.gguf" in refuse("pull", f"{REPOSITORY}:Q6_K", env=env)
+
+
+@pytest.mark.parametrize("folder", ["", "IQ4_XS/"])
+def test_a_split_file_comes_whole_and_with_its_projector(folder, hub, env):
+    parts = [f"{folder}m-IQ4_XS-0000{part}-of-00003.gguf" for part in (1, 2, 3)]
+    others = ["m-Q8_0.gguf", "mmproj-m-BF16.gguf", "mmproj-other-f16.gguf"]
+    hub.files = {name: name.encode() for name in [*parts, *others, "mmproj-m-f16.gguf"]}
+    first = pull(env, f"{REPOSITORY}:IQ4_XS")
+    assert first.read_text() == parts[0]
+    assert sorted(hub.downloads()) == [*parts, "mmproj-m-f16.gguf"]
+    assert pull(offline(env), f"{REPOSITORY}:IQ4_XS") == first
+    first.with_name(parts[2].removeprefix(folder)).unlink()
+    assert "not whole" in refuse("pull", f"{REPOSITORY}:IQ4_XS", env=offline(env))
 
 
 def test_two_programs_download_a_file_once(hub, env):

@@ -42,13 +42,18 @@ class Contents:
         assert layers, f"no layer has {matrix}"
         return layers
 
-    def write(self, path):
-        """Returns the path."""
+    def writer(self, path, **options):
+        """With the settings added, and no tensor."""
         settings = dict(self.settings)
-        writer = gguf.GGUFWriter(path, settings.pop("general.architecture"))
+        writer = gguf.GGUFWriter(path, settings.pop("general.architecture"), **options)
         for key, value in settings.items():
             types = self._types.get(key) or [gguf.GGUFValueType.get_type(value)]
             writer.add_key_value(key, value, *types)
+        return writer
+
+    def write(self, path, **options):
+        """Returns the path. `options` are GGUFWriter's."""
+        writer = self.writer(path, **options)
         for name, tensor in self.tensors.items():
             writer.add_tensor(name, tensor.data, raw_dtype=tensor.type)
         writer.write_header_to_file()

@@ -33,6 +33,30 @@ def our_logits(model, tokens, *settings):
         return np.fromfile(taken, "<f4").reshape(len(tokens), -1)
 
 
+@dataclass
+class Step:
+    outputs: np.ndarray
+    hidden: np.ndarray
+    attributes: dict
+
+
+def our_step(model, part, tokens, *settings, **arrays):
+    """One feed. `arrays` are inputs, positions and embeddings, as dump_step takes them."""
+    program = Path(os.environ["REPRISE_TEST_BUILD"]) / "tests/bin/dump_step"
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, values in {"tokens": tokens, **arrays}.items():
+            kind = "i" if name in ("tokens", "positions") else "f"
+            np.array(values, f"<{kind}4").tofile(f"{scratch}/{name}.{kind}32")
+        command = [program, model, part, scratch, AS_STORED, *settings]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
+        outputs, hidden = (np.fromfile(f"{scratch}/{n}.f32", "<f4") for n in ("outputs", "hidden"))
+    lines = map(str.split, result.stdout.splitlines())
+    attributes = {name: list(map(float, values)) for name, *values in lines}
+    rows = len(tokens) // int(attributes.get("merge_size", [1])[0]) ** 2
+    return Step(outputs.reshape(rows, -1), hidden.reshape(len(tokens), -1), attributes)
+
+
 def _log_softmax(row):
     shifted = row.astype(np.float64) - row.max()
     return shifted - np.log(np.exp(shifted).sum())

@@ -1,5 +1,6 @@
 """Models that transformers generates and runs. For tests/oracle: this needs torch."""
 
+import json
 import shutil
 
 import safetensors.torch
@@ -32,7 +33,7 @@ def generate(folder, model_type, dtype, sharded=False, **config):
             if weight.dim() == 1:
                 weight.normal_(1 if "norm" in name else 0, 0.3)
             else:
-                weight.normal_(0, (4 if weight is head else 1.2) / weight.shape[1] ** 0.5)
+                weight.normal_(0, (4 if weight is head else 1.2) / weight.shape[-1] ** 0.5)
     model.to(dtype).save_pretrained(folder, max_shard_size="5MB" if sharded else "5GB")
     assert (folder / "model.safetensors.index.json").exists() == sharded
     _borrow_tokenizer(folder)
@@ -60,7 +61,17 @@ _HYBRID = _SHARED | {
         "mrope_interleaved": True,
     },
 }
-_VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
+# Heads of 72, as the larger published towers have.
+_VISION = {"depth": 2, "hidden_size": 144, "intermediate_size": 200, "num_heads": 2}
+_PREPROCESSOR = {
+    "size": {"shortest_edge": 1 << 12, "longest_edge": 1 << 20},
+    "patch_size": 16,
+    "temporal_patch_size": 2,
+    "merge_size": 2,
+    "image_mean": [0.5, 0.4, 0.3],
+    "image_std": [0.5, 0.3, 0.4],
+}
+PICTURE_TOKENS = {"vision_start_token_id": 10, "image_token_id": 11, "vision_end_token_id": 12}
 
 
 def _draw_hybrid(model):
@@ -69,6 +80,9 @@ def _draw_hybrid(model):
         if name.endswith("A_log"):
             # From heads that forget within a few tokens to heads that keep hundreds.
             weight.copy_(torch.linspace(-7, 0, len(weight))[torch.randperm(len(weight))])
+        elif ".visual." in name:
+            gain = "norm" in name and name.endswith("weight")
+            weight.normal_(gain, 0.3 if weight.dim() == 1 else 1.5 / weight[0].numel() ** 0.5)
         elif weight.dim() == 1:
             # Most gains are 1 + w. Those of queries are large, for sharp attention.
             large = name.endswith(("linear_attn.norm.weight", "q_norm.weight"))
@@ -86,9 +100,9 @@ def _add_multi_token_head(file):
     layer, hidden = "model.language_model.layers.3.", _HYBRID["hidden_size"]
     for name in [name for name in tensors if name.startswith(layer)]:
         tensors[name.replace(layer, "mtp.layers.0.")] = tensors[name].clone()
-    tensors["mtp.fc.weight"] = torch.randn(hidden, 2 * hidden).bfloat16()
+    tensors["mtp.fc.weight"] = torch.randn(hidden, 2 * hidden).bfloat16() / 32
     for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
-        tensors[f"mtp.{norm}.weight"] = torch.randn(hidden).bfloat16()
+        tensors[f"mtp.{norm}.weight"] = torch.randn(hidden).bfloat16() / 4
     safetensors.torch.save_file(tensors, file, metadata={"format": "pt"})
 
 
@@ -101,6 +115,7 @@ def generate_hybrid(folder, as_published):
             text_config=_HYBRID | {"mtp_num_hidden_layers": 1, "tie_word_embeddings": True},
             vision_config=_VISION | {"out_hidden_size": _HYBRID["hidden_size"]},
             tie_word_embeddings=True,
+            **PICTURE_TOKENS,
         )
         model = transformers.Qwen3_5ForConditionalGeneration(config).bfloat16()
     else:
@@ -109,6 +124,20 @@ def generate_hybrid(folder, as_published):
     model.save_pretrained(folder)
     if as_published:
         _add_multi_token_head(folder / "model.safetensors")
+        (folder / "preprocessor_config.json").write_text(json.dumps(_PREPROCESSOR))
+    _borrow_tokenizer(folder)
+    return folder
+
+
+@torch.no_grad()
+def generate_hybrid_experts(folder, **experts):
+    torch.manual_seed(0)
+    config = transformers.Qwen3_5MoeTextConfig(
+        **_HYBRID, **experts, shared_expert_intermediate_size=96
+    )
+    model = transformers.Qwen3_5MoeForCausalLM(config)
+    _draw_hybrid(model)
+    model.save_pretrained(folder)
     _borrow_tokenizer(folder)
     return folder
 

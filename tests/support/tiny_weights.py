@@ -14,7 +14,7 @@ _HEAD_NAMES = {
     "fc": "eh_proj",
     "pre_fc_norm_embedding": "enorm",
     "pre_fc_norm_hidden": "hnorm",
-    "norm": "shared_head.norm",
+    "norm": "shared_head_norm",
 }
 _ROPE_BASE = 10000.0
 _EPSILON = 1e-5
@@ -32,6 +32,7 @@ class Model:
     feed_forward: int = 128
     heads: int = 4
     kv_heads: int = 2
+    experts: int = 0  # for qwen3 and qwen35; two are chosen
     head_size: int = 16  # KV quantizers need a multiple of 32
     tied: bool = False
     # temperature, top_k, top_p, min_p, repetition_penalty
@@ -46,14 +47,25 @@ class Model:
             "self_attn.o_proj.weight": (self.hidden, queries),
         }
 
+    def feed_forward_shapes(self):
+        block = {
+            "gate_proj.weight": (self.feed_forward, self.hidden),
+            "up_proj.weight": (self.feed_forward, self.hidden),
+            "down_proj.weight": (self.hidden, self.feed_forward),
+        }
+        scopes = [f"mlp.experts.{expert}." for expert in range(self.experts)] or ["mlp."]
+        shapes = {"mlp.gate.weight": (self.experts, self.hidden)} if self.experts else {}
+        if self.experts and self.architecture == "qwen35":
+            scopes.append("mlp.shared_expert.")
+            shapes["mlp.shared_expert_gate.weight"] = (1, self.hidden)
+        return shapes | {scope + name: block[name] for scope in scopes for name in block}
+
     def layer_shapes(self, layer):
         shapes = {
             "input_layernorm.weight": (self.hidden,),
             **self.mixer_shapes(layer),
             "post_attention_layernorm.weight": (self.hidden,),
-            "mlp.gate_proj.weight": (self.feed_forward, self.hidden),
-            "mlp.up_proj.weight": (self.feed_forward, self.hidden),
-            "mlp.down_proj.weight": (self.hidden, self.feed_forward),
+            **self.feed_forward_shapes(),
         }
         if self.architecture == "qwen2":
             for part in "qkv":
@@ -86,7 +98,7 @@ class Model:
     def config(self):
         return {
             "architectures": [_CLASSES[self.architecture]],
-            "model_type": self.architecture,
+            "model_type": self.architecture + "_moe" * bool(self.experts),
             "vocab_size": self.vocabulary,
             "max_position_embeddings": self.context,
             "num_hidden_layers": self.layers,
@@ -100,11 +112,14 @@ class Model:
             "rope_theta": _ROPE_BASE,
             "tie_word_embeddings": self.tied,
             "torch_dtype": "float32",
-        }
+        } | (
+            {"num_experts": self.experts, "num_experts_per_tok": 2, "norm_topk_prob": True}
+            if self.experts
+            else {}
+        )
 
-    def as_layers(self, name):
-        """A weight's name as the gguf package's tables have it."""
-        return name
+    def gguf_name(self, name, table):
+        return table.get_name(name, try_suffixes=(".weight", ".bias"))
 
     def stored_layers(self):
         return self.layers
@@ -120,6 +135,9 @@ class Model:
         writer.add_value_length(self.head_size)
         writer.add_layer_norm_rms_eps(_EPSILON)
         writer.add_rope_freq_base(_ROPE_BASE)
+        if self.experts:
+            writer.add_expert_count(self.experts)
+            writer.add_expert_used_count(2)
 
     def converted(self, name, values):
         """A weight as GGUF stores it."""
@@ -145,6 +163,7 @@ class Hybrid(Model):
     value_size: int = 32
     taps: int = 4
     mtp: bool = False  # a multi-token head
+    vision: bool = False  # a vision tower, and three more control tokens
 
     def attends(self, layer):
         return (layer + 1) % self.attention_interval == 0
@@ -176,11 +195,11 @@ class Hybrid(Model):
             shapes["mtp.fc.weight"] = (self.hidden, 2 * self.hidden)
         return shapes
 
-    def as_layers(self, name):
+    def gguf_name(self, name, table):
         name = name.replace("mtp.layers.0.", f"model.layers.{self.layers}.")
         if name.startswith("mtp."):
-            return f"model.layers.{self.layers}.{_HEAD_NAMES[name.split('.')[1]]}.weight"
-        return name.replace("dt_bias", "dt_proj.bias")
+            return f"blk.{self.layers}.nextn.{_HEAD_NAMES[name.split('.')[1]]}.weight"
+        return super().gguf_name(name.replace("dt_bias", "dt_proj.bias"), table)
 
     def stored_layers(self):
         return self.layers + self.mtp
@@ -196,7 +215,7 @@ class Hybrid(Model):
 
     def config(self):
         return super().config() | {
-            "model_type": "qwen3_5_text",
+            "model_type": "qwen3_5_moe_text" if self.experts else "qwen3_5_text",
             "layer_types": [
                 "full_attention" if self.attends(layer) else "linear_attention"
                 for layer in range(self.layers)

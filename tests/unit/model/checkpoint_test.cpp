@@ -147,7 +147,7 @@ TEST_CASE("a wrong GGUF file is refused by name") {
       {"version 1", [](Gguf& f) { f.version = 1; }},
       {"big-endian", [](Gguf& f) { f.version = 3U << 24; }},
       {"general.architecture", [](Gguf& f) { f.values.erase("general.architecture"); }},
-      {"llama-gguf-split --merge",
+      {"NAME-00001-of-00003.gguf",
        [](Gguf& f) {
          f.values = {{"split.count", Gguf::whole(3)}};
        }},

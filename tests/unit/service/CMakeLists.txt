@@ -1,5 +1,7 @@
-add_executable(dump_logits dump_logits.cpp)
-target_link_libraries(dump_logits PRIVATE reprise_loader)
-add_dependencies(dump_logits plugins)
+foreach(program dump_logits dump_step)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE reprise_loader)
+  add_dependencies(${program} plugins)
+endforeach()
 
 reprise_add_test(service service_test.cpp USES reprise_loader)
