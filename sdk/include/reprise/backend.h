@@ -50,6 +50,11 @@ typedef struct reprise_footprint {
   /* A sequence takes from the pool at most its room rounded up to a multiple of this. */
   uint32_t token_grain;
   uint64_t state_bytes; /* one sequence's recurrent state */
+  /* What a model on a device holds in the host's memory besides: so many bytes, so many for each
+   * token of the pool, and so many for each state slot. */
+  uint64_t host_bytes;
+  uint64_t host_token_bytes;
+  uint64_t host_state_bytes;
 } reprise_footprint;
 
 /* The strings are valid as long as the model. */
@@ -60,7 +65,7 @@ typedef struct reprise_traits {
   const char* device;   /* for people: what runs the model */
 } reprise_traits;
 
-/* A device with memory of its own, to which the whole footprint is charged. */
+/* A device with memory of its own, to which a footprint is charged, but for its host parts. */
 typedef struct reprise_device {
   size_t size;
   uint64_t total_bytes;     /* 0 if there is none: the backend uses the host's memory */

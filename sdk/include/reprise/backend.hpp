@@ -98,6 +98,9 @@ struct Footprint {
   std::uint64_t token_bytes = 0;
   std::uint32_t token_grain = 1;
   std::uint64_t state_bytes = 0;
+  std::uint64_t host_bytes = 0;
+  std::uint64_t host_token_bytes = 0;
+  std::uint64_t host_state_bytes = 0;
 };
 
 class Backend : public Plugin {
@@ -170,6 +173,9 @@ inline reprise_status plan(const reprise_backend* backend, const reprise_host* h
     footprint->token_bytes = found.token_bytes;
     footprint->token_grain = found.token_grain;
     footprint->state_bytes = found.state_bytes;
+    footprint->host_bytes = found.host_bytes;
+    footprint->host_token_bytes = found.host_token_bytes;
+    footprint->host_state_bytes = found.host_state_bytes;
   });
 }
 

@@ -179,6 +179,9 @@ AT(footprint, scratch_bytes, 16);
 AT(footprint, token_bytes, 24);
 AT(footprint, token_grain, 32);
 AT(footprint, state_bytes, 40);
+AT(footprint, host_bytes, 48);
+AT(footprint, host_token_bytes, 56);
+AT(footprint, host_state_bytes, 64);
 
 AT(traits, size, 0);
 AT(traits, exact, 8);
