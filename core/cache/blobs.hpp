@@ -36,7 +36,7 @@ inline Payload export_run(const Context& context, Sequence& sequence, std::uint3
   const std::span annex = bytes.subspan(own + sizeof(Key));
   const std::size_t tokens = count * format.token_bytes;
   const bool has_annex =
-      sequence.annex()->export_to(start, count, annex.first(tokens), annex.subspan(tokens));
+      sequence.annex()->export_annex(start, count, annex.first(tokens), annex.subspan(tokens));
   return {std::move(data), has_annex ? size : own};
 }
 

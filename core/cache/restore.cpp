@@ -154,7 +154,7 @@ bool Restore::make_room(std::uint32_t start, std::uint32_t end) {
 void Restore::import(std::uint32_t start, std::uint32_t end, const Run& run) {
   const std::uint32_t count = end - start;
   entry_.sequence->import_tokens(count, run.tokens);
-  if (Annex* annex = entry_.sequence->annex()) annex->import_tokens(count, run.annex_tokens);
+  if (Annex* annex = entry_.sequence->annex()) annex->import_annex_tokens(count, run.annex_tokens);
   entry_.trail.append(prompt_.tokens().subspan(start, count));
 }
 
@@ -172,7 +172,7 @@ bool Restore::finish() {
   }
   if (context_.hybrid() && end > 0) {
     entry_.sequence->import_state(point().state);
-    if (Annex* annex = entry_.sequence->annex()) annex->import_state(point().annex_state);
+    if (Annex* annex = entry_.sequence->annex()) annex->import_annex_state(point().annex_state);
   }
 
   entry_.stored = std::move(believed_);

@@ -44,7 +44,7 @@ Batcher::Batcher(Runner& runner, Drafter* drafter, JobContext& context)
     : runner_(runner),
       drafter_(drafter),
       context_(context),
-      depth_(context.capacity.draft_tokens) {}
+      depth_(context.capacity.draft_tokens, drafter != nullptr && drafter->fixed_depth()) {}
 
 bool Batcher::step(std::list<Job>& jobs) {
   std::vector<Share> shares = plan(jobs);

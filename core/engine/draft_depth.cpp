@@ -28,13 +28,14 @@ std::size_t tally_for(float probability, std::size_t tallies) {
 
 }  // namespace
 
-DraftDepth::DraftDepth(std::uint32_t deepest) : worth_(deepest) {
+DraftDepth::DraftDepth(std::uint32_t deepest, bool fixed) : fixed_(fixed), worth_(deepest) {
   if (deepest > 0) worth_.front() = 1;
 }
 
 std::uint32_t DraftDepth::to_draft() {
-  if (steps_since_plain_ >= kPlainEvery) return 0;
   const auto deepest = static_cast<std::uint32_t>(worth_.size());
+  if (fixed_) return deepest;
+  if (steps_since_plain_ >= kPlainEvery) return 0;
   const double unit = cost_.unit_seconds();
   const double price = unit > 0 ? level_seconds_ / unit * rate_ : 0;  // Of a depth, in tokens.
   if (price * deepest <= kTrialShare) return deepest;
@@ -89,7 +90,7 @@ std::vector<std::size_t> DraftDepth::to_check(std::span<const Draft> drafts, std
   std::size_t chosen = 0;
   for (std::size_t count = 1; count <= std::min(most, candidates.size()); ++count) {
     expected += candidates[count - 1].chance;
-    if (const double rate = expected / cost_.of(tokens + count); rate > best) {
+    if (const double rate = expected / cost_.of(tokens + count); rate > best || fixed_) {
       best = rate;
       chosen = count;
       gained = expected - static_cast<double>(replies);

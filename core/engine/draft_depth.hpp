@@ -15,7 +15,8 @@ namespace reprise {
 /// tokens for its time. Plain logic: it is told what things took and what came of them.
 class DraftDepth {
  public:
-  explicit DraftDepth(std::uint32_t deepest);
+  /// If `fixed`, it always chooses as many as it may.
+  explicit DraftDepth(std::uint32_t deepest, bool fixed = false);
 
   /// How many tokens to ask for now. 0 while drafting does not pay, but for a trial now and then.
   std::uint32_t to_draft();
@@ -48,6 +49,7 @@ class DraftDepth {
 
   void note_worth(std::span<const Candidate> candidates, std::size_t chosen, std::size_t tokens);
 
+  bool fixed_;
   StepCost cost_;
   std::array<Tally, 12> tallies_{};
   /// For each depth: the tokens that drafting it has gained a step, beyond what checking it cost.

@@ -26,6 +26,8 @@ class Drafter {
  public:
   virtual ~Drafter() = default;
   virtual void propose(std::span<Draft> drafts) = 0;
+  /// Its drafts are to be checked in full, whether or not that pays.
+  virtual bool fixed_depth() const { return false; }
 };
 
 }  // namespace reprise

@@ -19,11 +19,11 @@ class Annex {
 
   /// Writes that of a range of tokens, and unless `state` is empty, that at the sequence's length.
   /// False if there is none.
-  virtual bool export_to(std::uint32_t first, std::uint32_t count, std::span<std::byte> tokens,
-                         std::span<std::byte> state) = 0;
+  virtual bool export_annex(std::uint32_t first, std::uint32_t count, std::span<std::byte> tokens,
+                            std::span<std::byte> state) = 0;
   /// Each follows the sequence's own import. The bytes are empty if the blob had none of this kind.
-  virtual void import_tokens(std::uint32_t count, std::span<const std::byte> bytes) = 0;
-  virtual void import_state(std::span<const std::byte> bytes) = 0;
+  virtual void import_annex_tokens(std::uint32_t count, std::span<const std::byte> bytes) = 0;
+  virtual void import_annex_state(std::span<const std::byte> bytes) = 0;
 };
 
 struct AnnexFormat {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <reprise/backend.h>
 #include <reprise/compressor.h>
+#include <reprise/drafter.h>
 #include <reprise/family.h>
 #include <reprise/kv.h>
 #include <reprise/policy.h>
@@ -65,6 +66,14 @@ bool is_whole_compressor(const void* table) {
          all_set(it.open, it.close, it.needs, it.start, it.high_water, it.compress);
 }
 
+bool is_whole_drafter(const void* table) {
+  const auto& it = *static_cast<const reprise_drafter*>(table);
+  return it.size >= REPRISE_END_OF(reprise_drafter, import_state) &&
+         all_set(it.open, it.plan, it.load, it.close, it.propose) &&
+         (it.create == nullptr || all_set(it.release, it.fork, it.truncate, it.append,
+                                          it.export_range, it.import_tokens, it.import_state));
+}
+
 struct Interface {
   const char* id;
   bool (*is_whole)(const void* table);
@@ -76,6 +85,7 @@ constexpr Interface kInterfaces[] = {
     {REPRISE_KV_INTERFACE, is_whole_quantizer},
     {REPRISE_TIER_INTERFACE, is_whole_tier},
     {REPRISE_POLICY_INTERFACE, is_whole_policy},
+    {REPRISE_DRAFTER_INTERFACE, is_whole_drafter},
     {REPRISE_COMPRESSOR_INTERFACE, is_whole_compressor},
 };
 

@@ -1,6 +1,7 @@
 #include "core/plugin/runtime.hpp"
 
 #include <reprise/compressor.h>
+#include <reprise/drafter.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
 
@@ -29,6 +30,7 @@ void check_chosen_plugins(const Config& config, const PluginRegistry& plugins) {
   if (!settings.kv.empty()) check("use.kv", settings.kv, REPRISE_KV_INTERFACE);
   for (const std::string& tier : settings.tiers) check("use.tiers", tier, REPRISE_TIER_INTERFACE);
   check("use.policy", settings.policy, REPRISE_POLICY_INTERFACE);
+  if (!settings.drafter.empty()) check("use.drafter", settings.drafter, REPRISE_DRAFTER_INTERFACE);
   if (!settings.compressor.empty()) {
     check("use.compressor", settings.compressor, REPRISE_COMPRESSOR_INTERFACE);
   }

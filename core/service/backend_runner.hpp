@@ -26,6 +26,7 @@ class BackendRunner : public Runner {
   void step(std::span<const Feed> feeds) override;
 
   const ModelGraph& graph() const { return *graph_; }
+  const reprise_model* model() const { return model_.get(); }
   /// Such as "cpu (avx2, 8 threads)".
   const std::string& description() const { return description_; }
   /// See reprise_traits.

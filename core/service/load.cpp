@@ -9,6 +9,7 @@
 #include "core/hub/locate.hpp"
 #include "core/service/compressor_plan.hpp"
 #include "core/service/digest_memo.hpp"
+#include "core/service/drafting.hpp"
 #include "core/service/load_model.hpp"
 #include "core/service/weights_digest.hpp"
 #include "core/store/open.hpp"
@@ -44,6 +45,7 @@ ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service&
   auto runner = loader.load(plan);
   ModelIdentity identity{service.name, {}, loader.kv_layout(), runner->numerics()};
   if (service.store) identity.weights = digest.finish(default_digest_memo());
+  service.models->lend(runner->graph().view(), runner->model());
   service.runner = std::move(runner);
   return identity;
 }
@@ -105,7 +107,9 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   service.models = std::make_unique<ModelHost>(runtime, service.memory.ledger,
                                                ModelHost::Served{located, backend, text.tokenizer});
   service.models->lend(loader.graph().view());
+  Drafting drafting(runtime, loader);
   MemoryNeeds needs = loader.needs();
+  drafting.add_to(needs);
   service.compressor = open_compressor(runtime, *service.memory.ledger, needs);
   service.grammars = std::make_unique<Grammars>(service.tokenizer, text.end_tokens);
   needs.consumers.push_back({"grammars", Grammars::memory_bound(*service.tokenizer)});
@@ -115,6 +119,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   if (depth == LoadDepth::plan) return service;
 
   const ModelIdentity identity = load_weights(loader, plan, service);
+  Drafter* const drafter = drafting.load(service.runner, plan);
   warn_of_missing_tokens(service);
 
   add_prompters(service, settings.history_render);
@@ -124,9 +129,10 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
                              .resident_tokens = plan.resident_tokens,
                              .resident_state_bytes = plan.cache_states * needs.whole_point_bytes(),
                              .persist_every = settings.cache.persist_every};
-  service.engine = std::make_unique<Engine>(
-      *service.runner, *service.tokenizer,
-      Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching});
+  service.engine =
+      std::make_unique<Engine>(*service.runner, *service.tokenizer,
+                               Engine::Options{settings.server.slots, settings.server.queue,
+                                               text.end_tokens, caching, drafter});
   if (service.compressor) start_compressor(service);
   return service;
 }

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "core/base/error.hpp"
+#include "core/base/strings.hpp"
 #include "core/cache/trail.hpp"
 #include "core/service/plan_log.hpp"
 
@@ -49,19 +50,40 @@ ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend
     : settings_(runtime.settings), backend_(std::move(backend)), kv_(chosen_kv(runtime)) {
   graph_ = std::make_unique<const ModelGraph>(
       checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights);
-  footprint_ = plan_on_backend(backend_, *graph_,
-                               limits(settings_.model.context.value_or(graph_->trained_context())));
+  footprint_ = plan_on_backend(backend_, *graph_, limits());
 }
 
-reprise_limits ModelLoader::limits(std::uint32_t context) const {
+std::uint32_t ModelLoader::allow_drafts(std::uint32_t depth, const std::string& tap) {
+  const reprise_backend& table = *backend_.table;
+  if (table.size <= offsetof(reprise_backend, keep) || table.keep == nullptr) {
+    throw Error(fmt::format("backend {} cannot check drafts", backend_.name));
+  }
+  std::vector<std::uint32_t> taps = tap.empty() ? std::vector<std::uint32_t>() : graph_->named(tap);
+  if (!tap.empty() && taps.size() != 1) {
+    throw Error(fmt::format("the model has no single node named {}", quote(tap)));
+  }
+  reprise_limits wider = limits();
+  wider.draft_tokens = depth;
+  wider.taps = taps.data();
+  wider.tap_count = taps.size();
+  footprint_ = plan_on_backend(backend_, *graph_, wider);
+  draft_tokens_ = depth;
+  taps_ = std::move(taps);
+  return taps_.empty() ? 0 : graph_->view()->nodes[taps_[0]]->width;
+}
+
+reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
   const std::uint32_t slots = settings_.server.slots;
-  return {sizeof(reprise_limits),
-          context,
-          std::max(kStepTokens, 2 * slots),
-          std::max(kStepOutputs, slots),
-          0,
-          slots,
-          kv_.table};
+  return {
+      .size = sizeof(reprise_limits),
+      .context = context ? *context : settings_.model.context.value_or(graph_->trained_context()),
+      .step_tokens = std::max(kStepTokens, 2 * slots),
+      .step_outputs = std::max(kStepOutputs, slots),
+      .state_slots = slots,
+      .kv = kv_.table,
+      .draft_tokens = draft_tokens_,
+      .taps = taps_.data(),
+      .tap_count = taps_.size()};
 }
 
 MemoryNeeds ModelLoader::needs() const {
@@ -83,7 +105,7 @@ MemoryNeeds ModelLoader::needs() const {
       .live = settings_.memory_live,
       .cache = settings_.memory_cache,
       .allow_over_limit = settings_.allow_over_limit};
-  const std::uint64_t rows = limits(0).step_outputs + kSamplerRows;
+  const std::uint64_t rows = limits().step_outputs + kSamplerRows;
   needs.consumers.push_back({"logits", rows * graph_->vocabulary() * sizeof(float)});
   const auto [device, host_bytes] = memory_of(backend_);
   needs.consumers.push_back({"driver", host_bytes});

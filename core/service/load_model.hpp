@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "core/memory/plan.hpp"
 #include "core/model/checkpoint.hpp"
@@ -29,6 +31,12 @@ class ModelLoader {
   ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend,
               const Checkpoint& checkpoint);
 
+  /// Before `needs`: plans for drafts of this depth, and for the rows of the node named `tap`
+  /// unless that is empty. Returns their width. If it throws, nothing has changed.
+  std::uint32_t allow_drafts(std::uint32_t depth, const std::string& tap);
+
+  /// With no pool; for the longest context that may be chosen, unless one is given.
+  reprise_limits limits(std::optional<std::uint32_t> context = {}) const;
   /// Without tiers. It may be planned with until `load`.
   MemoryNeeds needs() const;
   /// It passes to the runner.
@@ -41,12 +49,12 @@ class ModelLoader {
   std::unique_ptr<BackendRunner> load(const MemoryPlan& plan);
 
  private:
-  reprise_limits limits(std::uint32_t context) const;
-
   const Settings& settings_;
   PluginHandle<reprise_backend> backend_;
   PluginHandle<reprise_kv_quantizer> kv_;
   std::unique_ptr<const ModelGraph> graph_;
+  std::uint32_t draft_tokens_ = 0;
+  std::vector<std::uint32_t> taps_;
   reprise_footprint footprint_{};
 };
 

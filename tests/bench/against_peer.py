@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-PROGRAM = Path(__file__).resolve().parents[2] / "build" / "bin" / "reprise"
+from serving import PROGRAM
 
 
 def run_json(*command: object) -> Any:

@@ -5,48 +5,25 @@ python3 tests/bench/disk_tier.py MODEL --folder FOLDER_ON_THE_DISK_TO_MEASURE   
 
 import argparse
 import contextlib
-import json
 import os
 import random
-import re
-import statistics
-import subprocess
 import tempfile
-import time
-import urllib.request
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-PROGRAM = Path(__file__).resolve().parents[2] / "build" / "bin" / "reprise"
+from serving import PROGRAM, post, serving, spread
 
 
-@contextlib.contextmanager
-def serving(options: argparse.Namespace, *settings: str) -> Iterator[str]:
-    """Gives the URL of a server that is ready."""
-    flags = [f"--set={setting}" for setting in (*options.set, *settings)]
-    command = [options.program, "serve", options.model, "--port=0", *flags]
-    with tempfile.NamedTemporaryFile("r") as log, open(log.name, "w") as sink:
-        process = subprocess.Popen(command, stderr=sink)
-        try:
-            while not (ready := re.search(r"ready: .* at (\S+)\n", Path(log.name).read_text())):
-                if process.poll() is not None:
-                    raise SystemExit(log.read())
-                time.sleep(0.05)
-            yield ready[1]
-        finally:
-            process.terminate()
-            process.wait()
+def serve(options: argparse.Namespace, setting: str) -> contextlib.AbstractContextManager[str]:
+    """Drafts would shorten these replies of nonsense, by differing amounts."""
+    return serving(options.program, options.model, "use.drafter=off", *options.set, setting)
 
 
 def complete(url: str, prompt: list[int], tokens: int) -> tuple[float, Any]:
     """The seconds that a request took, and its report."""
     body = {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True, "temperature": 0}
-    request = urllib.request.Request(f"{url}/completions", json.dumps(body).encode())
-    start = time.perf_counter()
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-        report = json.load(reply)["reprise"]
-    return time.perf_counter() - start, report
+    seconds, reply = post(f"{url}/v1/completions", body)
+    return seconds, reply["reprise"]
 
 
 def random_tokens(count: int) -> list[int]:
@@ -60,18 +37,13 @@ def drop_from_page_cache(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def spread(values: list[float], digits: int) -> str:
-    middle, least, most = statistics.median(values), min(values), max(values)
-    return f"{middle:.{digits}f} ({least:.{digits}f} to {most:.{digits}f})"
-
-
 def measure_restore(options: argparse.Namespace, folder: Path) -> None:
     prompt = random_tokens(options.tokens)
-    with serving(options, f"plugin.disk.path={folder}") as url:
+    with serve(options, f"plugin.disk.path={folder}") as url:
         reading, _ = complete(url, prompt, 1)
     times = []
     for _ in range(options.rounds):
-        with serving(options, f"plugin.disk.path={folder}") as url:
+        with serve(options, f"plugin.disk.path={folder}") as url:
             drop_from_page_cache(folder)
             seconds, report = complete(url, prompt, 1)
         if (report["source"], report["read"]) != ("disk", 1):
@@ -85,8 +57,8 @@ def measure_restore(options: argparse.Namespace, folder: Path) -> None:
 def measure_write_through(options: argparse.Namespace, folder: Path) -> None:
     ratios = []
     with (
-        serving(options, f"plugin.disk.path={folder}") as writing,
-        serving(options, "use.tiers=[]") as plain,
+        serve(options, f"plugin.disk.path={folder}") as writing,
+        serve(options, "use.tiers=[]") as plain,
     ):
         # A B B A, so that a drift in the machine's speed favours neither.
         for _ in range(options.rounds):
