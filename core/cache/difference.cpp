@@ -70,6 +70,12 @@ std::string reply_difference(const Outline& before, const Conversation& after, s
   const std::size_t index = before.messages.size();
   if (index >= after.messages.size()) return prompt_difference(before, after, common);
   const Message& echo = after.messages[index];
+  // The record has the reply as the model wrote it, in which such parts have no bytes of their own.
+  const bool has_parts = !echo.reasoning.empty() || !echo.tool_calls.empty();
+  if (has_parts && !before.reply.content.equals(echo.content)) {
+    return about_message(
+        index, echo, fmt::format("parts from the reply as it was sampled, at token {}", common));
+  }
   return about_message(
       index, echo,
       text_difference(before.reply, echo)

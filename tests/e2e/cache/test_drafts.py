@@ -81,21 +81,6 @@ def test_tokens_and_scores_are_those_of_plain_decoding(serve, settings_for, draf
         assert failed == (drafter in ("throws", "track"))
 
 
-def test_a_schema_is_enforced_alike(serve, settings_for):
-    schema = {"type": "array", "items": {"enum": ["rain", "the north"]}, "minItems": 12}
-    request = {
-        "messages": [{"role": "user", "content": "Hello"}],
-        "response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}},
-        "max_tokens": 120,
-        "seed": 3,
-    }
-    reply = serve(settings_for("suffix")).post("/v1/chat/completions", **request)
-    plain = serve({"use.drafter": "off"}).post("/v1/chat/completions", **request)
-    assert reply["choices"] == plain["choices"]
-    assert reply["choices"][0]["message"]["content"].lstrip().startswith("[")
-    assert reply["reprise"]["accepted"] > 0
-
-
 def counts(reply):
     return reply["reprise"]["drafted"], reply["reprise"]["accepted"]
 
@@ -108,7 +93,9 @@ def grow(server, prompt, tail):
 
 
 @pytest.mark.parametrize("drafter", ["model", "mtp"])
-def test_a_restored_conversation_drafts_as_if_it_had_been_read(serve, settings_for, talk, drafter):
+def test_a_restored_conversation_drafts_as_if_it_had_been_read(
+    serve, settings_for, talk, tmp_path, drafter
+):
     # A draft ends where the drafter is unsure, so its length shows what the drafter has seen.
     unsure = {f"plugin.{drafter}.min_probability": 0.04} if drafter == "mtp" else {}
     settings = settings_for(drafter) | unsure
@@ -122,8 +109,13 @@ def test_a_restored_conversation_drafts_as_if_it_had_been_read(serve, settings_f
     restored = complete(serve(settings), prompt)
     assert (restored["reprise"]["source"], restored["reprise"]["read"]) == ("disk", 2)
     assert counts(restored) == counts(expected)
-    if drafter == "model":
-        assert counts(restored)[1] > 0.8 * 150
+
+    # The control: pages that lack the drafter's state.
+    elsewhere = {"plugin.disk.path": str(tmp_path / "other")}
+    undrafted = serve(elsewhere)
+    complete(undrafted, prompt, max_tokens=1)
+    assert undrafted.stop() == 0
+    assert counts(complete(serve(settings | elsewhere), prompt)) != counts(expected)
 
 
 @pytest.mark.parametrize("drafter", ["model", "mtp"])

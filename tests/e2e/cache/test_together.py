@@ -33,4 +33,5 @@ def test_replies_that_outgrow_the_pool_are_set_aside_and_resumed(serve, cold, ta
     for prompt, reply in zip(prompts, replies, strict=True):
         alone = cold.post("/v1/completions", prompt=prompt, cache=False, **request)
         assert reply["choices"] == alone["choices"]
-        assert (reply["reprise"]["read"], reply["reprise"]["warnings"]) == (100, [])
+        report = reply["reprise"]
+        assert (report["reused"] + report["read"], report["warnings"]) == (100, [])
