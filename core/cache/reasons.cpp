@@ -138,7 +138,9 @@ std::optional<Miss> explain(const Context& context, const Prompt& prompt, const 
     return Miss{"not_cached", "a prompt that is scored is read from its start"};
   }
   std::optional<Miss> miss = Inquiry(context, prompt, trail, match, restored).miss();
-  if (miss && miss->reason == "history_edited" && !prompt.epoch.empty()) {
+  const bool rewritten =
+      miss && (miss->reason == "history_edited" || miss->reason == "tools_changed");
+  if (rewritten && !prompt.epoch.empty()) {
     miss = Miss{"compressed", std::string(prompt.epoch)};
   }
   if (!miss || prompt.keep) return miss;
