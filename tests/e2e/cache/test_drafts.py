@@ -81,6 +81,21 @@ def test_tokens_and_scores_are_those_of_plain_decoding(serve, settings_for, draf
         assert failed == (drafter in ("throws", "track"))
 
 
+def test_a_schema_is_enforced_alike(serve, settings_for):
+    schema = {"type": "array", "items": {"enum": ["rain", "the north"]}, "minItems": 12}
+    request = {
+        "messages": [{"role": "user", "content": "Hello"}],
+        "response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}},
+        "max_tokens": 120,
+        "seed": 3,
+    }
+    reply = serve(settings_for("suffix")).post("/v1/chat/completions", **request)
+    plain = serve({"use.drafter": "off"}).post("/v1/chat/completions", **request)
+    assert reply["choices"] == plain["choices"]
+    assert reply["choices"][0]["message"]["content"].lstrip().startswith("[")
+    assert reply["reprise"]["accepted"] > 0
+
+
 def counts(reply):
     return reply["reprise"]["drafted"], reply["reprise"]["accepted"]
 
