@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "core/text/picture.hpp"
+
 namespace reprise {
 
 enum class Role { system, user, assistant, tool };
@@ -29,6 +31,15 @@ struct ToolCall {
   bool operator==(const ToolCall&) const = default;
 };
 
+struct MessagePicture {
+  std::size_t at = 0;  ///< The bytes of the message's content that come before it.
+  std::shared_ptr<const Picture> picture;
+
+  bool operator==(const MessagePicture& other) const {
+    return at == other.at && picture->key == other.picture->key;
+  }
+};
+
 struct Message {
   Role role = Role::user;
   std::string content;
@@ -36,6 +47,7 @@ struct Message {
   std::vector<ToolCall> tool_calls;
   std::string tool_call_id;
   std::string name;
+  std::vector<MessagePicture> pictures;  ///< In order; only in user and tool messages.
   bool operator==(const Message&) const = default;
 };
 

@@ -29,6 +29,13 @@ def rehearse(name, vocabulary=None):
     return json.loads(subprocess.check_output([program, template, *tokens]))
 
 
+def run_cases(file, name, **variables):
+    command = [build_folder() / "tests/bin/history_test", "-#", f"[#{file}]"]
+    variables["REPRISE_TEST_TEMPLATE"] = f"{MODELS}/templates/{name}.jinja"
+    run = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
+    assert b"All tests passed" in run.stdout, run.stdout.decode(errors="replace")
+
+
 def broken(found):
     examples = found["examples"]
     return {key[8:]: text for key, text in examples.items() if key.startswith("broken: ")}
@@ -61,13 +68,11 @@ def test_qwen_and_llama_keep_every_property(name):
 def test_the_syntax_is_found_and_agents_stay_warm(name, vocabulary, syntax):
     """tests/unit/history/agents_test.cpp has the conversations."""
     assert list(rehearse(name)["syntax"].values()) == syntax
-    files = {
-        "REPRISE_TEST_TEMPLATE": str(MODELS / f"templates/{name}.jinja"),
-        "REPRISE_TEST_VOCABULARY": str(MODELS / f"ggml-vocab-{vocabulary}.gguf"),
-    }
-    command = [build_folder() / "tests/bin/history_test", "-#", "[#agents_test]"]
-    run = subprocess.run(command, env=os.environ | files, capture_output=True, check=False)
-    assert b"All tests passed" in run.stdout, run.stdout.decode(errors="replace")
+    run_cases("agents_test", name, REPRISE_TEST_VOCABULARY=f"{MODELS}/ggml-vocab-{vocabulary}.gguf")
+
+
+def test_pictures_stand_where_qwens_template_puts_them():
+    run_cases("pictures_test", "Qwen3.5-4B")  # llama.cpp's vocabulary lacks the pictures' tokens.
 
 
 # These need another engine's functions or variables, or content in parts.

@@ -12,6 +12,49 @@ using jinja::Value;
 
 Text literal(std::string_view bytes) { return Text(bytes, true); }
 
+/// It stands for a picture in a turn's content, so the picture moves with the text around it. It is
+/// not literal, which tells it from the same byte in a request.
+constexpr std::string_view kPictureMark = "\xFF";
+
+Text read_content(const Message& message) {
+  if (message.pictures.empty()) return literal(message.content);
+  std::string_view rest = message.content;
+  Text content;
+  for (const MessagePicture& picture : message.pictures) {
+    const std::string_view before =
+        rest.substr(0, picture.at - (message.content.size() - rest.size()));
+    content.append(before, true).append(kPictureMark);
+    rest.remove_prefix(before.size());
+  }
+  return content.append(rest, true);
+}
+
+/// A string; or with pictures, a list of parts.
+Value export_content(const Text& content) {
+  List parts;
+  std::size_t begin = 0;
+  const auto add_text = [&](std::size_t end) {
+    if (begin == end) return;
+    Dict part;
+    part.set("type", Text("text"));
+    part.set("text", content.slice(begin, end));
+    parts.add(std::move(part));
+  };
+  const std::string_view bytes = content.view();
+  for (auto at = bytes.find(kPictureMark); at != bytes.npos;
+       at = bytes.find(kPictureMark, at + 1)) {
+    if (content.literal_at(at)) continue;
+    add_text(at);
+    Dict part;
+    part.set("type", Text("image"));
+    parts.add(std::move(part));
+    begin = at + 1;
+  }
+  if (parts.empty()) return content;
+  add_text(bytes.size());
+  return parts;
+}
+
 Script::Call read_call(const ToolCall& call) {
   const Text sent = literal(call.arguments);
   Script::Call result{literal(call.id), literal(call.name), sent, sent};
@@ -40,7 +83,7 @@ Value export_call(const Script::Call& call) {
 Value export_turn(const Script::Turn& turn) {
   Dict message;
   message.set("role", Text(role_name(turn.role)));
-  message.set("content", turn.content);
+  message.set("content", export_content(turn.content));
   if (!turn.reasoning.empty()) message.set("reasoning_content", turn.reasoning);
   List calls;
   for (const Script::Call& call : turn.calls) calls.add(export_call(call));
@@ -56,7 +99,7 @@ Script Script::from(const Conversation& conversation) {
   Script script{.add_generation_prompt = conversation.add_generation_prompt};
   for (const Message& message : conversation.messages) {
     Turn& turn = script.turns.emplace_back(Turn{.role = message.role,
-                                                .content = literal(message.content),
+                                                .content = read_content(message),
                                                 .reasoning = literal(message.reasoning),
                                                 .call_id = literal(message.tool_call_id),
                                                 .name = literal(message.name)});

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text/chat/reply_syntax.hpp"
+#include "core/text/history/pictures.hpp"
 
 namespace reprise::history {
 namespace {
@@ -76,6 +77,7 @@ Composer::Composer(const ChatTemplate& source, const Tokenizer& tokens,
       habits(Habits::of(source, seams)),
       syntax(readable_syntax(source, tokens)),
       switches_only_header(chat::switches_only_the_header(source, syntax.think)),
+      picture_token(discover_picture_token(source, tokens)),
       identity(identity_of(source, tokens)),
       records(options.store, options.model, tokens.size(), options.memory) {}
 

@@ -43,6 +43,7 @@ struct Composer {
   Habits habits;
   ReplySyntax syntax;
   bool switches_only_header;
+  std::optional<Token> picture_token;
   Key identity;
   Records records;
 

@@ -146,6 +146,8 @@ Key digest(std::span<const Message> messages) {
     for (const ToolCall& call : message.tool_calls) {
       key.text(call.id).text(call.name).text(call.arguments);
     }
+    key.number(message.pictures.size());
+    for (const MessagePicture& picture : message.pictures) key.number(picture.at);
   }
   return key.finish();
 }

@@ -17,7 +17,7 @@ bool starts_turn(const Conversation& conversation, std::size_t index);
 /// The message after the turn that starts at `first`.
 std::size_t end_of_turn(const Conversation& conversation, std::size_t first);
 
-/// Turn::messages.
+/// Turn::messages. Of a picture, only the place counts.
 Key digest(std::span<const Message> messages);
 /// Turn::context: the seam after a turn, and the request's bytes in its `text`.
 Key context_of(const Seam& seam, const PromptText& text);

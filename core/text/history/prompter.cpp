@@ -8,6 +8,7 @@
 #include "core/base/strings.hpp"
 #include "core/text/history/composer.hpp"
 #include "core/text/history/echo.hpp"
+#include "core/text/history/pictures.hpp"
 #include "core/text/history/staging.hpp"
 
 namespace reprise {
@@ -54,6 +55,7 @@ Prompter::~Prompter() = default;
 bool Prompter::is_append_only() const { return impl_->habits.append_only; }
 
 Prompt Prompter::render(const Conversation& conversation) const {
+  history::check_pictures(conversation.messages, impl_->picture_token.has_value());
   std::vector<Message> messages = conversation.messages;
   const bool billed = history::drop_billing_lines(messages);
   history::Staged staged = history::stage(messages, impl_->habits);
@@ -76,6 +78,10 @@ Prompt Prompter::render(const Conversation& conversation) const {
   Prompt prompt = impl_->mode == Mode::append
                       ? impl_->along_records(draft, draft.conversation.messages.size())
                       : impl_->from_template(draft);
+  std::set<std::size_t> sampled;
+  for (const auto& [index, reply] : draft.echoes) sampled.insert(index);
+  prompt.picture_token = impl_->picture_token.value_or(0);
+  history::place_pictures(prompt, draft.conversation.messages, sampled);
   prompt.conversation.messages = std::move(messages);
   prompt.conversation.add_generation_prompt = conversation.add_generation_prompt;
   history::restate(prompt, staged.places, draft);

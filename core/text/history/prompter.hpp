@@ -25,7 +25,7 @@ struct PendingTurn;
 
 struct Prompt {
   std::vector<Token> tokens;
-  std::string text;
+  std::string text;  ///< With what the template writes for a picture, not its tokens.
   /// Where each message starts in `tokens`, and then where the last one ends. Never falling. One
   /// that the template hides is given too early.
   std::vector<std::uint32_t> boundaries;
@@ -33,6 +33,9 @@ struct Prompt {
   std::vector<std::string> warnings;
   std::shared_ptr<const PendingTurn> turn;  ///< Null if there is nothing to remember.
   ReplySyntax syntax;
+  std::vector<PlacedPicture>
+      pictures;             ///< Their tokens are in `tokens`, and in `boundaries`' counts.
+  Token picture_token = 0;  ///< The vocabulary's, for a part of a picture.
   /// Tools that the prompt shows, but that the request no longer has: they may not be called.
   std::vector<std::string> withdrawn_tools;
   /// The request as the cache should compare it to explain a miss, message for message: with the
@@ -65,7 +68,8 @@ class Prompter {
   /// Whether the template leaves earlier turns alone. If not, the constructor has logged that.
   bool is_append_only() const;
 
-  /// Remembers nothing. Throws Error if the template refuses the conversation.
+  /// Remembers nothing. Throws Error if the template refuses the conversation, or cannot show its
+  /// pictures.
   Prompt render(const Conversation& conversation) const;
 
   /// Remembers a prompt and its reply, which may be partial or empty. `text` is all that the engine

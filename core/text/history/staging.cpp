@@ -57,6 +57,9 @@ class Stager {
       add_result(message);
     } else if (joins_system && !takes_user()) {
       add_paragraph(last().content, message.content);
+      const std::size_t start = last().content.size() - message.content.size();
+      for (const auto& [at, picture] : message.pictures)
+        last().pictures.push_back({start + at, picture});
     } else {
       staged_.messages.push_back(message);
     }

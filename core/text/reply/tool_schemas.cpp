@@ -1,6 +1,7 @@
 #include "core/text/reply/tool_schemas.hpp"
 
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -13,14 +14,19 @@ namespace {
 /// A schema may refer to itself, so its branches are counted.
 constexpr std::size_t kMaxBranches = 64;
 
-constexpr std::array<std::string_view, 6> kTypeNames = {"string", "number", "boolean",
+constexpr std::array<std::string_view, 7> kTypeNames = {"string", "number", "integer", "boolean",
                                                         "null",   "array",  "object"};
 constexpr unsigned kStringType = 1;
 constexpr unsigned kAnyType = (1U << kTypeNames.size()) - 1;
 
 unsigned type_named(std::string_view name) {
-  const auto* found = std::ranges::find(kTypeNames, name == "integer" ? "number" : name);
+  const auto* found = std::ranges::find(kTypeNames, name);
   return found == kTypeNames.end() ? 0 : 1U << (found - kTypeNames.begin());
+}
+
+unsigned types_of(const Json& value) {
+  const bool is_whole = value.is_number() && std::fmod(value.get<double>(), 1) == 0;
+  return type_named(value.type_name()) | (is_whole ? type_named("integer") : 0);
 }
 
 /// The types that one node names or gives examples of.
@@ -126,7 +132,7 @@ std::optional<Json> Schema::typed(std::string_view text) const {
   if (text == "False") text = "false";
   if (text == "None") text = "null";
   std::optional<Json> value = try_parse(text);
-  if (!value || (types() & ~kStringType & type_named(value->type_name())) == 0) return {};
+  if (!value || (types() & ~kStringType & types_of(*value)) == 0) return {};
   return value;
 }
 

@@ -1,4 +1,5 @@
-reprise_add_test(history agents_test.cpp history_test.cpp USES reprise_history reprise_store)
+reprise_add_test(history agents_test.cpp history_test.cpp pictures_test.cpp
+  USES reprise_history reprise_store)
 
 add_executable(check_history check_history.cpp)
 target_link_libraries(check_history PRIVATE reprise_history)

@@ -1,13 +1,32 @@
 // A client's side of a conversation with tools, over any template.
 #pragma once
 
+#include <cstdlib>
+
+#include "core/base/file.hpp"
 #include "core/base/strings.hpp"
 #include "core/text/reply/parser.hpp"
+#include "core/text/tokenizer/text_assets.hpp"
 #include "tests/support/memory_tier.hpp"
 #include "tests/unit/history/rehearsal.hpp"
 #include "tests/unit/reply/templates.hpp"
 
 namespace reprise::test {
+
+inline const Tokenizer& agent_tokenizer() {
+  static const char* const file = std::getenv("REPRISE_TEST_VOCABULARY");
+  static const auto tokenizer = file != nullptr
+                                    ? load_text_assets(open_checkpoint(file)).tokenizer
+                                    : std::make_shared<const Tokenizer>(history_vocabulary(
+                                          {"<|in|>", "<|out|>", "<|im_start|>", "<|im_end|>",
+                                           "<|vision_start|>", "<|image_pad|>", "<|vision_end|>"}));
+  return *tokenizer;
+}
+
+inline std::optional<std::string> given_template() {
+  const char* file = std::getenv("REPRISE_TEST_TEMPLATE");
+  return file != nullptr ? std::optional(read_text_file(file, 1 << 20)) : std::nullopt;
+}
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != text.npos;

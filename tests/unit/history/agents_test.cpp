@@ -1,9 +1,5 @@
 // What real agents do to a conversation. With REPRISE_TEST_TEMPLATE and REPRISE_TEST_VOCABULARY
 // set, it runs over those files in the place of the small templates.
-#include <cstdlib>
-
-#include "core/base/file.hpp"
-#include "core/text/tokenizer/text_assets.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/unit/history/agent.hpp"
 
@@ -13,18 +9,8 @@ namespace {
 constexpr const char* kFindTool = R"({"type": "function", "function": {"name": "find",
   "description": "Finds things.", "parameters": {"type": "object", "properties": {}}}})";
 
-const Tokenizer& agent_tokenizer() {
-  static const char* const file = std::getenv("REPRISE_TEST_VOCABULARY");
-  static const auto tokenizer =
-      file != nullptr
-          ? load_text_assets(open_checkpoint(file)).tokenizer
-          : std::make_shared<const Tokenizer>(history_vocabulary({"<|in|>", "<|out|>"}));
-  return *tokenizer;
-}
-
 std::vector<std::string> agent_templates() {
-  if (const char* file = std::getenv("REPRISE_TEST_TEMPLATE"))
-    return {read_text_file(file, 1 << 20)};
+  if (const auto given = given_template()) return {*given};
   return {kHermesTemplate, kXmlTemplate, kBareTemplate,
           "{% for m in messages %}<|in|>{{ m.role + ' ' + m.content }}<|out|>{% endfor %}"
           "{{ '<|in|>assistant ' if add_generation_prompt }}"};

@@ -138,6 +138,7 @@ TEST_CASE("XML values are typed by the schema") {
   CHECK(value("all", "True") == "true");
   CHECK(value("line", " 7 ") == "7");
   CHECK(value("line", "seven") == "\"seven\"");
+  CHECK(value("line", "1.5") == "\"1.5\"");
   CHECK(value("line", "true") == "\"true\"");
   CHECK(value("tags", "None") == "null");
   CHECK(value("tags", "[1, \"a\"]") == "[1,\"a\"]");

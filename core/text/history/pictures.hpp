@@ -1,0 +1,27 @@
+// Where a conversation's pictures lie in its prompt. Records hold one token for each, whatever its
+// pixels, so another picture in an old place leaves the turns after it as they were.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "core/text/chat/chat_template.hpp"
+#include "core/text/history/prompter.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
+
+namespace reprise::history {
+
+/// The middle one of the control tokens that the template writes for a picture, if it writes any.
+std::optional<Token> discover_picture_token(const ChatTemplate& chat_template,
+                                            const Tokenizer& tokenizer);
+
+/// Throws Error, naming the message, for a picture that cannot be shown.
+void check_pictures(const std::vector<Message>& messages, bool template_shows_pictures);
+
+/// Sets the prompt's pictures, and gives each its tokens in the place of `prompt.picture_token`.
+/// `sampled` are the messages whose tokens are the model's own, in which that token means nothing.
+/// Throws Error if the template has dropped or repeated one.
+void place_pictures(Prompt& prompt, const std::vector<Message>& messages,
+                    const std::set<std::size_t>& sampled);
+
+}  // namespace reprise::history
