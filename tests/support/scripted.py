@@ -18,7 +18,7 @@ from typing import Any
 from support import tiny_models, tiny_vocabulary, tool_templates
 
 HEADER = "<|im_start|>assistant\n"
-_FALLBACK = [tiny_models.TOKEN_IDS["<|im_end|>"], *b'"}]<>0']
+_FALLBACK = [tiny_models.TOKEN_IDS["<|im_end|>"], *b'"}]{<>0']
 
 
 def _lines(rows: Iterable[Iterable[int]]) -> str:
