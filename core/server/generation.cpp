@@ -6,6 +6,7 @@
 
 #include "core/base/log.hpp"
 #include "core/server/prompt.hpp"
+#include "core/server/request_room.hpp"
 
 namespace reprise {
 namespace {
@@ -19,7 +20,8 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
         with_service_(call.with_service),
         turn_(std::move(turn)),
         format_(std::move(format)),
-        stream_(stream) {
+        stream_(stream),
+        score_room_(call.service.memory.ledger) {
     if (turn_) parser_.emplace(turn_->parser());
   }
 
@@ -31,6 +33,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
         engine.submit(std::move(request), [self = shared_from_this()](ReplyEvent event) {
           self->responder_->post([self, event = std::move(event)] { std::visit(*self, event); });
         });
+    cancel_ = cancel;
     responder_->on_hang_up([cancel] { *cancel = true; });
     if (!stream_) return;
     responder_->begin_stream(event_stream_headers(), [weak = weak_from_this()] {
@@ -39,13 +42,15 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     responder_->write(format_->stream_start(prompt_tokens));
   }
 
-  void operator()(const PromptScores& scores) { format_->set_prompt_scores(scores); }
+  void operator()(const PromptScores& scores) {
+    if (has_room_for(scores.tokens)) format_->set_prompt_scores(scores);
+  }
 
   void operator()(const ReplyText& text) {
     text_ += text.text;
     if (stream_) {
       format_->hold_scores(text.scores);
-    } else {
+    } else if (has_room_for(text.scores)) {
       answer_.scores.insert(answer_.scores.end(), text.scores.begin(), text.scores.end());
     }
     stream_parts(parser_ ? parser_->read(text.text)
@@ -67,6 +72,18 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   void operator()(const ReplyFailure& failure) { fail({500, failure.message}); }
 
  private:
+  /// If there is none, the client is told so and the request ends.
+  bool has_room_for(const std::vector<ScoredToken>& scores) {
+    try {
+      score_room_.add(scores);
+      return true;
+    } catch (const ApiError& error) {
+      *cancel_ = true;
+      fail(error.refusal());
+      return false;
+    }
+  }
+
   void beat() {
     if (stream_) responder_->write(format_->heartbeat());
   }
@@ -134,6 +151,8 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   std::optional<ReplyParser> parser_;
   std::shared_ptr<ReplyFormat> format_;
   bool stream_;
+  ScoreRoom score_room_;
+  CancelFlag cancel_;
   std::optional<std::uint32_t> max_tokens_;
   std::string text_;
   Answer answer_;

@@ -5,7 +5,11 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <span>
+#include <string_view>
+#include <vector>
 
+#include "core/engine/request.hpp"
 #include "core/memory/ledger.hpp"
 
 namespace reprise {
@@ -19,7 +23,7 @@ class RequestRoom {
   Ledger::Charge to_hold(Ledger& ledger, std::uint64_t body_bytes);
 
   /// For parsing, rendering and tokenizing it, besides. It waits a while for others to finish that.
-  Ledger::Charge to_work(Ledger& ledger, std::uint64_t body_bytes);
+  Ledger::Charge to_work(Ledger& ledger, std::string_view body);
 
  private:
   /// With the mutex held.
@@ -29,6 +33,20 @@ class RequestRoom {
   std::condition_variable freed_;
   std::uint64_t holding_ = 0;
   std::uint64_t working_ = 0;
+};
+
+/// For the log-probabilities that one reply gathers, and the JSON that they become.
+class ScoreRoom {
+ public:
+  explicit ScoreRoom(std::shared_ptr<Ledger> ledger) : ledger_(std::move(ledger)) {}
+
+  void add(std::span<const ScoredToken> scores);
+
+ private:
+  std::shared_ptr<Ledger> ledger_;
+  std::vector<Ledger::Charge> charges_;
+  std::uint64_t needed_ = 0;
+  std::uint64_t charged_ = 0;
 };
 
 }  // namespace reprise

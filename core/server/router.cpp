@@ -85,7 +85,7 @@ std::optional<http::Response> Router::admit(http::Request& head, std::uint64_t b
 void Router::handle(http::Request request, const std::shared_ptr<http::Responder>& responder) {
   try {
     const bool open = with_service([&](const Service& service) {
-      const Ledger::Charge work = room_.to_work(*service.memory.ledger, request.body.size());
+      const Ledger::Charge work = room_.to_work(*service.memory.ledger, request.body);
       find(request)->answer(
           {service, request, responder, std::bind_front(&Router::with_service, this)});
     });

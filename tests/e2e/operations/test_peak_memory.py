@@ -13,6 +13,7 @@ from support.command import build_folder
 from support.doctor import MIB, doctor
 
 RAW = "/v1/completions"
+CHAT = "/v1/chat/completions"
 CACHE = 24 * MIB
 # 16 KiB a token, for little arithmetic.
 WIDE = {"context": 2048, "hidden": 32, "heads": 8, "kv_heads": 8, "head_size": 128}
@@ -102,6 +103,32 @@ def test_a_model_of_35_megabytes_stays_within_200_mebibytes_under_a_flood(start,
     assert [server.request("POST", RAW, body).status for body in bodies] == [400, 400]
     server.post(RAW, prompt=[7] * 500, max_tokens=1)
     assert peak(server) <= 200 * MIB
+
+
+def test_many_messages_or_scores_are_refused_when_they_outgrow_their_room(start, tmp_path):
+    model = tiny_models.write_folder(tmp_path, context=16384)
+    settings = {"model.context": 16384, "memory.live": "4M", "memory.cache": 0}
+    limit = lowest_limit(tmp_path, model, settings)
+    server = start(settings | {"memory.limit": limit, "plugin.cpu.threads": 1}, model)
+    message = {"role": "user", "content": "a"}
+    crowd = server.request("POST", CHAT, {"messages": [message] * 6000})
+    assert crowd.status == 413 and b"fewer messages" in crowd.body
+
+    chat = {"messages": [message], "logprobs": True, "top_logprobs": 20, "ignore_eos": True}
+    echo = {"prompt": [7] * 2000, "echo": True, "logprobs": 20, "max_tokens": 0}
+    for path, body in ((CHAT, chat), (RAW, echo)):
+        reply = server.request("POST", path, body)
+        assert (reply.status, reply.json()["error"]["code"]) == (429, "memory_full")
+
+    def is_all_given_back():
+        parts = server.health()["memory"]["accounts"][0]["parts"]
+        return not any(part.get("charged") for part in parts)
+
+    server.wait_until(is_all_given_back, seconds=20)
+    server.post(CHAT, **chat, max_tokens=300)
+    streamed = server.request("POST", CHAT, chat | {"max_tokens": 1500, "stream": True})
+    assert streamed.body.endswith(b"data: [DONE]\n\n") and b"memory_full" not in streamed.body
+    assert peak(server) <= limit
 
 
 def test_a_body_of_unknown_length_is_refused_once_it_outgrows_its_room(start):
