@@ -110,7 +110,8 @@ void check_tier(Runtime& runtime, TierStatus& status, Findings& findings) {
     findings.ok("tiers",
                 fmt::format("{}: wrote {} and read it back", tier, format_size(kTrialBytes)));
   } catch (const Error& error) {
-    const std::string fault = status.last_failure = error.what();
+    status.last_failure = error.what();
+    const std::string& fault = status.last_failure;
     findings.fail("tiers", fmt::format("{}: {}{}", tier, fault,
                                        fault.find("; ") != fault.npos
                                            ? ""
