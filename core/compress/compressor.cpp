@@ -127,10 +127,12 @@ void Compressor::start(Options options) {
 
 CompressedPrompt Compressor::compress(Conversation conversation, const Render& render) const {
   const compress::Counted busy(impl_->folding);
-  const std::vector<compress::Step> steps = compress::steps_of(impl_->root, conversation.messages);
+  std::vector<Message> messages = std::exchange(conversation.messages, {});
+  const std::vector<compress::Step> steps = compress::steps_of(impl_->root, messages);
   std::string loss;
-  const compress::FiledCuts known = impl_->records->latest(steps, conversation.messages, loss);
-  compress::Folded folded = compress::fold(impl_->session, conversation, steps, known, render);
+  const compress::FiledCuts known = impl_->records->latest(steps, messages, loss);
+  compress::Folded folded =
+      compress::fold(impl_->session, conversation, messages, steps, known, render);
 
   const std::uint32_t tokens = folded.rendering.size();
   CompressedPrompt result{std::move(folded.rendering.prompt),
@@ -141,12 +143,12 @@ CompressedPrompt Compressor::compress(Conversation conversation, const Render& r
   }
   for (std::size_t index = 0; index < folded.epochs.size(); ++index) {
     const compress::Cuts& cuts = *folded.epochs[index].cuts;
-    const bool is_news = index >= folded.first_new || cuts.step == conversation.messages.size();
+    const bool is_news = index >= folded.first_new || cuts.step == messages.size();
     if (is_news && !cuts.rewrite.empty()) result.epoch = cuts.rewrite;
     result.removed = cuts.removed;
   }
   result.pending = std::make_shared<const PendingCuts>(
-      PendingCuts{std::move(folded.epochs), std::move(conversation.messages), tokens});
+      PendingCuts{std::move(folded.epochs), std::move(messages), tokens});
   return result;
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kNodeBytes = 96;
 
 std::size_t bytes_of(const Cuts& cuts) {
-  std::size_t bytes = (4 + cuts.dropped.size()) * kNodeBytes;
+  std::size_t bytes = (4 + cuts.gaps.size()) * kNodeBytes;
   for (const auto& [index, fields] : cuts.messages) {
     for (const auto& [field, list] : fields) {
       bytes += 2 * kNodeBytes;
@@ -33,7 +33,7 @@ Payload encode(const Cuts& cuts) {
                                                                    {"settled", cuts.settled},
                                                                    {"removed", cuts.removed},
                                                                    {"rewrite", cuts.rewrite},
-                                                                   {"dropped", cuts.dropped},
+                                                                   {"dropped", cuts.gaps},
                                                                    {"cuts", std::move(list)}}));
   return {{text, reinterpret_cast<const std::byte*>(text->data())}, text->size()};
 }
@@ -47,7 +47,11 @@ Cuts decode(const Payload& payload) {
   json.at("settled").get_to(cuts.settled);
   json.at("removed").get_to(cuts.removed);
   json.at("rewrite").get_to(cuts.rewrite);
-  json.at("dropped").get_to(cuts.dropped);
+  for (const Json& gap : json.at("dropped")) {
+    const auto [first, end] = gap.get<std::pair<std::size_t, std::size_t>>();
+    if (first >= end) throw Error("a gap is empty");
+    cuts.drop(first, end);
+  }
   for (const Json& cut : json.at("cuts")) {
     const auto number = [&](std::size_t index) { return cut.at(index).get<std::size_t>(); };
     cuts.messages[number(0)][number(1)].push_back(

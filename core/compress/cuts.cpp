@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "core/base/error.hpp"
@@ -13,11 +14,6 @@ namespace {
 
 bool splits_character(std::string_view text, std::size_t place) {
   return place > 0 && place < text.size() && (text[place] & 0xC0) == 0x80;
-}
-
-std::size_t end_of_gap(const Cuts& cuts, std::size_t index) {
-  while (cuts.dropped.contains(index)) ++index;
-  return index;
 }
 
 Message with_cuts(Message message, const MessageCuts& cuts) {
@@ -38,6 +34,29 @@ void add_stand_in(Shortened& result, std::size_t count) {
 }
 
 }  // namespace
+
+bool Cuts::is_dropped(std::size_t index) const {
+  const auto next = gaps.upper_bound(index);
+  return next != gaps.begin() && index < std::prev(next)->second;
+}
+
+std::size_t Cuts::dropped() const {
+  std::size_t count = 0;
+  for (const auto& [first, end] : gaps) count += end - first;
+  return count;
+}
+
+void Cuts::drop(std::size_t first, std::size_t end) {
+  messages.erase(messages.lower_bound(first), messages.lower_bound(end));
+  auto next = gaps.upper_bound(end);
+  while (next != gaps.begin() && std::prev(next)->second >= first) {
+    --next;
+    first = std::min(first, next->first);
+    end = std::max(end, next->second);
+    next = gaps.erase(next);
+  }
+  gaps[first] = end;
+}
 
 bool opens_reply(std::span<const Message> messages, std::size_t index) {
   return index > 0 && index < messages.size() && messages[index].role == Role::assistant &&
@@ -78,25 +97,19 @@ void check_all(std::span<const Message> messages, const Cuts& cuts) {
       check_cuts(messages[index], fields[field].text, list);
     }
   }
-  for (const std::size_t index : cuts.dropped) {
-    if (!cuts.dropped.contains(index - 1)) check_drop(messages, index, end_of_gap(cuts, index));
-  }
+  for (const auto& [first, end] : cuts.gaps) check_drop(messages, first, end);
 }
 
-Shortened shorten(const Conversation& conversation, std::size_t count, const Cuts& cuts) {
-  Shortened result{conversation};
-  std::vector<Message> messages = std::exchange(result.conversation.messages, {});
-  if (count < messages.size()) result.conversation.add_generation_prompt = true;
-  for (std::size_t index = 0; index < count; ++index) {
-    if (const std::size_t end = end_of_gap(cuts, index); end > index) {
-      add_stand_in(result, end - index);
-      index = end;
+Shortened shorten(Conversation frame, std::span<const Message> messages, const Cuts& cuts) {
+  Shortened result{std::move(frame)};
+  for (std::size_t index = 0; index < messages.size(); ++index) {
+    if (const auto gap = cuts.gaps.find(index); gap != cuts.gaps.end()) {
+      add_stand_in(result, gap->second - index);
+      index = gap->second;
     }
     const auto found = cuts.messages.find(index);
-    Message& message = messages[index];
-    result.conversation.messages.push_back(found == cuts.messages.end()
-                                               ? std::move(message)
-                                               : with_cuts(std::move(message), found->second));
+    result.conversation.messages.push_back(
+        found == cuts.messages.end() ? messages[index] : with_cuts(messages[index], found->second));
     result.origins.push_back(index);
   }
   return result;

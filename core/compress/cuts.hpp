@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <map>
 #include <reprise/compressor.hpp>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,12 +19,16 @@ using MessageCuts = std::map<std::size_t, std::vector<sdk::Cut>>;
 
 struct Cuts {
   std::map<std::size_t, MessageCuts> messages;  ///< None of them is dropped.
-  std::set<std::size_t> dropped;
+  std::map<std::size_t, std::size_t> gaps;      ///< Dropped messages: first and end. None touch.
 
   std::size_t step = 0;       ///< How many messages the last epoch saw.
   std::uint32_t settled = 0;  ///< The prompt's length after it.
   std::uint32_t removed = 0;  ///< Tokens, over all epochs.
   std::string rewrite;        ///< For people: what it did, if it changed text of earlier turns.
+
+  bool is_dropped(std::size_t index) const;
+  std::size_t dropped() const;
+  void drop(std::size_t first, std::size_t end);
 };
 
 /// Whether the message at `index` is the assistant's, and the one before is not.
@@ -43,7 +46,7 @@ struct Shortened {
   std::vector<std::size_t> origins;  ///< Of each message: its index before, or kStandIn.
 };
 
-/// The first `count` messages with checked cuts, which must lie within them.
-Shortened shorten(const Conversation& conversation, std::size_t count, const Cuts& cuts);
+/// `frame`, which has no messages, with these and their checked cuts.
+Shortened shorten(Conversation frame, std::span<const Message> messages, const Cuts& cuts);
 
 }  // namespace reprise::compress

@@ -29,8 +29,9 @@ std::size_t most_tokens(std::span<const Message> messages) {
 
 class Fold {
  public:
-  Fold(const Session& session, const Conversation& conversation, const Compressor::Render& render)
-      : session_(session), conversation_(conversation), render_(render) {}
+  Fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
+       const Compressor::Render& render)
+      : session_(session), frame_(frame), messages_(messages), render_(render) {}
 
   Folded run(std::span<const Step> steps, const FiledCuts& known) && {
     if (known.cuts) adopt(known);
@@ -38,7 +39,7 @@ class Fold {
     Rendering& whole = result_.rendering = rendered(steps.back().count);
     // Cuts that were made under a lower mark do not bind a conversation that is below this one.
     if (known.cuts && whole.size() + cuts_->removed <= session_.high_water(0)) {
-      return Fold(session_, conversation_, render_).run(steps, {});
+      return Fold(session_, frame_, messages_, render_).run(steps, {});
     }
     try {
       if (whole.size() > session_.high_water(cuts_->settled)) walk(steps);
@@ -55,7 +56,8 @@ class Fold {
   Rendering rendered(std::size_t count) const { return rendered(count, *cuts_); }
 
   Rendering rendered(std::size_t count, const Cuts& cuts) const {
-    Shortened shortened = shorten(conversation_, count, cuts);
+    Shortened shortened = shorten(frame_, messages_.first(count), cuts);
+    if (count < messages_.size()) shortened.conversation.add_generation_prompt = true;
     Prompt prompt = render_(shortened.conversation);
     return {std::move(shortened), std::move(prompt)};
   }
@@ -68,15 +70,14 @@ class Fold {
   /// Each step is measured as its own request was, so nothing after it has a say. Most need no
   /// measuring, because they cannot have reached the mark.
   void walk(std::span<const Step> steps) {
-    const std::span messages(conversation_.messages);
     std::size_t done = cuts_->step;
     std::size_t most = done > 0 ? cuts_->settled : session_.context;
     for (const Step& step : steps) {
       if (step.count <= cuts_->step) continue;
       const std::size_t previous = std::exchange(done, step.count);
-      most += most_tokens(messages.subspan(previous, done - previous));
+      most += most_tokens(messages_.subspan(previous, done - previous));
       const std::uint32_t mark = session_.high_water(cuts_->settled);
-      const bool last = done == messages.size();
+      const bool last = done == messages_.size();
       if (most <= mark && !last) continue;
       try {
         Rendering now = rendered(done);
@@ -93,8 +94,8 @@ class Fold {
 
   /// Messages from `fresh` on are new at this step. It leaves `now` as the epoch has made it.
   void epoch(const Step& step, std::size_t fresh, Rendering& now) {
-    HistoryView view(std::span(conversation_.messages).first(step.count), *cuts_,
-                     sizes_of(now, step.count), *session_.tokenizer);
+    HistoryView view(messages_.first(step.count), *cuts_, sizes_of(now, step.count),
+                     *session_.tokenizer);
     auto outcome = sdk::sized<reprise_epoch>();
     sdk::checked(session_.plugin.table->compress, session_.editor, view.get(), &outcome);
     outcome.method[sizeof outcome.method - 1] = '\0';
@@ -111,7 +112,7 @@ class Fold {
       const std::string summary = fmt::format(
           "{} took the prompt from {} to {} tokens, from message {} on, and dropped {} messages",
           printable(outcome.method), before, now.size(), view.first_changed(),
-          cuts.dropped.size() - cuts_->dropped.size());
+          cuts.dropped() - cuts_->dropped());
       log::info(summary);
       if (view.first_changed() < fresh) cuts.rewrite = summary;
     }
@@ -138,7 +139,8 @@ class Fold {
   }
 
   const Session& session_;
-  const Conversation& conversation_;
+  const Conversation& frame_;
+  std::span<const Message> messages_;
   const Compressor::Render& render_;
 
   std::shared_ptr<const Cuts> cuts_ = std::make_shared<const Cuts>();
@@ -153,9 +155,9 @@ std::uint32_t Session::high_water(std::uint32_t settled) const {
   return std::min(plugin.table->high_water(editor, settled), context);
 }
 
-Folded fold(const Session& session, const Conversation& conversation, std::span<const Step> steps,
-            const FiledCuts& known, const Compressor::Render& render) {
-  return Fold(session, conversation, render).run(steps, known);
+Folded fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
+            std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render) {
+  return Fold(session, frame, messages, render).run(steps, known);
 }
 
 }  // namespace reprise::compress

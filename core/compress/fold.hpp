@@ -38,8 +38,9 @@ struct Folded {
   std::size_t first_new = 0;
 };
 
-/// Goes on from `known`, which may have no cuts. The plugin's faults become warnings of the prompt.
-Folded fold(const Session& session, const Conversation& conversation, std::span<const Step> steps,
-            const FiledCuts& known, const Compressor::Render& render);
+/// Goes on from `known`, which may have no cuts. `frame` is the conversation without its messages.
+/// The plugin's faults become warnings of the prompt.
+Folded fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
+            std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render);
 
 }  // namespace reprise::compress

@@ -36,7 +36,9 @@ HistoryView::HistoryView(std::span<const Message> messages, const Cuts& cuts, co
 }
 
 void HistoryView::add_message(std::size_t index, const Cuts& cuts, std::uint32_t tokens) {
-  const std::vector<Field>& texts = texts_.emplace_back(fields_of(source_[index]));
+  const bool dropped = cuts.is_dropped(index);
+  const std::vector<Field>& texts =
+      texts_.emplace_back(dropped ? std::vector<Field>() : fields_of(source_[index]));
   const auto earlier = cuts.messages.find(index);
   auto& fields = fields_.lists.emplace_back();
   for (std::size_t number = 0; number < texts.size(); ++number) {
@@ -52,7 +54,7 @@ void HistoryView::add_message(std::size_t index, const Cuts& cuts, std::uint32_t
   }
   messages_.add(messages_.lists.front(), {.size = sizeof(reprise_message),
                                           .role = role_code(source_[index].role),
-                                          .dropped = cuts.dropped.contains(index) ? 1 : 0,
+                                          .dropped = dropped ? 1 : 0,
                                           .tokens = tokens,
                                           .fields = fields.data(),
                                           .field_count = fields.size()});
@@ -88,8 +90,7 @@ void HistoryView::add_functions() {
 void HistoryView::cut(std::size_t message, std::size_t field,
                       std::span<const reprise_cut* const> list) {
   if (interrupted_) throw Error("only an epoch can cut");
-  if (message >= source_.size() || field >= texts_[message].size() ||
-      edited_.dropped.contains(message)) {
+  if (message >= source_.size() || field >= texts_[message].size() || edited_.is_dropped(message)) {
     throw Error(fmt::format("there is no field {} of message {} to cut", field, message));
   }
   std::vector<sdk::Cut> cuts;
@@ -104,10 +105,7 @@ void HistoryView::cut(std::size_t message, std::size_t field,
 void HistoryView::drop(std::size_t first, std::size_t end) {
   if (interrupted_) throw Error("only an epoch can drop turns");
   check_drop(source_, first, end);
-  for (std::size_t index = first; index < end; ++index) {
-    edited_.dropped.insert(index);
-    edited_.messages.erase(index);
-  }
+  edited_.drop(first, end);
   first_changed_ = std::min(first_changed_, first);
 }
 

@@ -1,20 +1,17 @@
-"""What the benchmarks of history compression share: a server of their own, and a recorded run."""
+"""What the benchmarks of history compression share: a recorded run, and its requests."""
 
 import argparse
 import contextlib
-import http.client
 import json
-import os
-import re
-import subprocess
 import tempfile
-import time
+import urllib.error
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-PROGRAM = Path(__file__).resolve().parents[2] / "build" / "bin" / "reprise"
+from serving import PROGRAM, post, running
+
 DROP_MARK = "messages dropped to save context]"
 
 Message = dict[str, Any]
@@ -51,16 +48,13 @@ class Run:
 
 @dataclass
 class Client:
-    address: str
+    url: str
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
-        with contextlib.closing(http.client.HTTPConnection(self.address)) as connection:
-            connection.request("POST", path, json.dumps(body).encode())
-            response = connection.getresponse()
-            reply = json.loads(response.read())
-        if response.status != 200:
-            raise SystemExit(f"{path} answered {response.status}: {reply}")
-        return reply
+        try:
+            return post(self.url + path, body)[1]
+        except urllib.error.HTTPError as error:
+            raise SystemExit(f"{path} answered {error.code}: {error.read().decode()}") from None
 
     def tokens(self, request: dict[str, Any]) -> list[int]:
         return list(self.post("/tokenize", request)["tokens"])
@@ -80,21 +74,7 @@ class Client:
 def serve(options: argparse.Namespace, profile: str, settings: Sequence[str]) -> Iterator[Client]:
     """With an empty disk tier."""
     with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder) / "log"
-        own = [f"plugin.disk.path={folder}/pages", "server.slots=1", *settings, *options.set]
-        command = [options.program, "serve", options.model, "--port=0", f"--profile={profile}"]
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("REPRISE_")}
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                command + [f"--set={each}" for each in own], stderr=output, env=environment
-            )
-        try:
-            ready = re.compile(r"listening on http://(\S+).*ready: ", re.DOTALL)
-            while not (found := ready.search(log.read_text(errors="replace"))):
-                if process.poll() is not None:
-                    raise SystemExit(log.read_text(errors="replace"))
-                time.sleep(0.05)
-            yield Client(found[1])
-        finally:
-            process.terminate()
-            process.wait()
+        own = [f"plugin.disk.path={folder}", "server.slots=1", *settings, *options.set]
+        command = [options.program, "serve", options.model, f"--profile={profile}"]
+        with running(command + [f"--set={each}" for each in own]) as url:
+            yield Client(url)

@@ -11,13 +11,10 @@ constexpr std::uint32_t kStepTokens = 128;
 /// A first token, which draws attention whatever it is, then the text and the queries.
 constexpr std::uint32_t kWindow = 1 + ScorerModel::kMostTokens + ScorerModel::kQueries;
 
-/// 0 if the graph has no attention.
+/// Of its attention; 0 if the family does not say.
 std::size_t head_size_in(const reprise_graph& graph) {
-  for (const reprise_node* node : std::span(graph.nodes, graph.node_count)) {
-    if (std::string_view(node->op) != "attention") continue;
-    for (const reprise_attribute* each : std::span(node->attributes, node->attribute_count)) {
-      if (std::string_view(each->name) == "head_size") return each->values[0];
-    }
+  for (const reprise_attribute* each : std::span(graph.attributes, graph.attribute_count)) {
+    if (std::string_view(each->name) == "head_size" && each->count == 1) return each->values[0];
   }
   return 0;
 }
@@ -78,11 +75,6 @@ void ScorerModel::open(const std::string& backend) {
   layers_ = taps_.size();
   for (const std::uint32_t tap : model_->taps(REPRISE_TAP_QUERIES)) taps_.push_back(tap);
   head_size_ = head_size_in(*model_->facts().graph);
-  if (head_size_ == 0) {
-    // The last layer stops before its attention, and there may be no other.
-    head_size_ = head_size_in(
-        *sdk::HostModel(host_, {.source = settings_.source, .backend = backend}).facts().graph);
-  }
   if (head_size_ == 0 || layers_ == 0 || taps_.size() != 2 * layers_) {
     throw sdk::Failure(R"(the scorer's model shows no queries and keys; use scorer = "names")");
   }

@@ -54,7 +54,7 @@ enum {
 typedef struct reprise_message {
   size_t size;
   int32_t role;
-  int32_t dropped;      /* by an earlier epoch */
+  int32_t dropped;      /* by an earlier epoch; it then has no fields */
   uint32_t tokens;      /* that it now takes in the prompt, with the template's own */
   uint32_t attachments; /* its parts that are not text, such as pictures */
   const reprise_field* const* fields;

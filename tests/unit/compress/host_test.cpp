@@ -2,6 +2,7 @@
 #include <atomic>
 #include <future>
 
+#include "core/compress/cuts.hpp"
 #include "core/store/blob.hpp"
 #include "tests/unit/compress/desk.hpp"
 
@@ -75,6 +76,24 @@ TEST_CASE("an epoch that breaks a rule changes nothing, and the reply says why")
   CHECK_THAT(result.prompt.warnings.at(0), ContainsSubstring(why));
 }
 
+TEST_CASE("gaps that touch or overlap become one") {
+  std::mt19937 random(1);
+  for (int round = 0; round < 100; ++round) {
+    compress::Cuts cuts;
+    std::vector<bool> dropped(32);
+    for (int gap = 0; gap < 5; ++gap) {
+      const std::size_t first = 1 + random() % 24;
+      const std::size_t end = first + 1 + random() % 6;
+      cuts.drop(first, end);
+      std::fill(dropped.begin() + first, dropped.begin() + end, true);
+    }
+    for (std::size_t index = 1; index < dropped.size(); ++index) {
+      REQUIRE((cuts.is_dropped(index) == dropped[index] &&
+               cuts.gaps.contains(index) == (dropped[index] && !dropped[index - 1])));
+    }
+  }
+}
+
 TEST_CASE("stored cuts bind a server that would have cut otherwise") {
   const auto tier = new_tier();
   Messages messages = Author(5).run(20);
@@ -104,7 +123,7 @@ TEST_CASE("lost cuts are made again, and damage is reported") {
   const Messages messages = Author(5).run(20);
   const std::string stored = Desk(shipped(), 20000, tier).serve(messages).prompt.text;
   const std::string forged = GENERATE(
-      "", "[", R"({"version":1,"settled":1,"removed":1,"rewrite":"","dropped":[3],"cuts":[]})",
+      "", "[", R"({"version":1,"settled":1,"removed":1,"rewrite":"","dropped":[[1,3]],"cuts":[]})",
       R"({"version":1,"settled":1,"removed":1,"rewrite":"","dropped":[],"cuts":[[1,0,5,9999,"~"]]})");
   for (const auto& [key, blob] : tier->snapshot()) {
     const auto text = std::make_shared<const std::string>(forged);
