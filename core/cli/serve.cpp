@@ -74,6 +74,7 @@ int serve(const ServerSettings& settings, const std::function<Service()>& load) 
   });
   log::info("stopping");
   router.close();
+  if (service->compressor) service->compressor->stop_working_ahead();
   service->engine.reset();
   return 0;
 }

@@ -38,6 +38,7 @@ std::size_t size_in_memory(const PendingCuts& pending) {
   for (const Message& message : pending.messages) {
     bytes += sizeof message + message.content.size() + message.reasoning.size();
     for (const ToolCall& call : message.tool_calls) bytes += sizeof call + call.arguments.size();
+    for (const MessagePicture& each : message.pictures) bytes += each.picture->file.size();
   }
   return bytes;
 }
@@ -150,6 +151,10 @@ CompressedPrompt Compressor::compress(Conversation conversation, const Render& r
   result.pending = std::make_shared<const PendingCuts>(
       PendingCuts{std::move(folded.epochs), std::move(messages), tokens});
   return result;
+}
+
+void Compressor::stop_working_ahead() {
+  if (impl_->ahead) impl_->ahead->stop();
 }
 
 void Compressor::remember(const std::shared_ptr<const PendingCuts>& pending) {

@@ -73,6 +73,9 @@ class Compressor {
   /// Makes a request's cuts authoritative, and lets the plugin work ahead on its conversation.
   void remember(const std::shared_ptr<const PendingCuts>& pending);
 
+  /// For good. Once it has returned, Options::idle is never called again.
+  void stop_working_ahead();
+
  private:
   struct Impl;
   std::unique_ptr<Impl> impl_;

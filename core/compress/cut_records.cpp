@@ -73,6 +73,9 @@ std::vector<Step> steps_of(const Key& root, std::span<const Message> messages) {
     if (message.role == Role::system) continue;
     key.text(message.content).text(message.reasoning).number(message.tool_calls.size());
     for (const ToolCall& call : message.tool_calls) key.text(call.name).text(call.arguments);
+    key.number(message.pictures.size());
+    for (const MessagePicture& each : message.pictures)
+      key.number(each.at).number(each.picture->tokens());
   }
   steps.push_back({messages.size(), key.finish()});
   return steps;

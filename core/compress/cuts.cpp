@@ -16,11 +16,24 @@ bool splits_character(std::string_view text, std::size_t place) {
   return place > 0 && place < text.size() && (text[place] & 0xC0) == 0x80;
 }
 
+/// Where a byte's place is after the cuts. One within a cut comes after that cut's mark.
+std::size_t moved(std::size_t place, std::span<const sdk::Cut> cuts) {
+  std::size_t result = place;
+  for (const sdk::Cut& cut : cuts) {
+    if (cut.begin < place)
+      result = result + cut.mark.size() - (std::min(cut.end, place) - cut.begin);
+  }
+  return result;
+}
+
 Message with_cuts(Message message, const MessageCuts& cuts) {
   const std::vector<Field> fields = fields_of(message);
   std::map<std::size_t, std::string> texts;
   for (const auto& [field, list] : cuts) texts[field] = sdk::shortened(fields[field].text, list);
   replace_fields(message, fields, texts);
+  if (const auto content = cuts.find(kContentField); content != cuts.end()) {
+    for (MessagePicture& each : message.pictures) each.at = moved(each.at, content->second);
+  }
   return message;
 }
 

@@ -12,6 +12,8 @@
 
 namespace reprise::compress {
 
+inline constexpr std::size_t kContentField = 0;
+
 struct Field {
   std::int32_t kind = 0;  ///< A REPRISE_FIELD_ constant.
   std::string text;

@@ -23,6 +23,9 @@ std::size_t most_tokens(std::span<const Message> messages) {
   for (const Message& message : messages) {
     tokens += kMostFraming + message.content.size() + message.reasoning.size();
     for (const ToolCall& call : message.tool_calls) tokens += kMostFraming + call.arguments.size();
+    for (const MessagePicture& each : message.pictures) {
+      tokens += kMostFraming + each.picture->tokens();
+    }
   }
   return tokens;
 }

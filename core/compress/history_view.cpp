@@ -52,12 +52,14 @@ void HistoryView::add_message(std::size_t index, const Cuts& cuts, std::uint32_t
     fields_.add(fields, {sizeof(reprise_field), field.kind, field.text.c_str(), field.text.size(),
                          list.data(), list.size()});
   }
-  messages_.add(messages_.lists.front(), {.size = sizeof(reprise_message),
-                                          .role = role_code(source_[index].role),
-                                          .dropped = dropped ? 1 : 0,
-                                          .tokens = tokens,
-                                          .fields = fields.data(),
-                                          .field_count = fields.size()});
+  messages_.add(messages_.lists.front(),
+                {.size = sizeof(reprise_message),
+                 .role = role_code(source_[index].role),
+                 .dropped = dropped ? 1 : 0,
+                 .tokens = tokens,
+                 .attachments = static_cast<std::uint32_t>(source_[index].pictures.size()),
+                 .fields = fields.data(),
+                 .field_count = fields.size()});
 }
 
 void HistoryView::add_functions() {

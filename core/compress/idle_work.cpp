@@ -15,13 +15,13 @@ constexpr std::size_t kMostTasks = 16;
 IdleWork::IdleWork(std::function<bool()> idle, std::size_t memory)
     : idle_(std::move(idle)), memory_(memory), thread_([this] { run(); }) {}
 
-IdleWork::~IdleWork() {
+void IdleWork::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_one();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 void IdleWork::add(Task task, std::size_t bytes) {

@@ -17,8 +17,10 @@ class IdleWork {
   using Task = std::function<void(const std::function<bool()>& interrupted)>;
 
   IdleWork(std::function<bool()> idle, std::size_t memory);
-  /// Interrupts the task that runs, and forgets the others.
-  ~IdleWork();
+  ~IdleWork() { stop(); }
+
+  /// Interrupts the task that runs, and waits for it. No other will run.
+  void stop();
 
   /// The newest runs first. The oldest are forgotten when they hold too many bytes between them.
   void add(Task task, std::size_t bytes);

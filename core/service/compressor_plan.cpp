@@ -30,7 +30,8 @@ std::unique_ptr<Compressor> open_compressor(Runtime& runtime, const Ledger& ledg
   auto compressor = std::make_unique<Compressor>(
       runtime.plugins.get<reprise_compressor>(name, REPRISE_COMPRESSOR_INTERFACE));
   Compressor::Needs own = compressor->needs(false);
-  if (!own.device.empty() && !has_room(ledger, needs, scorer_of(name, own))) {
+  if (!own.device.empty() && !has_room(ledger, needs, scorer_of(name, own)) &&
+      has_room(ledger, needs, scorer_of(name, {}))) {
     own = compressor->needs(true);
   }
   needs.consumers.push_back({"compressor " + name, Compressor::kDefaultMemory + own.heap_bytes});

@@ -12,6 +12,7 @@ The model's template must put results in <tool_response> tags, as one that knows
 import argparse
 import json
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -164,6 +165,8 @@ def report_loss(client: Client, stretches: list[Stretch], cut: list[dict[str, Re
     for stretch, own in zip(stretches, cut, strict=True):
         for method, results in with_baselines(client, stretch.results, own).items():
             losses[method].append(stretch.losses(client, results))
+        sums = ", ".join(f"{method} {sum(each[-1]):.1f}" for method, each in losses.items())
+        print(f"{len(losses['truncation'][-1])} tokens: {sums}", file=sys.stderr)
     tokens = sum(map(len, losses["truncation"]))
     print(f"loss in nats a token, over {tokens} tokens in {len(stretches)} stretches")
     for method, each in losses.items():

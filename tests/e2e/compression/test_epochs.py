@@ -160,7 +160,7 @@ def test_every_protocol_compresses_and_can_opt_out(serve):
 
 def test_marks_may_be_tokens(serve):
     server, run = serve(high_water=2000, low_water=1200), PastedCode()
-    run.grow(100, 900, 600, 400)
+    run.grow(100, 900, 700, 200)
     assert len(run.tokens(server)) <= 1200 and 2000 < len(run.tokens(server, compress=False)) < HIGH
 
 

@@ -66,6 +66,15 @@ def test_scoring_runs_ahead_and_changes_no_cut(serve):
     assert run.prompt(unready) == prompt and "for a request" in unready.log()
 
 
+def test_a_stop_interrupts_scoring_ahead(serve, tmp_path):
+    slow = tiny_models.write_folder(tmp_path / "slow", feed_forward=16384)
+    server, run = serve(DEBUG, scorer="attention", model=str(slow)), PastedCode()
+    run.grow(100, 900, 900, 900)
+    run.send(server)
+    server.wait_for_log("loaded the scorer")
+    assert server.stop() == 0 and "released the scorer" in server.log()
+
+
 def test_a_failing_model_leaves_messages_whole_and_says_so(serve, tmp_path):
     folder = tiny_models.write_folder(tmp_path / "broken")
     weights = load_file(folder / "model.safetensors")

@@ -97,11 +97,14 @@ TEST_CASE("an epoch cuts the oldest first, then deeper, and only then drops turn
   CHECK_THAT(dropped[2].content, ContainsSubstring("messages dropped"));
 }
 
-TEST_CASE("the user's latest words and later system messages outlast other turns") {
+TEST_CASE("the user's latest words, system messages and pictures outlast other turns") {
   Messages messages = with_results(std::vector<std::size_t>(80, 400));
   messages.insert(messages.begin() + 10, {Role::user, "Now do it in Rust."});
   messages.insert(messages.begin() + 6, {Role::system, "Never push."});
-  const std::string text = Desk(shipped(), kContext).preview(messages).prompt.text;
+  messages[15].pictures.push_back({0, std::make_shared<const Picture>()});
+  const CompressedPrompt result = Desk(shipped(), kContext).preview(messages);
+  const std::string& text = result.prompt.text;
+  CHECK(std::ranges::count(result.conversation.messages, messages[15]) == 1);
   CHECK(text.find(messages[3].content) == text.npos);
   CHECK_THAT(text, ContainsSubstring("Now do it in Rust.") && ContainsSubstring("Never push."));
 }

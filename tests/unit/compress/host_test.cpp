@@ -76,6 +76,22 @@ TEST_CASE("an epoch that breaks a rule changes nothing, and the reply says why")
   CHECK_THAT(result.prompt.warnings.at(0), ContainsSubstring(why));
 }
 
+TEST_CASE("pictures keep their places in the text that is left") {
+  Messages messages = five_messages();
+  messages[3].content = "0123456789";
+  const auto picture = std::make_shared<const Picture>();
+  for (const std::size_t at : {0, 1, 3, 5, 6, 10}) messages[3].pictures.push_back({at, picture});
+  const Deed cut = [](sdk::History history) {
+    if (history[3].attachments == 6) history.cut(3, 0, {{{1, 5, "~"}, {7, 8, "..."}}});
+  };
+  const Message shown = Desk(scripted(cut), 99).preview(messages).conversation.messages[3];
+  std::string places = shown.content;
+  for (auto each = shown.pictures.rbegin(); each != shown.pictures.rend(); ++each) {
+    places.insert(each->at, "P");
+  }
+  CHECK(places == "P0P~PP5P6...89P");
+}
+
 TEST_CASE("gaps that touch or overlap become one") {
   std::mt19937 random(1);
   for (int round = 0; round < 100; ++round) {
