@@ -17,6 +17,13 @@ SCALE_OFFSETS = {
     "Q4_K": [0, 2],
     "Q5_K": [0, 2],
     "Q6_K": [208],
+    "Q4_1": [0, 2],
+    "Q2_K": [80, 82],
+    "Q3_K": [108],
+    "IQ4_NL": [0],
+    "IQ4_XS": [0],
+    "IQ3_XXS": [0],
+    "IQ3_S": [0],
 }
 TABLE, HEAD = "token_embd.weight", "output.weight"
 # The last token is stepped alone, as in decoding.
@@ -140,10 +147,13 @@ def test_fused_matrices(architecture, whole, parts, logits, tmp_path):
     assert np.array_equal(logits(model), apart)
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "qwen35"])
-def test_a_folder_and_its_gguf_file(architecture, logits, tmp_path):
-    folder = tiny_models.write_folder(tmp_path / "folder", architecture)
-    file = Contents(tiny_models.write_gguf(tmp_path / "file.gguf", architecture))
+@pytest.mark.parametrize(
+    ("architecture", "experts"),
+    [("llama", 0), ("qwen2", 0), ("qwen3", 0), ("qwen35", 0), ("qwen3", 5), ("qwen35", 5)],
+)
+def test_a_folder_and_its_gguf_file(architecture, experts, logits, tmp_path):
+    folder = tiny_models.write_folder(tmp_path / "folder", architecture, experts=experts)
+    file = Contents(tiny_models.write_gguf(tmp_path / "file.gguf", architecture, experts=experts))
     assert agreement(our_logits(folder, TOKENS, AS_STORED), logits(file)).kl < 1e-6
 
 

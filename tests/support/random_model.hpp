@@ -41,6 +41,14 @@ class MemoryTensor {
       if (type == REPRISE_Q8_0) put(at, sdk::to_f16(value / 74));
       if (type == REPRISE_Q4_0) put(at, sdk::to_f16(value / 5));
       if (type == REPRISE_Q5_0) put(at, sdk::to_f16(value / 9));
+      if (type == REPRISE_IQ4_NL) put(at, sdk::to_f16(value / 70));
+      if (type == REPRISE_IQ4_XS) put(at, sdk::to_f16(value / 1300));
+      if (type == REPRISE_IQ3_XXS || type == REPRISE_IQ3_S) put(at, sdk::to_f16(value / 150));
+      if (type == REPRISE_Q3_K) put(at + 108, sdk::to_f16(value / 43));
+      if (type == REPRISE_Q2_K || type == REPRISE_Q4_1) {
+        put(at + (type == REPRISE_Q2_K ? 80 : 0), sdk::to_f16(value / 10));
+        put(at + (type == REPRISE_Q2_K ? 82 : 2), sdk::to_f16(value / 7));
+      }
       if (type == REPRISE_Q6_K) put(at + 208, sdk::to_f16(value / 1400));
       if (type == REPRISE_Q5_1 || type == REPRISE_Q4_K || type == REPRISE_Q5_K) {
         put(at, sdk::to_f16(value / (type == REPRISE_Q5_1 ? 9 : 300)));

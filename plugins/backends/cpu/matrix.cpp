@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "kernels/code_books.hpp"
 #include "kernels/input_blocks.hpp"
 #include "stored_blocks.hpp"
 
@@ -21,59 +22,83 @@ class Lane {
   }
 
   void write(const RowBlock& block) const {
+    const int low = layout_.low_bits();
+    const int high = layout_.high_bits();
     std::uint32_t planes[kBlockQuads] = {};
     for (std::size_t quad = 0; quad < kBlockQuads; ++quad) {
       const auto codes = load<std::uint32_t>(block.codes + 4 * quad);
-      if (layout_.bits == 8) {
-        planes[quad] = codes;
-        continue;
-      }
-      planes[quad / 2] |= (codes & kNibbles) << (quad % 2 * 4);
-      planes[4 + high_bit(quad) / 8] |= ((codes >> 4) & kNibbles) << (high_bit(quad) % 8);
+      planes[quad * low / 8] |= (codes & in_each_byte(low)) << (quad * low % 8);
+      if (high > 0)
+        planes[low + quad * high / 8] |= ((codes >> low) & in_each_byte(high)) << (quad * high % 8);
     }
-    for (int i = 0; i < layout_.bits; ++i) std::memcpy(planes_ + i * kPlaneBytes, planes + i, 4);
+    if (layout_.has_grid()) std::memcpy(planes, block.points, kBlockQuads);
+    for (int i = 0; i < layout_.planes(); ++i)
+      std::memcpy(planes_ + i * kPlaneBytes, planes + i, 4);
+    if (layout_.book == Book::iq3_s) *ninth_bits() = std::byte{block.ninth_bits};
     std::memcpy(halves_, &block.d, 2);
-    if (layout_.scales != Scales::plain) std::memcpy(halves_ + kHalvesBytes, &block.m, 2);
-    if (layout_.is_grouped()) {
-      bytes_[0] = std::byte{block.a};
-      bytes_[kPanelRows] = std::byte{block.b};
-    }
+    if (layout_.has_minimum()) std::memcpy(halves_ + kHalvesBytes, &block.m, 2);
+    if (!layout_.is_grouped()) return;
+    bytes_[0] = std::byte{block.a};
+    if (layout_.scales != Scales::grouped_single) bytes_[kPanelRows] = std::byte{block.b};
   }
 
   void decode(float* values) const {
-    const float d = sdk::from_f16(load<std::uint16_t>(halves_));
-    float scales[2] = {d, d};
-    float minimum = 0;
-    if (layout_.scales != Scales::plain) {
-      minimum = sdk::from_f16(load<std::uint16_t>(halves_ + kHalvesBytes));
-    }
-    if (layout_.is_grouped()) {
-      const float a = load<std::int8_t>(bytes_);
-      const float b = load<std::int8_t>(bytes_ + kPanelRows);
-      scales[0] = d * a;
-      scales[1] = d * (layout_.scales == Scales::grouped_halves ? b : a);
-      minimum *= -b;
-    }
-    for (std::size_t i = 0; i < kBlockColumns; ++i) {
-      values[i] = scales[i / 16] * static_cast<float>(code(i) - layout_.zero) + minimum;
+    for (std::size_t half = 0; half < 2; ++half) {
+      const auto [scale, minimum] = scale_and_minimum(half);
+      for (std::size_t i = 16 * half; i < 16 * (half + 1); ++i)
+        values[i] = scale * static_cast<float>(integer(i)) + minimum;
     }
   }
 
  private:
-  static constexpr std::uint32_t kNibbles = 0x0F0F0F0F;
+  std::byte* ninth_bits() const { return bytes_ - kPanelRows; }
 
-  std::size_t high_bit(std::size_t quad) const { return quad * (layout_.bits - 4); }
-
-  int code(std::size_t column) const {
-    const std::size_t quad = column / 4;
-    const auto in_plane = [&](std::size_t plane) {
-      return std::to_integer<int>(planes_[plane * kPlaneBytes + column % 4]);
+  std::pair<float, float> scale_and_minimum(std::size_t half) const {
+    const float d = sdk::from_f16(load<std::uint16_t>(halves_)) * layout_.unit();
+    const float m =
+        layout_.has_minimum() ? sdk::from_f16(load<std::uint16_t>(halves_ + kHalvesBytes)) : 0;
+    const auto byte = [&](std::size_t index) {
+      return load<std::int8_t>(bytes_ + index * kPanelRows);
     };
-    if (layout_.bits == 8) return in_plane(quad);
-    const int low = (in_plane(quad / 2) >> (quad % 2 * 4)) & 15;
-    if (layout_.bits == 4) return low;
-    const int high = in_plane(4 + high_bit(quad) / 8) >> (high_bit(quad) % 8);
-    return (low | high << 4) & ((1 << layout_.bits) - 1);
+    const auto times = [](float scale, int factor) { return scale * static_cast<float>(factor); };
+    switch (layout_.scales) {
+      case Scales::grouped:
+        return {times(d, byte(0)), -times(m, byte(1))};
+      case Scales::grouped_single:
+        return {times(d, byte(0)), 0};
+      case Scales::grouped_halves:
+        return {times(d, byte(half)), 0};
+      case Scales::grouped_nibbles:
+        return {times(d, byte(half) & 15), -times(m, (byte(half) >> 4) & 15)};
+      default:
+        return {d, m};
+    }
+  }
+
+  /// `count` bits from bit `first` of one column's bytes in the planes.
+  int field(std::size_t column, std::size_t first, int count) const {
+    return (std::to_integer<int>(planes_[first / 8 * kPlaneBytes + column % 4]) >> (first % 8)) &
+           ((1 << count) - 1);
+  }
+
+  /// What the scale multiplies.
+  int integer(std::size_t column) const {
+    const std::size_t quad = column / 4;
+    const int low = layout_.low_bits();
+    const int high = layout_.high_bits();
+    const int high_part = high == 0 ? 0 : field(column, kBlockQuads * low + quad * high, high);
+    if (layout_.has_grid()) return high_part != 0 ? -magnitude(column) : magnitude(column);
+    const int stored = field(column, quad * low, low) | high_part << low;
+    return layout_.book == Book::iq4 ? kIq4Values[stored] : stored - layout_.zero;
+  }
+
+  int magnitude(std::size_t column) const {
+    const std::size_t quad = column / 4;
+    const int point = field(quad, quad / 4 * 8, 8);
+    const std::size_t digit = column % 4 * 3;
+    if (layout_.book == Book::iq3_xxs) return kIq3XxsMagnitudes[(kIq3XxsGrid[point] >> digit) & 7];
+    const int ninth = (std::to_integer<int>(*ninth_bits()) >> quad) & 1;
+    return kIq3SMagnitudes[(kIq3SGrid[point | ninth << 8] >> digit) & 7];
   }
 
   const Layout& layout_;

@@ -1,5 +1,6 @@
 #include "stored_blocks.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "kernels/input_blocks.hpp"
@@ -58,6 +59,74 @@ RowBlock read_q6(const std::uint8_t* stored, std::size_t index) {
   return block;
 }
 
+/// Four neighbouring blocks share 32 bytes of bit pairs.
+int bit_pair(const std::uint8_t* pairs, std::size_t index, int column) {
+  return (pairs[index / 4 * 32 + column] >> (index % 4 * 2)) & 3;
+}
+
+/// 16 bytes of a scale and a minimum each, 64 of bit pairs, d, then m.
+RowBlock read_q2(const std::uint8_t* stored, std::size_t index) {
+  RowBlock block{.d = load<std::uint16_t>(stored + 80),
+                 .m = load<std::uint16_t>(stored + 82),
+                 .a = stored[2 * index],
+                 .b = stored[2 * index + 1]};
+  for (int i = 0; i < 32; ++i) block.codes[i] = bit_pair(stored + 16, index, i);
+  return block;
+}
+
+/// 32 bytes of third bits, 64 of bit pairs, sixteen 6-bit scales in 12 bytes, then d.
+RowBlock read_q3(const std::uint8_t* stored, std::size_t index) {
+  const auto scale = [scales = stored + 96](std::size_t half) {
+    const int low = (scales[half % 8] >> (half / 8 * 4)) & 15;
+    const int high = (scales[8 + half % 4] >> (half / 4 * 2)) & 3;
+    return static_cast<std::uint8_t>((low | high << 4) - 32);
+  };
+  RowBlock block{
+      .d = load<std::uint16_t>(stored + 108), .a = scale(2 * index), .b = scale(2 * index + 1)};
+  for (int i = 0; i < 32; ++i)
+    block.codes[i] = bit_pair(stored + 32, index, i) | ((stored[i] >> index) & 1) << 2;
+  return block;
+}
+
+/// d, the high bit pairs of eight scales, their nibbles, then 16 bytes of nibbles for each block.
+RowBlock read_iq4(const std::uint8_t* stored, std::size_t index) {
+  RowBlock block = read_nibbles(stored + 6 + 16 * index, false, false);
+  block.d = load<std::uint16_t>(stored);
+  const int low = (stored[4 + index / 2] >> (index % 2 * 4)) & 15;
+  const int high = (load<std::uint16_t>(stored + 2) >> (2 * index)) & 3;
+  block.a = static_cast<std::uint8_t>((low | high << 4) - 32);
+  return block;
+}
+
+/// Both types start with d and a grid point for each quad.
+RowBlock read_points(const std::uint8_t* stored, std::size_t index, std::uint32_t scale,
+                     std::uint32_t signs) {
+  RowBlock block{.d = load<std::uint16_t>(stored), .a = static_cast<std::uint8_t>(2 * scale + 1)};
+  std::memcpy(block.points, stored + 2 + kBlockQuads * index, kBlockQuads);
+  for (int i = 0; i < 32; ++i) block.codes[i] = ((signs >> i) & 1) << 2;
+  return block;
+}
+
+/// Then a word for each block: four times seven signs, and its scale. Each eighth sign makes the
+/// number of negative weights even.
+RowBlock read_iq3_xxs(const std::uint8_t* stored, std::size_t index) {
+  const auto word = load<std::uint32_t>(stored + 66 + 4 * index);
+  std::uint32_t signs = 0;
+  for (int i = 0; i < 4; ++i) {
+    const std::uint32_t seven = (word >> (7 * i)) & 127;
+    signs |= (seven | (std::popcount(seven) & 1U) << 7) << (8 * i);
+  }
+  return read_points(stored, index, word >> 28, signs);
+}
+
+/// Then the points' ninth bits, the signs, and a nibble of scale for each block.
+RowBlock read_iq3_s(const std::uint8_t* stored, std::size_t index) {
+  RowBlock block = read_points(stored, index, (stored[106 + index / 2] >> (index % 2 * 4)) & 15,
+                               load<std::uint32_t>(stored + 74 + 4 * index));
+  block.ninth_bits = stored[66 + index];
+  return block;
+}
+
 }  // namespace
 
 RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t block) {
@@ -67,6 +136,7 @@ RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t bloc
     case REPRISE_Q8_0:
       return read_q8(row + 34 * block);
     case REPRISE_Q4_0:
+    case REPRISE_IQ4_NL:
       return read_nibbles(row + 18 * block, false, false);
     case REPRISE_Q5_0:
       return read_nibbles(row + 22 * block, false, true);
@@ -76,6 +146,18 @@ RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t bloc
       return read_grouped(row + 144 * group, index, false);
     case REPRISE_Q5_K:
       return read_grouped(row + 176 * group, index, true);
+    case REPRISE_Q4_1:
+      return read_nibbles(row + 20 * block, true, false);
+    case REPRISE_Q2_K:
+      return read_q2(row + 84 * group, index);
+    case REPRISE_Q3_K:
+      return read_q3(row + 110 * group, index);
+    case REPRISE_IQ4_XS:
+      return read_iq4(row + 136 * group, index);
+    case REPRISE_IQ3_XXS:
+      return read_iq3_xxs(row + 98 * group, index);
+    case REPRISE_IQ3_S:
+      return read_iq3_s(row + 110 * group, index);
     default:
       return read_q6(row + 210 * group, index);
   }

@@ -26,7 +26,7 @@ struct TypeInfo {
   }
 };
 
-inline constexpr std::array<TypeInfo, 10> kTypes = {{
+inline constexpr std::array<TypeInfo, 17> kTypes = {{
     {REPRISE_F32, "F32", 1, 4},
     {REPRISE_F16, "F16", 1, 2},
     {REPRISE_BF16, "BF16", 1, 2},
@@ -37,6 +37,13 @@ inline constexpr std::array<TypeInfo, 10> kTypes = {{
     {REPRISE_Q4_K, "Q4_K", 256, 144},
     {REPRISE_Q5_K, "Q5_K", 256, 176},
     {REPRISE_Q6_K, "Q6_K", 256, 210},
+    {REPRISE_Q4_1, "Q4_1", 32, 20},
+    {REPRISE_Q2_K, "Q2_K", 256, 84},
+    {REPRISE_Q3_K, "Q3_K", 256, 110},
+    {REPRISE_IQ4_NL, "IQ4_NL", 32, 18},
+    {REPRISE_IQ4_XS, "IQ4_XS", 256, 136},
+    {REPRISE_IQ3_XXS, "IQ3_XXS", 256, 98},
+    {REPRISE_IQ3_S, "IQ3_S", 256, 110},
 }};
 
 /// Null for a type that this SDK does not know.

@@ -4,9 +4,13 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx2.h>
+#include <simde/x86/avx512/blend.h>
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/shuffle.h>
+#include <simde/x86/avx512/test.h>
 
 #include <array>
 #include <bit>
@@ -50,11 +54,21 @@ inline std::int32_t widen(std::int32_t value) { return value; }
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_dpbusd_epi32
+#undef _mm256_shuffle_epi8
+#undef _mm512_shuffle_epi8
+#undef _mm512_permutex2var_epi32
+#undef _mm512_mask_blend_epi32
+#undef _mm512_test_epi32_mask
 #undef _mm256_maddubs_epi16
 #undef _mm256_madd_epi16
 #define _mm512_dpbusd_epi32 emulated::called<simde_mm512_dpbusd_epi32>
 #define _mm256_maddubs_epi16 emulated::called<simde_mm256_maddubs_epi16>
 #define _mm256_madd_epi16 emulated::called<simde_mm256_madd_epi16>
+#define _mm256_shuffle_epi8 emulated::called<simde_mm256_shuffle_epi8>
+#define _mm512_shuffle_epi8 emulated::called<simde_mm512_shuffle_epi8>
+#define _mm512_permutex2var_epi32 emulated::called<simde_mm512_permutex2var_epi32>
+#define _mm512_mask_blend_epi32 emulated::called<simde_mm512_mask_blend_epi32>
+#define _mm512_test_epi32_mask emulated::called<simde_mm512_test_epi32_mask>
 #define _mm256_fmadd_ps emulated::fma
 #define _mm512_fmadd_ps emulated::fma
 #define _mm256_cvtph_ps(v) emulated::map<__m256, std::uint16_t, 8>(v, sdk::from_f16)

@@ -155,7 +155,7 @@ TEST_CASE("a wrong GGUF file is refused by name") {
       {"power of two", [](Gguf& f) { f.values["general.alignment"] = Gguf::whole(48); }},
       {"truncated", [](Gguf& f) { f.values["x"] = Gguf::list_of(8, 1ULL << 60); }},
       {"neither numbers nor text", [](Gguf& f) { f.values["x"] = Gguf::list_of(9, 1); }},
-      {"\"matrix\" as type IQ4_XS", [](Gguf& f) { f.tensors[1].type = 23; }},
+      {"\"matrix\" as type IQ2_XS", [](Gguf& f) { f.tensors[1].type = 17; }},
       {"as type 999", [](Gguf& f) { f.tensors[1].type = 999; }},
       {"rows of 31 values", [](Gguf& f) { f.tensors[1].extents = {31}; }},
       {"impossible shape",

@@ -33,6 +33,13 @@ struct Isa {
     const __m128i packed = _mm_packs_epi16(words, words);
     std::memcpy(bytes, &packed, kLanes);
   }
+  template <int Entries>
+  static Ints look_up(const std::int32_t* table, Ints indexes) {
+    return Ints(_mm256_i32gather_epi32(table, __m256i(indexes & (Entries - 1)), 4));
+  }
+  static Ints translate(const std::uint8_t* table, Ints nibbles) {
+    return Ints(_mm256_shuffle_epi8(load<__m256i>(table), __m256i(nibbles)));
+  }
 
   template <int Bits, int Zero>
   struct Codes;
@@ -61,7 +68,7 @@ struct Isa::Codes {
 
   template <int First, int Count, int Tokens>
   [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][2]) const {
-    constexpr int kRun = 128 >> Bits;
+    constexpr int kRun = (128 >> Bits) < Count ? 128 >> Bits : Count;
 #pragma GCC unroll 4
     for (int run = First; run < First + Count; run += kRun) {
       __m256i words[Tokens][2];

@@ -31,6 +31,23 @@ struct Isa {
     const __m128i packed = _mm512_cvtsepi32_epi8(__m512i(values));
     std::memcpy(bytes, &packed, sizeof packed);
   }
+  /// Permutes are several times faster than a gather.
+  template <int Entries>
+  static Ints look_up(const std::int32_t* table, Ints indexes) {
+    if constexpr (Entries == 2 * kLanes) {
+      return Ints(_mm512_permutex2var_epi32(load<__m512i>(table), __m512i(indexes),
+                                            load<__m512i>(table + kLanes)));
+    } else {
+      const Ints low = look_up<Entries / 2>(table, indexes);
+      const Ints high = look_up<Entries / 2>(table + Entries / 2, indexes);
+      return Ints(_mm512_mask_blend_epi32(
+          _mm512_test_epi32_mask(__m512i(indexes), _mm512_set1_epi32(Entries / 2)), __m512i(low),
+          __m512i(high)));
+    }
+  }
+  static Ints translate(const std::uint8_t* table, Ints nibbles) {
+    return Ints(_mm512_shuffle_epi8(load<__m512i>(table), __m512i(nibbles)));
+  }
 
   template <int Bits, int Zero>
   struct Codes {

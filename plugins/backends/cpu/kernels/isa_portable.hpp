@@ -17,6 +17,7 @@ struct Isa {
   static constexpr int kIntegerTokens = 2;
   using Floats = float __attribute__((vector_size(16)));
   using Ints = std::int32_t __attribute__((vector_size(16)));
+  using Bytes = std::uint8_t __attribute__((vector_size(16)));
 
   /// a * b + c, rounded once where the machine can do that.
   static Floats fma(Floats a, Floats b, Floats c) {
@@ -57,6 +58,19 @@ struct Isa {
     }
   }
 
+  /// The table's entries. Only as many of an index's bits count as `Entries` needs.
+  template <int Entries>
+  static Ints look_up(const std::int32_t* table, Ints indexes) {
+    indexes &= Entries - 1;
+    return Ints{table[indexes[0]], table[indexes[1]], table[indexes[2]], table[indexes[3]]};
+  }
+  /// The same for each byte, which is below 16. The table's 16 bytes are there four times.
+  [[gnu::noinline]] static Ints translate(const std::uint8_t* table, Ints nibbles) {
+    auto bytes = Bytes(nibbles);
+    for (int i = 0; i < 4 * kLanes; ++i) bytes[i] = table[bytes[i]];
+    return Ints(bytes);
+  }
+
   /// The codes of one block of a panel, unpacked into whatever form multiplies fastest.
   template <int Bits, int Zero>
   struct Codes {
@@ -65,11 +79,11 @@ struct Isa {
 
     /// `codes` has one quad, as four bytes, for each of the rows from part * kLanes on.
     void set(int quad, int part, Ints codes) {
+      using Words = std::int16_t __attribute__((vector_size(32)));
+      const Words words = __builtin_convertvector(Bytes(codes), Words) - std::int16_t{Zero};
       for (int lane = 0; lane < kLanes; ++lane) {
-        for (int i = 0; i < 4; ++i) {
-          rows[part * kLanes + lane][4 * quad + i] =
-              static_cast<std::int16_t>(((codes[lane] >> (8 * i)) & 0xFF) - Zero);
-        }
+        std::memcpy(&rows[part * kLanes + lane][4 * quad],
+                    reinterpret_cast<const std::byte*>(&words) + 8 * lane, 8);
       }
     }
 

@@ -10,6 +10,11 @@
 //   8 bits     plane q is quad q
 //   4 bits     plane p has quad 2p in its low nibbles and quad 2p+1 in its high ones
 //   5, 6 bits  as 4, then the higher bits of all quads in turn, from each byte's lowest bit up
+//   2 bits     plane p has quads 4p to 4p+3, from each byte's lowest pair of bits up
+//   3 bits     as 2, then the third bits of all quads in turn
+// With a code book, 4 stored bits choose the code. With a grid, row r has in the first two planes a
+// byte for each quad, which chooses its four magnitudes; the third plane has the signs, as third
+// bits. A grid of 512 then has a byte for each row, with the quads' ninth bits.
 #pragma once
 
 #include <reprise/tensor.h>
@@ -28,25 +33,50 @@ inline constexpr std::size_t kHalvesBytes = 2 * kPanelRows;  // one f16 for each
 
 /// With c = code - zero, a weight is as follows. d and m are f16; a and b are bytes.
 enum class Scales {
-  none,           ///< a float
-  plain,          ///< d c          block: d
-  with_minimum,   ///< d c + m      block: d, m
-  grouped,        ///< d a c - m b  block: a, b; before each group of 8 blocks: d, m
-  grouped_halves  ///< d a c, with b for a in the second half of the block; both are signed
+  none,          ///< a float
+  plain,         ///< d c          block: d
+  with_minimum,  ///< d c + m      block: d, m
+  // In the others, d and any m come before each group of 8 blocks.
+  grouped,          ///< d a c - m b  block: a, b
+  grouped_single,   ///< d a c        block: a, which is signed
+  grouped_halves,   ///< d a c, with b for a in the second half of the block; both are signed
+  grouped_nibbles,  ///< d (a & 15) c - m (a >> 4), with b for a in the second half
 };
 
+enum class Book { none, iq4, iq3_xxs, iq3_s };
+
 struct Layout {
-  int bits;
+  int bits;  ///< Of a code.
   int zero;
   Scales scales;
+  Book book = Book::none;
+
+  constexpr std::size_t grid_points() const {
+    return book == Book::iq3_xxs ? 256 : book == Book::iq3_s ? 512 : 0;
+  }
+  constexpr bool has_grid() const { return grid_points() > 0; }
+  /// A factor of every weight, which lets the codes be whole numbers.
+  constexpr float unit() const { return book == Book::iq3_xxs ? 0.5F : 1; }
+  constexpr int planes() const { return has_grid() ? 3 : book == Book::iq4 ? 4 : bits; }
+  /// How many of a code's stored bits lie in the first planes, and how many after them.
+  constexpr int low_bits() const { return planes() == 8 ? 8 : planes() >= 4 ? 4 : 2; }
+  constexpr int high_bits() const { return planes() - low_bits(); }
 
   constexpr bool is_grouped() const { return scales >= Scales::grouped; }
-  constexpr std::size_t code_bytes() const { return bits * kPlaneBytes; }
+  constexpr bool has_minimum() const {
+    return scales == Scales::with_minimum || scales == Scales::grouped ||
+           scales == Scales::grouped_nibbles;
+  }
+  constexpr std::size_t halves_bytes() const { return (has_minimum() ? 2 : 1) * kHalvesBytes; }
+  constexpr std::size_t code_bytes() const {
+    return planes() * kPlaneBytes + (book == Book::iq3_s ? kPanelRows : 0);
+  }
   constexpr std::size_t block_bytes() const {
     if (scales == Scales::none) return code_bytes();
-    return code_bytes() + (scales == Scales::with_minimum ? 2 : 1) * kHalvesBytes;
+    if (!is_grouped()) return code_bytes() + halves_bytes();
+    return code_bytes() + (scales == Scales::grouped_single ? 1 : 2) * kPanelRows;
   }
-  constexpr std::size_t header_bytes() const { return is_grouped() ? 2 * kHalvesBytes : 0; }
+  constexpr std::size_t header_bytes() const { return is_grouped() ? halves_bytes() : 0; }
   constexpr std::size_t header_offset(std::size_t block) const {
     return block / kGroupBlocks * (header_bytes() + kGroupBlocks * block_bytes());
   }
@@ -57,6 +87,11 @@ struct Layout {
     return blocks * block_bytes() + blocks / kGroupBlocks * header_bytes();
   }
 };
+
+/// The lowest `bits` bits of each of a word's bytes.
+constexpr std::int32_t in_each_byte(int bits) {
+  return static_cast<std::int32_t>(0x01010101U * ((1U << bits) - 1));
+}
 
 /// `type` is one of sdk::kTypes.
 constexpr Layout layout_of(reprise_type type) {
@@ -75,6 +110,20 @@ constexpr Layout layout_of(reprise_type type) {
       return {5, 0, Scales::grouped};
     case REPRISE_Q6_K:
       return {6, 32, Scales::grouped_halves};
+    case REPRISE_Q4_1:
+      return {4, 0, Scales::with_minimum};
+    case REPRISE_Q2_K:
+      return {2, 0, Scales::grouped_nibbles};
+    case REPRISE_Q3_K:
+      return {3, 4, Scales::grouped_halves};
+    case REPRISE_IQ4_NL:
+      return {8, 128, Scales::plain, Book::iq4};
+    case REPRISE_IQ4_XS:
+      return {8, 128, Scales::grouped_single, Book::iq4};
+    case REPRISE_IQ3_XXS:
+      return {6, 32, Scales::grouped_single, Book::iq3_xxs};
+    case REPRISE_IQ3_S:
+      return {5, 16, Scales::grouped_single, Book::iq3_s};
     case REPRISE_F32:
       return {32, 0, Scales::none};
     default:

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "encodings.hpp"
+#include "integer_weights.hpp"
 #include "layout.hpp"
 
 namespace reprise::cpu {
@@ -40,84 +41,6 @@ class FloatWeights {
 
  private:
   const std::byte* values_;
-};
-
-template <reprise_type Type>
-class IntegerWeights {
-  static constexpr Layout kLayout = layout_of(Type);
-  static constexpr int kBits = kLayout.bits;
-  using Codes = Isa::Codes<kBits, kLayout.zero>;
-
- public:
-  using Input = typename Codes::Input;
-  static constexpr int kTokens = Isa::kIntegerTokens;
-
-  [[gnu::always_inline]] IntegerWeights(const std::byte* panel, std::size_t block) {
-    const std::byte* planes = panel + kLayout.block_offset(block);
-#pragma GCC unroll 8
-    for (int quad = 0; quad < int{kBlockQuads}; ++quad) {
-      for (int part = 0; part < kParts; ++part) codes_.set(quad, part, unpack(planes, quad, part));
-    }
-    const std::byte* scales = planes + kLayout.code_bytes();
-    if constexpr (kLayout.is_grouped()) {
-      const std::byte* header = panel + kLayout.header_offset(block);
-      scale_ = load_f16(header) * load_i8(scales);
-      second_ =
-          kLayout.scales == Scales::grouped ? -load_f16(header + kHalvesBytes) : load_f16(header);
-      second_ = second_ * load_i8(scales + kPanelRows);
-    } else {
-      scale_ = load_f16(scales);
-      if constexpr (kLayout.scales == Scales::with_minimum)
-        second_ = load_f16(scales + kHalvesBytes);
-    }
-  }
-
-  template <int Tokens>
-  [[gnu::always_inline]] void accumulate(const Input* input, Lanes* totals) const {
-    if constexpr (kLayout.scales == Scales::grouped_halves) {
-      add_quads<0, kBlockQuads / 2, Tokens>(input, scale_, totals);
-      add_quads<kBlockQuads / 2, kBlockQuads / 2, Tokens>(input, second_, totals);
-    } else {
-      add_quads<0, kBlockQuads, Tokens>(input, scale_, totals);
-    }
-    if constexpr (kLayout.scales == Scales::with_minimum || kLayout.scales == Scales::grouped) {
-#pragma GCC unroll 8
-      for (int t = 0; t < Tokens; ++t) {
-        totals[t] = fma(second_, broadcast(input[t].scaled_sum), totals[t]);
-      }
-    }
-  }
-
- private:
-  [[gnu::always_inline]] static Isa::Ints unpack(const std::byte* planes, int quad, int part) {
-    const auto plane = [&](int index) {
-      return load<Isa::Ints>(part_at(planes + index * kPlaneBytes, part, 4));
-    };
-    if constexpr (kBits == 8) return plane(quad);
-    const Isa::Ints low = (plane(quad / 2) >> (quad % 2 * 4)) & 0x0F0F0F0F;
-    if constexpr (kBits == 4) return low;
-    const int first_bit = quad * (kBits - 4);
-    const int shift = first_bit % 8;
-    const Isa::Ints high = plane(4 + first_bit / 8);
-    const Isa::Ints moved = shift < 4 ? high << (4 - shift) : high >> (shift - 4);
-    return low | (moved & (kBits == 5 ? 0x10101010 : 0x30303030));
-  }
-
-  template <int First, int Count, int Tokens>
-  [[gnu::always_inline]] void add_quads(const Input* input, const Lanes& scale,
-                                        Lanes* totals) const {
-    Isa::Ints sums[Tokens][kParts];
-    codes_.template dot<First, Count, Tokens>(input, sums);
-#pragma GCC unroll 8
-    for (int t = 0; t < Tokens; ++t) {
-      const Lanes sum = each([&](int i) { return to_floats(sums[t][i]); });
-      totals[t] = fma(sum, scale * broadcast(input[t].scale), totals[t]);
-    }
-  }
-
-  Codes codes_;
-  Lanes scale_;
-  Lanes second_;  ///< The minimum, or the second half's scale.
 };
 
 template <reprise_type Type>
@@ -165,31 +88,18 @@ constexpr Product kProduct = {
       (job.tokens == 1 ? multiply_panels<Type, true> : multiply_panels<Type, false>)(job);
     }};
 
+template <reprise_type... Types>
+Product product_among(reprise_type type) {
+  Product found{};
+  ((type == Types ? found = kProduct<Types> : found), ...);
+  return found;
+}
+
 inline Product product_for(reprise_type type) {
-  switch (type) {
-    case REPRISE_F32:
-      return kProduct<REPRISE_F32>;
-    case REPRISE_F16:
-      return kProduct<REPRISE_F16>;
-    case REPRISE_BF16:
-      return kProduct<REPRISE_BF16>;
-    case REPRISE_Q8_0:
-      return kProduct<REPRISE_Q8_0>;
-    case REPRISE_Q4_0:
-      return kProduct<REPRISE_Q4_0>;
-    case REPRISE_Q5_0:
-      return kProduct<REPRISE_Q5_0>;
-    case REPRISE_Q5_1:
-      return kProduct<REPRISE_Q5_1>;
-    case REPRISE_Q4_K:
-      return kProduct<REPRISE_Q4_K>;
-    case REPRISE_Q5_K:
-      return kProduct<REPRISE_Q5_K>;
-    case REPRISE_Q6_K:
-      return kProduct<REPRISE_Q6_K>;
-    default:
-      return {};
-  }
+  return product_among<REPRISE_F32, REPRISE_F16, REPRISE_BF16, REPRISE_Q8_0, REPRISE_Q4_0,
+                       REPRISE_Q4_1, REPRISE_Q5_0, REPRISE_Q5_1, REPRISE_Q2_K, REPRISE_Q3_K,
+                       REPRISE_Q4_K, REPRISE_Q5_K, REPRISE_Q6_K, REPRISE_IQ4_NL, REPRISE_IQ4_XS,
+                       REPRISE_IQ3_XXS, REPRISE_IQ3_S>(type);
 }
 
 }  // namespace
