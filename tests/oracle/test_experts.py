@@ -15,12 +15,22 @@ from support.logits import AS_STORED, MAX_KL, MIN_SAME_TOP, agreement, mean_entr
 
 TOKENS = np.random.default_rng(0).integers(100, 49152, 400).tolist()
 EXPERTS = {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 64}
+# Keys and values in 16 bits can decide such a race between two experts the other way, and either
+# choice is right. Those tokens are not compared.
+NEAR_TIE = 0.002
 
 
 class Subject:
     def __init__(self, scratch, folder):
         self.scratch, self.saved = scratch, folder
-        self.reference = reference_models.logits(folder, TOKENS)
+        self.is_hybrid = "qwen3_5" in (folder / "config.json").read_text()
+        outputs = reference_models.outputs(folder, TOKENS, output_router_logits=True)
+        self.reference = outputs.logits[0].numpy()
+        self.clear = np.ones(len(TOKENS), bool)
+        for scores in getattr(outputs, "router_logits", []):
+            best = scores.topk(EXPERTS["num_experts_per_tok"] + 1).values.numpy()
+            self.clear &= best[:, -2] - best[:, -1] > NEAR_TIE
+        assert self.clear.mean() > 0.9
         assert mean_entropy(self.reference) < 5
 
     def relaid(self, name, fused):
@@ -63,7 +73,7 @@ class Subject:
         return self.relaid("fused", fused=True)
 
     def convert(self, name, *options):
-        if "qwen3_5" in (self.saved / "config.json").read_text():
+        if self.is_hybrid:
             options = (*options, "--no-mtp")
         return llama_cpp.convert(
             self.saved, self.scratch / name, "--outtype", "f32", *options, pre_tokenizer="smollm"
@@ -81,8 +91,10 @@ class Subject:
 
     def agrees(self, model, report, *settings):
         """Within both bounds, or beyond both."""
-        ours = agreement(self.reference, our_logits(model, TOKENS, AS_STORED, *settings))
-        report(ours)
+        logits = our_logits(model, TOKENS, AS_STORED, *settings)
+        ours = agreement(self.reference[self.clear], logits[self.clear])
+        report(f"{ours} over {self.clear.sum()} tokens")
+        report(f"with near ties: {agreement(self.reference, logits)}")
         assert (ours.kl < MAX_KL) == (ours.same_top >= MIN_SAME_TOP)
         return ours.kl < MAX_KL
 
@@ -108,9 +120,12 @@ def subject(request, tmp_path_factory):
     shutil.rmtree(scratch)
 
 
-@pytest.mark.parametrize("source", ["apart", "fused", "gguf", "fused_gguf"])
+@pytest.mark.parametrize("source", ["apart", "fused", "gguf"])
 def test_experts(subject, source, report):
     assert subject.agrees(getattr(subject, source), report)
+    # The converter can fuse them only for this family.
+    if source == "gguf" and subject.is_hybrid:
+        assert subject.agrees(subject.fused_gguf, report)
 
 
 def test_control_with_two_experts_of_one_layer_exchanged(subject, tmp_path, report):

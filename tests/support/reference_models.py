@@ -142,9 +142,13 @@ def generate_hybrid_experts(folder, **experts):
     return folder
 
 
-def logits(folder, tokens):
+def outputs(folder, tokens, **options):
     """In float32, whatever type the folder stores."""
     [name] = transformers.AutoConfig.from_pretrained(folder).architectures
     model = getattr(transformers, name).from_pretrained(folder, dtype=torch.float32)
     with torch.no_grad():
-        return model(torch.tensor([tokens])).logits[0].numpy()
+        return model(torch.tensor([tokens]), **options)
+
+
+def logits(folder, tokens):
+    return outputs(folder, tokens).logits[0].numpy()

@@ -1,4 +1,6 @@
 // What a feed may carry beside tokens: drafts, taps, rows of floats and positions.
+#include <utility>
+
 #include "tests/support/catch.hpp"
 #include "tests/unit/cpu/harness.hpp"
 
@@ -124,6 +126,36 @@ TEST_CASE("a tap gives its node's rows for every token, and changes no logit") {
     step_one(without_logits, {.tokens = tokens, .taps = taps});
     CHECK(same_bits(tapped, wanted));
   }
+}
+
+TEST_CASE("given embeddings and positions stand in for those of the tokens") {
+  RandomModel weights({});
+  for (sdk::Node& node : weights.graph.nodes) {
+    if (node.op != "rope") continue;
+    for (std::size_t i = 0; i < node.numbers("frequencies").size(); ++i)
+      node.attributes["axes"].push_back(i % 3);
+  }
+  auto tokens = weights.tokens(3);
+  const auto table = weights.graph.nodes[0].weights[0].floats();
+  cpu::Model model(weights.graph, kLimits, with_threads(1));
+  const auto run = [&](sdk::Feed one) {
+    Logits logits(kVocabulary);
+    one.tokens = tokens;
+    one.output_count = 1;
+    one.logits = logits.data();
+    step_one(model, one);
+    return logits;
+  };
+  std::int32_t positions[] = {-2, -2, -2, -1, -1, -1, 0, 0, 0};
+  const Logits moved = run({.position_offset = -2});
+  CHECK(same_bits(moved, run({.positions = positions})));
+  CHECK_FALSE(same_bits(moved, run({})));
+  const float* const embeddings[] = {
+      nullptr, &table[std::exchange(tokens[1], -1) * ModelShape{}.width], nullptr};
+  CHECK(same_bits(moved, run({.embeddings = embeddings, .positions = positions})));
+  positions[5] = 4;
+  CHECK(worst_error(moved, run({.embeddings = embeddings, .positions = positions}), kVocabulary) >
+        1e-3);
 }
 
 TEST_CASE("a route takes the lowest ids of equal scores, and valid ids of any") {

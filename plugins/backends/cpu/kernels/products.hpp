@@ -47,8 +47,10 @@ template <reprise_type Type>
 using Weights = std::conditional_t<layout_of(Type).scales == Scales::none, FloatWeights<Type>,
                                    IntegerWeights<Type>>;
 
-/// Decode waits on memory, and the hardware's prefetcher does not run far enough ahead.
-constexpr std::size_t kPrefetchBytes = 2048;
+/// Decode waits on memory, and the hardware's prefetcher does not run far enough ahead. With
+/// several tokens the processor sees less far by itself, and would compute and wait in turn.
+template <bool Single>
+constexpr std::size_t kPrefetchBytes = Single ? 2048 : 8192;
 
 /// `Single` compiles the case of one token apart, so that its weights never leave the registers.
 template <reprise_type Type, bool Single>
@@ -65,7 +67,7 @@ template <reprise_type Type, bool Single>
 
     for (std::size_t block = 0; block < job.blocks; ++block, input += tokens) {
       for (std::size_t line = 0; line < kLayout.block_bytes(); line += 64) {
-        __builtin_prefetch(panel + kLayout.block_offset(block) + kPrefetchBytes + line);
+        __builtin_prefetch(panel + kLayout.block_offset(block) + kPrefetchBytes<Single> + line);
       }
       const Weights<Type> weights(panel, block);
       std::size_t t = 0;
