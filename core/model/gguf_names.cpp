@@ -72,7 +72,9 @@ std::optional<std::string> choose_projector(const std::vector<std::string>& name
       const auto at = std::ranges::find(words, *type);
       words.erase(at, *type == "q8" && at + 1 != words.end() ? at + 2 : at + 1);
     }
-    if (!words.empty() && std::ranges::search(model_words, words).empty()) continue;
+    const auto named =
+        std::search(model_words.begin(), model_words.end(), words.begin(), words.end());
+    if (named == model_words.end()) continue;
     const std::pair merit(words.size(), kProjectorTypes.end() - type);
     if (best && merit <= best_merit) continue;
     best = name;

@@ -84,6 +84,22 @@ def test_a_setting_of_a_file(architecture, key, value, words, refusal, tmp_path)
     assert words in refusal(model.write(tmp_path / "bad.gguf"))
 
 
+@pytest.mark.parametrize(
+    ("sizes", "config", "words"),
+    [
+        ({}, {"num_experts_per_tok": 5}, "as many experts as it chooses"),
+        ({}, {"num_experts_per_tok": 0}, "num_experts_per_tok must be above zero"),
+        ({"feed_forward": 40}, {}, "experts' widths are multiples of 16, not 40"),
+        ({}, {"rope_scaling": {"rope_type": "yarn"}}, "rope_scaling.factor is missing"),
+    ],
+)
+def test_experts_and_yarn_that_cannot_run(sizes, config, words, refusal, tmp_path):
+    folder = tiny_models.write_folder(tmp_path / "model", "qwen3", experts=4, **sizes)
+    file = folder / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | config))
+    assert words in refusal(folder)
+
+
 @pytest.mark.parametrize("key", ["group_count", "time_step_rank", "state_size", "inner_size"])
 @pytest.mark.parametrize("value", [0, 3, 2**31 - 1])
 def test_a_size_of_the_delta_net(key, value, refusal, tmp_path):

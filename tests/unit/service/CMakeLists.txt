@@ -5,3 +5,4 @@ foreach(program dump_logits dump_step)
 endforeach()
 
 reprise_add_test(service service_test.cpp USES reprise_loader)
+reprise_add_test(large_tensor large_tensor_test.cpp USES reprise_loader cpu_common)
