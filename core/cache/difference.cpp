@@ -40,6 +40,10 @@ std::optional<std::string> text_difference(const MessagePrint& before, const Mes
     return differs_at(before.reasoning, after.reasoning, " of its reasoning");
   }
   if (before.calls != calls_of(after)) return "differs in its tool calls";
+  if (const std::vector<std::uint64_t> pictures = pictures_of(after); pictures != before.pictures) {
+    return fmt::format("differs in picture {}",
+                       std::ranges::mismatch(pictures, before.pictures).in1 - pictures.begin());
+  }
   return std::nullopt;
 }
 
@@ -61,6 +65,9 @@ std::string prompt_difference(const Outline& before, const Conversation& after,
     return about_message(index, after.messages[index], "differs in its name or a call's id");
   }
   if (count < before.messages.size()) return fmt::format("message {} was removed", count);
+  if (count < after.messages.size() && after.messages[count].role != Role::assistant) {
+    return about_message(count, after.messages[count], "stands where the reply did");
+  }
   return fmt::format("the messages are the same, but the template rewrote them from token {}",
                      common);
 }

@@ -16,7 +16,7 @@ Lease::Lease(Cache& cache, const Prompt& prompt, Report& report)
     : cache_(cache),
       context_(cache.context_),
       report_(report),
-      trail_(context_.root, prompt.tokens),
+      trail_(context_.root, prompt.tokens, prompt.pictures),
       prompt_(prompt) {
   prompt_.tokens = trail_.tokens();
 }
@@ -33,6 +33,7 @@ void Lease::prepare(bool may_wait) {
     if (entry_ == nullptr) return;
     // Pages that the last turn failed to write have not gone missing.
     if (entry_->receipt && entry_->receipt->fault) entry_->stored.clear();
+    entry_->trail.expect(prompt_.pictures);
     entry_->keep = prompt_.keep;
     entry_->receipt = receipt_;
     resident_ = length();

@@ -19,8 +19,8 @@ namespace reprise::cache {
 /// resume from it. No function waits for the tiers unless it says so.
 class Lease {
  public:
-  /// The cache, the report, and the prompt's conversation and boundaries must outlive the lease.
-  /// The pool must be able to hold the prompt beside the other leases.
+  /// The cache, the report, and the prompt's conversation, boundaries and pictures must outlive the
+  /// lease. The pool must be able to hold the prompt beside the other leases.
   Lease(Cache& cache, const Prompt& prompt, Report& report);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;

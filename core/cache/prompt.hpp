@@ -24,6 +24,7 @@ struct Prompt {
   std::uint32_t written = 0;
   std::optional<std::uint32_t> left_at;
   std::string_view epoch;  ///< As Request::epoch.
+  std::span<const PlacedPicture> pictures;
 
   /// As the client sent it.
   std::span<const Token> given() const { return tokens.first(tokens.size() - written); }

@@ -38,6 +38,14 @@ std::uint64_t labels_of(const Message& message) {
   return hash;
 }
 
+std::vector<std::uint64_t> pictures_of(const Message& message) {
+  std::vector<std::uint64_t> digests;
+  digests.reserve(message.pictures.size());
+  for (const auto& [at, picture] : message.pictures)
+    digests.push_back(digest(to_hex(picture->key), at));
+  return digests;
+}
+
 std::uint64_t gist_of(const Message& message) {
   return digest(message.content, digest(role_name(message.role), calls_of(message)));
 }
@@ -48,7 +56,8 @@ MessagePrint MessagePrint::of(const Message& message) {
           Fingerprint::of(message.reasoning),
           calls_of(message),
           labels_of(message),
-          gist_of(message)};
+          gist_of(message),
+          pictures_of(message)};
 }
 
 Record Record::of(const ModelIdentity& model, const Prompt& prompt, std::span<const Token> tokens,

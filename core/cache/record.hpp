@@ -25,10 +25,12 @@ struct MessagePrint {
   std::uint64_t calls = 0;   ///< Their names and arguments.
   std::uint64_t labels = 0;  ///< Its name and ids, which most templates do not print.
   std::uint64_t gist = 0;
+  std::vector<std::uint64_t> pictures;  ///< Each one's key and place.
 };
 
 std::uint64_t calls_of(const Message& message);
 std::uint64_t labels_of(const Message& message);
+std::vector<std::uint64_t> pictures_of(const Message& message);
 /// Its role, content and calls.
 std::uint64_t gist_of(const Message& message);
 

@@ -15,7 +15,7 @@ concept Is = std::same_as<std::remove_const_t<T>, Wanted>;
 // Each type lists its fields once, for the writer and the reader alike.
 void fields(auto& io, Is<Fingerprint> auto& print) { io(print.size, print.blocks); }
 void fields(auto& io, Is<MessagePrint> auto& m) {
-  io(m.role, m.content, m.reasoning, m.calls, m.labels, m.gist);
+  io(m.role, m.content, m.reasoning, m.calls, m.labels, m.gist, m.pictures);
 }
 void fields(auto& io, Is<Outline> auto& o) { io(o.messages, o.tools, o.variables, o.reply); }
 void fields(auto& io, Is<Claim> auto& claim) { io(claim.position, claim.key); }

@@ -13,6 +13,11 @@ std::uint32_t Shelf::longest(const Prompt& prompt) const {
   for (const Entry& entry : entries_) {
     if (entry.keep) most = std::max(most, common_prefix(entry.trail.tokens(), prompt.tokens));
   }
+  // Two pictures may begin with the same few tokens.
+  for (const PlacedPicture& placed : prompt.pictures) {
+    if (most > placed.start && most < std::min(placed.start + kKeyTokens, placed.end()))
+      most = placed.start;
+  }
   return std::min<std::size_t>(most, prompt.limit());
 }
 

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/base/key.hpp"
 #include "core/base/token.hpp"
 #include "core/cache/identity.hpp"
+#include "core/text/picture.hpp"
 
 namespace reprise::cache {
 
@@ -29,7 +31,10 @@ inline Key root_key(const ModelIdentity& model) {
 /// A run of tokens from the start of a sequence, and the keys of the state along it.
 class Trail {
  public:
-  explicit Trail(const Key& root, std::span<const Token> tokens = {}) : chain_{root} {
+  explicit Trail(const Key& root, std::span<const Token> tokens = {},
+                 std::span<const PlacedPicture> pictures = {})
+      : chain_{root} {
+    expect(pictures);
     append(tokens);
   }
 
@@ -40,6 +45,14 @@ class Trail {
   /// The key of a resume point after `position` tokens, at most length().
   Key point(std::uint32_t position) const {
     return link("reprise.point/1", page_start(position), position);
+  }
+
+  /// Names the pictures among its tokens and those to come. A page may end before a picture's
+  /// tokens have spelt its whole key, so its own key takes that in as well.
+  void expect(std::span<const PlacedPicture> pictures) {
+    pictures_.clear();
+    for (const PlacedPicture& placed : pictures)
+      pictures_.emplace_back(placed.start, placed.picture->key);
   }
 
   void append(std::span<const Token> tokens) {
@@ -56,14 +69,18 @@ class Trail {
 
  private:
   Key link(std::string_view purpose, std::uint32_t start, std::uint32_t end) const {
-    return KeyBuilder(purpose)
-        .key(chain_[start / kPageTokens])
-        .bytes(std::as_bytes(tokens().subspan(start, end - start)))
-        .finish();
+    KeyBuilder builder(purpose);
+    builder.key(chain_[start / kPageTokens])
+        .bytes(std::as_bytes(tokens().subspan(start, end - start)));
+    for (const auto& [position, key] : pictures_) {
+      if (position >= start && position < end) builder.key(key);
+    }
+    return builder.finish();
   }
 
   std::vector<Token> tokens_;
   std::vector<Key> chain_;  ///< The root's key, then each page's.
+  std::vector<std::pair<std::uint32_t, Key>> pictures_;
 };
 
 }  // namespace reprise::cache

@@ -27,6 +27,8 @@ constexpr Key kKeys[] = {
     {"model.context",
      [](auto& in, auto& out) { out.model.context = in.integer_or_auto(2, 1 << 24); }},
     {"model.template", [](auto& in, auto& out) { out.model.chat_template = in.path(); }},
+    {"model.picture_tokens",
+     [](auto& in, auto& out) { out.model.picture_tokens = in.integer(0, 16384); }},
     {"server.host", [](auto& in, auto& out) { out.server.host = in.word(); }},
     {"server.port", [](auto& in, auto& out) { out.server.port = in.integer(0, 65535); }},
     {"server.slots", [](auto& in, auto& out) { out.server.slots = in.integer(1, 256); }},

@@ -75,11 +75,13 @@ bool Batcher::step(std::list<Job>& jobs) {
 /// Replies come first in the result.
 std::vector<Batcher::Share> Batcher::plan(std::list<Job>& jobs) const {
   std::vector<Share> shares;
-  std::vector<Job*> readers;
+  std::vector<Share> readers;
   for (Job& job : jobs) {
     if (job.done() || !job.ready()) continue;
     if (job.reading()) {
-      readers.push_back(&job);
+      job.attempt([&] {
+        if (const std::size_t stride = job.stride(); stride > 0) readers.push_back({&job, stride});
+      });
     } else {
       shares.push_back({&job, 1, 1});
     }
@@ -93,11 +95,11 @@ std::vector<Batcher::Share> Batcher::plan(std::list<Job>& jobs) const {
 
   // Equal parts, so that a long prompt holds up no short one. What the short leave goes to the
   // long.
-  std::ranges::stable_sort(readers, {}, [](const Job* job) { return job->unread().size(); });
+  std::ranges::stable_sort(readers, {}, &Share::tokens);
   std::size_t left = readers.size();
-  for (Job* job : readers) {
-    std::size_t count = std::min<std::size_t>(
-        {job->unread().size(), job->lease().stride(), divide_up(tokens, left)});
+  for (const Share& reader : readers) {
+    Job* const job = reader.job;
+    std::size_t count = std::min(reader.tokens, divide_up(tokens, left));
     const std::size_t row_limit = rows - (left - 1);
     if (job->rows_for(count) > row_limit) count = row_limit;
     shares.push_back({job, count, job->rows_for(count)});
@@ -179,6 +181,7 @@ std::vector<Feed> Batcher::run(std::span<const Share> shares) {
     feeds.push_back({&share.job->lease().sequence(), tokens.first(share.tokens + share.checked),
                      logits.first((share.rows + share.checked) * width),
                      static_cast<std::uint32_t>(share.checked)});
+    share.job->complete(feeds.back());
     tokens = tokens.subspan(feeds.back().tokens.size());
     logits = logits.subspan(feeds.back().logits.size());
   }

@@ -38,8 +38,9 @@ class Engine::Impl {
       : capacity_(runner.capacity()),
         most_unfinished_(std::size_t{options.slots} + options.queue),
         cache_(runner, std::move(options.cache)),
-        scheduler_(runner, cache_, std::move(text),
-                   {options.slots, std::move(options.end_tokens), {}, options.drafter}),
+        scheduler_(
+            runner, cache_, std::move(text),
+            {options.slots, std::move(options.end_tokens), {}, options.drafter, options.encoder}),
         thread_([this] { serve(); }) {}
 
   ~Impl() {

@@ -9,6 +9,7 @@
 #include "core/cache/options.hpp"
 #include "core/cache/status.hpp"
 #include "core/engine/drafter.hpp"
+#include "core/engine/picture_encoder.hpp"
 #include "core/engine/request.hpp"
 #include "core/engine/status.hpp"
 #include "core/engine/token_text.hpp"
@@ -40,10 +41,11 @@ class Engine {
     std::uint32_t queue = 64;  ///< Requests that may wait.
     std::vector<Token> end_tokens;
     CacheOptions cache;
-    Drafter* drafter = nullptr;  ///< For the runner's sequences.
+    Drafter* drafter = nullptr;         ///< For the runner's sequences.
+    PictureEncoder* encoder = nullptr;  ///< Without one, no request may have a picture.
   };
 
-  /// The runner, the tokenizer and the drafter must outlive the engine.
+  /// The runner, the tokenizer and what the options point to must outlive the engine.
   Engine(Runner& runner, const Tokenizer& tokenizer, Options options);
   Engine(Runner& runner, TokenText text, Options options);
   /// Cancels what has not finished; every sink still gets its last event. Then gives the store

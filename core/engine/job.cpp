@@ -24,6 +24,7 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
       tokens_(std::move(request_.prompt)),
       prompt_length_(tokens_.size()),
       reply_cap_(context.capacity.context - prompt_length_),
+      pictures_(request_.pictures, context.encoder),
       writer_(request_.stop),
       log_(context.console, number) {
   request_.score_prompt = request_.score_prompt && request_.logprobs;
@@ -49,7 +50,8 @@ cache::Prompt Job::prompt() const {
           request_.cache,
           written,
           left_at_,
-          request_.epoch};
+          request_.epoch,
+          request_.pictures};
 }
 
 void Job::start(cache::Cache& cache) {
@@ -79,6 +81,11 @@ void Job::note_drafter_fault(const std::string& fault) {
 bool Job::reserve(std::size_t count) {
   reserved_ = std::max(reserved_, lease_->length() + count);
   return lease_->reserve(count);
+}
+
+std::size_t Job::stride() {
+  return std::min<std::size_t>(
+      {unread().size(), lease_->stride(), pictures_.stride(lease_->length())});
 }
 
 std::size_t Job::rows_for(std::size_t count) const {
@@ -220,7 +227,7 @@ bool Job::deliver(bool may_hold) {
   if (lease_) lease_->close(!background());
   if (end != nullptr) {
     end->report = std::move(report_);
-    log_.ended(*end, ended_);
+    log_.ended(*end, ended_, context_.told);
   }
   sink_(std::move(*last_event_));
   return true;
@@ -228,6 +235,7 @@ bool Job::deliver(bool may_hold) {
 
 void Job::keep_work(std::size_t shown) {
   ended_ = context_.console.now();
+  pictures_.release();
   if (!lease_) return;
   try {
     lease_->keep(shown, writer_.text());

@@ -11,6 +11,7 @@
 
 #include "core/cache/lease.hpp"
 #include "core/engine/engine.hpp"
+#include "core/engine/prompt_pictures.hpp"
 #include "core/engine/reply_writer.hpp"
 #include "core/engine/request_log.hpp"
 #include "core/engine/sampler.hpp"
@@ -30,8 +31,10 @@ struct JobContext {
   TokenText text;  ///< Its size is at most the capacity's vocabulary.
   std::vector<Token> end_tokens;
   Console console;
+  PictureEncoder* encoder = nullptr;
   Sampler sampler;
   EngineStatus counts;
+  ToldWarnings told;
 };
 
 /// One request, from the queue to its last event: it turns logits into the reply's events.
@@ -63,6 +66,10 @@ class Job {
   bool reading() const { return lease_->length() < prompt_length_ || unread().size() > 1; }
   /// The tokens that the model has yet to see: the rest of the prompt, or the last one drawn.
   std::span<const Token> unread() const { return std::span(tokens_).subspan(lease_->length()); }
+  /// How many of those the next step may take: none while a picture is being encoded.
+  std::size_t stride();
+  /// Adds to the next step's feed what the prompt's pictures call for.
+  void complete(Feed& feed) { pictures_.complete(feed, lease_->length()); }
   /// The rows of logits that it wants from a step over `count` unread tokens.
   std::size_t rows_for(std::size_t count) const;
   /// How many drafts could still become part of the reply.
@@ -110,6 +117,7 @@ class Job {
   std::size_t reply_cap_;
   std::size_t reserved_ = 0;
   std::optional<std::uint32_t> left_at_;  ///< Where it had got to when it was last set aside.
+  PromptPictures pictures_;
   ReplyWriter writer_;
   PromptScores prompt_scores_;
   std::vector<ScoredToken> scores_;  ///< Of the reply's tokens; the first scores_sent_ are spent.

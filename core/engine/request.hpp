@@ -23,6 +23,7 @@ struct Request {
   /// Where each of its messages starts in the prompt, and then where the last one ends and the
   /// reply's header starts. Never falling; empty for a raw completion.
   std::vector<std::uint32_t> boundaries;
+  std::vector<PlacedPicture> pictures;  ///< In order. The prompt has their tokens.
   /// False: it may reuse what is cached, but nothing of it is kept or written anywhere.
   bool cache = true;
   /// It runs only while no other request does, and yields its place at once, as cancelled. It takes

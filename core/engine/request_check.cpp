@@ -19,6 +19,18 @@ void check_token(Token token, std::string_view where, const Capacity& capacity) 
                           where, token, capacity.vocabulary - 1));
 }
 
+void check_prompt(const Request& request, const Capacity& capacity) {
+  std::size_t index = 0;
+  const auto check_up_to = [&](std::size_t end) {
+    for (; index < end; ++index) check_token(request.prompt.at(index), "the prompt", capacity);
+  };
+  for (const PlacedPicture& placed : request.pictures) {
+    check_up_to(placed.start);
+    index = placed.end();
+  }
+  check_up_to(request.prompt.size());
+}
+
 void check_setting(std::string_view name, double value, bool in_range, std::string_view range) {
   if (in_range && std::isfinite(value)) return;
   throw Error(fmt::format("{} is {}; it must be {}", name, value, range));
@@ -46,7 +58,7 @@ void check_request(const Request& request, const Capacity& capacity) {
         "prompt is too long: {} tokens > {} maximum; shorten it, or raise model.context",
         request.prompt.size(), capacity.context));
   }
-  for (const Token token : request.prompt) check_token(token, "the prompt", capacity);
+  check_prompt(request, capacity);
   if (!std::ranges::is_sorted(request.boundaries)) throw Error("the message boundaries fall");
   check_sampling(request.sampling, capacity);
   for (const std::string& stop : request.stop) {

@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kProgressSeconds = 3;
 constexpr double kNotableWaitSeconds = 0.1;
+constexpr std::size_t kMostTold = 256;
 
 double seconds(Console::Time from, Console::Time to) {
   return std::chrono::duration<double>(to - from).count();
@@ -24,6 +25,20 @@ std::string rough_time(double time) {
   const auto whole = static_cast<std::uint64_t>(std::ceil(time));
   if (whole < 60) return fmt::format("{} s", whole);
   return fmt::format("{} min {} s", whole / 60, whole % 60);
+}
+
+std::string warnings_of(const Report& report, ToldWarnings& told) {
+  if (told.size() > kMostTold) told.clear();
+  std::string text;
+  std::size_t repeated = 0;
+  for (const std::string& warning : report.warnings) {
+    if (told.insert(std::hash<std::string>()(warning)).second) {
+      text += "; warning: " + warning;
+    } else {
+      ++repeated;
+    }
+  }
+  return repeated == 0 ? text : fmt::format("{}; warnings as before: {}", text, repeated);
 }
 
 const char* name_of(ReplyEnd::Reason reason) {
@@ -79,7 +94,7 @@ void RequestLog::set_aside(std::size_t tokens) const {
                              name(), tokens));
 }
 
-void RequestLog::ended(const ReplyEnd& end, Console::Time time) const {
+void RequestLog::ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const {
   if (number_ == 0) {
     if (end.report.read == 0) return;
     const bool yielded = end.reason == ReplyEnd::Reason::cancelled;
@@ -108,7 +123,7 @@ void RequestLog::ended(const ReplyEnd& end, Console::Time time) const {
     line += fmt::format("; restored in {:.1f} s", wait);
   }
   if (report.miss) line += fmt::format("; miss {}: {}", report.miss->reason, report.miss->detail);
-  for (const std::string& warning : report.warnings) line += "; warning: " + warning;
+  line += warnings_of(report, told);
   console_.write(log::Level::info, line);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,9 @@ struct Console {
   std::function<void(log::Level, std::string_view)> write = log::write;
 };
 
+/// The warnings that the console has shown lately. Agents earn the same ones at every turn.
+using ToldWarnings = std::set<std::size_t>;
+
 /// One request on the console: progress during a long read, and one line at its end.
 class RequestLog {
  public:
@@ -33,7 +37,7 @@ class RequestLog {
   /// A step has left `unread` of them.
   void read_down_to(std::size_t unread);
   void set_aside(std::size_t tokens) const;
-  void ended(const ReplyEnd& end, Console::Time time) const;
+  void ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const;
   void failed(std::string_view message) const;
 
  private:

@@ -32,7 +32,7 @@ Scheduler::Scheduler(Runner& runner, cache::Cache& cache, TokenText text, Option
     : runner_(runner),
       cache_(cache),
       context_{runner.capacity(), std::move(text), std::move(options.end_tokens),
-               std::move(options.console)},
+               std::move(options.console), options.encoder},
       slots_(std::min(options.slots, most_slots(context_.capacity))),
       batcher_(runner, options.drafter, context_) {
   if (slots_ == 0) throw std::invalid_argument("the scheduler needs at least one slot");

@@ -21,9 +21,10 @@ class Scheduler {
     std::vector<Token> end_tokens;
     Console console;
     Drafter* drafter = nullptr;
+    PictureEncoder* encoder = nullptr;
   };
 
-  /// The runner, its cache and the drafter must outlive the scheduler.
+  /// The runner, its cache and what the options point to must outlive the scheduler.
   Scheduler(Runner& runner, cache::Cache& cache, TokenText text, Options options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;

@@ -64,6 +64,8 @@ class Sequence {
   virtual Annex* annex() { return nullptr; }
 };
 
+inline constexpr std::size_t kPositionAxes = 3;
+
 /// One sequence's share of a step.
 struct Feed {
   Sequence* sequence = nullptr;
@@ -72,6 +74,12 @@ struct Feed {
   std::span<float> logits;
   std::uint32_t tentative = 0;  ///< So many of the last tokens are drafts; see Sequence::keep.
   std::span<float> tap;         ///< For a row of the drafter's tap for each token; may be empty.
+
+  /// Each of these three is empty, or has a row for every token.
+  std::span<const float> inputs;      ///< For a model that takes such rows.
+  std::span<const float> embeddings;  ///< In place of the tokens' own.
+  std::span<const std::int32_t> positions;
+  std::int32_t position_offset = 0;  ///< Without `positions`: added to each token's index.
 };
 
 struct Capacity {

@@ -113,21 +113,36 @@ std::unique_ptr<Sequence> BackendRunner::create() {
 }
 
 void BackendRunner::step(std::span<const Feed> feeds) {
-  std::vector<reprise_feed> converted(feeds.size());
-  std::vector<const reprise_feed*> list(feeds.size());
-  std::vector<float*> taps(feeds.size());
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
-    const auto& [sequence, tokens, logits, tentative, tap] = feeds[i];
-    taps[i] = tap.data();
-    converted[i] = {sizeof(reprise_feed),
-                    static_cast<const BackendSequence*>(sequence)->handle(),
-                    tokens.data(),
-                    static_cast<std::uint32_t>(tokens.size()),
-                    static_cast<std::uint32_t>(logits.size() / capacity_.vocabulary),
-                    logits.data(),
-                    tentative};
-    converted[i].taps = tap.empty() ? nullptr : &taps[i];
-    list[i] = &converted[i];
+  struct Converted {
+    reprise_feed feed{};
+    float* tap = nullptr;
+    std::vector<const float*> embeddings;
+  };
+  const auto data_or_null = [](const auto& values) {
+    return values.empty() ? nullptr : values.data();
+  };
+  std::vector<Converted> converted(feeds.size());
+  std::vector<const reprise_feed*> list;
+  for (const Feed& feed : feeds) {
+    auto& [plain, tap, embeddings] = converted[list.size()];
+    tap = feed.tap.data();
+    const std::size_t width =
+        feed.embeddings.empty() ? 0 : feed.embeddings.size() / feed.tokens.size();
+    for (std::size_t at = 0; at < feed.embeddings.size(); at += width)
+      embeddings.push_back(&feed.embeddings[at]);
+    plain = {.size = sizeof plain,
+             .sequence = static_cast<const BackendSequence*>(feed.sequence)->handle(),
+             .tokens = feed.tokens.data(),
+             .token_count = static_cast<std::uint32_t>(feed.tokens.size()),
+             .output_count = static_cast<std::uint32_t>(feed.logits.size() / capacity_.vocabulary),
+             .logits = feed.logits.data(),
+             .draft_count = feed.tentative,
+             .position_offset = feed.position_offset,
+             .inputs = data_or_null(feed.inputs),
+             .taps = feed.tap.empty() ? nullptr : &tap,
+             .embeddings = data_or_null(embeddings),
+             .positions = data_or_null(feed.positions)};
+    list.push_back(&plain);
   }
   sdk::checked(backend_.table->step, model_.get(), list.data(), list.size());
 }

@@ -11,6 +11,7 @@
 #include "core/service/digest_memo.hpp"
 #include "core/service/drafting.hpp"
 #include "core/service/load_model.hpp"
+#include "core/service/vision.hpp"
 #include "core/service/weights_digest.hpp"
 #include "core/store/open.hpp"
 #include "core/text/tokenizer/text_assets.hpp"
@@ -108,8 +109,10 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
                                                ModelHost::Served{located, backend, text.tokenizer});
   service.models->lend(loader.graph().view());
   Drafting drafting(runtime, loader);
+  Vision vision(runtime, backend, checkpoint, loader);
   MemoryNeeds needs = loader.needs();
   drafting.add_to(needs);
+  vision.add_to(needs);
   service.compressor = open_compressor(runtime, *service.memory.ledger, needs);
   service.grammars = std::make_unique<Grammars>(service.tokenizer, text.end_tokens);
   needs.consumers.push_back({"grammars", Grammars::memory_bound(*service.tokenizer)});
@@ -120,6 +123,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
 
   const ModelIdentity identity = load_weights(loader, plan, service);
   Drafter* const drafter = drafting.load(service.runner, plan);
+  vision.load(service);
   warn_of_missing_tokens(service);
 
   add_prompters(service, settings.history_render);
@@ -129,10 +133,10 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
                              .resident_tokens = plan.resident_tokens,
                              .resident_state_bytes = plan.cache_states * needs.whole_point_bytes(),
                              .persist_every = settings.cache.persist_every};
-  service.engine =
-      std::make_unique<Engine>(*service.runner, *service.tokenizer,
-                               Engine::Options{settings.server.slots, settings.server.queue,
-                                               text.end_tokens, caching, drafter});
+  service.engine = std::make_unique<Engine>(
+      *service.runner, *service.tokenizer,
+      Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching,
+                      drafter, service.tower.get()});
   if (service.compressor) start_compressor(service);
   return service;
 }

@@ -72,6 +72,13 @@ std::uint32_t ModelLoader::allow_drafts(std::uint32_t depth, const std::string& 
   return taps_.empty() ? 0 : graph_->view()->nodes[taps_[0]]->width;
 }
 
+void ModelLoader::allow_pictures() {
+  reprise_limits wider = limits();
+  wider.pictures = 1;
+  footprint_ = plan_on_backend(backend_, *graph_, wider);
+  pictures_ = true;
+}
+
 reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
   const std::uint32_t slots = settings_.server.slots;
   return {
@@ -82,6 +89,7 @@ reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
       .state_slots = slots,
       .kv = kv_.table,
       .draft_tokens = draft_tokens_,
+      .pictures = pictures_ ? 1 : 0,
       .taps = taps_.data(),
       .tap_count = taps_.size()};
 }

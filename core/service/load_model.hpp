@@ -35,6 +35,9 @@ class ModelLoader {
   /// unless that is empty. Returns their width. If it throws, nothing has changed.
   std::uint32_t allow_drafts(std::uint32_t depth, const std::string& tap);
 
+  /// Likewise, for feeds with pictures.
+  void allow_pictures();
+
   /// With no pool; for the longest context that may be chosen, unless one is given.
   reprise_limits limits(std::optional<std::uint32_t> context = {}) const;
   /// Without tiers. It may be planned with until `load`.
@@ -55,6 +58,7 @@ class ModelLoader {
   std::unique_ptr<const ModelGraph> graph_;
   std::uint32_t draft_tokens_ = 0;
   std::vector<std::uint32_t> taps_;
+  bool pictures_ = false;
   reprise_footprint footprint_{};
 };
 

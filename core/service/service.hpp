@@ -14,6 +14,7 @@
 #include "core/text/grammar/grammars.hpp"
 #include "core/text/history/prompter.hpp"
 #include "core/text/tokenizer/tokenizer.hpp"
+#include "core/vision/picture_reader.hpp"
 
 namespace reprise {
 
@@ -38,9 +39,11 @@ struct Service {
   std::unique_ptr<Store> store;       ///< Null without tiers.
   std::unique_ptr<const Grammars> grammars;
   ChatFormat chat;
-  ChatFormat tool_chat;            ///< Some models have a second template, for requests with tools.
-  bool reads_ahead = false;        ///< The templates may rewrite a turn once another follows it.
-  std::unique_ptr<Runner> runner;  ///< Other threads may ask only capacity().
+  ChatFormat tool_chat;      ///< Some models have a second template, for requests with tools.
+  bool reads_ahead = false;  ///< The templates may rewrite a turn once another follows it.
+  std::unique_ptr<PictureReader> pictures;
+  std::unique_ptr<PictureEncoder> tower;  ///< Null if `pictures` refuses all.
+  std::unique_ptr<Runner> runner;         ///< Other threads may ask only capacity().
   std::unique_ptr<Engine> engine;
   std::unique_ptr<Compressor> compressor;  ///< Null if use.compressor is "off".
 };

@@ -90,7 +90,8 @@ void FollowerTrack::append(std::span<const std::int32_t> tokens, const float* ro
     waiting_inputs_.insert(waiting_inputs_.end(), rows, last);
     last_row_.assign(last, last + width);
   }
-  waiting_.insert(waiting_.end(), tokens.begin(), tokens.end());
+  // It cannot see a picture, so any token will do for those.
+  for (const std::int32_t token : tokens) waiting_.push_back(std::max(token, 0));
   length_ += tokens.size();
   if (waiting_.size() >= kMostWaiting) catch_up();
 }

@@ -6,6 +6,8 @@
  * the model's own blobs. A blob may come from before this drafter was chosen, so a track must bear
  * gaps. After a failed call the host releases the track, and starts another with a gap.
  *
+ * The tokens of a picture are negative.
+ *
  * "Model thread" calls never overlap one another, or a call on the served model. */
 #ifndef REPRISE_DRAFTER_H
 #define REPRISE_DRAFTER_H

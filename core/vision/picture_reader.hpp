@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/text/picture.hpp"
+
+namespace reprise {
+
+/// Turns the pictures of a request into what the served model will see. Any thread may call it.
+class PictureReader {
+ public:
+  virtual ~PictureReader() = default;
+
+  /// `base64` is a PNG or JPEG file, and `where` names its place in the request. Throws Error, with
+  /// that name, for one that is corrupt, too large or of another format; and for any, if the model
+  /// takes only text.
+  virtual std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where) = 0;
+};
+
+}  // namespace reprise
