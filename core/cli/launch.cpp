@@ -23,7 +23,7 @@ namespace {
 
 /// A cold read of a long prompt on a processor can take most of an hour.
 constexpr std::int64_t kTimeoutMilliseconds = std::int64_t{6} * 60 * 60 * 1000;
-/// The clients' own opening prompts take about a third of this.
+/// The clients' own opening prompts have 35,000 to 50,000 characters.
 constexpr std::uint32_t kLeastUsefulContext = 32768;
 
 struct Served {

@@ -15,8 +15,8 @@ void parse_tools(RequestBody& body, ChatRequest& chat) {
   std::vector<Field> ordered;
   ordered.reserve(tools.size());
   for (std::size_t i = 0; i < tools.size(); ++i) ordered.push_back(tools.at(i));
-  std::ranges::stable_partition(
-      ordered, [](const Field& tool) { return !tool["defer_loading"].boolean_or(false); });
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [](const Field& tool) { return !tool["defer_loading"].boolean_or(false); });
   for (const Field& tool : ordered) {
     if (const Field type = tool["type"]; type && type.string() != "custom") {
       warn_of_hosted_tool(body, tool);

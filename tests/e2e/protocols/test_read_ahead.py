@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.clients import Chat
-from support.tool_templates import think
+from support.clients import Chat, tool
+from support.tool_templates import call, think
 
 ANSWER = "1234567890" * 30
 TEMPLATE = {"history.render": "template", "server.slots": 1}
@@ -20,6 +20,16 @@ def test_the_next_turn_reads_only_its_tail(start_scripted, architecture, protoco
         server.wait_until(lambda count=number: server.log().count("read-ahead: read") == count)
         turn = client.ask("Next")
         assert turn.report["read"] < 30 and turn.report["miss"] is None, turn.report
+
+
+def test_a_call_is_read_ahead_as_the_template_spells_it(start_scripted, architecture):
+    server, script = start_scripted(TEMPLATE, architecture=architecture)
+    script.say(think("Hm.") + call("f", {"text": ANSWER}).replace(": ", ":"))
+    client = Chat(server, [tool("f")])
+    client.ask("First")
+    client.answer_calls("Result")
+    server.wait_for_log("read-ahead: read")
+    assert client.ask().report["read"] < 30
 
 
 def test_nothing_is_read_ahead_of_a_request_that_is_not_kept(start_scripted, architecture):
