@@ -23,7 +23,10 @@ def program() -> str:
 
 
 def clean_environment(scratch: Path) -> dict[str, str]:
-    return {"HOME": str(scratch), "XDG_CACHE_HOME": str(scratch / "cache"), "HF_HUB_OFFLINE": "1"}
+    own = {"HOME": str(scratch), "XDG_CACHE_HOME": str(scratch / "cache"), "HF_HUB_OFFLINE": "1"}
+    # The tests are of the cpu backend, also on a machine with a GPU.
+    no_gpu = {"CUDA_VISIBLE_DEVICES": "", "GGML_VK_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0"}
+    return own | no_gpu
 
 
 def set_flags(settings: dict[str, Any]) -> list[str]:
