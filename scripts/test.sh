@@ -66,6 +66,11 @@ test_sanitizers() {
   run_ctest "$root/build-tsan" -R '^engine$'
 }
 
+test_agents() {
+  "$build/venv/bin/python" -m pip install -q --no-deps -r "$root/tests/requirements-agents.txt" >&2
+  run_pytest "$build/venv" "$build" tests/agents
+}
+
 full_tests() {
   prepare_tests
   if has micromamba; then
@@ -75,6 +80,7 @@ full_tests() {
   else
     test_build "$build"
   fi
+  test_agents
   test_sanitizers
   has micromamba ||
     say "left out, for lack of micromamba: tests/oracle (transformers, llama.cpp) and the ggml backend"
