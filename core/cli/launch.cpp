@@ -31,6 +31,7 @@ struct Served {
   std::string key;  ///< Never empty, since the clients insist on one.
   std::string model;
   std::uint32_t context = 0;
+  bool pictures = false;
 
   /// The clients set this much of the context aside, so their usual 32,000 can leave none.
   std::uint32_t reply_tokens() const { return std::min<std::uint32_t>(context / 8, 32000); }
@@ -83,7 +84,7 @@ Command codex(const Served& served) {
   set("model_auto_compact_token_limit", served.context / 4 * 3);
   set("web_search", "disabled");
   // A picture would be refused in this request, and then in every later one.
-  set("features.view_image", false);
+  if (!served.pictures) set("features.view_image", false);
   return command;
 }
 
@@ -98,6 +99,11 @@ Command opencode(const Served& served) {
       {"name", served.model},
       {"tool_call", true},
       {"limit", {{"context", served.context}, {"output", served.reply_tokens()}}}};
+  if (served.pictures) {
+    provider["models"][served.model]["attachment"] = true;
+    provider["models"][served.model]["modalities"] = {{"input", Json::array({"text", "image"})},
+                                                      {"output", Json::array({"text"})}};
+  }
   const Json config = {{"provider", {{"reprise", std::move(provider)}}},
                        {"model", "reprise/" + served.model},
                        {"small_model", "reprise/" + served.model}};
@@ -130,6 +136,7 @@ Served ask_server(const LaunchOptions& options) {
     const Json model = parse_json(models, "the list of models").at("data").at(0);
     served.model = model.at("id").get<std::string>();
     served.context = model.at("context_length").get<std::uint32_t>();
+    served.pictures = model.value("pictures", false);
   } catch (const std::exception&) {
     throw Error(fmt::format("{} lists no model with a context_length; give --url a Reprise server",
                             quote(options.url)));

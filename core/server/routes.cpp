@@ -23,10 +23,17 @@ Json model_json(const Service& service) {
   std::array<char, 32> date{};
   std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
   const std::uint32_t context = service.runner->capacity().context;
-  return {{"id", service.name},           {"object", "model"},         {"created", created},
-          {"owned_by", "reprise"},        {"context_length", context}, {"type", "model"},
-          {"display_name", service.name}, {"created_at", date.data()}, {"lifecycle", "active"},
-          {"max_input_tokens", context}};
+  return {{"id", service.name},
+          {"object", "model"},
+          {"created", created},
+          {"owned_by", "reprise"},
+          {"context_length", context},
+          {"type", "model"},
+          {"display_name", service.name},
+          {"created_at", date.data()},
+          {"lifecycle", "active"},
+          {"max_input_tokens", context},
+          {"pictures", service.tower != nullptr}};
 }
 
 void list_models(const Call& call) {

@@ -1,4 +1,4 @@
-// How a vision tower wants its input. docs/pictures.md has the layout.
+// How a vision tower wants its input. docs/models.md has the layout.
 #pragma once
 
 #include <array>

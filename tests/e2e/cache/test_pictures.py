@@ -141,7 +141,12 @@ def test_bad_pictures_are_named(serve):
 def test_a_model_that_takes_only_text_says_so(serve, write_model, tmp_path):
     file = saved(noise(0))
     dense = write_model(tmp_path / "dense", architecture="llama")
-    assert "takes only text" in refusal(serve(model=dense), file)
+    server = serve(model=dense)
+    assert "takes only text" in refusal(server, file)
+    assert [each.client.models.list().data[0].pictures for each in (server, serve())] == [
+        False,
+        True,
+    ]
     assert "model.picture_tokens is 0" in refusal(serve({"model.picture_tokens": 0}), file)
 
 
