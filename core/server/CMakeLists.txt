@@ -8,5 +8,5 @@ reprise_add_library(server
   openai/shared_fields.cpp
   responses/input.cpp responses/replies.cpp responses/requests.cpp responses/store.cpp
   responses/tools.cpp
-  metrics.cpp request_room.cpp
+  content.cpp metrics.cpp request_room.cpp
   USES reprise_http reprise_service PRIVATE OpenSSL::Crypto)

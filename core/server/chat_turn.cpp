@@ -16,6 +16,7 @@ void adopt_prompt(Request& request, Prompt& prompt) {
   request.prompt = std::move(prompt.tokens);
   request.conversation = std::move(prompt.conversation);
   request.boundaries = std::move(prompt.boundaries);
+  request.pictures = std::move(prompt.pictures);
   request.replayed = prompt.replayed;
   append_warnings(request, std::move(prompt.warnings));
 }
@@ -74,6 +75,11 @@ bool drops_reasoning(const Conversation& conversation) {
 
 std::string preview_prompt(const Service& service, ChatRequest& chat) {
   Prompt prompt = render_chat(service, prompter_for(service, chat.conversation), chat).prompt;
+  // Clients know only the vocabulary's ids.
+  for (const PlacedPicture& placed : prompt.pictures) {
+    std::fill_n(prompt.tokens.begin() + placed.start, placed.picture->tokens(),
+                prompt.picture_token);
+  }
   adopt_prompt(chat.request, prompt);
   return std::move(prompt.text);
 }

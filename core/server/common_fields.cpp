@@ -103,7 +103,7 @@ void warn_unless(RequestBody& body, const Field& field, std::string_view usual_j
 }
 
 void refuse_media(const Field& type) {
-  type.refuse(fmt::format("is {}, but this server reads only text; remove that part",
+  type.refuse(fmt::format("is {}, but this server reads only text and pictures; remove that part",
                           quote(type.string())));
 }
 

@@ -22,7 +22,7 @@ ChatRequest parse_common_chat(const Service& service, RequestBody& body, std::st
 /// For a field that we lack: harmless while it asks for what happens anyway.
 void warn_unless(RequestBody& body, const Field& field, std::string_view usual_json);
 
-/// For a picture, a sound or a file.
+/// For a sound or a file.
 [[noreturn]] void refuse_media(const Field& type);
 
 /// For a kind of block or item that is newer than this server, or that only a hosted tool makes.

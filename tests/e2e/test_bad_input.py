@@ -42,7 +42,7 @@ def start_failure(scratch, *arguments):
         (
             CHAT,
             {"messages": [{"role": "user", "content": [PICTURE]}]},
-            "messages[0].content[0].type",
+            "messages[0].content[0]",
         ),
         (
             CHAT,

@@ -14,7 +14,7 @@ std::vector<Route> routes();
 ChatRequest parse_request(const Service& service, RequestBody& body);
 
 /// `system` and `messages`. A user's message gives a tool message for each of its results.
-std::vector<Message> parse_messages(RequestBody& body);
+std::vector<Message> parse_messages(RequestBody& body, PictureReader& pictures);
 
 /// `may_think` is whether the client expects thinking blocks.
 std::shared_ptr<ReplyFormat> message_format(const Service& service, bool may_think);

@@ -98,7 +98,7 @@ ChatRequest parse_request(const Service& service, RequestBody& body) {
   if (const Field most = body["max_tokens"]) {
     chat.request.max_tokens = most.integer(0, kLargestCount);
   }
-  chat.conversation.messages = parse_messages(body);
+  chat.conversation.messages = parse_messages(body, *service.pictures);
   parse_tools(body, chat);
   parse_tool_choice(body["tool_choice"], chat);
   parse_thinking(body, chat);

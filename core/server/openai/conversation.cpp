@@ -19,11 +19,10 @@ ToolCall parse_tool_call(const Field& call) {
                                              : (arguments ? arguments.string() : "{}")};
 }
 
-Message parse_message(const Field& field, RequestBody& body) {
+Message parse_message(const Field& field, RequestBody& body, PictureReader& pictures) {
   if (!field.is_object()) field.expected("an object with a role and content");
-  Message message{.role = parse_role(field["role"]),
-                  .content = parse_content(field["content"]),
-                  .name = field["name"].string_or_empty()};
+  Message message = parse_content(body, parse_role(field["role"]), field["content"], pictures);
+  message.name = field["name"].string_or_empty();
   if (message.role == Role::tool) message.tool_call_id = field["tool_call_id"].string_or_empty();
   if (message.role != Role::assistant) {
     if (!field["content"]) body.warn(field.name() + " has no content; it is read as empty");
@@ -41,12 +40,14 @@ Message parse_message(const Field& field, RequestBody& body) {
 
 }  // namespace
 
-std::vector<Message> parse_messages(RequestBody& body) {
+std::vector<Message> parse_messages(RequestBody& body, PictureReader& pictures) {
   const Field list = body["messages"];
   if (!list.is_array() || list.size() == 0) list.expected("an array of at least one message");
   std::vector<Message> messages;
   messages.reserve(list.size());
-  for (std::size_t i = 0; i < list.size(); ++i) messages.push_back(parse_message(list.at(i), body));
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    messages.push_back(parse_message(list.at(i), body, pictures));
+  }
   return messages;
 }
 

@@ -67,7 +67,7 @@ ParsedChat parse_chat(const Service& service, RequestBody& body) {
   } else if (alternatives > 0) {
     top.refuse("needs logprobs; set logprobs to true");
   }
-  chat.conversation.messages = parse_messages(body);
+  chat.conversation.messages = parse_messages(body, *service.pictures);
   parse_tools(body, chat);
   parse_tool_choice(body, chat,
                     [](const Field& tool) { return tool["function"]["name"].string(); });

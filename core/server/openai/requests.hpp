@@ -29,7 +29,7 @@ ParsedChat parse_chat(const Service& service, RequestBody& body);
 ParsedCompletion parse_completion(const Service& service, RequestBody& body);
 
 // The parts of a chat request that the template sees.
-std::vector<Message> parse_messages(RequestBody& body);
+std::vector<Message> parse_messages(RequestBody& body, PictureReader& pictures);
 void parse_tools(RequestBody& body, ChatRequest& chat);
 
 }  // namespace reprise::openai

@@ -4,6 +4,7 @@
 
 #include "core/base/strings.hpp"
 #include "core/server/common_fields.hpp"
+#include "core/server/content.hpp"
 #include "core/server/wishes.hpp"
 
 namespace reprise::openai {
@@ -32,6 +33,14 @@ void allow_only(const Field& allowed, ChatRequest& chat,
       mode.string() == "auto" ? ReplyWishes::Calls::automatic : ReplyWishes::Calls::required;
 }
 
+/// Chat Completions has the URL in an object, and Responses in the part itself.
+void add_image(RequestBody& body, const Field& part, ContentBuilder& builder) {
+  const Field image = part["image_url"];
+  if (const Field file = part["file_id"]; file && !image) refuse_remote_picture(file);
+  warn_unless(body, (image.is_object() ? image : part)["detail"], R"("auto")");
+  builder.add_picture_url(part, image.is_object() ? image["url"] : image);
+}
+
 }  // namespace
 
 Role parse_role(const Field& role) {
@@ -43,19 +52,24 @@ Role parse_role(const Field& role) {
   role.expected(R"("system", "developer", "user", "assistant" or "tool")");
 }
 
-std::string parse_content(const Field& content) {
-  if (!content || content.is_string()) return content.string_or_empty();
-  if (!content.is_array()) content.expected("a string or an array of text parts");
-  std::vector<std::string_view> texts;
+Message parse_content(RequestBody& body, Role role, const Field& content, PictureReader& pictures) {
+  if (!content || content.is_string()) return {role, content.string_or_empty()};
+  if (!content.is_array()) content.expected("a string or an array of parts");
+  Message message{role};
+  ContentBuilder builder(message, pictures);
   for (std::size_t i = 0; i < content.size(); ++i) {
     const Field part = content.at(i);
     const std::string& type = part["type"].string();
+    if (type == "image_url" || type == "input_image") {
+      add_image(body, part, builder);
+      continue;
+    }
     // Responses has input_text, output_text, reasoning_text and summary_text.
     if (!type.ends_with("text") && type != "refusal") refuse_media(part["type"]);
-    texts.emplace_back(part[type == "refusal" ? "refusal" : "text"].string());
+    builder.add_text(part[type == "refusal" ? "refusal" : "text"].string());
     part.accept({"annotations", "logprobs"});
   }
-  return join(texts, "\n");
+  return message;
 }
 
 void parse_tool_choice(RequestBody& body, ChatRequest& chat,

@@ -5,14 +5,15 @@
 
 #include "core/server/chat_turn.hpp"
 #include "core/server/fields.hpp"
+#include "core/vision/picture_reader.hpp"
 
 namespace reprise::openai {
 
 /// "developer" is the system.
 Role parse_role(const Field& role);
 
-/// A string, or text parts, which are joined with line breaks.
-std::string parse_content(const Field& content);
+/// A message whose content is a string, or a list of texts and pictures.
+Message parse_content(RequestBody& body, Role role, const Field& content, PictureReader& pictures);
 
 /// `tool_choice` and `parallel_tool_calls`, once the tools are known. `name_of` reads an object
 /// that refers to a tool.

@@ -7,8 +7,8 @@ namespace {
 
 class InputReader {
  public:
-  InputReader(RequestBody& body, std::vector<Message>& messages)
-      : body_(body), messages_(messages), stored_(messages.size()) {}
+  InputReader(RequestBody& body, PictureReader& pictures, std::vector<Message>& messages)
+      : body_(body), pictures_(pictures), messages_(messages), stored_(messages.size()) {}
 
   void add(const Field& item) {
     if (!item.is_object()) item.expected("an object");
@@ -23,9 +23,8 @@ class InputReader {
       add_call(item, name == "custom_tool_call");
     } else if (name == "function_call_output" || name == "custom_tool_call_output") {
       item.accept({"name", "namespace"});
-      messages_.push_back({.role = Role::tool,
-                           .content = openai::parse_content(item["output"]),
-                           .tool_call_id = item["call_id"].string()});
+      messages_.push_back(read(Role::tool, item["output"]));
+      messages_.back().tool_call_id = item["call_id"].string();
     } else if (name == "item_reference") {
       type.refuse(R"(is "item_reference"; send the item itself, or use previous_response_id)");
     } else {
@@ -35,6 +34,10 @@ class InputReader {
   }
 
  private:
+  Message read(Role role, const Field& content) {
+    return openai::parse_content(body_, role, content, pictures_);
+  }
+
   /// The message that the items of the present reply go into.
   Message& reply() {
     if (messages_.size() == stored_ || messages_.back().role != Role::assistant) {
@@ -48,15 +51,14 @@ class InputReader {
   }
 
   void add_message(const Field& item) {
-    const Role role = openai::parse_role(item["role"]);
-    std::string text = openai::parse_content(item["content"]);
-    if (role == Role::assistant) return append(reply().content, text);
-    messages_.push_back({role, std::move(text)});
+    Message message = read(openai::parse_role(item["role"]), item["content"]);
+    if (message.role == Role::assistant) return append(reply().content, message.content);
+    messages_.push_back(std::move(message));
   }
 
   void add_reasoning(const Field& item) {
-    const std::string summary = openai::parse_content(item["summary"]);
-    const std::string text = openai::parse_content(item["content"]);
+    const std::string summary = read(Role::assistant, item["summary"]).content;
+    const std::string text = read(Role::assistant, item["content"]).content;
     append(reply().reasoning, text.empty() ? summary : text);
   }
 
@@ -69,17 +71,18 @@ class InputReader {
   }
 
   RequestBody& body_;
+  PictureReader& pictures_;
   std::vector<Message>& messages_;
   const std::size_t stored_;  ///< These belong to earlier responses, and must stay as they are.
 };
 
 }  // namespace
 
-void parse_input(RequestBody& body, std::vector<Message>& messages) {
+void parse_input(RequestBody& body, PictureReader& pictures, std::vector<Message>& messages) {
   const Field input = body["input"];
   if (input.is_string()) return messages.push_back({Role::user, input.string()});
   if (input && !input.is_array()) input.expected("a string or an array of items");
-  InputReader reader(body, messages);
+  InputReader reader(body, pictures, messages);
   for (std::size_t i = 0; i < input.size(); ++i) reader.add(input.at(i));
   if (messages.empty()) input.expected("a string or an array of at least one message");
 }

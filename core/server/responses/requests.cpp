@@ -75,7 +75,7 @@ void create_response(const Call& call, const std::shared_ptr<ResponseStore>& sto
   std::vector<Message>& messages = chat.conversation.messages;
   const Field previous = body["previous_response_id"];
   messages = earlier_messages(*store, previous);
-  parse_input(body, messages);
+  parse_input(body, *call.service.pictures, messages);
 
   ResponseOptions options{.id = new_id("resp_"), .tools = parse_tools(body, chat)};
   if (body["store"].boolean_or(true) && chat.request.cache) {

@@ -14,7 +14,7 @@ namespace reprise::responses {
 Route route();
 
 /// Appends the messages of `input`. The items of one reply give one message. Throws Error.
-void parse_input(RequestBody& body, std::vector<Message>& messages);
+void parse_input(RequestBody& body, PictureReader& pictures, std::vector<Message>& messages);
 
 struct ResponseOptions {
   std::string id;

@@ -14,6 +14,9 @@ std::size_t bytes_of(const Message& message) {
   for (const ToolCall& call : message.tool_calls) {
     bytes += sizeof call + call.id.size() + call.name.size() + call.arguments.size();
   }
+  for (const MessagePicture& each : message.pictures) {
+    bytes += sizeof each + sizeof(Picture) + each.picture->file.size();
+  }
   return bytes;
 }
 

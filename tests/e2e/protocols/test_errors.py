@@ -49,20 +49,23 @@ def test_a_huge_prompt_is_refused_from_its_start(server, protocol):
     assert message.startswith(f"prompt is too long: 1000000 tokens > {CONTEXT} maximum (estimated")
 
 
+IMAGE = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
+
+
 @pytest.mark.parametrize(
     ("protocol", "part"),
     [
-        (Chat, {"type": "image_url", "image_url": {"url": "data:,"}}),
-        (Responses, {"type": "input_image", "image_url": "data:,"}),
-        (Messages, {"type": "image", "source": {"type": "base64", "data": ""}}),
+        (Chat, {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}),
+        (Responses, {"type": "input_image", "image_url": "data:image/png;base64,AAAA"}),
+        (Messages, IMAGE),
         (Messages, {"type": "document", "source": {"type": "base64", "data": ""}}),
-        (Messages, {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "image"}]}),
+        (Messages, {"type": "tool_result", "tool_use_id": "a", "content": [IMAGE]}),
     ],
 )
 def test_a_picture_is_refused(server, protocol, part):
     client = protocol(server)
     client.add("user", [part])
-    with pytest.raises(protocol.error, match=r"content\[0\].type is .* reads only text"):
+    with pytest.raises(protocol.error, match=r"content\[0\].* only text"):
         client.ask()
 
 

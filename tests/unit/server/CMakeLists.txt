@@ -1,1 +1,2 @@
 reprise_add_test(http http_test.cpp USES reprise_http)
+reprise_add_test(content content_test.cpp USES reprise_server)

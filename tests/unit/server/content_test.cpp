@@ -1,0 +1,92 @@
+#include "core/base/error.hpp"
+#include "core/server/anthropic/messages.hpp"
+#include "core/server/openai/requests.hpp"
+#include "core/server/responses/responses.hpp"
+#include "core/server/responses/store.hpp"
+#include "tests/support/catch.hpp"
+
+namespace reprise {
+namespace {
+
+/// Its pictures keep what it was given: the place and the base64.
+struct EchoingReader : PictureReader {
+  std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where) override {
+    return std::make_shared<const Picture>(
+        Picture{.file = std::string(where).append(" ").append(base64)});
+  }
+};
+
+enum class Protocol { chat, messages, responses };
+
+/// Each message as "role: content;", with its pictures in brackets; and then the warnings.
+std::string read_as(Protocol protocol, const std::string& list) {
+  EchoingReader reader;
+  RequestBody body((protocol == Protocol::responses ? R"({"input": )" : R"({"messages": )") + list +
+                   "}");
+  std::vector<Message> messages;
+  if (protocol == Protocol::chat) messages = openai::parse_messages(body, reader);
+  if (protocol == Protocol::messages) messages = anthropic::parse_messages(body, reader);
+  if (protocol == Protocol::responses) responses::parse_input(body, reader, messages);
+  std::string text;
+  for (Message& message : messages) {
+    for (auto each = message.pictures.rbegin(); each != message.pictures.rend(); ++each) {
+      message.content.insert(each->at, "[" + each->picture->file + "]");
+    }
+    text.append(role_name(message.role)).append(": ").append(message.content).append(";");
+  }
+  for (const std::string& warning : body.warnings()) text += warning;
+  return text;
+}
+
+std::string from(const std::string& role, const std::string& part) {
+  return R"([{"role": ")" + role + R"(", "content": [)" + part + "]}]";
+}
+
+TEST_CASE("each protocol gives pictures their places, in results too") {
+  CHECK(read_as(Protocol::chat, from("user", R"({"type": "text", "text": "a"},
+      {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA", "detail": "low"}},
+      {"type": "text", "text": "b"}, {"type": "text", "text": "c"})")) ==
+        "user: a[messages[0].content[1] AA]b\nc;"
+        "messages[0].content[1].image_url.detail has no effect");
+  CHECK(read_as(Protocol::messages, from("user", R"(
+      {"type": "tool_result", "tool_use_id": "1", "is_error": true, "content": [{"type": "image",
+        "source": {"type": "base64", "media_type": "image/png", "data": "AA"}}]},
+      {"type": "image", "source": {"type": "base64", "data": "BB"}})")) ==
+        "tool: Error: [messages[0].content[0].content[0] AA];user: [messages[0].content[1] BB];");
+  CHECK(read_as(Protocol::responses, R"([{"role": "user", "content": [
+      {"type": "input_image", "image_url": "data:;base64,AA", "detail": "auto"}]},
+      {"type": "function_call_output", "call_id": "1", "output": [{"type": "input_text", "text": "a"},
+      {"type": "input_image", "image_url": "data:image/jpeg;base64,BB"}]}])") ==
+        "user: [input[0].content[0] AA];tool: a[input[1].output[1] BB];");
+}
+
+TEST_CASE("a picture elsewhere, in another encoding or in another role is refused by its place") {
+  const auto refuses = [](Protocol protocol, const char* role, const char* part,
+                          const char* words) {
+    CHECK_THROWS_WITH(read_as(protocol, from(role, part)),
+                      ContainsSubstring("[0].content[0]") && ContainsSubstring(words));
+  };
+  refuses(Protocol::chat, "user",
+          R"({"type": "image_url", "image_url": {"url": "https://a.invalid"}})", "fetches nothing");
+  refuses(Protocol::chat, "user", R"({"type": "image_url", "image_url": "data:,AA"})",
+          "not in base64");
+  refuses(Protocol::chat, "user", R"({"type": "image_url"})", "image_url");
+  refuses(Protocol::chat, "system", R"({"type": "image_url", "image_url": "data:;base64,"})",
+          "system's message");
+  refuses(Protocol::responses, "user", R"({"type": "input_image", "file_id": "f"})",
+          "fetches nothing");
+  refuses(Protocol::messages, "user", R"({"type": "image", "source": {"type": "url"}})",
+          "fetches nothing");
+  refuses(Protocol::messages, "assistant",
+          R"({"type": "image", "source": {"type": "base64", "data": ""}})", "assistant's message");
+}
+
+TEST_CASE("a stored response is charged for its pictures") {
+  const auto picture = std::make_shared<const Picture>(Picture{.file = std::string(9000, 'x')});
+  responses::ResponseStore store;
+  CHECK_FALSE(store.add("a", "", {{.pictures = {{0, picture}}}}, 9000));
+  CHECK(store.add("a", "", {{.pictures = {{0, picture}}}}, 12000));
+}
+
+}  // namespace
+}  // namespace reprise
