@@ -222,7 +222,7 @@ TEST_CASE("a call in the think block is a call or a warning, and prose about cal
                                      parse(options, "<think>" + call, true)}) {
       CHECK((reply.calls.empty() && warns(reply, "not taken")));
     }
-    CHECK(parse(options, "<think>" + call + "</think>" + call).calls.size() == 1);
+    CHECK(parse(options, fmt::format("<think>{0}</think>{0}", call)).calls.size() == 1);
     CHECK(parse(options, "<think>Use <tool_call> tags.</think>Hi") ==
           ParsedReply{"Use <tool_call> tags.", "Hi"});
     for (const std::string& prose : {std::string("Use <tool_call> tags."), "Say `" + call + "`."}) {
@@ -243,7 +243,7 @@ TEST_CASE("only what the request allows is called") {
   for (Options options : {hermes(), xml(), bare()}) {
     const std::string call = run_call(options);
     options.parallel = false;
-    const ParsedReply twice = parse(options, call + "\n" + call);
+    const ParsedReply twice = parse(options, fmt::format("{0}\n{0}", call));
     CHECK((twice.calls.size() == 1 && twice.content == call && warns(twice, "one tool call")));
     options.tools = {kEditTool};
     options.withdrawn = {"run"};
