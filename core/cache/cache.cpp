@@ -26,6 +26,14 @@ Cache::Cache(Runner& runner, CacheOptions options, Clock clock)
       saver_(context_, states_, history_),
       shelf_(context_, saver_) {}
 
+std::uint32_t Cache::resident(const Prompt& prompt) const {
+  const std::uint32_t longest = shelf_.longest(prompt);
+  if (!context_.hybrid()) return longest;
+  const Trail trail(context_.root, prompt.tokens.first(longest), prompt.pictures);
+  const auto states = states_.along(trail, longest);
+  return states.empty() ? 0 : states.rbegin()->first;
+}
+
 void Cache::maintain() {
   bool done = saver_.poll();
   bool pages_done = true;

@@ -15,8 +15,8 @@ class Cache {
   /// The runner must outlive the cache.
   Cache(Runner& runner, CacheOptions options, Clock clock = std::chrono::steady_clock::now);
 
-  /// How many leading tokens of the prompt have their KV resident.
-  std::uint32_t resident(const Prompt& prompt) const { return shelf_.longest(prompt); }
+  /// How far along the prompt it could resume from what is resident.
+  std::uint32_t resident(const Prompt& prompt) const;
 
   /// Writes what is new or due, and evicts down to the budgets, as far as it can without waiting.
   void maintain();

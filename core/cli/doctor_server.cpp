@@ -78,10 +78,17 @@ void check_recent_requests(const Json& cache, Findings& findings) {
   }
 }
 
-void check_served_tiers(const Json& tiers, Findings& findings) {
-  for (const Json& tier : tiers) {
+/// By their counters on either side of the trial, which writes to each.
+void check_served_tiers(const Json& before, const Json& after, Findings& findings) {
+  for (std::size_t index = 0; index < after.size(); ++index) {
+    const Json& tier = after.at(index);
     const std::string name = tier.at("name");
-    if (!tier.at("last_failure").is_null()) {
+    const auto rose = [&](const char* key) { return tier.at(key) != before.at(index).at(key); };
+    if (!tier.at("last_failure").is_null() && rose("bytes_written") && !rose("failures")) {
+      findings.warn("tiers", fmt::format("{} works now, but has failed before: {}; {}", name,
+                                         tier.at("last_failure").get<std::string>(),
+                                         fix_for_miss("tier_failed")));
+    } else if (!tier.at("last_failure").is_null()) {
       findings.fail("tiers", fmt::format("{} has failed: {}; {}", name,
                                          tier.at("last_failure").get<std::string>(),
                                          fix_for_miss("tier_failed")));
@@ -154,9 +161,10 @@ void examine_server(const std::string& url, const std::string& api_key, Findings
                                       health.at("context").get<std::uint64_t>()));
     memory = health.at("memory");
     check_served_memory(memory, findings);
-    check_served_tiers(health.at("cache").at("tiers"), findings);
     check_recent_requests(health.at("cache"), findings);
     check_second_turn(client, health.at("model"), findings);
+    check_served_tiers(health.at("cache").at("tiers"), read_health(client).at("cache").at("tiers"),
+                       findings);
   } catch (const Json::exception& error) {
     throw Error(fmt::format("its answer is not one of Reprise ({}); check --url", error.what()));
   }

@@ -131,8 +131,12 @@ void Scheduler::admit() {
   for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < slots_;) {
     const auto job = next++;
     // Smaller requests may not pass one that lacks room, or it could wait for ever.
-    if (!fits(*job)) return;
+    if (!fits(*job)) break;
     if (!awaits_prefix(*job)) start(waiting_, job);
+  }
+  // Those that wait for a slot or for room will want such a place too.
+  if (context_.capacity.state_bytes > 0) {
+    for (const Job& job : waiting_) awaits_prefix(job);
   }
   if (running_.empty() && waiting_.empty() && !background_.empty()) {
     start(background_, background_.begin());
@@ -154,7 +158,8 @@ bool Scheduler::fits(const Job& job) const {
          pool_claim(running_, capacity) + capacity.in_grains(job.claim()) <= capacity.pool_tokens;
 }
 
-/// Whether a running job is about to read a good part of this one's prompt.
+/// Whether a running job is about to read a good part of this one's prompt. If so, it is asked to
+/// leave a place to resume from.
 bool Scheduler::awaits_prefix(const Job& job) {
   const cache::Prompt prompt = job.prompt();
   const auto wanted = prompt.tokens.first(prompt.limit());
@@ -167,7 +172,10 @@ bool Scheduler::awaits_prefix(const Job& job) {
     coming = common;
     reader = &other;
   }
-  if (reader == nullptr || coming <= cache_.resident(prompt)) return false;
+  if (reader == nullptr || (reader->ready() && reader->lease().length() >= coming) ||
+      coming <= cache_.resident(prompt)) {
+    return false;
+  }
   if (reader->ready()) reader->lease().share_up_to(coming);
   return true;
 }

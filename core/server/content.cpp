@@ -5,7 +5,8 @@
 namespace reprise {
 
 void ContentBuilder::add_text(std::string_view text) {
-  if (after_text_) message_.content += '\n';
+  // A stream breaks a reply's text wherever a call comes between.
+  if (after_text_ && message_.role != Role::assistant) message_.content += '\n';
   message_.content += text;
   after_text_ = true;
   empty_ = false;

@@ -31,7 +31,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     // Posting spares the engine's thread the formatting, and holds events back until this is done.
     const CancelFlag cancel =
         engine.submit(std::move(request), [self = shared_from_this()](ReplyEvent event) {
-          self->responder_->post([self, event = std::move(event)] { std::visit(*self, event); });
+          self->responder_->post([self, event = std::move(event)] { self->take(event); });
         });
     cancel_ = cancel;
     responder_->on_hang_up([cancel] { *cancel = true; });
@@ -72,6 +72,17 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   void operator()(const ReplyFailure& failure) { fail({500, failure.message}); }
 
  private:
+  void take(const ReplyEvent& event) {
+    try {
+      std::visit(*this, event);
+    } catch (const std::exception& error) {
+      *cancel_ = true;
+      const std::string message = fmt::format("the reply could not be sent: {}", error.what());
+      log::write(log::Level::error, message);
+      fail({500, message});
+    }
+  }
+
   /// If there is none, the client is told so and the request ends.
   bool has_room_for(const std::vector<ScoredToken>& scores) {
     try {

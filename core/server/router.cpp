@@ -31,6 +31,8 @@ Refusal current_refusal() {
     return {400, error.what(), "", "context_length_exceeded"};
   } catch (const QueueFull& error) {
     return {429, error.what(), "", "queue_full"};
+  } catch (const OverLimit& error) {
+    return {429, error.what(), "", "memory_full"};
   } catch (const Error& error) {
     return {400, error.what()};
   } catch (const std::exception& error) {

@@ -2,6 +2,7 @@
 #include <spng.h>
 #include <turbojpeg.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -17,9 +18,10 @@ using Admit = std::function<void(std::uint64_t)>;
 constexpr std::size_t kMostChunkBytes = 16 << 20;
 
 void check_size(std::uint64_t width, std::uint64_t height, const Admit& admit) {
-  if (width * height > kMostPixels) {
-    throw Error(fmt::format("it has {} x {} pixels, and the limit is {} in all; scale it down",
-                            width, height, kMostPixels));
+  if (width * height > kMostPixels || std::max(width, height) > kLongestSide) {
+    throw Error(fmt::format(
+        "it has {} x {} pixels, and the limits are {} in all and {} a side; scale it down", width,
+        height, kMostPixels, kLongestSide));
   }
   admit(width * height);
 }

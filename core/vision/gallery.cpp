@@ -2,13 +2,18 @@
 
 #include <fmt/core.h>
 
-#include <optional>
+#include <chrono>
+#include <thread>
+
+#include "core/base/strings.hpp"
 
 namespace reprise::vision {
 namespace {
 
 /// The decoder's own buffers, its result, and a turned or resized copy.
 constexpr std::uint64_t kBytesPerPixel = 9;
+constexpr int kTriesForRoom = 100;
+constexpr std::chrono::milliseconds kPauseForRoom(50);
 
 [[noreturn]] void refuse_picture(std::string_view where, std::string_view reason) {
   throw Error(fmt::format("the picture in {} cannot be used: {}", where, reason));
@@ -37,6 +42,8 @@ std::shared_ptr<const Picture> Gallery::read(std::string_view base64, std::strin
     Picture found;
     try {
       found = examine(base64);
+    } catch (const OverLimit&) {
+      throw;  // It is not the picture's fault.
     } catch (const Error& error) {
       refuse_picture(where, error.what());
     }
@@ -51,9 +58,25 @@ std::shared_ptr<const Picture> Gallery::read(std::string_view base64, std::strin
 }
 
 Pixels Gallery::pixels_of(std::string_view base64, Ledger::Charge& charge) {
-  return decode(decode_base64(base64), [&](std::uint64_t pixels) {
-    charge = ledger_->charge(owner_, "", pixels * kBytesPerPixel);
-  });
+  return decode(decode_base64(base64),
+                [&](std::uint64_t pixels) { charge = await_room(pixels * kBytesPerPixel); });
+}
+
+/// Other requests hold most of their room only while they are parsed.
+Ledger::Charge Gallery::await_room(std::uint64_t bytes) {
+  if (const std::uint64_t most = ledger_->most_for(owner_); bytes > most) {
+    throw Error(fmt::format(
+        "decoding it takes {}, and memory.limit leaves {}; scale it down, or raise the limit",
+        format_size(bytes), format_size(most)));
+  }
+  for (int tries = kTriesForRoom; tries > 1; --tries) {
+    try {
+      return ledger_->charge(owner_, "", bytes);
+    } catch (const OverLimit&) {
+      std::this_thread::sleep_for(kPauseForRoom);
+    }
+  }
+  return ledger_->charge(owner_, "", bytes);
 }
 
 Picture Gallery::examine(std::string_view base64) {

@@ -30,6 +30,7 @@ class Gallery : public PictureReader {
 
  private:
   Pixels pixels_of(std::string_view base64, Ledger::Charge& charge);
+  Ledger::Charge await_room(std::uint64_t bytes);
   Picture examine(std::string_view base64);
 
   const PatchFormat format_;

@@ -11,6 +11,7 @@
 namespace reprise::vision {
 
 inline constexpr std::uint64_t kMostPixels = 40'000'000;
+inline constexpr std::uint64_t kLongestSide = 65535;  ///< It bounds what a resize takes on the way.
 inline constexpr std::size_t kColours = 3;
 
 struct Pixels {

@@ -30,7 +30,8 @@ Json usage_json(std::size_t read, std::uint32_t reused, std::uint32_t written) {
 }
 
 Json costs_json(const ReplyEnd& end) {
-  return {{"usage", usage_json(end.report.read, end.report.reused, end.reply_tokens)},
+  return {{"usage",
+           usage_json(end.prompt_tokens - end.report.reused, end.report.reused, end.reply_tokens)},
           {"reprise", report_json(end.report)}};
 }
 

@@ -52,8 +52,11 @@ class InputReader {
 
   void add_message(const Field& item) {
     Message message = read(openai::parse_role(item["role"]), item["content"]);
-    if (message.role == Role::assistant) return append(reply().content, message.content);
-    messages_.push_back(std::move(message));
+    if (message.role == Role::assistant) {
+      reply().content += message.content;
+    } else {
+      messages_.push_back(std::move(message));
+    }
   }
 
   void add_reasoning(const Field& item) {

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <cctype>
+#include <cmath>
+#include <cstdlib>
 
 #include "core/text/reply/spaces.hpp"
 
@@ -13,7 +15,9 @@ bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != b
 
 bool is_control_byte(char byte) { return static_cast<unsigned char>(byte) < 0x20; }
 
+/// One that overflows a double is none, as few clients could read it.
 bool is_json_number(std::string_view text) {
+  if (std::isinf(std::strtod(std::string(text).c_str(), nullptr))) return false;
   const auto skip = [&](std::string_view bytes) {
     const bool found = !text.empty() && is_one_of(text.front(), bytes);
     if (found) text.remove_prefix(1);

@@ -126,11 +126,12 @@ def refusal(server, file):
 
 
 def test_bad_pictures_are_named(serve):
-    server = serve()
+    server = serve({"memory.limit": "300M"})
     png, jpeg = saved(noise(0)), saved(noise(0), "JPEG")
-    header = b"IHDR" + struct.pack(">II", 50000, 50000) + png[24:29]
-    huge = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
-    assert "50000 x 50000" in refusal(server, huge)
+    for width, height in [(50000, 50000), (1, 4000000), (6000, 6000)]:
+        header = b"IHDR" + struct.pack(">II", width, height) + png[24:29]
+        huge = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+        assert ("memory.limit" if width == 6000 else f"{width} x {height}") in refusal(server, huge)
     assert "GIF" in refusal(server, saved(noise(0), "GIF"))
     assert "PNG or JPEG" in refusal(server, b"plain text")
     for cut in (10, 40, 600):

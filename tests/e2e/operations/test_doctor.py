@@ -117,10 +117,12 @@ def test_a_client_that_edits_its_prompt_fails_until_it_stops(start, tmp_path):
     assert doctor(tmp_path, "--url", server.url)["ok"]
 
 
-def test_a_server_whose_tier_fails_fails(start, tmp_path):
+def test_a_server_whose_tier_fails_fails_until_it_is_repaired(start, tmp_path):
     (tmp_path / "a-file").touch()
     server = start({"plugin.disk.path": str(tmp_path / "a-file/pages")})
     assert "disk has failed" in found(doctor(tmp_path, "--url", server.url), "failure")["tiers"]
+    (tmp_path / "a-file").unlink()
+    assert "works now" in found(doctor(tmp_path, "--url", server.url), "warning")["tiers"]
 
 
 def test_no_server_is_a_failure(tmp_path):

@@ -64,6 +64,20 @@ def test_a_respelled_call_without_its_reasoning(server, script, protocol):
     assert_warm(client, "done")
 
 
+@pytest.mark.parametrize("arguments", ['{"path": "a"}', '{"path": oops}'])
+def test_text_on_both_sides_of_a_call(server, script, protocol, stream, arguments):
+    middle = f'<tool_call>\n{{"name": "edit", "arguments": {arguments}}}\n</tool_call>'
+    script.on("Edit", f"{think('First the tool.')}Before.\n{middle}\nAfter.")
+    script.on("done", "It is.")
+    client = protocol(server, [EDIT], opening())
+    if client.ask("Edit", stream).calls:
+        client.answer_calls("done")
+        client.ask()
+    else:
+        client.ask("done")
+    assert_warm(client, "done")
+
+
 def test_an_edit_wins_and_costs_only_that_reply(server, script, protocol):
     client = after_a_call(server, script, protocol)
     respell(client, ARGUMENTS | {"text": "an edit"})

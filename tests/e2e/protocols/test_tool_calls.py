@@ -79,8 +79,9 @@ def test_a_cut_off_call_is_never_complete_and_is_taken_back(server, script, prot
         assert after.cached_tokens >= turn.prompt_tokens + length - 1, length
 
 
-def test_a_broken_call_is_text_with_a_warning(server, script, protocol, stream):
-    broken = '<tool_call>\n{"name": "read", "arguments": {"path": oops}}\n</tool_call>'
+@pytest.mark.parametrize("value", ["oops", "12e4567"])
+def test_a_broken_call_is_text_with_a_warning(server, script, protocol, stream, value):
+    broken = f'<tool_call>\n{{"name": "read", "arguments": {{"path": {value}}}}}\n</tool_call>'
     script.say(broken)
     client = protocol(server, TOOLS, opening())
     turn = client.ask("Break it", stream)

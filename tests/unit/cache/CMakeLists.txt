@@ -1,2 +1,2 @@
-reprise_add_test(cache faults_test.cpp model_test.cpp promises_test.cpp set_aside_test.cpp
+reprise_add_test(cache faults_test.cpp model_test.cpp promises_test.cpp together_test.cpp
   USES reprise_engine reprise_store)

@@ -37,5 +37,22 @@ TEST_CASE("replies that outgrow the pool go to a tier and back, and no token is 
   }
 }
 
+TEST_CASE("a document that simultaneous requests share is read once, whatever they wait for") {
+  Site site(GENERATE(false, true));
+  const bool seen_before = GENERATE(false, true);
+  const bool one_at_a_time = GENERATE(false, true);
+  if (one_at_a_time) site.capacity.context = site.capacity.pool_tokens = 1024;
+  site.start();
+  const auto question = [](char letter) {
+    return chat({{{Role::user, prose(900, 1) + repeated(20, letter)}}});
+  };
+  if (seen_before) site.run(question('A'));
+  for (const char letter : {'B', 'C', 'D', 'E', 'F'}) site.rig->add(question(letter));
+  site.rig->drain();
+  const auto& replies = site.rig->replies;
+  CHECK(std::count_if(replies.end() - 5, replies.end(),
+                      [](const Reply& reply) { return reply.read() > 22; }) <= 1);
+}
+
 }  // namespace
 }  // namespace reprise::test
