@@ -15,9 +15,7 @@ bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != b
 
 bool is_control_byte(char byte) { return static_cast<unsigned char>(byte) < 0x20; }
 
-/// One that overflows a double is none, as few clients could read it.
 bool is_json_number(std::string_view text) {
-  if (std::isinf(std::strtod(std::string(text).c_str(), nullptr))) return false;
   const auto skip = [&](std::string_view bytes) {
     const bool found = !text.empty() && is_one_of(text.front(), bytes);
     if (found) text.remove_prefix(1);
@@ -130,7 +128,8 @@ JsonScanner::Status JsonScanner::in_string(char byte) {
 JsonScanner::Status JsonScanner::in_number(char byte) {
   if (is_one_of(byte, "0123456789+-.eE")) {
     number_ += byte;
-    return Status::more;
+    // Few clients can hold one that overflows, so not even a stream may show it.
+    return std::isinf(std::strtod(number_.c_str(), nullptr)) ? Status::bad : Status::more;
   }
   if (!is_json_number(number_)) return Status::bad;
   state_ = State::after_value;
