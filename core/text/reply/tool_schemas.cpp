@@ -68,6 +68,8 @@ const Json* member(const Json* value, std::string_view key) {
 }
 
 std::optional<Json> try_parse(std::string_view text) {
+  // The library would stop at a zero byte and skip a byte order mark, but callers copy the text.
+  if (text.find('\0') != text.npos || text.starts_with("\xEF\xBB\xBF")) return {};
   try {
     return parse_json(text, "a value");
   } catch (const Error&) {

@@ -142,6 +142,8 @@ TEST_CASE("XML values are typed by the schema") {
   CHECK(value("line", "true") == "\"true\"");
   CHECK(value("tags", "None") == "null");
   CHECK(value("tags", "[1, \"a\"]") == "[1,\"a\"]");
+  CHECK(value("tags", std::string("[1]\0x", 5)) == R"("[1]\u0000x")");
+  CHECK(value("tags", "\uFEFF[1]") == "\"\uFEFF[1]\"");
   CHECK(value("path", "null") == "\"null\"");
   CHECK(value("path", "") == "\"\"");
   CHECK(value("unlisted", "1.5") == "1.5");
