@@ -51,14 +51,15 @@ ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service&
   return identity;
 }
 
-void add_prompters(Service& service, HistoryRender render) {
+void add_prompters(Service& service, const Settings& settings) {
   const std::size_t formats = service.tool_chat.chat_template ? 2 : 1;
-  const Prompter::Options options{.mode = render == HistoryRender::append
+  const Prompter::Options options{.mode = settings.history_render == HistoryRender::append
                                               ? Prompter::Mode::append
                                               : Prompter::Mode::as_template,
                                   .store = service.store.get(),
                                   .model = service.name,
-                                  .memory = service.memory.history_bytes / formats};
+                                  .memory = service.memory.history_bytes / formats,
+                                  .durable = settings.cache.persist_every.count() == 0};
   service.reads_ahead = options.mode == Prompter::Mode::as_template;
   for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
     if (!format->chat_template) continue;
@@ -126,7 +127,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   vision.load(service);
   warn_of_missing_tokens(service);
 
-  add_prompters(service, settings.history_render);
+  add_prompters(service, settings);
   const CacheOptions caching{.store = service.store.get(),
                              .policy = service.policy.get(),
                              .identity = identity,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <chrono>
 #include <utility>
 
 #include "core/base/log.hpp"
@@ -15,6 +16,9 @@ namespace reprise {
 
 namespace history {
 namespace {
+
+/// A tier that is slow or gone must not hold a reply for longer.
+constexpr std::chrono::seconds kLongestWrite{2};
 
 /// Puts what was found out about the staged messages in terms of the request's.
 void restate(Prompt& prompt, const std::vector<std::size_t>& places, Draft& draft) {
@@ -37,11 +41,13 @@ void restate(Prompt& prompt, const std::vector<std::size_t>& places, Draft& draf
 struct Prompter::Impl : history::Composer {
   using Composer::Composer;
   std::mutex saving;
+  bool durable = false;
 };
 
 Prompter::Prompter(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                    const Options& options)
     : impl_(std::make_unique<Impl>(chat_template, tokenizer, options)) {
+  impl_->durable = options.durable;
   if (impl_->habits.append_only || options.model.empty()) return;
   const bool append = options.mode == Mode::append;
   log::info(fmt::format("the chat template of {} is not append-only: it rewrites earlier turns; {}",
@@ -106,7 +112,7 @@ void Prompter::remember(const PendingTurn& turn, std::string_view text,
       calls ? history::call_forms(*parsed, turn.tools) : history::text_forms(text, turn.think);
 
   // Another request may have recorded some of these turns meanwhile, and others after them.
-  const std::lock_guard lock(impl_->saving);
+  std::unique_lock lock(impl_->saving);
   history::Trail trail = turn.trail;
   const std::vector<history::Turn>& turns = turn.rest.turns;
   auto fresh = turns.begin();
@@ -117,7 +123,9 @@ void Prompter::remember(const PendingTurn& turn, std::string_view text,
   }
   if (fresh != turns.end()) trail.extend({fresh, turns.end()});
   history::file_opening(trail, turn.openings, turn.opening_tools);
-  trail.save(forms, reply);
+  const history::Written written = trail.save(forms, reply);
+  lock.unlock();
+  if (impl_->durable && written.valid()) written.wait_for(history::kLongestWrite);
 }
 
 }  // namespace reprise

@@ -58,6 +58,7 @@ class Prompter {
     Store* store = nullptr;               ///< Null keeps the records in memory alone.
     std::string model;                    ///< For the log, and people who list the store.
     std::size_t memory = kDefaultMemory;  ///< The most bytes of records that stay in memory.
+    bool durable = false;  ///< `remember` waits a while for its records to reach the tiers.
   };
 
   /// The template, the tokenizer and the store must outlive it. It derives the records' identity

@@ -182,9 +182,9 @@ std::shared_ptr<const Record> Records::find(const Key& key, std::string& loss) {
   return record;
 }
 
-void Records::put(const FiledRecord& filed) {
+Written Records::put(const FiledRecord& filed) {
   hold(filed.key, filed.record, true);
-  if (store_ != nullptr) write(filed);
+  return store_ != nullptr ? write(filed) : Written();
 }
 
 void Records::refresh(std::span<const FiledRecord> used) {
@@ -216,11 +216,11 @@ void Records::hold(const Key& key, std::shared_ptr<const Record> record, bool re
   while (bytes_ > memory_) drop(std::prev(entries_.end()));
 }
 
-void Records::write(const FiledRecord& filed) {
+Written Records::write(const FiledRecord& filed) {
   BlobInfo info{filed.key, BlobInfo::Kind::record, filed.parent, model_};
   for (const Turn& turn : filed.record->turns) info.tokens += turn.tokens.size();
   // A tier that fails also fails the reply's pages, and those are reported.
-  store_->put(std::move(info), encode(*filed.record));
+  return store_->put(std::move(info), encode(*filed.record));
 }
 
 }  // namespace reprise::history

@@ -47,6 +47,9 @@ struct FiledRecord {
   std::shared_ptr<const Record> record;
 };
 
+/// Ready once a record is in the tiers, and with it all that the store was given before.
+using Written = std::shared_future<WriteFault>;
+
 /// Any number of threads may use it at once.
 class Records {
  public:
@@ -55,8 +58,8 @@ class Records {
 
   /// Null if there is none; then `loss` is set if one is known to be lost.
   std::shared_ptr<const Record> find(const Key& key, std::string& loss);
-  /// Replaces any with the same key.
-  void put(const FiledRecord& filed);
+  /// Replaces any with the same key. The future is not valid without a store.
+  Written put(const FiledRecord& filed);
   /// Tells the store that these are in use, and gives it back some that it has lost.
   void refresh(std::span<const FiledRecord> used);
 
@@ -64,7 +67,7 @@ class Records {
   using Entry = std::pair<Key, std::shared_ptr<const Record>>;
 
   void hold(const Key& key, std::shared_ptr<const Record> record, bool replace);
-  void write(const FiledRecord& filed);
+  Written write(const FiledRecord& filed);
 
   Store* store_;
   std::string model_;

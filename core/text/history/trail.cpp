@@ -56,11 +56,13 @@ void Trail::keep_texts(const Key& key, std::vector<std::string> texts) {
   }
 }
 
-void Trail::save(const std::vector<Key>& forms, const Turn& reply) {
+Written Trail::save(const std::vector<Key>& forms, const Turn& reply) {
   records_->refresh(used_);
   for (const FiledRecord& filed : added_) records_->put(filed);
   const auto record = std::make_shared<const Record>(Record{{reply}});
-  for (const Key& form : forms) records_->put({key_for("reply", form), parent(), record});
+  Written last;
+  for (const Key& form : forms) last = records_->put({key_for("reply", form), parent(), record});
+  return last;
 }
 
 Key Trail::key_for(std::string_view purpose, const Key& name) const {

@@ -31,7 +31,7 @@ class Trail {
   void keep_texts(const Key& key, std::vector<std::string> texts);
 
   /// Files what was added, and then a reply at the end under each of its forms.
-  void save(const std::vector<Key>& forms, const Turn& reply);
+  Written save(const std::vector<Key>& forms, const Turn& reply);
 
   /// Why a record that it looked for is gone; empty if none is known to be.
   const std::string& loss() const { return loss_; }

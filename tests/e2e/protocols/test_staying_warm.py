@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from support.blobs import list_blobs
 from support.clients import Chat, Messages, opening, tool
 from support.tool_templates import call, think
 
@@ -100,9 +99,6 @@ def test_an_echo_and_a_shorter_tool_list_after_a_restart(
     client.answer_calls("done")
     client.tools = []
     if crash:
-        # A reply does not wait for the disk, so wait for what a later one writes.
-        Chat(server).ask("1" * 2000)
-        server.wait_until(lambda: any(b.end > 2000 for b in list_blobs(pages, "resume point")))
         server.kill()
     else:
         server.stop()
