@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/server/api_error.hpp"
+
 namespace reprise {
 
 void ContentBuilder::add_text(std::string_view text) {
@@ -36,7 +38,11 @@ void ContentBuilder::check_role(const Field& part) const {
 }
 
 void ContentBuilder::add_base64(const Field& part, std::string_view base64) {
-  message_.pictures.push_back({message_.content.size(), reader_.read(base64, part.name())});
+  try {
+    message_.pictures.push_back({message_.content.size(), reader_.read(base64, part.name())});
+  } catch (const Error& error) {
+    throw ApiError({400, error.what(), part.name()});
+  }
   after_text_ = false;
   empty_ = false;
 }

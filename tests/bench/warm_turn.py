@@ -6,27 +6,14 @@ The conversation is read once, to leave its records, so a small model serves bes
 """
 
 import argparse
-import json
 import statistics
-import time
-import urllib.request
 from pathlib import Path
 from typing import Any
 
-from disk_tier import PROGRAM, serving
+from serving import PROGRAM, post, serving
 
 SOURCES = sorted((Path(__file__).resolve().parents[2] / "core").rglob("*.cpp"))
 RESULT_CHARACTERS = 1500
-
-
-def post(url: str, body: dict[str, Any]) -> tuple[float, Any]:
-    """The milliseconds that a request took, and its reply."""
-    request = urllib.request.Request(url, json.dumps(body).encode())
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    start = time.perf_counter()
-    with opener.open(request) as reply:
-        text = reply.read()
-    return (time.perf_counter() - start) * 1000, json.loads(text)
 
 
 def tool(number: int) -> dict[str, Any]:
@@ -55,17 +42,17 @@ def measure(url: str, tokens: int, rounds: int) -> None:
     body = {"model": "any", "messages": messages, "tools": [tool(n) for n in range(20)]}
 
     def count() -> tuple[float, Any]:
-        return post(f"{url}/messages/count_tokens", body)
+        return post(f"{url}/v1/messages/count_tokens", body)
 
     def report(label: str) -> None:
-        times = [count()[0] for _ in range(rounds)]
+        times = [count()[0] * 1000 for _ in range(rounds)]
         print(f"{label}: median {statistics.median(times):.1f} ms, least {min(times):.1f} ms")
 
     while count()[1]["input_tokens"] < tokens:
         messages += tool_round(len(messages) // 2)
     print(f"{count()[1]['input_tokens']} tokens in {len(messages)} messages")
     report("never seen")
-    reply = post(f"{url}/messages", body | {"max_tokens": 8})[1]
+    reply = post(f"{url}/v1/messages", body | {"max_tokens": 8})[1]
     messages += [{"role": "assistant", "content": reply["content"]}]
     messages += [{"role": "user", "content": "Go on."}]
     report("warm")
@@ -79,7 +66,8 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=30000)
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
-    with serving(options, "use.tiers=[]", f"model.context={options.tokens + 4096}") as url:
+    settings = ["use.tiers=[]", f"model.context={options.tokens + 4096}", *options.set]
+    with serving(options.program, options.model, *settings) as url:
         measure(url, options.tokens, options.rounds)
 
 

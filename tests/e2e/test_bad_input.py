@@ -12,7 +12,7 @@ from support.server import run
 
 CHAT, RAW = "/v1/chat/completions", "/v1/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
-PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png,AAAA"}}
 
 
 def refusal(reply, status=400):
@@ -42,7 +42,7 @@ def start_failure(scratch, *arguments):
         (
             CHAT,
             {"messages": [{"role": "user", "content": [PICTURE]}]},
-            "messages[0].content[0]",
+            "messages[0].content[0].image_url.url",
         ),
         (
             CHAT,
