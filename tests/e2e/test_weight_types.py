@@ -24,6 +24,7 @@ SCALE_OFFSETS = {
     "IQ4_XS": [0],
     "IQ3_XXS": [0],
     "IQ3_S": [0],
+    "IQ2_S": [0],
 }
 TABLE, HEAD = "token_embd.weight", "output.weight"
 # The last token is stepped alone, as in decoding.

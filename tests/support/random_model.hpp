@@ -44,6 +44,7 @@ class MemoryTensor {
       if (type == REPRISE_IQ4_NL) put(at, sdk::to_f16(value / 70));
       if (type == REPRISE_IQ4_XS) put(at, sdk::to_f16(value / 1300));
       if (type == REPRISE_IQ3_XXS || type == REPRISE_IQ3_S) put(at, sdk::to_f16(value / 150));
+      if (type == REPRISE_IQ2_S) put(at, sdk::to_f16(value / 55));
       if (type == REPRISE_Q3_K) put(at + 108, sdk::to_f16(value / 43));
       if (type == REPRISE_Q2_K || type == REPRISE_Q4_1) {
         put(at + (type == REPRISE_Q2_K ? 80 : 0), sdk::to_f16(value / 10));

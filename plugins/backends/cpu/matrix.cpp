@@ -89,7 +89,7 @@ class Lane {
     const int high_part = high == 0 ? 0 : field(column, kBlockQuads * low + quad * high, high);
     if (layout_.has_grid()) return high_part != 0 ? -magnitude(column) : magnitude(column);
     const int stored = field(column, quad * low, low) | high_part << low;
-    return layout_.book == Book::iq4 ? kIq4Values[stored] : stored - layout_.zero;
+    return layout_.book == Book::none ? stored - layout_.zero : book_value(layout_.book, stored);
   }
 
   int magnitude(std::size_t column) const {

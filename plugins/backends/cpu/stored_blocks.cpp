@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "iq2_grid.hpp"
 #include "kernels/input_blocks.hpp"
 
 namespace reprise::cpu {
@@ -127,6 +128,22 @@ RowBlock read_iq3_s(const std::uint8_t* stored, std::size_t index) {
   return block;
 }
 
+/// d, a grid point for each eight weights, the signs, the points' two highest bits, then a nibble
+/// of scale for each half of a block.
+RowBlock read_iq2_s(const std::uint8_t* stored, std::size_t index) {
+  const auto scale = [&](int shift) {
+    return static_cast<std::uint8_t>(2 * ((stored[74 + index] >> shift) & 15) + 1);
+  };
+  RowBlock block{.d = load<std::uint16_t>(stored), .a = scale(0), .b = scale(4)};
+  const auto signs = load<std::uint32_t>(stored + 34 + 4 * index);
+  for (int i = 0; i < 32; ++i) {
+    const int point = stored[2 + 4 * index + i / 8] | ((stored[66 + index] >> (i / 8 * 2)) & 3)
+                                                          << 8;
+    block.codes[i] = ((kIq2SGrid[point] >> (i % 8 * 2)) & 3) | ((signs >> i) & 1) << 2;
+  }
+  return block;
+}
+
 }  // namespace
 
 RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t block) {
@@ -158,6 +175,8 @@ RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t bloc
       return read_iq3_xxs(row + 98 * group, index);
     case REPRISE_IQ3_S:
       return read_iq3_s(row + 110 * group, index);
+    case REPRISE_IQ2_S:
+      return read_iq2_s(row + 82 * group, index);
     default:
       return read_q6(row + 210 * group, index);
   }

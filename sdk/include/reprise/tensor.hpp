@@ -26,7 +26,7 @@ struct TypeInfo {
   }
 };
 
-inline constexpr std::array<TypeInfo, 17> kTypes = {{
+inline constexpr std::array<TypeInfo, 18> kTypes = {{
     {REPRISE_F32, "F32", 1, 4},
     {REPRISE_F16, "F16", 1, 2},
     {REPRISE_BF16, "BF16", 1, 2},
@@ -44,6 +44,7 @@ inline constexpr std::array<TypeInfo, 17> kTypes = {{
     {REPRISE_IQ4_XS, "IQ4_XS", 256, 136},
     {REPRISE_IQ3_XXS, "IQ3_XXS", 256, 98},
     {REPRISE_IQ3_S, "IQ3_S", 256, 110},
+    {REPRISE_IQ2_S, "IQ2_S", 256, 82},
 }};
 
 /// Null for a type that this SDK does not know.

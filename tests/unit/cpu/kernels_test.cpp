@@ -79,7 +79,7 @@ TEST_CASE("the largest codes times the largest inputs overflow nothing") {
       {REPRISE_Q5_1, {0, 2}}, {REPRISE_Q4_K, {0, 2}}, {REPRISE_Q5_K, {0, 2}},
       {REPRISE_Q6_K, {208}},  {REPRISE_Q4_1, {0, 2}}, {REPRISE_Q2_K, {80, 82}},
       {REPRISE_Q3_K, {108}},  {REPRISE_IQ4_NL, {0}},  {REPRISE_IQ4_XS, {0}},
-      {REPRISE_IQ3_XXS, {0}}, {REPRISE_IQ3_S, {0}}};
+      {REPRISE_IQ3_XXS, {0}}, {REPRISE_IQ3_S, {0}},   {REPRISE_IQ2_S, {0}}};
   for (const auto& [type, offsets] : scale_offsets) {
     for (const std::uint8_t byte : {0xFF, 0x7F, 0x80}) {
       CAPTURE(type, byte);

@@ -12,6 +12,8 @@ namespace reprise::cpu {
 inline constexpr int kIq4Values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                        1,    13,   25,  38,  53,  69,  89,  113};
 
+inline constexpr int kIq2SValues[8] = {8, 25, 43, 0, -8, -25, -43, 0};
+
 // A grid point is four magnitudes, each an octal digit, with the first column's last.
 inline constexpr int kIq3XxsMagnitudes[8] = {2, 6, 10, 14, 18, 22, 26, 31};
 inline constexpr int kIq3SMagnitudes[8] = {1, 3, 5, 7, 9, 11, 13, 15};
@@ -87,10 +89,18 @@ inline constexpr std::uint16_t kIq3SGrid[512] = {
 };
 // clang-format on
 
+/// What a book makes of a weight's stored bits. With a grid, those are a magnitude, plus 8 if the
+/// weight is negative.
+constexpr int book_value(Book book, std::size_t nibble) {
+  if (book == Book::iq4) return kIq4Values[nibble];
+  if (book == Book::iq2_s) return kIq2SValues[nibble % 8];
+  const int magnitude = (book == Book::iq3_xxs ? kIq3XxsMagnitudes : kIq3SMagnitudes)[nibble % 8];
+  return nibble < 8 ? magnitude : -magnitude;
+}
+
 /// A book in the form that kernels read.
 struct alignas(64) BookTables {
-  /// The code for each nibble, four times over. With a grid, a nibble is a magnitude, plus 8 if the
-  /// weight is negative.
+  /// The code for each nibble, four times over.
   std::uint8_t codes[64];
   /// A byte for each column: the first half of the grid in the low nibbles, the second in the high.
   std::int32_t points[256];
@@ -100,9 +110,7 @@ constexpr BookTables make_book_tables(const Layout& layout) {
   const bool small = layout.book == Book::iq3_xxs;
   BookTables tables{};
   for (std::size_t i = 0; i < 64; ++i) {
-    const int magnitude = (small ? kIq3XxsMagnitudes : kIq3SMagnitudes)[i % 8];
-    const int value = !layout.has_grid() ? kIq4Values[i % 16] : i % 16 < 8 ? magnitude : -magnitude;
-    tables.codes[i] = static_cast<std::uint8_t>(value + layout.zero);
+    tables.codes[i] = static_cast<std::uint8_t>(book_value(layout.book, i % 16) + layout.zero);
   }
   const std::size_t half = layout.grid_points() / 2;
   for (std::size_t i = 0; i < layout.grid_points(); ++i) {

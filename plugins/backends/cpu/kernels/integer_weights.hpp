@@ -35,12 +35,12 @@ template <reprise_type Type>
     const Isa::Ints both = Isa::look_up<kHalf>(kBookTables<Type>.points, point);
     const Isa::Ints magnitudes = (both >> ((second_half & 1) << 2)) & in_each_byte(3);
     return Isa::translate(kBookTables<Type>.codes, magnitudes | field(16 + quad, 1, 3));
-  } else if constexpr (kLayout.book == Book::iq4) {
-    return Isa::translate(kBookTables<Type>.codes, field(4 * quad, 4, 0));
-  } else if constexpr (kHigh == 0) {
-    return field(kLow * quad, kLow, 0);
   } else {
-    return field(kLow * quad, kLow, 0) | field(8 * kLow + kHigh * quad, kHigh, kLow);
+    Isa::Ints stored = field(kLow * quad, kLow, 0);
+    if constexpr (kHigh > 0) stored |= field(8 * kLow + kHigh * quad, kHigh, kLow);
+    if constexpr (kLayout.book != Book::none)
+      return Isa::translate(kBookTables<Type>.codes, stored);
+    return stored;
   }
 }
 
@@ -65,7 +65,8 @@ class IntegerWeights {
     }
     const std::byte* own = planes + kLayout.code_bytes();
     const std::byte* halves = kLayout.is_grouped() ? panel + kLayout.header_offset(block) : own;
-    const Lanes d = load_f16(halves);
+    const Lanes d =
+        kLayout.unit() == 1 ? load_f16(halves) : load_f16(halves) * broadcast(kLayout.unit());
     if constexpr (kScales == Scales::grouped_nibbles) {
       for (int half = 0; half < 2; ++half) {
         const auto nibbles = [&](int shift) {
@@ -79,7 +80,6 @@ class IntegerWeights {
       return;
     }
     scales_[0] = kLayout.is_grouped() ? d * load_i8(own) : d;
-    if constexpr (kLayout.unit() != 1) scales_[0] = scales_[0] * broadcast(kLayout.unit());
     if constexpr (kScales == Scales::grouped_halves) scales_[1] = d * load_i8(own + kPanelRows);
     if constexpr (kScales == Scales::with_minimum) minimums_[0] = load_f16(halves + kHalvesBytes);
     if constexpr (kScales == Scales::grouped)

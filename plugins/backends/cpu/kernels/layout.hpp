@@ -12,9 +12,9 @@
 //   5, 6 bits  as 4, then the higher bits of all quads in turn, from each byte's lowest bit up
 //   2 bits     plane p has quads 4p to 4p+3, from each byte's lowest pair of bits up
 //   3 bits     as 2, then the third bits of all quads in turn
-// With a code book, 4 stored bits choose the code. With a grid, row r has in the first two planes a
-// byte for each quad, which chooses its four magnitudes; the third plane has the signs, as third
-// bits. A grid of 512 then has a byte for each row, with the quads' ninth bits.
+// With a code book, 3 or 4 stored bits choose the code. With a grid, row r has in the first two
+// planes a byte for each quad, which chooses its four magnitudes; the third plane has the signs, as
+// third bits. A grid of 512 then has a byte for each row, with the quads' ninth bits.
 #pragma once
 
 #include <reprise/tensor.h>
@@ -43,7 +43,7 @@ enum class Scales {
   grouped_nibbles,  ///< d (a & 15) c - m (a >> 4), with b for a in the second half
 };
 
-enum class Book { none, iq4, iq3_xxs, iq3_s };
+enum class Book { none, iq4, iq2_s, iq3_xxs, iq3_s };
 
 struct Layout {
   int bits;  ///< Of a code.
@@ -56,8 +56,10 @@ struct Layout {
   }
   constexpr bool has_grid() const { return grid_points() > 0; }
   /// A factor of every weight, which lets the codes be whole numbers.
-  constexpr float unit() const { return book == Book::iq3_xxs ? 0.5F : 1; }
-  constexpr int planes() const { return has_grid() ? 3 : book == Book::iq4 ? 4 : bits; }
+  constexpr float unit() const {
+    return book == Book::iq3_xxs ? 0.5F : book == Book::iq2_s ? 0.125F : 1;
+  }
+  constexpr int planes() const { return book == Book::none ? bits : book == Book::iq4 ? 4 : 3; }
   /// How many of a code's stored bits lie in the first planes, and how many after them.
   constexpr int low_bits() const { return planes() == 8 ? 8 : planes() >= 4 ? 4 : 2; }
   constexpr int high_bits() const { return planes() - low_bits(); }
@@ -124,6 +126,8 @@ constexpr Layout layout_of(reprise_type type) {
       return {6, 32, Scales::grouped_single, Book::iq3_xxs};
     case REPRISE_IQ3_S:
       return {5, 16, Scales::grouped_single, Book::iq3_s};
+    case REPRISE_IQ2_S:
+      return {7, 64, Scales::grouped_halves, Book::iq2_s};
     case REPRISE_F32:
       return {32, 0, Scales::none};
     default:
