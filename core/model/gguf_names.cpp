@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 4> kProjectorTypes = {"f16", "bf16", "f32
 bool has_part_ending(std::string_view name) {
   return name.size() >= kPartEnding.size() &&
          std::ranges::equal(name.substr(name.size() - kPartEnding.size()), kPartEnding,
-                            [](unsigned char given, char wanted) {
+                            [](unsigned char given, unsigned char wanted) {
                               return wanted == '#' ? std::isdigit(given) != 0 : given == wanted;
                             });
 }

@@ -14,7 +14,7 @@ namespace reprise::test {
 using Logits = std::vector<float>;
 using Tokens = std::span<const std::int32_t>;
 
-inline constexpr sdk::Limits kLimits{1024, 600, 600, 8192, 1};
+inline const sdk::Limits kLimits{1024, 600, 600, 8192, 1};
 
 /// Blocks of Q8_0 or Q4_0. Under any other layout's name, the kernels cannot read them.
 template <int Bits>
