@@ -1,13 +1,16 @@
-# ggml's CMake package insists on the SDK of every device that it was built for, and this plugin
-# needs only two of its libraries. So it takes them from beside ggml_DIR.
-if(NOT ggml_DIR)
+set(shared ${PROJECT_SOURCE_DIR}/plugins/backends/ggml)
+reprise_add_test(ggml logic_test.cpp ${shared}/extents.cpp ${shared}/kind.cpp USES Reprise::sdk)
+
+if(NOT TARGET ggml_library)
   return()
 endif()
-get_filename_component(prefix ${ggml_DIR}/../../.. ABSOLUTE)
-find_library(GGML_BASE ggml-base PATHS ${prefix}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
-find_library(GGML_CPU ggml-cpu PATHS ${prefix}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
 
-set(REPRISE_PLUGIN_DIRECTORY ${REPRISE_PLUGIN_DIRECTORY}/ggml)
-reprise_add_plugin(ggml plugin.cpp)
-target_include_directories(ggml_plugin SYSTEM PRIVATE ${prefix}/include)
-target_link_libraries(ggml_plugin PRIVATE ${GGML_BASE} ${GGML_CPU})
+# It needs a device, so tests/gpu starts it and ctest does not.
+add_executable(gpu_test models_test.cpp ops_test.cpp)
+target_link_libraries(gpu_test PRIVATE test_support ggml_shared cpu_native)
+target_compile_options(gpu_test PRIVATE -O0)
+
+add_library(stand_in MODULE stand_in.c)
+set_target_properties(stand_in PROPERTIES
+  SUFFIX ".so" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/ggml)
+target_link_libraries(stand_in PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,26 @@
+// How cuda finds its GPUs, and the limits of ggml's kernels for them.
+#pragma once
+
+#include <unistd.h>
+
+#include "../ggml/kind.hpp"
+
+namespace reprise::cuda {
+
+inline std::optional<std::string> absence() {
+  // The driver's nodes may not exist before its first use. /dev/dxg is WSL's.
+  for (const char* sign : {"/dev/nvidiactl", "/proc/driver/nvidia", "/dev/nvmap", "/dev/dxg"}) {
+    if (access(sign, F_OK) == 0) return {};
+  }
+  return "there is no NVIDIA driver (no /dev/nvidiactl); install it, or give the container the GPU";
+}
+
+inline const ggml::Kind kKind{.name = "cuda",
+                              .summary = "NVIDIA GPUs, through ggml",
+                              .absence = absence,
+                              .package = "a CUDA build of conda-forge's llama.cpp",
+                              .priority = 30,
+                              .driver_bytes = 512 << 20,
+                              .limits = {.delta_head_size = 128, .convolution_taps = 9}};
+
+}  // namespace reprise::cuda

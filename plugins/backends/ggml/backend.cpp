@@ -1,0 +1,103 @@
+#include "backend.hpp"
+
+#include <reprise/ops.hpp>
+
+#include "engine.hpp"
+#include "survey.hpp"
+
+namespace reprise::ggml {
+namespace {
+
+/// An integrated GPU still beats the processor at reading a prompt, but any card beats it.
+constexpr std::int32_t kIntegratedPriority = 5;
+
+Options read_options(sdk::Host host) {
+  const std::string library = host.option("library");
+  return {host.integer_option("device"),
+          library.empty() ? built_library() : library,
+          host.size_option("memory"),
+          static_cast<std::uint32_t>(host.integer_option("kv_room")),
+          host.option("attention_on_cpu") == "true",
+          static_cast<int>(host.integer_option("threads"))};
+}
+
+Options prepare(sdk::Host host) {
+  send_messages_to(host);
+  return read_options(host);
+}
+
+sdk::Option integer(const char* name, const char* value, const char* help, double least,
+                    double most) {
+  return {name, REPRISE_OPTION_INTEGER, value, help, {}, least, most};
+}
+
+}  // namespace
+
+sdk::Manifest Backend::manifest() const {
+  return {
+      kind_.name,
+      REPRISE_VERSION,
+      kind_.summary,
+      {integer("device", "-1", "The card's number; -1 is the best one", -1, 255),
+       {"memory", REPRISE_OPTION_SIZE_OR_AUTO, "auto",
+        "The most to take of the card's memory; auto is all that is free"},
+       integer("kv_room", "16384",
+               "Weights move to the CPU until the card has room for this many tokens", 1, 1 << 24),
+       {"attention_on_cpu", REPRISE_OPTION_BOOLEAN, "false",
+        "Let attention and recurrence run on the CPU, which is slow"},
+       integer("threads", "0", "For what runs on the CPU; 0 is half the processors", 0, 512),
+       {"library", REPRISE_OPTION_PATH, "",
+        "The folder of ggml's libraries; empty is the one that the build found"}}};
+}
+
+sdk::Verdict Backend::probe(sdk::Host host) const {
+  // Whoever names a library knows of a device, perhaps in a place that we would not look.
+  if (host.option("library").empty()) {
+    if (const auto reason = kind_.absence()) throw sdk::Failure(*reason);
+  }
+  const std::string remedy = std::string("./run build gets it, or install ") + kind_.package;
+  if (built_library().empty()) throw sdk::Failure("it was built without ggml; " + remedy);
+
+  const Options options = read_options(host);
+  std::vector<Card> cards;
+  try {
+    cards = survey_cards(kind_.name, options.library);
+  } catch (const sdk::Failure& failure) {
+    if (failure.status() != REPRISE_UNSUPPORTED) throw;
+    throw sdk::Failure(failure.what() + ("; " + remedy));
+  }
+  const std::size_t index = choose_card(kind_, cards, options.device);
+  const Card& card = cards[index];
+  const std::string detail = "device " + std::to_string(index) + ", " + card.name + ", " +
+                             std::to_string(card.free_bytes >> 20) + " of " +
+                             std::to_string(card.total_bytes >> 20) + " MiB free";
+  if (card.is_software()) return {detail + "; a software GPU, slower than cpu", -1};
+  return {detail, card.integrated ? kIntegratedPriority : kind_.priority};
+}
+
+sdk::Device Backend::device(sdk::Host host) const { return describe_device(kind_, prepare(host)); }
+
+/// Whether the device has a kernel depends on shapes, so `plan` asks that.
+void Backend::accept(sdk::Host /*host*/, const sdk::Node& node) const {
+  sdk::require_known(
+      node, {"embed",     "input",          "rms_norm",         "layer_norm", "matmul",      "rope",
+             "attention", "resample",       "mutual_attention", "slice",      "concat",      "join",
+             "add",       "swiglu",         "sigmoid_gate",     "gelu",       "convolution", "mix",
+             "route",     "indexed_matmul", "gated_delta",      "custom"});
+  constexpr std::size_t kMostCustomInputs = 9;
+  if (node.inputs.size() > kMostCustomInputs) {
+    throw sdk::Failure("its custom ops take at most 9 inputs", REPRISE_UNSUPPORTED);
+  }
+}
+
+sdk::Footprint Backend::plan(sdk::Host host, const sdk::Graph& graph,
+                             const sdk::Limits& limits) const {
+  return plan_model(kind_, prepare(host), graph, limits);
+}
+
+std::unique_ptr<sdk::Model> Backend::load(sdk::Host host, const sdk::Graph& graph,
+                                          const sdk::Limits& limits) const {
+  return load_model(kind_, prepare(host), graph, limits);
+}
+
+}  // namespace reprise::ggml

@@ -1,0 +1,67 @@
+#include "device.hpp"
+
+#include <algorithm>
+#include <reprise/error.hpp>
+#include <thread>
+
+namespace reprise::ggml {
+namespace {
+
+bool is_within(const KernelLimits& limits, const ggml_tensor* op) {
+  const auto at_most = [](std::int64_t size, std::int64_t most) {
+    return most == 0 || size <= most;
+  };
+  switch (op->op) {
+    case GGML_OP_GATED_DELTA_NET:
+      return at_most(op->src[2]->ne[0], limits.delta_head_size);
+    case GGML_OP_SSM_CONV:
+      return at_most(op->src[1]->ne[0], limits.convolution_taps);
+    case GGML_OP_MUL_MAT_ID:
+      return limits.chosen_experts.empty() ||
+             std::ranges::count(limits.chosen_experts, op->src[2]->ne[0]) > 0;
+    default:
+      return true;
+  }
+}
+
+}  // namespace
+
+Device::Device(const Kind& kind, const Options& options) : kind_(&kind), options_(options) {
+  const Library& library = open_library(kind.name, options.library);
+  const std::size_t index = choose_card(kind, library.cards, options.device);
+  card_ = library.cards[index];
+  ggml_backend_reg_t cpu = open_library("cpu", options.library).registry;
+  devices_ = {ggml_backend_reg_dev_get(library.registry, index), ggml_backend_reg_dev_get(cpu, 0)};
+  for (const Place place : {kDevice, kHost}) {
+    backends_[place].reset(ggml_backend_dev_init(devices_[place], nullptr));
+    if (!backends_[place]) throw sdk::Failure(card_.name + " does not start; check its driver");
+  }
+  // ggml's threads wait for each other after every op, so two on one core only slow it.
+  const int half = static_cast<int>(std::max(1U, std::thread::hardware_concurrency() / 2));
+  const auto set_threads = reinterpret_cast<ggml_backend_set_n_threads_t>(
+      ggml_backend_reg_get_proc_address(cpu, "ggml_backend_set_n_threads"));
+  set_threads(backend(kHost), options.threads > 0 ? options.threads : half);
+}
+
+std::uint64_t Device::available_bytes() const {
+  return std::min(card_.free_bytes, options_.memory.value_or(UINT64_MAX));
+}
+
+std::string Device::key(const char* option) const {
+  return std::string("plugin.") + kind_->name + "." + option;
+}
+
+ggml_backend_buffer_type_t Device::memory(Place place) const {
+  return ggml_backend_dev_buffer_type(devices_[place]);
+}
+
+ggml_backend_buffer_type_t Device::staging() const {
+  ggml_backend_buffer_type_t pinned = ggml_backend_dev_host_buffer_type(devices_[kDevice]);
+  return pinned != nullptr ? pinned : memory(kHost);
+}
+
+bool Device::runs(const ggml_tensor* op) const {
+  return is_within(kind_->limits, op) && ggml_backend_dev_supports_op(devices_[kDevice], op);
+}
+
+}  // namespace reprise::ggml

@@ -1,0 +1,43 @@
+// The chosen card, and ggml's CPU backend beside it.
+#pragma once
+
+#include <array>
+
+#include "library.hpp"
+
+namespace reprise::ggml {
+
+/// Also the index of each in the scheduler.
+enum Place : std::uint8_t { kDevice, kHost };
+
+template <class Value>
+using ByPlace = std::array<Value, 2>;
+
+/// Each has a queue of its own, so two models may run from two threads.
+class Device {
+ public:
+  Device(const Kind& kind, const Options& options);
+
+  const Kind& kind() const { return *kind_; }
+  const Options& options() const { return options_; }
+  const Card& card() const { return card_; }
+  std::uint64_t available_bytes() const;
+  /// Such as "plugin.cuda.memory".
+  std::string key(const char* option) const;
+
+  ggml_backend_t backend(Place place) const { return backends_[place].get(); }
+  ggml_backend_buffer_type_t memory(Place place) const;
+  /// The host's memory, of the sort that the card copies fastest.
+  ggml_backend_buffer_type_t staging() const;
+  /// Whether the card has a kernel for it.
+  bool runs(const ggml_tensor* op) const;
+
+ private:
+  const Kind* kind_;
+  Options options_;
+  Card card_;
+  ByPlace<ggml_backend_dev_t> devices_{};
+  ByPlace<Owned<ggml_backend>> backends_;
+};
+
+}  // namespace reprise::ggml

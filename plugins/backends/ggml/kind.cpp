@@ -1,0 +1,35 @@
+#include "kind.hpp"
+
+#include <algorithm>
+#include <reprise/error.hpp>
+#include <tuple>
+
+namespace reprise::ggml {
+
+bool Card::is_software() const {
+  const auto is_named = [&](const char* part) { return name.find(part) != std::string::npos; };
+  return is_named("llvmpipe") || is_named("lavapipe") || is_named("SwiftShader") ||
+         is_named("Basic Render");
+}
+
+std::size_t choose_card(const Kind& kind, const std::vector<Card>& cards, std::int64_t asked) {
+  const std::string name = kind.name;
+  if (cards.empty()) {
+    throw sdk::Failure("ggml finds no " + name + " device; check the GPU's driver");
+  }
+  if (asked >= static_cast<std::int64_t>(cards.size())) {
+    std::string list;
+    for (std::size_t i = 0; i < cards.size(); ++i) {
+      list += (i > 0 ? ", " : "") + std::to_string(i) + " is " + cards[i].name;
+    }
+    throw sdk::Failure("there is no device " + std::to_string(asked) + " (" + list +
+                       "); set plugin." + name + ".device to one of those");
+  }
+  if (asked >= 0) return asked;
+  const auto rank = [](const Card& card) {
+    return std::tuple(!card.is_software(), !card.integrated, card.total_bytes);
+  };
+  return std::ranges::max_element(cards, {}, rank) - cards.begin();
+}
+
+}  // namespace reprise::ggml

@@ -1,0 +1,132 @@
+#include "library.hpp"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <map>
+#include <reprise/error.hpp>
+#include <set>
+
+namespace reprise::ggml {
+namespace {
+
+namespace fs = std::filesystem;
+using Sink = std::function<void(bool, const std::string&)>;
+
+/// Never destroyed, because ggml reports from its own exit handlers.
+Sink& message_sink() {
+  static Sink& sink = *new Sink;
+  return sink;
+}
+
+void pass_message(ggml_log_level level, const char* text, void* /*context*/) {
+  std::string line = text;
+  while (line.ends_with('\n')) line.pop_back();
+  if (!line.empty() && message_sink()) message_sink()(level == GGML_LOG_LEVEL_ERROR, line);
+}
+
+/// libggml-NAME, and its variants for several processors. Packages that build the backends as
+/// modules keep them beside the library folder.
+std::set<fs::path> files_of(const std::string& name, const fs::path& folder) {
+  std::vector<fs::path> places = {folder, folder / "../libexec", folder / "../bin"};
+  if (folder == REPRISE_GGML_LIBRARY) places.emplace_back(REPRISE_GGML_MODULES);
+  std::set<fs::path> files;
+  for (const fs::path& place : places) {
+    std::error_code ignored;
+    for (const auto& entry : fs::directory_iterator(place, ignored)) {
+      const fs::path& file = entry.path();
+      const std::string stem = file.stem();
+      if ((file.extension() == ".so" || file.extension() == ".dylib") &&
+          (stem == "libggml-" + name || stem.starts_with("libggml-" + name + "-"))) {
+        files.insert(file);
+      }
+    }
+    if (!files.empty()) return files;
+  }
+  throw sdk::Failure(folder.string() + " has no libggml-" + name);
+}
+
+template <class Function>
+Function* symbol(void* library, const std::string& name) {
+  return reinterpret_cast<Function*>(dlsym(library, name.c_str()));
+}
+
+/// Of several variants, the one that says that it suits this machine best.
+void* open_best(const std::string& name, const fs::path& folder) {
+  void* best = nullptr;
+  int best_score = 0;
+  std::string reason = "it does not suit this machine";
+  for (const fs::path& file : files_of(name, folder)) {
+    void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) {
+      reason = dlerror();
+      continue;
+    }
+    const auto scorer = symbol<int()>(library, "ggml_backend_score");
+    if (const int score = scorer != nullptr ? scorer() : 1; score > best_score) {
+      best_score = score;
+      std::swap(best, library);
+    }
+    if (library != nullptr) dlclose(library);
+  }
+  if (best == nullptr) throw sdk::Failure("libggml-" + name + " does not load: " + reason);
+  return best;
+}
+
+template <class Function>
+void bind_function(void* library, const char* name, Function*& function) {
+  function = symbol<Function>(library, name);
+  if (function == nullptr) throw sdk::Failure(std::string("libggml-base lacks ") + name);
+}
+
+void open_base(const fs::path& folder) {
+  static bool is_open = false;
+  if (is_open) return;
+  void* base = open_best("base", folder);
+  bind_function(base, "ggml_version", ggml_version);
+  // The numbers of ops and the layout of tensors change between versions.
+  if (const std::string found = ggml_version(); found != REPRISE_GGML_VERSION) {
+    throw sdk::Failure("it was built for ggml " REPRISE_GGML_VERSION ", and " + folder.string() +
+                       " has " + found);
+  }
+#define REPRISE_BIND(name) bind_function(base, #name, name);
+  REPRISE_GGML_FUNCTIONS(REPRISE_BIND)
+#undef REPRISE_BIND
+  ggml_log_set(pass_message, nullptr);
+  is_open = true;
+}
+
+std::vector<Card> list_cards(ggml_backend_reg_t registry) {
+  std::vector<Card> cards;
+  for (std::size_t i = 0; i < ggml_backend_reg_dev_count(registry); ++i) {
+    ggml_backend_dev_props it{};
+    ggml_backend_dev_get_props(ggml_backend_reg_dev_get(registry, i), &it);
+    cards.push_back({it.description, it.memory_total, it.memory_free,
+                     it.type == GGML_BACKEND_DEVICE_TYPE_IGPU});
+  }
+  return cards;
+}
+
+}  // namespace
+
+const Library& open_library(const std::string& name, const std::string& folder) {
+  static std::map<std::string, Library> opened;
+  if (const auto found = opened.find(name); found != opened.end()) return found->second;
+  open_base(folder);
+  void* library = open_best(name, folder);
+  auto entry = symbol<ggml_backend_reg_t()>(library, "ggml_backend_init");
+  if (entry == nullptr) {
+    const std::string short_name = name == "vulkan" ? "vk" : name;
+    entry = symbol<ggml_backend_reg_t()>(library, "ggml_backend_" + short_name + "_reg");
+  }
+  if (entry == nullptr) throw sdk::Failure("libggml-" + name + " is no backend of ggml");
+  // It is null where the driver does not start.
+  ggml_backend_reg_t registry = entry();
+  return opened[name] = {registry, registry ? list_cards(registry) : std::vector<Card>()};
+}
+
+void set_message_sink(Sink sink) {
+  if (!message_sink()) message_sink() = std::move(sink);
+}
+
+}  // namespace reprise::ggml

@@ -1,0 +1,150 @@
+#include "placement.hpp"
+
+#include <set>
+
+#include "footprint.hpp"
+#include "lowering.hpp"
+#include "node_shapes.hpp"
+
+namespace reprise::ggml {
+namespace {
+
+class Placer {
+ public:
+  Placer(const Device& device, const sdk::Graph& graph, sdk::Limits limits)
+      : device_(device), graph_(graph), limits_(std::move(limits)) {
+    for (const sdk::Node& node : graph.nodes) {
+      result_.places.push_back(kDevice);
+      result_.pinned.push_back(spans_tokens(node));
+      if (node.layer >= 0) layers_.insert(node.layer);
+    }
+  }
+
+  Placement place() && {
+    limits_.context = kGrain;
+    move_unsupported();
+    limits_.context = device_.options().kv_room;
+    if (graph_.trained_context > 0) {
+      limits_.context = std::min(limits_.context, graph_.trained_context);
+    }
+    make_fit();
+    return std::move(result_);
+  }
+
+ private:
+  void move_unsupported() {
+    Layout trial(device_, graph_, limits_, result_, limits_.step_tokens);
+    trial.weights.pretend();
+    trial.state.pretend();
+    // Kernels for one token differ from those for many.
+    const StepShape decoding{{{1, 1, 1, 0, 0, kGrain}}};
+    std::map<std::string, int> counts;
+    for (const StepShape& shape : {largest_steps(trial.state, limits_).back(), decoding}) {
+      const Lowering step(trial, shape);
+      for (const auto& [tensor, index] : step.owners()) {
+        if (result_.places[index] == kHost || device_.runs(tensor)) continue;
+        const sdk::Node& node = graph_.nodes[index];
+        if (spans_tokens(node) && !device_.options().attention_on_cpu) refuse(node, tensor);
+        result_.places[index] = kHost;
+        result_.pinned[index] = true;
+        ++counts[node.op];
+      }
+    }
+    for (const auto& [op, count] : counts) {
+      result_.on_host.push_back(std::to_string(count) + " " + op + (count > 1 ? " ops" : " op") +
+                                " without a kernel on the card");
+    }
+  }
+
+  [[noreturn]] void refuse(const sdk::Node& node, const ggml_tensor* tensor) const {
+    const std::string size = node.op == "convolution"
+                                 ? std::to_string(node.width) + " channels and " +
+                                       std::to_string(node.weights[0].columns()) + " taps"
+                                 : "heads of " + std::to_string(node.integer("head_size"));
+    throw sdk::Failure(device_.card().name + " has no kernel (" + ggml_op_desc(tensor) + ") for " +
+                           node.op + " with " + size + ", which runs on the CPU only if " +
+                           device_.key("attention_on_cpu") + " is true",
+                       REPRISE_UNSUPPORTED);
+  }
+
+  void make_fit() {
+    const sdk::Footprint all = measure(device_, graph_, limits_, result_);
+    const std::uint64_t available = device_.available_bytes();
+    // The host keeps this much back for the driver.
+    const std::uint64_t margin = std::clamp<std::uint64_t>(available / 32, 64 << 20, 1 << 30);
+    const std::uint64_t needed = all.weight_bytes + all.scratch_bytes + margin +
+                                 whole_grains(limits_.context) * all.token_bytes +
+                                 limits_.state_slots * all.state_bytes;
+    if (needed <= available) return;
+    excess_ = needed - available;
+
+    if (move([&](const sdk::Node& node) { return is_only_a_table(node); })) {
+      result_.on_host.emplace_back("the embedding table");
+    }
+    const bool takes_attention = device_.options().attention_on_cpu;
+    move_layers("the experts of ",
+                [](const sdk::Node& node) { return node.op == "indexed_matmul"; });
+    move_layers(takes_attention ? "all of " : "the weights of ", [&](const sdk::Node& node) {
+      return takes_attention || (!spans_tokens(node) && node.op != "rope");
+    });
+  }
+
+  bool is_only_a_table(const sdk::Node& node) const {
+    return node.op == "embed" && std::ranges::none_of(graph_.nodes, [&](const sdk::Node& other) {
+             return other.op == "matmul" && other.weights[0].get() == node.weights[0].get();
+           });
+  }
+
+  /// For a long prompt the scheduler copies weights back, the next before it frees the last.
+  bool fits() const { return moved_bytes_ >= excess_ + 2 * largest_moved_; }
+
+  template <class Choice>
+  void move_layers(const std::string& what, Choice chosen) {
+    std::vector<std::int32_t> moved;
+    for (const std::int32_t layer : layers_) {
+      if (fits()) break;
+      if (move([&](const sdk::Node& node) { return node.layer == layer && chosen(node); })) {
+        moved.push_back(layer);
+      }
+    }
+    if (moved.empty()) return;
+    const std::string last = std::to_string(moved.back());
+    result_.on_host.push_back(
+        what + (moved.size() == 1 ? "layer " + last
+                                  : "layers " + std::to_string(moved.front()) + " to " + last));
+  }
+
+  /// Whether any node was moved.
+  template <class Choice>
+  bool move(Choice chosen) {
+    bool any = false;
+    for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
+      const sdk::Node& node = graph_.nodes[index];
+      if (result_.places[index] == kHost || !chosen(node)) continue;
+      result_.places[index] = kHost;
+      any = true;
+      for (const Operand& operand : operands_of(graph_, node, limits_)) {
+        moved_bytes_ += operand.bytes();
+        if (node.op != "embed") largest_moved_ = std::max(largest_moved_, operand.bytes());
+      }
+    }
+    return any;
+  }
+
+  const Device& device_;
+  const sdk::Graph& graph_;
+  sdk::Limits limits_;
+  std::set<std::int32_t> layers_;
+  Placement result_;
+  std::uint64_t excess_ = 0;
+  std::uint64_t moved_bytes_ = 0;
+  std::uint64_t largest_moved_ = 0;
+};
+
+}  // namespace
+
+Placement place(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits) {
+  return Placer(device, graph, limits).place();
+}
+
+}  // namespace reprise::ggml

@@ -1,0 +1,16 @@
+// Decides what stays on the CPU.
+#pragma once
+
+#include "layout.hpp"
+
+namespace reprise::ggml {
+
+/// First whatever the card has no kernel for; attention and recurrence only if the options allow,
+/// and otherwise it throws. Then, until the rest fits with `kv_room` tokens: an embedding table
+/// that is not also the head, experts, and whole layers, from the first layer on.
+///
+/// The host asks about many contexts and expects one size of weights, so the limits' context and
+/// pool play no part.
+Placement place(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits);
+
+}  // namespace reprise::ggml

@@ -1,0 +1,81 @@
+#include "scheduler.hpp"
+
+namespace reprise::ggml {
+namespace {
+
+bool computes(const ggml_tensor* tensor) {
+  const ggml_op op = tensor->op;
+  return op != GGML_OP_NONE && op != GGML_OP_VIEW && op != GGML_OP_RESHAPE &&
+         op != GGML_OP_PERMUTE && op != GGML_OP_TRANSPOSE;
+}
+
+}  // namespace
+
+void Scheduler::make_room(const Lowering& step) {
+  if (size_ < 2 * step.size()) {
+    const Device& device = layout_.device;
+    ByPlace<ggml_backend_t> backends = {device.backend(kDevice), device.backend(kHost)};
+    ByPlace<ggml_backend_buffer_type_t> memories = {device.memory(kDevice), device.staging()};
+    size_ = 3 * step.size();
+    scheduler_.reset();
+    scheduler_.reset(
+        ggml_backend_sched_new(backends.data(), memories.data(), 2, size_, false, true));
+  }
+  ggml_backend_sched_reset(scheduler_.get());
+}
+
+/// Left to itself, the scheduler would move an op that the card lacks to the CPU, in silence; or
+/// end the process, if the op writes to the card.
+void Scheduler::pin(const Lowering& step) {
+  const Device& device = layout_.device;
+  for (const auto& [tensor, node] : step.owners()) {
+    if (!layout_.placement.pinned[node] || !computes(tensor)) continue;
+    const Place place = layout_.placement.places[node];
+    if (place == kDevice && !device.runs(tensor)) {
+      throw sdk::Failure(device.card().name + " cannot run " + ggml_op_desc(tensor) +
+                         " at this size; lower model.context, memory.live or memory.cache");
+    }
+    ggml_backend_sched_set_tensor_backend(scheduler_.get(), tensor, device.backend(place));
+  }
+}
+
+/// ggml forgets pins when it measures. It then chooses much the same, by where the weights are.
+ByPlace<std::uint64_t> Scheduler::measure(const Lowering& step) {
+  if (ggml_graph_n_nodes(step.graph()) == 0) return {};
+  make_room(step);
+  ByPlace<std::size_t> sizes{};
+  ggml_backend_sched_reserve_size(scheduler_.get(), step.graph(), sizes.data());
+  return {sizes[kDevice], sizes[kHost]};
+}
+
+void Scheduler::reserve(const Lowering& step) {
+  if (ggml_graph_n_nodes(step.graph()) == 0) return;
+  make_room(step);
+  pin(step);
+  if (!ggml_backend_sched_reserve(scheduler_.get(), step.graph())) {
+    out_of_memory(layout_.device, kDevice);
+  }
+}
+
+void Scheduler::adopt(const Lowering& step) {
+  if (ggml_graph_n_nodes(step.graph()) == 0) return;
+  make_room(step);
+  pin(step);
+  if (!ggml_backend_sched_alloc_graph(scheduler_.get(), step.graph())) {
+    out_of_memory(layout_.device, kDevice);
+  }
+}
+
+void Scheduler::run(const Lowering& step) {
+  if (ggml_graph_n_nodes(step.graph()) == 0) return;
+  if (ggml_backend_sched_graph_compute(scheduler_.get(), step.graph()) != GGML_STATUS_SUCCESS) {
+    throw sdk::Failure(layout_.device.card().name + " failed a step; see the driver's log");
+  }
+}
+
+std::uint64_t Scheduler::scratch_bytes(Place place) const {
+  if (!scheduler_) return 0;
+  return ggml_backend_sched_get_buffer_size(scheduler_.get(), layout_.device.backend(place));
+}
+
+}  // namespace reprise::ggml

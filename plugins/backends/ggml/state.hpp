@@ -1,0 +1,63 @@
+// What sequences keep, in each node's place: one pool of keys and values, and slots for recurrent
+// states.
+#pragma once
+
+#include <map>
+#include <reprise/backend.hpp>
+
+#include "tensor_set.hpp"
+
+namespace reprise::ggml {
+
+/// One recurrent node's part of a slot.
+struct Recurrence {
+  ggml_tensor* state;
+  /// The node's inputs for the rows that wait for `keep`. That costs far less than a state for each
+  /// tentative token.
+  std::vector<ggml_tensor*> journal;
+};
+
+class State {
+ public:
+  /// Only declares it. Throws for a quantizer that ggml does not have.
+  State(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
+        const std::vector<Place>& places, std::uint64_t pool_tokens);
+
+  void allocate();
+  void pretend();
+
+  std::uint64_t pool_tokens() const { return pool_tokens_; }
+  /// 0 for a dense model.
+  std::size_t slots() const { return slots_.size(); }
+  std::uint32_t journal_rows() const { return journal_rows_; }
+  std::uint64_t token_bytes(Place place) const { return token_bytes_[place]; }
+  std::uint64_t state_bytes(Place place) const { return state_bytes_[place]; }
+  std::uint64_t state_bytes() const { return state_bytes_[kDevice] + state_bytes_[kHost]; }
+  /// Journals and padding. Only before `allocate`.
+  std::uint64_t other_bytes(Place place) const;
+
+  /// An attention node's keys and its values, a row for each token of the pool.
+  const std::array<ggml_tensor*, 2>& rows(sdk::Value node) const { return rows_.at(node); }
+  const std::map<sdk::Value, Recurrence>& slot(std::size_t index) const { return slots_[index]; }
+
+  /// The ranges must not overlap.
+  void copy_tokens(std::uint64_t from, std::uint64_t to, std::uint64_t count) const;
+  void read_tokens(std::uint64_t first, std::uint64_t count, void* bytes) const;
+  void write_tokens(std::uint64_t first, std::uint64_t count, const void* bytes) const;
+  void read_slot(std::size_t index, void* bytes) const;
+  void write_slot(std::size_t index, const void* bytes) const;
+  void clear_slot(std::size_t index) const;
+
+ private:
+  void declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place place);
+
+  ByPlace<TensorSet> sets_;
+  std::uint64_t pool_tokens_;
+  std::uint32_t journal_rows_;
+  ByPlace<std::uint64_t> token_bytes_{};
+  ByPlace<std::uint64_t> state_bytes_{};
+  std::map<sdk::Value, std::array<ggml_tensor*, 2>> rows_;
+  std::vector<std::map<sdk::Value, Recurrence>> slots_;
+};
+
+}  // namespace reprise::ggml

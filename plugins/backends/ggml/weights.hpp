@@ -1,0 +1,36 @@
+// A graph's operands, each in its node's place.
+#pragma once
+
+#include <map>
+
+#include "operands.hpp"
+#include "tensor_set.hpp"
+
+namespace reprise::ggml {
+
+class Weights {
+ public:
+  /// Only declares them. Without `lender`, those that the limits' lender has are left out of
+  /// `bytes`, and the others can only be pretended.
+  Weights(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
+          const std::vector<Place>& places, const Weights* lender);
+
+  std::uint64_t bytes(Place place) const { return sets_[place].bytes(); }
+  void pretend();
+  /// Reads the graph's tensors, a piece at a time.
+  void upload();
+
+  /// In the order of `operands_of`.
+  const std::vector<ggml_tensor*>& of(sdk::Value node) const { return by_node_[node]; }
+
+ private:
+  ggml_tensor* lend(const std::string& name, Place place) const;
+
+  ByPlace<TensorSet> sets_;
+  ByPlace<TensorSet> borrowed_;
+  std::vector<std::vector<ggml_tensor*>> by_node_;
+  std::map<std::string, ByPlace<ggml_tensor*>> by_name_;
+  std::vector<std::pair<ggml_tensor*, Operand>> pending_;
+};
+
+}  // namespace reprise::ggml

@@ -1,0 +1,66 @@
+// The parts of the GPU plugins that need neither ggml nor a device.
+#include <numeric>
+#include <random>
+
+#include "plugins/backends/ggml/extents.hpp"
+#include "plugins/backends/ggml/node_shapes.hpp"
+#include "plugins/backends/vulkan/vulkan.hpp"
+#include "tests/support/catch.hpp"
+
+using namespace reprise;
+using namespace reprise::ggml;
+
+TEST_CASE("extents keep their rows, and are refused only when the pool is full") {
+  constexpr std::uint64_t kCapacity = 24 * kGrain;
+  std::vector<std::uint64_t> pool(kCapacity);
+  std::size_t copies = 0;
+  Extents extents(kCapacity, [&](std::uint64_t from, std::uint64_t to, std::uint64_t count) {
+    REQUIRE(std::max(from, to) + count <= kCapacity);
+    REQUIRE(std::min(from, to) + count <= std::max(from, to));
+    std::copy_n(&pool[from], count, &pool[to]);
+    ++copies;
+  });
+  std::array<Extent, 6> all;
+  std::mt19937 random(1);
+  for (int round = 0; round < 1500; ++round) {
+    const std::size_t which = random() % all.size();
+    Extent& extent = all[which];
+    const std::uint64_t tokens = random() % 3 == 0 ? random() % 2 * (random() % (extent.used + 1))
+                                                   : extent.used + random() % (4 * kGrain);
+    std::uint64_t total = whole_grains(tokens) - extent.size;
+    for (const Extent& each : all) total += each.size;
+    extent.used = std::min(extent.used, tokens);
+    REQUIRE(extents.resize(extent, tokens) == (total <= kCapacity));
+    for (; total <= kCapacity && extent.used < tokens; ++extent.used) {
+      pool.at(extent.start + extent.used) = which * kCapacity + extent.used;
+    }
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      std::vector<std::uint64_t> wanted(all[i].used);
+      std::iota(wanted.begin(), wanted.end(), i * kCapacity);
+      REQUIRE(all[i].start % kGrain == 0);
+      REQUIRE(std::equal(wanted.begin(), wanted.end(), pool.begin() + all[i].start));
+    }
+  }
+  CHECK(copies > 100);
+}
+
+TEST_CASE("sequences that grow side by side in a roomy pool never move") {
+  Extents extents(256 * kGrain, [](auto...) { FAIL("an extent moved"); });
+  std::array<Extent, 4> all;
+  for (std::uint64_t tokens = 1; tokens < 60 * kGrain; tokens += 100) {
+    for (Extent& each : all) {
+      REQUIRE(extents.resize(each, tokens));
+      each.used = tokens;
+    }
+  }
+}
+
+TEST_CASE("the best card is a real one, with the most memory of its own") {
+  std::vector<Card> cards = {{"llvmpipe (LLVM 15)", 900}, {"Iris", 800, 0, true}};
+  CHECK(choose_card(vulkan::kKind, cards, -1) == 1);
+  cards.insert(cards.end(), {{"small", 4}, {"large", 8}, {"large", 8}});
+  CHECK(choose_card(vulkan::kKind, cards, -1) == 3);
+  CHECK(choose_card(vulkan::kKind, cards, 2) == 2);
+  CHECK_THROWS_WITH(choose_card(vulkan::kKind, cards, 5), ContainsSubstring("1 is Iris"));
+  CHECK_THROWS_WITH(choose_card(vulkan::kKind, {}, -1), ContainsSubstring("no vulkan device"));
+}
