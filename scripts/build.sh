@@ -26,6 +26,7 @@ configure() {
   local arguments=(-S "$root" -B "$@")
   [[ -f $1/CMakeCache.txt ]] || arguments+=(-G Ninja)
   [[ -z $werror ]] || arguments+=("-DREPRISE_WERROR=$werror")
+  [[ -z $ggml_DIR ]] || arguments+=("-Dggml_DIR=$ggml_DIR")
   cmake "${arguments[@]}" >&2 || fail "CMake failed; ${package_advice:-its reason is above}"
 }
 
@@ -35,6 +36,8 @@ compile() { cmake --build "$1" --parallel "$jobs" --target "${@:2}" </dev/null >
 # A build that is configured stays as it is, so that serving and testing share their objects.
 build_program() {
   need program
+  prepare_gpu
   [[ -f $build/cmake_install.cmake ]] || configure "$build" -DREPRISE_TESTS=OFF
+  has_this_ggml "$build" || configure "$build"
   compile "$build" reprise
 }

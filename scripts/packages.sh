@@ -16,6 +16,7 @@ apt_packages() {
         "libxxhash-dev libspng-dev libturbojpeg0-dev zlib1g-dev"
       ;;
     tests) echo "catch2 libsimde-dev python3-venv" ;;
+    vulkan) echo "libvulkan1 mesa-vulkan-drivers" ;;
     lint) echo "clang-format clang-tidy shellcheck" ;;
   esac
 }
@@ -72,8 +73,8 @@ install_with_brew() {
   brew install "${missing[@]}" </dev/null >&2
 }
 
-# need GROUP...: installs what is missing of "program", "tests" and "lint". On other systems it
-# leaves advice, for when the build finds something missing.
+# need GROUP...: installs what is missing of "program", "tests", "vulkan" and "lint". On other
+# systems it leaves advice, for when the build finds something missing.
 need() {
   local group
   if [[ $(uname) == Darwin ]]; then

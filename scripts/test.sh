@@ -20,12 +20,14 @@ test_build() {
 
 prepare_tests() {
   need program tests
+  prepare_gpu_tests
   make_venv "$build/venv" "$root/tests/requirements.txt"
 }
 
 quick_tests() {
   prepare_tests
   test_build "$build"
+  gpu_tests
 }
 
 # make_conda FOLDER PACKAGE...: makes it anew whenever the packages have changed.
@@ -75,13 +77,14 @@ full_tests() {
   prepare_tests
   if has micromamba; then
     prepare_oracles
-    test_build "$build" "-Dggml_DIR=$REPRISE_TEST_LLAMA_PREFIX/lib/cmake/ggml"
+    test_build "$build"
     run_pytest "$oracles/python" "$build" tests/oracle
   else
     test_build "$build"
   fi
   test_agents
+  gpu_tests full
   test_sanitizers
   has micromamba ||
-    say "left out, for lack of micromamba: tests/oracle (transformers, llama.cpp) and the ggml backend"
+    say "left out, for lack of micromamba: tests/oracle (transformers, llama.cpp)"
 }

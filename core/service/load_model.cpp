@@ -117,6 +117,8 @@ MemoryNeeds ModelLoader::needs() const {
   needs.consumers.push_back({"logits", rows * graph_->vocabulary() * sizeof(float)});
   const auto [device, host_bytes] = memory_of(backend_);
   needs.consumers.push_back({"driver", host_bytes});
+  needs.consumers.push_back({"the part on the CPU", footprint_.host_bytes,
+                             footprint_.host_token_bytes, footprint_.host_state_bytes});
   if (device) {
     needs.devices = {*device};
     needs.device = device->name;
@@ -137,10 +139,9 @@ std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {
   chosen.pool_tokens = plan.pool_tokens();
   auto runner = std::make_unique<BackendRunner>(backend_, std::move(graph_), chosen, footprint_);
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-  log::info(
-      fmt::format("loaded in {:.1f} s: family {}, weights {}, keys and values {}, all layers on {}",
-                  took.count(), runner->graph().family(), runner->graph().weight_types(),
-                  kv_layout(), runner->description()));
+  log::info(fmt::format("loaded in {:.1f} s: family {}, weights {}, keys and values {}, on {}",
+                        took.count(), runner->graph().family(), runner->graph().weight_types(),
+                        kv_layout(), runner->description()));
   return runner;
 }
 

@@ -121,7 +121,12 @@ class ModelHost::Held {
     }
     KeyBuilder key("loaded model");
     key.key(digest());
-    Ledger::Charge charge = charged(sdk::total_bytes(plan(limits), limits));
+    const reprise_footprint footprint = plan(limits);
+    Ledger::Charge charge = charged(device_, sdk::total_bytes(footprint, limits));
+    const reprise_footprint on_host{.weight_bytes = footprint.host_bytes,
+                                    .token_bytes = footprint.host_token_bytes,
+                                    .state_bytes = footprint.host_state_bytes};
+    Ledger::Charge host_charge = charged("", sdk::total_bytes(on_host, limits));
     const reprise_limits whole = with_lender(limits);
     const std::lock_guard lock(host_.main_calls_);
     reprise_model* model = nullptr;
@@ -129,6 +134,7 @@ class ModelHost::Held {
                  &model);
     model_ = model;
     charge_ = std::move(charge);
+    host_charge_ = std::move(host_charge);
 
     auto traits = sdk::sized<reprise_traits>();
     traits.device = traits.numerics = "";
@@ -147,6 +153,7 @@ class ModelHost::Held {
     const std::lock_guard lock(host_.main_calls_);
     backend_.table->unload(std::exchange(model_, nullptr));
     charge_.reset();
+    host_charge_.reset();
   }
 
  private:
@@ -156,9 +163,9 @@ class ModelHost::Held {
     return limits;
   }
 
-  Ledger::Charge charged(std::uint64_t bytes) const {
+  Ledger::Charge charged(const std::string& device, std::uint64_t bytes) const {
     try {
-      return host_.ledger_->charge(owner_, device_, bytes);
+      return host_.ledger_->charge(owner_, device, bytes);
     } catch (const OverLimit& refusal) {
       throw sdk::Failure(fmt::format("cannot load {}: {}", name_, refusal.what()), REPRISE_FULL);
     }
@@ -178,6 +185,7 @@ class ModelHost::Held {
   std::shared_ptr<const Tokenizer> tokenizer_;
   reprise_model_facts facts_{};
   Ledger::Charge charge_;
+  Ledger::Charge host_charge_;  ///< For the part of a model on a device that stays on the CPU.
   reprise_model* model_ = nullptr;
 };
 

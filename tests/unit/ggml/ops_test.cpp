@@ -169,7 +169,8 @@ TEST_CASE("ops with a state") {
   struct Sizes {
     double key, value, interleaved;
   };
-  for (const auto [key, value, interleaved] : {Sizes{32, 32, 0}, {32, 32, 1}, {16, 32, 0}, {64, 32, 1}}) {
+  for (const auto [key, value, interleaved] :
+       {Sizes{32, 32, 0}, {32, 32, 1}, {16, 32, 0}, {64, 32, 1}}) {
     b.check({"gated_delta",
              {b.x(2 * key), b.x(2 * key), b.x(4 * value), b.x(4), b.x(4)},
              {b.tensor({4}), b.tensor({4})},

@@ -1,0 +1,101 @@
+"""The cache's promises on a GPU. Its scores are close to those of cpu, not equal."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from tokenizers import Tokenizer
+
+from support import gpu, tiny_models
+from support.gpu import GpuServer
+from support.server import Server
+from support.talk import Talk
+
+# CUDA has no attention for smaller heads, and a software GPU is slow to compile it for larger ones.
+HEAD_SIZE = 64 if gpu.ON_HARDWARE else 32
+MODELS = {
+    "dense": {"architecture": "llama"},
+    "hybrid": {"architecture": "qwen35", "key_size": 32, "mtp": True},
+    "experts": {"architecture": "qwen3", "experts": 4},
+}
+# The most that a log-probability may differ. Each backend rounds to 4 bits in its own way.
+TOLERANCES = {"off": 0.03, "q8": 0.05, "q4": 0.5}
+QUICK = [("dense", "q4"), ("hybrid", "off")]
+CASES = [
+    pytest.param(name, kv, marks=[] if (name, kv) in QUICK else gpu.slow)
+    for name in MODELS
+    for kv in TOLERANCES
+    if name != "experts" or kv == "off"
+]
+
+
+def write(path, name, **options):
+    model = tiny_models.write_folder(path / "tiny", head_size=HEAD_SIZE, **MODELS[name], **options)
+    return model, Tokenizer.from_file(str(model / "tokenizer.json"))
+
+
+def distance(turn, other):
+    """Over the tokens before two replies part, and over the best choices where they do."""
+    gaps = []
+    for mine, theirs in zip(turn.logprobs, other.logprobs, strict=True):
+        gaps.append(abs(mine.top_logprobs[0].logprob - theirs.top_logprobs[0].logprob))
+        if mine.token != theirs.token:
+            break
+        gaps.append(abs(mine.logprob - theirs.logprob))
+    return max(gaps)
+
+
+def check_answer(cpu, talk, turn, tolerance):
+    cold = talk.ask(cpu, turn.messages, len(turn.messages), cache=False)
+    print("DISTANCE", distance(turn, cold))
+    assert distance(turn, cold) < tolerance
+
+
+@pytest.mark.parametrize(("name", "kv"), CASES)
+def test_appends_drafts_and_a_restart(name, kv, tmp_path, tmp_path_factory):
+    model, tokenizer = write(tmp_path, name)
+    drafter = "mtp" if name == "hybrid" else "suffix"
+    common = {"use.kv": kv, "model.weights": "as-stored"}
+    drafting = {"use.drafter": drafter} | {
+        f"plugin.{drafter}.{key}": value
+        for key, value in {"adaptive": False, "min_probability": 0, "max_depth": 1}.items()
+    }
+    talk = Talk(tokenizer, alphabet="01")
+    with Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu:
+        with GpuServer(model, tmp_path, common | drafting) as server:
+            assert "not exact" in server.log() and "on the CPU:" not in server.log()
+            talk.messages.append({"role": "system", "content": "0010" * 50})
+            check_answer(cpu, talk, talk.say(server), TOLERANCES[kv])
+            check_answer(cpu, talk, talk.append(server), TOLERANCES[kv])
+        counts = re.findall(r"accepted (\d+) of (\d+) drafts", server.log())
+        accepted, drafted = (sum(int(pair[i]) for pair in counts) for i in (0, 1))
+        print("DRAFTS", accepted, drafted)
+        assert accepted < drafted and (accepted > 0 or drafter == "mtp")
+        with GpuServer(model, tmp_path, common | {"use.drafter": "off"}) as server:
+            turn = talk.append(server)
+            assert turn.source == "disk"
+            check_answer(cpu, talk, turn, TOLERANCES[kv])
+
+
+@gpu.slow
+@pytest.mark.parametrize("name", ["dense", "hybrid"])
+def test_conversations_at_once_on_a_card_that_is_too_small(name, tmp_path, tmp_path_factory):
+    model, tokenizer = write(tmp_path, name, context=1 << 20)
+    settings = {
+        f"plugin.{gpu.BACKEND}.memory": "72M",
+        f"plugin.{gpu.BACKEND}.kv_room": 1 << 20,
+        "model.context": 512,
+        "use.drafter": "off",
+    }
+    talks = [Talk(tokenizer, seed, system="7" * 150) for seed in range(3)]
+    with (
+        Server(model, tmp_path_factory.mktemp("cpu"), {"use.backend": "cpu"}) as cpu,
+        GpuServer(model, tmp_path, settings) as server,
+        ThreadPoolExecutor(3) as pool,
+    ):
+        assert "on the CPU: the embedding table, the weights of layers 0 to" in server.log()
+        assert "the part on the CPU" in server.log()
+        list(pool.map(lambda talk: talk.say(server, 60), talks))
+        turns = pool.map(lambda talk: talk.append(server, after_a_branch=True), talks)
+        for talk, turn in zip(talks, turns, strict=True):
+            check_answer(cpu, talk, turn, 0.1)

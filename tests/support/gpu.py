@@ -1,0 +1,37 @@
+"""The GPU that tests/gpu runs on: REPRISE_TEST_BACKEND's, or else Mesa's software one."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.server import Server
+
+ON_HARDWARE = "REPRISE_TEST_BACKEND" in os.environ
+BACKEND = os.environ.get("REPRISE_TEST_BACKEND", "vulkan")
+FULL = bool(os.environ.get("REPRISE_TEST_FULL"))
+HIDING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES", "GGML_METAL_DEVICES")
+DRIVER_VARIABLES = ("CUDA_", "GGML_", "VK_", "LD_LIBRARY_PATH")
+
+slow = pytest.mark.skipif(not FULL, reason="./run test --full runs it")
+software_only = pytest.mark.skipif(ON_HARDWARE, reason="it is about the software GPU")
+
+
+def software_gpu():
+    driver = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
+    return {"VK_ICD_FILENAMES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+
+
+def environment():
+    return dict(os.environ) | ({} if ON_HARDWARE else software_gpu())
+
+
+class GpuServer(Server):
+    """Its cache is in `home`."""
+
+    def __init__(self, model, home, settings=None, variables=None):
+        given = {k: v for k, v in environment().items() if k.startswith(DRIVER_VARIABLES)}
+        # Other tests' servers are kept from seeing a GPU, and no value of these means "all".
+        wrapper = ["env", *(f"-u{name}" for name in HIDING_VARIABLES if name not in given)]
+        settings = {"use.backend": BACKEND} | (settings or {})
+        super().__init__(model, home, settings, given | (variables or {}), wrapper=wrapper)
