@@ -27,7 +27,7 @@
   X(ggml_backend_tensor_get) X(ggml_backend_tensor_memset) X(ggml_backend_tensor_set) \
   X(ggml_backend_view_init) X(ggml_build_forward_expand) X(ggml_cast) X(ggml_clamp) \
   X(ggml_concat) X(ggml_cont) X(ggml_cpy) X(ggml_custom_4d) X(ggml_div) X(ggml_flash_attn_ext) \
-  X(ggml_flash_attn_ext_set_prec) X(ggml_free) X(ggml_gated_delta_net) X(ggml_gelu) \
+  X(ggml_free) X(ggml_gated_delta_net) X(ggml_gelu) \
   X(ggml_gelu_erf) X(ggml_get_first_tensor) X(ggml_get_next_tensor) X(ggml_get_rows) \
   X(ggml_get_type_traits) X(ggml_graph_n_nodes) X(ggml_graph_overhead_custom) X(ggml_init) \
   X(ggml_is_contiguous) X(ggml_log_set) X(ggml_mul) X(ggml_mul_mat) X(ggml_mul_mat_id) \

@@ -31,7 +31,8 @@ ggml_tensor* Lowering::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tens
   ggml_tensor* result =
       ggml_flash_attn_ext(c(), by_head(shaped(queries, size, node().width / size, count)),
                           by_head(keys), by_head(values), mask, node().number("scale"), 0, 0);
-  ggml_flash_attn_ext_set_prec(result, GGML_PREC_F32);
+  // The precision of its sums. The function that sets it has changed its name; the place has not.
+  result->op_params[3] = GGML_PREC_F32;
   return shaped(result, node().width, count);
 }
 

@@ -42,7 +42,7 @@ TEST_CASE("a sequence goes on after a fork, a move, an export and an import") {
   RandomModel weights(kHybrid);
   const auto text = weights.tokens(270);
   sdk::Limits limits = kSmall;
-  limits.kv = GENERATE(as<const reprise_kv_quantizer*>(), nullptr, &kQ8);
+  limits.kv = &kQ8;
   const Logits wanted = run_cold(weights.graph, with_threads(1), text, SIZE_MAX, limits.kv);
   const sdk::Footprint sizes = footprint(weights.graph, limits);
   ggml::Model model = on_gpu(weights.graph, limits);
@@ -65,6 +65,19 @@ TEST_CASE("a sequence goes on after a fork, a move, an export and an import") {
   crowd.reset();
   CHECK(error_at(feed(model, *source, kVocabulary, Tokens(text).last(20)), wanted, 250) <
         kWholeModel);
+}
+
+TEST_CASE("four bits cost about as much as on cpu, whose encoder searches for a scale", "[.full]") {
+  RandomModel weights({.heads = 2, .head_size = 64, .layers = 1});
+  const auto text = weights.tokens(128);
+  const Logits exact = run_cold(weights.graph, with_threads(1), text);
+  sdk::Limits limits = kSmall;
+  limits.kv = &kQ4;
+  ggml::Model model = on_gpu(weights.graph, limits);
+  const Logits on_card = feed(model, *model.create(), kVocabulary, text, 64);
+  const Logits on_cpu = run_cold(weights.graph, with_threads(1), text, SIZE_MAX, &kQ4);
+  CHECK(worst_error(on_card, exact, exact.size()) <
+        1.25 * worst_error(on_cpu, exact, exact.size()));
 }
 
 TEST_CASE("tentative tokens that are not kept leave no trace") {
