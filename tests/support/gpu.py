@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from support.command import build_folder
 from support.server import Server
 
 ON_HARDWARE = "REPRISE_TEST_BACKEND" in os.environ
 BACKEND = os.environ.get("REPRISE_TEST_BACKEND", "vulkan")
 FULL = bool(os.environ.get("REPRISE_TEST_FULL"))
 HIDING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES", "GGML_METAL_DEVICES")
-DRIVER_VARIABLES = ("CUDA_", "GGML_", "VK_", "LD_LIBRARY_PATH")
+DRIVER_VARIABLES = ("CUDA_", "GGML_", "VK_", "MESA_", "LD_LIBRARY_PATH")
 
 slow = pytest.mark.skipif(not FULL, reason="./run test --full runs it")
 software_only = pytest.mark.skipif(ON_HARDWARE, reason="it is about the software GPU")
@@ -19,7 +20,12 @@ software_only = pytest.mark.skipif(ON_HARDWARE, reason="it is about the software
 
 def software_gpu():
     driver = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
-    return {"VK_ICD_FILENAMES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+    return {
+        "VK_ICD_FILENAMES": str(driver),
+        "GGML_VK_VISIBLE_DEVICES": "0",
+        # A kernel takes seconds to compile, so all servers share them.
+        "MESA_SHADER_CACHE_DIR": os.environ.get("MESA_SHADER_CACHE_DIR", str(build_folder())),
+    }
 
 
 def environment():
@@ -35,3 +41,4 @@ class GpuServer(Server):
         wrapper = ["env", *(f"-u{name}" for name in HIDING_VARIABLES if name not in given)]
         settings = {"use.backend": BACKEND} | (settings or {})
         super().__init__(model, home, settings, given | (variables or {}), wrapper=wrapper)
+        self.client = self.client.with_options(timeout=900)

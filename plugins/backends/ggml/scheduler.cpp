@@ -24,6 +24,16 @@ void Scheduler::make_room(const Lowering& step) {
   ggml_backend_sched_reset(scheduler_.get());
 }
 
+/// ggml keeps its plan of memory for any graph with as many tensors that are no larger. Ours can
+/// differ in what must stay alive, so a graph of one op comes between them.
+void Scheduler::forget_plan() {
+  const Owned<ggml_context> context = make_context(2, ggml_graph_overhead_custom(2, false));
+  ggml_cgraph* graph = ggml_new_graph_custom(context.get(), 2, false);
+  ggml_tensor* value = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, 1, 1);
+  ggml_build_forward_expand(graph, ggml_cont(context.get(), value));
+  if (!ggml_backend_sched_reserve(scheduler_.get(), graph)) out_of_memory(layout_.device, kDevice);
+}
+
 /// Left to itself, the scheduler would move an op that the card lacks to the CPU, in silence; or
 /// end the process, if the op writes to the card.
 void Scheduler::pin(const Lowering& step) {
@@ -60,6 +70,7 @@ void Scheduler::reserve(const Lowering& step) {
 void Scheduler::adopt(const Lowering& step) {
   if (ggml_graph_n_nodes(step.graph()) == 0) return;
   make_room(step);
+  forget_plan();
   pin(step);
   if (!ggml_backend_sched_alloc_graph(scheduler_.get(), step.graph())) {
     out_of_memory(layout_.device, kDevice);

@@ -21,6 +21,7 @@ class Scheduler {
 
  private:
   void make_room(const Lowering& step);
+  void forget_plan();
   void pin(const Lowering& step);
 
   const Layout& layout_;

@@ -124,15 +124,18 @@ TEST_CASE("taps give every token's row, with or without logits") {
   const auto text = weights.tokens(12);
   sdk::Limits limits = kSmall;
   limits.taps = {1, static_cast<sdk::Value>(weights.graph.nodes.size() - 2)};
-  const std::uint32_t outputs = GENERATE(0, 1);
+  const std::uint32_t outputs = GENERATE(0, 1, 12);
   const auto run = [&](sdk::Model&& model) {
     Logits rows(2 * 12 * 64);
-    Logits logits(kVocabulary);
+    Logits logits(12 * kVocabulary);
     float* const taps[] = {rows.data(), &rows[12 * 64]};
-    const auto sequence = model.create();
-    sequence->reserve(12);
-    const sdk::Feed one{sequence.get(), text, outputs, logits.data(), 0, 0, nullptr, taps};
-    model.step({&one, 1});
+    // The first step has the same ops, but may write over their results.
+    for (float* const* wanted : {static_cast<float* const*>(nullptr), +taps}) {
+      const auto sequence = model.create();
+      sequence->reserve(12);
+      const sdk::Feed one{sequence.get(), text, outputs, logits.data(), 0, 0, nullptr, wanted};
+      model.step({&one, 1});
+    }
     rows.insert(rows.end(), logits.begin(), logits.begin() + 64 * outputs);
     return rows;
   };
