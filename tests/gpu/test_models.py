@@ -13,7 +13,7 @@ pytestmark = gpu.slow
 
 def smollm2():
     folder = real_models.smollm2()
-    return folder, Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return folder, Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
 
 
 def test_smollm2_agrees_with_cpu(on_gpu):

@@ -31,7 +31,7 @@ CASES = [
 
 def write(path, name, **options):
     model = tiny_models.write_folder(path / "tiny", head_size=HEAD_SIZE, **MODELS[name], **options)
-    return model, Tokenizer.from_file(str(model / "tokenizer.json"))
+    return model, Tokenizer.from_file(str(model / "tokenizer.json")).compile()
 
 
 def distance(turn, other):
