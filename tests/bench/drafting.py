@@ -8,9 +8,10 @@ Each run has a new server, so no drafter has learnt anything beforehand.
 
 import argparse
 import contextlib
+import difflib
+import genericpath
 import shlex
 import statistics
-import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,13 @@ def decode(url: str, requests: list[dict[str, Any]]) -> Result:
     return result
 
 
+def likeness(file: Path, text: str) -> str:
+    """A model that strays from the file is writing, not rewriting."""
+    lines = text.splitlines()
+    blocks = difflib.SequenceMatcher(None, file.read_text().splitlines(), lines, autojunk=False)
+    return f"{sum(block.size for block in blocks.get_matching_blocks()) / len(lines):.0%}"
+
+
 def main() -> None:
     tasks = {"rewrite": rewrite, "prose": prose}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -92,7 +100,7 @@ def main() -> None:
     parser.add_argument("--with", dest="drafter", action="append", default=[], metavar="SETTING")
     parser.add_argument("--peer", type=Path)
     parser.add_argument("--program", type=Path, default=PROGRAM)
-    parser.add_argument("--file", type=Path, default=Path(textwrap.__file__))
+    parser.add_argument("--file", type=Path, default=Path(genericpath.__file__))
     parser.add_argument("--tokens", type=int, default=800)
     parser.add_argument("--temperature", type=float, default=0.7)
     parser.add_argument("--only", choices=tasks)
@@ -115,6 +123,8 @@ def main() -> None:
             f"{statistics.median(plain):.1f} tokens/s; ratio {spread(ratios, 2)}; accepted "
             f"{last.accepted} of {last.drafted}; {'the same text' if same else 'THE TEXTS DIFFER'}"
         )
+        if name == "rewrite":
+            print(f"  {likeness(options.file, last.text)} of its lines are the file's")
 
 
 if __name__ == "__main__":
