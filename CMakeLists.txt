@@ -3,9 +3,13 @@ project(Reprise VERSION 0.1.0 LANGUAGES C CXX)
 
 option(REPRISE_TESTS "Build the tests" ON)
 option(REPRISE_WERROR "Treat compiler warnings as errors" OFF)
+option(REPRISE_FUZZ "Build the fuzzers, with clang" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Compiler.cmake)
+if(REPRISE_FUZZ)
+  include(tests/fuzz/Instrument.cmake)
+endif()
 include(cmake/Dependencies.cmake)
 include(sdk/cmake/RepriseConfig.cmake)
 
@@ -16,6 +20,9 @@ set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/lib/reprise/plugins)
 add_subdirectory(plugins)
 add_subdirectory(core)
 
+if(REPRISE_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 if(REPRISE_TESTS)
   enable_testing()
   add_subdirectory(tests)

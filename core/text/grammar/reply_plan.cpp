@@ -24,7 +24,18 @@ bool is_label(std::string_view text, std::size_t most_bytes) {
          std::ranges::none_of(text, is_odd);
 }
 
-void check_xml_keys(const Schema& schema, std::string_view what) {
+/// The XML format has no escapes, and a reply must not be led where it cannot go on.
+void check_for_xml(const Schema& schema, std::string_view what) {
+  const auto check_text = [what](std::string_view text) {
+    if (text.find(kXmlValueEnd) == text.npos) return;
+    throw Error(
+        fmt::format("{} asks for the text {}, which this model's calls cannot hold; remove it",
+                    what, kXmlValueEnd));
+  };
+  for (const Shape& shape : schema.shapes) {
+    std::ranges::for_each(shape.spellings, check_text);
+    std::ranges::for_each(shape.properties, check_text, &Property::name);
+  }
   for (const Shape* shape : schema.root->shapes) {
     for (const Property& property : shape->properties) {
       if (is_label(property.name, kMaxXmlKeyLength)) continue;
@@ -139,7 +150,7 @@ class Planner {
   const Schema* compile(std::string_view text, const std::string& what, unsigned types) {
     std::unique_ptr<const Schema> schema = compile_schema(text, what, types, steps_left_);
     if (types == kObject && syntax_.calls.format == CallSyntax::Format::xml) {
-      check_xml_keys(*schema, what);
+      check_for_xml(*schema, what);
     }
     constexpr std::size_t kMostNamed = 32;
     std::vector<std::string> named;

@@ -1,0 +1,22 @@
+# The top CMakeLists.txt has instrumented the libraries; libFuzzer supplies main().
+function(reprise_add_fuzzer name)
+  add_executable(fuzz_${name} ${name}.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_entry ${ARGN})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_custom_target(fuzzers)
+add_library(fuzz_entry OBJECT entry.cpp)
+target_link_libraries(fuzz_entry PUBLIC reprise_base)
+add_library(fuzz_json_mutator OBJECT json_mutator.cpp)
+target_link_libraries(fuzz_json_mutator PUBLIC reprise_base)
+
+reprise_add_fuzzer(blob reprise_cache reprise_history reprise_store PkgConfig::XXHASH)
+reprise_add_fuzzer(gguf reprise_tokenizer)
+reprise_add_fuzzer(reply reprise_reply)
+reprise_add_fuzzer(request fuzz_json_mutator reprise_server)
+reprise_add_fuzzer(safetensors reprise_tokenizer)
+reprise_add_fuzzer(schema fuzz_json_mutator reprise_grammar)
+reprise_add_fuzzer(template reprise_jinja)
+target_compile_definitions(fuzz_template PRIVATE JINJA_CASES="${PROJECT_SOURCE_DIR}/tests/e2e/jinja")

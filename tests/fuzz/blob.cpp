@@ -1,0 +1,108 @@
+// What a tier returns: a blob, or in one, the cache's or the history's records.
+#include "core/store/blob.hpp"
+
+#include <xxhash.h>
+
+#include "core/cache/record_format.hpp"
+#include "core/text/history/records.hpp"
+#include "tests/fuzz/target.hpp"
+#include "tests/support/memory_tier.hpp"
+
+namespace reprise::test {
+namespace {
+
+enum Form : std::uint8_t { kBlob, kResealedBlob, kCacheRecords, kHistoryRecord, kForms };
+
+constexpr Key kKey{1};
+constexpr std::size_t kVocabulary = 300;
+
+std::string text_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+Payload payload_of(std::string_view text) {
+  const std::shared_ptr<std::byte[]> bytes(new std::byte[text.size()]);
+  std::ranges::copy(std::as_bytes(std::span(text)), bytes.get());
+  return {bytes, text.size()};
+}
+
+/// The real store over one tier, which the input is put into behind its back.
+struct Site {
+  std::shared_ptr<MemoryTier> tier = std::make_shared<MemoryTier>("disk", 1 << 24);
+  LruPolicy policy;
+  std::unique_ptr<Store> store = make_store({tier}, policy);
+};
+
+/// With `reseal` the header gets its checksum, so that the checks behind that one are reached.
+void read_as_blob(std::string bytes, bool reseal) {
+  constexpr std::size_t kSealed = store::kBlobHeaderBytes - sizeof(XXH64_hash_t);
+  if (reseal && bytes.size() >= store::kBlobHeaderBytes) {
+    const XXH64_hash_t seal = XXH3_64bits(bytes.data(), kSealed);
+    std::memcpy(&bytes[kSealed], &seal, sizeof seal);
+  }
+  MemoryTier tier("disk", 1 << 24);
+  tier.put(kKey, std::as_bytes(std::span(bytes)), {}, 0);
+  const store::Reading reading = store::read_blob(tier, kKey);
+  if (reading.state != store::Reading::State::sound) throw Error("the blob is not sound");
+  expect(bytes.substr(store::kBlobHeaderBytes) == text_of(reading.blob.payload.bytes()),
+         "a sound blob gives its payload");
+}
+
+void read_as_cache_records(std::string_view input) {
+  const std::vector<Token> tokens(40, 7);
+  std::vector<std::byte> again;
+  for (const cache::Record& record : cache::parse_records(std::as_bytes(std::span(input)))) {
+    expect(record.common(tokens) <= tokens.size(), "no more is common than there is");
+    cache::append_record(again, record);
+  }
+  expect(again.size() == input.size(), "records are written as they were read");
+}
+
+void read_as_history_record(std::string_view input) {
+  static const Site site;
+  store::write_blob(*site.tier, {{kKey, BlobInfo::Kind::record}, payload_of(input)}, 0);
+  std::string loss;
+  const auto record =
+      history::Records(site.store.get(), "m", kVocabulary, 1 << 20).find(kKey, loss);
+  expect(record != nullptr || !loss.empty(), "a damaged record is a reported loss");
+  if (!record) throw Error(loss);
+  for (const history::Turn& turn : record->turns) {
+    for (const Token token : turn.tokens) expect(std::size_t(token) < kVocabulary, "ids are known");
+  }
+}
+
+std::string cache_seed() {
+  const std::vector<Token> tokens(40, 7);
+  const Conversation conversation{{{Role::user, "Hi"}}, {"{}"}};
+  const std::vector<std::uint32_t> boundaries{0, 30};
+  cache::Record record =
+      cache::Record::of({"m"}, {tokens, &conversation, boundaries}, tokens, "Yes");
+  record.claims = {{30, kKey}};
+  std::vector<std::byte> bytes;
+  cache::append_record(bytes, record);
+  return text_of(bytes);
+}
+
+}  // namespace
+
+std::vector<std::string> seeds() {
+  const Site site;
+  history::Turn turn{.tokens = {1, 2, 3}, .starts = {0}, .spill = "\n"};
+  turn.said = Message{Role::assistant, "Yes", "Hm", {{"", "read", "{}"}}};
+  history::Records(site.store.get(), "m", kVocabulary, 1 << 20)
+      .put({kKey, {}, std::make_shared<const history::Record>(history::Record{{turn}, {"text"}})});
+  site.store->flush();
+  const std::string blob = text_of(site.tier->snapshot().at(kKey).bytes);
+  return {with_choice(kBlob, blob), with_choice(kResealedBlob, blob),
+          with_choice(kCacheRecords, cache_seed()),
+          with_choice(kHistoryRecord, blob.substr(store::kBlobHeaderBytes))};
+}
+
+void fuzz(std::string_view input) {
+  const std::size_t form = take_choice(input, kForms);
+  if (form == kCacheRecords) return read_as_cache_records(input);
+  if (form == kHistoryRecord) return read_as_history_record(input);
+  read_as_blob(std::string(input), form == kResealedBlob);
+}
+
+}  // namespace reprise::test

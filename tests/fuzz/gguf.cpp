@@ -1,0 +1,33 @@
+// A GGUF file, and the tokenizer in it.
+#include "tests/fuzz/checkpoint_use.hpp"
+#include "tests/support/gguf_builder.hpp"
+#include "tests/support/scratch_folder.hpp"
+
+namespace reprise::test {
+
+std::vector<std::string> seeds() {
+  using Gguf = GgufBuilder;
+  Gguf file;
+  file.values.insert({{"tokenizer.ggml.model", Gguf::text("gpt2")},
+                      {"tokenizer.ggml.pre", Gguf::text("smollm")},
+                      {"tokenizer.ggml.tokens", Gguf::texts({"a", "b", "ab", "<s>", "<t>"})},
+                      {"tokenizer.ggml.token_type", Gguf::integers({1, 1, 1, 3, 4})},
+                      {"tokenizer.ggml.merges", Gguf::texts({"a b"})},
+                      {"tokenizer.ggml.eos_token_id", Gguf::whole(3)}});
+  const std::string bare = file.bytes();
+  file.values.insert({{"general.alignment", Gguf::whole(32)},
+                      {"general.sampling.temp", Gguf::real(0.5)},
+                      {"tokenizer.chat_template", Gguf::text("{{ messages }}")},
+                      {"tokenizer.ggml.bos_token_id", Gguf::whole(3)},
+                      {"tokenizer.ggml.add_bos_token", Gguf::flag(true)}});
+  file.tensors = {{"floats", {4, 2}, 0, 0}, {"blocks", {32, 1}, 8, 32}};
+  file.data.resize(96);
+  return {bare, file.bytes()};
+}
+
+void fuzz(std::string_view input) {
+  static const ScratchFolder folder;
+  use_checkpoint(open_checkpoint(folder.write("model.gguf", input)));
+}
+
+}  // namespace reprise::test

@@ -1,0 +1,65 @@
+// A model's output. The first bytes choose the format, the state of reasoning and where it is cut.
+#include <nlohmann/json.hpp>
+
+#include "core/base/error.hpp"
+#include "core/base/json.hpp"
+#include "core/text/reply/parser.hpp"
+#include "tests/fuzz/samples.hpp"
+#include "tests/fuzz/target.hpp"
+#include "tests/support/constrained.hpp"
+
+namespace reprise::test {
+namespace {
+
+/// The engine gives only valid UTF-8.
+std::string mended(std::string_view bytes) {
+  return parse_json(dump_json(std::string(bytes)), "the output").get<std::string>();
+}
+
+bool is_object(const std::string& text) {
+  try {
+    return parse_json(text, "the arguments").is_object();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> seeds() {
+  const std::array<std::string, kCallFormats.size()> calls = {
+      "So `x`.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\": \"\\u00e9\", \"n\": -1.5e3, "
+      "\"l\": [true, {}]}}\n</tool_call>",
+      "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n<parameter=n>\n5\n</parameter>\n"
+      "<parameter=l>\n[null]\n</parameter>\n</function>\n</tool_call>",
+      R"({"name": "f", "parameters": {"a": "x"}}; {"name": "gone", "parameters": "{}"})"};
+  std::vector<std::string> inputs;
+  for (std::size_t format = 0; format < calls.size(); ++format) {
+    for (const char* before : {"", "<think>\nHm.\n</think>\n\n", "<think>", "```\n"}) {
+      inputs.push_back(with_choice(format, with_choice(0, with_choice(3, before + calls[format]))));
+    }
+  }
+  return inputs;
+}
+
+void fuzz(std::string_view input) {
+  ReplyParser::Options options{syntax_named(kCallFormats[take_choice(input, kCallFormats.size())]),
+                               {R"({"function":{"name":"f","parameters":)" + kToolSchema + "}}"},
+                               {"gone"}};
+  options.syntax.think.start = static_cast<ThinkSyntax::Start>(take_choice(input, 3));
+  const std::size_t stride = take_choice(input, 16) + 1;
+  const std::string text = mended(input);
+
+  ReplyParser whole(options);
+  ReplyParser split(options);
+  whole.read(text);
+  for (std::size_t at = 0; at < text.size(); at += stride) split.read(text.substr(at, stride));
+  whole.finish(stride % 2 == 1);
+  split.finish(stride % 2 == 1);
+  expect(whole.reply() == split.reply(), "how the output is split does not matter");
+  for (const ToolCall& call : whole.reply().calls) {
+    expect(is_object(call.arguments), "a complete call has a JSON object");
+  }
+}
+
+}  // namespace reprise::test
