@@ -15,7 +15,7 @@ fuzz_target() {
 # fuzz [SECONDS]: runs each fuzzer that long, one at a time.
 fuzz() {
   local seconds=${1:-60} folder=$root/build-fuzz program failed=""
-  [[ $seconds =~ ^[1-9][0-9]*$ ]] || fail "fuzz takes the seconds for each target, not \"$seconds\""
+  [[ $# -le 1 && $seconds =~ ^[1-9][0-9]*$ ]] || fail "fuzz takes a number of seconds, not \"$*\""
   need program fuzz
   configure "$folder" -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
     -DREPRISE_TESTS=OFF -DREPRISE_FUZZ=ON

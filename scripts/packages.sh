@@ -18,6 +18,7 @@ apt_packages() {
     tests) echo "catch2 libsimde-dev python3-venv" ;;
     vulkan) echo "libvulkan1 mesa-vulkan-drivers" ;;
     lint) echo "clang-format clang-tidy shellcheck" ;;
+    fuzz) echo "clang libclang-rt-dev" ;;
   esac
 }
 
@@ -29,6 +30,7 @@ brew_packages() {
       ;;
     tests) echo "catch2 simde python" ;;
     lint) echo "llvm shellcheck" ;;
+    fuzz) echo "llvm" ;;
   esac
 }
 
@@ -73,7 +75,7 @@ install_with_brew() {
   brew install "${missing[@]}" </dev/null >&2
 }
 
-# need GROUP...: installs what is missing of "program", "tests", "vulkan" and "lint". On other
+# need GROUP...: installs what is missing of the groups that apt_packages lists. On other
 # systems it leaves advice, for when the build finds something missing.
 need() {
   local group

@@ -132,3 +132,10 @@ def test_a_broken_schema_fails_only_a_strict_tool(form):
     assert 'not enforced: the schema of the tool "odd" is malformed' in lenient["warnings"][0]
     assert 'the tool "odd" is malformed' in strict["error"]
     assert '"gone", which is not among the tools' in missing["error"]
+
+
+@pytest.mark.parametrize("properties", [{"a>b": {}}, {"a": {"const": "</parameter>"}}])
+def test_what_xml_cannot_spell_is_refused_rather_than_a_dead_end(form, properties):
+    tool = {"name": "f", "parameters": {"properties": properties}, "strict": True}
+    [result] = constrain({"format": form, "tools": [tool]})
+    assert ("this model's calls cannot" in result.get("error", "")) == (form == "xml")
