@@ -5,6 +5,8 @@
 fuzz_target() {
   local corpus=$1/corpus/$2 log=$1/$2.log status=0
   mkdir -p "$corpus" "$1/findings"
+  # Some write a file for each input, and would mostly wait for a disk.
+  if [[ -w /dev/shm ]]; then local -x TMPDIR=/dev/shm; fi
   "$1/bin/fuzz_$2" "--seeds=$corpus" "$corpus" "-max_total_time=$3" -max_len=4096 -timeout=60 \
     -print_final_stats=1 "-artifact_prefix=$1/findings/$2-" >"$log" 2>&1 || status=$?
   ((status == 0)) || tail -n 80 "$log" >&2
