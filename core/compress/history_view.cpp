@@ -81,8 +81,8 @@ void HistoryView::add_functions() {
                      reprise_error* error) {
     return sdk::guarded(error, [&] { self(history).drop(first, end); });
   };
-  history_.warn = [](const reprise_history* history, const char* line) {
-    self(history).warnings_.push_back(printable(line));
+  history_.warn = [](const reprise_history* history, const char* line) noexcept {
+    if (line != nullptr) self(history).warnings_.push_back(printable(line));
   };
   history_.interrupted = [](const reprise_history* history) -> std::int32_t {
     return self(history).interrupted_ && self(history).interrupted_() ? 1 : 0;

@@ -10,6 +10,7 @@ The model's template must put results in <tool_response> tags, as one that knows
 """
 
 import argparse
+import itertools
 import json
 import re
 import sys
@@ -189,6 +190,7 @@ def main() -> None:
     parser.add_argument("--measures", default="names,loss")
     parser.add_argument("--scorers", default="names,attention")
     parser.add_argument("--stretch", type=int, default=4096, help="the most tokens in a stretch")
+    parser.add_argument("--stretches", type=int, help="take only this many, from the start")
     parser.add_argument("--replies", type=int, default=4, help="the most scored in a stretch")
     parser.add_argument("--context", type=int, default=20480)
     options = parser.parse_args()
@@ -196,7 +198,8 @@ def main() -> None:
 
     run = Run.read(options.conversation)
     with serve(options, "default", ["use.tiers=[]"]) as plain:
-        stretches = list(find_stretches(plain, run, options)) if "loss" in measures else []
+        found = find_stretches(plain, run, options) if "loss" in measures else []
+        stretches = list(itertools.islice(found, options.stretches))
         of_run: dict[str, Results] = {}
         of_stretches: list[dict[str, Results]] = [{} for _ in stretches]
         for scorer in scorers:

@@ -66,6 +66,7 @@ void Query::add(std::string_view text) {
     add(text.substr(0, kQueryEdge));
     return add(text.substr(text.size() - kQueryEdge));
   }
+  bytes += text.size() + 1;
   const std::vector<std::string_view> words = words_in(text);
   for (std::size_t index = 0; index < words.size(); ++index) {
     if (is_identifier(words[index])) identifiers.insert(words[index]);

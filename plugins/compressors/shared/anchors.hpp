@@ -15,7 +15,10 @@ namespace reprise::compressors {
 struct Query {
   /// Of a long text, only the start and the end count.
   void add(std::string_view text);
+  /// Whoever fills it should stop then: one is made for each text that is cut.
+  bool is_full() const { return bytes >= (64 << 10); }
 
+  std::size_t bytes = 0;
   std::unordered_set<std::uint64_t> ngrams;
   Words identifiers;
 };

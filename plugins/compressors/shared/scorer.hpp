@@ -12,6 +12,8 @@ namespace reprise::compressors {
 struct Scores {
   std::vector<double> chunks;
   std::vector<double> words;
+  /// A chunk is ranked as if it were this much longer for each side that has no kept neighbour.
+  double loose_end_bytes = 0;
 };
 
 /// For one pass, on one thread.
@@ -28,7 +30,7 @@ class Scorer {
 class NameScorer : public Scorer {
  public:
   Scores score(const Passage& passage, const Words& seen) override {
-    Scores scores{std::vector<double>(passage.chunks.size())};
+    Scores scores{std::vector<double>(passage.chunks.size()), {}, kLooseEndBytes};
     for (const std::string_view word : passage.words) {
       scores.words.push_back(worth(word) * (seen.contains(word) ? kSeenAgain : 1));
     }
@@ -36,6 +38,8 @@ class NameScorer : public Scorer {
   }
 
  private:
+  /// About a line. Names are scattered, but a model reads and copies code in runs.
+  static constexpr double kLooseEndBytes = 32;
   static constexpr double kSeenAgain = 0.05;
   static constexpr double kFullLength = 6;
 

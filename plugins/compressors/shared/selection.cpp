@@ -77,12 +77,15 @@ class Selection {
   }
 
  private:
-  /// Its bytes, and a mark more if it parts a gap, or one less if it closes one.
-  std::int64_t price(std::size_t index) const {
+  std::int64_t loose_ends(std::size_t index) const {
     const bool joins_left = index == 0 || kept_[index - 1];
     const bool joins_right = index + 1 == chunks_.size() || kept_[index + 1];
-    return static_cast<std::int64_t>(chunks_[index].size()) +
-           kMarkBytes * (1 - (joins_left ? 1 : 0) - (joins_right ? 1 : 0));
+    return (joins_left ? 0 : 1) + (joins_right ? 0 : 1);
+  }
+
+  /// Its bytes, and a mark more if it parts a gap, or one less if it closes one.
+  std::int64_t price(std::size_t index) const {
+    return static_cast<std::int64_t>(chunks_[index].size()) + kMarkBytes * (loose_ends(index) - 1);
   }
 
   double value(std::size_t index) {
@@ -92,7 +95,7 @@ class Selection {
       if (covered_[word] || std::exchange(visit_[word], visits_) == visits_) continue;
       worth += scores_.words[word];
     }
-    return worth / std::max<std::int64_t>(price(index), 1);
+    return worth / std::max(price(index) + scores_.loose_end_bytes * loose_ends(index), 1.0);
   }
 
   void keep(std::size_t index) {

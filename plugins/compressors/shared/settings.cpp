@@ -92,8 +92,9 @@ Settings read_settings(sdk::Host host, Scope scope) {
                     .shortest = static_cast<std::size_t>(host.integer_option("shortest")),
                     .uses_model = host.option("scorer") == "attention",
                     .model = read_model(host)};
-  if (!settings.uses_model && !settings.model.source.empty()) {
-    throw sdk::Failure(R"(model has no effect on this scorer; set scorer = "attention" too)");
+  if (!settings.uses_model && settings.model != ModelSettings{}) {
+    host.log(REPRISE_LOG_WARNING,
+             R"(model, layers, backend and residency have no effect unless scorer = "attention")");
   }
   settings.oversized = settings.low_water;
   if (scope == Scope::oversized) return settings;

@@ -29,6 +29,8 @@ struct ModelSettings {
   std::uint32_t layers = 7;
   std::string backend = "auto";
   Residency residency = Residency::automatic;
+
+  bool operator==(const ModelSettings&) const = default;
 };
 
 struct Settings {

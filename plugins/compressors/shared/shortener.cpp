@@ -60,14 +60,15 @@ std::string_view Shortener::text_at(Place place) const {
 Query Shortener::query_for(std::size_t message) const {
   Query query;
   const auto add = [&](std::size_t index) {
-    for (const reprise_field* field : fields_of(history_[index])) query.add(sdk::text_of(*field));
+    for (const reprise_field* field : fields_of(history_[index])) {
+      if (index == message || query.is_full()) return;
+      query.add(sdk::text_of(*field));
+    }
   };
-  for (const std::size_t index : asking_) {
-    if (index != message) add(index);
-  }
   std::size_t caller = message;
   while (caller > 0 && history_[caller].role == REPRISE_ROLE_TOOL) --caller;
-  if (caller != message) add(caller);
+  add(caller);
+  std::for_each(asking_.rbegin(), asking_.rend(), add);
   return query;
 }
 

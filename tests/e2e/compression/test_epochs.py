@@ -158,6 +158,10 @@ def test_every_protocol_compresses_and_can_opt_out(serve):
         assert server.request("POST", client.path, body | {"compress": False}).status == 400
 
 
+def test_options_of_the_other_scorer_are_not_ignored_in_silence(serve):
+    assert 'no effect unless scorer = "attention"' in serve(residency="persistent").log()
+
+
 def test_marks_may_be_tokens(serve):
     server, run = serve(high_water=2000, low_water=1200), PastedCode()
     run.grow(100, 900, 700, 200)
@@ -171,7 +175,6 @@ def test_marks_may_be_tokens(serve):
         ("plugin.flowkv.high_water=120%", "a share of the context"),
         ("plugin.flowkv.high_water=99999", "raise model.context"),
         ("plugin.flowkv.low_water=90%", "low_water below high_water"),
-        ("plugin.flowkv.model=other", 'set scorer = "attention"'),
         ("use.compressor=lru", "flowkv, pflash"),
     ],
 )
