@@ -73,8 +73,8 @@ int serve(const ServerSettings& settings, const std::function<Service()>& load) 
     log::info(fmt::format("ready: {} at {}/v1", service->name, server.url()));
   });
   log::info("stopping");
+  if (service->compressor) service->compressor->stop();
   router.close();
-  if (service->compressor) service->compressor->stop_working_ahead();
   service->engine.reset();
   return 0;
 }

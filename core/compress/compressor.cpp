@@ -47,9 +47,9 @@ void prepare(const Session& session, const PendingCuts& pending,
              const std::function<bool()>& interrupted) {
   const Cuts none;
   try {
-    const HistoryView view(pending.messages,
-                           pending.epochs.empty() ? none : *pending.epochs.back().cuts,
-                           {pending.tokens}, *session.tokenizer, interrupted);
+    const HistoryView view(
+        pending.messages, pending.epochs.empty() ? none : *pending.epochs.back().cuts,
+        {pending.tokens}, *session.tokenizer, interrupted, HistoryView::Access::read);
     sdk::checked(session.plugin.table->prepare, session.editor, view.get());
   } catch (const std::exception& fault) {
     log::warning(fmt::format("the compressor {} could not work ahead: {}", session.plugin.name,
@@ -87,6 +87,7 @@ struct Compressor::Impl {
   Key root{};
   std::unique_ptr<compress::CutRecords> records;
   std::atomic<int> folding = 0;  ///< Requests that are here, and so not yet in the engine.
+  std::atomic<bool> stopping = false;
   std::unique_ptr<compress::IdleWork> ahead;
 };
 
@@ -126,14 +127,17 @@ void Compressor::start(Options options) {
       options.memory / 2);
 }
 
-CompressedPrompt Compressor::compress(Conversation conversation, const Render& render) const {
+CompressedPrompt Compressor::compress(Conversation conversation, const Render& render,
+                                      const std::atomic<bool>* cancelled) const {
   const compress::Counted busy(impl_->folding);
   std::vector<Message> messages = std::exchange(conversation.messages, {});
   const std::vector<compress::Step> steps = compress::steps_of(impl_->root, messages);
   std::string loss;
-  const compress::FiledCuts known = impl_->records->latest(steps, messages, loss);
+  compress::FiledCuts known = impl_->records->latest(steps, messages, loss);
+  known.cuts = compress::fitted(known.cuts, messages);
   compress::Folded folded =
-      compress::fold(impl_->session, conversation, messages, steps, known, render);
+      compress::fold(impl_->session, conversation, messages, steps, known, render,
+                     [&] { return impl_->stopping || (cancelled != nullptr && *cancelled); });
 
   const std::uint32_t tokens = folded.rendering.size();
   CompressedPrompt result{std::move(folded.rendering.prompt),
@@ -153,7 +157,8 @@ CompressedPrompt Compressor::compress(Conversation conversation, const Render& r
   return result;
 }
 
-void Compressor::stop_working_ahead() {
+void Compressor::stop() {
+  impl_->stopping = true;
   if (impl_->ahead) impl_->ahead->stop();
 }
 

@@ -4,8 +4,10 @@
 
 #include <reprise/compressor.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -35,6 +37,11 @@ struct CompressedPrompt {
 class Compressor {
  public:
   using Render = std::function<Prompt(const Conversation&)>;
+
+  /// The client has left, or the server is stopping.
+  struct Abandoned : std::exception {
+    const char* what() const noexcept override { return "compression was interrupted"; }
+  };
 
   static constexpr std::size_t kDefaultMemory = std::size_t{16} << 20;
 
@@ -67,14 +74,16 @@ class Compressor {
   /// context.
   void start(Options options);
 
-  /// Remembers nothing, and throws only what `render` throws. The prompt may still be too long.
-  CompressedPrompt compress(Conversation conversation, const Render& render) const;
+  /// Remembers nothing. The prompt may still be too long. Throws what `render` throws, or Abandoned
+  /// if `cancelled` is set or `stop` is called while it makes epochs.
+  CompressedPrompt compress(Conversation conversation, const Render& render,
+                            const std::atomic<bool>* cancelled = nullptr) const;
 
   /// Makes a request's cuts authoritative, and lets the plugin work ahead on its conversation.
   void remember(const std::shared_ptr<const PendingCuts>& pending);
 
-  /// For good. Once it has returned, Options::idle is never called again.
-  void stop_working_ahead();
+  /// Interrupts all epochs and idle work, for good. After it, Options::idle is never called.
+  void stop();
 
  private:
   struct Impl;

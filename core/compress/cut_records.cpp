@@ -4,6 +4,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/json.hpp"
+#include "core/compress/fields.hpp"
 
 namespace reprise::compress {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 constexpr std::size_t kNodeBytes = 96;
 
 std::size_t bytes_of(const Cuts& cuts) {
-  std::size_t bytes = (4 + cuts.gaps.size()) * kNodeBytes;
+  std::size_t bytes = (4 + cuts.gaps.size() + 2 * cuts.reasonings.size()) * kNodeBytes;
   for (const auto& [index, fields] : cuts.messages) {
     for (const auto& [field, list] : fields) {
       bytes += 2 * kNodeBytes;
@@ -34,6 +35,7 @@ Payload encode(const Cuts& cuts) {
                                                                    {"removed", cuts.removed},
                                                                    {"rewrite", cuts.rewrite},
                                                                    {"dropped", cuts.gaps},
+                                                                   {"reasonings", cuts.reasonings},
                                                                    {"cuts", std::move(list)}}));
   return {{text, reinterpret_cast<const std::byte*>(text->data())}, text->size()};
 }
@@ -47,6 +49,7 @@ Cuts decode(const Payload& payload) {
   json.at("settled").get_to(cuts.settled);
   json.at("removed").get_to(cuts.removed);
   json.at("rewrite").get_to(cuts.rewrite);
+  json.at("reasonings").get_to(cuts.reasonings);
   for (const Json& gap : json.at("dropped")) {
     const auto [first, end] = gap.get<std::pair<std::size_t, std::size_t>>();
     if (first >= end) throw Error("a gap is empty");
@@ -71,8 +74,12 @@ std::vector<Step> steps_of(const Key& root, std::span<const Message> messages) {
     const Message& message = messages[index];
     key.text(role_name(message.role));
     if (message.role == Role::system) continue;
-    key.text(message.content).text(message.reasoning).number(message.tool_calls.size());
-    for (const ToolCall& call : message.tool_calls) key.text(call.name).text(call.arguments);
+    const std::vector<Field> fields = fields_of(message);
+    key.number(fields.size()).number(message.tool_calls.size());
+    for (const Field& field : fields) {
+      if (field.kind != REPRISE_FIELD_REASONING) key.number(field.call).text(field.text);
+    }
+    for (const ToolCall& call : message.tool_calls) key.text(call.name);
     key.number(message.pictures.size());
     for (const MessagePicture& each : message.pictures)
       key.number(each.at).number(each.picture->tokens());
@@ -132,8 +139,9 @@ std::shared_ptr<const Cuts> CutRecords::fetch(const Step& step, std::span<const 
   try {
     Cuts cuts = decode(*fetched.payload);
     cuts.step = step.count;
-    check_all(messages.first(step.count), cuts);
-    return std::make_shared<const Cuts>(std::move(cuts));
+    auto record = std::make_shared<const Cuts>(std::move(cuts));
+    check_all(messages.first(step.count), *fitted(record, messages));
+    return record;
   } catch (const std::exception&) {
     loss = "the copy in the " + fetched.tier + " tier is damaged";
     return nullptr;

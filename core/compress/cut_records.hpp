@@ -25,8 +25,8 @@ struct Step {
   Key key{};
 };
 
-/// In order; the last is the conversation's end. No key covers the tools or a system message's
-/// text: neither is ever cut, and clients change both between turns.
+/// In order; the last is the conversation's end. No key covers what clients change between turns:
+/// the tools, a system message's text, reasoning, or the spelling of arguments.
 std::vector<Step> steps_of(const Key& root, std::span<const Message> messages);
 
 struct FiledCuts {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/error.hpp"
+#include "core/base/key.hpp"
 #include "core/compress/fields.hpp"
 #include "core/text/tokenizer/unicode.hpp"
 
@@ -61,6 +62,7 @@ std::size_t Cuts::dropped() const {
 
 void Cuts::drop(std::size_t first, std::size_t end) {
   messages.erase(messages.lower_bound(first), messages.lower_bound(end));
+  reasonings.erase(reasonings.lower_bound(first), reasonings.lower_bound(end));
   auto next = gaps.upper_bound(end);
   while (next != gaps.begin() && std::prev(next)->second >= first) {
     --next;
@@ -69,6 +71,22 @@ void Cuts::drop(std::size_t first, std::size_t end) {
     next = gaps.erase(next);
   }
   gaps[first] = end;
+}
+
+std::string digest_of(std::string_view reasoning) {
+  return to_hex(KeyBuilder("reprise cut reasoning").text(reasoning).finish());
+}
+
+std::shared_ptr<const Cuts> fitted(std::shared_ptr<const Cuts> cuts,
+                                   std::span<const Message> messages) {
+  if (!cuts || cuts->reasonings.empty()) return cuts;
+  Cuts result = *cuts;
+  for (const auto& [index, digest] : cuts->reasonings) {
+    if (index < messages.size() && digest == digest_of(messages[index].reasoning)) continue;
+    result.messages[index].erase(kReasoningField);
+    result.reasonings.erase(index);
+  }
+  return std::make_shared<const Cuts>(std::move(result));
 }
 
 bool opens_reply(std::span<const Message> messages, std::size_t index) {

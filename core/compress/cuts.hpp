@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <reprise/compressor.hpp>
 #include <span>
 #include <string>
@@ -20,6 +21,8 @@ using MessageCuts = std::map<std::size_t, std::vector<sdk::Cut>>;
 struct Cuts {
   std::map<std::size_t, MessageCuts> messages;  ///< None of them is dropped.
   std::map<std::size_t, std::size_t> gaps;      ///< Dropped messages: first and end. None touch.
+  /// By message, a digest of the reasoning that was cut. Clients may stop sending it.
+  std::map<std::size_t, std::string> reasonings;
 
   std::size_t step = 0;       ///< How many messages the last epoch saw.
   std::uint32_t settled = 0;  ///< The prompt's length after it.
@@ -30,6 +33,12 @@ struct Cuts {
   std::size_t dropped() const;
   void drop(std::size_t first, std::size_t end);
 };
+
+std::string digest_of(std::string_view reasoning);
+
+/// The same cuts, less those of reasoning that is no longer what it was.
+std::shared_ptr<const Cuts> fitted(std::shared_ptr<const Cuts> cuts,
+                                   std::span<const Message> messages);
 
 /// Whether the message at `index` is the assistant's, and the one before is not.
 bool opens_reply(std::span<const Message> messages, std::size_t index);

@@ -2,6 +2,8 @@
 
 #include <reprise/compressor.h>
 
+#include <algorithm>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
@@ -42,21 +44,29 @@ std::vector<Field> fields_of(const Message& message) {
                             {REPRISE_FIELD_REASONING, message.reasoning}};
   for (std::size_t call = 0; call < message.tool_calls.size(); ++call) {
     const std::string& arguments = message.tool_calls[call].arguments;
+    const std::size_t first = fields.size();
     if (is_json(arguments)) add_strings(arguments, call, fields);
+    std::ranges::stable_sort(fields.begin() + first, fields.end(), {}, &Field::text);
   }
   return fields;
 }
 
 void replace_fields(Message& message, const std::vector<Field>& fields,
                     const std::map<std::size_t, std::string>& texts) {
-  // From the last, so that the places of the others hold.
-  for (auto each = texts.rbegin(); each != texts.rend(); ++each) {
-    const Field& field = fields[each->first];
+  // From the last byte, so that the places of the others hold.
+  std::vector<std::size_t> order;
+  order.reserve(texts.size());
+  for (const auto& [number, text] : texts) order.push_back(number);
+  std::ranges::sort(order, std::greater(),
+                    [&](std::size_t number) { return fields[number].begin; });
+  for (const std::size_t number : order) {
+    const Field& field = fields[number];
     if (field.kind == REPRISE_FIELD_ARGUMENT) {
       message.tool_calls[field.call].arguments.replace(field.begin, field.end - field.begin,
-                                                       dump_json(each->second));
+                                                       dump_json(texts.at(number)));
     } else {
-      (field.kind == REPRISE_FIELD_CONTENT ? message.content : message.reasoning) = each->second;
+      (field.kind == REPRISE_FIELD_CONTENT ? message.content : message.reasoning) =
+          texts.at(number);
     }
   }
 }

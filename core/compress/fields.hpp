@@ -1,5 +1,6 @@
 // The texts of a message that may be cut, numbered as the ABI and the stored cuts number them: the
-// content, the reasoning, and then each string value in the calls' arguments.
+// content, the reasoning, and then each call's string values, sorted, so that their numbers do not
+// depend on how a client spells the arguments.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +14,7 @@
 namespace reprise::compress {
 
 inline constexpr std::size_t kContentField = 0;
+inline constexpr std::size_t kReasoningField = 1;
 
 struct Field {
   std::int32_t kind = 0;  ///< A REPRISE_FIELD_ constant.

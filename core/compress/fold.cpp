@@ -33,8 +33,12 @@ std::size_t most_tokens(std::span<const Message> messages) {
 class Fold {
  public:
   Fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
-       const Compressor::Render& render)
-      : session_(session), frame_(frame), messages_(messages), render_(render) {}
+       const Compressor::Render& render, const Interrupted& interrupted)
+      : session_(session),
+        frame_(frame),
+        messages_(messages),
+        render_(render),
+        interrupted_(interrupted) {}
 
   Folded run(std::span<const Step> steps, const FiledCuts& known) && {
     if (known.cuts) adopt(known);
@@ -42,11 +46,12 @@ class Fold {
     Rendering& whole = result_.rendering = rendered(steps.back().count);
     // Cuts that were made under a lower mark do not bind a conversation that is below this one.
     if (known.cuts && whole.size() + cuts_->removed <= session_.high_water(0)) {
-      return Fold(session_, frame_, messages_, render_).run(steps, {});
+      return Fold(session_, frame_, messages_, render_, interrupted_).run(steps, {});
     }
     try {
       if (whole.size() > session_.high_water(cuts_->settled)) walk(steps);
     } catch (const sdk::Failure& failure) {
+      check_interrupted();
       warn(fmt::format("it failed, so nothing more was cut: {}", printable(failure.what())));
     }
     if (result_.epochs.size() > result_.first_new && !is_current_)
@@ -65,27 +70,34 @@ class Fold {
     return {std::move(shortened), std::move(prompt)};
   }
 
+  void check_interrupted() const {
+    if (interrupted_()) throw Compressor::Abandoned();
+  }
+
   void adopt(const FiledCuts& filed) {
     result_.epochs.push_back(filed);
     cuts_ = filed.cuts;
   }
 
   /// Each step is measured as its own request was, so nothing after it has a say. Most need no
-  /// measuring, because they cannot have reached the mark.
+  /// measuring, because they cannot have reached the mark, or follow one that no server answered.
   void walk(std::span<const Step> steps) {
     std::size_t done = cuts_->step;
     std::size_t most = done > 0 ? cuts_->settled : session_.context;
+    bool overflowed = false;
     for (const Step& step : steps) {
       if (step.count <= cuts_->step) continue;
       const std::size_t previous = std::exchange(done, step.count);
       most += most_tokens(messages_.subspan(previous, done - previous));
       const std::uint32_t mark = session_.high_water(cuts_->settled);
       const bool last = done == messages_.size();
-      if (most <= mark && !last) continue;
+      if ((most <= mark || overflowed) && !last) continue;
+      check_interrupted();
       try {
         Rendering now = rendered(done);
         if (now.size() > mark) epoch(step, previous, now);
         most = now.size();
+        overflowed = most > session_.context;
         if (last) result_.rendering = std::move(now);
         is_current_ = last;
       } catch (const Error&) {
@@ -98,9 +110,10 @@ class Fold {
   /// Messages from `fresh` on are new at this step. It leaves `now` as the epoch has made it.
   void epoch(const Step& step, std::size_t fresh, Rendering& now) {
     HistoryView view(messages_.first(step.count), *cuts_, sizes_of(now, step.count),
-                     *session_.tokenizer);
+                     *session_.tokenizer, interrupted_, HistoryView::Access::edit);
     auto outcome = sdk::sized<reprise_epoch>();
     sdk::checked(session_.plugin.table->compress, session_.editor, view.get(), &outcome);
+    check_interrupted();
     outcome.method[sizeof outcome.method - 1] = '\0';
     for (const std::string& warning : view.warnings()) warn(warning);
 
@@ -145,6 +158,7 @@ class Fold {
   const Conversation& frame_;
   std::span<const Message> messages_;
   const Compressor::Render& render_;
+  const Interrupted& interrupted_;
 
   std::shared_ptr<const Cuts> cuts_ = std::make_shared<const Cuts>();
   Folded result_;
@@ -159,8 +173,9 @@ std::uint32_t Session::high_water(std::uint32_t settled) const {
 }
 
 Folded fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
-            std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render) {
-  return Fold(session, frame, messages, render).run(steps, known);
+            std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render,
+            const Interrupted& interrupted) {
+  return Fold(session, frame, messages, render, interrupted).run(steps, known);
 }
 
 }  // namespace reprise::compress

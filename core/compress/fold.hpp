@@ -24,6 +24,8 @@ struct Session {
   std::uint32_t high_water(std::uint32_t settled) const;
 };
 
+using Interrupted = std::function<bool()>;
+
 struct Rendering {
   Shortened shortened;
   Prompt prompt;
@@ -41,6 +43,7 @@ struct Folded {
 /// Goes on from `known`, which may have no cuts. `frame` is the conversation without its messages.
 /// The plugin's faults become warnings of the prompt.
 Folded fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
-            std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render);
+            std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render,
+            const Interrupted& interrupted);
 
 }  // namespace reprise::compress

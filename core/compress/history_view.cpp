@@ -20,10 +20,12 @@ std::int32_t role_code(Role role) {
 }  // namespace
 
 HistoryView::HistoryView(std::span<const Message> messages, const Cuts& cuts, const Sizes& sizes,
-                         const Tokenizer& tokenizer, std::function<bool()> interrupted)
+                         const Tokenizer& tokenizer, std::function<bool()> interrupted,
+                         Access access)
     : source_(messages),
       tokenizer_(tokenizer),
       interrupted_(std::move(interrupted)),
+      access_(access),
       edited_(cuts),
       first_changed_(messages.size()) {
   texts_.reserve(messages.size());
@@ -85,13 +87,13 @@ void HistoryView::add_functions() {
     if (line != nullptr) self(history).warnings_.push_back(printable(line));
   };
   history_.interrupted = [](const reprise_history* history) -> std::int32_t {
-    return self(history).interrupted_ && self(history).interrupted_() ? 1 : 0;
+    return self(history).interrupted_() ? 1 : 0;
   };
 }
 
 void HistoryView::cut(std::size_t message, std::size_t field,
                       std::span<const reprise_cut* const> list) {
-  if (interrupted_) throw Error("only an epoch can cut");
+  if (access_ != Access::edit) throw Error("only an epoch can cut");
   if (message >= source_.size() || field >= texts_[message].size() || edited_.is_dropped(message)) {
     throw Error(fmt::format("there is no field {} of message {} to cut", field, message));
   }
@@ -101,11 +103,12 @@ void HistoryView::cut(std::size_t message, std::size_t field,
   }
   check_cuts(source_[message], texts_[message][field].text, cuts);
   edited_.messages[message][field] = std::move(cuts);
+  if (field == kReasoningField) edited_.reasonings[message] = digest_of(source_[message].reasoning);
   first_changed_ = std::min(first_changed_, message);
 }
 
 void HistoryView::drop(std::size_t first, std::size_t end) {
-  if (interrupted_) throw Error("only an epoch can drop turns");
+  if (access_ != Access::edit) throw Error("only an epoch can drop turns");
   check_drop(source_, first, end);
   edited_.drop(first, end);
   first_changed_ = std::min(first_changed_, first);

@@ -21,14 +21,16 @@ namespace reprise::compress {
 
 class HistoryView {
  public:
+  enum class Access { read, edit };
+
   struct Sizes {
     std::uint32_t tokens = 0;
     std::vector<std::uint32_t> messages;  ///< May be empty.
   };
 
-  /// All that it is given must outlive it. With `interrupted` it refuses changes.
+  /// All that it is given must outlive it.
   HistoryView(std::span<const Message> messages, const Cuts& cuts, const Sizes& sizes,
-              const Tokenizer& tokenizer, std::function<bool()> interrupted = {});
+              const Tokenizer& tokenizer, std::function<bool()> interrupted, Access access);
   HistoryView(const HistoryView&) = delete;
   HistoryView& operator=(const HistoryView&) = delete;
 
@@ -63,6 +65,7 @@ class HistoryView {
   std::span<const Message> source_;
   const Tokenizer& tokenizer_;
   std::function<bool()> interrupted_;
+  Access access_;
   std::vector<std::vector<Field>> texts_;
   Lists<reprise_cut> cuts_;
   Lists<reprise_field> fields_;

@@ -24,9 +24,9 @@ void adopt_prompt(Request& request, Prompt& prompt) {
 /// Leaves the conversation in `chat` as it was rendered, which may be shorter.
 CompressedPrompt render_chat(const Service& service, const Prompter& prompter, ChatRequest& chat) {
   if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation)};
-  CompressedPrompt result =
-      service.compressor->compress(std::move(chat.conversation),
-                                   [&](const Conversation& part) { return prompter.render(part); });
+  CompressedPrompt result = service.compressor->compress(
+      std::move(chat.conversation), [&](const Conversation& part) { return prompter.render(part); },
+      chat.hung_up.get());
   chat.conversation = std::move(result.conversation);
   chat.request.compressed = result.removed;
   chat.request.epoch = std::move(result.epoch);

@@ -20,6 +20,7 @@ struct ChatRequest {
   /// Its `tools` match the conversation's, one for one. Those in `withdrawn` may not be called.
   ReplyWishes wishes;
   bool compress = true;  ///< If the service has a compressor.
+  CancelFlag hung_up;    ///< If given, setting it interrupts the compressor.
 };
 
 /// Gives `chat.request` its prompt, whatever its length, for a route that only shows or counts it.

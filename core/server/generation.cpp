@@ -188,6 +188,8 @@ http::Headers event_stream_headers() {
 
 void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format,
               bool stream) {
+  chat.hung_up = std::make_shared<std::atomic<bool>>();
+  call.responder->on_hang_up([hung_up = chat.hung_up] { *hung_up = true; });
   ChatTurn turn(call.service, chat);
   std::make_shared<Delivery>(call, std::move(turn), std::move(format), stream)
       ->start(*call.service.engine, std::move(chat.request));

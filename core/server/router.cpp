@@ -29,6 +29,8 @@ Refusal current_refusal() {
     return error.refusal();
   } catch (const PromptTooLong& error) {
     return {400, error.what(), "", "context_length_exceeded"};
+  } catch (const Compressor::Abandoned&) {
+    return shutting_down();
   } catch (const QueueFull& error) {
     return {429, error.what(), "", "queue_full"};
   } catch (const OverLimit& error) {

@@ -200,11 +200,12 @@ def main() -> None:
     with serve(options, "default", ["use.tiers=[]"]) as plain:
         found = find_stretches(plain, run, options) if "loss" in measures else []
         stretches = list(itertools.islice(found, options.stretches))
+        context = len(plain.tokens(run.request())) + 1024
         of_run: dict[str, Results] = {}
         of_stretches: list[dict[str, Results]] = [{} for _ in stretches]
         for scorer in scorers:
             settings = [f"plugin.flowkv.{each}" for each in [*EAGER, f"scorer={scorer}"]]
-            with serve(options, "flowkv", [*settings, "model.context=32768"]) as client:
+            with serve(options, "flowkv", [*settings, f"model.context={context}"]) as client:
                 if "names" in measures:
                     of_run[scorer] = cut_results(client, run)
                 for stretch, cut in zip(stretches, of_stretches, strict=True):

@@ -1,12 +1,14 @@
 #include "attention_scorer.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <numeric>
 #include <string>
 
 namespace reprise::compressors {
 namespace {
 
+constexpr std::chrono::milliseconds kLockPoll{50};
 constexpr std::size_t kMostWindows = 1024;
 constexpr std::size_t kWindowBytes = 8 * ScorerModel::kMostTokens + 256;
 /// A token gets the mean of those within this many of it.
@@ -45,7 +47,8 @@ AttentionScorer::~AttentionScorer() {
 Scores AttentionScorer::score(const Passage& passage, const Words& /*seen*/) {
   const sdk::HostModel& tokenizer = shared_.model_.tokenizer();
   const std::vector<std::int32_t> tokens = tokenizer.tokenize(passage.text);
-  const std::vector<float> weights = smoothed(attention(tokens, [] { return false; }));
+  const std::vector<float> weights = smoothed(attention(tokens));
+  if (weights.size() < tokens.size()) throw sdk::Failure("it was interrupted");
 
   // A tokenizer that normalizes spells a little more or less than it was given.
   std::size_t spelled = 0;
@@ -71,20 +74,21 @@ Scores AttentionScorer::score(const Passage& passage, const Words& /*seen*/) {
   return scores;
 }
 
-void AttentionScorer::score_ahead(std::string_view text, const std::function<bool()>& interrupted) {
+void AttentionScorer::score_ahead(std::string_view text) {
   is_ahead_ = true;
-  attention(shared_.model_.tokenizer().tokenize(text), interrupted);
+  attention(shared_.model_.tokenizer().tokenize(text));
 }
 
-std::vector<float> AttentionScorer::attention(std::span<const std::int32_t> tokens,
-                                              const std::function<bool()>& interrupted) {
-  if (!lock_.owns_lock()) lock_.lock();
+std::vector<float> AttentionScorer::attention(std::span<const std::int32_t> tokens) {
+  while (!lock_.owns_lock() && !lock_.try_lock_for(kLockPoll)) {
+    if (history_.interrupted()) return {};
+  }
   const auto queries = tokens.last(std::min<std::size_t>(tokens.size(), ScorerModel::kQueries));
   // Of equal lengths, so that their shares compare.
   const std::size_t count =
       (tokens.size() + ScorerModel::kMostTokens - 1) / ScorerModel::kMostTokens;
   std::vector<float> weights;
-  for (std::size_t index = 1; index <= count && !interrupted(); ++index) {
+  for (std::size_t index = 1; index <= count && !history_.interrupted(); ++index) {
     const std::size_t end = tokens.size() * index / count;
     const auto& more = window(tokens.subspan(weights.size(), end - weights.size()), queries);
     weights.insert(weights.end(), more.begin(), more.end());

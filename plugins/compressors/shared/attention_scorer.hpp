@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <span>
@@ -32,7 +31,7 @@ class AttentionScores {
 
   sdk::Host host_;
   Residency residency_;
-  std::mutex mutex_;  ///< Held by a pass, for all that follows.
+  std::timed_mutex mutex_;  ///< Held by a pass, for all that follows.
   ScorerModel model_;
   Memo memo_;
   std::deque<Memo::iterator> ages_;  ///< The oldest first.
@@ -41,23 +40,23 @@ class AttentionScores {
 /// One pass. It waits for the others, and loads the model, only when it has to.
 class AttentionScorer : public Scorer {
  public:
-  explicit AttentionScorer(AttentionScores& shared)
-      : shared_(shared), lock_(shared.mutex_, std::defer_lock) {}
+  AttentionScorer(AttentionScores& shared, sdk::History history)
+      : shared_(shared), history_(history), lock_(shared.mutex_, std::defer_lock) {}
   ~AttentionScorer() override;
 
   Scores score(const Passage& passage, const Words& seen) override;
   /// Does the model's part of `score`, or as much as it can.
-  void score_ahead(std::string_view text, const std::function<bool()>& interrupted);
+  void score_ahead(std::string_view text);
 
  private:
   /// For each token; fewer if it is interrupted.
-  std::vector<float> attention(std::span<const std::int32_t> tokens,
-                               const std::function<bool()>& interrupted);
+  std::vector<float> attention(std::span<const std::int32_t> tokens);
   const std::vector<float>& window(std::span<const std::int32_t> tokens,
                                    std::span<const std::int32_t> queries);
 
   AttentionScores& shared_;
-  std::unique_lock<std::mutex> lock_;
+  sdk::History history_;  ///< Says when to stop.
+  std::unique_lock<std::timed_mutex> lock_;
   std::size_t read_ = 0;  ///< Tokens that the model has read.
   bool is_ahead_ = false;
 };

@@ -26,13 +26,13 @@ class EpochEditor : public sdk::Editor {
 
   /// After an epoch that ended near the mark, the next must not come with the very next turn.
   std::uint32_t high_water(std::uint32_t settled) const noexcept override {
-    if (settings_.scope == Scope::oversized) return marks_.high;
-    return std::clamp(settled + (marks_.high - marks_.low) / 2, marks_.high, marks_.ceiling);
+    const std::int64_t pause = std::min((marks_.high - marks_.low) / 2, marks_.oversized);
+    return std::clamp(settled + pause, marks_.high, marks_.ceiling);
   }
 
   std::string compress(sdk::History history) override {
     if (attention_) {
-      AttentionScorer scorer(*attention_);
+      AttentionScorer scorer(*attention_, history);
       return run_epoch(history, settings_, marks_, scorer);
     }
     NameScorer scorer;
@@ -45,14 +45,13 @@ class EpochEditor : public sdk::Editor {
         settings_.model.residency == Residency::request || history.tokens() <= marks_.low) {
       return;
     }
-    AttentionScorer scorer(*attention_);
-    const auto interrupted = [&] { return history.interrupted(); };
+    AttentionScorer scorer(*attention_, history);
     for (std::size_t index = end_of_opening(history); index < history.size(); ++index) {
       if (!is_open(history[index])) continue;
       for (const reprise_field* field : fields_of(history[index])) {
         if (field->cut_count > 0 || field->length < settings_.shortest) continue;
-        if (interrupted()) return;
-        scorer.score_ahead(sdk::text_of(*field), interrupted);
+        if (history.interrupted()) return;
+        scorer.score_ahead(sdk::text_of(*field));
       }
     }
   }

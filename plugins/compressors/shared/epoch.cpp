@@ -12,6 +12,9 @@ namespace {
 /// What the host puts in the place of dropped turns, and a margin for the estimates.
 constexpr std::int64_t kStandInTokens = 64;
 
+/// Of a turn: `notable` has a system message or a picture, and `request` the user's latest words.
+enum class Worth { plain, notable, request };
+
 bool is_reply(sdk::History history, std::size_t index) {
   return history[index].role == REPRISE_ROLE_ASSISTANT;
 }
@@ -149,27 +152,28 @@ class Epoch {
     shortener_.sweep(
         aged, [&](std::string_view) { return settings_.least_keep; }, target);
     if (!settings_.drop_turns || shortener_.tokens() <= target) return;
-    drop_turns(target - kStandInTokens, false);
-    if (shortener_.tokens() > marks_.ceiling) drop_turns(target - kStandInTokens, true);
+    drop_turns(target - kStandInTokens, Worth::plain);
+    if (shortener_.tokens() > marks_.high) drop_turns(target - kStandInTokens, Worth::notable);
+    if (shortener_.tokens() > marks_.ceiling) drop_turns(target - kStandInTokens, Worth::request);
   }
 
-  /// Turns with the user's latest words, a system message or a picture are precious.
-  void drop_turns(std::int64_t target, bool precious_too) {
+  /// Those of exactly this worth, the oldest first.
+  void drop_turns(std::int64_t target, Worth wanted) {
     const std::size_t last_user = last_user_message();
     std::size_t first = opening_;
-    bool is_precious = false;
+    Worth worth = Worth::plain;
     for (std::size_t index = first; index <= hot_ && index < history_.size(); ++index) {
       if (index > first && starts_turn(history_, index)) {
         if (shortener_.tokens() <= target) return;
-        if (history_[first].dropped == 0 && (precious_too || !is_precious)) {
-          shortener_.drop({first, index});
-        }
+        if (history_[first].dropped == 0 && worth == wanted) shortener_.drop({first, index});
         first = index;
-        is_precious = false;
+        worth = Worth::plain;
       }
       const reprise_message& message = history_[index];
-      is_precious = is_precious || index == last_user || message.attachments > 0 ||
-                    message.role == REPRISE_ROLE_SYSTEM;
+      if (index == last_user) worth = Worth::request;
+      if (message.attachments > 0 || message.role == REPRISE_ROLE_SYSTEM) {
+        worth = std::max(worth, Worth::notable);
+      }
     }
   }
 

@@ -30,6 +30,7 @@ void Shortener::sweep(Range range, const Share& share, std::int64_t enough) {
   for (std::size_t index = 0; index < range.end && total_ > enough; ++index) {
     const reprise_message& message = history_[index];
     if (message.dropped != 0) continue;
+    if (history_.interrupted()) throw sdk::Failure("it was interrupted");
     for (std::size_t field = 0; field < message.field_count; ++field) {
       const std::string_view text = text_at({index, field});
       if (index >= range.first && is_open(message) && text.size() >= settings_.shortest) {

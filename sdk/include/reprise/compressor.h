@@ -82,7 +82,7 @@ typedef struct reprise_history {
                          reprise_error* error);
   /* One line for the reply's warnings. */
   void (*warn)(const struct reprise_history* history, const char* line);
-  /* Whether `prepare` should return now. Ask between pieces of work. */
+  /* Whether the call should return now; an epoch is then discarded. Ask between pieces of work. */
   int32_t (*interrupted)(const struct reprise_history* history);
 } reprise_history;
 

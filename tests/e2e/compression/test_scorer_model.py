@@ -75,6 +75,18 @@ def test_a_stop_interrupts_scoring_ahead(serve, tmp_path):
     assert server.stop() == 0 and "released the scorer" in server.log()
 
 
+def test_a_hang_up_interrupts_scoring(serve, tmp_path):
+    slow = tiny_models.write_folder(tmp_path / "slow", feed_forward=16384)
+    server, run = serve(DEBUG, scorer="attention", model=str(slow)), PastedCode()
+    run.grow(200_000)
+    connection = server.begin("POST", "/v1/chat/completions", {"messages": run.messages})
+    server.wait_for_log("loaded the scorer")
+    connection.close()
+    server.wait_for_log("released the scorer")
+    assert int(server.wait_for_log(r"scored (\d+) tokens")[1]) < 150_000
+    assert "took the prompt" not in server.log()
+
+
 def test_a_failing_model_leaves_messages_whole_and_says_so(serve, tmp_path):
     folder = tiny_models.write_folder(tmp_path / "broken")
     weights = load_file(folder / "model.safetensors")

@@ -56,6 +56,7 @@ class Desk : sdk::HistoryCompressor {
     compressor_->start({&tokenizer, context, store_.get(), "tiny", 1 << 20, std::move(idle)});
   }
 
+  Compressor& host() { return *compressor_; }
   CompressedPrompt preview(const Messages& messages) const {
     return compressor_->compress({messages, {R"({"name": "edit"})"}}, spell_out);
   }

@@ -109,6 +109,33 @@ TEST_CASE("the user's latest words, system messages and pictures outlast other t
   CHECK_THAT(text, ContainsSubstring("Now do it in Rust.") && ContainsSubstring("Never push."));
 }
 
+TEST_CASE("the user's latest words outlast turns that all have a system message") {
+  Messages messages = with_results({});
+  for (int turn = 0; turn < 100; ++turn) {
+    messages.push_back({Role::assistant, "", "", {{"0", "read", "{}"}}});
+    messages.push_back({Role::tool, std::string(400, 'r')});
+    messages.push_back({Role::system, "A reminder."});
+    if (turn == 3) messages.push_back({Role::user, "Now do it in Rust."});
+  }
+  CHECK_THAT(Desk(shipped(), kContext).preview(messages).prompt.text,
+             ContainsSubstring("Now do it in Rust.") && ContainsSubstring("messages dropped"));
+}
+
+TEST_CASE("a conversation that cannot be made to fit is not rendered at every turn") {
+  const Settings settings =
+      GENERATE(Settings{.scope = Scope::oversized}, Settings{.drop_turns = false});
+  int renders = 0;
+  const auto counted = [&](const Conversation& conversation) {
+    ++renders;
+    return spell_out(conversation);
+  };
+  Desk desk(shipped(settings), kContext);
+  const auto result =
+      desk.host().compress({with_results(std::vector<std::size_t>(1000, 400))}, counted);
+  CHECK(result.prompt.tokens.size() > kContext);
+  CHECK(renders < 30);
+}
+
 TEST_CASE("without the last stage the prompt is left too long") {
   const Messages messages = with_results(std::vector<std::size_t>(60, 400));
   CHECK(Desk(shipped({.drop_turns = false}), kContext).preview(messages).conversation.messages ==

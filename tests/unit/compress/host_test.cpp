@@ -48,7 +48,7 @@ std::shared_ptr<MemoryTier> new_tier() { return std::make_shared<MemoryTier>("di
 
 TEST_CASE("a cut argument stays JSON, and all around it keeps its spelling") {
   const Messages messages = five_messages(R"({"a\":" : "\u00e9",  "b": [1.50, "x\n\"yz\\"]})");
-  const auto result = Desk(scripted(cutting(2, 3, {{3, 5, "\"~\n"}})), 99).preview(messages);
+  const auto result = Desk(scripted(cutting(2, 2, {{3, 5, "\"~\n"}})), 99).preview(messages);
   CHECK(result.conversation.messages[2].tool_calls[0].arguments ==
         R"({"a\":" : "\u00e9",  "b": [1.50, "x\n\"\"~\n\\"]})");
 }
@@ -134,13 +134,48 @@ TEST_CASE("stored cuts bind a server that would have cut otherwise") {
   }
 }
 
+TEST_CASE("stored cuts hold when a client drops reasoning and respells arguments") {
+  const auto tier = new_tier();
+  Messages messages = five_messages(R"({"b":"long text","a":"other"})");
+  messages[2].reasoning = "a thought";
+  const Deed cut = [](sdk::History history) {
+    for (const std::size_t field : {1, 2, 3}) cutting(2, field, {{2, 4, "~"}})(history);
+  };
+  Desk(scripted(cut), 99, tier).serve(messages);
+  Desk later(scripted([](sdk::History) {}), 99, tier);
+  CHECK(later.preview(messages).conversation.messages[2].reasoning == "a ~ought");
+
+  messages[2].reasoning = GENERATE("", "another thought");
+  messages[2].tool_calls[0].arguments = R"({"a": "\u006Fther", "b": "long text"})";
+  const Message shown = later.preview(messages).conversation.messages[2];
+  CHECK(shown.reasoning == messages[2].reasoning);
+  CHECK(shown.tool_calls[0].arguments == R"({"a": "ot~r", "b": "lo~ text"})");
+}
+
+TEST_CASE("an epoch ends when its client leaves, or the server stops") {
+  std::atomic<bool> left = false;
+  const bool stops = GENERATE(false, true);
+  std::function<void()> stop;
+  bool was_told = false;
+  Desk desk(scripted([&](sdk::History history) {
+              if (stops) stop();
+              left = !stops;
+              was_told = history.interrupted();
+            }),
+            99);
+  stop = [&] { desk.host().stop(); };
+  CHECK_THROWS_AS(desk.host().compress({five_messages()}, spell_out, &left), Compressor::Abandoned);
+  CHECK(was_told);
+}
+
 TEST_CASE("lost cuts are made again, and damage is reported") {
   const auto tier = new_tier();
   const Messages messages = Author(5).run(20);
   const std::string stored = Desk(shipped(), 20000, tier).serve(messages).prompt.text;
   const std::string forged = GENERATE(
-      "", "[", R"({"version":1,"settled":1,"removed":1,"rewrite":"","dropped":[[1,3]],"cuts":[]})",
-      R"({"version":1,"settled":1,"removed":1,"rewrite":"","dropped":[],"cuts":[[1,0,5,9999,"~"]]})");
+      "", "[",
+      R"({"version":1,"settled":1,"removed":1,"rewrite":"","reasonings":[],"dropped":[[1,3]],"cuts":[]})",
+      R"({"version":1,"settled":1,"removed":1,"rewrite":"","reasonings":[],"dropped":[],"cuts":[[1,0,5,9999,"~"]]})");
   for (const auto& [key, blob] : tier->snapshot()) {
     const auto text = std::make_shared<const std::string>(forged);
     const Payload payload{{text, reinterpret_cast<const std::byte*>(text->data())}, text->size()};
