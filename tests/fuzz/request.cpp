@@ -53,6 +53,13 @@ class Client final : public http::Responder {
   std::deque<std::function<void()>> tasks_;
 };
 
+class NoPictures final : public PictureReader {
+  std::shared_ptr<const Picture> read(std::string_view /*base64*/,
+                                      std::string_view /*where*/) override {
+    throw Error("the model takes only text");
+  }
+};
+
 std::unique_ptr<Runner> fake_model(std::uint32_t vocabulary) {
   auto runner = std::make_unique<FakeRunner>(Capacity{.vocabulary = vocabulary,
                                                       .context = 2048,
@@ -78,6 +85,7 @@ Service fake_service() {
                                                               std::map<std::string, std::string>());
   service.chat.prompter = std::make_unique<Prompter>(
       *service.chat.chat_template, *service.tokenizer, Prompter::Options{.memory = 1 << 20});
+  service.pictures = std::make_unique<NoPictures>();
   service.runner = fake_model(service.tokenizer->size());
   service.engine = std::make_unique<Engine>(*service.runner, *service.tokenizer,
                                             Engine::Options{.end_tokens = {kEndToken}});
