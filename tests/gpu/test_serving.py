@@ -19,7 +19,7 @@ MODELS = {
     "experts": {"architecture": "qwen3", "experts": 4},
 }
 # The most that a log-probability may differ.
-TOLERANCES = {"off": 0.03, "q8": 0.05, "q4": 0.5}
+TOLERANCES = {"off": 0.03, "q8": 0.05, "q4": 0.1}
 QUICK = [("dense", "q4"), ("hybrid", "off")]
 CASES = [
     pytest.param(name, kv, marks=[] if (name, kv) in QUICK else gpu.slow)
@@ -47,7 +47,6 @@ def distance(turn, other):
 
 def check_answer(server, talk, turn, tolerance):
     cold = talk.ask(server, turn.messages, len(turn.messages), cache=False)
-    print("DISTANCE", distance(turn, cold))
     assert distance(turn, cold) < tolerance
 
 
@@ -74,7 +73,6 @@ def test_appends_drafts_and_a_restart(name, kv, tmp_path, tmp_path_factory):
             check(server, talk.append(server))
         counts = re.findall(r"accepted (\d+) of (\d+) drafts", server.log())
         accepted, drafted = (sum(int(pair[i]) for pair in counts) for i in (0, 1))
-        print("DRAFTS", accepted, drafted)
         assert accepted < drafted and (accepted > 0 or drafter == "mtp")
         with GpuServer(model, tmp_path, common | {"use.drafter": "off"}) as server:
             turn = talk.append(server)
@@ -86,7 +84,8 @@ def test_appends_drafts_and_a_restart(name, kv, tmp_path, tmp_path_factory):
 @pytest.mark.parametrize("name", ["dense", "hybrid"])
 def test_conversations_at_once_on_a_card_that_is_too_small(name, tmp_path, tmp_path_factory):
     model, tokenizer = write(tmp_path, name, context=1 << 20)
-    settings = {
+    common = {"model.weights": "as-stored"}
+    settings = common | {
         f"plugin.{gpu.BACKEND}.memory": "72M",
         f"plugin.{gpu.BACKEND}.kv_room": 1 << 20,
         "model.context": 512,
@@ -94,7 +93,7 @@ def test_conversations_at_once_on_a_card_that_is_too_small(name, tmp_path, tmp_p
     }
     talks = [Talk(tokenizer, seed, system="7" * 150) for seed in range(3)]
     with (
-        Server(model, tmp_path_factory.mktemp("cpu"), {"use.backend": "cpu"}) as cpu,
+        Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu,
         GpuServer(model, tmp_path, settings) as server,
         ThreadPoolExecutor(3) as pool,
     ):
@@ -103,4 +102,4 @@ def test_conversations_at_once_on_a_card_that_is_too_small(name, tmp_path, tmp_p
         list(pool.map(lambda talk: talk.say(server, 60), talks))
         turns = pool.map(lambda talk: talk.append(server, after_a_branch=True), talks)
         for talk, turn in zip(talks, turns, strict=True):
-            check_answer(cpu, talk, turn, 0.1)
+            check_answer(cpu, talk, turn, TOLERANCES["off"])

@@ -55,11 +55,6 @@ ggml_backend_buffer_type_t Device::memory(Place place) const {
   return ggml_backend_dev_buffer_type(devices_[place]);
 }
 
-ggml_backend_buffer_type_t Device::staging() const {
-  ggml_backend_buffer_type_t pinned = ggml_backend_dev_host_buffer_type(devices_[kDevice]);
-  return pinned != nullptr ? pinned : memory(kHost);
-}
-
 bool Device::runs(const ggml_tensor* op) const {
   return is_within(kind_->limits, op) && ggml_backend_dev_supports_op(devices_[kDevice], op);
 }

@@ -27,8 +27,6 @@ class Device {
 
   ggml_backend_t backend(Place place) const { return backends_[place].get(); }
   ggml_backend_buffer_type_t memory(Place place) const;
-  /// The host's memory, of the sort that the card copies fastest.
-  ggml_backend_buffer_type_t staging() const;
   /// Whether the card has a kernel for it.
   bool runs(const ggml_tensor* op) const;
 

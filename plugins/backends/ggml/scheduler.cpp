@@ -15,7 +15,9 @@ void Scheduler::make_room(const Lowering& step) {
   if (size_ < 2 * step.size()) {
     const Device& device = layout_.device;
     ByPlace<ggml_backend_t> backends = {device.backend(kDevice), device.backend(kHost)};
-    ByPlace<ggml_backend_buffer_type_t> memories = {device.memory(kDevice), device.staging()};
+    // Not pinned memory: ggml 0.12 queues a copy from that to Vulkan, and lets the CPU write over
+    // the source meanwhile.
+    ByPlace<ggml_backend_buffer_type_t> memories = {device.memory(kDevice), device.memory(kHost)};
     size_ = 3 * step.size();
     scheduler_.reset();
     scheduler_.reset(
