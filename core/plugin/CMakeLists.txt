@@ -1,2 +1,3 @@
-reprise_add_library(plugin descriptor.cpp library.cpp plugin.cpp registry.cpp runtime.cpp
+reprise_add_library(plugin descriptor.cpp library.cpp pairing.cpp plugin.cpp registry.cpp
+  runtime.cpp
   USES reprise_config PRIVATE Boost::filesystem ${CMAKE_DL_LIBS})

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <reprise/backend.h>
 #include <reprise/compressor.h>
+#include <reprise/delegate.h>
 #include <reprise/drafter.h>
 #include <reprise/family.h>
 #include <reprise/kv.h>
@@ -29,15 +30,21 @@ bool all_set(Pointers... pointers) {
 
 bool is_whole_backend(const void* table) {
   const auto& it = *static_cast<const reprise_backend*>(table);
-  return it.size >= REPRISE_END_OF(reprise_backend, import_state) &&
+  return it.size >= REPRISE_END_OF(reprise_backend, delegates) &&
          all_set(it.accepts, it.plan, it.load, it.unload, it.traits, it.create, it.fork, it.reserve,
                  it.truncate, it.release, it.step, it.export_tokens, it.import_tokens,
                  it.export_state, it.import_state);
 }
 
+bool is_whole_delegate(const void* table) {
+  const auto& it = *static_cast<const reprise_delegate*>(table);
+  return it.size >= REPRISE_END_OF(reprise_delegate, run) &&
+         all_set(it.plan, it.load, it.unload, it.run);
+}
+
 bool is_whole_family(const void* table) {
   const auto& it = *static_cast<const reprise_family*>(table);
-  return it.size >= REPRISE_END_OF(reprise_family, release) &&
+  return it.size >= REPRISE_END_OF(reprise_family, describe_part) &&
          all_set(it.architectures, it.describe, it.release);
 }
 
@@ -81,6 +88,7 @@ struct Interface {
 
 constexpr Interface kInterfaces[] = {
     {REPRISE_BACKEND_INTERFACE, is_whole_backend},
+    {REPRISE_DELEGATE_INTERFACE, is_whole_delegate},
     {REPRISE_FAMILY_INTERFACE, is_whole_family},
     {REPRISE_KV_INTERFACE, is_whole_quantizer},
     {REPRISE_TIER_INTERFACE, is_whole_tier},

@@ -10,6 +10,7 @@
 #include "core/config/key_names.hpp"
 #include "core/plugin/descriptor.hpp"
 #include "core/plugin/library.hpp"
+#include "core/plugin/pairing.hpp"
 
 namespace reprise {
 namespace {
@@ -34,7 +35,7 @@ std::string names_of(const std::vector<LoadedPlugin*>& plugins) {
   return names.empty() ? "none" : join(names);
 }
 
-/// "reprise.backend/0" gives "backend".
+/// "reprise.backend/1" gives "backend".
 std::string_view kind_of(std::string_view id) {
   id = id.substr(0, id.find('/'));
   return id.substr(id.find('.') + 1);
@@ -97,7 +98,9 @@ void PluginRegistry::apply(const Assignment& option) {
 std::vector<LoadedPlugin*> PluginRegistry::offering(const char* id) const {
   std::vector<LoadedPlugin*> found;
   for (LoadedPlugin* plugin : plugins_) {
-    if (plugin->table(id) != nullptr) found.push_back(plugin);
+    const bool stands_in = std::string_view(id) == REPRISE_BACKEND_INTERFACE &&
+                           plugin->table(REPRISE_DELEGATE_INTERFACE) != nullptr;
+    if (stands_in || plugin->table(id) != nullptr) found.push_back(plugin);
   }
   return found;
 }
@@ -143,10 +146,29 @@ std::string PluginRegistry::best_backend() const {
   return best->name();
 }
 
+PluginHandle<reprise_backend> PluginRegistry::base_for(const std::string& delegate) {
+  LoadedPlugin* best = nullptr;
+  for (LoadedPlugin* plugin : plugins_) {
+    const auto* table =
+        static_cast<const reprise_backend*>(plugin->table(REPRISE_BACKEND_INTERFACE));
+    if (table == nullptr || table->delegates == nullptr || table->delegates(table) == 0) continue;
+    if (!plugin->verdict().usable || plugin->verdict().priority < 0) continue;
+    if (best == nullptr || plugin->verdict().priority > best->verdict().priority) best = plugin;
+  }
+  if (best != nullptr) return get<reprise_backend>(best->name(), REPRISE_BACKEND_INTERFACE);
+  throw Error(fmt::format(
+      "the backend {} takes only some ops, and none that can run here takes the others beside it; "
+      "see `reprise plugins`",
+      delegate));
+}
+
 PluginHandle<reprise_backend> PluginRegistry::backend(const std::string& name_or_auto) {
   const bool automatic = name_or_auto == "auto";
   const std::string name = automatic ? best_backend() : name_or_auto;
   auto handle = get<reprise_backend>(name, REPRISE_BACKEND_INTERFACE);
+  if (handle.table == nullptr) {
+    handle = pair_backends(get<reprise_delegate>(name, REPRISE_DELEGATE_INTERFACE), base_for(name));
+  }
   const std::string& detail = find(name, REPRISE_BACKEND_INTERFACE).verdict().detail;
   log::info(fmt::format("backend {} ({}){}{}", name,
                         automatic ? "the best that can run here" : "as use.backend says",

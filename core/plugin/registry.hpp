@@ -28,7 +28,8 @@ class PluginRegistry {
   PluginRegistry(const std::vector<std::filesystem::path>& folders,
                  const std::vector<Assignment>& options);
 
-  /// The named backend; for "auto", the usable one of highest priority. Logs the choice.
+  /// The named backend; for "auto", the usable one of highest priority. Logs the choice. A
+  /// delegate counts as a backend, and comes paired with the best one that can serve beside it.
   PluginHandle<reprise_backend> backend(const std::string& name_or_auto);
   /// The first usable family that describes `architecture`. Throws Error, with the known ones.
   PluginHandle<reprise_family> family(const std::string& architecture);
@@ -57,6 +58,7 @@ class PluginRegistry {
   std::vector<LoadedPlugin*> offering(const char* id) const;
   LoadedPlugin& use(const std::string& name, const char* id);
   std::string best_backend() const;
+  PluginHandle<reprise_backend> base_for(const std::string& delegate);
 
   std::vector<LoadedPlugin*> plugins_;
   std::vector<Skipped> skipped_;

@@ -37,7 +37,9 @@ std::vector<Entry> sound_entries(const fs::path& memo) try {
   const File file(memo);
   std::vector<Entry> entries(std::min<std::uint64_t>(file.size() / sizeof(Entry), kMostEntries));
   file.read(0, entries.size() * sizeof(Entry), entries.data());
-  std::erase_if(entries, [](const Entry& entry) { return entry.check != make_entry(entry.subject, entry.digest).check; });
+  std::erase_if(entries, [](const Entry& entry) {
+    return entry.check != make_entry(entry.subject, entry.digest).check;
+  });
   return entries;
 } catch (const Error&) {
   return {};

@@ -22,10 +22,7 @@ constexpr std::uint64_t kSamplerRows = 8;
 }  // namespace
 
 BackendMemory memory_of(const PluginHandle<reprise_backend>& backend) {
-  if (backend.table->size < offsetof(reprise_backend, device) + sizeof backend.table->device ||
-      backend.table->device == nullptr) {
-    return {};
-  }
+  if (backend.table->device == nullptr) return {};
   auto device = sdk::sized<reprise_device>();
   try {
     sdk::checked(backend.table->device, backend.table, backend.host, &device);
@@ -54,8 +51,7 @@ ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend
 }
 
 std::uint32_t ModelLoader::allow_drafts(std::uint32_t depth, const std::string& tap) {
-  const reprise_backend& table = *backend_.table;
-  if (table.size <= offsetof(reprise_backend, keep) || table.keep == nullptr) {
+  if (backend_.table->keep == nullptr) {
     throw Error(fmt::format("backend {} cannot check drafts", backend_.name));
   }
   std::vector<std::uint32_t> taps = tap.empty() ? std::vector<std::uint32_t>() : graph_->named(tap);

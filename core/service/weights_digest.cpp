@@ -15,7 +15,8 @@
 namespace reprise {
 namespace {
 
-/// Some file systems keep times in steps of two seconds; within one, a second change leaves no trace.
+/// Some file systems keep times in steps of two seconds; within one, a second change leaves no
+/// trace.
 constexpr std::chrono::seconds kClockStep(2);
 constexpr std::uint64_t kBytesAtOnce = 256 << 10;
 
@@ -34,7 +35,8 @@ Key files_key(const ModelGraph& graph) {
 /// Clients cannot choose the weights, so this hash need not resist a forger.
 Key content_key(const ModelGraph& graph) {
   log::debug("reading the weights for their digest");
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(), XXH3_freeState);
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
+                                                                      XXH3_freeState);
   if (!hash) throw std::bad_alloc();
   XXH3_128bits_reset(hash.get());
   std::vector<std::byte> piece(kBytesAtOnce);
@@ -84,7 +86,8 @@ void add_node(KeyBuilder& key, const sdk::Graph& graph, const sdk::Node& node) {
 WeightsDigest::WeightsDigest(const ModelGraph& graph, std::chrono::system_clock::time_point now)
     : graph_(graph), files_(files_key(graph)) {
   for (const auto& [name, tensor] : graph.tensors()) {
-    if (stamp_of(*tensor.stored().file).changed + kClockStep >= now.time_since_epoch()) settled_ = false;
+    if (stamp_of(*tensor.stored().file).changed + kClockStep >= now.time_since_epoch())
+      settled_ = false;
   }
 }
 
@@ -92,7 +95,8 @@ Key WeightsDigest::finish(const std::filesystem::path& memo) const {
   const std::optional<Key> recalled = recall_digest(memo, files_);
   const Key content = recalled ? *recalled : content_key(graph_);
   if (files_key(graph_) != files_) {
-    throw Error("the model's files changed while they were read; start again once they are complete");
+    throw Error(
+        "the model's files changed while they were read; start again once they are complete");
   }
   if (!recalled && settled_) remember_digest(memo, files_, content);
 

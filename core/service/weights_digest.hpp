@@ -13,7 +13,8 @@ namespace reprise {
 class WeightsDigest {
  public:
   /// `graph` must outlive it.
-  explicit WeightsDigest(const ModelGraph& graph, std::chrono::system_clock::time_point now = std::chrono::system_clock::now());
+  explicit WeightsDigest(const ModelGraph& graph, std::chrono::system_clock::time_point now =
+                                                      std::chrono::system_clock::now());
 
   /// Reads the tensors, unless `memo` knows their files; an empty path knows none. Throws Error if
   /// a file cannot be read, or has changed in the meantime.

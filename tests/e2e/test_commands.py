@@ -87,7 +87,7 @@ def test_plugins_lists_options_and_verdicts(samples):
     arguments = [samples, "--set", "plugin.sample_two.usable=false"]
     found, skipped = plugins(*arguments)
     assert skipped == []
-    assert found["cpu"]["usable"] and found["cpu"]["interfaces"] == ["reprise.backend/0"]
+    assert found["cpu"]["usable"] and found["cpu"]["interfaces"] == ["reprise.backend/1"]
     assert "llama" in found["llama"]["architectures"]
     assert not found["sample_two"]["usable"]
     options = {option["name"]: option for option in found["sample"]["options"]}

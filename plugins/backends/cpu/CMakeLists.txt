@@ -1,6 +1,6 @@
 # All but the kernels for x86 and the entry point, so that tests can join it to emulated kernels.
 add_library(cpu_common STATIC
-  attention_stage.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
+  attention_stage.cpp delegation.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
   product_stage.cpp pure_ops.cpp recurrent_stage.cpp region.cpp row_stage.cpp schedule.cpp
   sequence.cpp state_layout.cpp stored_blocks.cpp weights.cpp workers.cpp kernels/portable.cpp)
 target_link_libraries(cpu_common PUBLIC Reprise::sdk TBB::tbb)

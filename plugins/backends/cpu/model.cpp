@@ -35,11 +35,12 @@ sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
                            const Options& options) {
   const Kernels& kernels = *options.instruction_set.kernels;
   const StateLayout state(graph, limits, kernels);
-  const std::size_t scratch = make_schedule(graph, state, limits, kernels).buffer_bytes +
-                              stage_scratch_bytes(graph, state, limits, options) +
-                              state.tape_bytes() * limits.state_slots;
-  return {Weights::bytes_for(graph, limits), scratch, state.token_bytes, kPageTokens,
-          state.recurrent_bytes()};
+  const Delegation delegation(graph, state, limits, kernels);
+  const std::size_t scratch =
+      make_schedule(graph, state, limits, kernels, delegation.nodes()).buffer_bytes +
+      stage_scratch_bytes(graph, state, limits, options) + state.tape_bytes() * limits.state_slots;
+  return {Weights::bytes_for(graph, limits) + delegation.bytes(), scratch, state.token_bytes,
+          kPageTokens, state.recurrent_bytes()};
 }
 
 Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options)
@@ -56,14 +57,20 @@ Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& 
                    ? lender->workers_
                    : std::make_shared<Workers>(options.threads)),
       weights_(graph, limits, lender != nullptr ? &lender->weights_ : nullptr, *workers_),
-      schedule_(make_schedule(graph, state_.layout, limits, *options.instruction_set.kernels)),
+      delegation_(graph, state_.layout, limits, *options.instruction_set.kernels),
+      schedule_(make_schedule(graph, state_.layout, limits, *options.instruction_set.kernels,
+                              delegation_.nodes())),
       buffers_(schedule_.buffer_bytes),
       scratch_(stage_scratch_bytes(graph, state_.layout, limits, options)) {
   const Bindings bindings{
       graph,     schedule_,       weights_,       state_.layout, *options.instruction_set.kernels,
       *workers_, buffers_.data(), scratch_.data()};
-  for (const StagePlan& plan : schedule_.stages)
-    stages_.push_back(make_stage(bindings, plan, replays_));
+  delegation_.load(graph, weights_, traits_);
+  for (const StagePlan& plan : schedule_.stages) {
+    Stage stage = make_stage(bindings, plan, replays_);
+    if (plan.delegated) stage = delegation_.wrap(bindings, plan.instructions[0], std::move(stage));
+    stages_.push_back(std::move(stage));
+  }
   logits_ = bindings.floats(schedule_.logits);
   state_.replay = [this](const PagedSequence& sequence, std::size_t count) {
     workers_->enter([&] {

@@ -3,6 +3,7 @@
 #include <reprise/backend.hpp>
 #include <vector>
 
+#include "delegation.hpp"
 #include "instruction_sets.hpp"
 #include "stage.hpp"
 #include "step_rules.hpp"
@@ -39,6 +40,7 @@ class Model : public sdk::Model {
   StateMemory state_;
   std::shared_ptr<Workers> workers_;  ///< Threads would be slow to move between two pools.
   Weights weights_;
+  Delegation delegation_;
   Schedule schedule_;
   Region buffers_;
   Region scratch_;

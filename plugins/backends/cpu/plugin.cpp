@@ -34,14 +34,14 @@ class Backend : public sdk::Backend {
              {"isa",
               REPRISE_OPTION_STRING,
               "auto",
-              "The kernels' instruction set; avx512 needs VNNI",
-              {"auto", "avx512", "avx2", "portable"}}}};
+              "The kernels' instruction set; avx512 needs VNNI, and neon dot products",
+              {"auto", "avx512", "avx2", "neon", "portable"}}}};
   }
 
   sdk::Verdict probe(sdk::Host host) const override { return {read_options(host).describe()}; }
 
   sdk::Abilities abilities() const override {
-    return {.drafts = true, .taps = true, .pictures = true};
+    return {.drafts = true, .taps = true, .pictures = true, .delegates = true};
   }
 
   void accept(sdk::Host /*host*/, const sdk::Node& node) const override {

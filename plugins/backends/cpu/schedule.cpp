@@ -24,8 +24,9 @@ StagePlan::Kind stage_for(Kind kind) {
 
 class Lowering {
  public:
-  Lowering(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels)
-      : graph_(graph), limits_(limits), kernels_(kernels) {}
+  Lowering(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels,
+           const std::set<sdk::Value>& delegated)
+      : graph_(graph), limits_(limits), kernels_(kernels), delegated_(delegated) {}
 
   Schedule run(const StateLayout& state) {
     const sdk::Value all_rows_end = end_of_all_rows(state);
@@ -76,8 +77,9 @@ class Lowering {
     inputs.reserve(node.inputs.size() + 1);
     for (const sdk::Value input : node.inputs) inputs.push_back(buffer_of(input));
     if (node.op == "matmul") {
-      values_[index] =
-          emit({Kind::product, index, {encoded(Kind::encode, index, inputs[0])}}, row_bytes);
+      inputs.insert(inputs.begin(), encoded(Kind::encode, index, inputs[0]));
+      if (!delegated_.contains(index)) inputs.pop_back();
+      values_[index] = emit({Kind::product, index, std::move(inputs)}, row_bytes);
     } else if (node.op == "indexed_matmul") {
       values_[index] = emit(
           {Kind::experts, index, {encoded(Kind::runs, index, inputs[0]), inputs[1]}}, row_bytes);
@@ -124,7 +126,13 @@ class Lowering {
     return found->second;
   }
 
+  bool is_delegated(const Instruction& instruction) const {
+    return (instruction.kind == Kind::product || instruction.kind == Kind::row_op) &&
+           delegated_.contains(instruction.node);
+  }
+
   bool fits(const StagePlan& stage, const Instruction& instruction) const {
+    if (stage.delegated || is_delegated(instruction)) return false;
     if (stage.kind != stage_for(instruction.kind) || stage.wanted_rows_only != wanted_rows_only_)
       return false;
     if (stage.kind == StagePlan::Kind::experts)
@@ -137,7 +145,7 @@ class Lowering {
     const auto kind = stage_for(instruction.kind);
     auto& stages = schedule_.stages;
     if (stages.empty() || !fits(stages.back(), instruction))
-      stages.push_back({kind, wanted_rows_only_});
+      stages.push_back({kind, wanted_rows_only_, {}, is_delegated(instruction)});
     const std::size_t stage = stages.size() - 1;
     for (const std::size_t input : instruction.inputs) schedule_.buffers[input].last_stage = stage;
     instruction.output = schedule_.buffers.size();
@@ -149,6 +157,7 @@ class Lowering {
   const sdk::Graph& graph_;
   const sdk::Limits& limits_;
   const Kernels& kernels_;
+  const std::set<sdk::Value>& delegated_;
   Schedule schedule_;
   bool wanted_rows_only_ = false;
   std::map<sdk::Value, std::size_t> values_;
@@ -174,8 +183,8 @@ void place_buffers(Schedule& schedule) {
 }  // namespace
 
 Schedule make_schedule(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,
-                       const Kernels& kernels) {
-  Schedule schedule = Lowering(graph, limits, kernels).run(state);
+                       const Kernels& kernels, const std::set<sdk::Value>& delegated) {
+  Schedule schedule = Lowering(graph, limits, kernels, delegated).run(state);
   place_buffers(schedule);
   return schedule;
 }

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <reprise/backend.hpp>
+#include <set>
 #include <vector>
 
 #include "state_layout.hpp"
@@ -44,6 +45,8 @@ struct StagePlan {
   /// After the last node with a state or a tap, a row matters only if its logits are wanted.
   bool wanted_rows_only;
   std::vector<Instruction> instructions;
+  /// It has one instruction, whose last inputs are the node's own, as floats.
+  bool delegated = false;
 };
 
 struct Buffer {
@@ -64,6 +67,6 @@ struct Schedule {
 };
 
 Schedule make_schedule(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,
-                       const Kernels& kernels);
+                       const Kernels& kernels, const std::set<sdk::Value>& delegated);
 
 }  // namespace reprise::cpu

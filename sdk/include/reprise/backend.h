@@ -15,8 +15,9 @@
 extern "C" {
 #endif
 
-#define REPRISE_BACKEND_INTERFACE "reprise.backend/0"
+#define REPRISE_BACKEND_INTERFACE "reprise.backend/1"
 
+struct reprise_delegate;
 typedef struct reprise_model reprise_model;       /* a loaded graph */
 typedef struct reprise_sequence reprise_sequence; /* the state after a run of tokens */
 
@@ -38,6 +39,10 @@ typedef struct reprise_limits {
    * is unloaded last, and calls on the two models never overlap. */
   const reprise_graph* lender_graph;
   const reprise_model* lender;
+  /* NULL, or what nodes are offered to, with its own host; see delegate.h. Valid until the process
+   * ends. Its share counts among the footprint's weights. */
+  const struct reprise_delegate* delegate;
+  const reprise_host* delegate_host;
 } reprise_limits;
 
 /* A model needs weight_bytes + scratch_bytes + pool_tokens * token_bytes
@@ -131,8 +136,7 @@ typedef struct reprise_backend {
   reprise_status (*step)(reprise_model* model, const reprise_feed* const* feeds, size_t feed_count,
                          reprise_error* error);
 
-  /* The keys and values of a range of tokens as count * token_bytes bytes, in a layout of its own.
-   */
+  /* The keys and values of a range of tokens as count * token_bytes bytes, in its own layout. */
   reprise_status (*export_tokens)(const reprise_sequence* sequence, uint32_t first, uint32_t count,
                                   void* bytes, reprise_error* error);
   /* Appends, into reserved room, one whole export that began at this sequence's length. */
@@ -151,6 +155,8 @@ typedef struct reprise_backend {
   /* Main thread. The device that `load` would use. Holds nothing after. */
   reprise_status (*device)(const struct reprise_backend* backend, const reprise_host* host,
                            reprise_device* device, reprise_error* error);
+  /* Main thread. Not 0 if its limits may have a delegate. This and the two above may be NULL. */
+  int32_t (*delegates)(const struct reprise_backend* backend);
 } reprise_backend;
 
 #ifdef __cplusplus

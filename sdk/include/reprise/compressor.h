@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-#define REPRISE_COMPRESSOR_INTERFACE "reprise.compressor/0"
+#define REPRISE_COMPRESSOR_INTERFACE "reprise.compressor/1"
 
 typedef struct reprise_editor reprise_editor; /* a compressor with its options read */
 

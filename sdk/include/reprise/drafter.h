@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define REPRISE_DRAFTER_INTERFACE "reprise.drafter/0"
+#define REPRISE_DRAFTER_INTERFACE "reprise.drafter/1"
 
 enum { REPRISE_DEEPEST_DRAFT = 31, REPRISE_DRAFT_IDENTITY_BYTES = 32 };
 

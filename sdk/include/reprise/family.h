@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#define REPRISE_FAMILY_INTERFACE "reprise.family/0"
+#define REPRISE_FAMILY_INTERFACE "reprise.family/1"
 
 /* A multi-token head. At index i it takes the main model's token i + 1, and as input the main
  * model's hidden state at i; its logits are for token i + 2. Its own hidden state stands in for

@@ -55,11 +55,12 @@
  *     Recurrent. Channel c of the latest tokens dotted with the filter's row c, whose last tap is
  *     for this token; then y * sigmoid(y).
  * gated_delta(q, k, v, a, b; rates, bias; head_size, log_rates, interleaved)
- *     Recurrent. q and k have heads of head_size, each divided by sqrt(sum of squares + 1e-6), and
- * q also by sqrt(head_size). a, b, rates and bias have one value for each head of v. With r =
- * -exp(rates) if log_rates is 1, else rates, a value head's matrix S becomes S *= exp(r *
- * softplus(a + bias));  S += k * (sigmoid(b) * (v - S'k))' and its result is S'q. Value head h uses
- * key head h % key heads if interleaved is 1; else neighbouring ones share one.
+ *     Recurrent. q and k have heads of head_size, each divided by sqrt(sum of squares + 1e-6),
+ *     and q also by sqrt(head_size). a, b, rates and bias have one value for each head of v. With
+ *     r = -exp(rates) if log_rates is 1, else rates, a value head's matrix S becomes
+ *         S *= exp(r * softplus(a + bias));  S += k * (sigmoid(b) * (v - S'k))'
+ *     and its result is S'q. Value head h uses key head h % key heads if interleaved is 1; else
+ *     neighbouring ones share one.
  *
  * Later releases add ops and attributes, so a backend refuses any that it does not know.
  */

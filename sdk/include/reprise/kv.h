@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-#define REPRISE_KV_INTERFACE "reprise.kv-quantizer/0"
+#define REPRISE_KV_INTERFACE "reprise.kv-quantizer/1"
 
 /* GGUF's block layouts. A backend may read these itself, without calling `decode`. */
 #define REPRISE_KV_LAYOUT_Q8_0 "q8_0"

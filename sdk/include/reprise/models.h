@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define REPRISE_MODELS_INTERFACE "reprise.models/0"
+#define REPRISE_MODELS_INTERFACE "reprise.models/1"
 
 enum { REPRISE_DIGEST_BYTES = 32 };
 

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* The revision of this header. The host skips a plugin that was built against a later one. */
-#define REPRISE_ABI 0
+#define REPRISE_ABI 1
 
 typedef int32_t reprise_status;
 enum {
@@ -42,7 +42,7 @@ typedef struct reprise_host {
   const void* (*find_interface)(const struct reprise_host* host, const char* id);
 } reprise_host;
 
-#define REPRISE_LOG_INTERFACE "reprise.log/0"
+#define REPRISE_LOG_INTERFACE "reprise.log/1"
 enum { REPRISE_LOG_DEBUG = 0, REPRISE_LOG_INFO = 1, REPRISE_LOG_WARNING = 2 };
 typedef struct reprise_log {
   size_t size;
@@ -50,7 +50,7 @@ typedef struct reprise_log {
   void (*write)(const reprise_host* host, int32_t level, const char* line);
 } reprise_log;
 
-#define REPRISE_OPTIONS_INTERFACE "reprise.options/0"
+#define REPRISE_OPTIONS_INTERFACE "reprise.options/1"
 typedef struct reprise_options {
   size_t size;
   /* Any thread. The validated value of a declared option, or NULL for any other name. Booleans

@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define REPRISE_POLICY_INTERFACE "reprise.cache-policy/0"
+#define REPRISE_POLICY_INTERFACE "reprise.cache-policy/1"
 
 typedef struct reprise_rules reprise_rules; /* a policy with its options read */
 

@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define REPRISE_TIER_INTERFACE "reprise.cache-tier/0"
+#define REPRISE_TIER_INTERFACE "reprise.cache-tier/1"
 
 /* A key is this many bytes, evenly distributed. In a list, keys follow one another. */
 #define REPRISE_KEY_BYTES 32

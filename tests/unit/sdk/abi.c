@@ -1,5 +1,6 @@
 /* The headers compile as C, and no field of theirs has moved. A new field adds a line here. */
 #include <reprise/backend.h>
+#include <reprise/delegate.h>
 #include <reprise/family.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
@@ -172,6 +173,8 @@ AT(limits, taps, 56);
 AT(limits, tap_count, 64);
 AT(limits, lender_graph, 72);
 AT(limits, lender, 80);
+AT(limits, delegate, 88);
+AT(limits, delegate_host, 96);
 
 AT(footprint, size, 0);
 AT(footprint, weight_bytes, 8);
@@ -227,6 +230,33 @@ AT(backend, export_state, 120);
 AT(backend, import_state, 128);
 AT(backend, keep, 136);
 AT(backend, device, 144);
+AT(backend, delegates, 152);
+
+AT(offer, size, 0);
+AT(offer, node, 8);
+AT(offer, input_widths, 16);
+AT(offer, most_rows, 24);
+AT(offer, context, 32);
+AT(offer, read_matrix, 40);
+
+AT(share, size, 0);
+AT(share, least_rows, 8);
+AT(share, bytes, 16);
+
+AT(op_call, size, 0);
+AT(op_call, offer, 8);
+AT(op_call, rows, 16);
+AT(op_call, inputs, 24);
+AT(op_call, input_strides, 32);
+AT(op_call, output, 40);
+AT(op_call, output_stride, 48);
+
+AT(delegate, size, 0);
+AT(delegate, context, 8);
+AT(delegate, plan, 16);
+AT(delegate, load, 24);
+AT(delegate, unload, 32);
+AT(delegate, run, 40);
 
 AT(kv_quantizer, size, 0);
 AT(kv_quantizer, context, 8);
