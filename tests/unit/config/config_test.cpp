@@ -189,7 +189,7 @@ TEST_CASE("a fault in a profile names its line and the way out") {
       {"memory.limit = 0", "above zero"},
       {"memory.limit = '101%'", "up to 100%"},
       {"\n\nmemory.limit = 8GB", ":3: not valid TOML"},
-      {"extends = 'fast'", ":1: no profile is named \"fast\"; use default"},
+      {"extends = 'fast'", ":1: no profile is named \"fast\"; use cuda, default, "},
       {"extends = ['default']", "one profile's name"},
       {"extends = 'absent.toml'", ":1: cannot open the profile"},
       {"extends = './p.toml'", "cycle"},
