@@ -115,6 +115,12 @@ std::string mend_surrogates(std::string_view text) {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what) {
+  // The library takes a zero byte for the end, and would pass over the rest. Padding is harmless.
+  text = text.substr(0, text.find_last_not_of('\0') + 1);
+  if (const std::size_t zero = text.find('\0'); zero != text.npos) {
+    throw Error(
+        fmt::format("{} is not valid JSON: byte {} is zero; save or send it as UTF-8", what, zero));
+  }
   Builder builder(what);
   const std::string mended = mend_surrogates(text);
   Json::sax_parse(mended.empty() ? text : mended, &builder);

@@ -49,8 +49,10 @@ struct Fingerprint {
   Overlap overlap(std::string_view other) const {
     if (text) return {common_prefix(*text, other)};
     for (std::size_t start = 0; start < size; start += kBlock) {
-      const std::string_view block = other.substr(start, std::min(kBlock, size - start));
-      if (static_cast<std::uint32_t>(digest(block)) != blocks[start / kBlock]) {
+      const std::size_t length = std::min(kBlock, size - start);
+      const std::string_view block = other.substr(start, length);
+      if (block.size() < length ||
+          static_cast<std::uint32_t>(digest(block)) != blocks[start / kBlock]) {
         return {start, block.empty()};
       }
     }

@@ -105,7 +105,8 @@ bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
   }
   const std::size_t size =
       wanted.is_point ? context_.point_bytes(wanted.end) : context_.bytes_of(kPageTokens);
-  if (fetched.payload->size < size) {
+  // What follows the model's own bytes can only be a drafter's annex, which starts with a key.
+  if (fetched.payload->size != size && fetched.payload->size < size + sizeof(Key)) {
     context_.store->remove(wanted.key);
     fall_back(wanted,
               {Loss::Kind::damaged, fmt::format("the {} tier gave {} bytes for a blob of {}",

@@ -10,15 +10,22 @@ import pytest
 from PIL import Image, ImageOps
 
 from support import tiny_models
-from support.server import run, set_flags
+from support.server import Server, run, set_flags
 from support.talk import HEADER, chatml
 
 pytestmark = pytest.mark.parametrize("architecture", ["qwen35"], scope="session")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def model(write_model, tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("models") / "tiny", vision=True, mtp=True)
+
+
+@pytest.fixture(scope="module")
+def cold(model, tmp_path_factory):
+    """The session's own may already be running, on a model without a tower."""
+    with Server(model, tmp_path_factory.mktemp("cold"), {"use.tiers": []}) as server:
+        yield server
 
 
 def noise(seed, width=88, height=72):
