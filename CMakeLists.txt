@@ -19,6 +19,7 @@ set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/lib/reprise/plugins)
 
 add_subdirectory(plugins)
 add_subdirectory(core)
+include(cmake/Install.cmake)
 
 if(REPRISE_FUZZ)
   add_subdirectory(tests/fuzz)

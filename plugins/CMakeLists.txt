@@ -4,7 +4,7 @@ reprise_add_plugin(llama families/llama/llama.cpp)
 reprise_add_plugin(qwen3 families/qwen3/qwen3.cpp)
 reprise_add_plugin(qwen35 families/qwen35/qwen35.cpp)
 
-file(GLOB larger CONFIGURE_DEPENDS */CMakeLists.txt backends/*/CMakeLists.txt)
+file(GLOB larger CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
 foreach(plugin ${larger})
   get_filename_component(folder ${plugin} DIRECTORY)
   add_subdirectory(${folder})

@@ -10,6 +10,8 @@
 #else
 #include <elf.h>
 #include <malloc.h>
+#include <sched.h>
+#include <sys/auxv.h>
 #endif
 
 #include <algorithm>
@@ -45,6 +47,16 @@ std::uint64_t peak_resident_memory() {
   return usage.ru_maxrss;
 }
 
+unsigned usable_processors() { return sysconf(_SC_NPROCESSORS_ONLN); }
+
+bool has_arm_dot_products() {
+#ifdef __aarch64__
+  return true;
+#else
+  return false;
+#endif
+}
+
 // Its allocator has no such setting.
 void return_freed_memory() {}
 
@@ -59,6 +71,20 @@ static char** environment() { return environ; }
 
 static timespec modified_time(const struct stat& status) { return status.st_mtim; }
 static timespec changed_time(const struct stat& status) { return status.st_ctim; }
+
+unsigned usable_processors() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                             : sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+bool has_arm_dot_products() {
+#ifdef __aarch64__
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
 
 // getrusage would count the program that started this one.
 std::uint64_t peak_resident_memory() {

@@ -19,6 +19,12 @@ std::filesystem::path install_folder();
 /// The machine's RAM in bytes, or this process's cgroup limit if that is lower.
 std::uint64_t usable_memory();
 
+/// How many processors this process may run on.
+unsigned usable_processors();
+
+/// Whether this is an Arm processor with instructions for dot products of bytes.
+bool has_arm_dot_products();
+
 /// The most that this process has had resident, in bytes.
 std::uint64_t peak_resident_memory();
 

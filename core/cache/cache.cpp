@@ -94,7 +94,8 @@ void Cache::count(const Report& report) {
   status_.reused += report.reused;
   status_.read += report.read;
   note_recent(status_.recent_requests,
-              {report.miss ? report.miss->reason : "", report.reused, report.read},
+              {report.miss ? report.miss->reason : "", report.reused, report.read,
+               report.miss ? report.miss->detail : ""},
               kRecentRequests);
   if (!report.miss) return;
   MissTotal& total = status_.misses[report.miss->reason];

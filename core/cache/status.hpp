@@ -25,6 +25,7 @@ struct Served {
   std::string reason;  ///< Of its miss; empty if there was none.
   std::uint32_t reused = 0;
   std::uint32_t read = 0;
+  std::string detail = {};  ///< Of its miss.
 };
 
 struct CacheStatus {

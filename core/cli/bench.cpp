@@ -10,6 +10,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/json.hpp"
+#include "core/cli/bench_ceilings.hpp"
 #include "core/hub/locate.hpp"
 #include "core/service/load_model.hpp"
 
@@ -129,8 +130,39 @@ void fit_context(const std::vector<Measure>& measures, std::optional<std::uint32
   if (!context) context = static_cast<std::uint32_t>(needed);
 }
 
+/// How near a measure comes to what the machine allows.
+struct Yardstick {
+  Ceilings ceilings;
+  TokenWork work;
+  Capacity capacity;
+
+  /// A step of decoding reads the weights once, and each stream's keys, values and state.
+  double share(const Measure& it) const {
+    if (it.work == "prefill") {
+      if (ceilings.operations_per_second == 0) return 0;
+      return it.median() * (work.operations - work.head_operations) /
+             ceilings.operations_per_second;
+    }
+    const double own = (it.depth + it.tokens / 2.0) * capacity.token_bytes + capacity.state_bytes;
+    return it.median() * (work.weight_bytes / it.streams + own) / ceilings.bytes_per_second;
+  }
+};
+
+Json report_ceilings(const Ceilings& it, bool print) {
+  if (print) {
+    fmt::print("on {} processors: {:.1f} GB/s from memory, {:.0f} G int8 operations/s ({})\n",
+               it.threads, it.bytes_per_second / 1e9, it.operations_per_second / 1e9,
+               it.instructions);
+  }
+  return {{"processors", it.threads},
+          {"bytes_per_second", it.bytes_per_second},
+          {"operations_per_second", it.operations_per_second},
+          {"instructions", it.instructions}};
+}
+
 /// `single` is the same work in one stream.
-Json report_measure(const Measure& measure, const Measure& single, bool print) {
+Json report_measure(const Measure& measure, const Measure& single,
+                    const std::optional<Yardstick>& yardstick, bool print) {
   Json result = {{"work", measure.work},
                  {"depth", measure.depth},
                  {"tokens", measure.tokens},
@@ -143,6 +175,12 @@ Json report_measure(const Measure& measure, const Measure& single, bool print) {
     result["times_one_stream"] = ratio;
     note = fmt::format(" in {} streams, {:.2f} times one", measure.streams, ratio);
   }
+  if (yardstick) {
+    const double share = yardstick->share(measure);
+    result["share_of_ceiling"] = share;
+    note += fmt::format(", {:.0f}% of the {}", 100 * share,
+                        measure.work == "prefill" ? "int8 rate" : "bandwidth");
+  }
   if (!print) return result;
   const auto [slowest, fastest] = std::ranges::minmax(measure.rates);
   fmt::print("{:<7} {:>7} {:>7} {:>10.1f}  ({:.1f} to {:.1f}){}\n", measure.work, measure.depth,
@@ -152,13 +190,31 @@ Json report_measure(const Measure& measure, const Measure& single, bool print) {
 
 }  // namespace
 
+std::vector<Token> bench_tokens(const Tokenizer& tokenizer, const std::filesystem::path& file,
+                                const char* otherwise) {
+  constexpr std::uint64_t kLargestText = 16 << 20;
+  const std::string text = file.empty() ? otherwise : read_text_file(file, kLargestText);
+  std::vector<Token> tokens = tokenizer.encode({text, {{0, text.size()}}});
+  if (tokens.empty()) throw Error("the text has no tokens; give --text another file");
+  tokens.insert(tokens.begin(), tokenizer.prefix().begin(), tokenizer.prefix().end());
+  return tokens;
+}
+
 int bench(Runtime& runtime, const BenchOptions& options) {
+  if (!options.text.empty()) throw Error("--text has no effect here; add --kv or --against");
   std::vector<Measure> measures = list_measures(options);
   fit_context(measures, runtime.settings.model.context);
   runtime.settings.server.slots = std::max(runtime.settings.server.slots, options.streams);
   const auto backend = runtime.plugins.backend(runtime.settings.backend);
   const LocatedModel model = locate_model(runtime.settings.model.source);
-  const auto runner = load_model(runtime, backend, open_checkpoint(model.path));
+  const Checkpoint checkpoint = open_checkpoint(model.path);
+  // Before the model is in memory. A device has ceilings of its own.
+  const bool on_host = options.ceilings && !memory_of(backend).device;
+  const Ceilings ceilings = on_host ? measure_ceilings() : Ceilings{};
+  const auto runner = load_model(runtime, backend, checkpoint);
+  std::optional<Yardstick> yardstick;
+  if (on_host) yardstick = {ceilings, TokenWork(runner->graph().graph()), runner->capacity()};
+  const Json machine = on_host ? report_ceilings(ceilings, !options.json) : Json();
 
   Subjects subjects(*runner, options.streams);
   subjects.feed(1, 1, 1);  // wakes the threads and the device
@@ -172,13 +228,15 @@ int bench(Runtime& runtime, const BenchOptions& options) {
       for (Measure& measure : std::span(first, end)) measure.run(subjects);
     }
     for (; first != end; ++first) {
-      results.push_back(
-          report_measure(*first, first->streams > 1 ? first[-1] : *first, !options.json));
+      results.push_back(report_measure(*first, first->streams > 1 ? first[-1] : *first, yardstick,
+                                       !options.json));
     }
   }
   if (options.json) {
-    const Json report = {
-        {"model", model.name}, {"backend", runner->description()}, {"results", results}};
+    const Json report = {{"model", model.name},
+                         {"backend", runner->description()},
+                         {"ceilings", machine},
+                         {"results", results}};
     fmt::print("{}\n", dump_json(report, 2));
   }
   return 0;

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <string>
 #include <vector>
 
 #include "core/plugin/runtime.hpp"
+#include "core/text/tokenizer/tokenizer.hpp"
 
 namespace reprise {
 
@@ -13,8 +16,16 @@ struct BenchOptions {
   std::uint32_t decode = 128;
   std::uint32_t streams = 1;  ///< Above 1, decoding that many at once is measured too.
   std::uint32_t repeats = 3;
+  bool ceilings = true;
+  std::vector<std::string> kv;  ///< See bench_kv.hpp.
+  std::string against;          ///< See bench_profiles.hpp.
+  std::filesystem::path text;   ///< For either of those two.
   bool json = false;
 };
+
+/// The tokens of `file`, or of `otherwise` if that is empty. Throws Error if there are none.
+std::vector<Token> bench_tokens(const Tokenizer& tokenizer, const std::filesystem::path& file,
+                                const char* otherwise);
 
 /// `reprise bench`: the backend's tokens a second, on random tokens and without sampling.
 int bench(Runtime& runtime, const BenchOptions& options);

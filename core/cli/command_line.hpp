@@ -42,14 +42,26 @@ class CommandLine {
 
   /// A command that takes the settings, but no model.
   CLI::App& add_within(CLI::App& group, const char* name, const char* help, const Action& action) {
-    return add_unstarted(group, name, help, [action](const Overrides& overrides) {
-      Runtime runtime = start_runtime(overrides);
-      try {
-        return action(runtime);
-      } catch (const Error& error) {
-        throw Error(with_origins(error.what(), runtime.effective));
-      }
-    });
+    return add_unstarted(group, name, help, std::bind_front(start, action));
+  }
+
+  /// The same, outside any group.
+  CLI::App& add_without_model(const char* name, const char* help, const Action& action) {
+    return add_within(app_, name, help, action);
+  }
+
+  /// A command that reads the settings itself, and takes no model.
+  CLI::App& add_unstarted(const char* name, const char* help, const BareAction& action) {
+    return add_unstarted(app_, name, help, action);
+  }
+
+  static int start(const Action& action, const Overrides& overrides) {
+    Runtime runtime = start_runtime(overrides);
+    try {
+      return action(runtime);
+    } catch (const Error& error) {
+      throw Error(with_origins(error.what(), runtime.effective));
+    }
   }
 
   /// A command that works on a model, and reads the settings itself.

@@ -11,14 +11,18 @@
 #include "core/base/platform.hpp"
 #include "core/base/strings.hpp"
 #include "core/cli/bench.hpp"
+#include "core/cli/bench_kv.hpp"
+#include "core/cli/bench_profiles.hpp"
 #include "core/cli/cache_command.hpp"
 #include "core/cli/chat.hpp"
+#include "core/cli/check_command.hpp"
 #include "core/cli/command_line.hpp"
 #include "core/cli/doctor.hpp"
 #include "core/cli/launch.hpp"
 #include "core/cli/replay.hpp"
 #include "core/cli/reports.hpp"
 #include "core/cli/serve.hpp"
+#include "core/cli/simulate_command.hpp"
 #include "core/plugin/runtime.hpp"
 #include "core/service/load.hpp"
 
@@ -76,8 +80,14 @@ void add_launch(CommandLine& line) {
 
 void add_bench(CommandLine& line) {
   const auto options = std::make_shared<BenchOptions>();
-  CLI::App& command = line.add("bench", "Measure prefill and decode speed",
-                               [=](Runtime& runtime) { return bench(runtime, *options); });
+  CLI::App& command = line.add_examining(
+      "bench", "Measure speed, a KV quantizer's loss, or two profiles",
+      [=](const Overrides& overrides) {
+        if (!options->against.empty()) return bench_profiles(overrides, *options);
+        const auto measure = options->kv.empty() ? bench : bench_kv;
+        return CommandLine::start([&](Runtime& runtime) { return measure(runtime, *options); },
+                                  overrides);
+      });
   const CLI::Range tokens(0, kMostTokens);
   command.option_defaults()->always_capture_default();
   command.add_option("--depth", options->depths, "Tokens already in the context, such as 0,4096")
@@ -90,6 +100,52 @@ void add_bench(CommandLine& line) {
       ->check(CLI::Range(1, 256));
   command.add_option("--repeats", options->repeats, "Runs of each measurement")
       ->check(CLI::Range(1, 1000));
+  command.option_defaults()->always_capture_default(false);
+  command.add_flag("!--no-ceilings", options->ceilings, "Do not measure what the machine allows");
+  command
+      .add_option("--kv", options->kv, "Instead, these KV quantizers' loss over --prefill tokens")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->excludes("--depth", "--decode", "--streams", "--repeats");
+  command
+      .add_option("--against", options->against,
+                  "Instead, --profile (A) and this one (B), as A B B A")
+      ->type_name("NAME|FILE")
+      ->excludes("--kv", "--depth", "--streams", "--repeats");
+  command.add_option("--text", options->text, "What --kv or --against reads")->type_name("FILE");
+  command.add_flag("--json", options->json, "Print JSON");
+}
+
+void add_check(CommandLine& line) {
+  const auto options = std::make_shared<CheckOptions>();
+  CLI::App& command = line.add_unstarted(
+      "check", "Try a plugin against its interface's rules; exits with 1 if it breaks one",
+      [=](const Overrides& overrides) { return check_command(overrides, *options); });
+  command.add_option("PLUGIN", options->plugin, "Its .so file")->required();
+  line.add_setting<std::string>(command, "--model", "model.source", "For the rules that take one");
+  command.add_option("--timeout", options->timeout, "Seconds for each rule")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 86400));
+  command.add_flag("--json", options->json, "Print JSON");
+}
+
+void add_simulate(CommandLine& line) {
+  const auto options = std::make_shared<SimulateOptions>();
+  CLI::App& command = line.add_without_model(
+      "simulate", "Run block traces through a cache policy and the tiers, with no model",
+      [=](Runtime& runtime) { return simulate_command(runtime, *options); });
+  command.add_option("TRACES", options->traces, "JSON files, or folders of them")->required();
+  command.add_option("--policy", options->policies, "Such as a,b; by default use.policy")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--capacity", options->capacities, "Of the last tier, such as 8G,16G")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--token-bytes", options->token_bytes, "One token's keys and values")
+      ->capture_default_str();
+  command.add_option("--stagger", options->stagger, "Seconds between the starts of two files")
+      ->capture_default_str();
+  command.add_option("--plot", options->plot, "Also write an SVG plot")->type_name("FILE");
   command.add_flag("--json", options->json, "Print JSON");
 }
 
@@ -161,6 +217,8 @@ int main(int argc, char** argv) {
     add_chat(line);
     add_launch(line);
     add_bench(line);
+    add_simulate(line);
+    add_check(line);
     add_doctor(line);
     add_cache(line);
     add_replay(line);

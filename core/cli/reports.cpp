@@ -15,7 +15,7 @@ namespace reprise {
 namespace {
 
 constexpr std::array kOptionTypes = {"boolean", "integer",      "number", "string",
-                                     "size",    "size or auto", "path"};
+                                     "size",    "size or auto", "path",   "secret"};
 
 void print_line(std::string_view line) { fmt::print("{}\n", printable(line)); }
 void print_json(const Json& value) { fmt::print("{}\n", dump_json(value, 2)); }

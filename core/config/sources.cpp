@@ -4,6 +4,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <sstream>
 
@@ -57,7 +58,9 @@ std::vector<Assignment> read_profile(const fs::path& file) {
     std::string line;
     for (std::size_t i = 0; i < number; ++i) std::getline(lines, line);
     // The parser quotes what it saw.
-    const bool secret = line.find("api_key") != line.npos;
+    const bool secret = std::ranges::any_of(std::array{"api_key", "password", "@"}, [&](auto sign) {
+      return line.find(sign) != line.npos;
+    });
     throw Error(fmt::format(
         "{}:{}: not valid TOML{}; write key = value, with strings in quotes, and save as UTF-8",
         file.string(), number, secret ? "" : fmt::format(" ({})", error.description())));

@@ -54,6 +54,16 @@ cache::Prompt Job::prompt() const {
           request_.pictures};
 }
 
+LiveRequest Job::progress() const {
+  const char* phase = !lease_     ? "waiting"
+                      : !ready()  ? "restoring"
+                      : reading() ? "reading"
+                                  : "writing";
+  return {log_.number(), phase, prompt_length_,
+          ready() ? std::min<std::size_t>(lease_->length(), prompt_length_) : 0,
+          tokens_.size() - prompt_length_};
+}
+
 void Job::start(cache::Cache& cache) {
   lease_ = std::make_unique<cache::Lease>(cache, prompt(), report_);
   if (!left_at_) log_.admitted();

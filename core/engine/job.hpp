@@ -50,6 +50,7 @@ class Job {
   std::size_t claim() const { return std::max(tokens_.size(), reserved_); }
   bool background() const { return request_.background; }
   bool cancel_requested() const { return *cancelled_; }
+  LiveRequest progress() const;
   /// It needs no more steps.
   bool done() const { return last_event_.has_value(); }
 

@@ -30,6 +30,7 @@ class RequestLog {
   /// The console must outlive the log. Number 0 is a read in the background.
   RequestLog(const Console& console, std::uint64_t number);
 
+  std::uint64_t number() const { return number_; }
   /// The request has left the queue.
   void admitted() { admission_ = console_.now(); }
   /// What was cached has been restored, and `unread` prompt tokens are ahead of it.

@@ -104,6 +104,13 @@ void Scheduler::publish() {
   status_ = context_.counts;
   status_.running = running_.size() - std::ranges::count_if(running_, &Job::background);
   status_.waiting = waiting_.size();
+  constexpr std::size_t kListedWaiting = 32;
+  for (const auto* jobs : {&running_, &waiting_}) {
+    for (const Job& job : *jobs) {
+      if (status_.live.size() == slots_ + kListedWaiting) return;
+      if (!job.background()) status_.live.push_back(job.progress());
+    }
+  }
 }
 
 EngineStatus Scheduler::status() const {

@@ -2,12 +2,22 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace reprise {
 
+struct LiveRequest {
+  std::uint64_t number = 0;  ///< As on the console.
+  const char* phase = "";    ///< "waiting", "restoring", "reading" or "writing".
+  std::size_t prompt = 0;
+  std::size_t done = 0;  ///< Of the prompt's tokens: those that were reused or have been read.
+  std::size_t reply = 0;
+};
+
 struct EngineStatus {
   std::uint32_t running = 0;
-  std::uint32_t waiting = 0;  ///< Those that were set aside too.
+  std::uint32_t waiting = 0;           ///< Those that were set aside too.
+  std::vector<LiveRequest> live = {};  ///< The running ones, and the first that wait.
 
   /// Since the start.
   std::uint64_t finished = 0;

@@ -119,7 +119,7 @@ void check_options(const reprise_plugin& plugin) {
     check_name(option->name);
     const std::string name = option->name;
     require(names.insert(name).second, "it declares the option " + name + " twice");
-    require(option->type >= REPRISE_OPTION_BOOLEAN && option->type <= REPRISE_OPTION_PATH,
+    require(option->type >= REPRISE_OPTION_BOOLEAN && option->type <= REPRISE_OPTION_SECRET,
             "the option " + name + " has an unknown type");
     require(option->minimum <= option->maximum, "the option " + name + " has reversed bounds");
   }

@@ -70,10 +70,19 @@ std::string read_option(const reprise_option& option, SettingReader& reader) {
     }
     case REPRISE_OPTION_PATH:
       return reader.path().string();
+    case REPRISE_OPTION_SECRET:
+      return reader.secret();
     default:
       const std::vector<std::string> choices = list_strings(option.choices);
       return choices.empty() ? reader.text_or_integer() : choices[reader.choice(choices)];
   }
+}
+
+void hide_url_password(std::string& text) {
+  const std::size_t scheme_end = text.find("://");
+  const std::size_t at = text.rfind('@');
+  if (scheme_end == text.npos || at == text.npos || at < scheme_end) return;
+  text.replace(scheme_end + 3, at - scheme_end - 3, "(hidden)");
 }
 
 }  // namespace
@@ -103,6 +112,10 @@ void LoadedPlugin::set_option(std::size_t index, const Assignment& assignment) {
   option.text = read_option(*option.declared, reader);
   option.setting = reader.setting();
   option.is_default = false;
+  if (auto* text = std::get_if<std::string>(&option.setting.value)) {
+    hide_url_password(*text);
+    hide_url_password(option.setting.shown);
+  }
 }
 
 const LoadedPlugin::Verdict& LoadedPlugin::verdict() {

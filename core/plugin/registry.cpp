@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 std::set<fs::path> libraries_in(const fs::path& folder) {
   std::set<fs::path> files;
   std::error_code failure;
+  if (fs::is_regular_file(folder, failure)) return {folder};
   for (const auto& entry : fs::directory_iterator(folder, failure)) {
     if (entry.path().extension() == ".so") files.insert(entry.path());
   }
@@ -49,7 +50,12 @@ PluginRegistry::PluginRegistry(const std::vector<fs::path>& folders,
   for (const fs::path& folder : folders) {
     std::error_code unreadable;
     if (!seen.insert(fs::canonical(folder, unreadable)).second && !unreadable) continue;
-    for (const fs::path& file : libraries_in(folder)) load(file);
+    for (const fs::path& file : libraries_in(folder)) {
+      const auto is_it = [&](const fs::path& named) {
+        return fs::equivalent(named, file, unreadable);
+      };
+      if (file == folder || std::ranges::none_of(folders, is_it)) load(file);
+    }
   }
   for (const Assignment& option : options) apply(option);
 }

@@ -22,15 +22,17 @@ class PluginRegistry {
     std::string reason;
   };
 
-  /// Loads each *.so in `folders`, which are absolute; of two with one name the first wins. A file
-  /// that is no usable plugin is skipped with a warning, as are options of a plugin that is absent.
-  /// Throws Error for an unknown option or a bad value.
+  /// Loads each *.so in `folders`, which are absolute and may be single files; of two with one name
+  /// the first wins. A file that is no usable plugin is skipped with a warning, as are options of a
+  /// plugin that is absent. Throws Error for an unknown option or a bad value.
   PluginRegistry(const std::vector<std::filesystem::path>& folders,
                  const std::vector<Assignment>& options);
 
   /// The named backend; for "auto", the usable one of highest priority. Logs the choice. A
   /// delegate counts as a backend, and comes paired with the best one that can serve beside it.
   PluginHandle<reprise_backend> backend(const std::string& name_or_auto);
+  /// The best backend that can serve beside a delegate. Throws Error.
+  PluginHandle<reprise_backend> base_for(const std::string& delegate);
   /// The first usable family that describes `architecture`. Throws Error, with the known ones.
   PluginHandle<reprise_family> family(const std::string& architecture);
 
@@ -58,7 +60,6 @@ class PluginRegistry {
   std::vector<LoadedPlugin*> offering(const char* id) const;
   LoadedPlugin& use(const std::string& name, const char* id);
   std::string best_backend() const;
-  PluginHandle<reprise_backend> base_for(const std::string& delegate);
 
   std::vector<LoadedPlugin*> plugins_;
   std::vector<Skipped> skipped_;

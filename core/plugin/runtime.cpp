@@ -60,11 +60,12 @@ std::string with_origins(const std::string& message, const std::vector<Setting>&
   return origins.empty() ? message : message + " (" + join(origins) + ')';
 }
 
-Runtime start_runtime(const Overrides& overrides) {
+Runtime start_runtime(const Overrides& overrides, const std::filesystem::path& first_plugin) {
   const Config config = load_config(overrides);
   log::set_level(config.settings.log_level);
 
   std::vector<std::filesystem::path> folders = config.settings.plugin_path;
+  if (!first_plugin.empty()) folders.insert(folders.begin(), first_plugin);
   folders.push_back(install_folder() / "lib/reprise/plugins");
   Runtime runtime{config.settings, {folders, config.plugin_options}, config.effective};
   for (const LoadedPlugin* plugin : runtime.plugins.all()) {

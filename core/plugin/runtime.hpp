@@ -17,7 +17,8 @@ struct Runtime {
 
 /// Reads the settings, sets the log's level and loads the plugins, probing none. Throws Error.
 /// For example: start_runtime({.assignments = {"model.source=model.gguf"}}).
-Runtime start_runtime(const Overrides& overrides);
+/// Unless empty, `first_plugin` is a file that is loaded before all others.
+Runtime start_runtime(const Overrides& overrides, const std::filesystem::path& first_plugin = {});
 
 /// `message`, and the line or the variable of each setting that it names and the user gave there.
 std::string with_origins(const std::string& message, const std::vector<Setting>& effective);

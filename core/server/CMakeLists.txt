@@ -2,7 +2,7 @@ reprise_add_library(http http.cpp USES reprise_base PRIVATE Boost::headers Threa
 
 reprise_add_library(server
   chat_turn.cpp common_fields.cpp fields.cpp generation.cpp prompt.cpp routes.cpp wishes.cpp
-  guards.cpp health.cpp router.cpp
+  dashboard.cpp guards.cpp health.cpp router.cpp
   anthropic/conversation.cpp anthropic/replies.cpp anthropic/requests.cpp
   openai/conversation.cpp openai/replies.cpp openai/requests.cpp openai/routes.cpp
   openai/shared_fields.cpp
@@ -10,3 +10,14 @@ reprise_add_library(server
   responses/tools.cpp
   content.cpp metrics.cpp request_room.cpp
   USES reprise_http reprise_service PRIVATE OpenSSL::Crypto)
+
+# The dashboard is built into the program.
+file(GLOB pages CONFIGURE_DEPENDS dashboard/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+foreach(page ${pages})
+  get_filename_component(name ${page} NAME)
+  file(READ ${page} text)
+  string(APPEND entries "{\"/${name}\", R\"page(${text})page\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT dashboard_files.inc CONTENT "@entries@" @ONLY)
+target_include_directories(reprise_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -34,15 +34,31 @@ void add_recent(const CacheStatus& status, Json& cache) {
   cache["recent_requests"] = Json::array();
   for (const Served& it : status.recent_requests) {
     cache["recent_requests"].push_back({{"reason", it.reason.empty() ? Json() : Json(it.reason)},
+                                        {"detail", it.reason.empty() ? Json() : Json(it.detail)},
                                         {"reused", it.reused},
                                         {"read", it.read}});
   }
 }
 
 Json activity_json(const EngineStatus& it) {
-  return {{"running", it.running},           {"waiting", it.waiting}, {"finished", it.finished},
-          {"cancelled", it.cancelled},       {"failed", it.failed},   {"set_aside", it.set_aside},
-          {"reply_tokens", it.reply_tokens}, {"drafted", it.drafted}, {"accepted", it.accepted}};
+  Json live = Json::array();
+  for (const auto& [number, phase, prompt, done, reply] : it.live) {
+    live.push_back({{"number", number},
+                    {"phase", phase},
+                    {"prompt", prompt},
+                    {"done", done},
+                    {"reply", reply}});
+  }
+  return {{"running", it.running},
+          {"waiting", it.waiting},
+          {"finished", it.finished},
+          {"cancelled", it.cancelled},
+          {"failed", it.failed},
+          {"set_aside", it.set_aside},
+          {"reply_tokens", it.reply_tokens},
+          {"drafted", it.drafted},
+          {"accepted", it.accepted},
+          {"live", live}};
 }
 
 Json account_json(const Account& account) {

@@ -7,6 +7,7 @@
 #include "core/base/json.hpp"
 #include "core/base/log.hpp"
 #include "core/base/strings.hpp"
+#include "core/server/dashboard.hpp"
 #include "core/server/health.hpp"
 #include "core/server/metrics.hpp"
 
@@ -64,6 +65,9 @@ void Router::close() {
 std::optional<http::Response> Router::screen(const http::Request& head) {
   if (const auto foreign = guards_.check_source(head)) return refuse(head, *foreign);
   if (auto preflight = Guards::preflight(head)) return preflight;
+  if (head.method == "GET") {
+    if (auto file = dashboard_file(head.path)) return file;
+  }
   std::optional<Refusal> fault = guards_.check_key(head);
   if (head.method == "GET" && head.path == kHealthPath) return health(!fault);
   if (!fault) fault = check_route(head);

@@ -5,6 +5,7 @@ reprise_add_library(loader
 set_source_files_properties(held_tensor.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 reprise_add_library(service
-  compressor_plan.cpp drafting.cpp load.cpp model_host.cpp service_memory.cpp vision.cpp
+  compressor_plan.cpp drafting.cpp generate.cpp load.cpp model_host.cpp service_memory.cpp
+  vision.cpp
   USES reprise_chat reprise_compress reprise_draft reprise_engine reprise_grammar reprise_history
        reprise_hub reprise_loader reprise_store reprise_tokenizer reprise_vision)

@@ -213,6 +213,10 @@ std::unique_ptr<Store> open_store(PluginRegistry& plugins, const std::vector<std
   return make_store(std::move(opened), policy, options);
 }
 
+std::unique_ptr<Tier> open_tier(PluginRegistry& plugins, const std::string& name) {
+  return std::make_unique<PluginTier>(plugins, name, sdk::sized<reprise_tier_needs>());
+}
+
 std::unique_ptr<Tier> inspect_tier(PluginRegistry& plugins, const std::string& name) {
   return std::make_unique<PluginTier>(
       plugins, name, reprise_tier_needs{.size = sizeof(reprise_tier_needs), .inspecting = 1});

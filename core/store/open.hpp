@@ -22,6 +22,9 @@ std::unique_ptr<Policy> open_policy(PluginRegistry& plugins, const std::string& 
 std::unique_ptr<Store> open_store(PluginRegistry& plugins, const std::vector<std::string>& tiers,
                                   const Policy& policy, const StoreOptions& options);
 
+/// One tier for a store of the caller's own making.
+std::unique_ptr<Tier> open_tier(PluginRegistry& plugins, const std::string& name);
+
 /// A tier as it is, to look at or to prune: opening it prepares nothing for a model.
 std::unique_ptr<Tier> inspect_tier(PluginRegistry& plugins, const std::string& name);
 

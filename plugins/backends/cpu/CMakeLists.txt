@@ -1,4 +1,4 @@
-# All but the kernels for x86 and the entry point, so that tests can join it to emulated kernels.
+# All but the kernels for one processor and the entry point, so that tests can join it to emulated kernels.
 add_library(cpu_common STATIC
   attention_stage.cpp delegation.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
   product_stage.cpp pure_ops.cpp recurrent_stage.cpp region.cpp row_stage.cpp schedule.cpp
@@ -23,6 +23,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   endif()
   set_source_files_properties(kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "${avx2}")
   set_source_files_properties(kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS "${avx512}")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  target_sources(cpu_native PRIVATE kernels/neon.cpp)
+  set_source_files_properties(kernels/neon.cpp PROPERTIES COMPILE_OPTIONS -march=armv8.2-a+dotprod)
 endif()
 
 reprise_add_plugin(cpu plugin.cpp)

@@ -2,6 +2,10 @@
 
 #include <reprise/error.hpp>
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 namespace reprise::cpu {
 
 std::vector<InstructionSet> usable_instruction_sets() {
@@ -14,6 +18,10 @@ std::vector<InstructionSet> usable_instruction_sets() {
     usable.push_back({"avx512", &avx512_kernels()});
   }
   if (avx2) usable.push_back({"avx2", &avx2_kernels()});
+#elif defined(__aarch64__) && defined(__linux__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) usable.push_back({"neon", &neon_kernels()});
+#elif defined(__aarch64__) && defined(__APPLE__)
+  usable.push_back({"neon", &neon_kernels()});
 #endif
   usable.push_back({"portable", &portable_kernels()});
   return usable;

@@ -65,7 +65,8 @@ enum {
   REPRISE_OPTION_STRING = 3,
   REPRISE_OPTION_SIZE = 4,
   REPRISE_OPTION_SIZE_OR_AUTO = 5, /* reads as a size, or "auto" */
-  REPRISE_OPTION_PATH = 6          /* reads as an absolute path, or is empty */
+  REPRISE_OPTION_PATH = 6,         /* reads as an absolute path, or is empty */
+  REPRISE_OPTION_SECRET = 7        /* a string that the host never shows */
 };
 
 /* A setting that users write as plugin.<plugin name>.<name>. */

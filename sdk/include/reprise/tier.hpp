@@ -32,6 +32,8 @@ class BlobSink {
  public:
   explicit BlobSink(const reprise_blob_sink* sink) : sink_(sink) {}
 
+  /// The most that the host wants of a blob.
+  std::uint64_t limit() const { return sink_->limit; }
   /// Room for as much of the start of a blob of this size as the host wants. Fill all of it.
   std::span<std::byte> reserve(std::uint64_t blob_bytes) const {
     void* room = sink_->reserve(sink_, blob_bytes);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/check/reference.hpp"
 #include "plugins/backends/cpu/model.hpp"
 #include "tests/support/random_model.hpp"
 
@@ -66,6 +67,20 @@ inline Logits run_cold(const sdk::Graph& graph, const cpu::Options& options, Tok
   limits.kv = kv;
   cpu::Model model(graph, limits, options);
   return feed(model, *model.create(), graph.nodes.back().width, tokens, chunk);
+}
+
+/// Quantized rows are decoded by the backend; an end-to-end test holds that to the gguf package.
+inline Logits reference_logits(const sdk::Graph& graph, Tokens tokens) {
+  return check::reference_rows(graph, {tokens}, [](const sdk::Tensor& tensor) {
+    std::vector<float> values(tensor.rows() * tensor.columns());
+    std::vector<std::byte> memory(cpu::Matrix(tensor).bytes());
+    const cpu::Matrix matrix(tensor, memory.data());
+    for (std::size_t panel = 0; panel < matrix.panels(); ++panel) matrix.pack(tensor, panel);
+    for (std::size_t row = 0; row < tensor.rows(); ++row) {
+      matrix.decode_row(row, &values[row * tensor.columns()]);
+    }
+    return values;
+  });
 }
 
 inline bool same_bits(std::span<const float> a, std::span<const float> b) {

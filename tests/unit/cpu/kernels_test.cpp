@@ -3,7 +3,6 @@
 #include "tests/support/random_model.hpp"
 #include "tests/unit/cpu/all_kernels.hpp"
 #include "tests/unit/cpu/harness.hpp"
-#include "tests/unit/cpu/reference.hpp"
 
 using namespace reprise;
 using namespace reprise::test;

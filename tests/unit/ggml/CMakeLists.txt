@@ -7,7 +7,7 @@ endif()
 
 # It needs a device, so tests/gpu starts it and ctest does not.
 add_executable(gpu_test models_test.cpp ops_test.cpp)
-target_link_libraries(gpu_test PRIVATE test_support ggml_shared cpu_native)
+target_link_libraries(gpu_test PRIVATE test_support ggml_shared cpu_native reprise_reference)
 target_compile_options(gpu_test PRIVATE -O0)
 
 add_library(stand_in MODULE stand_in.c)

@@ -1,5 +1,4 @@
 // Whole models: sequences, drafts, taps, placement and memory.
-#include "tests/unit/cpu/reference.hpp"
 #include "tests/unit/ggml/rig.hpp"
 
 using namespace reprise;

@@ -1,31 +1,17 @@
-// A graph's logits, computed the slow and obvious way in doubles.
-#pragma once
+#include "core/check/reference.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
-#include <reprise/graph.hpp>
-#include <vector>
 
-#include "plugins/backends/cpu/matrix.hpp"
-
-namespace reprise::test {
+namespace reprise::check {
+namespace {
 
 using Table = std::vector<std::vector<double>>;
 
-/// Quantized rows are decoded by the backend; an end-to-end test holds that to the gguf package.
-inline Table decode(const sdk::Tensor& tensor) {
-  std::vector<float> values(tensor.rows() * tensor.columns());
-  if (tensor.type().is_float()) {
-    values = tensor.floats();
-  } else {
-    std::vector<std::byte> memory(cpu::Matrix(tensor).bytes());
-    const cpu::Matrix matrix(tensor, memory.data());
-    for (std::size_t panel = 0; panel < matrix.panels(); ++panel) matrix.pack(tensor, panel);
-    for (std::size_t row = 0; row < tensor.rows(); ++row) {
-      matrix.decode_row(row, &values[row * tensor.columns()]);
-    }
-  }
+Table table_of(const sdk::Tensor& tensor, const Dequantizer& dequantize) {
+  const std::vector<float> values = tensor.type().is_float() ? tensor.floats() : dequantize(tensor);
   Table rows;
   for (auto at = values.begin(); at != values.end(); at += tensor.columns()) {
     rows.emplace_back(at, at + tensor.columns());
@@ -33,18 +19,29 @@ inline Table decode(const sdk::Tensor& tensor) {
   return rows;
 }
 
+double gelu(double x, bool by_tanh) {
+  const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+  return x / 2 * (1 + (by_tanh ? std::tanh(inner) : std::erf(x / std::numbers::sqrt2)));
+}
+
 /// One node, given its inputs for every token.
 struct ReferenceNode {
   const sdk::Node& node;
+  const ReferenceFeed& feed;
   std::vector<const Table*> in;
   std::vector<Table> weights;
   Table state;  ///< A gated delta's: for each value, its column of S.
 
   /// For each token in turn.
   std::vector<double> row(std::size_t t) {
+    if (node.op == "embed") return weights[0][feed.tokens[t]];
+    if (node.op == "input")
+      return {feed.inputs + t * node.width, feed.inputs + (t + 1) * node.width};
+    if (node.op == "custom") return custom(t);
     if (node.op == "gated_delta") return gated_delta(t);
     if (node.op == "route") return route((*in[0])[t]);
-    if (node.op == "attention") return attention(t);
+    if (node.op == "attention") return attention(t, t + 1);
+    if (node.op == "mutual_attention") return attention(t, in[0]->size());
     std::vector<double> out(node.width);
     for (std::size_t i = 0; i < out.size(); ++i) out[i] = value(t, i);
     return out;
@@ -52,6 +49,11 @@ struct ReferenceNode {
 
   double value(std::size_t t, std::size_t i) const {
     const std::vector<double>& x = (*in[0])[t];
+    if (node.op == "join") return (*in[0])[t * node.integer("count") + i / x.size()][i % x.size()];
+    if (node.op == "concat") return i < x.size() ? x[i] : (*in[1])[t][i - x.size()];
+    if (node.op == "gelu") return gelu(x[i], node.integer("tanh") != 0);
+    if (node.op == "layer_norm") return layer_norm(x, i);
+    if (node.op == "resample") return resample(x, i);
     if (node.op == "add") return x[i] + (*in[1])[t][i];
     if (node.op == "swiglu") return x[i] / (1 + std::exp(-x[i])) * (*in[1])[t][i];
     if (node.op == "sigmoid_gate") return (*in[1])[t][i] / (1 + std::exp(-x[i % x.size()]));
@@ -72,6 +74,38 @@ struct ReferenceNode {
     const double mean_square = std::inner_product(run, run + size, run, 0.0) / size;
     return x[i] / std::sqrt(mean_square + node.number("epsilon")) *
            (weights[0][0][i % size] + node.number("gain_offset", 0));
+  }
+
+  std::vector<double> custom(std::size_t t) const {
+    std::vector<std::vector<float>> rows(in.size());
+    std::vector<const float*> list(in.size());
+    for (std::size_t i = 0; i < in.size(); ++i) {
+      rows[i].assign((*in[i])[t].begin(), (*in[i])[t].end());
+      list[i] = rows[i].data();
+    }
+    std::vector<float> out(node.width);
+    node.function(list.data(), out.data());
+    return {out.begin(), out.end()};
+  }
+
+  double layer_norm(const std::vector<double>& x, std::size_t i) const {
+    const double mean = std::reduce(x.begin(), x.end()) / x.size();
+    const double variance =
+        std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / x.size() - mean * mean;
+    return (x[i] - mean) / std::sqrt(variance + node.number("epsilon")) * weights[0][0][i] +
+           weights[1][0][i];
+  }
+
+  double resample(const std::vector<double>& point, std::size_t i) const {
+    const auto side = static_cast<std::size_t>(std::llround(std::sqrt(weights[0].size())));
+    const auto share = [&](std::size_t line, double at) {
+      return std::max(0.0, 1 - std::abs(at * (side - 1) - line));
+    };
+    double sum = 0;
+    for (std::size_t cell = 0; cell < side * side; ++cell) {
+      sum += share(cell / side, point[0]) * share(cell % side, point[1]) * weights[0][cell][i];
+    }
+    return sum;
   }
 
   std::vector<double> route(const std::vector<double>& scores) const {
@@ -148,12 +182,17 @@ struct ReferenceNode {
     const std::size_t within = i % node.integer("head_size");
     if (within >= 2 * frequencies.size()) return x[i];
     const std::size_t gap = node.integer("adjacent") != 0 ? 1 : frequencies.size();
-    const double angle = t * frequencies[gap == 1 ? within / 2 : within % gap];
+    const std::size_t pair = gap == 1 ? within / 2 : within % gap;
+    const std::size_t axis = node.attributes.contains("axes") ? node.numbers("axes")[pair] : 0;
+    const double position = feed.positions != nullptr
+                                ? feed.positions[t * REPRISE_AXES + axis]
+                                : static_cast<double>(t) + feed.position_offset;
+    const double angle = position * frequencies[pair];
     const double partner = within / gap % 2 == 0 ? -x[i + gap] : x[i - gap];
-    return x[i] * std::cos(angle) + partner * std::sin(angle);
+    return (x[i] * std::cos(angle) + partner * std::sin(angle)) * node.number("gain", 1);
   }
 
-  std::vector<double> attention(std::size_t t) const {
+  std::vector<double> attention(std::size_t t, std::size_t seen) const {
     const std::size_t size = node.integer("head_size");
     const std::size_t group = node.width / (*in[1])[0].size();
     const double scale = node.number("scale");
@@ -162,7 +201,7 @@ struct ReferenceNode {
       const double* query = &(*in[0])[t][head * size];
       const std::size_t at = head / group * size;
       double sum = 0;
-      for (std::size_t s = 0; s <= t; ++s) {
+      for (std::size_t s = 0; s < seen; ++s) {
         const double weight =
             std::exp(scale * std::inner_product(query, query + size, &(*in[1])[s][at], 0.0));
         sum += weight;
@@ -174,21 +213,24 @@ struct ReferenceNode {
   }
 };
 
-inline std::vector<float> reference_logits(const sdk::Graph& graph,
-                                           const std::vector<std::int32_t>& tokens) {
+}  // namespace
+
+std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& feed,
+                                  const Dequantizer& dequantize) {
   std::vector<Table> values(graph.nodes.size());
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    ReferenceNode reference{graph.nodes[index]};
-    for (const sdk::Value input : reference.node.inputs) reference.in.push_back(&values[input]);
-    for (const auto& weight : reference.node.weights) reference.weights.push_back(decode(weight));
-    for (std::size_t t = 0; t < tokens.size(); ++t) {
-      values[index].push_back(reference.node.op == "embed" ? reference.weights[0][tokens[t]]
-                                                           : reference.row(t));
-    }
+    const sdk::Node& node = graph.nodes[index];
+    ReferenceNode reference{node, feed};
+    for (const sdk::Value input : node.inputs) reference.in.push_back(&values[input]);
+    for (const auto& weight : node.weights)
+      reference.weights.push_back(table_of(weight, dequantize));
+    std::size_t rows = node.inputs.empty() ? feed.tokens.size() : reference.in[0]->size();
+    if (node.op == "join") rows /= node.integer("count");
+    for (std::size_t t = 0; t < rows; ++t) values[index].push_back(reference.row(t));
   }
-  std::vector<float> logits;
-  for (const auto& row : values.back()) logits.insert(logits.end(), row.begin(), row.end());
-  return logits;
+  std::vector<float> last;
+  for (const auto& row : values.back()) last.insert(last.end(), row.begin(), row.end());
+  return last;
 }
 
-}  // namespace reprise::test
+}  // namespace reprise::check

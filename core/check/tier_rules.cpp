@@ -1,0 +1,144 @@
+// A tier may hold a user's cache, so the rules touch only keys of their own, and remove those.
+#include <reprise/tier.h>
+
+#include <cmath>
+#include <random>
+
+#include "core/check/rules.hpp"
+#include "core/store/open.hpp"
+
+namespace reprise::check {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+Bytes pattern(std::size_t size, unsigned seed) {
+  std::minstd_rand random(seed + 1);
+  Bytes bytes(size);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random() >> 8);
+  return bytes;
+}
+
+class Visit {
+ public:
+  explicit Visit(const Subject& subject) : subject_(subject) {
+    subject.handle<reprise_tier>(REPRISE_TIER_INTERFACE);
+    std::random_device entropy;
+    for (Key& key : keys)
+      key = KeyBuilder("reprise.check").number(entropy()).number(entropy()).finish();
+    reopen();
+    if (const std::string fault = tier->traits().fault; !fault.empty()) throw Error(fault);
+  }
+  Visit(const Visit&) = delete;
+  ~Visit() {
+    try {
+      for (const Key& key : keys) {
+        if (tier) tier->remove(key);
+      }
+    } catch (const std::exception&) {
+      return;  // The rule on removal reports it.
+    }
+  }
+
+  void reopen() {
+    tier.reset();
+    tier = open_tier(subject_.runtime.plugins, subject_.plugin.name());
+  }
+  void put(std::size_t index, const Bytes& blob, double time = seconds_since_1970()) const {
+    const std::size_t head = std::min<std::size_t>(blob.size(), 320);
+    tier->put(keys[index], std::span(blob).first(head), std::span(blob).subspan(head), time);
+  }
+  std::optional<Bytes> get(std::size_t index, std::uint64_t limit = 1 << 30) const {
+    const auto found = tier->get(keys[index], limit);
+    if (!found) return {};
+    return Bytes(found->bytes.bytes().begin(), found->bytes.bytes().end());
+  }
+  std::optional<Tier::Listed> listed(std::size_t index) const {
+    for (const Tier::Listed& blob : tier->list()) {
+      if (blob.key == keys[index]) return blob;
+    }
+    return {};
+  }
+
+  std::unique_ptr<Tier> tier;
+  std::array<Key, 3> keys{};
+
+ private:
+  const Subject& subject_;
+};
+
+void gives_back(Visit& it) {
+  require(!it.get(0), "it gave a blob that was never put");
+  for (const std::size_t size : {3 << 20, 320, 5000}) {
+    it.put(0, pattern(size, size));
+    require(it.get(0) == pattern(size, size),
+            "a blob of " + std::to_string(size) +
+                " bytes, put in place of the last, came back otherwise");
+  }
+  require(it.get(0, 100) == pattern(100, 5000) && it.tier->get(it.keys[0], 100)->whole == 5000,
+          "with a limit, it did not give the start and the whole size");
+}
+
+void finds_and_removes(Visit& it) {
+  it.put(0, pattern(400, 0));
+  it.put(2, pattern(500, 0));
+  require(it.tier->contains(it.keys) == std::vector{true, false, true}, "`contains` is wrong");
+  require(it.listed(2) && it.listed(2)->bytes == 500 && !it.listed(1), "`list` is wrong");
+  it.tier->remove(it.keys[1]);
+  it.tier->remove(it.keys[2]);
+  it.tier->touch(it.keys, seconds_since_1970());
+  require(
+      it.tier->contains(it.keys) == std::vector{true, false, false} && !it.get(2) && !it.listed(2),
+      "after `remove` and `touch`, the wrong blobs are there");
+}
+
+void keeps_times(Visit& it) {
+  if (const auto traits = it.tier->traits(); !traits.durable && !traits.shared) {
+    throw Skipped("it is neither durable nor shared");
+  }
+  const double now = seconds_since_1970();
+  const auto last_use = [&] { return it.listed(0).value_or(Tier::Listed{}).last_used; };
+  it.put(0, pattern(400, 0), now - 5000);
+  require(std::abs(last_use() - (now - 5000)) < 5, "`list` does not give the time of `put`");
+  it.tier->touch({it.keys.data(), 1}, now - 100);
+  require(std::abs(last_use() - (now - 100)) < 5, "`list` does not give the time of `touch`");
+}
+
+void outlives_closing(Visit& it) {
+  if (!it.tier->traits().durable) throw Skipped("it is not durable");
+  it.put(0, pattern(400, 0));
+  it.reopen();
+  require(it.get(0) == pattern(400, 0), "the blob is gone");
+}
+
+void never_tears(Visit& it) {
+  const Bytes versions[] = {pattern(200'000, 1), pattern(300'000, 2)};
+  it.put(0, versions[0]);
+  on_threads([&](unsigned thread) {
+    for (int i = 0; i < 100; ++i) {
+      if (thread < 2) it.put(0, versions[thread]);
+      const auto read = it.get(0);
+      require(read == versions[0] || read == versions[1], "a reader got neither blob");
+    }
+  });
+}
+
+}  // namespace
+
+Rules tier_rules(const Subject& subject) {
+  const auto with_tier = [&](void (*rule)(Visit&)) {
+    return [&subject, rule] {
+      Visit visit(subject);
+      rule(visit);
+    };
+  };
+  return {
+      {"`get` gives what `put` stored", with_tier(gives_back)},
+      {"`contains`, `list` and `remove` agree", with_tier(finds_and_removes)},
+      {"it keeps the time of last use", with_tier(keeps_times)},
+      {"a durable blob outlives `close`", with_tier(outlives_closing)},
+      {"a reader gets the old blob or the new, never a part", with_tier(never_tears)},
+  };
+}
+
+}  // namespace reprise::check

@@ -1,0 +1,117 @@
+#include "core/cli/bench_ceilings.hpp"
+
+#include <chrono>
+#include <functional>
+#include <future>
+#include <reprise/ops.hpp>
+#include <vector>
+
+#include "core/base/platform.hpp"
+
+namespace reprise {
+namespace {
+
+/// Far beyond the caches.
+constexpr std::size_t kReadBytes = std::size_t{512} << 20;
+constexpr std::uint64_t kDotRounds = 20'000'000;
+
+double best_seconds(unsigned threads, const std::function<void(unsigned)>& work) {
+  double best = 1e9;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    const auto start = std::chrono::steady_clock::now();
+    std::vector<std::future<void>> all(threads);
+    for (unsigned i = 0; i < threads; ++i) all[i] = std::async(std::launch::async, work, i);
+    all.clear();
+    best = std::min(
+        best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return best;
+}
+
+/// One word of each cache line brings the line. Several streams keep more reads in flight.
+void read_lines(const std::uint64_t* words, std::size_t count) {
+  constexpr std::size_t kStreams = 4, kLine = 8, kAhead = 256;
+  const std::size_t each = count / kStreams;
+  std::uint64_t sum = 0;
+  for (std::size_t at = 0; at + kAhead < each; at += kLine) {
+    for (std::size_t stream = 0; stream < kStreams; ++stream) {
+      __builtin_prefetch(words + stream * each + at + kAhead);
+      sum += words[stream * each + at];
+    }
+  }
+  asm volatile("" : : "r"(sum));
+}
+
+/// A round is twelve independent dot products.
+struct DotLoop {
+  const char* name;
+  int products;  ///< In each of them.
+  void (*round)();
+};
+
+// In assembly, so that no compiler can simplify the work away, or needs flags to emit it.
+#define REPRISE_TWELVE(code) ".irp i,0,1,2,3,4,5,6,7,8,9,10,11\n" code "\n.endr"
+
+DotLoop best_dot_loop() {
+#if defined(__x86_64__)
+#define REPRISE_DOT_LOOP(code)                                                                     \
+  [] {                                                                                             \
+    for (std::uint64_t i = 0; i < kDotRounds; ++i) asm volatile(REPRISE_TWELVE(code) : :);         \
+    asm volatile("vzeroall"                                                                        \
+                 :                                                                                 \
+                 :                                                                                 \
+                 : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", \
+                   "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");                          \
+  }
+  if (__builtin_cpu_supports("avx512vnni")) {
+    return {"AVX-512 VNNI", 64, REPRISE_DOT_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\i")};
+  }
+  if (__builtin_cpu_supports("avx2")) {
+    return {"AVX2", 32,
+            REPRISE_DOT_LOOP("vpmaddubsw %%ymm14, %%ymm15, %%ymm12\n"
+                             "vpmaddwd %%ymm14, %%ymm12, %%ymm12\n"
+                             "vpaddd %%ymm12, %%ymm\\i, %%ymm\\i")};
+  }
+#elif defined(__aarch64__)
+  if (has_arm_dot_products()) {
+    return {"NEON", 16, [] {
+              // sdot v\i.4s, v30.16b, v31.16b
+              for (std::uint64_t i = 0; i < kDotRounds; ++i) {
+                asm volatile(REPRISE_TWELVE(".inst 0x4e9f97c0 + \\i")
+                             :
+                             :
+                             : "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8", "v9", "v10",
+                               "v11");
+              }
+            }};
+  }
+#endif
+  return {"none", 0, [] {}};
+}
+
+}  // namespace
+
+Ceilings measure_ceilings() {
+  const unsigned threads = usable_processors();
+  const std::size_t each = kReadBytes / sizeof(std::uint64_t) / threads;
+  const std::vector<std::uint64_t> words(each * threads, 1);
+  const double reading =
+      best_seconds(threads, [&](unsigned i) { read_lines(&words[i * each], each); });
+  const DotLoop loop = best_dot_loop();
+  const double multiplying = best_seconds(threads, [&](unsigned) { loop.round(); });
+  return {threads, kReadBytes / reading,
+          2.0 * 12 * loop.products * kDotRounds * threads / multiplying, loop.name};
+}
+
+TokenWork::TokenWork(const sdk::Graph& graph) {
+  for (const sdk::Node& node : graph.nodes) {
+    if (node.op != "matmul" && node.op != "indexed_matmul") continue;
+    // Each output is one row of weights, whichever expert's it is.
+    const sdk::Tensor& matrix = node.weights[0];
+    head_operations = 2.0 * node.width * static_cast<double>(matrix.columns());
+    operations += head_operations;
+    weight_bytes += static_cast<double>(node.width * matrix.row_bytes());
+  }
+}
+
+}  // namespace reprise

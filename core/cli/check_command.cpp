@@ -1,0 +1,47 @@
+#include "core/cli/check_command.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "core/base/error.hpp"
+#include "core/base/json.hpp"
+#include "core/base/strings.hpp"
+#include "core/check/child.hpp"
+
+namespace reprise {
+
+int check_command(const Overrides& overrides, const CheckOptions& options) {
+  const std::filesystem::path file = std::filesystem::absolute(options.plugin);
+  if (!std::filesystem::is_regular_file(file)) {
+    throw Error(
+        fmt::format("{} is not a file; give the path of a plugin's .so", quote(options.plugin)));
+  }
+  const bool has_model = std::ranges::count(overrides.flags, "model.source", &Assignment::key) > 0;
+  Json rules = Json::array();
+  std::map<std::string, std::size_t> counts;
+  check::check_in_child(
+      {file, overrides, has_model, std::chrono::seconds(options.timeout)},
+      [&](const check::Outcome& it) {
+        ++counts[it.result];
+        rules.push_back({{"rule", it.rule}, {"result", it.result}, {"detail", it.detail}});
+        if (options.json) return;
+        fmt::print("{:<8}{}{}{}\n", it.result == "broken" ? "BROKEN" : it.result, it.rule,
+                   it.detail.empty() ? "" : ": ", printable(it.detail));
+        std::fflush(stdout);
+      });
+  const bool is_untried = counts["ok"] <= check::kCommonRules;
+  const bool passed = counts["broken"] == 0 && !is_untried;
+  if (options.json) {
+    fmt::print("{}\n",
+               dump_json({{"plugin", file.string()}, {"passed", passed}, {"rules", rules}}, 2));
+  } else {
+    fmt::print("{}: {} ok, {} broken, {} skipped{}\n", printable(file.string()), counts["ok"],
+               counts["broken"], counts["skipped"],
+               is_untried && counts["broken"] == 0 ? "; none of its work was tried" : "");
+  }
+  return passed ? 0 : 1;
+}
+
+}  // namespace reprise

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "core/config/sources.hpp"
+
+namespace reprise {
+
+struct CheckOptions {
+  std::string plugin;
+  int timeout = 300;  ///< Seconds for each rule.
+  bool json = false;
+};
+
+/// `reprise check`. Returns 1 if a rule is broken, or if none of the plugin's work could be tried.
+int check_command(const Overrides& overrides, const CheckOptions& options);
+
+}  // namespace reprise

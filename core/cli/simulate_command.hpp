@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/plugin/runtime.hpp"
+
+namespace reprise {
+
+struct SimulateOptions {
+  std::vector<std::filesystem::path> traces;
+  std::vector<std::string> policies;    ///< Empty for use.policy.
+  std::vector<std::string> capacities;  ///< Empty for shares of all that the traces hold.
+  std::string token_bytes = "128K";
+  double stagger = 0;
+  std::filesystem::path plot;
+  bool json = false;
+};
+
+/// `reprise simulate`.
+int simulate_command(Runtime& runtime, const SimulateOptions& options);
+
+}  // namespace reprise

@@ -1,0 +1,1 @@
+reprise_add_library(simulate plot.cpp simulation.cpp trace.cpp USES reprise_store)

@@ -1,0 +1,185 @@
+#include "core/simulate/simulation.hpp"
+
+#include <atomic>
+#include <random>
+
+#include "core/base/log.hpp"
+#include "core/cache/trail.hpp"
+#include "core/store/blob.hpp"
+#include "core/store/key_map.hpp"
+#include "core/store/open.hpp"
+#include "core/store/tiered_store.hpp"
+
+namespace reprise::simulate {
+namespace {
+
+using cache::kPageTokens;
+using store::kBlobHeaderBytes;
+
+/// A real tier that shows only this run's blobs. The store's one writing thread calls it, and the
+/// simulation's thread while that one is idle.
+class TierModel final : public Tier {
+ public:
+  TierModel(std::unique_ptr<Tier> real, std::uint64_t page_bytes,
+            std::optional<std::uint64_t> capacity)
+      : real_(std::move(real)), traits_(real_->traits()) {
+    traits_.capacity = capacity.value_or(traits_.capacity) / page_bytes * kBlobHeaderBytes;
+    traits_.shared = false;
+    std::random_device entropy;
+    for (std::uint8_t& byte : mask_) byte = static_cast<std::uint8_t>(entropy());
+  }
+  TierModel(const TierModel&) = delete;
+  ~TierModel() override {
+    try {
+      for (const Key& key : held_) real_->remove(masked(key));
+    } catch (const std::exception& failure) {
+      log::warning(std::string(failure.what()) + "; `reprise cache prune` removes what is left");
+    }
+  }
+
+  bool holds(const Key& key) const { return held_.contains(key); }
+
+  Traits traits() const override { return traits_; }
+  void put(const Key& key, std::span<const std::byte> head, std::span<const std::byte> body,
+           double now) override {
+    real_->put(masked(key), head, body, now);
+    held_.insert(key);
+  }
+  std::optional<Prefix> get(const Key& key, std::uint64_t limit) override {
+    return real_->get(masked(key), limit);
+  }
+  std::vector<bool> contains(std::span<const Key> keys) override {
+    return real_->contains(masked(keys));
+  }
+  void touch(std::span<const Key> keys, double now) override { real_->touch(masked(keys), now); }
+  void remove(const Key& key) override {
+    real_->remove(masked(key));
+    held_.erase(key);
+  }
+  std::vector<Listed> list() override {
+    std::vector<Listed> own;
+    for (Listed blob : held_.empty() ? own : real_->list()) {
+      blob.key = masked(blob.key);
+      if (holds(blob.key)) own.push_back(blob);
+    }
+    return own;
+  }
+
+ private:
+  /// So that two simulations on one tier never meet.
+  Key masked(Key key) const {
+    for (std::size_t i = 0; i < key.size(); ++i) key[i] ^= mask_[i];
+    return key;
+  }
+  std::vector<Key> masked(std::span<const Key> keys) const {
+    std::vector<Key> all(keys.begin(), keys.end());
+    for (Key& key : all) key = masked(key);
+    return all;
+  }
+
+  std::unique_ptr<Tier> real_;
+  Traits traits_;
+  Key mask_{};
+  store::KeySet held_;
+};
+
+/// Shows the policy real sizes.
+class PolicyAtScale final : public Policy {
+ public:
+  PolicyAtScale(std::unique_ptr<Policy> real, std::uint64_t page_bytes)
+      : real_(std::move(real)), page_bytes_(page_bytes) {}
+
+  std::uint64_t scaled(std::uint64_t bytes) const { return bytes / kBlobHeaderBytes * page_bytes_; }
+
+  double rank(const CacheItem& item) const override { return real_->rank(scaled(item)); }
+  std::vector<bool> choose(std::span<const Place> places) const override {
+    return real_->choose(places);
+  }
+  bool admits(const TierStatus& tier, const CacheItem& item) const override {
+    TierStatus shown = tier;
+    shown.capacity = scaled(tier.capacity);
+    shown.bytes = scaled(tier.bytes);
+    return real_->admits(shown, scaled(item));
+  }
+
+ private:
+  CacheItem scaled(CacheItem item) const {
+    item.bytes = scaled(item.bytes);
+    return item;
+  }
+
+  std::unique_ptr<Policy> real_;
+  std::uint64_t page_bytes_;
+};
+
+/// As the server does: reuses the pages up to the first that is missing, and writes the others.
+std::size_t serve(Store& store, std::span<const Key> pages) {
+  const std::vector<bool> stored = store.contains(pages);
+  const std::size_t hits = std::ranges::find(stored, false) - stored.begin();
+  store.touch(pages.first(hits));
+  for (std::size_t i = hits; i < pages.size(); ++i) {
+    store.put({.key = pages[i],
+               .parent = i > 0 ? std::optional(pages[i - 1]) : std::nullopt,
+               .model = "simulation",
+               .end = static_cast<std::uint32_t>((i + 1) * kPageTokens),
+               .tokens = kPageTokens},
+              {});
+  }
+  return hits;
+}
+
+}  // namespace
+
+Result unlimited(std::span<const TracedRequest> requests, std::uint64_t token_bytes) {
+  Result result{"unlimited"};
+  store::KeySet seen;
+  for (const TracedRequest& request : requests) {
+    result.prompt_tokens += request.tokens;
+    for (const Key& page : request.pages)
+      result.reused += seen.insert(page).second ? 0 : kPageTokens;
+  }
+  result.capacity = seen.size() * kPageTokens * token_bytes;
+  result.traffic = {{"", result.reused * token_bytes, result.capacity}};
+  return result;
+}
+
+Result run(std::span<const TracedRequest> requests, PluginRegistry& plugins, const Setup& setup) {
+  const std::uint64_t page_bytes = kPageTokens * setup.token_bytes;
+  const PolicyAtScale policy(open_policy(plugins, setup.policy), page_bytes);
+  Result result{setup.policy, setup.capacity};
+  std::vector<std::shared_ptr<TierModel>> tiers;
+  for (const std::string& name : setup.tiers) {
+    const auto capacity = name == setup.tiers.back() ? std::optional(setup.capacity) : std::nullopt;
+    tiers.push_back(std::make_shared<TierModel>(open_tier(plugins, name), page_bytes, capacity));
+    if (!capacity && tiers.back()->traits().capacity == 0) {
+      throw Error("the " + name + " tier has no size without a model; set plugin." + name +
+                  ".size");
+    }
+    result.traffic.push_back({name});
+  }
+  const double start = seconds_since_1970();
+  std::atomic<double> now = start;
+  const auto store =
+      make_store({tiers.begin(), tiers.end()}, policy, {.clock = [&] { return now.load(); }});
+  store->flush();
+  for (const TracedRequest& request : requests) {
+    now = start + request.time;
+    std::vector<std::size_t> sources;
+    for (const Key& page : request.pages) {
+      const auto holds = [&](const auto& tier) { return tier->holds(page); };
+      sources.push_back(std::ranges::find_if(tiers, holds) - tiers.begin());
+    }
+    const std::size_t hits = serve(*store, request.pages);
+    store->flush();
+    for (std::size_t i = 0; i < hits; ++i) result.traffic.at(sources[i]).bytes_read += page_bytes;
+    result.prompt_tokens += request.tokens;
+    result.reused += hits * kPageTokens;
+  }
+  for (std::size_t i = 0; const TierStatus& tier : store->status()) {
+    if (tier.failures > 0) throw Error("the " + tier.name + " tier failed: " + tier.last_failure);
+    result.traffic[i++].bytes_written = policy.scaled(tier.bytes_written);
+  }
+  return result;
+}
+
+}  // namespace reprise::simulate

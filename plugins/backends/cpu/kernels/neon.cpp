@@ -1,0 +1,4 @@
+#include "isa_neon.hpp"
+#include "table.hpp"
+
+const reprise::cpu::Kernels& reprise::cpu::neon_kernels() { return kKernels; }

@@ -1,0 +1,8 @@
+pkg_check_modules(HIREDIS IMPORTED_TARGET hiredis)
+if(NOT HIREDIS_FOUND)
+  message(STATUS "No hiredis: the redis tier will not run")
+  reprise_add_plugin(redis absent.cpp)
+  return()
+endif()
+reprise_add_plugin(redis address.cpp client.cpp redis.cpp)
+target_link_libraries(redis_plugin PRIVATE PkgConfig::HIREDIS)

@@ -1,0 +1,8 @@
+# All the examples at once. Each folder also builds by itself.
+cmake_minimum_required(VERSION 3.25)
+project(RepriseExamples LANGUAGES C CXX)
+
+set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
+foreach(example adder bf16 bigram clip deepest mistral notebook)
+  add_subdirectory(${example})
+endforeach()

@@ -1,0 +1,47 @@
+// Holds the NEON kernels to the portable ones, bit for bit, and to the reference in doubles.
+// Its argument is the instruction set that this processor should get.
+#include <cstdio>
+
+#include "tests/unit/cpu/harness.hpp"
+
+using namespace reprise;
+using namespace reprise::test;
+
+namespace {
+
+/// Rounding the inputs of products to bytes costs a few hundredths over a whole model.
+constexpr double kWholeModelError = 0.06;
+
+bool agrees(const std::string& name, const ModelShape& shape, std::size_t length,
+            const reprise_kv_quantizer* kv = nullptr) {
+  RandomModel model(shape);
+  const auto tokens = model.tokens(length);
+  const Logits fast = run_cold(model.graph, with_threads(1), tokens, SIZE_MAX, kv);
+  const bool same =
+      same_bits(fast, run_cold(model.graph, with_threads(3), tokens, 1, kv)) &&
+      same_bits(fast, run_cold(model.graph, {cpu::choose_instruction_set("portable"), 1}, tokens,
+                               SIZE_MAX, kv));
+  const double error =
+      kv != nullptr ? 0 : worst_error(fast, reference_logits(model.graph, tokens), kVocabulary);
+  std::printf("%-16s %s, %.4f from the reference\n", name.c_str(), same ? "same" : "DIFFERENT",
+              error);
+  return same && error < kWholeModelError;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  const std::string chosen = cpu::choose_instruction_set("auto").name;
+  std::printf("instruction set: %s\n", chosen.c_str());
+  if (argc != 2 || chosen != argv[1]) return 1;
+  bool all = agrees("hybrid, experts", {.layers = 1, .delta_layers = 2, .experts = 4}, 11);
+  if (chosen == "portable") return all ? 0 : 1;
+  for (const sdk::TypeInfo& type : sdk::kTypes) {
+    all &= agrees(std::string(type.name),
+                  {.type = type.type, .width = 256, .heads = 8, .layers = 1}, 7);
+  }
+  for (const reprise_kv_quantizer* kv : {static_cast<decltype(&kQ8)>(nullptr), &kQ8, &kQ4}) {
+    all &= agrees(kv != nullptr ? kv->layout : "f16", {.type = REPRISE_Q8_0, .layers = 1}, 270, kv);
+  }
+  return all ? 0 : 1;
+}
