@@ -8,7 +8,7 @@ check() {
 }
 
 check_format() {
-  find core plugins sdk tests \( -name '*.[ch]' -o -name '*.[ch]pp' \) -print0 |
+  find core plugins sdk tests -path tests/abi -prune -o -regex '.*\.[ch]\(pp\)*' -print0 |
     xargs -0 clang-format --dry-run --Werror
 }
 
@@ -18,6 +18,12 @@ check_tidy() {
     tr '\n' '\0' |
     xargs -0 -n 1 -P "$jobs" clang-tidy -p "$build" --quiet \
       --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+}
+
+# The examples are no part of the build.
+check_examples() {
+  clang-tidy --quiet sdk/examples/*/*.cpp -- -std=c++20 -Isdk/include -fno-caret-diagnostics &&
+    clang-tidy --quiet sdk/examples/*/*.c -- -std=c11 -Isdk/include -fno-caret-diagnostics
 }
 
 # Tests need no annotations, but the benchmarks are programs.
@@ -43,5 +49,6 @@ lint() {
   check shellcheck shellcheck --external-sources --check-sourced run .ci/run
   check mypy check_types "$tools"
   check clang-tidy check_tidy
+  check clang-tidy-examples check_examples
   [[ -z $failed ]] || fail "failed:$failed"
 }

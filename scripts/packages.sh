@@ -16,6 +16,9 @@ apt_packages() {
         "libxxhash-dev libspng-dev libturbojpeg0-dev zlib1g-dev libhiredis-dev"
       ;;
     tests) echo "catch2 libsimde-dev python3-venv" ;;
+    services) echo "redis-server nginx-light|nginx dpkg-dev file" ;;
+    browser) echo "chromium" ;;
+    arm) echo "g++-aarch64-linux-gnu qemu-user" ;;
     vulkan) echo "libvulkan1 mesa-vulkan-drivers" ;;
     lint) echo "clang-format clang-tidy shellcheck" ;;
     fuzz) echo "clang libclang-rt-dev" ;;
@@ -29,6 +32,7 @@ brew_packages() {
         "tomlplusplus pcre2 utf8proc xxhash libspng jpeg-turbo hiredis"
       ;;
     tests) echo "catch2 simde python" ;;
+    services) echo "redis nginx" ;;
     lint) echo "llvm shellcheck" ;;
     fuzz) echo "llvm" ;;
   esac

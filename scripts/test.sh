@@ -19,7 +19,8 @@ test_build() {
 }
 
 prepare_tests() {
-  need program tests
+  need program tests services
+  (need browser) || say "without Chromium, the dashboard's tests will be skipped"
   prepare_gpu_tests
   make_venv "$build/venv" "$root/tests/requirements.txt"
 }
@@ -68,6 +69,20 @@ test_sanitizers() {
   run_ctest "$root/build-tsan" -R '^(engine|cache|store)$'
 }
 
+# The NEON kernels, on an emulated processor with dot products and on one without.
+test_arm() {
+  if [[ $(uname -sm) != "Linux x86_64" ]] || ! has apt-get; then
+    say "left out, as it takes an x86 machine with apt: tests/arm"
+    return
+  fi
+  need arm
+  cmake -S "$root/tests/arm" -B "$build/arm" -G Ninja -DCMAKE_SYSTEM_NAME=Linux \
+    -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ "-DREPRISE_WERROR=${werror:-OFF}" >&2
+  compile "$build/arm" all
+  qemu-aarch64 -cpu neoverse-n1 "$build/arm/neon_check" neon
+  qemu-aarch64 -cpu cortex-a53 "$build/arm/neon_check" portable
+}
+
 test_agents() {
   "$build/venv/bin/python" -m pip install -q --no-deps -r "$root/tests/requirements-agents.txt" >&2
   run_pytest "$build/venv" "$build" tests/agents
@@ -82,6 +97,7 @@ full_tests() {
   else
     test_build "$build"
   fi
+  test_arm
   test_agents
   gpu_tests full
   test_sanitizers

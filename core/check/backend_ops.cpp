@@ -232,6 +232,8 @@ constexpr OpCase kOpCases[] = {
 
 void refuses_the_unknown(const Subject& subject) {
   const auto backend = backend_of(subject);
+  // Or a backend that refuses everything would pass.
+  const Trial known(backend, {{{.op = "input", .width = 8}, {"add", {0, 0}, {}, {}, {}, 8}}});
   for (const sdk::Node& node : {sdk::Node{.op = "unheard_of", .inputs = {0}, .width = 8},
                                 sdk::Node{"add", {0, 0}, {}, {{"unheard_of", {1}}}, {}, 8}}) {
     const sdk::ExportedGraph graph({{{.op = "input", .width = 8}, node}});

@@ -16,12 +16,13 @@ Vocabulary letters() {
   return vocabulary;
 }
 
-/// An agent's run, with characters of several bytes wherever a cut may fall.
+/// An agent's run that ends with a huge result. Characters of several bytes lie where cuts may
+/// fall.
 std::vector<Message> sample_run(int turns) {
   std::vector<Message> messages{{Role::system, "Be brief."}, {Role::user, "Mend the parser."}};
   for (int turn = 0; turn < turns; ++turn) {
     std::string listing;
-    for (int line = 0; line < 60; ++line)
+    for (int line = 0; line < (turn + 1 < turns ? 60 : 600); ++line)
       listing += fmt::format("é{} step_{}(→ {})\n", line, turn, std::string(line % 5, 'x'));
     messages.push_back({Role::assistant, "", "Look first.", {{"id", "read", R"({"path":"a.c"})"}}});
     messages.push_back({Role::tool, listing, "", {}, "id"});

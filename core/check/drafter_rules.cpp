@@ -26,6 +26,7 @@ class Session {
     sdk::checked(table.plan, handle_.get(), &limits, &needs);
     Key identity{};
     sdk::checked(table.load, handle_.get(), &limits, identity.data());
+    if (traits.tap != nullptr) rows_.assign(history.size() * subject.width_of(traits.tap), 0.1F);
     for (std::size_t i = 0; i < history.size(); ++i) history[i] = static_cast<Token>(40 + i % 7);
   }
 
@@ -35,7 +36,8 @@ class Session {
     if (table.create != nullptr) sdk::checked(table.create, handle_.get(), &created);
     Track track(created, table.release);
     if (track && length > 0)
-      sdk::checked(table.append, track.get(), history.data(), nullptr, length);
+      sdk::checked(table.append, track.get(), history.data(),
+                   rows_.empty() ? nullptr : rows_.data(), length);
     return track;
   }
 
@@ -63,6 +65,7 @@ class Session {
   std::vector<Token> history = std::vector<Token>(200);
 
  private:
+  Floats rows_;  ///< Of its tap, for each token of the history.
   std::optional<Service> service_;
   std::unique_ptr<reprise_drafting, void (*)(reprise_drafting*)> handle_;
 };

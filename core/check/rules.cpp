@@ -9,9 +9,11 @@
 #include <future>
 #include <reprise/error.hpp>
 
+#include "core/hub/locate.hpp"
 #include "core/plugin/descriptor.hpp"
 #include "core/service/generate.hpp"
 #include "core/service/load.hpp"
+#include "core/service/model_graph.hpp"
 
 namespace reprise::check {
 namespace {
@@ -39,6 +41,15 @@ Service Subject::serve(const std::string& drafter) const {
   settings.drafter = drafter;
   settings.compressor.clear();
   return load_service(runtime);
+}
+
+std::uint32_t Subject::width_of(const std::string& tap) const {
+  if (!has_model) throw Skipped("it takes a model; add --model");
+  const Checkpoint checkpoint = open_checkpoint(locate_model(runtime.settings.model.source).path);
+  const ModelGraph graph(checkpoint, runtime.plugins.family(checkpoint.architecture),
+                         WeightFormat::as_stored);
+  require(graph.named(tap).size() == 1, "the model has no single node named " + tap);
+  return graph.graph().nodes[graph.named(tap)[0]].width;
 }
 
 std::optional<Service> Subject::serve_if_named() const {

@@ -54,15 +54,16 @@ class Subjects {
   }
 
   /// Depths must not fall from one call to the next, since a recurrent state is kept for only one.
-  void set_depth(std::uint32_t depth) {
+  /// Returns the seconds that the new tokens took.
+  double set_depth(std::uint32_t depth) {
     for (Subject& it : all_) {
       it.sequence->truncate(depth_);
       it.sequence->import_state(it.state);
     }
-    if (depth > depth_)
-      feed(static_cast<std::uint32_t>(all_.size()), depth - depth_, depth - depth_);
+    const double seconds = depth > depth_ ? feed(all_.size(), depth - depth_, depth - depth_) : 0;
     for (Subject& it : all_) it.sequence->export_state(it.state);
     depth_ = depth;
+    return seconds;
   }
 
  private:
@@ -86,6 +87,11 @@ struct Measure {
   std::vector<double> rates = {};  ///< Of all streams together.
 
   void run(Subjects& subjects) {
+    if (work == "fill") {
+      if (rates.empty())
+        rates = {streams * static_cast<double>(tokens) / subjects.set_depth(depth + tokens)};
+      return;
+    }
     subjects.set_depth(depth);
     rates.push_back(streams * static_cast<double>(tokens) /
                     subjects.feed(streams, tokens, work == "decode" ? 1 : tokens));
@@ -100,7 +106,13 @@ struct Measure {
 
 std::vector<Measure> list_measures(const BenchOptions& options) {
   std::vector<Measure> measures;
+  std::uint32_t reached = 0;
   for (const std::uint32_t depth : std::set(options.depths.begin(), options.depths.end())) {
+    // Getting there is a long prefill, and worth a row. It happens only once.
+    if (depth > reached && options.streams == 1 && options.prefill + options.decode > 0) {
+      measures.push_back({"fill", reached, depth - reached});
+    }
+    reached = depth;
     if (options.prefill > 0) measures.push_back({"prefill", depth, options.prefill});
     if (options.decode > 0) measures.push_back({"decode", depth, options.decode});
     if (options.decode > 0 && options.streams > 1) {
@@ -138,7 +150,7 @@ struct Yardstick {
 
   /// A step of decoding reads the weights once, and each stream's keys, values and state.
   double share(const Measure& it) const {
-    if (it.work == "prefill") {
+    if (it.work != "decode") {
       if (ceilings.operations_per_second == 0) return 0;
       return it.median() * (work.operations - work.head_operations) /
              ceilings.operations_per_second;
@@ -179,7 +191,7 @@ Json report_measure(const Measure& measure, const Measure& single,
     const double share = yardstick->share(measure);
     result["share_of_ceiling"] = share;
     note += fmt::format(", {:.0f}% of the {}", 100 * share,
-                        measure.work == "prefill" ? "int8 rate" : "bandwidth");
+                        measure.work == "decode" ? "bandwidth" : "int8 rate");
   }
   if (!print) return result;
   const auto [slowest, fastest] = std::ranges::minmax(measure.rates);
@@ -221,8 +233,9 @@ int bench(Runtime& runtime, const BenchOptions& options) {
   Json results = Json::array();
   if (!options.json) fmt::print("work      depth  tokens   tokens/s  (slowest to fastest)\n");
   for (auto first = measures.begin(); first != measures.end();) {
-    const auto end = std::find_if(first, measures.end(),
-                                  [&](const Measure& it) { return it.depth != first->depth; });
+    const auto end = std::find_if(first + 1, measures.end(), [&](const Measure& it) {
+      return it.depth != first->depth || it.work == "fill";
+    });
     // In turns, so that a machine that slows down does not favour one of them.
     for (std::uint32_t i = 0; i < options.repeats; ++i) {
       for (Measure& measure : std::span(first, end)) measure.run(subjects);

@@ -1,6 +1,9 @@
 #include "core/cli/bench_ceilings.hpp"
 
+#include <sys/mman.h>
+
 #include <chrono>
+#include <cstdlib>
 #include <functional>
 #include <future>
 #include <reprise/ops.hpp>
@@ -13,11 +16,13 @@ namespace {
 
 /// Far beyond the caches.
 constexpr std::size_t kReadBytes = std::size_t{512} << 20;
-constexpr std::uint64_t kDotRounds = 20'000'000;
+constexpr std::uint64_t kDotRounds = 5'000'000;
 
 double best_seconds(unsigned threads, const std::function<void(unsigned)>& work) {
   double best = 1e9;
-  for (int attempt = 0; attempt < 5; ++attempt) {
+  // Neighbours on a shared machine come and go, and a ceiling should not be one of their moments.
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(750);
+  while (std::chrono::steady_clock::now() < end) {
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::future<void>> all(threads);
     for (unsigned i = 0; i < threads; ++i) all[i] = std::async(std::launch::async, work, i);
@@ -94,7 +99,14 @@ DotLoop best_dot_loop() {
 Ceilings measure_ceilings() {
   const unsigned threads = usable_processors();
   const std::size_t each = kReadBytes / sizeof(std::uint64_t) / threads;
-  const std::vector<std::uint64_t> words(each * threads, 1);
+  constexpr std::size_t kHugePage = 2 << 20;
+  const std::unique_ptr<std::uint64_t[], decltype(&std::free)> words(
+      static_cast<std::uint64_t*>(std::aligned_alloc(kHugePage, kReadBytes)), std::free);
+  if (!words) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  madvise(words.get(), kReadBytes, MADV_HUGEPAGE);
+#endif
+  std::fill_n(words.get(), each * threads, 1);
   const double reading =
       best_seconds(threads, [&](unsigned i) { read_lines(&words[i * each], each); });
   const DotLoop loop = best_dot_loop();

@@ -14,8 +14,8 @@ struct Ceilings {
   std::string instructions;          ///< Those that gave that rate.
 };
 
-/// The best of a few tries, on all the processors that the process may use. It takes about a
-/// second, and 512 MiB meanwhile.
+/// The best of many tries, on all the processors that the process may use. It takes two seconds,
+/// and 512 MiB meanwhile.
 Ceilings measure_ceilings();
 
 /// One token's share of a graph's products.

@@ -1,46 +1,102 @@
-"""Prefill and decode speed beside a llama-bench program, in interleaved runs on one GGUF file.
+"""Speed beside a build of llama.cpp or ik_llama.cpp, in interleaved runs on one GGUF file.
 
-python3 tests/bench/against_peer.py MODEL.gguf --peer PATH/llama-bench --peer-arguments="-rtr 1"
+python3 tests/bench/against_peer.py MODEL.gguf --peer BUILD/bin --peer-arguments="-rtr 1"
+
+The folder has llama-bench, which times `short`, and llama-batched-bench, for `streams` and `deep`.
 """
 
 import argparse
 import json
+import re
 import shlex
 import statistics
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from serving import PROGRAM
+from serving import PROGRAM, spread
+
+# For each row of the table: tokens a second, and ours also as a share of the machine's ceiling.
+Rates = dict[str, tuple[float, float]]
+PREFILL, DECODE, DEEP_DECODE, STREAMS = 512, 64, 32, 4
 
 
-def run_json(*command: object) -> Any:
+def output_of(*command: object) -> str:
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if result.returncode != 0:
         raise SystemExit(f"{command[0]} failed:\n{result.stderr[-2000:]}")
-    return json.loads(result.stdout)
+    return result.stdout + (result.stderr if str(command[0]).endswith("batched-bench") else "")
 
 
-def ours(options: argparse.Namespace) -> dict[str, float]:
-    report = run_json(
-        options.program,
-        "bench",
-        options.model,
-        "--json",
-        "--repeats=1",
-        f"--prefill={options.prefill}",
-        f"--decode={options.decode}",
-        f"--set=plugin.cpu.threads={options.threads}",
-        "--set=model.weights=as-stored",
+def row_names(work: str, depth: int) -> list[str]:
+    return {
+        "short": [f"prefill {PREFILL}", "decode"],
+        "streams": [f"{STREAMS} streams"],
+        "deep": [f"prefill {depth}", f"decode at {depth}"],
+    }[work]
+
+
+def ours(work: str, options: argparse.Namespace) -> Rates:
+    sizes = {
+        "short": [f"--prefill={PREFILL}", f"--decode={DECODE}"],
+        "streams": ["--prefill=0", f"--decode={DECODE}", "--depth=32", f"--streams={STREAMS}"],
+        "deep": ["--prefill=0", f"--decode={DEEP_DECODE}", f"--depth={options.depth}"],
+    }[work]
+    settings = [f"plugin.cpu.threads={options.threads}", f"plugin.cpu.isa={options.isa}"]
+    flags = [f"--set={it}" for it in [*settings, "use.backend=cpu", "model.weights=as-stored"]]
+    report = output_of(
+        options.program, "bench", options.model, "--json", "--repeats=1", *sizes, *flags
     )
-    return {result["work"]: result["tokens_per_second"] for result in report["results"]}
+    names = row_names(work, options.depth)
+    results = json.loads(report)["results"][-len(names) :]
+    return {
+        name: (result["tokens_per_second"], result["share_of_ceiling"])
+        for name, result in zip(names, results, strict=True)
+    }
 
 
-def theirs(options: argparse.Namespace) -> dict[str, float]:
-    sizes = ["-p", options.prefill, "-n", options.decode, "-t", options.threads, "-r", 1]
-    extra = shlex.split(options.peer_arguments)
-    report = run_json(options.peer, "-m", options.model, "-o", "json", *sizes, *extra)
-    return {"decode" if result["n_gen"] else "prefill": result["avg_ts"] for result in report}
+def theirs(work: str, options: argparse.Namespace) -> Rates:
+    common = ["-m", options.model, "-t", options.threads]
+    if work == "short":
+        sizes = ["-p", PREFILL, "-n", DECODE, "-r", 1, "-o", "json"]
+        extra = shlex.split(options.peer_arguments)
+        report = json.loads(output_of(options.peer / "llama-bench", *common, *sizes, *extra))
+        rates = [result["avg_ts"] for result in report]
+    else:
+        depth, decode, streams = (
+            (options.depth, DEEP_DECODE, 1) if work == "deep" else (32, DECODE, STREAMS)
+        )
+        sizes = ["-npp", depth, "-ntg", decode, "-npl", streams, "-c", streams * (depth + 256)]
+        # This program's switches take no value.
+        extra = shlex.split(options.peer_arguments.replace("-rtr 1", "-rtr"))
+        table = output_of(
+            options.peer / "llama-batched-bench", *common, *sizes, "-tb", options.threads, *extra
+        )
+        cells = re.findall(r"^\|([ \d.|]+)\|$", table, re.MULTILINE)[-1].split("|")
+        rates = [float(cells[5]), float(cells[7])][work == "streams" :]
+    return {
+        name: (rate, 0) for name, rate in zip(row_names(work, options.depth), rates, strict=True)
+    }
+
+
+def compare(work: str, options: argparse.Namespace) -> None:
+    # Who goes first alternates, so that a drift in the machine's speed favours neither.
+    orders: list[list[Callable[[str, argparse.Namespace], Rates]]] = [
+        [theirs, ours],
+        [ours, theirs],
+    ]
+    rounds = [{side: side(work, options) for side in orders[i % 2]} for i in range(options.rounds)]
+    for name in row_names(work, options.depth):
+        ratios = [each[ours][name][0] / each[theirs][name][0] for each in rounds]
+        mine, peer = (
+            statistics.median(r[side][name][0] for r in rounds) for side in (ours, theirs)
+        )
+        share = statistics.median(each[ours][name][1] for each in rounds)
+        print(
+            f"{name}: {mine:.1f} against {peer:.1f} tokens/s; ratio {spread(ratios, 2)};"
+            f" {share:.0%} of the ceiling",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -50,23 +106,14 @@ def main() -> None:
     parser.add_argument("--peer-arguments", default="")
     parser.add_argument("--program", type=Path, default=PROGRAM)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--prefill", type=int, default=512)
-    parser.add_argument("--decode", type=int, default=128)
+    parser.add_argument("--isa", default="auto")
+    works = ["short", "streams", "deep"]
+    parser.add_argument("--work", nargs="+", choices=works, default=works)
+    parser.add_argument("--depth", type=int, default=8192)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-
-    # Who goes first alternates, so that a drift in the machine's speed favours neither.
-    rounds = [
-        {side: side(options) for side in ((ours, theirs) if index % 2 else (theirs, ours))}
-        for index in range(options.rounds)
-    ]
-    for work in rounds[0][ours]:
-        ratios = [each[ours][work] / each[theirs][work] for each in rounds]
-        mine, peer = (statistics.median(r[side][work] for r in rounds) for side in (ours, theirs))
-        print(
-            f"{work}: {mine:.1f} against {peer:.1f} tokens/s; ratio {statistics.median(ratios):.2f}"
-            f" ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+    for work in options.work:
+        compare(work, options)
 
 
 if __name__ == "__main__":

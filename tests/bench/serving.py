@@ -40,7 +40,7 @@ def running(command: Sequence[object]) -> Iterator[str]:
                 if process.poll() is not None:
                     log.seek(0)
                     raise SystemExit(log.read())
-                time.sleep(0.05)
+                time.sleep(0.005)
             yield url
         finally:
             process.terminate()
@@ -49,6 +49,11 @@ def running(command: Sequence[object]) -> Iterator[str]:
 
 def serving(program: Path, model: object, *settings: str) -> contextlib.AbstractContextManager[str]:
     return running([program, "serve", model, *(f"--set={setting}" for setting in settings)])
+
+
+def get(url: str) -> str:
+    with _DIRECT.open(url) as response:
+        return str(response.read().decode())
 
 
 def post(url: str, body: object) -> tuple[float, Any]:

@@ -1,4 +1,4 @@
-"""What a warm agent turn costs before the model sees it: HTTP, parsing, rendering and tokenizing.
+"""What a warm agent turn costs outside the backend: HTTP, parsing, rendering, tokenizing, lookup.
 
 python3 tests/bench/warm_turn.py MODEL [--set model.template=FILE]
 
@@ -6,11 +6,13 @@ The conversation is read once, to leave its records, so a small model serves bes
 """
 
 import argparse
+import re
 import statistics
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from serving import PROGRAM, post, serving
+from serving import PROGRAM, get, post, serving, spread
 
 SOURCES = sorted((Path(__file__).resolve().parents[2] / "core").rglob("*.cpp"))
 RESULT_CHARACTERS = 1500
@@ -37,6 +39,10 @@ def tool_round(number: int) -> list[dict[str, Any]]:
     return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
 
 
+def backend_seconds(url: str) -> float:
+    return float(re.findall(r"^reprise_step_seconds_total (.*)", get(f"{url}/metrics"), re.M)[0])
+
+
 def measure(url: str, tokens: int, rounds: int) -> None:
     messages: list[dict[str, Any]] = [{"role": "user", "content": "Review this code."}]
     body = {"model": "any", "messages": messages, "tools": [tool(n) for n in range(20)]}
@@ -51,11 +57,19 @@ def measure(url: str, tokens: int, rounds: int) -> None:
     while count()[1]["input_tokens"] < tokens:
         messages += tool_round(len(messages) // 2)
     print(f"{count()[1]['input_tokens']} tokens in {len(messages)} messages")
-    report("never seen")
-    reply = post(f"{url}/v1/messages", body | {"max_tokens": 8})[1]
-    messages += [{"role": "assistant", "content": reply["content"]}]
-    messages += [{"role": "user", "content": "Go on."}]
-    report("warm")
+    report("counting its tokens, never seen")
+
+    def turn() -> float:
+        before = backend_seconds(url)
+        seconds, reply = post(f"{url}/v1/messages", body | {"max_tokens": 2, "temperature": 0})
+        messages.append({"role": "assistant", "content": reply["content"]})
+        messages.append({"role": "user", "content": "Go on."})
+        return 1000 * (seconds - (backend_seconds(url) - before))
+
+    turn()
+    print(
+        f"a warm turn, less its time in the backend: {spread([turn() for _ in range(rounds)], 1)} ms"
+    )
 
 
 def main() -> None:
@@ -66,9 +80,10 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=30000)
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
-    settings = ["use.tiers=[]", f"model.context={options.tokens + 4096}", *options.set]
-    with serving(options.program, options.model, *settings) as url:
-        measure(url, options.tokens, options.rounds)
+    with tempfile.TemporaryDirectory() as pages:
+        settings = [f"plugin.disk.path={pages}", f"model.context={options.tokens + 4096}"]
+        with serving(options.program, options.model, *settings, *options.set) as url:
+            measure(url, options.tokens, options.rounds)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 The GGUF files come from llama.cpp's converter."""
 
+import base64
+import io
 import json
 import shutil
 
@@ -10,10 +12,12 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
+from PIL import Image, ImageOps
 from torch.nn import functional
 
 from support import llama_cpp, picture_feeds, reference_models
 from support.logits import MAX_KL, MIN_SAME_TOP, agreement, mean_entropy, our_step
+from support.server import Server
 
 TOKENS = np.random.default_rng(0).integers(100, 49152, 300).tolist()
 START, PICTURE, END = reference_models.PICTURE_TOKENS.values()
@@ -132,3 +136,40 @@ def test_logits_with_two_pictures(source, models, theirs, report):
     # The same embeddings in the same order, at the positions of a picture of another shape.
     pieces[1] = first.reshape(first.shape[1], first.shape[0], -1)
     assert_differs(reference, picture_feeds.logits(models[source], pieces), report)
+
+
+def test_a_picture_through_the_server_is_resized_and_read_as_transformers_does(
+    models, theirs, tmp_path, report
+):
+    coarse = np.random.default_rng(2).integers(0, 256, (20, 30, 3), np.uint8)
+    image = Image.fromarray(coarse).resize((333, 250))
+    image.save(file := io.BytesIO(), "PNG")
+    url = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(models["folder"])
+    marks = "".join(tokenizer.convert_ids_to_tokens([START, PICTURE, END]))
+    (tmp_path / "template").write_text(
+        "{% for message in messages %}{% if message.content is string %}{{ message.content }}"
+        "{% else %}{% for part in message.content %}"
+        f"{{{{ part.text if 'text' in part else '{marks}' }}}}"
+        "{% endfor %}{% endif %}{% endfor %}"
+    )
+    parts = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What"}]
+    settings = {"model.weights": "as-stored", "model.template": str(tmp_path / "template")}
+    with Server(models["folder"], tmp_path, settings | {"model.context": 512}) as server:
+        messages = [{"role": "user", "content": parts}]
+        request = {"messages": messages, "max_tokens": 1, "logprobs": True, "top_logprobs": 10}
+        reply = server.post("/v1/chat/completions", **request)
+    ours = [it["logprob"] for it in reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]]
+
+    def distance(shown):
+        processor = transformers.Qwen2VLImageProcessorPil.from_pretrained(models["folder"])
+        prepared = processor(images=[shown], return_tensors="pt")
+        count = int(prepared["image_grid_thw"].prod()) // 4
+        ids = torch.tensor([[START, *[PICTURE] * count, END, *tokenizer.encode("What")]])
+        assert ids.numel() == reply["usage"]["prompt_tokens"]
+        logits = theirs(ids, mm_token_type_ids=(ids == PICTURE).int(), **prepared).logits[0, -1]
+        return np.abs(logits.log_softmax(0).topk(10).values.numpy() - ours).max()
+
+    same, mirrored = distance(image), distance(ImageOps.mirror(image))
+    report(f"log-probabilities within {same:.2g}; of the mirrored picture, {mirrored:.2g}")
+    assert same < 0.02 < mirrored

@@ -86,7 +86,8 @@ typedef struct reprise_drafter {
   reprise_status (*fork)(reprise_track* source, uint32_t length, reprise_track** track,
                          reprise_error* error);
   reprise_status (*truncate)(reprise_track* track, uint32_t length, reprise_error* error);
-  /* The served model has taken these tokens for good. `rows` has the tap's for each, or is NULL. */
+  /* The served model has taken these tokens for good. `rows` has the tap's for each; it is NULL
+   * if the traits name no tap. */
   reprise_status (*append)(reprise_track* track, const int32_t* tokens, const float* rows,
                            uint32_t count, reprise_error* error);
   /* Writes count * export_token_bytes to `tokens`; and unless `state` is NULL, the state at the

@@ -1,0 +1,15 @@
+# find_package(Reprise) gives the header-only target Reprise::sdk and reprise_add_plugin().
+if(NOT TARGET Reprise::sdk)
+  # This file is in sdk/cmake, or in lib/cmake/Reprise of an installed tree.
+  get_filename_component(_reprise_include "${CMAKE_CURRENT_LIST_DIR}/../include" ABSOLUTE)
+  if(NOT EXISTS "${_reprise_include}/reprise/plugin.h")
+    get_filename_component(_reprise_include "${CMAKE_CURRENT_LIST_DIR}/../../../include" ABSOLUTE)
+  endif()
+  add_library(reprise_sdk INTERFACE)
+  target_include_directories(reprise_sdk INTERFACE "${_reprise_include}")
+  if(CMAKE_CXX_COMPILER_LOADED)
+    target_compile_features(reprise_sdk INTERFACE cxx_std_20)
+  endif()
+  add_library(Reprise::sdk ALIAS reprise_sdk)
+endif()
+include("${CMAKE_CURRENT_LIST_DIR}/ReprisePlugin.cmake")

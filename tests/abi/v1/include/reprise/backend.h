@@ -1,0 +1,165 @@
+/* A backend runs a graph on a device. It owns the weights and the state of sequences; how it lays
+ * them out (shared pages, or one extent a sequence) is its own affair.
+ *
+ * A graph's recurrent state cannot be wound back. A sequence that was forked, truncated or given
+ * imported tokens has none: unless it is empty, it is not stepped before `import_state`.
+ *
+ * "Model thread" calls on one model never overlap, though they may come from different threads. */
+#ifndef REPRISE_BACKEND_H
+#define REPRISE_BACKEND_H
+
+#include "graph.h"
+#include "kv.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define REPRISE_BACKEND_INTERFACE "reprise.backend/1"
+
+struct reprise_delegate;
+typedef struct reprise_model reprise_model;       /* a loaded graph */
+typedef struct reprise_sequence reprise_sequence; /* the state after a run of tokens */
+
+/* The most that the host will ask of a model. */
+typedef struct reprise_limits {
+  size_t size;
+  uint32_t context;               /* tokens in one sequence */
+  uint32_t step_tokens;           /* tokens in one step */
+  uint32_t step_outputs;          /* rows of logits from one step */
+  uint64_t pool_tokens;           /* room in all sequences together */
+  uint32_t state_slots;           /* sequences that have a recurrent state at one time */
+  const reprise_kv_quantizer* kv; /* NULL for 16 bits; valid until the process ends */
+  uint32_t draft_tokens;          /* tentative tokens in one feed */
+  int32_t pictures;               /* not 0 if feeds may give embeddings, positions or an offset */
+  const uint32_t* taps;           /* the nodes whose rows feeds may ask for */
+  size_t tap_count;
+  /* NULL, or another part of the same checkpoint on the same backend. Tensors of one name and type
+   * are equal in both, so the backend may hold them once. `plan` needs only the graph. The lender
+   * is unloaded last, and calls on the two models never overlap. */
+  const reprise_graph* lender_graph;
+  const reprise_model* lender;
+  /* NULL, or what nodes are offered to, with its own host; see delegate.h. Valid until the process
+   * ends. Its share counts among the footprint's weights. */
+  const struct reprise_delegate* delegate;
+  const reprise_host* delegate_host;
+} reprise_limits;
+
+/* A model needs weight_bytes + scratch_bytes + pool_tokens * token_bytes
+ * + state_slots * state_bytes. */
+typedef struct reprise_footprint {
+  size_t size;
+  uint64_t weight_bytes;
+  uint64_t scratch_bytes; /* with what `keep` needs for every state slot */
+  uint64_t token_bytes;
+  /* A sequence takes from the pool at most its room rounded up to a multiple of this. */
+  uint32_t token_grain;
+  uint64_t state_bytes; /* one sequence's recurrent state */
+  /* What a model on a device holds in the host's memory besides: so many bytes, so many for each
+   * token of the pool, and so many for each state slot. */
+  uint64_t host_bytes;
+  uint64_t host_token_bytes;
+  uint64_t host_state_bytes;
+} reprise_footprint;
+
+/* The strings are valid as long as the model. */
+typedef struct reprise_traits {
+  size_t size;
+  int32_t exact;        /* a token's logits depend, bit for bit, only on the tokens up to it */
+  const char* numerics; /* equal for two models only if each can continue the other's state */
+  const char* device;   /* for people: what runs the model */
+} reprise_traits;
+
+/* A device with memory of its own, to which a footprint is charged, but for its host parts. */
+typedef struct reprise_device {
+  size_t size;
+  uint64_t total_bytes;     /* 0 if there is none: the backend uses the host's memory */
+  uint64_t available_bytes; /* free now, or the working set that the system recommends */
+  uint64_t host_bytes;      /* what its driver takes of the host's memory besides */
+  int32_t unified;          /* not 0 if these bytes are a part of the host's memory too */
+  char name[256];
+} reprise_device;
+
+/* One sequence's share of a step. */
+typedef struct reprise_feed {
+  size_t size;
+  reprise_sequence* sequence; /* at most once in a step, with room reserved for the tokens */
+  const int32_t* tokens;
+  uint32_t token_count;
+  uint32_t output_count; /* logits are wanted after this many of the last tokens */
+  float* logits;         /* the host's: output_count rows as wide as the graph's last node */
+  uint32_t draft_count;  /* this many of the last tokens are tentative; see `keep` */
+  /* Without `positions`, a token's position on every axis is its index plus this. */
+  int32_t position_offset;
+  const float* inputs; /* token_count rows for the graph's input node, if it has one */
+  /* NULL, or for each of the limits' taps NULL or room for token_count of that node's rows. */
+  float* const* taps;
+  /* NULL, or for each token NULL or a row that the embed node gives in place of its table's. */
+  const float* const* embeddings;
+  const int32_t* positions; /* NULL, or REPRISE_AXES values for each token */
+} reprise_feed;
+
+typedef struct reprise_backend {
+  size_t size;
+  void* context;
+
+  /* Main thread. REPRISE_UNSUPPORTED, with the reason, for a node that it cannot run. */
+  reprise_status (*accepts)(const struct reprise_backend* backend, const reprise_host* host,
+                            const reprise_node* node, reprise_error* error);
+  /* Main thread. Reads no weights. The answer does not depend on `pool_tokens`.
+   * REPRISE_UNSUPPORTED for a KV quantizer, drafts, taps or pictures that it cannot serve. */
+  reprise_status (*plan)(const struct reprise_backend* backend, const reprise_host* host,
+                         const reprise_graph* graph, const reprise_limits* limits,
+                         reprise_footprint* footprint, reprise_error* error);
+  /* Main thread. The host has checked the graph's shapes, and `accepts` has taken every node. */
+  reprise_status (*load)(const struct reprise_backend* backend, const reprise_host* host,
+                         const reprise_graph* graph, const reprise_limits* limits,
+                         reprise_model** model, reprise_error* error);
+  /* Main thread, after the model's last sequence has been released. */
+  void (*unload)(reprise_model* model);
+  /* Model thread, as is all that follows. */
+  void (*traits)(const reprise_model* model, reprise_traits* traits);
+
+  /* An empty sequence, with no room. */
+  reprise_status (*create)(reprise_model* model, reprise_sequence** sequence, reprise_error* error);
+  /* An independent sequence with the first `length` tokens of `source`; or REPRISE_FULL. */
+  reprise_status (*fork)(const reprise_sequence* source, uint32_t length,
+                         reprise_sequence** sequence, reprise_error* error);
+  /* Makes room for `count` tokens after the present ones; or REPRISE_FULL. Room that is still
+   * unused lapses when the sequence is forked or truncated. */
+  reprise_status (*reserve)(reprise_sequence* sequence, uint32_t count, reprise_error* error);
+  /* Keeps the first `length` tokens, and gives the room beyond them back to the pool. */
+  reprise_status (*truncate)(reprise_sequence* sequence, uint32_t length, reprise_error* error);
+  void (*release)(reprise_sequence* sequence);
+
+  /* Appends each feed's tokens to its sequence. After a failure the sequences are as before. */
+  reprise_status (*step)(reprise_model* model, const reprise_feed* const* feeds, size_t feed_count,
+                         reprise_error* error);
+
+  /* The keys and values of a range of tokens as count * token_bytes bytes, in its own layout. */
+  reprise_status (*export_tokens)(const reprise_sequence* sequence, uint32_t first, uint32_t count,
+                                  void* bytes, reprise_error* error);
+  /* Appends, into reserved room, one whole export that began at this sequence's length. */
+  reprise_status (*import_tokens)(reprise_sequence* sequence, uint32_t count, const void* bytes,
+                                  reprise_error* error);
+  /* The recurrent state at the sequence's length, as state_bytes bytes. */
+  reprise_status (*export_state)(const reprise_sequence* sequence, void* bytes,
+                                 reprise_error* error);
+  reprise_status (*import_state)(reprise_sequence* sequence, const void* bytes,
+                                 reprise_error* error);
+
+  /* Keeps the first `count` of the sequence's tentative tokens, and leaves it as if only those had
+   * been fed, with no room. Until then it is not stepped or given to `export_state`; other
+   * sequences may be stepped meanwhile. `truncate` also ends that wait. */
+  reprise_status (*keep)(reprise_sequence* sequence, uint32_t count, reprise_error* error);
+  /* Main thread. The device that `load` would use. Holds nothing after. */
+  reprise_status (*device)(const struct reprise_backend* backend, const reprise_host* host,
+                           reprise_device* device, reprise_error* error);
+  /* Main thread. Not 0 if its limits may have a delegate. This and the two above may be NULL. */
+  int32_t (*delegates)(const struct reprise_backend* backend);
+} reprise_backend;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

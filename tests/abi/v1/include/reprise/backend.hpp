@@ -1,0 +1,131 @@
+// The base classes of a backend. backend.h has each function's contract; here, failures are thrown.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend.h"
+#include "graph.hpp"
+#include "plugin.hpp"
+
+namespace reprise::sdk {
+
+/// What `fork` and `reserve` throw when the pool has no room.
+class PoolFull : public Failure {
+ public:
+  PoolFull() : Failure("the pool of sequences is full", REPRISE_FULL) {}
+};
+
+class Sequence {
+ public:
+  virtual ~Sequence() = default;
+  virtual std::unique_ptr<Sequence> fork(std::uint32_t length) const = 0;
+  virtual void reserve(std::uint32_t count) = 0;
+  virtual void truncate(std::uint32_t length) = 0;
+  virtual void export_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const = 0;
+  virtual void import_tokens(std::uint32_t count, const void* bytes) = 0;
+  /// A backend that takes no recurrent op has no bytes to move.
+  virtual void export_state(void* /*bytes*/) const {}
+  virtual void import_state(const void* /*bytes*/) {}
+  /// Needed only with Abilities::drafts.
+  virtual void keep(std::uint32_t /*count*/) {
+    throw Failure("this backend takes no tentative tokens", REPRISE_UNSUPPORTED);
+  }
+};
+
+struct Feed {
+  Sequence* sequence;  ///< Always one that this model made.
+  std::span<const std::int32_t> tokens;
+  std::uint32_t output_count;
+  float* logits;
+  std::uint32_t draft_count = 0;
+  std::int32_t position_offset = 0;
+  const float* inputs = nullptr;
+  float* const* taps = nullptr;
+  const float* const* embeddings = nullptr;
+  const std::int32_t* positions = nullptr;
+};
+
+struct Traits {
+  bool exact = false;
+  std::string numerics;
+  std::string device;
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+  virtual const Traits& traits() const = 0;
+  virtual std::unique_ptr<Sequence> create() = 0;
+  virtual void step(std::span<const Feed> feeds) = 0;
+};
+
+struct Limits {
+  std::uint32_t context;
+  std::uint32_t step_tokens;
+  std::uint32_t step_outputs;
+  std::uint64_t pool_tokens;
+  std::uint32_t state_slots = 0;
+  const reprise_kv_quantizer* kv = nullptr;
+  std::uint32_t draft_tokens = 0;
+  bool pictures = false;
+  std::vector<Value> taps = {};
+  std::optional<Graph> lender_graph = {};
+  const Model* lender = nullptr;  ///< Always one that this backend made.
+  const reprise_delegate* delegate = nullptr;
+  const reprise_host* delegate_host = nullptr;
+};
+
+/// Which of the limits a backend serves. The others are refused for it.
+struct Abilities {
+  bool drafts = false;
+  bool taps = false;
+  bool pictures = false;
+  bool delegates = false;
+};
+
+struct Device {
+  std::string name;
+  std::uint64_t total_bytes = 0;
+  std::uint64_t available_bytes = 0;
+  std::uint64_t host_bytes = 0;
+  bool unified = false;
+};
+
+struct Footprint {
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t scratch_bytes = 0;
+  std::uint64_t token_bytes = 0;
+  std::uint32_t token_grain = 1;
+  std::uint64_t state_bytes = 0;
+  std::uint64_t host_bytes = 0;
+  std::uint64_t host_token_bytes = 0;
+  std::uint64_t host_state_bytes = 0;
+};
+
+class Backend : public Plugin {
+ public:
+  /// Throws for a node that it cannot run; see require_known in ops.hpp.
+  virtual void accept(Host host, const Node& node) const = 0;
+  virtual Footprint plan(Host host, const Graph& graph, const Limits& limits) const = 0;
+  virtual std::unique_ptr<Model> load(Host host, const Graph& graph,
+                                      const Limits& limits) const = 0;
+  virtual Abilities abilities() const { return {}; }
+  /// For a backend whose device has memory of its own.
+  virtual Device device(Host /*host*/) const { return {}; }
+
+  const void* find_interface(std::string_view id) const override {
+    return id == REPRISE_BACKEND_INTERFACE ? &table_ : nullptr;
+  }
+
+ private:
+  reprise_backend make_table();
+  reprise_backend table_ = make_table();
+};
+
+}  // namespace reprise::sdk
+
+#include "backend_table.hpp"

@@ -1,0 +1,173 @@
+// The blocks that decoder-only transformers share, under their usual names in both formats.
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "builder.hpp"
+#include "feed_forward.hpp"
+#include "rotary.hpp"
+
+namespace reprise::sdk {
+
+struct DecoderOptions {
+  std::string folder_scope = "model.";  ///< What starts the tensors' names in a folder.
+  double gain_offset = 0;               ///< Added to the gains of norms.
+  double rotary_share = 1;              ///< See read_rotary.
+  Stretch stretch = {};
+  bool experts = false;  ///< Whether the family takes a checkpoint that has them.
+  /// Unless empty: how many pairs of a head turn with each axis of a position. They take turns.
+  std::vector<double> axis_pairs = {};
+};
+
+class Decoder : public Builder {
+ public:
+  struct Heads {
+    Value queries;
+    Value keys;
+    Value values;
+  };
+
+  explicit Decoder(const Checkpoint& settings, DecoderOptions options = {})
+      : Builder(settings),
+        options_(std::move(options)),
+        layers_(settings.count({"block_count", "num_hidden_layers"})),
+        heads_(settings.count({"attention.head_count", "num_attention_heads"})),
+        key_heads_(settings.count({"attention.head_count_kv", "num_key_value_heads"}, heads_)),
+        head_size_(settings.count({"attention.key_length", "head_dim"},
+                                  settings.count({"embedding_length", "hidden_size"}) / heads_)),
+        epsilon_(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}, 1e-6)) {
+    if (std::uint64_t{std::max(heads_, key_heads_)} * head_size_ > kMaxWidth) {
+      settings.refuse({"attention.head_count", "num_attention_heads"}, "is too large");
+    }
+    refuse_variants();
+    // GGUF counts the layers of a multi-token head among the model's.
+    const Name extra{"nextn_predict_layers", ""};
+    if (settings.find_number(extra).value_or(0) != 0) {
+      if (settings.count(extra) >= layers_) settings.refuse(extra, "leaves no layers");
+      layers_ -= settings.count(extra);
+    }
+    set_turning(read_rotary(settings, head_size_, options_.rotary_share, options_.stretch));
+    graph().attributes["head_size"] = turning_["head_size"];
+    enter(top());
+  }
+
+  std::uint32_t layers() const { return layers_; }
+  std::uint32_t head_size() const { return head_size_; }
+
+  /// Moves to the next layer; false after the last.
+  bool next_layer() {
+    if (next_layer_ == layers_) {
+      enter(top());
+      return false;
+    }
+    enter(top() + Name{"blk.", "layers."} + (std::to_string(next_layer_) + "."),
+          static_cast<std::int32_t>(next_layer_));
+    ++next_layer_;
+    return true;
+  }
+
+  Value embed() { return append({"embed", {}, {embedding()}}); }
+
+  /// Over the whole row, or over each head if the gain is that short.
+  Value norm(Value x, const Name& name) {
+    const Value normed = plain_norm(x, name);
+    if (options_.gain_offset != 0)
+      graph().nodes[normed].attributes["gain_offset"] = {options_.gain_offset};
+    return normed;
+  }
+
+  /// Without the gain offset.
+  Value plain_norm(Value x, const Name& name) {
+    return append({"rms_norm", {x}, {weight(name)}, {{"epsilon", {epsilon_}}}});
+  }
+
+  /// From three matrices, or from one that holds them in that order. A query head may be some
+  /// times wider than the others.
+  Heads project_heads(Value x, std::uint8_t query_times = 1) {
+    const std::uint32_t queries = query_times * heads_ * head_size_;
+    const std::uint32_t keys = key_heads_ * head_size_;
+    const Name fused{"attn_qkv", "self_attn.qkv_proj"};
+    if (has_tensor(fused + ".weight")) {
+      const std::uint32_t whole = queries + 2 * keys;
+      const Value all = linear(x, fused, whole);
+      return {slice(all, whole, 0, queries), slice(all, whole, queries, keys),
+              slice(all, whole, queries + keys, keys)};
+    }
+    return {linear(x, {"attn_q", "self_attn.q_proj"}, queries),
+            linear(x, {"attn_k", "self_attn.k_proj"}, keys),
+            linear(x, {"attn_v", "self_attn.v_proj"}, keys)};
+  }
+
+  /// Turns queries and keys by their positions, and attends. See graph.h for `adjacent_pairs`.
+  Value attend(const Heads& heads, bool adjacent_pairs = false) {
+    graph().nodes[heads.queries].name = REPRISE_TAP_QUERIES;
+    graph().nodes[heads.keys].name = REPRISE_TAP_KEYS;
+    const double size = head_size_;
+    turning_["adjacent"] = {adjacent_pairs ? 1.0 : 0.0};
+    const auto rope = [&](Value x) { return append({"rope", {x}, {}, turning_}); };
+    return append({"attention",
+                   {rope(heads.queries), rope(heads.keys), heads.values},
+                   {},
+                   {{"head_size", {size}}, {"scale", {1 / std::sqrt(size)}}}});
+  }
+
+  /// The last norm, and the output head, which may be the embedding table.
+  Graph finish(Value x, const Name& last_norm = {"output_norm", "norm"}) {
+    const Name head{"output.weight", "lm_head.weight"};
+    const auto says_tied = [](const Checkpoint& settings) {
+      return settings.find_number({"", "tie_word_embeddings"}).value_or(0) != 0;
+    };
+    const Checkpoint& settings = checkpoint();
+    const bool tied = !settings.find_tensor(head) &&
+                      (settings.is_gguf() || says_tied(settings) || says_tied(settings.within("")));
+    const Value hidden = norm(x, last_norm);
+    graph().nodes[hidden].name = REPRISE_TAP_HIDDEN;
+    append({"matmul", {hidden}, {tied ? embedding() : settings.tensor(head)}});
+    return std::move(graph());
+  }
+
+ private:
+  /// These would load, and then give wrong answers.
+  void refuse_variants() const {
+    const Name activation{"", "hidden_act"};
+    const std::string function = checkpoint().find_text(activation).value_or("silu");
+    if (function != "silu" && function != "swish") checkpoint().unsupported(activation, function);
+    const auto refuse_if_set = [&](const Name& name) {
+      const double value = checkpoint().find_number(name).value_or(0);
+      if (value != 0) checkpoint().unsupported(name, std::to_string(std::llround(value)));
+    };
+    refuse_if_set({"attention.sliding_window", "use_sliding_window"});
+    if (!options_.experts) refuse_if_set({"expert_count", "num_local_experts"});
+  }
+
+  void set_turning(const Rotary& rotary) {
+    graph().trained_context = rotary.context;
+    turning_ = {{"head_size", {static_cast<double>(head_size_)}},
+                {"frequencies", rotary.frequencies}};
+    if (rotary.gain != 1) turning_["gain"] = {rotary.gain};
+    if (options_.axis_pairs.size() < REPRISE_AXES) return;
+    for (std::size_t pair = 0; pair < rotary.frequencies.size(); ++pair) {
+      const std::size_t axis = pair % REPRISE_AXES;
+      const bool has_turn = static_cast<double>(pair) < +REPRISE_AXES * options_.axis_pairs[axis];
+      turning_["axes"].push_back(has_turn ? static_cast<double>(axis) : 0);
+    }
+  }
+
+  Name top() const { return {"", options_.folder_scope}; }
+  Tensor embedding() const {
+    return checkpoint().tensor(top() + Name{"token_embd", "embed_tokens"} + ".weight");
+  }
+
+  DecoderOptions options_;
+  std::uint32_t layers_;
+  std::uint32_t heads_;
+  std::uint32_t key_heads_;
+  std::uint32_t head_size_;
+  double epsilon_;
+  Attributes turning_;  ///< Those of every rope node.
+  std::uint32_t next_layer_ = 0;
+};
+
+}  // namespace reprise::sdk

@@ -1,0 +1,95 @@
+"""`reprise check` passes the shipped plugins, and names what a broken one breaks."""
+
+import pytest
+
+from support import npu, tiny_models
+from support.command import build_folder
+from support.plugins import check
+from support.server import run
+
+SHIPPED = build_folder() / "lib/reprise/plugins"
+BROKEN = build_folder() / "tests/plugins/broken/broken.so"
+
+
+def check_broken(scratch, sound, fault, *arguments, **options):
+    environment = {"REPRISE_TEST_SOUND": str(SHIPPED / f"{sound}.so"), "REPRISE_TEST_FAULT": fault}
+    found = check(scratch, BROKEN, *arguments, environment=environment, **options)
+    assert not found["passed"]
+    return found
+
+
+@pytest.mark.parametrize("isa", ["auto", "portable"])
+def test_cpu_keeps_every_rule(isa, tmp_path):
+    found = check(tmp_path, SHIPPED / "cpu.so", settings={"plugin.cpu.isa": isa})
+    assert (found["broken"], found["skipped"]) == ({}, {}) and len(found["ok"]) > 50
+
+
+@pytest.mark.parametrize(
+    "name", ["llama", "qwen3", "q8", "q4", "ram", "disk", "lru", "cost", "suffix", "flowkv"]
+)
+def test_shipped_plugins_pass_without_a_model(name, tmp_path):
+    found = check(tmp_path, SHIPPED / f"{name}.so")
+    assert found["passed"], found
+    assert not list(tmp_path.rglob("*.blob"))
+
+
+@pytest.mark.parametrize("name", ["qwen35", "mtp", "model", "pflash"])
+def test_shipped_plugins_pass_with_a_model(name, tmp_path):
+    model = tiny_models.write_folder(tmp_path / "tiny", "qwen35", mtp=True, context=2048)
+    helper = {"plugin.model.source": str(model)} if name == "model" else {}
+    found = check(tmp_path, SHIPPED / f"{name}.so", "--model", model, settings=helper)
+    assert (found["broken"], found["skipped"]) == ({}, {})
+
+
+def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_path):
+    settings = npu.settings(npu.write_kernel(tmp_path / "kernels"), force=True)
+    found = check(tmp_path, SHIPPED / "xdna.so", settings=settings)
+    assert (found["broken"], found["skipped"]) == ({}, {})
+    renamed = {key.replace("xdna", "broken"): it for key, it in settings.items() if "xdna" in key}
+    broken = check_broken(tmp_path, "xdna", "", settings=renamed)["broken"]
+    assert [rule for rule in broken if rule.startswith("op ")] == [
+        "op matmul agrees with the reference"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sound", "fault", "rule", "detail"),
+    [
+        ("cpu", "wrong op", "op gelu agrees", "gelu(3): row 0 is off by"),
+        ("cpu", "inexact", "model: ", "claims to be exact, but the bits differ"),
+        ("cpu", "empty state", "hybrid model: ", "is off by"),
+        ("cpu", "empty tokens", "exported tokens and state", "after an import"),
+        ("cpu", "takes anything", "it refuses an op", "unheard_of"),
+        ("cpu", "crash", "forks and truncation", "it crashed"),
+        ("llama", "", "refuses an empty checkpoint", "it gave a graph"),
+        ("q8", "layout", "a layout of GGUF's", "another size"),
+        ("q4", "loss", "a ", "is off by"),
+        ("ram", "", "`remove` agree", "the wrong blobs are there"),
+        ("lru", "no number", "a rank is a number", "has no number"),
+        ("lru", "hang", "a rank is a number", "did not return within 2 s"),
+        ("suffix", "", "within their bounds", "more than `most`"),
+        ("flowkv", "", "changes that the host takes", "turn"),
+        ("lru", "newer ABI", "it loads", "built for ABI 2"),
+    ],
+)
+def test_a_fault_breaks_its_rules_and_no_others(sound, fault, rule, detail, tmp_path):
+    found = check_broken(tmp_path, sound, fault, *(["--timeout=2"] if fault == "hang" else []))
+    assert found["broken"]
+    for name, said in found["broken"].items():
+        assert rule in name and detail in said
+    if fault == "crash":
+        assert "hybrid model: a full pool says so, and changes nothing" in found["ok"]
+
+
+def test_a_plugin_whose_work_cannot_be_tried_does_not_pass(tmp_path):
+    assert check_broken(tmp_path, "cpu", "takes nothing")["skipped"]
+    found = check(tmp_path, SHIPPED / "mtp.so")
+    assert not found["passed"] and all("--model" in it for it in found["skipped"].values())
+
+
+def test_a_file_that_is_no_plugin_is_named(tmp_path):
+    (tmp_path / "notes.so").write_text("not a library")
+    result = run(tmp_path, "check", "notes.so")
+    assert result.returncode == 1 and "notes.so: 0 ok, 1 broken" in result.stdout
+    assert "it cannot be loaded" in result.stdout
+    assert '"absent.so" is not a file' in run(tmp_path, "check", "absent.so").stderr

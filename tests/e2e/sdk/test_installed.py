@@ -1,0 +1,84 @@
+"""The installed tree and the packages, away from the checkout."""
+
+import json
+import re
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from support.command import build_folder
+from support.plugins import REPOSITORY
+from support.server import Server, clean_environment, run
+
+
+@pytest.fixture
+def serves(tiny_model, tmp_path, monkeypatch):
+    names = {it["name"] for it in json.loads(run(tmp_path, "plugins", "--json").stdout)["plugins"]}
+
+    def serves(tree):
+        monkeypatch.setenv("REPRISE_TEST_BUILD", str(tree))
+        plugins = json.loads(run(tmp_path, "plugins", "--json").stdout)["plugins"]
+        assert {it["name"] for it in plugins} == names
+        assert all(it["file"].startswith(str(tree)) for it in plugins)
+        with Server(tiny_model, tmp_path) as server:
+            reply = server.post("/v1/completions", prompt="Hi", max_tokens=3, ignore_eos=True)
+            assert reply["usage"]["completion_tokens"] == 3
+            assert b"<title>Reprise" in server.request("GET", "/").body
+
+    return serves
+
+
+def test_a_moved_tree_serves(installed, serves):
+    serves(installed)
+
+
+@pytest.mark.parametrize("kind", ["TGZ", "DEB"])
+def test_a_package_serves(kind, serves, tmp_path):
+    if kind == "DEB" and not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("a .deb takes dpkg-shlibdeps")
+    config = build_folder() / "CPackConfig.cmake"
+    subprocess.run(["cpack", "-G", kind, "--config", config], cwd=tmp_path, check=True)
+    [package] = tmp_path.glob("reprise*")
+    if kind == "DEB":
+        assert "libtbb" in subprocess.check_output(
+            ["dpkg-deb", "-f", package, "Depends"], text=True
+        )
+        subprocess.run(["dpkg-deb", "-x", package, tmp_path / "unpacked"], check=True)
+    else:
+        with tarfile.open(package) as archive:
+            archive.extractall(tmp_path / "unpacked", filter="data")
+    [tree] = (tmp_path / "unpacked").iterdir()
+    serves(tree)
+
+
+def test_every_profile_is_valid(installed, tmp_path):
+    profiles = list((installed / "share/reprise/configs").iterdir())
+    assert len(profiles) == len(list((REPOSITORY / "configs").iterdir()))
+    for profile in profiles:
+        result = run(tmp_path, "config", "--profile", profile.stem)
+        assert result.returncode == 0, result.stderr
+        assert "has no effect" not in result.stderr or "cannot run here" in result.stderr
+
+
+def test_the_tutorial_runs_as_written(installed, tiny_model, tmp_path):
+    text = (REPOSITORY / "docs/tutorial.md").read_text()
+    script = "set -e\n"
+    for name, kind, block in re.findall(r"(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL):
+        if name:
+            script += f"cat > {name} <<'END'\n{block}END\n"
+        elif kind == "sh" and "./run" not in block and "reprise serve" not in block:
+            script += block
+    environment = clean_environment(tmp_path) | {
+        "PATH": f"{installed}/bin:{shutil.which('cmake').removesuffix('/cmake')}:/usr/bin:/bin",
+        "REPRISE_MODEL_SOURCE": str(tiny_model),
+    }
+    result = subprocess.run(
+        ["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert " 0 broken" in result.stdout and re.search(r"^byte +\d+ ", result.stdout, re.MULTILINE)
+    settings = {"plugins.path": [str(tmp_path / "byte/build")], "use.kv": "byte"}
+    with Server(tiny_model, tmp_path, settings) as server:
+        assert "keys and values byte" in server.log()

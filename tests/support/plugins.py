@@ -1,0 +1,43 @@
+"""Builds and checks plugins as a vendor would."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from support.server import PATIENCE, clean_environment, program, set_flags
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def cmake(*arguments):
+    result = subprocess.run(["cmake", *map(str, arguments)], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def build_plugins(source, build, *options):
+    flags = [
+        f"-DCMAKE_{it}_FLAGS=-Wall -Wextra -Wno-missing-field-initializers -Werror"
+        for it in ("C", "CXX")
+    ]
+    cmake("-G", "Ninja", "-S", source, "-B", build, *flags, *options)
+    cmake("--build", build, "--parallel", os.cpu_count())
+    return build
+
+
+def check(scratch, plugin, *arguments, settings=None, environment=None):
+    """The rules of `reprise check` by result, each with its detail, and whether it passed."""
+    result = subprocess.run(
+        [program(), "check", plugin, "--json", *arguments, *set_flags(settings or {})],
+        env=clean_environment(scratch) | (environment or {}),
+        capture_output=True,
+        text=True,
+        timeout=5 * PATIENCE,
+    )
+    assert result.stdout, result.stderr
+    report = json.loads(result.stdout)
+    assert result.returncode == (0 if report["passed"] else 1)
+    found = {"ok": {}, "broken": {}, "skipped": {}, "passed": report["passed"]}
+    for rule in report["rules"]:
+        found[rule["result"]][rule["rule"]] = rule["detail"]
+    return found

@@ -1,0 +1,126 @@
+// The sound plugin at REPRISE_TEST_SOUND, under the name "broken", with the fault that
+// REPRISE_TEST_FAULT names.
+#include <dlfcn.h>
+#include <reprise/compressor.h>
+#include <reprise/delegate.h>
+#include <reprise/drafter.h>
+#include <reprise/family.h>
+#include <reprise/policy.h>
+#include <reprise/tier.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <reprise/graph.hpp>
+
+namespace {
+namespace sdk = reprise::sdk;
+
+const reprise_plugin* sound_plugin = nullptr;
+template <class Table>
+const Table* sound = nullptr;
+
+bool has(std::string_view fault) {
+  const char* wanted = std::getenv("REPRISE_TEST_FAULT");
+  return wanted != nullptr && fault == wanted;
+}
+
+constexpr auto kDoNothing = [](auto...) -> reprise_status { return REPRISE_OK; };
+
+reprise_status load_wrong_op(const reprise_backend* self, const reprise_host* host,
+                             const reprise_graph* given, const reprise_limits* limits,
+                             reprise_model** model, reprise_error* error) {
+  sdk::Graph graph = sdk::import_graph(*given);
+  if (graph.nodes.back().op != "gelu")
+    return sound<reprise_backend>->load(self, host, given, limits, model, error);
+  sdk::Node& node = graph.nodes.back();
+  node = {.op = "add", .inputs = {node.inputs[0], node.inputs[0]}, .width = node.width};
+  return sound<reprise_backend>->load(self, host, sdk::ExportedGraph(graph).get(), limits, model,
+                                      error);
+}
+
+reprise_status step_inexactly(reprise_model* model, const reprise_feed* const* feeds, size_t count,
+                              reprise_error* error) {
+  const reprise_status status = sound<reprise_backend>->step(model, feeds, count, error);
+  if (feeds[0]->token_count == 1) feeds[0]->logits[0] = std::nextafter(feeds[0]->logits[0], 1e9F);
+  return status;
+}
+
+void spoil(reprise_backend& it) {
+  if (has("wrong op")) it.load = load_wrong_op;
+  if (has("inexact")) it.step = step_inexactly;
+  if (has("empty state")) it.export_state = kDoNothing;
+  if (has("empty tokens")) it.export_tokens = kDoNothing;
+  if (has("takes anything")) it.accepts = kDoNothing;
+  if (has("takes nothing"))
+    it.accepts = [](auto, auto, auto, reprise_error* error) {
+      return sdk::guarded(error, [] { throw sdk::Failure("no", REPRISE_UNSUPPORTED); });
+    };
+  if (has("crash")) it.fork = [](auto...) { return raise(SIGKILL); };
+}
+
+void spoil(reprise_delegate& it) { it.run = kDoNothing; }
+void spoil(reprise_family& it) { it.describe = kDoNothing; }
+void spoil(reprise_tier& it) { it.remove = kDoNothing; }
+
+void spoil(reprise_kv_quantizer& it) {
+  if (has("layout")) it.layout = REPRISE_KV_LAYOUT_Q4_0;
+  if (has("loss"))
+    it.decode = [](auto, auto, size_t count, float* row) { std::fill_n(row, count, 0); };
+}
+
+void spoil(reprise_policy& it) {
+  if (has("no number")) it.rank = [](auto...) -> double { return NAN; };
+  if (has("hang")) it.rank = [](auto...) -> double { return pause(); };
+}
+
+void spoil(reprise_drafter& it) {
+  it.propose = [](auto, reprise_proposal* const* all, auto, auto) -> reprise_status {
+    all[0]->count = all[0]->most + 1;
+    return REPRISE_OK;
+  };
+}
+
+void spoil(reprise_compressor& it) {
+  it.compress = [](auto, const reprise_history* history, auto, reprise_error* error) {
+    return history->drop(history, 0, 1, error);
+  };
+}
+
+template <class Table>
+const void* spoiled(const void* table) {
+  static Table copy = *(sound<Table> = static_cast<const Table*>(table));
+  spoil(copy);
+  return &copy;
+}
+
+const void* find_interface(const reprise_plugin* /*self*/, const char* name) {
+  const void* table = sound_plugin->find_interface(sound_plugin, name);
+  if (table == nullptr) return nullptr;
+  const std::string_view id = name;
+  if (id == REPRISE_BACKEND_INTERFACE) return spoiled<reprise_backend>(table);
+  if (id == REPRISE_DELEGATE_INTERFACE) return spoiled<reprise_delegate>(table);
+  if (id == REPRISE_FAMILY_INTERFACE) return spoiled<reprise_family>(table);
+  if (id == REPRISE_KV_INTERFACE) return spoiled<reprise_kv_quantizer>(table);
+  if (id == REPRISE_TIER_INTERFACE) return spoiled<reprise_tier>(table);
+  if (id == REPRISE_POLICY_INTERFACE) return spoiled<reprise_policy>(table);
+  if (id == REPRISE_DRAFTER_INTERFACE) return spoiled<reprise_drafter>(table);
+  return spoiled<reprise_compressor>(table);
+}
+
+}  // namespace
+
+extern "C" const reprise_plugin* reprise_plugin_entry(void) {
+  const char* file = std::getenv("REPRISE_TEST_SOUND");
+  void* library = file != nullptr ? dlopen(file, RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (library == nullptr) return nullptr;
+  sound_plugin =
+      reinterpret_cast<decltype(&reprise_plugin_entry)>(dlsym(library, REPRISE_ENTRY_SYMBOL))();
+  static reprise_plugin descriptor = *sound_plugin;
+  descriptor.name = "broken";
+  descriptor.find_interface = find_interface;
+  if (has("newer ABI")) ++descriptor.abi;
+  return &descriptor;
+}
