@@ -13,6 +13,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -83,7 +84,6 @@ def kernel_shapes(tensors: Tensors, columns: int) -> list[tuple[int, int]]:
 def build(inputs: int, outputs: int, options: argparse.Namespace) -> None:
     device, columns = NPUS[options.npu]
     name = f"{TOKENS}x{inputs}x{outputs}_{'x'.join(map(str, TILE))}_{columns}c"
-    work = options.output / "work"
     sizes = zip("MKNmkn", (TOKENS, inputs, outputs, *TILE), strict=True)
     command = ["make", "-f", str(options.mlir_aie.resolve() / DESIGN / "Makefile")]
     command += [f"{letter}={size}" for letter, size in sizes]
@@ -92,9 +92,10 @@ def build(inputs: int, outputs: int, options: argparse.Namespace) -> None:
     print(shlex.join(command), flush=True)
     if options.dry_run:
         return
-    work.mkdir(parents=True, exist_ok=True)
+    options.output.mkdir(parents=True, exist_ok=True)
+    work = Path(tempfile.mkdtemp(prefix="xdna-kernels-"))
     if subprocess.run(command, cwd=work).returncode != 0:
-        sys.exit(f"mlir-aie failed to make {name}; check that its environment is set up")
+        sys.exit(f"mlir-aie failed to make {name}, in {work}; check that it is set up")
     # The instructions come first, so that the backend never finds a kernel without them.
     for file in [*work.glob(f"build/insts_{name}.*"), work / f"build/final_{name}.xclbin"]:
         shutil.copy(file, options.output)

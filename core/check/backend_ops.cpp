@@ -43,14 +43,16 @@ class Bench {
       compare(node);
       ++served_;
     } catch (const Skipped& reason) {
-      refusal_ = reason.what();
+      refusal_ = describe(node) + ": " + reason.what();
     }
     graph_.nodes.resize(1);
     taken_ = 0;
   }
 
-  void finish() const {
+  /// A backend may refuse some shapes, and the report says so.
+  std::string finish() const {
     if (served_ == 0) throw Skipped(refusal_);
+    return refusal_.empty() ? "" : "but it refuses " + refusal_;
   }
 
  private:
@@ -254,7 +256,7 @@ Rules backend_op_rules(const Subject& subject) {
     rules.push_back({fmt::format("op {} agrees with the reference", each.op), [&] {
                        Bench bench(subject);
                        for (const std::uint32_t size : kSizes) each.check(bench, each.op, size);
-                       bench.finish();
+                       subject.remark = bench.finish();
                      }});
   }
   for (const sdk::TypeInfo& type : sdk::kTypes) {
@@ -262,7 +264,7 @@ Rules backend_op_rules(const Subject& subject) {
                        Bench b(subject);
                        b.check({"embed", {}, {b.tensor({9, 256}, type.type)}});
                        b.check({"matmul", {b.x(768)}, {b.tensor({33, 768}, type.type)}});
-                       b.finish();
+                       subject.remark = b.finish();
                      }});
   }
   return rules;

@@ -1,6 +1,8 @@
 // What a backend promises of sequences, on a small dense model and a small hybrid one.
 #include <fmt/core.h>
 
+#include <reprise/quantize.hpp>
+
 #include "core/check/random_model.hpp"
 #include "core/check/trial.hpp"
 
@@ -84,8 +86,7 @@ void batches(const Subject& subject, bool hybrid) {
   it.require_as_cold(both[1], kCut, "the second of two feeds");
 }
 
-void exports(const Subject& subject, bool hybrid) {
-  const Scene it(subject, hybrid);
+void carries_on_from_exports(const Scene& it) {
   const reprise_backend& table = it.trial.table();
   const auto source = it.up_to(kCut);
   const auto copy = it.trial.create();
@@ -100,6 +101,41 @@ void exports(const Subject& subject, bool hybrid) {
   it.restore(copy, it.state_of(source));
   it.require_goes_on(copy, kCut, "after an import");
   it.require_goes_on(source, kCut, "after an export");
+}
+
+void exports(const Subject& subject, bool hybrid) { carries_on_from_exports({subject, hybrid}); }
+
+void holds_q8(const Subject& subject, bool hybrid) {
+  static constexpr reprise_kv_quantizer kBlocks{
+      sizeof kBlocks,
+      nullptr,
+      REPRISE_KV_LAYOUT_Q8_0,
+      1,
+      32,
+      34,
+      1,
+      [](auto, const float* row, std::size_t count, void* blocks) {
+        sdk::encode_q8({row, count}, static_cast<std::byte*>(blocks));
+      },
+      [](auto, const void* blocks, std::size_t count, float* row) {
+        sdk::decode_q8(static_cast<const std::byte*>(blocks), {row, count});
+      }};
+  reprise_limits limits = kTrialLimits;
+  limits.kv = &kBlocks;
+  const Scene it(subject, hybrid, limits);
+  require_close(it.cold, reference_rows(it.model.graph, {it.text}, {}), kLogits, kModelError,
+                "logits");
+  carries_on_from_exports(it);
+}
+
+/// A backend that refuses this could serve no model.
+void takes_a_decoder(const Subject& subject) {
+  const auto backend = backend_of(subject);
+  try {
+    const Trial trial(backend, RandomModel({.head_size = 64, .layers = 1}).graph);
+  } catch (const Skipped& reason) {
+    throw Error(std::string(reason.what()) + "; a backend for only some ops is a delegate");
+  }
 }
 
 void forks(const Subject& subject, bool hybrid) {
@@ -153,10 +189,11 @@ Rules backend_sequence_rules(const Subject& subject) {
       {"logits agree with the reference", agrees},
       {"batching changes nothing", batches},
       {"exported tokens and state carry a sequence on", exports},
+      {"keys and values may be Q8_0 blocks", holds_q8},
       {"forks and truncation carry a sequence on", forks},
       {"`keep` drops the other tentative tokens", keeps},
       {"a full pool says so, and changes nothing", fills_up}};
-  Rules rules;
+  Rules rules{{"it takes a plain decoder", [&] { takes_a_decoder(subject); }}};
   for (const bool hybrid : {false, true}) {
     for (const auto& [name, run] : promises) {
       rules.push_back({fmt::format("{} model: {}", hybrid ? "hybrid" : "dense", name),

@@ -28,11 +28,12 @@ void send(int pipe, Note::Kind kind, std::string_view text = {}) {
   if (write(pipe, &note, sizeof note) != sizeof note) _exit(1);
 }
 
-void try_rule(int pipe, const Rule& rule) {
+void try_rule(int pipe, const Subject& subject, const Rule& rule) {
+  subject.remark.clear();
   send(pipe, Note::begin, rule.name);
   try {
     rule.run();
-    send(pipe, Note::ok);
+    send(pipe, Note::ok, subject.remark);
   } catch (const Skipped& reason) {
     send(pipe, Note::skipped, reason.what());
   } catch (const std::exception& failure) {
@@ -52,9 +53,11 @@ void run_child(int pipe, const Order& order, std::size_t done) {
     return send(pipe, Note::broken, runtime.plugins.skipped().at(0).reason);
   }
   if (done == 0) send(pipe, Note::ok);
-  const Subject subject{runtime, *all[0], order.has_model};
+  const auto model = std::ranges::find(runtime.effective, "model.source", &Setting::key);
+  const Subject subject{runtime, *all[0], !model->is_default};
   const Rules rules = all_rules(subject);
-  for (std::size_t i = done == 0 ? 0 : done - 1; i < rules.size(); ++i) try_rule(pipe, rules[i]);
+  for (std::size_t i = done == 0 ? 0 : done - 1; i < rules.size(); ++i)
+    try_rule(pipe, subject, rules[i]);
 }
 
 class Child {

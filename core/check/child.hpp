@@ -21,7 +21,6 @@ struct Outcome {
 struct Order {
   std::filesystem::path plugin;
   Overrides overrides;
-  bool has_model = false;
   std::chrono::seconds patience{};  ///< For each rule.
 };
 

@@ -9,6 +9,7 @@
 #include <future>
 #include <reprise/error.hpp>
 
+#include "core/check/delegate_watch.hpp"
 #include "core/hub/locate.hpp"
 #include "core/plugin/descriptor.hpp"
 #include "core/service/generate.hpp"
@@ -90,8 +91,10 @@ Rules all_rules(const Subject& subject) {
   constexpr Suite kSuites[] = {
       {REPRISE_BACKEND_INTERFACE, backend_op_rules},
       {REPRISE_BACKEND_INTERFACE, backend_sequence_rules},
-      {REPRISE_DELEGATE_INTERFACE, backend_op_rules},
-      {REPRISE_DELEGATE_INTERFACE, backend_sequence_rules},
+      {REPRISE_DELEGATE_INTERFACE,
+       [](const Subject& it) { return through_the_delegate(backend_op_rules(it)); }},
+      {REPRISE_DELEGATE_INTERFACE,
+       [](const Subject& it) { return through_the_delegate(backend_sequence_rules(it)); }},
       {REPRISE_FAMILY_INTERFACE, family_rules},
       {REPRISE_KV_INTERFACE, kv_rules},
       {REPRISE_TIER_INTERFACE, tier_rules},

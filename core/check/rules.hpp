@@ -32,7 +32,8 @@ inline void require(bool holds, const std::string& otherwise) {
 struct Subject {
   Runtime& runtime;
   LoadedPlugin& plugin;
-  bool has_model;  ///< The user named one.
+  bool has_model;                   ///< The user named one.
+  mutable std::string remark = {};  ///< A rule that holds may leave one for the report.
 
   /// Throws Skipped if the plugin cannot run here.
   template <class Table>

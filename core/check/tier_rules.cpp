@@ -1,10 +1,12 @@
 // A tier may hold a user's cache, so the rules touch only keys of their own, and remove those.
+// Their blobs are sound ones, since a server that shares the tier would delete any other.
 #include <reprise/tier.h>
 
 #include <cmath>
 #include <random>
 
 #include "core/check/rules.hpp"
+#include "core/store/blob.hpp"
 #include "core/store/open.hpp"
 
 namespace reprise::check {
@@ -44,14 +46,18 @@ class Visit {
     tier.reset();
     tier = open_tier(subject_.runtime.plugins, subject_.plugin.name());
   }
-  void put(std::size_t index, const Bytes& blob, double time = seconds_since_1970()) const {
-    const std::size_t head = std::min<std::size_t>(blob.size(), 320);
-    tier->put(keys[index], std::span(blob).first(head), std::span(blob).subspan(head), time);
+  void put(std::size_t index, const Bytes& content, double time = seconds_since_1970()) const {
+    const Payload payload{{content.data(), [](const std::byte*) {}}, content.size()};
+    store::write_blob(
+        *tier, {{.key = keys[index], .kind = BlobInfo::Kind::record, .model = "check"}, payload},
+        time);
   }
-  std::optional<Bytes> get(std::size_t index, std::uint64_t limit = 1 << 30) const {
-    const auto found = tier->get(keys[index], limit);
-    if (!found) return {};
-    return Bytes(found->bytes.bytes().begin(), found->bytes.bytes().end());
+  std::optional<Bytes> get(std::size_t index) const {
+    const store::Reading reading = store::read_blob(*tier, keys[index]);
+    if (reading.state == store::Reading::State::absent) return {};
+    require(reading.state == store::Reading::State::sound,
+            "a blob came back damaged: " + std::string(reading.damage));
+    return Bytes(reading.blob.payload.bytes().begin(), reading.blob.payload.bytes().end());
   }
   std::optional<Tier::Listed> listed(std::size_t index) const {
     for (const Tier::Listed& blob : tier->list()) {
@@ -69,13 +75,14 @@ class Visit {
 
 void gives_back(Visit& it) {
   require(!it.get(0), "it gave a blob that was never put");
-  for (const std::size_t size : {3 << 20, 320, 5000}) {
+  for (const std::size_t size : {3 << 20, 0, 5000}) {
     it.put(0, pattern(size, size));
     require(it.get(0) == pattern(size, size),
             "a blob of " + std::to_string(size) +
                 " bytes, put in place of the last, came back otherwise");
   }
-  require(it.get(0, 100) == pattern(100, 5000) && it.tier->get(it.keys[0], 100)->whole == 5000,
+  const auto start = it.tier->get(it.keys[0], 100);
+  require(start && start->bytes.size == 100 && start->whole == store::kBlobHeaderBytes + 5000,
           "with a limit, it did not give the start and the whole size");
 }
 
@@ -83,7 +90,8 @@ void finds_and_removes(Visit& it) {
   it.put(0, pattern(400, 0));
   it.put(2, pattern(500, 0));
   require(it.tier->contains(it.keys) == std::vector{true, false, true}, "`contains` is wrong");
-  require(it.listed(2) && it.listed(2)->bytes == 500 && !it.listed(1), "`list` is wrong");
+  require(it.listed(2) && it.listed(2)->bytes == store::kBlobHeaderBytes + 500 && !it.listed(1),
+          "`list` is wrong");
   it.tier->remove(it.keys[1]);
   it.tier->remove(it.keys[2]);
   it.tier->touch(it.keys, seconds_since_1970());

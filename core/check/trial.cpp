@@ -6,6 +6,9 @@
 #include <numeric>
 #include <reprise/ops.hpp>
 
+#include "core/check/delegate_watch.hpp"
+#include "core/plugin/pairing.hpp"
+
 namespace reprise::check {
 
 Trial::Trial(PluginHandle<reprise_backend> backend, const sdk::Graph& graph,
@@ -76,8 +79,10 @@ reprise_feed feed_of(const Trial::Sequence& sequence, Tokens tokens) {
 }
 
 PluginHandle<reprise_backend> backend_of(const Subject& subject) {
-  subject.handle<reprise_backend>(REPRISE_BACKEND_INTERFACE);
-  return subject.runtime.plugins.backend(subject.plugin.name());
+  auto whole = subject.handle<reprise_backend>(REPRISE_BACKEND_INTERFACE);
+  if (whole.table != nullptr) return whole;
+  return pair_backends(watched(subject.handle<reprise_delegate>(REPRISE_DELEGATE_INTERFACE)),
+                       subject.runtime.plugins.base_for(whole.name));
 }
 
 Dequantizer dequantizer_for(const Subject& subject) {

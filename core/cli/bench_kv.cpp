@@ -86,6 +86,8 @@ int bench_kv(Runtime& runtime, const BenchOptions& options) {
       runtime.settings.model.context.value_or(std::max<std::size_t>(count, 2));
   runtime.settings.server.slots = 1;
   runtime.settings.memory_cache = 0;
+  runtime.settings.memory_limit /= 2;
+  log::info("two copies of the model run side by side, each within half of memory.limit");
 
   Json results = Json::array();
   if (!options.json)

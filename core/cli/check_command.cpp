@@ -18,12 +18,10 @@ int check_command(const Overrides& overrides, const CheckOptions& options) {
     throw Error(
         fmt::format("{} is not a file; give the path of a plugin's .so", quote(options.plugin)));
   }
-  const bool has_model = std::ranges::count(overrides.flags, "model.source", &Assignment::key) > 0;
   Json rules = Json::array();
   std::map<std::string, std::size_t> counts;
   check::check_in_child(
-      {file, overrides, has_model, std::chrono::seconds(options.timeout)},
-      [&](const check::Outcome& it) {
+      {file, overrides, std::chrono::seconds(options.timeout)}, [&](const check::Outcome& it) {
         ++counts[it.result];
         rules.push_back({{"rule", it.rule}, {"result", it.result}, {"detail", it.detail}});
         if (options.json) return;

@@ -58,6 +58,24 @@ void print_result(const Result& result, const Result& bound) {
   std::fflush(stdout);
 }
 
+/// Without a model there is no automatic size, and --capacity takes the place of the last tier's.
+void check_sizes(const Runtime& runtime) {
+  const std::vector<std::string>& tiers = runtime.settings.tiers;
+  for (const LoadedPlugin* plugin : runtime.plugins.all()) {
+    if (std::ranges::count(tiers, plugin->name()) == 0) continue;
+    for (const LoadedPlugin::Option& option : plugin->options()) {
+      const std::string& key = option.setting.key;
+      if (!key.ends_with(".size")) continue;
+      if (plugin->name() != tiers.back()) {
+        if (option.text == "auto")
+          throw Error(key + " cannot be automatic without a model; set it");
+      } else if (!option.is_default) {
+        log::warning(key + " has no effect here; --capacity sizes the last tier");
+      }
+    }
+  }
+}
+
 }  // namespace
 
 int simulate_command(Runtime& runtime, const SimulateOptions& options) {
@@ -70,12 +88,17 @@ int simulate_command(Runtime& runtime, const SimulateOptions& options) {
   std::set policies(options.policies.begin(), options.policies.end());
   if (policies.empty()) policies = {runtime.settings.policy};
   for (const std::string& name : policies) runtime.plugins.find(name, REPRISE_POLICY_INTERFACE);
+  check_sizes(runtime);
+  std::set used = policies;
+  used.insert(setup.tiers.begin(), setup.tiers.end());
+  runtime.plugins.warn_of_unused_options(used);
   const auto requests = simulate::read_traces(options.traces, options.stagger);
   const Result bound = simulate::unlimited(requests, setup.token_bytes);
   const std::set<std::uint64_t> capacities = capacities_of(options, bound.capacity);
 
   if (!options.json) {
-    fmt::print("{} requests, {} prompt tokens\n", requests.size(), bound.prompt_tokens);
+    fmt::print("{} requests, {} prompt tokens, on a dense model\n", requests.size(),
+               bound.prompt_tokens);
     fmt::print("policy         capacity  hit rate      re-read       read    written  tier\n");
     print_result(bound, bound);
   }

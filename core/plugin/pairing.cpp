@@ -47,8 +47,9 @@ reprise_status forward_limits(const reprise_backend* table, const reprise_host* 
 PluginHandle<reprise_backend> pair_backends(const PluginHandle<reprise_delegate>& delegate,
                                             const PluginHandle<reprise_backend>& base) {
   static auto& all = *new std::list<Pairing>;
-  Pairing& pairing = all.emplace_back(Pairing{delegate, base.table, *base.table});
+  Pairing& pairing = all.emplace_back(Pairing{delegate, base.table, {}});
   reprise_backend& table = pairing.table;
+  std::memcpy(&table, base.table, std::min(base.table->size, sizeof table));
   table.size = sizeof table;
   table.context = &pairing;
   table.accepts = forward<&reprise_backend::accepts>;

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "core/base/log.hpp"
+#include "core/base/strings.hpp"
 #include "core/config/reader.hpp"
 #include "core/config/sources.hpp"
 #include "core/plugin/descriptor.hpp"
@@ -78,11 +79,16 @@ std::string read_option(const reprise_option& option, SettingReader& reader) {
   }
 }
 
-void hide_url_password(std::string& text) {
+/// What may be a password in a URL: its user, also without a scheme, and its query.
+std::string without_credentials(std::string text) {
   const std::size_t scheme_end = text.find("://");
+  const std::size_t start = scheme_end == text.npos ? 0 : scheme_end + 3;
   const std::size_t at = text.rfind('@');
-  if (scheme_end == text.npos || at == text.npos || at < scheme_end) return;
-  text.replace(scheme_end + 3, at - scheme_end - 3, "(hidden)");
+  if (at != text.npos && at >= start && (start > 0 || text.find(':') < at))
+    text.replace(start, at - start, "(hidden)");
+  if (const std::size_t query = text.find('?'); start > 0 && query != text.npos)
+    text.replace(query + 1, text.npos, "(hidden)");
+  return text;
 }
 
 }  // namespace
@@ -112,9 +118,10 @@ void LoadedPlugin::set_option(std::size_t index, const Assignment& assignment) {
   option.text = read_option(*option.declared, reader);
   option.setting = reader.setting();
   option.is_default = false;
-  if (auto* text = std::get_if<std::string>(&option.setting.value)) {
-    hide_url_password(*text);
-    hide_url_password(option.setting.shown);
+  if (const std::string shown = without_credentials(option.text);
+      option.declared->type == REPRISE_OPTION_STRING && shown != option.text) {
+    option.setting.value = shown;
+    option.setting.shown = quote(shown);
   }
 }
 

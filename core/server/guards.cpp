@@ -77,7 +77,8 @@ std::optional<Refusal> Guards::check_source(const http::Request& head) const {
         "", "host_not_allowed"};
   }
   const std::string origin = plain_origin(head.header("Origin"));
-  if (origin.empty() || origin == "http://" + host) return std::nullopt;
+  if (origin.empty() || origin == "http://" + host || origin == "https://" + host)
+    return std::nullopt;
   if (is_listed(settings_.allowed_origins, origin)) return std::nullopt;
   return Refusal{
       403,

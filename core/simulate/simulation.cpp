@@ -1,5 +1,7 @@
 #include "core/simulate/simulation.hpp"
 
+#include <fmt/core.h>
+
 #include <atomic>
 #include <random>
 
@@ -25,13 +27,11 @@ class TierModel final : public Tier {
       : real_(std::move(real)), traits_(real_->traits()) {
     traits_.capacity = capacity.value_or(traits_.capacity) / page_bytes * kBlobHeaderBytes;
     traits_.shared = false;
-    std::random_device entropy;
-    for (std::uint8_t& byte : mask_) byte = static_cast<std::uint8_t>(entropy());
   }
   TierModel(const TierModel&) = delete;
   ~TierModel() override {
     try {
-      for (const Key& key : held_) real_->remove(masked(key));
+      for (const Key& key : held_) real_->remove(key);
     } catch (const std::exception& failure) {
       log::warning(std::string(failure.what()) + "; `reprise cache prune` removes what is left");
     }
@@ -42,44 +42,29 @@ class TierModel final : public Tier {
   Traits traits() const override { return traits_; }
   void put(const Key& key, std::span<const std::byte> head, std::span<const std::byte> body,
            double now) override {
-    real_->put(masked(key), head, body, now);
+    real_->put(key, head, body, now);
     held_.insert(key);
   }
   std::optional<Prefix> get(const Key& key, std::uint64_t limit) override {
-    return real_->get(masked(key), limit);
+    return real_->get(key, limit);
   }
-  std::vector<bool> contains(std::span<const Key> keys) override {
-    return real_->contains(masked(keys));
-  }
-  void touch(std::span<const Key> keys, double now) override { real_->touch(masked(keys), now); }
+  std::vector<bool> contains(std::span<const Key> keys) override { return real_->contains(keys); }
+  void touch(std::span<const Key> keys, double now) override { real_->touch(keys, now); }
   void remove(const Key& key) override {
-    real_->remove(masked(key));
+    real_->remove(key);
     held_.erase(key);
   }
   std::vector<Listed> list() override {
     std::vector<Listed> own;
-    for (Listed blob : held_.empty() ? own : real_->list()) {
-      blob.key = masked(blob.key);
+    for (const Listed& blob : held_.empty() ? own : real_->list()) {
       if (holds(blob.key)) own.push_back(blob);
     }
     return own;
   }
 
  private:
-  /// So that two simulations on one tier never meet.
-  Key masked(Key key) const {
-    for (std::size_t i = 0; i < key.size(); ++i) key[i] ^= mask_[i];
-    return key;
-  }
-  std::vector<Key> masked(std::span<const Key> keys) const {
-    std::vector<Key> all(keys.begin(), keys.end());
-    for (Key& key : all) key = masked(key);
-    return all;
-  }
-
   std::unique_ptr<Tier> real_;
   Traits traits_;
-  Key mask_{};
   store::KeySet held_;
 };
 
@@ -111,6 +96,15 @@ class PolicyAtScale final : public Policy {
   std::unique_ptr<Policy> real_;
   std::uint64_t page_bytes_;
 };
+
+/// So that two simulations on one tier never meet.
+std::vector<Key> salted(std::vector<Key> keys, std::uint64_t salt) {
+  for (Key& key : keys) {
+    for (std::size_t i = 0; i < sizeof salt; ++i)
+      key[i] ^= static_cast<std::uint8_t>(salt >> (8 * i));
+  }
+  return keys;
+}
 
 /// As the server does: reuses the pages up to the first that is missing, and writes the others.
 std::size_t serve(Store& store, std::span<const Key> pages) {
@@ -151,10 +145,6 @@ Result run(std::span<const TracedRequest> requests, PluginRegistry& plugins, con
   for (const std::string& name : setup.tiers) {
     const auto capacity = name == setup.tiers.back() ? std::optional(setup.capacity) : std::nullopt;
     tiers.push_back(std::make_shared<TierModel>(open_tier(plugins, name), page_bytes, capacity));
-    if (!capacity && tiers.back()->traits().capacity == 0) {
-      throw Error("the " + name + " tier has no size without a model; set plugin." + name +
-                  ".size");
-    }
     result.traffic.push_back({name});
   }
   const double start = seconds_since_1970();
@@ -162,21 +152,28 @@ Result run(std::span<const TracedRequest> requests, PluginRegistry& plugins, con
   const auto store =
       make_store({tiers.begin(), tiers.end()}, policy, {.clock = [&] { return now.load(); }});
   store->flush();
+  const std::uint64_t salt = std::uint64_t{std::random_device()()} << 32 | std::random_device()();
+  bool has_lost = false;
   for (const TracedRequest& request : requests) {
     now = start + request.time;
+    const std::vector<Key> pages = salted(request.pages, salt);
     std::vector<std::size_t> sources;
-    for (const Key& page : request.pages) {
+    for (const Key& page : pages) {
       const auto holds = [&](const auto& tier) { return tier->holds(page); };
       sources.push_back(std::ranges::find_if(tiers, holds) - tiers.begin());
     }
-    const std::size_t hits = serve(*store, request.pages);
+    const std::size_t hits = serve(*store, pages);
     store->flush();
+    has_lost = has_lost || (hits < pages.size() && sources[hits] < tiers.size());
     for (std::size_t i = 0; i < hits; ++i) result.traffic.at(sources[i]).bytes_read += page_bytes;
     result.prompt_tokens += request.tokens;
     result.reused += hits * kPageTokens;
   }
+  if (has_lost)
+    log::warning("a tier lost blobs by itself or to a running server, which lowers the hit rate");
   for (std::size_t i = 0; const TierStatus& tier : store->status()) {
-    if (tier.failures > 0) throw Error("the " + tier.name + " tier failed: " + tier.last_failure);
+    if (tier.failures > 0)
+      throw Error(fmt::format("the {} tier failed: {}", tier.name, tier.last_failure));
     result.traffic[i++].bytes_written = policy.scaled(tier.bytes_written);
   }
   return result;

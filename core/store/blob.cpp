@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::array<char, 8> kMagic = {'R', 'E', 'P', 'R', 'B', 'L', 'O', 'B'};
 constexpr std::uint8_t kHasParent = 1;
-constexpr std::uint8_t kNewest = 2;
+constexpr std::uint8_t kIsNewest = 2;
 
 struct Header {
   // Every format begins with these three. The complement tells a newer one from a flipped bit.
@@ -51,7 +51,7 @@ BlobInfo info_of(const Header& header) {
           .model = {header.model.data(), header.model_bytes},
           .end = header.end,
           .tokens = header.tokens,
-          .newest = (header.flags & kNewest) != 0};
+          .newest = (header.flags & kIsNewest) != 0};
 }
 
 /// Checks the payload too if `prefix` has all of it.
@@ -107,7 +107,7 @@ void write_blob(Tier& tier, const Blob& blob, double now) {
                 .end = info.end,
                 .tokens = info.tokens,
                 .kind = static_cast<std::uint8_t>(info.kind)};
-  header.flags = (info.parent ? kHasParent : 0) | (info.newest ? kNewest : 0);
+  header.flags = (info.parent ? kHasParent : 0) | (info.newest ? kIsNewest : 0);
   header.model_bytes = info.model.copy(header.model.data(), header.model.size());
   header.checksum = checksum_of(header);
   tier.put(info.key, std::as_bytes(std::span(&header, 1)), blob.payload.bytes(), now);

@@ -45,7 +45,8 @@ Patches PatchFormat::cut(Pixels pixels, Grid grid) const {
     const std::uint32_t x = token % grid.columns * merge + index % merge;
     for (std::size_t colour = 0; colour < kColours; ++colour) {
       for (std::uint32_t pixel = 0; pixel < patch * patch; ++pixel) {
-        const float value = pixels.at(y * patch + pixel / patch, x * patch + pixel % patch)[colour];
+        const std::uint32_t line = y * patch + pixel / patch;
+        const float value = pixels.at(line, x * patch + pixel % patch)[colour];
         patches.inputs.push_back((value / 255 - mean[colour]) / deviation[colour]);
       }
     }

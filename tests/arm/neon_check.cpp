@@ -21,10 +21,10 @@ bool agrees(const std::string& name, const ModelShape& shape, std::size_t length
       same_bits(fast, run_cold(model.graph, with_threads(3), tokens, 1, kv)) &&
       same_bits(fast, run_cold(model.graph, {cpu::choose_instruction_set("portable"), 1}, tokens,
                                SIZE_MAX, kv));
-  const double error =
-      kv != nullptr ? 0 : worst_error(fast, reference_logits(model.graph, tokens), kVocabulary);
-  std::printf("%-16s %s, %.4f from the reference\n", name.c_str(), same ? "same" : "DIFFERENT",
-              error);
+  std::printf("%-16s %s\n", name.c_str(), same ? "the same bits" : "DIFFERENT BITS");
+  if (kv != nullptr) return same;
+  const double error = worst_error(fast, reference_logits(model.graph, tokens), kVocabulary);
+  std::printf("%-16s %.4f from the reference\n", "", error);
   return same && error < kWholeModelError;
 }
 

@@ -11,6 +11,7 @@ import re
 import shlex
 import statistics
 import subprocess
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,8 +22,15 @@ Rates = dict[str, tuple[float, float]]
 PREFILL, DECODE, DEEP_DECODE, STREAMS = 512, 64, 32, 4
 
 
+def absolute(path: str) -> Path:
+    return Path(path).absolute()
+
+
 def output_of(*command: object) -> str:
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as scratch:  # A peer may leave a log where it runs.
+        result = subprocess.run(
+            list(map(str, command)), cwd=scratch, capture_output=True, text=True
+        )
     if result.returncode != 0:
         raise SystemExit(f"{command[0]} failed:\n{result.stderr[-2000:]}")
     return result.stdout + (result.stderr if str(command[0]).endswith("batched-bench") else "")
@@ -101,10 +109,10 @@ def compare(work: str, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--peer", type=Path, required=True)
+    parser.add_argument("model", type=absolute)
+    parser.add_argument("--peer", type=absolute, required=True)
     parser.add_argument("--peer-arguments", default="")
-    parser.add_argument("--program", type=Path, default=PROGRAM)
+    parser.add_argument("--program", type=absolute, default=PROGRAM)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--isa", default="auto")
     works = ["short", "streams", "deep"]

@@ -67,9 +67,8 @@ def measure(url: str, tokens: int, rounds: int) -> None:
         return 1000 * (seconds - (backend_seconds(url) - before))
 
     turn()
-    print(
-        f"a warm turn, less its time in the backend: {spread([turn() for _ in range(rounds)], 1)} ms"
-    )
+    outside = [turn() for _ in range(rounds)]
+    print(f"a warm turn, less its time in the backend: {spread(outside, 1)} ms")
 
 
 def main() -> None:

@@ -105,7 +105,8 @@ def test_forced_it_is_exact_over_appends_and_a_restart(architecture, kernels, tm
     talk = Talk(Tokenizer.from_file(str(model / "tokenizer.json")).compile())
     settings = npu.settings(kernels, force=True)
     with Server(model, tmp_path, settings) as server:
-        assert "a simulated NPU" in server.log() and "not exact" not in server.log()
+        assert "a simulated NPU" in server.log()
+        assert ("not exact" in server.log()) == (architecture == "qwen35")
         talk.say(server, 150)
         talk.append(server)
     with Server(model, tmp_path, settings) as server:
@@ -120,6 +121,14 @@ def test_a_failed_launch_is_a_warning_and_the_reply_goes_on(start, kernels):
     server = start(settings, environment={"REPRISE_TEST_NPU_FAILS_AT": "5"})
     assert len(complete(server)["logprobs"]["tokens"]) == 8
     assert server.log().count("timed out; its ops run on the CPU until a restart") == 1
+
+
+def test_a_failed_launch_fails_an_exact_request_and_no_other(start, kernels):
+    settings = npu.settings(kernels, force=True)
+    server = start(settings, environment={"REPRISE_TEST_NPU_FAILS_AT": "50"})
+    failed = server.request("POST", "/v1/completions", {"prompt": TOKENS})
+    assert failed.status == 500 and b"timed out" in failed.body
+    assert complete(server) == complete(start(settings))
 
 
 def test_auto_never_takes_it_and_its_absence_stops_the_start(tiny_model, kernels, tmp_path):

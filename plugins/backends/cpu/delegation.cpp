@@ -18,7 +18,9 @@ bool may_be_offered(const sdk::Node& node, const Instruction& instruction) {
 
 Delegation::Delegation(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,
                        const Kernels& kernels)
-    : table_(limits.delegate), host_(limits.delegate_host) {
+    : table_(limits.delegate),
+      host_(limits.delegate_host),
+      has_recurrence_(state.recurrent_bytes() > 0) {
   if (table_ == nullptr) return;
   for (const StagePlan& stage : make_schedule(graph, state, limits, kernels, {}).stages) {
     const std::uint32_t rows = stage.wanted_rows_only ? limits.step_outputs : limits.step_tokens;
@@ -76,18 +78,21 @@ void Delegation::load(const sdk::Graph& graph, const Weights& weights, sdk::Trai
   sdk::checked(table_->load, table_, host_, list(exported).data(), offers_.size(), &ops_, &own);
   // Where the size of a step decides who computes a row, batching changes its bits.
   const bool always = std::ranges::all_of(least_rows_, [](auto rows) { return rows <= 1; });
-  traits.exact = traits.exact && own.exact != 0 && always;
-  traits.numerics += std::string("+") + own.numerics;
+  is_exact_ = traits.exact = traits.exact && own.exact != 0 && always && !has_recurrence_;
+  std::uint64_t shares = 0;
+  for (const std::uint32_t rows : least_rows_) shares = shares * 1'000'003 + rows;
+  traits.numerics += std::string("+") + own.numerics + '/' + std::to_string(shares);
   traits.device = own.device + ("; all else on the CPU, " + traits.device);
 }
 
-/// A step that fails must leave the sequences as they were, and by now their states have moved on.
-/// So the step goes on without the delegate.
+/// An exact model's step fails with the delegate. Any other goes on without it, as one with a
+/// recurrent state must: that has moved on by now, and a step that fails may change nothing.
 bool Delegation::try_run(const reprise_op_call& call) {
   if (has_failed_ || call.rows < least_rows_[call.offer]) return false;
   try {
     sdk::checked(table_->run, ops_, &call);
   } catch (const sdk::Failure& failure) {
+    if (is_exact_) throw;
     has_failed_ = true;
     sdk::Host(host_).log(REPRISE_LOG_WARNING,
                          failure.what() + std::string("; its ops run on the CPU until a restart"));

@@ -45,11 +45,13 @@ class Delegation {
 
   const reprise_delegate* table_;
   const reprise_host* host_;
+  bool has_recurrence_;
   std::deque<Offer> offers_;
   std::vector<std::uint32_t> least_rows_;
   std::set<sdk::Value> taken_;
   std::uint64_t bytes_ = 0;
   reprise_ops* ops_ = nullptr;
+  bool is_exact_ = false;
   bool has_failed_ = false;
 };
 

@@ -27,6 +27,7 @@ struct Input {
   Sort sort;
   std::uint32_t detail = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the comparison's own zero for a pointer.
   auto operator<=>(const Input&) const = default;
 };
 

@@ -25,9 +25,7 @@ Products::Products(sdk::Host host, std::span<const sdk::Offer> offers) : host_(h
                    placement.cached[i] ? held.cache->get(offers[i], counts_) : nullptr});
   }
   traits_ = {
-      true,
-      "xdna/" + std::to_string(kNumericsRevision) + '/' + placement.kernel.shape.name() +
-          (settings.force ? "/forced" : ""),
+      true, "xdna/" + std::to_string(kNumericsRevision) + '/' + placement.kernel.shape.name(),
       std::to_string(held.products.size()) + " products on " + held.cache->kernel().device_name()};
   host.log(held.products.empty() ? REPRISE_LOG_WARNING : REPRISE_LOG_INFO,
            placement.summary + (held.products.empty() ? "; see plugin.xdna.force" : ""));

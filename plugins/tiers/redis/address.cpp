@@ -47,6 +47,9 @@ Address parse_url(std::string_view url) {
   const std::string_view scheme = url.substr(0, scheme_end);
   url.remove_prefix(scheme_end + 3);
   if (scheme == "rediss" || scheme == "valkeys") refuse("asks for TLS, which takes a tunnel");
+  if (url.find('?', url.find('@') == url.npos ? 0 : url.rfind('@')) != url.npos ||
+      (scheme == "unix" && url.find('?') != url.npos))
+    refuse("takes no query");
   if (scheme == "unix" && url.starts_with('/')) return {.socket = std::string(url)};
   if (scheme != "redis" && scheme != "valkey") refuse("has an unknown scheme");
 

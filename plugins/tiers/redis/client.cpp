@@ -40,7 +40,6 @@ std::vector<Reply> exchange(redisContext& connection, const std::vector<Command>
 }
 
 void throw_if_refused(const redisReply& reply, const Address& address) {
-  for (std::size_t i = 0; i < reply.elements; ++i) throw_if_refused(*reply.element[i], address);
   if (reply.type != REDIS_REPLY_ERROR) return;
   const std::string text(reply.str, reply.len);
   if (text.starts_with("OOM")) {
@@ -48,6 +47,9 @@ void throw_if_refused(const redisReply& reply, const Address& address) {
         address.shown() + " is full; raise its maxmemory, or lower plugin.redis.size",
         REPRISE_FULL);
   }
+  // A new connection may reach the server that has taken its place.
+  if (text.starts_with("READONLY") || text.starts_with("LOADING") || text.starts_with("MISCONF"))
+    throw Broken(text);
   throw sdk::Failure(address.shown() + " answers \"" + text +
                      "\"; check plugin.redis.url and plugin.redis.password");
 }

@@ -58,17 +58,24 @@ class RedisBlobs : public Blobs {
     client_.run({{"SET", name_of(key), blob, "PX", time_to_live(now)}});
   }
 
+  /// With no transaction, which a server that is full would refuse.
   void get(const BlobKey& key, BlobSink sink) override {
     const std::string name = name_of(key);
-    const std::string last =
-        std::to_string(std::clamp<std::uint64_t>(sink.limit(), 1, INT64_MAX) - 1);
-    const auto replies = client_.run(
-        {{"MULTI"}, {"EXISTS", name}, {"STRLEN", name}, {"GETRANGE", name, "0", last}, {"EXEC"}});
-    const redisReply& all = *replies.back();
-    if (part(all, 0).integer == 0) return;
-    const std::span<std::byte> room = sink.reserve(part(all, 1).integer);
-    if (part(all, 2).len < room.size()) throw Failure("its server gave a part of a blob");
-    std::copy_n(reinterpret_cast<const std::byte*>(part(all, 2).str), room.size(), room.begin());
+    const std::uint64_t limit = std::min<std::uint64_t>(sink.limit(), INT64_MAX);
+    const std::string one_more = std::to_string(limit);
+    for (int attempt = 0; attempt < 100; ++attempt) {
+      const auto replies =
+          client_.run({{"STRLEN", name}, {"GETRANGE", name, "0", one_more}, {"STRLEN", name}});
+      const redisReply& start = *replies[1];
+      if (start.len == 0) return;
+      const std::uint64_t whole = start.len <= limit ? start.len : replies[0]->integer;
+      if (start.len > limit && (whole < start.len || replies[2]->integer != replies[0]->integer))
+        continue;
+      const std::span<std::byte> room = sink.reserve(whole);
+      std::copy_n(reinterpret_cast<const std::byte*>(start.str), room.size(), room.begin());
+      return;
+    }
+    throw Failure("a blob kept changing while it was read");
   }
 
   bool contains(const BlobKey& key) override {

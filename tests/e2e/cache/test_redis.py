@@ -81,6 +81,16 @@ def test_it_stays_within_its_size_and_leaves_other_keys_alone(serve, new_talk, r
     assert redis.ask("KEYS", "*") == ["re*:notes"]
 
 
+def test_a_full_redis_can_still_be_read_and_pruned(serve, talk, redis, tmp_path):
+    first, second = (serve(using(redis.url)) for _ in range(2))
+    talk.say(first, 400)
+    redis.ask("CONFIG", "SET", "maxmemory", "1")
+    turn = talk.append(second, 200)
+    assert turn.source == "redis" and "raise its maxmemory" in " ".join(turn.warnings)
+    assert run(tmp_path, "cache", "prune", "--all", *set_flags(using(redis.url))).returncode == 0
+    assert redis.ask("DBSIZE") == ["0"]
+
+
 def test_it_keeps_the_rules_of_a_tier(redis, tmp_path):
     found = check(
         tmp_path, build_folder() / "lib/reprise/plugins/redis.so", settings=using(redis.url)
@@ -89,10 +99,20 @@ def test_it_keeps_the_rules_of_a_tier(redis, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "url", ["host:1", "rediss://a", "redis://:pw@a:0", "redis://:pw@a/x", "redis://"]
+    "url",
+    [
+        "host:1",
+        "rediss://a",
+        "redis://:pw@a:0",
+        "redis://:pw@a/x",
+        "redis://",
+        "unix:///a?password=:pw",
+        "u:pw@a:1",
+    ],
 )
 def test_a_bad_url_stops_the_start(url, model, tmp_path):
     result = run(tmp_path, "serve", model, "--port=0", *set_flags(using(url)))
     assert (
         result.returncode == 1 and "write redis://" in result.stderr and ":pw" not in result.stderr
     )
+    assert ":pw" not in run(tmp_path, "config", *set_flags(using(url))).stdout

@@ -24,7 +24,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a server's page. It may ask no other place for anything, and its scripts may not fail."""
+    """Opens a server's page. It may ask no other place for anything, and no script may fail."""
     page, faults = browser.new_page(), []
 
     def visit(server):

@@ -1,7 +1,7 @@
 import pytest
 
-from support.plugins import REPOSITORY, build_plugins, cmake
 from support.command import build_folder
+from support.plugins import REPOSITORY, build_plugins, cmake
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,14 @@ def test_shipped_plugins_pass_with_a_model(name, tmp_path):
 def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_path):
     settings = npu.settings(npu.write_kernel(tmp_path / "kernels"), force=True)
     found = check(tmp_path, SHIPPED / "xdna.so", settings=settings)
-    assert (found["broken"], found["skipped"]) == ({}, {})
+    assert found["passed"] and "op add agrees with the reference" in found["skipped"]
+    assert len([rule for rule in found["ok"] if "matmul" in rule or "weights" in rule]) == 19
+    assert not check(
+        tmp_path, SHIPPED / "xdna.so", settings=settings | {"plugin.xdna.force": False}
+    )["passed"]
+    failing = {"environment": {"REPRISE_TEST_NPU_FAILS_AT": "2"}}
+    broken = check(tmp_path, SHIPPED / "xdna.so", settings=settings, **failing)["broken"]
+    assert "timed out" in broken["hybrid model: batching changes nothing"]
     renamed = {key.replace("xdna", "broken"): it for key, it in settings.items() if "xdna" in key}
     broken = check_broken(tmp_path, "xdna", "", settings=renamed)["broken"]
     assert [rule for rule in broken if rule.startswith("op ")] == [
@@ -58,7 +65,7 @@ def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_pat
         ("cpu", "wrong op", "op gelu agrees", "gelu(3): row 0 is off by"),
         ("cpu", "inexact", "model: ", "claims to be exact, but the bits differ"),
         ("cpu", "empty state", "hybrid model: ", "is off by"),
-        ("cpu", "empty tokens", "exported tokens and state", "after an import"),
+        ("cpu", "empty tokens", " model: ", "after an import"),
         ("cpu", "takes anything", "it refuses an op", "unheard_of"),
         ("cpu", "crash", "forks and truncation", "it crashed"),
         ("llama", "", "refuses an empty checkpoint", "it gave a graph"),
@@ -82,7 +89,7 @@ def test_a_fault_breaks_its_rules_and_no_others(sound, fault, rule, detail, tmp_
 
 
 def test_a_plugin_whose_work_cannot_be_tried_does_not_pass(tmp_path):
-    assert check_broken(tmp_path, "cpu", "takes nothing")["skipped"]
+    assert "it takes a plain decoder" in check_broken(tmp_path, "cpu", "takes nothing")["broken"]
     found = check(tmp_path, SHIPPED / "mtp.so")
     assert not found["passed"] and all("--model" in it for it in found["skipped"].values())
 

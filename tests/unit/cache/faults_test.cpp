@@ -77,6 +77,16 @@ TEST_CASE("after a restart every miss still has its reason") {
   }
 }
 
+TEST_CASE("a stored print that overstates its size claims no more than the other text has") {
+  for (std::size_t length = 1; length < 200; ++length) {
+    const std::string text(length, 'a');
+    cache::Fingerprint print = cache::Fingerprint::of(text);
+    print.text.reset();
+    print.size = print.blocks.size() * cache::Fingerprint::kBlock;
+    CHECK(print.overlap(text).common <= length);
+  }
+}
+
 TEST_CASE("a damaged blob costs what depends on it, once") {
   const bool hybrid = GENERATE(false, true);
   Site site(hybrid);
@@ -267,7 +277,8 @@ TEST_CASE("a stored record holds no text, and any bytes in its place are harmles
   const std::vector<std::byte> sound(stored.bytes().begin(), stored.bytes().end());
   REQUIRE(cache::parse_records(sound).size() == 1);
   for (const std::string& text : {talk.tools[0], talk.messages[1].content.substr(0, 8)}) {
-    CHECK(std::ranges::search(sound, std::as_bytes(std::span(text))).empty());
+    const auto spelling = std::as_bytes(std::span(text));
+    CHECK(std::search(sound.begin(), sound.end(), spelling.begin(), spelling.end()) == sound.end());
   }
 
   std::mt19937 random(1);

@@ -24,7 +24,8 @@ TEST_CASE("replies that outgrow the pool go to a tier and back, and no token is 
   CHECK(rig.runner.tokens_imported > 0);
   for (const Reply& reply : rig.replies) {
     CHECK(reply.reused() + reply.read() == reply.end.prompt_tokens);
-    CHECK(reply.end.report.warnings == std::vector<std::string>());
+    CAPTURE(reply.end.report.warnings);
+    CHECK(reply.end.report.warnings.empty());
     tokens -= reply.reused();
   }
   CHECK(rig.runner.tokens_fed == tokens);

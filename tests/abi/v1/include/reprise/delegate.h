@@ -1,6 +1,6 @@
 /* A delegate is a backend for single ops. Users name it as use.backend; the host pairs it with a
- * whole backend, which runs all else, owns the sequences, and offers it the nodes whose rows depend
- * on nothing but the same token's input rows. */
+ * whole backend, which runs all else, owns the sequences, and may offer it any node whose rows
+ * depend on nothing but the same token's input rows. Later releases may offer more kinds. */
 #ifndef REPRISE_DELEGATE_H
 #define REPRISE_DELEGATE_H
 
@@ -21,8 +21,8 @@ typedef struct reprise_offer {
   const uint32_t* input_widths;
   uint32_t most_rows; /* in one call */
   void* context;
-  /* Any thread. Rows of the node's matrix as floats, whatever its type. NULL in `plan`, and for a
-   * node that has none. */
+  /* Any thread. Rows of the node's matrix as floats, whatever its type; it cannot fail. NULL in
+   * `plan`, and for a node that has none. */
   void (*read_matrix)(const struct reprise_offer* offer, uint64_t first_row, uint64_t row_count,
                       float* rows);
 } reprise_offer;
@@ -54,14 +54,15 @@ typedef struct reprise_delegate {
   reprise_status (*plan)(const struct reprise_delegate* delegate, const reprise_host* host,
                          const reprise_offer* const* offers, size_t count, reprise_share* share,
                          reprise_error* error);
-  /* Main thread, with the offers that `plan` saw. In the traits, `exact` says that a row's result
-   * depends on no other row; the strings are valid until `unload`. */
+  /* Main thread, with the offers that `plan` saw, of which it takes the same. In the traits, `exact`
+   * says that a row's result depends on no other row; the strings are valid until `unload`. */
   reprise_status (*load)(const struct reprise_delegate* delegate, const reprise_host* host,
                          const reprise_offer* const* offers, size_t count, reprise_ops** ops,
                          reprise_traits* traits, reprise_error* error);
   /* Main thread. */
   void (*unload)(reprise_ops* ops);
-  /* The model's thread. Calls for different models may overlap. */
+  /* The model's thread. Calls for different models may overlap. After a failure the step fails, or
+   * else the backend warns, computes the node itself, and makes no more calls for this model. */
   reprise_status (*run)(reprise_ops* ops, const reprise_op_call* call, reprise_error* error);
 } reprise_delegate;
 
