@@ -5,6 +5,7 @@ python3 tests/bench/start.py MODEL.gguf --peer PATH/llama-server
 
 import argparse
 import json
+import random
 import tempfile
 import time
 from pathlib import Path
@@ -19,9 +20,10 @@ def first_token(command: list[object]) -> float:
         return time.perf_counter() - start
 
 
-def peak_memory(command: list[object], tokens: int) -> str:
+def peak_memory(command: list[object], tokens: int, cache: bool) -> str:
     with running(command) as url:
-        post(f"{url}/v1/completions", {"prompt": [100] * (tokens - 16), "max_tokens": 16})
+        prompt = random.Random(cache).choices(range(100, 10000), k=tokens - 16)
+        post(f"{url}/v1/completions", {"prompt": prompt, "max_tokens": 16, "cache": cache})
         memory = json.loads(get(f"{url}/health"))["memory"]
     parts = {part["name"]: part["bytes"] for part in memory["accounts"][0]["parts"]}
     needed = (
@@ -36,7 +38,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--peer", type=Path, required=True)
     parser.add_argument("--program", type=Path, default=PROGRAM)
-    parser.add_argument("--context", type=int, default=8192)
+    parser.add_argument("--context", type=int, default=4096)
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as pages:
@@ -47,7 +49,8 @@ def main() -> None:
         times = [(first_token(ours), first_token(theirs)) for _ in range(options.rounds + 1)][1:]
         mine, peer = zip(*times, strict=True)
         print(f"first token: {spread(mine, 2)} s against {spread(peer, 2)} s")
-        print(f"peak with a full context: {peak_memory(ours, options.context)}")
+        for cache in (True, False):
+            print(f"peak at a full context, {cache=}: {peak_memory(ours, options.context, cache)}")
 
 
 if __name__ == "__main__":

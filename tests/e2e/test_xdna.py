@@ -117,7 +117,7 @@ def test_forced_it_is_exact_over_appends_and_a_restart(architecture, kernels, tm
 
 
 def test_a_failed_launch_is_a_warning_and_the_reply_goes_on(start, kernels):
-    settings = npu.settings(kernels, launch_work=1000)
+    settings = npu.settings(kernels, launch_work=8 * 64 * 32)
     server = start(settings, environment={"REPRISE_TEST_NPU_FAILS_AT": "5"})
     assert len(complete(server)["logprobs"]["tokens"]) == 8
     assert server.log().count("timed out; its ops run on the CPU until a restart") == 1

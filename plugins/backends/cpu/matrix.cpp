@@ -114,26 +114,37 @@ void spread_floats(const std::uint8_t* stored, std::size_t columns, std::byte* l
   }
 }
 
+/// Compiled for each type, since packing is most of the work at a start.
+template <reprise_type Type>
+[[gnu::flatten]] void pack_row(const std::uint8_t* stored, std::size_t columns, std::byte* panel,
+                               std::size_t row) {
+  static constexpr Layout kLayout = layout_of(Type);
+  if constexpr (kLayout.scales == Scales::none) {
+    spread_floats<kLayout.bits / 8>(stored, columns, panel + kLayout.bits / 8 * row);
+  } else {
+    for (std::size_t block = 0; block < columns / kBlockColumns; ++block) {
+      Lane(kLayout, panel, block, row).write(read_block(Type, stored, block));
+    }
+  }
+}
+
+template <std::size_t... Index>
+auto packer_for(reprise_type type, std::index_sequence<Index...> /*all*/) {
+  constexpr std::array kPackers = {pack_row<sdk::kTypes[Index].type>...};
+  return kPackers.at(sdk::find_type(type) - sdk::kTypes.data());
+}
+
 }  // namespace
 
 void Matrix::pack(const sdk::Tensor& tensor, std::size_t index) const {
-  const Layout layout = layout_of(type_);
+  const auto pack_one = packer_for(type_, std::make_index_sequence<sdk::kTypes.size()>());
   const std::size_t rows = std::min(kPanelRows, rows_ - index * kPanelRows);
   const std::size_t row_bytes = tensor.row_bytes();
   std::byte* target = panel(index);
   std::vector<std::uint8_t> stored(rows * row_bytes);
   tensor.read(index * kPanelRows, rows, stored.data());
   for (std::size_t row = 0; row < rows; ++row) {
-    const std::uint8_t* source = stored.data() + row * row_bytes;
-    if (layout.bits == 32) {
-      spread_floats<4>(source, columns_, target + 4 * row);
-    } else if (layout.bits == 16) {
-      spread_floats<2>(source, columns_, target + 2 * row);
-    } else {
-      for (std::size_t block = 0; block < blocks(); ++block) {
-        Lane(layout, target, block, row).write(read_block(type_, source, block));
-      }
-    }
+    pack_one(stored.data() + row * row_bytes, columns_, target, row);
   }
 }
 

@@ -9,11 +9,6 @@
 #include "arithmetic.hpp"
 
 namespace reprise::cpu {
-namespace {
-
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
-}  // namespace
 
 Region::Region(std::size_t bytes)
     : mapped_bytes_(bytes + kHugePage),

@@ -4,6 +4,8 @@
 
 namespace reprise::cpu {
 
+inline constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
 /// Zeroed memory that costs nothing until it is touched, on huge pages where the system gives them.
 class Region {
  public:

@@ -58,6 +58,9 @@ Weights::Weights(const sdk::Graph& graph, const sdk::Limits& limits, const Weigh
     : memory_(matrix_bytes(graph, limits)) {
   std::byte* next = memory_.data();
   workers.enter([&] {
+    // Threads that met on an untouched huge page would each have the system clear one for it.
+    workers.for_each(divide_up(matrix_bytes(graph, limits), kHugePage),
+                     [&](std::size_t page, std::size_t) { next[page * kHugePage] = {}; });
     for (const Holding& each : holdings_of(graph, limits.lender_graph)) {
       if (each.lent != nullptr) {
         if (lender == nullptr) throw sdk::Failure("a lender's graph came without its model");
