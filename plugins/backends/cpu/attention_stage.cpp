@@ -132,15 +132,24 @@ class AttentionStage {
   void run_by_span(const std::vector<Block>& blocks) const {
     struct Task {
       std::size_t block;
-      std::size_t span;
+      std::size_t first_span;
+      std::size_t spans;
       float* first_partials;
     };
     std::vector<Task> tasks;
     std::vector<std::atomic<std::size_t>> spans_done(blocks.size());
     float* next = scratch_ + workers_->count() * shape_.worker_floats();
+    std::size_t spans_left = 0;
+    for (const Block& block : blocks) spans_left += block.spans();
+    // A span fetches the start of the next, which pays only if the same thread takes that one. So
+    // tasks are runs of spans, which shrink towards the end, where an idle thread would wait.
     for (std::size_t index = 0; index < blocks.size(); ++index) {
-      for (std::size_t span = 0; span < blocks[index].spans(); ++span) {
-        tasks.push_back({index, span, next});
+      for (std::size_t span = 0; span < blocks[index].spans(); span += tasks.back().spans) {
+        const std::size_t even_share = spans_left / (2 * workers_->count());
+        tasks.push_back({index, span,
+                         std::clamp<std::size_t>(even_share, 1, blocks[index].spans() - span),
+                         next});
+        spans_left -= tasks.back().spans;
       }
       next += blocks[index].spans() * span_floats(blocks[index]);
     }
@@ -149,8 +158,11 @@ class AttentionStage {
       const Block& block = blocks[task.block];
       const Workspace space = workspace(worker);
       load_queries(block, space);
-      attend(block, task.span, space, task.first_partials + task.span * span_floats(block));
-      if (spans_done[task.block].fetch_add(1, std::memory_order_acq_rel) + 1 < block.spans()) {
+      for (std::size_t span = task.first_span; span < task.first_span + task.spans; ++span) {
+        attend(block, span, space, task.first_partials + span * span_floats(block));
+      }
+      if (spans_done[task.block].fetch_add(task.spans, std::memory_order_acq_rel) + task.spans <
+          block.spans()) {
         return;
       }
       for (std::size_t span = 1; span < block.spans(); ++span) {
