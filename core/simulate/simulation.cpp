@@ -97,11 +97,12 @@ class PolicyAtScale final : public Policy {
   std::uint64_t page_bytes_;
 };
 
-/// So that two simulations on one tier never meet.
+/// So that two simulations on one tier never meet. The first bytes stay, because the order of keys
+/// breaks ties in rank, and a run must repeat.
 std::vector<Key> salted(std::vector<Key> keys, std::uint64_t salt) {
   for (Key& key : keys) {
     for (std::size_t i = 0; i < sizeof salt; ++i)
-      key[i] ^= static_cast<std::uint8_t>(salt >> (8 * i));
+      key[key.size() - 1 - i] ^= static_cast<std::uint8_t>(salt >> (8 * i));
   }
   return keys;
 }

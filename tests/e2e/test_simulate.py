@@ -65,6 +65,17 @@ def test_lru_agrees_with_a_trivial_model(seed, tier, tmp_path):
     assert report["results"][-1]["tiers"][0]["bytes_written"] == report["unlimited"]["capacity"]
 
 
+@pytest.mark.parametrize("policy", ["lru", "cost"])
+def test_a_run_repeats_when_ranks_tie(policy, tmp_path):
+    traces = [agent(seed) for seed in range(12)]
+    for trace in traces:
+        for turn, request in enumerate(trace["requests"]):
+            request["t"] = 7000 * turn
+    arguments = [f"--capacity={40 * PAGE},{80 * PAGE}", f"--policy={policy}", "--set=use.tiers=ram"]
+    first, *others = (simulate(tmp_path, traces, *arguments) for _ in range(4))
+    assert others == [first] * 3
+
+
 def test_sub_agents_and_two_tiers(tmp_path):
     inner = agent(1)
     nested = {"requests": [{"t": 50, "requests": inner["requests"]}]}
