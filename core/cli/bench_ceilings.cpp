@@ -71,6 +71,12 @@ DotLoop best_dot_loop() {
   if (__builtin_cpu_supports("avx512vnni")) {
     return {"AVX-512 VNNI", 64, REPRISE_DOT_LOOP("vpdpbusd %%zmm14, %%zmm15, %%zmm\\i")};
   }
+  if (__builtin_cpu_supports("avx512bw")) {
+    return {"AVX-512", 64,
+            REPRISE_DOT_LOOP("vpmaddubsw %%zmm14, %%zmm15, %%zmm12\n"
+                             "vpmaddwd %%zmm14, %%zmm12, %%zmm12\n"
+                             "vpaddd %%zmm12, %%zmm\\i, %%zmm\\i")};
+  }
   if (__builtin_cpu_supports("avx2")) {
     return {"AVX2", 32,
             REPRISE_DOT_LOOP("vpmaddubsw %%ymm14, %%ymm15, %%ymm12\n"

@@ -14,8 +14,9 @@ std::vector<InstructionSet> usable_instruction_sets() {
   // Every processor with these has F16C, which not every compiler can ask about.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   if (avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
-    usable.push_back({"avx512", &avx512_kernels()});
+      __builtin_cpu_supports("avx512vl")) {
+    if (__builtin_cpu_supports("avx512vnni")) usable.push_back({"avx512", &avx512_kernels()});
+    usable.push_back({"avx512bw", &avx512bw_kernels()});
   }
   if (avx2) usable.push_back({"avx2", &avx2_kernels()});
 #elif defined(__aarch64__) && defined(__linux__)

@@ -1,5 +1,6 @@
 #define REPRISE_INTRINSICS "tests/unit/cpu/emulated_intrinsics.hpp"
 #include "plugins/backends/cpu/kernels/isa_avx2.hpp"
+#include "plugins/backends/cpu/kernels/paired_codes.hpp"
 #include "plugins/backends/cpu/kernels/table.hpp"
 #include "tests/unit/cpu/all_kernels.hpp"
 

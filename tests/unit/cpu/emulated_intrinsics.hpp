@@ -7,6 +7,8 @@
 #include <simde/x86/avx512/blend.h>
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/shuffle.h>
@@ -61,9 +63,13 @@ inline std::int32_t widen(std::int32_t value) { return value; }
 #undef _mm512_test_epi32_mask
 #undef _mm256_maddubs_epi16
 #undef _mm256_madd_epi16
+#undef _mm512_maddubs_epi16
+#undef _mm512_madd_epi16
 #define _mm512_dpbusd_epi32 emulated::called<simde_mm512_dpbusd_epi32>
 #define _mm256_maddubs_epi16 emulated::called<simde_mm256_maddubs_epi16>
 #define _mm256_madd_epi16 emulated::called<simde_mm256_madd_epi16>
+#define _mm512_maddubs_epi16 emulated::called<simde_mm512_maddubs_epi16>
+#define _mm512_madd_epi16 emulated::called<simde_mm512_madd_epi16>
 #define _mm256_shuffle_epi8 emulated::called<simde_mm256_shuffle_epi8>
 #define _mm512_shuffle_epi8 emulated::called<simde_mm512_shuffle_epi8>
 #define _mm512_permutex2var_epi32 emulated::called<simde_mm512_permutex2var_epi32>

@@ -13,6 +13,7 @@ struct Isa {
   static constexpr int kIntegerTokens = 4;
   using Floats = float __attribute__((vector_size(32)));
   using Ints = std::int32_t __attribute__((vector_size(32)));
+  using Words = std::uint16_t __attribute__((vector_size(32)));
 
   static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
   static Floats from_f16(const void* halves) { return _mm256_cvtph_ps(load<__m128i>(halves)); }
@@ -40,93 +41,16 @@ struct Isa {
   static Ints translate(const std::uint8_t* table, Ints nibbles) {
     return Ints(_mm256_shuffle_epi8(load<__m256i>(table), __m256i(nibbles)));
   }
+  static Words multiply_bytes(Ints unsigned_bytes, Ints signed_bytes) {
+    return Words(_mm256_maddubs_epi16(__m256i(unsigned_bytes), __m256i(signed_bytes)));
+  }
+  static Ints multiply_words(Words a, Words b) {
+    return Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+  }
 
+  /// In paired_codes.hpp.
   template <int Bits, int Zero>
   struct Codes;
-};
-
-struct Pair {
-  __m256i parts[2];
-};
-
-/// Or the compiler would load them again for each token, and the kernel would wait on its loads.
-[[gnu::always_inline]] inline Pair in_registers(const __m256i (&weights)[2]) {
-  __m256i first = weights[0];
-  __m256i second = weights[1];
-  keep_in_register(first);
-  keep_in_register(second);
-  return {{first, second}};
-}
-
-/// Pairs of byte products are summed in 16 bits for as many quads as cannot overflow.
-template <int Bits, int Zero>
-struct Isa::Codes {
-  using Input = ByteBlock;
-  __m256i quads[kBlockQuads][2];
-
-  void set(int quad, int part, Ints codes) { quads[quad][part] = __m256i(codes); }
-
-  template <int First, int Count, int Tokens>
-  [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][2]) const {
-    constexpr int kRun = (128 >> Bits) < Count ? 128 >> Bits : Count;
-#pragma GCC unroll 4
-    for (int run = First; run < First + Count; run += kRun) {
-      __m256i words[Tokens][2];
-#pragma GCC unroll 8
-      for (int quad = run; quad < run + kRun; ++quad) {
-        const Pair weights = in_registers(quads[quad]);
-#pragma GCC unroll 8
-        for (int t = 0; t < Tokens; ++t) {
-          const __m256i x = _mm256_set1_epi32(load<std::int32_t>(input[t].codes + 4 * quad));
-          for (int part = 0; part < 2; ++part) {
-            const __m256i product = _mm256_maddubs_epi16(weights.parts[part], x);
-            words[t][part] = quad == run ? product : _mm256_add_epi16(words[t][part], product);
-            keep_in_register(words[t][part]);
-          }
-        }
-      }
-#pragma GCC unroll 8
-      for (int t = 0; t < Tokens; ++t) {
-        const Ints start =
-            (Ints{} + input[t].negated_sums[Count == kBlockQuads ? 2 : First / Count]) * Zero;
-        for (int part = 0; part < 2; ++part) {
-          sums[t][part] = (run == First ? start : sums[t][part]) +
-                          Ints(_mm256_madd_epi16(words[t][part], _mm256_set1_epi16(1)));
-        }
-      }
-    }
-  }
-};
-
-/// Two products of whole bytes can overflow 16 bits. Moving the signs to one side avoids that, but
-/// keeps the multipliers half as busy again as multiplying 16-bit words does.
-template <int Zero>
-struct Isa::Codes<8, Zero> {
-  using Input = WordBlock;
-  __m256i pairs[2 * kBlockQuads][2];
-
-  void set(int quad, int part, Ints codes) {
-    const __m256i zero = _mm256_set1_epi16(Zero);
-    pairs[2 * quad][part] = _mm256_sub_epi16(__m256i(codes & 0x00FF00FF), zero);
-    pairs[2 * quad + 1][part] = _mm256_sub_epi16(_mm256_srli_epi16(__m256i(codes), 8), zero);
-  }
-
-  template <int First, int Count, int Tokens>
-  [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][2]) const {
-#pragma GCC unroll 16
-    for (int pair = 2 * First; pair < 2 * (First + Count); ++pair) {
-      const Pair weights = in_registers(pairs[pair]);
-#pragma GCC unroll 8
-      for (int t = 0; t < Tokens; ++t) {
-        const __m256i x = _mm256_set1_epi32(load<std::int32_t>(input[t].codes + 2 * pair));
-        for (int part = 0; part < 2; ++part) {
-          const auto product = Ints(_mm256_madd_epi16(weights.parts[part], x));
-          sums[t][part] = pair == 2 * First ? product : sums[t][part] + product;
-          keep_in_register(sums[t][part]);
-        }
-      }
-    }
-  }
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// AVX-512 with VNNI. isa_portable.hpp describes the members.
+// AVX-512 F, BW, DQ and VL. isa_portable.hpp describes the members.
 #pragma once
 
 #include "input_blocks.hpp"
@@ -13,6 +13,7 @@ struct Isa {
   static constexpr int kIntegerTokens = 4;
   using Floats = float __attribute__((vector_size(64)));
   using Ints = std::int32_t __attribute__((vector_size(64)));
+  using Words = std::uint16_t __attribute__((vector_size(64)));
 
   static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
   static Floats from_f16(const void* halves) { return _mm512_cvtph_ps(load<__m256i>(halves)); }
@@ -48,28 +49,16 @@ struct Isa {
   static Ints translate(const std::uint8_t* table, Ints nibbles) {
     return Ints(_mm512_shuffle_epi8(load<__m512i>(table), __m512i(nibbles)));
   }
+  static Words multiply_bytes(Ints unsigned_bytes, Ints signed_bytes) {
+    return Words(_mm512_maddubs_epi16(__m512i(unsigned_bytes), __m512i(signed_bytes)));
+  }
+  static Ints multiply_words(Words a, Words b) {
+    return Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+  }
 
+  /// In vnni_codes.hpp, or paired_codes.hpp.
   template <int Bits, int Zero>
-  struct Codes {
-    using Input = ByteBlock;
-    __m512i quads[kBlockQuads];
-
-    void set(int quad, int /*part*/, Ints codes) { quads[quad] = __m512i(codes); }
-
-    template <int First, int Count, int Tokens>
-    [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][1]) const {
-      const int sum = Count == kBlockQuads ? 2 : First / Count;
-      for (int t = 0; t < Tokens; ++t) sums[t][0] = (Ints{} + input[t].negated_sums[sum]) * Zero;
-#pragma GCC unroll 8
-      for (int quad = First; quad < First + Count; ++quad) {
-#pragma GCC unroll 8
-        for (int t = 0; t < Tokens; ++t) {
-          const __m512i x = _mm512_set1_epi32(load<std::int32_t>(input[t].codes + 4 * quad));
-          sums[t][0] = Ints(_mm512_dpbusd_epi32(__m512i(sums[t][0]), quads[quad], x));
-        }
-      }
-    }
-  };
+  struct Codes;
 };
 
 }  // namespace

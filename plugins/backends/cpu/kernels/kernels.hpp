@@ -115,6 +115,7 @@ struct Kernels {
 
 const Kernels& portable_kernels();
 const Kernels& avx2_kernels();
+const Kernels& avx512bw_kernels();
 const Kernels& avx512_kernels();
 const Kernels& neon_kernels();
 

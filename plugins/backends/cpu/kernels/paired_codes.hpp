@@ -1,0 +1,98 @@
+// Isa::Codes for x86 without VNNI. Isa::multiply_bytes and Isa::multiply_words each add two
+// neighbouring products, at twice the width. See lanes.hpp on how it is included.
+#pragma once
+
+#include "intrinsics.hpp"
+#include "lanes.hpp"
+
+namespace reprise::cpu {
+namespace {
+
+struct Held {
+  Isa::Ints parts[kParts];
+};
+
+/// Or the compiler would load them again for each token, and the kernel would wait on its loads.
+[[gnu::always_inline]] inline Held in_registers(const Isa::Ints (&weights)[kParts]) {
+  Held held;
+#pragma GCC unroll 2
+  for (int part = 0; part < kParts; ++part) {
+    Isa::Ints one = weights[part];
+    keep_in_register(one);
+    held.parts[part] = one;
+  }
+  return held;
+}
+
+/// Pairs of byte products are summed in 16 bits for as many quads as cannot overflow.
+template <int Bits, int Zero>
+struct Isa::Codes {
+  using Input = ByteBlock;
+  Ints quads[kBlockQuads][kParts];
+
+  void set(int quad, int part, Ints codes) { quads[quad][part] = codes; }
+
+  template <int First, int Count, int Tokens>
+  [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][kParts]) const {
+    constexpr int kRun = (128 >> Bits) < Count ? 128 >> Bits : Count;
+#pragma GCC unroll 4
+    for (int run = First; run < First + Count; run += kRun) {
+      Words words[Tokens][kParts];
+#pragma GCC unroll 8
+      for (int quad = run; quad < run + kRun; ++quad) {
+        const Held weights = in_registers(quads[quad]);
+#pragma GCC unroll 8
+        for (int t = 0; t < Tokens; ++t) {
+          const Ints x = Ints{} + load<std::int32_t>(input[t].codes + 4 * quad);
+          for (int part = 0; part < kParts; ++part) {
+            const Words product = multiply_bytes(weights.parts[part], x);
+            words[t][part] = quad == run ? product : words[t][part] + product;
+            keep_in_register(words[t][part]);
+          }
+        }
+      }
+#pragma GCC unroll 8
+      for (int t = 0; t < Tokens; ++t) {
+        const Ints start =
+            (Ints{} + input[t].negated_sums[Count == kBlockQuads ? 2 : First / Count]) * Zero;
+        for (int part = 0; part < kParts; ++part) {
+          sums[t][part] =
+              (run == First ? start : sums[t][part]) + multiply_words(words[t][part], Words{} + 1);
+        }
+      }
+    }
+  }
+};
+
+/// Two products of whole bytes can overflow 16 bits. Moving the signs to one side avoids that, but
+/// keeps the multipliers half as busy again as multiplying 16-bit words does.
+template <int Zero>
+struct Isa::Codes<8, Zero> {
+  using Input = WordBlock;
+  Ints pairs[2 * kBlockQuads][kParts];
+
+  void set(int quad, int part, Ints codes) {
+    pairs[2 * quad][part] = Ints((Words(codes) & 0xFF) - std::uint16_t{Zero});
+    pairs[2 * quad + 1][part] = Ints((Words(codes) >> 8) - std::uint16_t{Zero});
+  }
+
+  template <int First, int Count, int Tokens>
+  [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][kParts]) const {
+#pragma GCC unroll 16
+    for (int pair = 2 * First; pair < 2 * (First + Count); ++pair) {
+      const Held weights = in_registers(pairs[pair]);
+#pragma GCC unroll 8
+      for (int t = 0; t < Tokens; ++t) {
+        const auto x = Words(Ints{} + load<std::int32_t>(input[t].codes + 2 * pair));
+        for (int part = 0; part < kParts; ++part) {
+          const Ints product = multiply_words(Words(weights.parts[part]), x);
+          sums[t][part] = pair == 2 * First ? product : sums[t][part] + product;
+          keep_in_register(sums[t][part]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace reprise::cpu
