@@ -10,7 +10,7 @@
 
 namespace reprise::cpu {
 
-Region::Region(std::size_t bytes)
+Region::Region(std::size_t bytes, [[maybe_unused]] Pages pages)
     : mapped_bytes_(bytes + kHugePage),
       mapping_(mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
@@ -21,7 +21,7 @@ Region::Region(std::size_t bytes)
   const auto address = reinterpret_cast<std::uintptr_t>(mapping_);
   data_ = static_cast<std::byte*>(mapping_) + (round_up(address, kHugePage) - address);
 #ifdef MADV_HUGEPAGE
-  madvise(data_, bytes, MADV_HUGEPAGE);
+  madvise(data_, bytes, pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 #endif
 }
 

@@ -6,10 +6,13 @@ namespace reprise::cpu {
 
 inline constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
-/// Zeroed memory that costs nothing until it is touched, on huge pages where the system gives them.
+/// Zeroed memory that costs nothing until it is touched.
 class Region {
  public:
-  explicit Region(std::size_t bytes);
+  /// Huge pages, where the system gives them, read faster. Small ones suit what is seldom full.
+  enum class Pages { huge, small };
+
+  explicit Region(std::size_t bytes, Pages pages = Pages::huge);
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
   ~Region();

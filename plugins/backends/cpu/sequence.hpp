@@ -21,7 +21,7 @@ struct StateMemory {
       : layout(std::move(state_layout)),
         pages(layout.page_bytes(), limits.pool_tokens / kPageTokens),
         slots(layout.recurrent_bytes(), limits.state_slots),
-        tapes(layout.tape_bytes() * limits.state_slots) {}
+        tapes(layout.tape_bytes() * limits.state_slots, Region::Pages::small) {}
 
   StateLayout layout;
   Pool pages;
