@@ -26,7 +26,7 @@ if(REPRISE_WERROR)
   add_compile_options(-Werror)
 endif()
 if(REPRISE_SANITIZE)
-  add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${REPRISE_SANITIZE})
 endif()
 

@@ -1,5 +1,7 @@
 # With a sanitizer, -O3 would take minutes for each instruction set.
-set(optimization $<IF:$<BOOL:${REPRISE_SANITIZE}>,-O1,-O3>)
+if(NOT REPRISE_SANITIZE)
+  set(optimization -O3)
+endif()
 
 # All but the kernels for one processor and the entry point, so that tests can join it to emulated kernels.
 add_library(cpu_common STATIC

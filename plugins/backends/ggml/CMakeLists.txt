@@ -10,8 +10,8 @@ add_library(ggml_shared STATIC backend.cpp kind.cpp survey.cpp)
 target_link_libraries(ggml_shared PUBLIC Reprise::sdk ${CMAKE_DL_LIBS})
 set_target_properties(ggml_shared PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD_BATCH_SIZE 0)
-if(NOT APPLE)
-  target_link_options(ggml_shared INTERFACE $<$<NOT:$<BOOL:${REPRISE_SANITIZE}>>:LINKER:-z,defs>)
+if(NOT APPLE AND NOT REPRISE_SANITIZE)
+  target_link_options(ggml_shared INTERFACE LINKER:-z,defs)
 endif()
 
 if(NOT ggml_FOUND)
