@@ -7,15 +7,16 @@ oracles=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/reprise-tests
 # run_ctest FOLDER [CTEST OPTION]...
 run_ctest() { ctest --test-dir "$@" --output-on-failure --no-tests=error --parallel "$jobs"; }
 
-# run_pytest ENVIRONMENT BUILD TESTS
-run_pytest() { (cd "$root" && REPRISE_TEST_BUILD=$2 "$1/bin/python" -m pytest "$3"); }
+# run_pytest ENVIRONMENT BUILD TESTS [PYTEST OPTION]...
+run_pytest() { (cd "$root" && REPRISE_TEST_BUILD=$2 "$1/bin/python" -m pytest "${@:3}"); }
 
 # test_build FOLDER [CMAKE OPTION]...
 test_build() {
   configure "$@" -DREPRISE_TESTS=ON
   compile "$1" all
   run_ctest "$1"
-  run_pytest "$build/venv" "$1" tests/e2e
+  # A file's tests share servers, and each server has a thread for every core.
+  run_pytest "$build/venv" "$1" tests/e2e "--numprocesses=$jobs" --maxprocesses=4 --dist=loadfile
 }
 
 prepare_tests() {
