@@ -7,9 +7,6 @@ option(REPRISE_FUZZ "Build the fuzzers, with clang" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Compiler.cmake)
-if(REPRISE_FUZZ)
-  include(tests/fuzz/Instrument.cmake)
-endif()
 include(cmake/Dependencies.cmake)
 include(sdk/cmake/RepriseConfig.cmake)
 

@@ -28,6 +28,9 @@ endif()
 if(REPRISE_SANITIZE)
   add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${REPRISE_SANITIZE})
+else()
+  # With a sanitizer, this would take minutes for each set of kernels.
+  set(REPRISE_HOT_CODE -O3)
 endif()
 
 # Most of a file's time in the compiler and in clang-tidy goes to the headers that all files share.

@@ -1,3 +1,8 @@
+# The coverage that guides libFuzzer. The plugins' kernels would crawl with it.
+if(REPRISE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 # reprise_add_library(<name> <source>... [USES <target>...]) adds the static library reprise_<name>.
 function(reprise_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)

@@ -12,7 +12,7 @@ endforeach()
 
 foreach(name q8 q4)
   reprise_add_plugin(${name} kv/${name}/${name}.cpp)
-  target_compile_options(${name}_plugin PRIVATE -O3)
+  target_compile_options(${name}_plugin PRIVATE ${REPRISE_HOT_CODE})
 endforeach()
 
 reprise_add_plugin(ram tiers/ram/ram.cpp)

@@ -30,6 +30,13 @@ configure() {
   cmake "${arguments[@]}" >&2 || fail "CMake failed; ${package_advice:-its reason is above}"
 }
 
+# The tests and the fuzzers share this build, in build-asan/.
+configure_asan() {
+  need clang
+  configure "$root/build-asan" -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
+    -DREPRISE_SANITIZE=address,undefined -DREPRISE_FUZZ=ON "$@"
+}
+
 # compile FOLDER TARGET...
 compile() { cmake --build "$1" --parallel "$jobs" --target "${@:2}" </dev/null >&2; }
 

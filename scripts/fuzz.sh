@@ -7,7 +7,7 @@ fuzz_target() {
   mkdir -p "$corpus" "$1/findings"
   # Some write a file for each input, and would mostly wait for a disk.
   if [[ -w /dev/shm ]]; then local -x TMPDIR=/dev/shm; fi
-  "$1/bin/fuzz_$2" "--seeds=$corpus" "$corpus" "-max_total_time=$3" -max_len=4096 -timeout=60 \
+  "$1/fuzz_$2" "--seeds=$corpus" "$corpus" "-max_total_time=$3" -max_len=4096 -timeout=60 \
     -print_final_stats=1 "-artifact_prefix=$1/findings/$2-" >"$log" 2>&1 || status=$?
   ((status == 0)) || tail -n 80 "$log" >&2
   say "$2: $(sed -n 's/^stat::number_of_executed_units: *//p' "$log") inputs"
@@ -16,13 +16,12 @@ fuzz_target() {
 
 # fuzz [SECONDS]: runs each fuzzer that long, one at a time.
 fuzz() {
-  local seconds=${1:-60} folder=$root/build-fuzz program failed=""
+  local seconds=${1:-60} folder=$root/build-asan/fuzz program failed=""
   [[ $# -le 1 && $seconds =~ ^[1-9][0-9]*$ ]] || fail "fuzz takes a number of seconds, not \"$*\""
-  need program fuzz
-  configure "$folder" -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
-    -DREPRISE_TESTS=OFF -DREPRISE_FUZZ=ON
-  compile "$folder" fuzzers
-  for program in "$folder"/bin/fuzz_*; do
+  need program
+  configure_asan -DREPRISE_TESTS=OFF
+  compile "$root/build-asan" fuzzers
+  for program in "$folder"/fuzz_*; do
     fuzz_target "$folder" "${program##*/fuzz_}" "$seconds" || failed+=" ${program##*/fuzz_}"
   done
   [[ -z $failed ]] || fail "findings in$failed; their inputs are in $folder/findings"

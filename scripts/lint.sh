@@ -16,14 +16,14 @@ check_format() {
 check_tidy() {
   sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' "$build/compile_commands.json" | sort -u |
     tr '\n' '\0' |
-    xargs -0 -n 1 -P "$jobs" clang-tidy -p "$build" --quiet \
+    xargs -0 -n 1 -P "$jobs" "$tidy" -p "$build" --quiet \
       --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 }
 
 # The examples are no part of the build.
 check_examples() {
-  clang-tidy --quiet sdk/examples/*/*.cpp -- -std=c++20 -Isdk/include -fno-caret-diagnostics &&
-    clang-tidy --quiet sdk/examples/*/*.c -- -std=c11 -Isdk/include -fno-caret-diagnostics
+  "$tidy" --quiet sdk/examples/*/*.cpp -- -std=c++20 -Isdk/include -fno-caret-diagnostics &&
+    "$tidy" --quiet sdk/examples/*/*.c -- -std=c11 -Isdk/include -fno-caret-diagnostics
 }
 
 # Tests need no annotations, but the benchmarks are programs.
@@ -37,8 +37,9 @@ check_types() {
 }
 
 lint() {
-  local failed="" tools=$build/venv-lint/bin
+  local failed="" tidy=clang-tidy tools=$build/venv-lint/bin
   need program tests lint
+  if has clang-tidy-22; then tidy=clang-tidy-22; fi
   prepare_tests
   make_venv "$build/venv-lint" "$root/tests/requirements-lint.txt"
   configure "$build" -DREPRISE_TESTS=ON

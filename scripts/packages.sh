@@ -3,10 +3,10 @@
 
 # Of "a|b" either will do, and the first is installed.
 apt_packages() {
-  local boost=libboost-filesystem-dev
-  # Debian 12's default Boost is too old.
+  local boost=libboost-filesystem-dev tidy=clang-tidy
+  # Debian 12's default Boost is too old, and its default clang-tidy three times as slow.
   if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
-    boost=libboost-filesystem1.81-dev
+    boost=libboost-filesystem1.81-dev tidy=clang-tidy-22
   fi
   case $1 in
     program)
@@ -20,8 +20,8 @@ apt_packages() {
     browser) echo "chromium" ;;
     arm) echo "g++-aarch64-linux-gnu qemu-user" ;;
     vulkan) echo "libvulkan1 mesa-vulkan-drivers" ;;
-    lint) echo "clang-format clang-tidy shellcheck" ;;
-    fuzz) echo "clang libclang-rt-dev" ;;
+    lint) echo "clang-format $tidy shellcheck" ;;
+    clang) echo "clang libclang-rt-dev" ;;
   esac
 }
 
@@ -34,7 +34,7 @@ brew_packages() {
     tests) echo "catch2 simde python" ;;
     services) echo "redis nginx" ;;
     lint) echo "llvm shellcheck" ;;
-    fuzz) echo "llvm" ;;
+    clang) echo "llvm" ;;
   esac
 }
 

@@ -64,7 +64,8 @@ prepare_oracles() {
 }
 
 test_sanitizers() {
-  test_build "$root/build-asan" -DREPRISE_SANITIZE=address,undefined
+  configure_asan
+  test_build "$root/build-asan"
   configure "$root/build-tsan" -DREPRISE_SANITIZE=thread
   compile "$root/build-tsan" engine_test cache_test store_test
   run_ctest "$root/build-tsan" -R '^(engine|cache|store)$'

@@ -1,4 +1,10 @@
-# The top CMakeLists.txt has instrumented the libraries; libFuzzer supplies main().
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "REPRISE_FUZZ needs clang; ./run fuzz makes such a build in build-asan/")
+endif()
+add_compile_options(-fsanitize=fuzzer-no-link)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
+
+# libFuzzer supplies main().
 function(reprise_add_fuzzer name)
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_entry ${ARGN})

@@ -1,8 +1,3 @@
-# With a sanitizer, -O3 would take minutes for each instruction set.
-if(NOT REPRISE_SANITIZE)
-  set(optimization -O3)
-endif()
-
 # All but the kernels for one processor and the entry point, so that tests can join it to emulated kernels.
 add_library(cpu_common STATIC
   attention_stage.cpp delegation.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
@@ -10,14 +5,14 @@ add_library(cpu_common STATIC
   sequence.cpp state_layout.cpp stored_blocks.cpp weights.cpp workers.cpp kernels/portable.cpp)
 target_link_libraries(cpu_common PUBLIC Reprise::sdk TBB::tbb)
 set_target_properties(cpu_common PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_compile_options(cpu_common PRIVATE ${optimization})
+target_compile_options(cpu_common PRIVATE ${REPRISE_HOT_CODE})
 set_target_properties(cpu_common PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(kernels/portable.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(cpu_native STATIC instruction_sets.cpp)
 target_link_libraries(cpu_native PUBLIC cpu_common)
 set_target_properties(cpu_native PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_compile_options(cpu_native PRIVATE ${optimization})
+target_compile_options(cpu_native PRIVATE ${REPRISE_HOT_CODE})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(cpu_native PRIVATE kernels/avx2.cpp kernels/avx512bw.cpp kernels/avx512.cpp)
   set(avx2 -mavx2 -mfma -mf16c)

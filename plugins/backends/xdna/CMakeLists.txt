@@ -1,7 +1,7 @@
 reprise_add_plugin(xdna
   device.cpp kernel_files.cpp packing.cpp placement.cpp products.cpp tail_cache.cpp xdna.cpp)
 target_link_libraries(xdna_plugin PRIVATE PkgConfig::XXHASH ${CMAKE_DL_LIBS})
-target_compile_options(xdna_plugin PRIVATE -O3)
+target_compile_options(xdna_plugin PRIVATE ${REPRISE_HOT_CODE})
 
 # An XRT without hardware contexts, such as Debian 12's, knows no NPU.
 find_path(XRT_INCLUDE_DIR xrt/xrt_hw_context.h HINTS $ENV{XILINX_XRT}/include /opt/xilinx/xrt/include)
