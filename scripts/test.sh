@@ -66,6 +66,7 @@ prepare_oracles() {
 test_sanitizers() {
   configure_asan
   test_build "$root/build-asan"
+  fuzz 10
   configure "$root/build-tsan" -DREPRISE_SANITIZE=thread
   compile "$root/build-tsan" engine_test cache_test store_test
   run_ctest "$root/build-tsan" -R '^(engine|cache|store)$'

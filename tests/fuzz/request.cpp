@@ -79,6 +79,7 @@ std::unique_ptr<Runner> fake_model(std::uint32_t vocabulary) {
 
 Service fake_service() {
   Service service{"fake", seam_tokenizer(true)};
+  service.memory.ledger = std::make_shared<Ledger>(1 << 30);
   service.memory.history_bytes = 1 << 20;
   service.grammars = std::make_unique<Grammars>(service.tokenizer, std::vector{kEndToken});
   service.chat.chat_template = std::make_unique<ChatTemplate>(kTemplate, "the template",
