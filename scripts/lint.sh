@@ -12,12 +12,14 @@ check_format() {
     xargs -0 clang-format --dry-run --Werror
 }
 
-# The build's flags are GCC's, and clang does not know all of them.
+# The build's flags are GCC's, and clang does not know all of them. Its own last two warnings are
+# about GCC 12's library and Catch2's macros.
 check_tidy() {
   sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' "$build/compile_commands.json" | sort -u |
     tr '\n' '\0' |
     xargs -0 -n 1 -P "$jobs" "$tidy" -p "$build" --quiet \
-      --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+      --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
+      --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wno-c2y-extensions
 }
 
 # The examples are no part of the build.

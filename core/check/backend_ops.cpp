@@ -63,6 +63,7 @@ class Bench {
 
   std::string describe(const sdk::Node& node) const {
     std::vector<std::string> parts;
+    parts.reserve(node.inputs.size());
     for (const sdk::Value input : node.inputs)
       parts.push_back(std::to_string(graph_.nodes[input].width));
     if (!node.weights.empty()) {

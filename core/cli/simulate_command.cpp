@@ -48,6 +48,7 @@ Json result_json(const Result& result, const Result& bound) {
 
 void print_result(const Result& result, const Result& bound) {
   std::vector<std::string> moved;
+  moved.reserve(result.traffic.size());
   for (const auto& [name, read, written] : result.traffic) {
     moved.push_back(
         fmt::format("{:>10} {:>10}  {}", format_size(read), format_size(written), name));

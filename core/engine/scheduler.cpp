@@ -29,8 +29,7 @@ bool overtakes(const cache::Prompt& next, const cache::Prompt& ahead) {
 }  // namespace
 
 Scheduler::Scheduler(Runner& runner, cache::Cache& cache, TokenText text, Options options)
-    : runner_(runner),
-      cache_(cache),
+    : cache_(cache),
       context_{runner.capacity(), std::move(text), std::move(options.end_tokens),
                std::move(options.console), options.encoder},
       slots_(std::min(options.slots, most_slots(context_.capacity))),

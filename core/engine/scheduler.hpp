@@ -56,7 +56,6 @@ class Scheduler {
   void sweep(bool may_hold = true);
   void publish();
 
-  Runner& runner_;
   cache::Cache& cache_;
   JobContext context_;
   std::size_t slots_;

@@ -26,6 +26,6 @@ int main(int argc, char** argv) {
     std::cout << '\n' << kMissingLine << error.what();
     status = 1;
   }
-  std::cout << std::endl;
+  std::cout << '\n' << std::flush;
   std::_Exit(status);  // Drivers can be slow to shut down.
 }

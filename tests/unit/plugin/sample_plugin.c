@@ -56,7 +56,8 @@ static const void* find_interface(const reprise_plugin* self, const char* id) {
 /* Points every function of a table, from `offset` on, at abort(). */
 static void fill(void* table, size_t offset, size_t size) {
   void (*const never)(void) = abort;
-  for (; offset < size; offset += sizeof never) memcpy((char*)table + offset, &never, sizeof never);
+  for (; offset < size; offset += sizeof never)
+    memcpy((char*)table + offset, (const void*)&never, sizeof never);
 }
 
 const reprise_plugin* reprise_plugin_entry(void) {
