@@ -130,6 +130,7 @@ TEST_CASE("the engine serves many threads at once") {
   };
   std::vector<Client> clients;
   std::vector<std::future<void>> threads;
+  clients.reserve(4);
   for (unsigned seed = 0; seed < 4; ++seed) clients.push_back({Traffic(seed)});
   log::set_level(log::Level::warning);
   threads.reserve(clients.size());

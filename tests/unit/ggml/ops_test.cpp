@@ -58,6 +58,7 @@ class Bench {
     Logits logits((whole_feeds ? 13 : 15) * width);
     const std::int32_t tokens[] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7};
     std::vector<std::int32_t> text;
+    text.reserve(40);
     for (std::size_t i = 0; i < 40; ++i) text.push_back(tokens[i % 14]);
     std::vector<const float*> given(40);
     given[33] = given[38] = &rows_[5];
