@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import subprocess
 import tempfile
 import urllib.error
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from serving import PROGRAM, post, running
+from serving import PROGRAM, post, started
 
 DROP_MARK = "messages dropped to save context]"
 
@@ -49,6 +50,7 @@ class Run:
 @dataclass
 class Client:
     url: str
+    process: subprocess.Popen[bytes]
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
         try:
@@ -76,5 +78,5 @@ def serve(options: argparse.Namespace, profile: str, settings: Sequence[str]) ->
     with tempfile.TemporaryDirectory() as folder:
         own = [f"plugin.disk.path={folder}", "server.slots=1", *settings, *options.set]
         command = [options.program, "serve", options.model, f"--profile={profile}"]
-        with running(command + [f"--set={each}" for each in own]) as url:
-            yield Client(url)
+        with started(command + [f"--set={each}" for each in own]) as (url, process):
+            yield Client(url, process)

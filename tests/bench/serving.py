@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import socket
 import statistics
 import subprocess
@@ -26,8 +27,8 @@ def _is_ready(url: str) -> bool:
 
 
 @contextlib.contextmanager
-def running(command: Sequence[object]) -> Iterator[str]:
-    """Gives the URL of a server that takes --port, once its /health answers."""
+def started(command: Sequence[object]) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Gives the URL and the process of a server that takes --port, once its /health answers."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
@@ -41,10 +42,17 @@ def running(command: Sequence[object]) -> Iterator[str]:
                     log.seek(0)
                     raise SystemExit(log.read())
                 time.sleep(0.005)
-            yield url
+            yield url, process
         finally:
             process.terminate()
+            process.send_signal(signal.SIGCONT)  # The caller may have stopped it.
             process.wait()
+
+
+@contextlib.contextmanager
+def running(command: Sequence[object]) -> Iterator[str]:
+    with started(command) as (url, _):
+        yield url
 
 
 def serving(program: Path, model: object, *settings: str) -> contextlib.AbstractContextManager[str]:
