@@ -3,7 +3,7 @@ project(Reprise VERSION 0.1.0 LANGUAGES C CXX)
 
 option(REPRISE_TESTS "Build the tests" ON)
 option(REPRISE_WERROR "Treat compiler warnings as errors" OFF)
-option(REPRISE_FUZZ "Build the fuzzers, with clang" OFF)
+option(REPRISE_FUZZ "Build the fuzzers, with clang, and by default with ASan and UBSan" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Compiler.cmake)

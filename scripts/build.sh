@@ -34,7 +34,7 @@ configure() {
 configure_asan() {
   need clang
   configure "$root/build-asan" -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
-    -DREPRISE_SANITIZE=address,undefined -DREPRISE_FUZZ=ON "$@"
+    -DREPRISE_FUZZ=ON "$@"
 }
 
 # compile FOLDER TARGET...

@@ -19,7 +19,7 @@ fuzz() {
   local seconds=${1:-60} folder=$root/build-asan/fuzz program failed=""
   [[ $# -le 1 && $seconds =~ ^[1-9][0-9]*$ ]] || fail "fuzz takes a number of seconds, not \"$*\""
   need program
-  configure_asan -DREPRISE_TESTS=OFF
+  [[ -f $root/build-asan/cmake_install.cmake && -d $folder ]] || configure_asan -DREPRISE_TESTS=OFF
   compile "$root/build-asan" fuzzers
   for program in "$folder"/fuzz_*; do
     fuzz_target "$folder" "${program##*/fuzz_}" "$seconds" || failed+=" ${program##*/fuzz_}"

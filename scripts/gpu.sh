@@ -106,7 +106,6 @@ check_gpu() {
       peer=$ggml_homes/ggml-peer/bin/llama-bench
     fi
   fi
-  configure "$build" -DREPRISE_TESTS=ON
   compile "$build" all
   REPRISE_TEST_FULL=full REPRISE_TEST_BACKEND=$1 run_pytest "$build/venv" "$build" tests/gpu
   "$build/venv/bin/python" "$root/tests/bench/gpu.py" --peer "$peer" "$@"

@@ -12,14 +12,25 @@ check_format() {
     xargs -0 clang-format --dry-run --Werror
 }
 
-# The build's flags are GCC's, and clang does not know all of them. Its own last two warnings are
-# about GCC 12's library and Catch2's macros.
-check_tidy() {
+# tidy_files [OPTION]...: those on standard input. The build's flags are GCC's, and clang does not
+# know all of them. Its own last two warnings are about GCC 12's library and Catch2's macros.
+tidy_files() {
+  tr '\n' '\0' | xargs -0 -n 1 -P "$jobs" "$tidy" -p "$build" --quiet "$@" \
+    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
+    --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wno-c2y-extensions
+}
+
+# compiled_files [GREP OPTION]: the tests', or with -v all others. Most are unity files in the
+# build, where a .clang-tidy beside the sources would not be found.
+compiled_files() {
   sed -n 's/^ *"file": "\(.*\)",\{0,1\}$/\1/p' "$build/compile_commands.json" | sort -u |
-    tr '\n' '\0' |
-    xargs -0 -n 1 -P "$jobs" "$tidy" -p "$build" --quiet \
-      --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
-      --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wno-c2y-extensions
+    grep -F "$@" -e "$root/tests/" -e "$build/tests/"
+}
+
+check_product() { compiled_files -v | tidy_files; }
+
+check_tests() {
+  compiled_files | tidy_files --checks=-bugprone-chained-comparison,-readability-container-size-empty
 }
 
 # The examples are no part of the build.
@@ -44,14 +55,14 @@ lint() {
   if has clang-tidy-22; then tidy=clang-tidy-22; fi
   prepare_tests
   make_venv "$build/venv-lint" "$root/tests/requirements-lint.txt"
-  configure "$build" -DREPRISE_TESTS=ON
   cd "$root" || exit
   check clang-format check_format
   check ruff-check "$tools/ruff" check
   check ruff-format "$tools/ruff" format --check
   check shellcheck shellcheck --external-sources --check-sourced run .ci/run
   check mypy check_types "$tools"
-  check clang-tidy check_tidy
+  check clang-tidy check_product
+  check clang-tidy-tests check_tests
   check clang-tidy-examples check_examples
   [[ -z $failed ]] || fail "failed:$failed"
 }

@@ -10,9 +10,8 @@ run_ctest() { ctest --test-dir "$@" --output-on-failure --no-tests=error --paral
 # run_pytest ENVIRONMENT BUILD TESTS [PYTEST OPTION]...
 run_pytest() { (cd "$root" && REPRISE_TEST_BUILD=$2 "$1/bin/python" -m pytest "${@:3}"); }
 
-# test_build FOLDER [CMAKE OPTION]...
+# test_build FOLDER: one that is configured with the tests.
 test_build() {
-  configure "$@" -DREPRISE_TESTS=ON
   compile "$1" all
   run_ctest "$1"
   # A file's tests share servers, and each server has a thread for every core.
@@ -24,6 +23,7 @@ prepare_tests() {
   (need browser) || say "without Chromium, the dashboard's tests will be skipped"
   prepare_gpu_tests
   make_venv "$build/venv" "$root/tests/requirements.txt"
+  configure "$build" -DREPRISE_TESTS=ON
 }
 
 quick_tests() {
@@ -64,7 +64,7 @@ prepare_oracles() {
 }
 
 test_sanitizers() {
-  configure_asan
+  configure_asan -DREPRISE_TESTS=ON
   test_build "$root/build-asan"
   fuzz 10
   configure "$root/build-tsan" -DREPRISE_SANITIZE=thread

@@ -1,7 +1,7 @@
 #define REPRISE_INTRINSICS "tests/unit/cpu/emulated_intrinsics.hpp"
 #include "plugins/backends/cpu/kernels/isa_avx512.hpp"
 #include "plugins/backends/cpu/kernels/vnni_codes.hpp"
-// The table comes after all of Isa.
+
 #include "plugins/backends/cpu/kernels/table.hpp"
 #include "tests/unit/cpu/all_kernels.hpp"
 

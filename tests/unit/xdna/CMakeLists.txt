@@ -1,7 +1,7 @@
 add_library(xdna_simulator MODULE simulator.cpp)
 target_include_directories(xdna_simulator PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(xdna_simulator PRIVATE Reprise::sdk)
-target_compile_options(xdna_simulator PRIVATE -O3)
+target_compile_options(xdna_simulator PRIVATE ${REPRISE_HOT_CODE})
 set_target_properties(xdna_simulator PROPERTIES
   PREFIX "" SUFFIX .driver LIBRARY_OUTPUT_DIRECTORY ${REPRISE_PLUGIN_DIRECTORY})
 

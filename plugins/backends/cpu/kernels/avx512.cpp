@@ -1,6 +1,6 @@
 #include "isa_avx512.hpp"
 #include "vnni_codes.hpp"
-// The table comes after all of Isa.
+
 #include "table.hpp"
 
 const reprise::cpu::Kernels& reprise::cpu::avx512_kernels() { return kKernels; }
