@@ -17,8 +17,11 @@ def unit_tests(tmp_path_factory):
     kernels on one core, so this runs beside the other tests and is awaited last."""
     output = tmp_path_factory.mktemp("unit") / "output"
     command = [build_folder() / "tests/bin/gpu_test", *(["*"] if gpu.FULL else [])]
+    variables = gpu.environment()
+    if gpu.FULL and not gpu.ON_HARDWARE:
+        variables["LD_PRELOAD"] = str(build_folder() / "tests/ggml/libguarded_heap.so")
     with output.open("w") as file:
-        process = subprocess.Popen(command, env=gpu.environment(), stdout=file, stderr=file)
+        process = subprocess.Popen(command, env=variables, stdout=file, stderr=file)
     yield process, output
     process.kill()
     process.wait()

@@ -1,7 +1,6 @@
 """The GPU that tests/gpu runs on: REPRISE_TEST_BACKEND's, or else Mesa's software one."""
 
 import os
-from pathlib import Path
 
 import pytest
 
@@ -19,9 +18,8 @@ software_only = pytest.mark.skipif(ON_HARDWARE, reason="it is about the software
 
 
 def software_gpu():
-    driver = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
     return {
-        "VK_ICD_FILENAMES": str(driver),
+        "VK_ICD_FILENAMES": str(build_folder() / "tests/ggml/software_gpu.json"),
         "GGML_VK_VISIBLE_DEVICES": "0",
         # A kernel takes seconds to compile, so all servers share them.
         "MESA_SHADER_CACHE_DIR": os.environ.get("MESA_SHADER_CACHE_DIR", str(build_folder())),

@@ -10,7 +10,16 @@ add_executable(gpu_test models_test.cpp ops_test.cpp)
 target_link_libraries(gpu_test PRIVATE test_support ggml_shared cpu_native reprise_reference)
 target_compile_options(gpu_test PRIVATE -O0)
 
-add_library(stand_in MODULE stand_in.c)
-set_target_properties(stand_in PROPERTIES
-  SUFFIX ".so" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/ggml)
-target_link_libraries(stand_in PRIVATE ${CMAKE_DL_LIBS})
+set(modules ${PROJECT_BINARY_DIR}/tests/ggml)
+set(names stand_in software_gpu)
+if(LINUX)
+  list(APPEND names guarded_heap)
+endif()
+foreach(name ${names})
+  add_library(${name} MODULE ${name}.c)
+  set_target_properties(${name} PROPERTIES SUFFIX ".so" LIBRARY_OUTPUT_DIRECTORY ${modules})
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
+file(GENERATE OUTPUT ${modules}/software_gpu.json CONTENT [[
+{"file_format_version": "1.0.0", "ICD": {"library_path": "./libsoftware_gpu.so", "api_version": "1.3.0"}}
+]])

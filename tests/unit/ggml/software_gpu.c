@@ -1,0 +1,54 @@
+/* A Vulkan driver that is Mesa's software GPU, with two calls replaced. */
+#include <dlfcn.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { kNotReady = 1, kInitializationFailed = -3 };
+
+typedef void (*Function)(void);
+typedef Function (*Lookup)(void* owner, const char* name);
+typedef int (*FenceStatus)(void* device, uint64_t fence);
+
+static Lookup instance_function;
+static Lookup device_function;
+static FenceStatus fence_status;
+
+/* ggml reuses descriptor sets, so a binding that a kernel does not use may name a buffer that is
+ * gone. Vulkan allows that, but Mesa 22.3 counts a reference to it, and corrupts the heap. So a
+ * buffer's small description is never freed. Its memory is another object, and still is. */
+static void keep_buffer(void* device, uint64_t buffer, const void* allocator) {
+  (void)device, (void)buffer, (void)allocator;
+}
+
+/* ggml spins on this, and here that takes a core from the work that it waits for. */
+static int patient_fence_status(void* device, uint64_t fence) {
+  const int status = fence_status(device, fence);
+  if (status == kNotReady) usleep(200);
+  return status;
+}
+
+static Function own_device_function(void* device, const char* name) {
+  const Function found = device_function(device, name);
+  if (strcmp(name, "vkDestroyBuffer") == 0) return (Function)keep_buffer;
+  if (strcmp(name, "vkGetFenceStatus") != 0) return found;
+  fence_status = (FenceStatus)found;
+  return (Function)patient_fence_status;
+}
+
+Function vk_icdGetInstanceProcAddr(void* instance, const char* name) {
+  const Function found = instance_function(instance, name);
+  if (found == NULL || strcmp(name, "vkGetDeviceProcAddr") != 0) return found;
+  device_function = (Lookup)found;
+  return (Function)own_device_function;
+}
+
+/* The loader calls this first. */
+int vk_icdNegotiateLoaderICDInterfaceVersion(uint32_t* version) {
+  void* mesa = dlopen("libvulkan_lvp.so", RTLD_NOW);
+  if (mesa == NULL) return kInitializationFailed;
+  int (*negotiate)(uint32_t*) = NULL;
+  *(void**)&negotiate = dlsym(mesa, __func__);
+  *(void**)&instance_function = dlsym(mesa, "vk_icdGetInstanceProcAddr");
+  return negotiate(version);
+}
