@@ -61,7 +61,8 @@ void free(void* block) {
     return;
   }
   const Header header = ((const Header*)block)[-1];
-  mmap(header.pages, header.page_bytes, PROT_NONE, kClosed | MAP_FIXED, -1, 0);
+  void* closed = mmap(header.pages, header.page_bytes, PROT_NONE, kClosed | MAP_FIXED, -1, 0);
+  if (closed == MAP_FAILED) __builtin_trap();
   --blocks;
 }
 
