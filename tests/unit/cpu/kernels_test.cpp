@@ -71,6 +71,27 @@ TEST_CASE("products are right for every weight type, tile and edge") {
   }
 }
 
+TEST_CASE("a product has the same bits for every count of tokens") {
+  std::mt19937 random(7);
+  const auto tokens = count_to(cpu::kTileTokens);
+  for (const sdk::TypeInfo& info : sdk::kTypes) {
+    MemoryTensor table(REPRISE_F32, {tokens.size(), 512});
+    MemoryTensor matrix(info.type, {17, 512});
+    table.randomize(random, 1);
+    matrix.randomize(random, 1);
+    sdk::Graph graph;
+    const sdk::Value x = sdk::append(graph, {"embed", {}, {table.tensor()}});
+    sdk::append(graph, {"matmul", {x}, {matrix.tensor()}});
+    for (const auto& set : all_instruction_sets()) {
+      const Logits alone = run_cold(graph, {set, 1}, tokens, 1);
+      for (std::size_t count = 2; count <= tokens.size(); ++count) {
+        CAPTURE(info.name, set.name, count);
+        CHECK(same_bits(run_cold(graph, {set, 1}, tokens, count), alone));
+      }
+    }
+  }
+}
+
 TEST_CASE("the largest codes times the largest inputs overflow nothing") {
   std::mt19937 random(2);
   const std::map<reprise_type, std::vector<std::size_t>> scale_offsets = {

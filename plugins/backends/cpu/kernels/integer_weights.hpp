@@ -55,6 +55,7 @@ class IntegerWeights {
  public:
   using Input = typename Codes::Input;
   static constexpr int kTokens = Isa::kIntegerTokens;
+  static constexpr int kFixedTokens = Isa::kFixedTokens;
 
   [[gnu::always_inline]] IntegerWeights(const std::byte* panel, std::size_t block) {
     const std::byte* planes = panel + kLayout.block_offset(block);

@@ -11,6 +11,7 @@ struct Isa {
   static constexpr int kLanes = 8;
   static constexpr int kSumVectors = 12;
   static constexpr int kIntegerTokens = 4;
+  static constexpr int kFixedTokens = 4;
   using Floats = float __attribute__((vector_size(32)));
   using Ints = std::int32_t __attribute__((vector_size(32)));
   using Words = std::uint16_t __attribute__((vector_size(32)));

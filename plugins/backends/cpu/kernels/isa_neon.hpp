@@ -12,6 +12,7 @@ struct Isa {
   static constexpr int kLanes = 4;
   static constexpr int kSumVectors = 24;
   static constexpr int kIntegerTokens = 4;
+  static constexpr int kFixedTokens = 1;
   using Floats = float __attribute__((vector_size(16)));
   using Ints = std::int32_t __attribute__((vector_size(16)));
 

@@ -15,6 +15,9 @@ struct Isa {
   static constexpr int kSumVectors = 12;
   /// How many tokens an integer kernel takes at once.
   static constexpr int kIntegerTokens = 2;
+  /// Each count of tokens up to this one gets an integer kernel of its own. That pays where a block
+  /// of weights is too large for the registers, and costs time to compile.
+  static constexpr int kFixedTokens = 1;
   using Floats = float __attribute__((vector_size(16)));
   using Ints = std::int32_t __attribute__((vector_size(16)));
   using Bytes = std::uint8_t __attribute__((vector_size(16)));

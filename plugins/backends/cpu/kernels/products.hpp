@@ -18,6 +18,7 @@ class FloatWeights {
  public:
   using Input = FloatBlock;
   static constexpr int kTokens = Isa::kSumVectors / kParts < 8 ? Isa::kSumVectors / kParts : 8;
+  static constexpr int kFixedTokens = 1;
 
   [[gnu::always_inline]] FloatWeights(const std::byte* panel, std::size_t block)
       : values_(panel + layout_of(Type).block_offset(block)) {}
@@ -52,31 +53,34 @@ using Weights = std::conditional_t<layout_of(Type).scales == Scales::none, Float
 template <bool Single>
 constexpr std::size_t kPrefetchBytes = Single ? 2048 : 8192;
 
-/// `Single` compiles the case of one token apart, so that its weights never leave the registers.
-template <reprise_type Type, bool Single>
+/// `Fixed` is the job's count of tokens, or 0 for any. With a fixed count each weight is used as it
+/// is unpacked, and never leaves the registers.
+template <reprise_type Type, int Fixed>
 [[gnu::flatten]] void multiply_panels(const ProductJob& job) {
   constexpr Layout kLayout = layout_of(Type);
   constexpr std::size_t kStep = Weights<Type>::kTokens;
-  const std::size_t tokens = Single ? 1 : job.tokens;
+  const std::size_t tokens = Fixed > 0 ? Fixed : job.tokens;
   for (std::size_t p = 0; p < job.panel_count; ++p) {
     const std::byte* panel = job.panels + p * kLayout.panel_bytes(job.blocks);
     const auto* input = reinterpret_cast<const typename Weights<Type>::Input*>(job.input);
-    Lanes totals[Single ? 1 : kTileTokens];
+    Lanes totals[Fixed > 0 ? Fixed : kTileTokens];
     const Lanes start = job.bias != nullptr ? load_f32(job.bias + p * kPanelRows) : Lanes{};
     for (std::size_t t = 0; t < tokens; ++t) totals[t] = start;
 
     for (std::size_t block = 0; block < job.blocks; ++block, input += tokens) {
       for (std::size_t line = 0; line < kLayout.block_bytes(); line += 64) {
-        __builtin_prefetch(panel + kLayout.block_offset(block) + kPrefetchBytes<Single> + line);
+        __builtin_prefetch(panel + kLayout.block_offset(block) + kPrefetchBytes<Fixed == 1> + line);
       }
       const Weights<Type> weights(panel, block);
-      std::size_t t = 0;
-      if constexpr (!Single) {
+      if constexpr (Fixed > 0) {
+        weights.template accumulate<Fixed>(input, totals);
+      } else {
+        std::size_t t = 0;
         for (; t + kStep <= tokens; t += kStep) {
           weights.template accumulate<kStep>(input + t, totals + t);
         }
+        for (; t < tokens; ++t) weights.template accumulate<1>(input + t, totals + t);
       }
-      for (; t < tokens; ++t) weights.template accumulate<1>(input + t, totals + t);
     }
     for (std::size_t t = 0; t < tokens; ++t) {
       store(totals[t], job.outputs[t] + p * kPanelRows);
@@ -84,11 +88,18 @@ template <reprise_type Type, bool Single>
   }
 }
 
+template <reprise_type Type, int Fixed = Weights<Type>::kFixedTokens>
+auto kernel_for(std::size_t tokens) {
+  if constexpr (Fixed == 0) {
+    return &multiply_panels<Type, 0>;
+  } else {
+    return tokens == Fixed ? &multiply_panels<Type, Fixed> : kernel_for<Type, Fixed - 1>(tokens);
+  }
+}
+
 template <reprise_type Type>
-constexpr Product kProduct = {
-    &kEncoding<typename Weights<Type>::Input>, [](const ProductJob& job) {
-      (job.tokens == 1 ? multiply_panels<Type, true> : multiply_panels<Type, false>)(job);
-    }};
+constexpr Product kProduct = {&kEncoding<typename Weights<Type>::Input>,
+                              [](const ProductJob& job) { kernel_for<Type>(job.tokens)(job); }};
 
 template <reprise_type... Types>
 Product product_among(reprise_type type) {
