@@ -35,7 +35,8 @@ check_tests() {
 
 # The examples are no part of the build.
 check_examples() {
-  "$tidy" --quiet sdk/examples/*/*.cpp -- -std=c++20 -Isdk/include -fno-caret-diagnostics &&
+  printf '%s\0' sdk/examples/*/*.cpp |
+    xargs -0 -P "$jobs" -I{} "$tidy" --quiet {} -- -std=c++20 -Isdk/include -fno-caret-diagnostics &&
     "$tidy" --quiet sdk/examples/*/*.c -- -std=c11 -Isdk/include -fno-caret-diagnostics
 }
 

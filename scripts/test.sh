@@ -18,16 +18,20 @@ test_build() {
   run_pytest "$build/venv" "$1" tests/e2e "--numprocesses=$jobs" --maxprocesses=4 --dist=loadfile
 }
 
+# prepare_tests [TARGET]: pip uses one core at most, so the target is compiled meanwhile.
 prepare_tests() {
   need program tests services
   (need browser) || say "without Chromium, the dashboard's tests will be skipped"
   prepare_gpu_tests
-  make_venv "$build/venv" "$root/tests/requirements.txt"
+  make_venv "$build/venv" "$root/tests/requirements.txt" &
+  local installing=$!
   configure "$build" -DREPRISE_TESTS=ON
+  [[ -z ${1:-} ]] || compile "$build" "$1"
+  wait "$installing" || fail "pip could not install tests/requirements.txt; its reason is above"
 }
 
 quick_tests() {
-  prepare_tests
+  prepare_tests all
   test_build "$build"
   gpu_tests
 }

@@ -11,12 +11,18 @@ const cpu::Kernels& emulated_avx2();
 const cpu::Kernels& emulated_avx512bw();
 const cpu::Kernels& emulated_avx512();
 
-/// Every instruction set: those that this machine runs, and the x86 ones through SIMDe.
+/// Every instruction set: those that this machine runs, and the other x86 ones through SIMDe.
 inline std::vector<cpu::InstructionSet> all_instruction_sets() {
   std::vector<cpu::InstructionSet> sets = cpu::usable_instruction_sets();
+#ifdef REPRISE_EMULATE_AVX2
   sets.push_back({"emulated avx2", &emulated_avx2()});
+#endif
+#ifdef REPRISE_EMULATE_AVX512BW
   sets.push_back({"emulated avx512bw", &emulated_avx512bw()});
+#endif
+#ifdef REPRISE_EMULATE_AVX512
   sets.push_back({"emulated avx512", &emulated_avx512()});
+#endif
   return sets;
 }
 

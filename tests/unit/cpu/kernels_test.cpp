@@ -51,6 +51,15 @@ void fill_with_codes(MemoryTensor& table, std::mt19937& random) {
 
 }  // namespace
 
+TEST_CASE("every x86 instruction set is tested, natively or emulated") {
+  for (const std::string name : {"avx2", "avx512bw", "avx512"}) {
+    INFO(name << " is missing; if this build was configured on another processor, delete it");
+    CHECK(std::ranges::any_of(all_instruction_sets(), [&](const cpu::InstructionSet& set) {
+      return set.name == name || set.name == "emulated " + name;
+    }));
+  }
+}
+
 TEST_CASE("products are right for every weight type, tile and edge") {
   std::mt19937 random(1);
   for (const sdk::TypeInfo& info : sdk::kTypes) {
