@@ -102,15 +102,16 @@ class Decoder : public Builder {
 
   /// Turns queries and keys by their positions, and attends. See graph.h for `adjacent_pairs`.
   Value attend(const Heads& heads, bool adjacent_pairs = false) {
-    graph().nodes[heads.queries].name = REPRISE_TAP_QUERIES;
-    graph().nodes[heads.keys].name = REPRISE_TAP_KEYS;
-    const double size = head_size_;
+    tap(heads);
     turning_["adjacent"] = {adjacent_pairs ? 1.0 : 0.0};
     const auto rope = [&](Value x) { return append({"rope", {x}, {}, turning_}); };
-    return append({"attention",
-                   {rope(heads.queries), rope(heads.keys), heads.values},
-                   {},
-                   {{"head_size", {size}}, {"scale", {1 / std::sqrt(size)}}}});
+    return attention({rope(heads.queries), rope(heads.keys), heads.values});
+  }
+
+  /// Attends with queries and keys as they are, for a layer that has no positional encoding.
+  Value attend_without_rope(const Heads& heads) {
+    tap(heads);
+    return attention(heads);
   }
 
   /// The last norm, and the output head, which may be the embedding table.
@@ -129,6 +130,19 @@ class Decoder : public Builder {
   }
 
  private:
+  void tap(const Heads& heads) {
+    graph().nodes[heads.queries].name = REPRISE_TAP_QUERIES;
+    graph().nodes[heads.keys].name = REPRISE_TAP_KEYS;
+  }
+
+  Value attention(const Heads& heads) {
+    const double size = head_size_;
+    return append({"attention",
+                   {heads.queries, heads.keys, heads.values},
+                   {},
+                   {{"head_size", {size}}, {"scale", {1 / std::sqrt(size)}}}});
+  }
+
   /// These would load, and then give wrong answers.
   void refuse_variants() const {
     const Name activation{"", "hidden_act"};
