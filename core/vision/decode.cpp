@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <spng.h>
 #include <turbojpeg.h>
+#include <webp/decode.h>
 
 #include <algorithm>
 #include <array>
@@ -31,6 +32,20 @@ void check_size(std::uint64_t width, std::uint64_t height, const Admit& admit) {
       fmt::format("it is a corrupt or unsupported {} file ({}); save it again", format, fault));
 }
 
+/// From four values a pixel, of which the last is its opacity, to three.
+std::vector<std::uint8_t> on_white(std::vector<std::uint8_t> values) {
+  const std::size_t count = values.size() / 4;
+  for (std::size_t pixel = 0; pixel < count; ++pixel) {
+    const unsigned alpha = values[pixel * 4 + kColours];
+    for (std::size_t colour = 0; colour < kColours; ++colour) {
+      values[pixel * kColours + colour] =
+          (values[pixel * 4 + colour] * alpha + 255 * (255 - alpha) + 127) / 255;
+    }
+  }
+  values.resize(count * kColours);
+  return values;
+}
+
 Pixels decode_png(std::string_view file, const Admit& admit) {
   const std::unique_ptr<spng_ctx, void (*)(spng_ctx*)> png(spng_ctx_new(0), spng_ctx_free);
   const auto check = [](int status) {
@@ -46,15 +61,25 @@ Pixels decode_png(std::string_view file, const Admit& admit) {
   std::vector<std::uint8_t> values(count * 4);
   check(
       spng_decode_image(png.get(), values.data(), values.size(), SPNG_FMT_RGBA8, SPNG_DECODE_TRNS));
-  for (std::size_t pixel = 0; pixel < count; ++pixel) {
-    const unsigned alpha = values[pixel * 4 + kColours];
-    for (std::size_t colour = 0; colour < kColours; ++colour) {
-      values[pixel * kColours + colour] =
-          (values[pixel * 4 + colour] * alpha + 255 * (255 - alpha) + 127) / 255;
-    }
+  return {header.width, header.height, on_white(std::move(values))};
+}
+
+Pixels decode_webp(std::string_view file, const Admit& admit) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(file.data());
+  WebPBitstreamFeatures header{};
+  if (WebPGetFeatures(bytes, file.size(), &header) != VP8_STATUS_OK)
+    refuse_corrupt("WebP", "its header");
+  if (header.has_animation != 0) refuse_corrupt("WebP", "an animation");
+  check_size(header.width, header.height, admit);
+
+  std::vector<std::uint8_t> values(std::size_t{4} * header.width * header.height);
+  if (WebPDecodeRGBAInto(bytes, file.size(), values.data(), values.size(), 4 * header.width) ==
+      nullptr) {
+    refuse_corrupt("WebP", "its pixels");
   }
-  values.resize(count * kColours);
-  return {header.width, header.height, std::move(values)};
+  return upright({static_cast<std::uint32_t>(header.width),
+                  static_cast<std::uint32_t>(header.height), on_white(std::move(values))},
+                 file);
 }
 
 Pixels decode_jpeg(std::string_view file, const Admit& admit) {
@@ -117,11 +142,11 @@ std::string decode_base64(std::string_view text) {
 Pixels decode(std::string_view file, const Admit& admit) {
   if (file.starts_with("\x89PNG")) return decode_png(file, admit);
   if (file.starts_with("\xFF\xD8")) return decode_jpeg(file, admit);
+  if (file.starts_with("RIFF")) return decode_webp(file, admit);
   const char* found = file.empty()               ? "empty"
                       : file.starts_with("GIF8") ? "a GIF file"
-                      : file.starts_with("RIFF") ? "a WebP file"
                                                  : "of an unknown format";
-  throw Error(fmt::format("it is {}; send a PNG or JPEG file", found));
+  throw Error(fmt::format("it is {}; send a PNG, JPEG or WebP file", found));
 }
 
 }  // namespace reprise::vision

@@ -17,9 +17,22 @@ std::uint32_t number_at(std::string_view bytes, std::uint64_t offset, std::size_
   return value;
 }
 
-/// The TIFF structure in a JPEG file's Exif segment; or empty.
-std::string_view exif_of(std::string_view file) {
-  constexpr std::string_view kExif("Exif\0\0", 6);
+constexpr std::string_view kExif("Exif\0\0", 6);
+
+/// The TIFF structure in a WebP file's Exif chunk; or empty.
+std::string_view exif_of_webp(std::string_view file) {
+  for (std::uint64_t at = 12; at + 8 <= file.size();) {
+    const std::uint64_t length = number_at(file, at + 4, 4, false);
+    const std::string_view body = file.substr(at + 8, length);
+    if (file.substr(at, 4) == "EXIF")
+      return body.substr(body.starts_with(kExif) ? kExif.size() : 0);
+    at += 8 + length + length % 2;
+  }
+  return {};
+}
+
+/// The same in a JPEG file's Exif segment.
+std::string_view exif_of_jpeg(std::string_view file) {
   constexpr std::uint32_t kExifMarker = 0xFFE1;
   constexpr std::uint32_t kScanMarker = 0xFFDA;
   for (std::size_t at = 2; at + 4 <= file.size();) {
@@ -49,7 +62,8 @@ std::uint32_t orientation_in(std::string_view tiff) {
 }  // namespace
 
 Pixels upright(Pixels pixels, std::string_view file) {
-  const std::uint32_t orientation = orientation_in(exif_of(file));
+  const std::uint32_t orientation =
+      orientation_in(file.starts_with("RIFF") ? exif_of_webp(file) : exif_of_jpeg(file));
   if (orientation < 2 || orientation > 8) return pixels;
   // Of the stored picture's axes.
   const bool swapped = orientation >= 5;

@@ -13,9 +13,9 @@ class PictureReader {
  public:
   virtual ~PictureReader() = default;
 
-  /// `base64` is a PNG or JPEG file, and `where` names its place in the request. Throws Error, with
-  /// that name, for one that is corrupt, too large or of another format; and for any, if the model
-  /// takes only text. Throws OverLimit if there is no memory for it just now.
+  /// `base64` is a PNG, JPEG or WebP file, and `where` names its place in the request. Throws
+  /// Error, with that name, for one that is corrupt, too large or of another format; and for any,
+  /// if the model takes only text. Throws OverLimit if there is no memory for it just now.
   virtual std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where) = 0;
 };
 

@@ -27,11 +27,11 @@ struct Pixels {
 /// Either alphabet, with or without padding and line ends. Throws Error, saying what "it" is.
 std::string decode_base64(std::string_view text);
 
-/// A PNG or JPEG file as a viewer shows it: upright, and on white. `admit` is told the number of
-/// pixels before any is allocated, and may throw. Throws Error, saying what "it" is.
+/// A PNG, JPEG or WebP file as a viewer shows it: upright, and on white. `admit` is told the number
+/// of pixels before any is allocated, and may throw. Throws Error, saying what "it" is.
 Pixels decode(std::string_view file, const std::function<void(std::uint64_t)>& admit);
 
-/// Turns and mirrors as the Exif data of a JPEG file says, if it has any.
+/// Turns and mirrors as the Exif data of a JPEG or WebP file says, if it has any.
 Pixels upright(Pixels pixels, std::string_view file);
 
 /// Bicubic, and antialiased when shrinking, as the models were trained.

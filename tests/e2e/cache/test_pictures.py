@@ -132,6 +132,20 @@ def refusal(server, file):
     return message
 
 
+def test_a_webp_file_is_the_picture_that_pillow_sees(serve, talk):
+    server = serve()
+    turned = Image.Exif()
+    turned[0x112] = 6
+    clear = noise(3).convert("RGBA")
+    clear.paste((0, 0, 0, 0), (0, 0, 40, 40))
+    files = [saved(noise(1), "WEBP"), saved(noise(2), "WEBP", lossless=True, exif=turned)]
+    for file in [*files, saved(clear, "WEBP", lossless=True)]:
+        seen = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+        talk.ask(server, [showing(saved(seen))])
+        before = encodings(server)
+        assert talk.ask(server, [showing(file)]).read < 30 and encodings(server) == before
+
+
 def test_bad_pictures_are_named(serve):
     server = serve({"memory.limit": "300M"})
     png, jpeg = saved(noise(0)), saved(noise(0), "JPEG")
@@ -140,10 +154,11 @@ def test_bad_pictures_are_named(serve):
         huge = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
         assert ("memory.limit" if width == 6000 else f"{width} x {height}") in refusal(server, huge)
     assert "GIF" in refusal(server, saved(noise(0), "GIF"))
-    assert "PNG or JPEG" in refusal(server, b"plain text")
+    assert "PNG, JPEG or WebP" in refusal(server, b"plain text")
     for cut in (10, 40, 600):
         assert "corrupt or unsupported PNG" in refusal(server, png[:cut])
         assert "corrupt or unsupported JPEG" in refusal(server, jpeg[: 2 * cut])
+        assert "corrupt or unsupported WebP" in refusal(server, saved(noise(0), "WEBP")[:cut])
 
 
 def test_a_model_that_takes_only_text_says_so(serve, write_model, tmp_path):
