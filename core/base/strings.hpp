@@ -13,6 +13,9 @@ std::string printable(std::string_view text);
 /// Text from outside, for an error message: printable, in double quotes, cut after 200 bytes.
 std::string quote(std::string_view text);
 
+/// `text` must be valid UTF-8.
+std::size_t count_characters(std::string_view text);
+
 /// Such as "1.5 GiB".
 std::string format_size(std::uint64_t bytes);
 

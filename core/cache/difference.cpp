@@ -22,8 +22,10 @@ std::optional<std::string> tools_difference(const std::vector<Fingerprint>& befo
   const std::size_t index =
       std::ranges::mismatch(before, after, &Fingerprint::equals).in1 - before.begin();
   if (before.size() != after.size()) {
-    return fmt::format("the list went from {} to {} tools, and differs at tool {}", before.size(),
-                       after.size(), index);
+    return fmt::format(
+        "the list went from {} to {} tools, and differs at tool {}; the tools stand where the "
+        "template puts them, since a model that is told of the change later calls them less well",
+        before.size(), after.size(), index);
   }
   if (index == before.size()) return std::nullopt;
   return fmt::format("tool {} {}", index, differs_at(before[index], after[index]));

@@ -65,7 +65,10 @@ class Fold {
 
   Rendering rendered(std::size_t count, const Cuts& cuts) const {
     Shortened shortened = shorten(frame_, messages_.first(count), cuts);
-    if (count < messages_.size()) shortened.conversation.add_generation_prompt = true;
+    if (count < messages_.size()) {
+      shortened.conversation.add_generation_prompt = true;
+      shortened.conversation.prefill.reset();
+    }
     Prompt prompt = render_(shortened.conversation);
     return {std::move(shortened), std::move(prompt)};
   }

@@ -55,6 +55,10 @@ constexpr Key kKeys[] = {
      [](auto& in, auto& out) {
        out.history_render = HistoryRender(in.choice({"append", "template"}));
      }},
+    {"history.tools",
+     [](auto& in, auto& out) {
+       out.history_tools = HistoryRender(in.choice({"append", "template"}));
+     }},
     {"plugins.path", [](auto& in, auto& out) { out.plugin_path = in.paths(); }},
     {"use.backend", [](auto& in, auto& out) { out.backend = in.word(); }},
     {"use.kv", [](auto& in, auto& out) { out.kv = in.word_or_off(); }},

@@ -50,6 +50,7 @@ struct Settings {
   bool allow_over_limit = false;
   CacheSettings cache;
   HistoryRender history_render = HistoryRender::append;
+  HistoryRender history_tools = HistoryRender::as_template;
   std::vector<std::filesystem::path> plugin_path;
   std::string backend;             ///< use.backend: a name, or "auto".
   std::string kv;                  ///< use.kv: a name; empty for "off".

@@ -21,9 +21,7 @@ constexpr double kPollSeconds = 0.0005;
 constexpr double kLongestSleep = 3600;
 
 TokenText text_of(const Tokenizer& tokenizer) {
-  return {tokenizer.size(), [&tokenizer](Token token) {
-            return tokenizer.is_control(token) ? std::string_view() : tokenizer.piece(token);
-          }};
+  return {tokenizer.size(), std::bind_front(&Tokenizer::shown, &tokenizer)};
 }
 
 bool is_last(const ReplyEvent& event) {

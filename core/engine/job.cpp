@@ -25,7 +25,7 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
       prompt_length_(tokens_.size()),
       reply_cap_(context.capacity.context - prompt_length_),
       pictures_(request_.pictures, context.encoder),
-      writer_(request_.stop),
+      writer_(request_.stop, request_.stop_scope.get(), request_.keeps_stop),
       log_(context.console, number) {
   request_.score_prompt = request_.score_prompt && request_.logprobs;
   report_.warnings = std::move(request_.warnings);
@@ -180,12 +180,15 @@ std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) 
   tokens_.push_back(token);
   ++context_.counts.reply_tokens;
   const bool ends = std::ranges::count(context_.end_tokens, token) > 0;
-  if (ends && !request_.ignore_eos) return ReplyEnd::Reason::end_token;
+  if ((ends && !request_.ignore_eos) || std::ranges::count(request_.stop_tokens, token) > 0) {
+    return ReplyEnd::Reason::end_token;
+  }
 
   if (request_.logprobs) {
     scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
   }
-  std::string text = writer_.write(ends ? std::string_view() : context_.text.shown(token));
+  std::string text =
+      writer_.write(ends ? std::string_view() : context_.text.shown(token, request_.marker_tokens));
   send_text(std::move(text), writer_.tokens_begun());
   if (writer_.stopped() || tokens_.size() == longest()) return ReplyEnd::Reason::length;
   return std::nullopt;
@@ -193,7 +196,7 @@ std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) 
 
 /// Ends for `reason`, unless the text has met a stop string.
 void Job::finish_text(ReplyEnd::Reason reason) {
-  std::string rest = writer_.finish();
+  std::string rest = writer_.finish(reason != ReplyEnd::Reason::end_token);
   send_text(std::move(rest), writer_.stopped() ? writer_.tokens_begun() : scores_.size());
   end(writer_.stopped() ? ReplyEnd::Reason::stop_string : reason);
 }

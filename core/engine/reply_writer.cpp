@@ -38,7 +38,8 @@ std::size_t ReplyWriter::Stop::after(std::size_t length, char byte) const {
   return text[length] == byte ? length + 1 : 0;
 }
 
-ReplyWriter::ReplyWriter(const std::vector<std::string>& stops) {
+ReplyWriter::ReplyWriter(const std::vector<std::string>& stops, StopScope* scope, bool keeps_stop)
+    : scope_(scope), keeps_stop_(keeps_stop) {
   for (const std::string& stop : stops) {
     if (!stop.empty()) stops_.emplace_back(stop);
   }
@@ -49,16 +50,17 @@ std::string ReplyWriter::write(std::string_view bytes) {
   token_starts_.push_back(text_.size());
   for (const char byte : bytes) decode(byte);
   token_ends_.push_back(text_.size() + partial_.size());
-  if (stopped_) return release(stop_start_);
+  if (stopped_) return release(stopped_end());
   std::size_t held = 0;
   for (const Stop& stop : stops_) held = std::max(held, stop.matched);
-  return release(text_.size() - held);
+  return release(searched_ - held);
 }
 
-std::string ReplyWriter::finish() {
+std::string ReplyWriter::finish(bool cut_off) {
   if (!partial_.empty()) append(kReplacement);
   partial_.clear();
-  return release(stopped_ ? stop_start_ : text_.size());
+  if (scope_ != nullptr && !stopped_) search(scope_->finish(cut_off));
+  return release(stopped_ ? stopped_end() : text_.size());
 }
 
 std::size_t ReplyWriter::tokens_begun() const {
@@ -84,14 +86,26 @@ void ReplyWriter::decode(unsigned char byte) {
 void ReplyWriter::append(std::string_view character) {
   text_ += character;
   if (stopped_) return;
-  std::size_t longest = 0;
-  for (Stop& stop : stops_) {
-    for (const char byte : character) stop.matched = stop.after(stop.matched, byte);
-    if (stop.matched == stop.text.size()) longest = std::max(longest, stop.matched);
+  search(scope_ != nullptr ? scope_->read(character) : StopScope::Step{character.size()});
+}
+
+void ReplyWriter::search(StopScope::Step step) {
+  const std::size_t end =
+      std::max(text_.size() - std::min(step.undecided, text_.size()), searched_);
+  // No stop string reaches across what is not answer.
+  if (end - searched_ > step.answer) {
+    for (Stop& stop : stops_) stop.matched = 0;
+    searched_ = end - step.answer;
   }
-  stopped_ = longest > 0;
-  stop_start_ = text_.size() - longest;
-  stop_length_ = longest;
+  while (searched_ < end && !stopped_) {
+    const char byte = text_[searched_++];
+    for (Stop& stop : stops_) {
+      stop.matched = stop.after(stop.matched, byte);
+      if (stop.matched == stop.text.size()) stop_length_ = std::max(stop_length_, stop.matched);
+    }
+    stopped_ = stop_length_ > 0;
+    stop_start_ = searched_ - stop_length_;
+  }
 }
 
 std::string ReplyWriter::release(std::size_t end) {

@@ -13,6 +13,7 @@
 #include "core/engine/sampling.hpp"
 #include "core/text/constraint.hpp"
 #include "core/text/conversation.hpp"
+#include "core/text/stop_scope.hpp"
 
 namespace reprise {
 
@@ -34,6 +35,10 @@ struct Request {
   /// Empty: until the model ends or the context is full. Lowered, with a warning, to what fits.
   std::optional<std::uint32_t> max_tokens;
   std::vector<std::string> stop;
+  std::shared_ptr<StopScope> stop_scope;  ///< Null: a stop string counts anywhere.
+  bool keeps_stop = false;                ///< The stop string that is met is a part of the text.
+  std::vector<Token> stop_tokens;         ///< They end the reply as an end token does, in any case.
+  std::vector<Token> marker_tokens;       ///< Control tokens that show their text.
   bool ignore_eos = false;
   /// Scores each reply token, with this many of the likeliest tokens beside it.
   std::optional<std::uint32_t> logprobs;

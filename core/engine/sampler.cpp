@@ -187,7 +187,9 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, const Samp
     adjusted_[token] = to_logit(static_cast<double>(adjusted_[token]) + bias);
   }
   if (by_history) {
-    change_each_distinct(history, [&](double logit, std::uint32_t) {
+    const auto recent =
+        history.last(std::min<std::size_t>(history.size(), sampling.repetition_window));
+    change_each_distinct(recent, [&](double logit, std::uint32_t) {
       return logit > 0 ? logit / sampling.repetition_penalty : logit * sampling.repetition_penalty;
     });
   }

@@ -18,7 +18,8 @@ struct Sampling {
   double frequency_penalty = 0;   ///< Over the reply's tokens.
   double repetition_penalty = 1;  ///< Over the prompt's and the reply's tokens.
   std::vector<std::pair<Token, float>> logit_bias;
-  std::uint64_t seed = 0;  ///< With the position, it fixes the draw.
+  std::uint64_t seed = 0;                        ///< With the position, it fixes the draw.
+  std::uint32_t repetition_window = UINT32_MAX;  ///< That penalty sees only so many of the last.
 };
 
 }  // namespace reprise

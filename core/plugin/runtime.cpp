@@ -37,7 +37,13 @@ void check_chosen_plugins(const Config& config, const PluginRegistry& plugins) {
 }
 
 void warn_of_idle_settings(const Config& config) {
-  if (!config.settings.tiers.empty()) return;
+  const Settings& settings = config.settings;
+  if (settings.history_tools == HistoryRender::append &&
+      settings.history_render != HistoryRender::append) {
+    log::warning(config.origin("history.tools") +
+                 ": history.tools has no effect unless history.render is \"append\"; remove it");
+  }
+  if (!settings.tiers.empty()) return;
   for (const char* key : {"cache.persist_every", "cache.write_budget"}) {
     if (std::ranges::find(config.effective, key, &Setting::key)->is_default) continue;
     log::warning(config.origin(key) + ": " + key +

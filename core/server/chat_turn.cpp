@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/server/prompt.hpp"
+#include "core/text/history/results.hpp"
 
 namespace reprise {
 namespace {
@@ -24,6 +25,7 @@ void adopt_prompt(Request& request, Prompt& prompt) {
 /// Leaves the conversation in `chat` as it was rendered, which may be shorter.
 CompressedPrompt render_chat(const Service& service, const Prompter& prompter, ChatRequest& chat) {
   if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation)};
+  history::order_results(chat.conversation.messages);  // Cuts go by a message's place.
   CompressedPrompt result = service.compressor->compress(
       std::move(chat.conversation), [&](const Conversation& part) { return prompter.render(part); },
       chat.hung_up.get());
@@ -42,24 +44,51 @@ std::vector<std::string_view> shown_texts(const Conversation& conversation) {
   return texts;
 }
 
-/// Leaves in `wishes.tools` only those that may be called, and tells a parser the same.
-ReplyParser::Options settle_calls(ChatRequest& chat, const Prompt& prompt) {
+/// For a template that cannot be told an effort. The higher ones have no limit.
+std::optional<std::uint32_t> budget_for(Effort effort) {
+  if (effort == Effort::minimal) return 256;
+  if (effort == Effort::low) return 1024;
+  return effort == Effort::medium ? std::optional(4096) : std::nullopt;
+}
+
+/// Adds what the prompt decides, and leaves in `wishes.tools` only those that may be called.
+void settle_wishes(ChatRequest& chat, const Prompt& prompt) {
   ReplyWishes& wishes = chat.wishes;
   const std::set<std::string> barred(wishes.withdrawn.begin(), wishes.withdrawn.end());
+  std::erase_if(wishes.tools, [&](const auto& tool) { return barred.contains(tool.name); });
   wishes.withdrawn.insert(wishes.withdrawn.end(), prompt.withdrawn_tools.begin(),
                           prompt.withdrawn_tools.end());
-  ReplyParser::Options options{prompt.syntax, {}, wishes.withdrawn, !wishes.one_call};
-  for (std::size_t i = 0; i < wishes.tools.size(); ++i) {
-    if (barred.contains(wishes.tools[i].name)) continue;
-    if (wishes.calls == ReplyWishes::Calls::none) {
-      options.withdrawn.push_back(wishes.tools[i].name);
-    } else {
-      options.tools.push_back(chat.conversation.tools[i]);
-    }
+  wishes.prefill = prompt.prefill;
+  if (chat.conversation.effort && !prompt.has_effort && !wishes.reasoning_budget) {
+    wishes.reasoning_budget = budget_for(*chat.conversation.effort);
   }
-  std::erase_if(wishes.tools, [&](const auto& tool) { return barred.contains(tool.name); });
-  return options;
 }
+
+/// The answer is what a parser gives as content.
+class AnswerScope final : public StopScope {
+ public:
+  explicit AnswerScope(ReplyParser::Options options)
+      : parser_(without_judging(std::move(options))) {}
+
+  Step read(std::string_view character) override { return step(parser_.read(character)); }
+  Step finish(bool cut_off) override { return {step(parser_.finish(cut_off)).answer}; }
+
+ private:
+  static ReplyParser::Options without_judging(ReplyParser::Options options) {
+    options.judges_values = false;
+    return options;
+  }
+
+  Step step(const std::vector<ReplyPart>& parts) const {
+    Step result{.undecided = parser_.undecided()};
+    for (const ReplyPart& part : parts) {
+      if (part.kind == ReplyPart::Kind::content) result.answer += part.text.size();
+    }
+    return result;
+  }
+
+  ReplyParser parser_;
+};
 
 /// Whether the client has sent earlier replies back, and all of them without their reasoning.
 bool drops_reasoning(const Conversation& conversation) {
@@ -94,7 +123,10 @@ ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
   }
   CompressedPrompt rendered = render_chat(service, *prompter_, chat);
   Prompt& prompt = rendered.prompt;
-  parsing_ = settle_calls(chat, prompt);
+  settle_wishes(chat, prompt);
+  parsing_ = parsing_for(chat.wishes, prompt.syntax);
+  request.marker_tokens = prompt.syntax.marker_tokens;
+  if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
   adopt_prompt(request, prompt);
   ConstrainedReply constrained = service.grammars->constrain(chat.wishes, prompt.syntax);
   request.constraint = std::move(constrained.constraint);
@@ -133,6 +165,7 @@ std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
                                             const ParsedReply& parsed) const {
   if (!to_read_ahead_) return std::nullopt;
   Conversation next = *to_read_ahead_;
+  next.prefill.reset();
   const std::string reasoning = drops_reasoning(next) ? "" : parsed.reasoning;
   next.messages.push_back({Role::assistant, parsed.content, reasoning, parsed.calls});
   const std::size_t known = next.messages.size();

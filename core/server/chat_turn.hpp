@@ -38,7 +38,7 @@ class ChatTurn {
   ReplyParser parser() const { return ReplyParser(parsing_); }
 
   /// Call it before the client hears of the end, so that its next request finds the record. `text`
-  /// is all that the engine gave, and `parsed` what the client got, unless that was `text`.
+  /// is all that the engine gave, and `parsed` the parser's message, unless the client got `text`.
   void end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed = nullptr) const;
 
   /// How many of a reply's tokens it takes to reach the end of its reasoning.

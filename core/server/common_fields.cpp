@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "core/base/strings.hpp"
+#include "core/server/peer_fields.hpp"
 #include "core/server/prompt.hpp"
 
 namespace reprise {
@@ -14,20 +16,52 @@ namespace {
 constexpr std::size_t kMostStops = 64;
 constexpr std::size_t kLongestStop = 1024;
 
+/// llama-server also takes pairs, text for its tokens, and false for a ban.
 void parse_logit_bias(const Field& biases, const Service& service, Sampling& sampling) {
+  const auto add = [&](std::span<const Token> tokens, const Field& bias) {
+    if (!bias) return;
+    const double value = bias.is("false") ? -INFINITY : bias.number(-100, 100);
+    for (const Token token : tokens) sampling.logit_bias.emplace_back(token, value);
+  };
+  const auto tokens_of = [&](const std::string& text) {
+    return service.tokenizer->encode({text, {{0, text.size()}}});
+  };
+  if (biases.is_array()) {
+    for (std::size_t i = 0; i < biases.size(); ++i) {
+      const Field pair = biases.at(i);
+      if (pair.size() != 2) pair.expected("a token and its bias");
+      add(pair.at(0).is_string()
+              ? tokens_of(pair.at(0).string())
+              : std::vector<Token>(1, pair.at(0).integer(0, last_token(service))),
+          pair.at(1));
+    }
+    return;
+  }
   for (const auto& [key, bias] : biases.members()) {
     Token token = -1;
     const char* end = key.data() + key.size();
-    if (std::from_chars(key.data(), end, token).ptr != end || token < 0 ||
-        token > last_token(service)) {
+    const bool is_id = std::from_chars(key.data(), end, token).ptr == end;
+    if (is_id && (token < 0 || token > last_token(service))) {
       biases.refuse(fmt::format("has the key {}; use token ids from 0 to {}, as /tokenize gives",
                                 quote(key), last_token(service)));
     }
-    if (bias) sampling.logit_bias.emplace_back(token, bias.number(-100, 100));
+    add(is_id ? std::vector{token} : tokens_of(key), bias);
   }
 }
 
+/// Whether the request cuts the tail off in some way of its own.
+bool has_cut_off(RequestBody& body) {
+  return (body["top_k"] && body["top_k"].integer(-1, kLargestCount) > 0) ||
+         (body["top_p"] && body["top_p"].number(0, 1) < 1) ||
+         (body["min_p"] && body["min_p"].number(0, 1) > 0);
+}
+
 void parse_sampling(RequestBody& body, const Service& service, Sampling& sampling) {
+  if (!service.states_cut_off && has_cut_off(body)) {
+    sampling.top_k = 0;
+    sampling.top_p = 1;
+    sampling.min_p = 0;
+  }
   const auto set = [&](std::string_view key, double& value, double least, double most) {
     if (const Field field = body[key]) value = field.number(least, most);
   };
@@ -41,7 +75,10 @@ void parse_sampling(RequestBody& body, const Service& service, Sampling& samplin
     // vLLM's clients turn it off with -1.
     sampling.top_k = std::max<std::int64_t>(top_k.integer(-1, kLargestCount), 0);
   }
-  if (const Field seed = body["seed"]) sampling.seed = seed.bits();
+  // llama-server and vLLM draw a seed for -1, and the former also for its 32 bits.
+  if (const Field seed = body["seed"]; seed && !seed.is("-1") && !seed.is("4294967295")) {
+    sampling.seed = seed.bits();
+  }
   parse_logit_bias(body["logit_bias"], service, sampling);
 }
 
@@ -80,6 +117,7 @@ Request parse_common(const Service& service, RequestBody& body, std::string_view
   parse_sampling(body, service, request.sampling);
   request.stop = parse_stops(body, body[stop_key]);
   request.ignore_eos = body["ignore_eos"].boolean_or(false);
+  parse_peer_fields(service, body, request);
   // The second is llama-server's name for it.
   for (const char* key : {"cache", "cache_prompt"}) {
     if (!body[key].boolean_or(true)) request.cache = false;
@@ -94,6 +132,7 @@ ChatRequest parse_common_chat(const Service& service, RequestBody& body,
     chat.conversation.template_variables = variables.object_text();
   }
   chat.conversation.add_generation_prompt = body["add_generation_prompt"].boolean_or(true);
+  parse_peer_wishes(body, chat.wishes);
   chat.compress = body["compress"].boolean_or(true);
   return chat;
 }
@@ -102,9 +141,22 @@ void warn_unless(RequestBody& body, const Field& field, std::string_view usual_j
   if (field && !field.is(usual_json)) body.warn(field.name() + " has no effect");
 }
 
-void refuse_media(const Field& type) {
-  type.refuse(fmt::format("is {}, but this server reads only text and pictures; remove that part",
-                          quote(type.string())));
+bool continue_last_message(Conversation& conversation) {
+  std::vector<Message>& messages = conversation.messages;
+  auto first = messages.end();
+  for (; first != messages.begin() && std::prev(first)->role == Role::assistant; --first) {
+    if (!std::prev(first)->tool_calls.empty()) return false;
+  }
+  if (first == messages.end()) return false;
+  Message& prefill = conversation.prefill.emplace(Message{Role::assistant});
+  for (auto item = first; item != messages.end(); ++item) {
+    prefill.reasoning += item->reasoning;
+    prefill.content += item->content;
+  }
+  messages.erase(first, messages.end());
+  if (messages.empty()) messages.push_back({Role::user});
+  conversation.add_generation_prompt = true;
+  return true;
 }
 
 void warn_of_unknown(RequestBody& body, const Field& type) {

@@ -22,8 +22,9 @@ ChatRequest parse_common_chat(const Service& service, RequestBody& body, std::st
 /// For a field that we lack: harmless while it asks for what happens anyway.
 void warn_unless(RequestBody& body, const Field& field, std::string_view usual_json);
 
-/// For a sound or a file.
-[[noreturn]] void refuse_media(const Field& type);
+/// Makes the assistant's messages at the end the start of the reply. False, and nothing changes, if
+/// the last message is another's or has calls.
+bool continue_last_message(Conversation& conversation);
 
 /// For a kind of block or item that is newer than this server, or that only a hosted tool makes.
 void warn_of_unknown(RequestBody& body, const Field& type);

@@ -2,9 +2,54 @@
 
 #include <fmt/core.h>
 
-#include "core/server/api_error.hpp"
+#include "core/base/strings.hpp"
+#include "core/memory/ledger.hpp"
+#include "core/text/tokenizer/unicode.hpp"
+#include "core/vision/pixels.hpp"
 
 namespace reprise {
+
+void ContentReader::finish(const std::vector<Message>& messages) const {
+  if (of_last_question && newest_question(messages) < messages.size()) {
+    throw ApiError(*of_last_question);
+  }
+}
+
+ContentBuilder::ContentBuilder(Message& message, ContentReader& reader)
+    : message_(message), reader_(reader) {
+  if (message.role == Role::user) reader.of_last_question.reset();
+}
+
+void ContentBuilder::try_to_add(const Field& part, std::string_view what,
+                                const std::function<void()>& add) {
+  try {
+    add();
+  } catch (const ApiError& error) {
+    if (message_.role == Role::system) throw;
+    if (message_.role == Role::user && !reader_.of_last_question) {
+      reader_.of_last_question = error.refusal();
+    }
+    add_text(left_out(what));
+    part.accept_members();
+    body().warn(
+        fmt::format("{} is left out, and the model is told so: {}", part.name(), error.what()));
+  }
+}
+
+void ContentBuilder::add_file_url(const Field& part, const Field& url) {
+  const std::string_view text = url.is_string() ? std::string_view(url.string()) : "";
+  const std::string_view head = text.substr(0, text.find(','));
+  const bool is_text = head.starts_with("data:text/") || head.starts_with("data:application/json");
+  if (!is_text || !head.ends_with(";base64") || head == text) refuse_media(part["type"]);
+  std::string bytes;
+  try {
+    bytes = vision::decode_base64(text.substr(head.size() + 1));
+  } catch (const Error& error) {
+    url.refuse(fmt::format("cannot be used: {}", error.what()));
+  }
+  if (valid_utf8_length(bytes) < bytes.size()) url.refuse("is not in UTF-8; save the file so");
+  add_text(bytes);
+}
 
 void ContentBuilder::add_text(std::string_view text) {
   // A stream breaks a reply's text wherever a call comes between.
@@ -39,7 +84,10 @@ void ContentBuilder::check_role(const Field& part) const {
 
 void ContentBuilder::add_base64(const Field& part, std::string_view base64) {
   try {
-    message_.pictures.push_back({message_.content.size(), reader_.read(base64, part.name())});
+    message_.pictures.push_back(
+        {message_.content.size(), reader_.pictures.read(base64, part.name())});
+  } catch (const OverLimit&) {
+    throw;  // The next try may find room.
   } catch (const Error& error) {
     throw ApiError({400, error.what(), part.name()});
   }
@@ -50,6 +98,11 @@ void ContentBuilder::add_base64(const Field& part, std::string_view base64) {
 void refuse_remote_picture(const Field& reference) {
   reference.refuse(
       "refers to a picture elsewhere, but this server fetches nothing; send the picture in base64");
+}
+
+void refuse_media(const Field& type) {
+  type.refuse(fmt::format("is {}, but this server reads only text and pictures; remove that part",
+                          quote(type.string())));
 }
 
 }  // namespace reprise

@@ -61,6 +61,11 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     conclude(end);
     // If the client is still there to read this, it was the server that cancelled.
     if (end.reason == ReplyEnd::Reason::cancelled) return fail(shutting_down());
+    if (!answer_.reply.breach.empty()) {
+      log::warning(answer_.reply.breach);
+      return fail({500, answer_.reply.breach + "; try again, or say in the prompt what it asks for",
+                   "", "schema_violation"});
+    }
     if (stream_) {
       end_stream(format_->stream_end(answer_));
     } else {
@@ -112,7 +117,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     if (turn_ && parser_) {
       stream_parts(parser_->finish(end.reason != ReplyEnd::Reason::end_token));
       answer_.reply = parser_->reply();
-      turn_->end(text_, end, &answer_.reply);
+      turn_->end(text_, end, &parser_->message());
       if (!answer_.reply.reasoning.empty()) answer_.reasoning_tokens = turn_->count_reasoning(end);
     }
     for (const std::string& warning : answer_.reply.warnings) {
@@ -126,15 +131,14 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     if (end.reason == ReplyEnd::Reason::length) {
       return max_tokens_ == end.reply_tokens ? Finish::token_limit : Finish::context_full;
     }
-    if (end.reason == ReplyEnd::Reason::stop_string) return Finish::stop_string;
     // A stream has shown the start of an abandoned call, and some clients would run that.
-    return !reply.calls.empty() && reply.abandoned.empty() ? Finish::tool_calls
-                                                           : Finish::end_of_turn;
+    if (!reply.calls.empty() && reply.abandoned.empty()) return Finish::tool_calls;
+    return end.reason == ReplyEnd::Reason::stop_string ? Finish::stop_string : Finish::end_of_turn;
   }
 
   void read_ahead() {
     try {
-      std::optional<Request> request = turn_->read_ahead(answer_.end, answer_.reply);
+      std::optional<Request> request = turn_->read_ahead(answer_.end, parser_->message());
       if (!request) return;
       with_service_([&](const Service& service) {
         service.engine->submit(std::move(*request), [](const ReplyEvent& /*event*/) {});

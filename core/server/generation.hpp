@@ -14,7 +14,7 @@ namespace reprise {
 enum class Finish {
   end_of_turn,
   stop_string,
-  tool_calls,  ///< The model ended the reply itself, and every call in it is complete.
+  tool_calls,  ///< It was not cut off, and every call in it is complete.
   token_limit,
   context_full
 };

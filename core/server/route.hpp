@@ -29,7 +29,10 @@ struct Route {
   std::string_view path;  ///< One that ends in "{id}" takes whatever stands in that place.
   /// Runs on a worker. Until it has begun a response, it may throw Error to refuse.
   std::function<void(const Call&)> answer;
+  /// Null for a route that several protocols have: the client's is found by `client_header`.
   ErrorShape error_shape;
+  /// Unless empty, a header that only this protocol's clients send.
+  std::string_view client_header;
 };
 
 inline http::Response json_response(std::string json, int status = 200) {

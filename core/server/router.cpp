@@ -8,6 +8,7 @@
 #include "core/base/log.hpp"
 #include "core/base/strings.hpp"
 #include "core/server/dashboard.hpp"
+#include "core/server/generation.hpp"
 #include "core/server/health.hpp"
 #include "core/server/metrics.hpp"
 
@@ -127,7 +128,22 @@ http::Response Router::refusal(const http::Request& head, int status, const std:
 }
 
 http::Headers Router::common_headers(const http::Request& head) {
-  return guards_.cors_headers(head);
+  http::Headers headers = guards_.cors_headers(head);
+  const std::string id = new_id("req_");
+  headers.insert(headers.end(), {{"request-id", id}, {"x-request-id", id}});
+  return headers;
+}
+
+ErrorShape Router::error_shape_for(const http::Request& head) const {
+  const Route* own = find(head);
+  if (own != nullptr && own->error_shape != nullptr) return own->error_shape;
+  for (const Route& route : routes_) {
+    if (route.client_header.empty()) continue;
+    if (head.path.starts_with(route.path) || !head.header(route.client_header).empty()) {
+      return route.error_shape;
+    }
+  }
+  return error_shape_;
 }
 
 const Route* Router::find(const http::Request& head) const {
@@ -180,11 +196,9 @@ http::Response Router::refuse(const http::Request& head, const Refusal& refusal)
   log::write(refusal.code == "model_loading" ? log::Level::debug : log::Level::warning,
              fmt::format("refused {} {} with {}: {}", head.method.substr(0, 16), quote(head.path),
                          refusal.status, refusal.message));
-  const Route* route = find(head);
-  const ErrorShape shape = route != nullptr ? route->error_shape : error_shape_;
-  http::Response response = json_response(shape(refusal), refusal.status);
+  http::Response response = json_response(error_shape_for(head)(refusal), refusal.status);
   if (refusal.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (refusal.status == 405) response.headers.emplace_back("Allow", route->method);
+  if (refusal.status == 405) response.headers.emplace_back("Allow", find(head)->method);
   if (refusal.status == 429 || refusal.status == 503) {
     response.headers.emplace_back("Retry-After", "1");
   }

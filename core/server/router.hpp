@@ -35,6 +35,7 @@ class Router : public http::Handler {
   /// Runs `task` unless the server is closed, and keeps it open meanwhile.
   bool with_service(const std::function<void(const Service&)>& task);
   const Route* find(const http::Request& head) const;
+  ErrorShape error_shape_for(const http::Request& head) const;
   std::optional<Refusal> check_route(const http::Request& head) const;
   std::optional<Refusal> check_ready() const;
   http::Response health(bool with_details) const;

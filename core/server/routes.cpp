@@ -9,7 +9,6 @@
 
 #include "core/base/strings.hpp"
 #include "core/server/anthropic/messages.hpp"
-#include "core/server/openai/replies.hpp"
 #include "core/server/openai/routes.hpp"
 #include "core/server/responses/responses.hpp"
 
@@ -74,8 +73,8 @@ std::vector<Route> all_routes() {
   std::vector<Route> routes = openai::routes();
   routes.push_back(responses::route());
   for (Route& route : anthropic::routes()) routes.push_back(std::move(route));
-  routes.push_back({"GET", "/v1/models", list_models, openai::error_json});
-  routes.push_back({"GET", "/v1/models/{id}", show_model, openai::error_json});
+  routes.push_back({"GET", "/v1/models", list_models, nullptr});
+  routes.push_back({"GET", "/v1/models/{id}", show_model, nullptr});
   return routes;
 }
 

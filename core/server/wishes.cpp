@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "core/base/strings.hpp"
@@ -13,10 +12,6 @@ namespace {
 
 constexpr std::size_t kMostTools = 2048;
 
-bool has_tool(const ChatRequest& chat, const std::string& name) {
-  return std::ranges::count(chat.wishes.tools, name, &ReplyWishes::Tool::name) > 0;
-}
-
 std::string spell_tool(const ToolDefinition& tool) {
   std::string members = "\"name\":" + dump_json(tool.name);
   if (!tool.description.empty()) members += ",\"description\":" + dump_json(tool.description);
@@ -25,6 +20,10 @@ std::string spell_tool(const ToolDefinition& tool) {
 }
 
 }  // namespace
+
+bool has_tool(const ChatRequest& chat, const std::string& name) {
+  return std::ranges::count(chat.wishes.tools, name, &ReplyWishes::Tool::name) > 0;
+}
 
 ToolDefinition parse_tool(const Field& tool, std::string_view schema_key) {
   const Field schema = tool[schema_key];
@@ -62,19 +61,13 @@ void require_call(ChatRequest& chat, const Field& where, const std::string& name
 }
 
 void parse_effort(const Field& effort, ChatRequest& chat) {
-  struct Level {
-    std::string_view name;
-    std::optional<std::uint32_t> budget;
-  };
-  static constexpr std::array<Level, 7> kLevels = {
-      {{"none"}, {"minimal", 256}, {"low", 1024}, {"medium", 4096}, {"high"}, {"xhigh"}, {"max"}}};
   if (!effort) return;
-  const auto level = std::ranges::find(kLevels, effort.string(), &Level::name);
-  if (level == kLevels.end()) {
+  const auto* name = std::ranges::find(kEffortNames, effort.string());
+  if (name == kEffortNames.end()) {
     effort.expected(R"("none", "minimal", "low", "medium", "high", "xhigh" or "max")");
   }
-  chat.conversation.reasoning = level->name == "none" ? Reasoning::off : Reasoning::on;
-  chat.wishes.reasoning_budget = level->budget;
+  chat.conversation.effort = static_cast<Effort>(name - kEffortNames.begin());
+  chat.conversation.reasoning = *name == "none" ? Reasoning::off : Reasoning::on;
 }
 
 }  // namespace reprise

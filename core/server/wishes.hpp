@@ -22,13 +22,15 @@ ToolDefinition parse_tool(const Field& tool, std::string_view schema_key);
 /// `where` if there are too many tools, or the name is empty or taken.
 void add_tool(ChatRequest& chat, const Field& where, ToolDefinition tool, std::string shown = {});
 
+bool has_tool(const ChatRequest& chat, const std::string& name);
+
 /// For a tool that only the vendor's own servers can run.
 void warn_of_hosted_tool(RequestBody& body, const Field& tool);
 
 /// The reply must call the tool `name`, or any if that is empty. Refuses `where` if it cannot.
 void require_call(ChatRequest& chat, const Field& where, const std::string& name = {});
 
-/// "none" switches reasoning off. The other levels stand for budgets.
+/// "none" switches reasoning off. The other levels switch it on.
 void parse_effort(const Field& effort, ChatRequest& chat);
 
 }  // namespace reprise

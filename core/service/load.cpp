@@ -14,6 +14,7 @@
 #include "core/service/vision.hpp"
 #include "core/service/weights_digest.hpp"
 #include "core/store/open.hpp"
+#include "core/text/chat/reply_syntax.hpp"
 #include "core/text/tokenizer/text_assets.hpp"
 
 namespace reprise {
@@ -39,6 +40,30 @@ void load_templates(const std::filesystem::path& override_file, const TextAssets
   load(service.chat, text.chat_template, "the model's chat template");
 }
 
+/// Returns the control tokens that are markers in a reply, and adds to the end tokens those that
+/// close the templates' turns: a fine-tune's files may still list only its base model's.
+std::vector<Token> learn_control_tokens(const Service& service, std::vector<Token>& end_tokens) {
+  std::vector<Token> markers;
+  for (const ChatFormat* format : {&service.chat, &service.tool_chat}) {
+    if (!format->chat_template) continue;
+    const ReplySyntax syntax =
+        chat::discover_reply_syntax(*format->chat_template, *service.tokenizer);
+    markers.insert(markers.end(), syntax.marker_tokens.begin(), syntax.marker_tokens.end());
+    const auto end = chat::discover_end_token(*format->chat_template, *service.tokenizer, syntax);
+    if (end && std::ranges::count(end_tokens, *end) == 0) end_tokens.push_back(*end);
+  }
+  return markers;
+}
+
+void log_sampling(const TextAssets& text) {
+  const Sampling& sampling = text.sampling;
+  log::info(fmt::format(
+      "sampling, unless a request says otherwise: temperature {:g}, top_k {}, top_p {:g}, min_p "
+      "{:g} ({})",
+      sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p,
+      text.states_cut_off ? "the model's own" : "the usual cut-off, as the model states none"));
+}
+
 /// Sets the service's runner. Only tiers can hold another model's state, so only they need a
 /// digest.
 ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service& service) {
@@ -59,7 +84,8 @@ void add_prompters(Service& service, const Settings& settings) {
                                   .store = service.store.get(),
                                   .model = service.name,
                                   .memory = service.memory.history_bytes / formats,
-                                  .durable = settings.cache.persist_every.count() == 0};
+                                  .durable = settings.cache.persist_every.count() == 0,
+                                  .appends_tools = settings.history_tools == HistoryRender::append};
   service.reads_ahead = options.mode == Prompter::Mode::as_template;
   for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
     if (!format->chat_template) continue;
@@ -99,9 +125,11 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   const LocatedModel located = locate_model(settings.model.source);
   const Checkpoint checkpoint = open_checkpoint(located.path);
   runtime.plugins.family(checkpoint.architecture);
-  const TextAssets text = load_text_assets(checkpoint);
-  Service service{located.name, text.tokenizer, text.sampling, std::move(policy)};
+  TextAssets text = load_text_assets(checkpoint);
+  Service service{located.name, text.tokenizer, text.sampling, text.states_cut_off,
+                  std::move(policy)};
   load_templates(settings.model.chat_template, text, service);
+  std::vector<Token> markers = learn_control_tokens(service, text.end_tokens);
 
   ModelLoader loader(runtime, backend, checkpoint);
   service.memory.ledger =
@@ -115,7 +143,8 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   drafting.add_to(needs);
   vision.add_to(needs);
   service.compressor = open_compressor(runtime, *service.memory.ledger, needs);
-  service.grammars = std::make_unique<Grammars>(service.tokenizer, text.end_tokens);
+  service.grammars =
+      std::make_unique<Grammars>(service.tokenizer, text.end_tokens, std::move(markers));
   needs.consumers.push_back({"grammars", Grammars::memory_bound(*service.tokenizer)});
   plan_service(runtime, needs, service, depth);
   const MemoryPlan& plan = service.memory.plan;
@@ -126,6 +155,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   Drafter* const drafter = drafting.load(service.runner, plan);
   vision.load(service);
   warn_of_missing_tokens(service);
+  log_sampling(text);
 
   add_prompters(service, settings);
   const CacheOptions caching{.store = service.store.get(),

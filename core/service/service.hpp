@@ -32,7 +32,9 @@ struct Service {
   const std::string name;  ///< The hub id, or the file's or folder's name.
   std::shared_ptr<const Tokenizer> tokenizer;
 
-  Sampling sampling;  ///< The model's own defaults.
+  Sampling sampling;  ///< For a request that sets nothing.
+  bool states_cut_off =
+      true;  ///< Or else its top-k, top-p and min-p only stand in for the model's.
   std::unique_ptr<Policy> policy;
   ServiceMemory memory;
   std::unique_ptr<ModelHost> models;  ///< For the plugins that need a model of their own.

@@ -64,7 +64,7 @@ def start_failure(scratch, *arguments):
         (CHAT, {"stop": ["a", 1]}, "stop[1]"),
         (CHAT, {"stop": ["a"] * 65}, "stop"),
         (CHAT, {"stop": "a" * 1025}, "stop"),
-        (CHAT, {"logit_bias": {"word": 1}}, "logit_bias"),
+        (CHAT, {"logit_bias": [[1]]}, "logit_bias[0]"),
         (CHAT, {"logit_bias": {len(tiny_models.TOKENS): 1}}, "logit_bias"),
         (CHAT, {"logit_bias": {"1": 101}}, "logit_bias.1"),
         (CHAT, {"top_logprobs": 2}, "top_logprobs"),

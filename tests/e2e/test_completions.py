@@ -82,7 +82,7 @@ def test_each_filter_at_its_extreme_takes_the_likeliest_token(tiny, field):
 def test_filters_keep_what_their_values_say(tiny):
     def steps(**fields):
         """Each chosen token's probability, with those of the likelier ones."""
-        scores = complete(tiny, logprobs=20, max_tokens=200, **fields)["logprobs"]
+        scores = complete(tiny, logprobs=20, max_tokens=200, temperature=1, **fields)["logprobs"]
         for chosen, top in zip(scores["token_logprobs"], scores["top_logprobs"], strict=True):
             yield math.exp(chosen), [math.exp(other) for other in top.values() if other > chosen]
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 
 import pytest
 from jsonschema import Draft202012Validator as Validator
@@ -32,6 +33,25 @@ def assert_walks_meet(schema, result):
         assert Validator(schema).is_valid(load_strictly(walk["content"])), (schema, walk["text"])
 
 
+def key_orders(text):
+    """The document with its objects' keys in each order, since a schema takes only its own."""
+
+    def orders(value):
+        if isinstance(value, list):
+            return [list(items) for items in itertools.product(*map(orders, value))]
+        if not isinstance(value, dict):
+            return [value]
+        return [
+            dict(zip(keys, members, strict=True))
+            for keys in itertools.permutations(value)
+            for members in itertools.product(*(orders(value[key]) for key in keys))
+        ]
+
+    original = json.loads(text)
+    others = [json.dumps(each, ensure_ascii=False) for each in orders(original)]
+    return [each for each in others if each != json.dumps(original, ensure_ascii=False)]
+
+
 def test_every_random_walk_ends_in_a_valid_document():
     draw = random.Random(1)
     schemas = [TREE, {}, {"type": "object"}, *(random_schema(draw) for _ in range(150))]
@@ -55,15 +75,24 @@ def test_a_document_in_any_tokens_is_allowed_exactly_if_it_is_valid():
     verdicts = []
     for case, result in zip(cases, constrain(*cases), strict=True):
         valid = [Validator(case["schema"]).is_valid(json.loads(text)) for text in case["texts"]]
-        assert result.get("texts", [False] * len(valid)) == valid, (case, result)
+        found = result.get("texts", [False] * len(valid))
+        for text, is_found, is_valid in zip(case["texts"], found, valid, strict=True):
+            if is_valid and not is_found:
+                assert any(allowed(case["schema"], *key_orders(text))), (case, text)
+            assert is_valid or not is_found, (case, text)
         verdicts += valid
     assert 0.3 < sum(verdicts) / len(verdicts) < 0.8
 
 
-def test_properties_come_in_any_order_but_once():
-    schema = {"properties": dict.fromkeys("abcd", {}), "required": list("abcd")}
-    orders = [json.dumps(dict.fromkeys(order, 1)) for order in itertools.permutations("abcd")]
-    assert all(allowed(schema, *orders))
+def test_properties_come_in_the_schemas_order_and_once():
+    schema = {
+        "properties": dict.fromkeys("dbca", {}),
+        "required": ["c"],
+        "additionalProperties": {},
+    }
+    orders = ["".join(each) for size in range(5) for each in itertools.permutations("abcdx", size)]
+    found = allowed(schema, *(json.dumps(dict.fromkeys(order, 1)) for order in orders))
+    assert found == [bool(re.fullmatch("d?b?ca?x?", order)) for order in orders]
     assert not any(allowed({}, '{"a":1,"a":1}', '{"a":1,"\\u0061":1}', '{"/":1,"\\/":1}'))
 
 
@@ -106,7 +135,7 @@ def test_large_bounds_are_counted_not_expanded(bound):
 def test_109_optional_fields():
     names = [f"field_{number}" for number in range(109)]
     schema = {"type": "object", "properties": dict.fromkeys(names, {"type": "integer"})}
-    whole = json.dumps(dict.fromkeys(reversed(names), 1))
+    whole = json.dumps(dict.fromkeys(names, 1))
     assert allowed(schema, "{}", whole, whole[:-1] + ', "field_7": 1}') == [True, True, False]
 
 
@@ -116,13 +145,15 @@ def test_older_drafts_spell_tuples_and_exclusive_bounds_otherwise():
 
 
 def test_each_keyword_that_is_not_enforced_is_named():
-    inner = {"pattern": "^a", "format": "uri", "multipleOf": 2, "description": "d", "default": 1}
+    inner = {"minProperties": 1, "format": "no-such", "description": "d", "default": 1}
     schema = {"title": "t", "properties": {"not": inner}, "uniqueItems": True, "x-\n": 1}
     [result] = constrain({"schema": schema})
     assert result["warnings"] == [
         "in the answer's schema, these keywords are not enforced: "
-        '"format", "multipleOf", "pattern", "uniqueItems", "x-\\x0a"'
+        '"format", "minProperties", "uniqueItems", "x-\\x0a"'
     ]
+    [result] = constrain({"schema": schema, "strict": True})
+    assert result["warnings"][0].endswith('not enforced: "format", "x-\\x0a"')
 
 
 def test_one_of_is_reported_unless_its_branches_exclude_each_other():

@@ -75,10 +75,11 @@ def test_arguments_come_in_any_order(form):
 def test_each_choice_allows_its_own_replies(form):
     good, bad = call(form, "edit", GOOD), call(form, "edit", {"path": "a", "line": 0})
     other, gone = call(form, "edit_all", {"any": [1]}), call(form, "gone", {})
+    # Without a marker, JSON that names no tool is an answer like any other.
     texts = ["Hello.", good, bad, other, gone]
     assert allowed(form, texts, tools=TOOLS, choice="required") == [0, 1, 0, 1, 0]
     assert allowed(form, texts, tools=TOOLS, choice="edit") == [0, 1, 0, 0, 0]
-    assert allowed(form, texts, tools=STRICT) == [1, 1, 0, 1, 0]
+    assert allowed(form, texts, tools=STRICT) == [1, 1, 0, 1, form == "llama"]
     assert allowed(form, texts, tools=TOOLS, withdrawn=["gone"]) == [1, 1, 1, 1, 0]
     assert allowed(form, texts, tools=TOOLS, withdrawn=["gone"], choice="none") == [1, 0, 0, 0, 0]
     assert allowed(form, ["Hello.", gone], withdrawn=["gone"]) == [1, 0]
@@ -95,7 +96,7 @@ def test_one_call_or_several(form):
 
 def test_text_around_calls_is_free_and_a_begun_call_must_be_valid(form):
     assert allowed(form, ["Write `<tool_call>` or <tool, {so}."], tools=STRICT) == [True]
-    opening = call(form, "edit", {}).split("edit")[0] + "edit"
+    opening = call(form, "edit", {}).split("edit")[0] + ("edit>" if form == "xml" else 'edit"')
     start = opening if form == "llama" else "Let me see.\n" + opening
     [result] = constrain({"format": form, "tools": STRICT, "start": start, "walks": 10})
     for walk in result["walks"]:

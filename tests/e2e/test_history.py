@@ -89,20 +89,20 @@ def test_only_a_cached_reply_leaves_a_record(start, model):
 
 def test_a_streamed_reply_that_met_a_stop_string_is_replayed(start, model):
     server = start({}, model)
-    whole = chat(server, [ASK], max_tokens=100, cache=False)
-    text = whole["choices"][0]["message"]["reasoning_content"]
+    off = {"reasoning_effort": "none"}
+    text = chat(server, [ASK], max_tokens=100, cache=False, **off)["echo"]["content"]
     stop = text[40:44]
-    body = {"messages": [ASK], "seed": 1, "ignore_eos": True, "stream": True, "stop": stop}
+    body = {"messages": [ASK], "seed": 1, "ignore_eos": True, "stream": True, "stop": stop} | off
     lines = server.request("POST", "/v1/chat/completions", body).body.split(b"\n")
     events = [json.loads(line[6:]) for line in lines if line.startswith(b"data: {")]
-    said = "".join(c["delta"].get("reasoning_content", "") for e in events for c in e["choices"])
+    said = "".join(c["delta"].get("content", "") for e in events for c in e["choices"])
     assert said == text[: text.index(stop)] != ""
-    messages = [ASK, say("assistant", "", reasoning_content=said), MORE]
+    messages = [ASK, say("assistant", said), MORE]
     assert chat(server, messages)["reprise"]["replayed"] > 0
     shown = prompt(server, messages)
     for control in ("<|endoftext|>", "<|im_start|>", "<|im_end|>"):
         shown = shown.replace(control, "")
-    assert f"<think>\n{said}\nuser\n" in shown
+    assert f"</think>\n\n{said}\nuser\n" in shown
 
 
 def test_a_turn_is_kept_when_its_client_hangs_up(start, model):

@@ -202,6 +202,14 @@ class Responses(Client):
         return {"type": "function_call_output", "call_id": call_id, "output": text}
 
 
+_STOP_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "tool_use": "calls",
+    "max_tokens": "length",
+}
+
+
 class Messages(Client):
     path = "/v1/messages"
     error = anthropic.BadRequestError
@@ -247,7 +255,7 @@ class Messages(Client):
             "".join(block.thinking for block in blocks if block.type == "thinking"),
             "".join(block.text for block in blocks if block.type == "text"),
             [(call.name, call.input) for call in calls],
-            {"end_turn": "stop", "tool_use": "calls", "max_tokens": "length"}[reply.stop_reason],
+            _STOP_REASONS[reply.stop_reason],
             usage.input_tokens + usage.cache_read_input_tokens + usage.cache_creation_input_tokens,
             usage.cache_read_input_tokens,
             usage.output_tokens,

@@ -20,7 +20,8 @@ inline constexpr Token kSilentToken = 257;
 
 /// Tokens that end a value, or the key of a property that tests/support/schemas.py may require.
 inline constexpr std::string_view kEnders =
-    "|}|]|\"|/|\n</parameter>\n|a\"|ab\"|abc\"|name\"|é\"|the the\"|a>|ab>|abc>|name>|é>|the the>|";
+    "|}|]|\"|/|\n</parameter>\n|\n</parameter>\n</function>|\n</parameter>\n<parameter=|"
+    "a\"|ab\"|abc\"|name\"|é\"|the the\"|a>|ab>|abc>|name>|é>|the the>|";
 
 /// A byte's id is its value. With `added_markers`, each marker is also a token of its own.
 inline std::shared_ptr<const Tokenizer> seam_tokenizer(bool added_markers) {

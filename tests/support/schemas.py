@@ -104,7 +104,8 @@ def value_like(draw, schema, root, depth=4):
         return [value_like(draw, item, root, depth - 1) for item in items]
     if schema["type"] == "object":
         names = [n for n in NAMES if draw.random() < (0.85 if n in schema["properties"] else 0.05)]
-        draw.shuffle(names)
+        listed = list(schema["properties"])
+        names.sort(key=lambda name: listed.index(name) if name in listed else len(listed))
         others = schema["additionalProperties"]
         return {
             name: value_like(draw, schema["properties"].get(name, others), root, depth - 1)

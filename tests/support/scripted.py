@@ -46,14 +46,15 @@ class Script:
         return Path(tiny_models.write_folder(self.folder / "tiny", architecture, **options))
 
     def reset(self) -> None:
-        self._replies: dict[str, bytes] = {"": b"OK"}
+        self._replies: dict[str, Iterable[int]] = {"": b"OK"}
         self._step_milliseconds = 0
         self._save()
 
-    def say(self, reply: str | bytes) -> None:
+    def say(self, reply: str | Iterable[int]) -> None:
         self.on("", reply)
 
-    def on(self, cue: str, reply: str | bytes) -> None:
+    def on(self, cue: str, reply: str | Iterable[int]) -> None:
+        """A reply is text, or token ids."""
         self._replies[cue] = reply.encode() if isinstance(reply, str) else reply
         self._save()
 

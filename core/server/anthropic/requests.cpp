@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/server/anthropic/builtin_tools.hpp"
 #include "core/server/anthropic/messages.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/wishes.hpp"
@@ -18,11 +19,14 @@ void parse_tools(RequestBody& body, ChatRequest& chat) {
   std::stable_partition(ordered.begin(), ordered.end(),
                         [](const Field& tool) { return !tool["defer_loading"].boolean_or(false); });
   for (const Field& tool : ordered) {
-    if (const Field type = tool["type"]; type && type.string() != "custom") {
+    const Field type = tool["type"];
+    const auto definition = type && type.string() != "custom" ? define_builtin_tool(tool)
+                                                              : parse_tool(tool, "input_schema");
+    if (!definition) {
       warn_of_hosted_tool(body, tool);
       continue;
     }
-    add_tool(chat, tool, parse_tool(tool, "input_schema"));
+    add_tool(chat, tool, *definition);
     tool.accept({"cache_control", "eager_input_streaming"});
   }
 }
@@ -42,22 +46,23 @@ void parse_tool_choice(const Field& choice, ChatRequest& chat) {
   chat.wishes.one_call = choice["disable_parallel_tool_use"].boolean_or(false);
 }
 
-/// A client that has not asked for thinking takes the first block for the answer.
+/// A client that has asked for neither thinking nor an effort takes the first block for the answer.
 void parse_thinking(RequestBody& body, ChatRequest& chat) {
+  const Field effort = body["output_config"]["effort"];
+  parse_effort(effort, chat);
   const Field thinking = body["thinking"];
-  const Field type = thinking["type"];
-  if (!thinking || type.string() == "disabled") {
-    chat.conversation.reasoning = Reasoning::off;
-  } else if (type.string() == "enabled") {
-    chat.conversation.reasoning = Reasoning::on;
+  const std::string type = thinking ? thinking["type"].string() : effort ? "adaptive" : "disabled";
+  Reasoning& reasoning = chat.conversation.reasoning;
+  // The second is how a client switches it off for the Claude models that refuse the first.
+  if (type == "disabled" || type == "between_tools") {
+    reasoning = Reasoning::off;
+  } else if (type == "enabled") {
+    reasoning = Reasoning::on;
     chat.wishes.reasoning_budget = thinking["budget_tokens"].integer(0, kLargestCount);
-  } else if (type.string() == "adaptive") {
-    parse_effort(body["output_config"]["effort"], chat);
-    if (chat.conversation.reasoning == Reasoning::on) {
-      chat.conversation.reasoning = Reasoning::as_template;
-    }
+  } else if (type == "adaptive") {
+    if (reasoning == Reasoning::on) reasoning = Reasoning::as_template;
   } else {
-    type.expected(R"("enabled", "adaptive" or "disabled")");
+    thinking["type"].expected(R"("enabled", "adaptive", "between_tools" or "disabled")");
   }
 }
 
@@ -67,17 +72,14 @@ void parse_answer_format(RequestBody& body, ChatRequest& chat) {
   if (!format) return;
   if (format["type"].string() != "json_schema") format["type"].expected(R"("json_schema")");
   chat.wishes.answer_schema = format["schema"].object_text();
+  chat.wishes.strict_answer = true;
+  chat.wishes.unquoted_answer = false;
 }
 
 void create_message(const Call& call) {
   RequestBody body(call.request.body);
   const bool stream = body["stream"].boolean_or(false);
   ChatRequest chat = parse_request(call.service, body);
-  if (chat.conversation.messages.back().role == Role::assistant) {
-    body["messages"].refuse(
-        "ends with the assistant's, but this server cannot continue a message; end with the "
-        "user's, and use output_config.format to shape the reply");
-  }
   const bool may_think = chat.conversation.reasoning != Reasoning::off;
   generate(call, std::move(chat), message_format(call.service, may_think), stream);
 }
@@ -99,6 +101,7 @@ ChatRequest parse_request(const Service& service, RequestBody& body) {
     chat.request.max_tokens = most.integer(0, kLargestCount);
   }
   chat.conversation.messages = parse_messages(body, *service.pictures);
+  continue_last_message(chat.conversation);
   parse_tools(body, chat);
   parse_tool_choice(body["tool_choice"], chat);
   parse_thinking(body, chat);
@@ -109,7 +112,7 @@ ChatRequest parse_request(const Service& service, RequestBody& body) {
 }
 
 std::vector<Route> routes() {
-  return {{"POST", "/v1/messages", create_message, error_json},
+  return {{"POST", "/v1/messages", create_message, error_json, "anthropic-version"},
           {"POST", "/v1/messages/count_tokens", count_tokens, error_json}};
 }
 

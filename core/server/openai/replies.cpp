@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "core/server/openai/custom_tools.hpp"
 #include "core/server/openai/logprobs.hpp"
 #include "core/server/report_json.hpp"
 
@@ -66,9 +67,10 @@ class Format : public ReplyFormat {
   const Tokenizer& tokenizer() const { return *tokenizer_; }
 
  private:
-  static const char* finish_reason(const Answer& answer) {
+  const char* finish_reason(const Answer& answer) const {
     if (answer.is_cut_off()) return "length";
-    return answer.finish == Finish::tool_calls ? "tool_calls" : "stop";
+    if (answer.finish != Finish::tool_calls) return "stop";
+    return options_.function_call ? "function_call" : "tool_calls";
   }
 
   Json envelope(const char* object, Json choice, const Answer* answer) const {
@@ -114,18 +116,28 @@ class ChatCompletionFormat : public Format {
     if (part.kind == Kind::content) return delta("content", part.text);
     Json call = {{"index", part.call}};
     if (part.kind == Kind::call_start) {
+      begin_call(part.text);
       call.update(tool_call(part.text, ""));
+    } else if (custom_) {
+      call["custom"]["input"] = custom_->read(part.text);
     } else {
       call["function"]["arguments"] = part.text;
     }
+    if (options().function_call) return delta("function_call", std::move(call["function"]));
     return delta("tool_calls", Json::array({std::move(call)}));
   }
 
  private:
-  static Json tool_call(const std::string& name, const std::string& arguments) {
+  void begin_call(const std::string& name) {
+    custom_.reset();
+    if (options().custom_tools.contains(name)) custom_.emplace();
+  }
+
+  Json tool_call(const std::string& name, const std::string& text) const {
+    const char* type = custom_ ? "custom" : "function";
     return {{"id", new_id("call_")},
-            {"type", "function"},
-            {"function", {{"name", name}, {"arguments", arguments}}}};
+            {"type", type},
+            {type, {{"name", name}, {custom_ ? "input" : "arguments", text}}}};
   }
 
   Json whole_choice(const Answer& answer) override {
@@ -134,7 +146,14 @@ class ChatCompletionFormat : public Format {
     if (reply.content.empty() && !reply.calls.empty()) message["content"] = nullptr;
     if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
     for (const ToolCall& call : reply.calls) {
-      message["tool_calls"].push_back(tool_call(call.name, call.arguments));
+      begin_call(call.name);
+      if (custom_) custom_->read(call.arguments);
+      Json whole = tool_call(call.name, custom_ ? custom_->whole() : call.arguments);
+      if (options().function_call) {
+        message["function_call"] = std::move(whole["function"]);
+      } else {
+        message["tool_calls"].push_back(std::move(whole));
+      }
     }
     return {{"index", 0},
             {"message", std::move(message)},
@@ -153,6 +172,8 @@ class ChatCompletionFormat : public Format {
             {"delta", std::move(change)},
             {"logprobs", scores.empty() ? Json() : chat_logprobs(tokenizer(), scores)}};
   }
+
+  std::optional<CustomInput> custom_;  ///< If the latest call is to a custom tool.
 };
 
 class CompletionFormat : public Format {

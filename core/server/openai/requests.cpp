@@ -1,9 +1,11 @@
 #include "core/server/openai/requests.hpp"
 
 #include <array>
+#include <utility>
 
 #include "core/server/common_fields.hpp"
 #include "core/server/openai/shared_fields.hpp"
+#include "core/server/peer_fields.hpp"
 #include "core/server/prompt.hpp"
 
 namespace reprise::openai {
@@ -20,14 +22,16 @@ void require_one(const Field& count) {
 /// The fields that both routes have.
 ReplyOptions parse_reply_options(RequestBody& body, std::int64_t least_tokens, Request& request) {
   require_one(body["n"]);
+  const std::optional<std::uint32_t> predicted = std::exchange(request.max_tokens, {});
   for (const char* key : {"max_completion_tokens", "max_tokens"}) {
     const Field field = body[key];
-    if (!field) continue;
+    if (!field || field.is("-1")) continue;  // To llama-server, -1 is no limit.
     const std::uint32_t count = field.integer(least_tokens, kLargestCount);
     if (!request.max_tokens) request.max_tokens = count;
     if (request.max_tokens != count)
       body.warn("max_tokens has no effect beside max_completion_tokens");
   }
+  if (predicted) request.max_tokens = predicted;
   return {.stream = body["stream"].boolean_or(false),
           .usage_chunk = body["stream_options"]["include_usage"].boolean_or(false)};
 }
@@ -53,6 +57,21 @@ std::size_t parse_raw_prompt(const Service& service, Field prompt, Request& requ
   return 0;
 }
 
+/// Its text is all answer, and no parser follows it to check what masks cannot enforce.
+void constrain_completion(const Service& service, RequestBody& body, Request& request) {
+  ReplyWishes wishes;
+  parse_peer_wishes(body, wishes);
+  parse_answer_format(body["response_format"], "json_schema", wishes);
+  const bool strict = std::exchange(wishes.strict_answer, false);
+  const ReplySyntax plain{{CallSyntax::Format::unknown}, {.start = ThinkSyntax::Start::closed}};
+  ConstrainedReply constrained = service.grammars->constrain(wishes, plain);
+  for (std::string& warning : constrained.warnings) {
+    if (strict) throw Error(warning + "; remove them, or use /v1/chat/completions");
+    body.warn(std::move(warning));
+  }
+  request.constraint = std::move(constrained.constraint);
+}
+
 }  // namespace
 
 ParsedChat parse_chat(const Service& service, RequestBody& body) {
@@ -68,10 +87,16 @@ ParsedChat parse_chat(const Service& service, RequestBody& body) {
     top.refuse("needs logprobs; set logprobs to true");
   }
   chat.conversation.messages = parse_messages(body, *service.pictures);
-  parse_tools(body, chat);
-  parse_tool_choice(body, chat,
-                    [](const Field& tool) { return tool["function"]["name"].string(); });
-  parse_answer_format(body["response_format"], "json_schema", chat);
+  const Field continues = body["continue_final_message"];
+  if (continues.boolean_or(false) && !continue_last_message(chat.conversation)) {
+    continues.refuse("needs a last message that is the assistant's, and has no calls; add one");
+  }
+  if (body["echo"].boolean_or(false)) body["echo"].refuse("is only for /v1/completions; remove it");
+  parse_tools(body, chat, parsed.reply);
+  parse_tool_choice(body, chat, [](const Field& tool) {
+    return tool[tool["custom"] ? "custom" : "function"]["name"].string();
+  });
+  parse_answer_format(body["response_format"], "json_schema", chat.wishes);
   parse_reasoning(body, body["reasoning_effort"], chat);
   warn_unless(body, body["modalities"], R"(["text"])");
   warn_unless(body, body["store"], "false");
@@ -83,7 +108,8 @@ ParsedCompletion parse_completion(const Service& service, RequestBody& body) {
   ParsedCompletion parsed{parse_common(service, body, "stop")};
   Request& request = parsed.request;
   parsed.reply = parse_reply_options(body, 0, request);
-  if (!request.max_tokens) request.max_tokens = kCompletionTokens;
+  const bool is_unlimited = body["max_tokens"].is("-1") || body["n_predict"].is("-1");
+  if (!request.max_tokens && !is_unlimited) request.max_tokens = kCompletionTokens;
   require_one(body["best_of"]);
   if (const Field suffix = body["suffix"]; !suffix.string_or_empty().empty()) {
     suffix.refuse("is not supported; write the model's fill-in-the-middle tokens in the prompt");
@@ -98,6 +124,7 @@ ParsedCompletion parse_completion(const Service& service, RequestBody& body) {
     parsed.reply.echo.assign(request.prompt.begin() + added, request.prompt.end());
     request.score_prompt = parsed.reply.logprobs;
   }
+  constrain_completion(service, body, request);
   request.warnings = body.warnings();
   return parsed;
 }

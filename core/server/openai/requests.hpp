@@ -1,6 +1,8 @@
 // OpenAI's requests, as the engine's. All of these throw Error for a request that must be refused.
 #pragma once
 
+#include <set>
+
 #include "core/server/chat_turn.hpp"
 #include "core/server/fields.hpp"
 #include "core/service/service.hpp"
@@ -13,6 +15,8 @@ struct ReplyOptions {
   bool usage_chunk = false;  ///< The usage comes in a chunk of its own, with no choice in it.
   bool logprobs = false;
   std::vector<Token> echo;  ///< The prompt to repeat, less a start token that we added.
+  std::set<std::string> custom_tools;
+  bool function_call = false;  ///< The client knows only the older spelling of a call.
 };
 
 struct ParsedChat {
@@ -30,6 +34,7 @@ ParsedCompletion parse_completion(const Service& service, RequestBody& body);
 
 // The parts of a chat request that the template sees.
 std::vector<Message> parse_messages(RequestBody& body, PictureReader& pictures);
-void parse_tools(RequestBody& body, ChatRequest& chat);
+/// `tools`, and the older `functions` with their `function_call`.
+void parse_tools(RequestBody& body, ChatRequest& chat, ReplyOptions& reply);
 
 }  // namespace reprise::openai

@@ -34,11 +34,33 @@ void allow_only(const Field& allowed, ChatRequest& chat,
 }
 
 /// Chat Completions has the URL in an object, and Responses in the part itself.
-void add_image(RequestBody& body, const Field& part, ContentBuilder& builder) {
+void add_image(const Field& part, ContentBuilder& builder) {
   const Field image = part["image_url"];
   if (const Field file = part["file_id"]; file && !image) refuse_remote_picture(file);
-  warn_unless(body, (image.is_object() ? image : part)["detail"], R"("auto")");
+  warn_unless(builder.body(), (image.is_object() ? image : part)["detail"], R"("auto")");
   builder.add_picture_url(part, image.is_object() ? image["url"] : image);
+}
+
+void add_part(const Field& part, ContentBuilder& builder) {
+  const std::string& type = part["type"].string();
+  // Responses has input_text, output_text, reasoning_text and summary_text.
+  if (type.ends_with("text") || type == "refusal") {
+    builder.add_text(part[type == "refusal" ? "refusal" : "text"].string());
+    part.accept({"annotations", "logprobs"});
+  } else if (type == "thinking" && part["thinking"].is_string()) {
+    // Proxies leave Anthropic's blocks in.
+    builder.message().reasoning += part["thinking"].string();
+    part.accept({"signature"});
+  } else if (type == "image_url" || type == "input_image") {
+    builder.try_to_add(part, "A picture", [&] { add_image(part, builder); });
+  } else if (type == "file" || type == "input_file") {
+    const Field file = type == "file" ? part["file"] : part;
+    if (const Field name = file["filename"]) builder.add_text("file: " + name.string());
+    builder.try_to_add(part, "A PDF or other file",
+                       [&] { builder.add_file_url(part, file["file_data"]); });
+  } else {
+    builder.try_to_add(part, "A part of this message", [&] { refuse_media(part["type"]); });
+  }
 }
 
 }  // namespace
@@ -46,43 +68,34 @@ void add_image(RequestBody& body, const Field& part, ContentBuilder& builder) {
 Role parse_role(const Field& role) {
   const std::string name = role.is_string() ? role.string() : "";
   if (name == "developer") return Role::system;
+  if (name == "function") return Role::tool;
   for (const Role known : {Role::system, Role::user, Role::assistant, Role::tool}) {
     if (name == role_name(known)) return known;
   }
   role.expected(R"("system", "developer", "user", "assistant" or "tool")");
 }
 
-Message parse_content(RequestBody& body, Role role, const Field& content, PictureReader& pictures) {
+Message parse_content(Role role, const Field& content, ContentReader& reader) {
+  Message message{role};
+  ContentBuilder builder(message, reader);
   if (!content || content.is_string()) return {role, content.string_or_empty()};
   if (!content.is_array()) content.expected("a string or an array of parts");
-  Message message{role};
-  ContentBuilder builder(message, pictures);
-  for (std::size_t i = 0; i < content.size(); ++i) {
-    const Field part = content.at(i);
-    const std::string& type = part["type"].string();
-    if (type == "image_url" || type == "input_image") {
-      add_image(body, part, builder);
-      continue;
-    }
-    // Responses has input_text, output_text, reasoning_text and summary_text.
-    if (!type.ends_with("text") && type != "refusal") refuse_media(part["type"]);
-    builder.add_text(part[type == "refusal" ? "refusal" : "text"].string());
-    part.accept({"annotations", "logprobs"});
-  }
+  for (std::size_t i = 0; i < content.size(); ++i) add_part(content.at(i), builder);
   return message;
 }
 
 void parse_tool_choice(RequestBody& body, ChatRequest& chat,
                        const std::function<std::string(const Field&)>& name_of) {
-  chat.wishes.one_call = !body["parallel_tool_calls"].boolean_or(true);
+  if (!body["parallel_tool_calls"].boolean_or(true)) chat.wishes.one_call = true;
   const Field choice = body["tool_choice"];
   if (choice.is_object()) {
     const Field type = choice["type"];
     if (type.string() == "allowed_tools") {
       return allow_only(choice["allowed_tools"] ? choice["allowed_tools"] : choice, chat, name_of);
     }
-    if (type.string() != "function" && type.string() != "custom") {
-      type.expected(R"("function", "custom" or "allowed_tools")");
+    if (type.string() != "function" && type.string() != "custom" &&
+        !has_tool(chat, type.string())) {
+      type.expected(R"("function", "custom", "allowed_tools", or that of a tool in tools)");
     }
     require_call(chat, choice, name_of(choice));
   } else if (choice.is(R"("required")")) {
@@ -94,18 +107,25 @@ void parse_tool_choice(RequestBody& body, ChatRequest& chat,
   }
 }
 
-void parse_answer_format(const Field& format, std::string_view inner_key, ChatRequest& chat) {
+void parse_answer_format(const Field& format, std::string_view inner_key, ReplyWishes& wishes) {
   if (!format) return;
   const Field type = format["type"];
-  if (type.string() == "json_object") {
-    chat.wishes.answer_schema = R"({"type": "object"})";
-  } else if (type.string() == "json_schema") {
-    const Field holder = inner_key.empty() ? format : format[inner_key];
-    chat.wishes.answer_schema = holder["schema"].object_text();
-    holder.accept({"name", "strict"});  // A label; and a schema is always enforced.
-  } else if (type.string() != "text") {
+  if (type.string() == "text") return;
+  if (type.string() != "json_object" && type.string() != "json_schema") {
     type.expected(R"("text", "json_object" or "json_schema")");
   }
+  // llama-server takes a schema beside either type.
+  const Field holder = inner_key.empty() || !format[inner_key] ? format : format[inner_key];
+  const Field schema = holder["schema"];
+  holder.accept({"name"});
+  const bool strict = holder["strict"].boolean_or(false);
+  if (!wishes.answer_schema.empty()) {
+    if (schema || wishes.unquoted_answer)
+      format.refuse("is a second format for the answer; give one");
+    return;
+  }
+  wishes.answer_schema = schema ? schema.object_text() : R"({"type": "object"})";
+  wishes.strict_answer = strict;
 }
 
 void parse_reasoning(RequestBody& body, const Field& effort, ChatRequest& chat) {

@@ -4,16 +4,15 @@
 #include <functional>
 
 #include "core/server/chat_turn.hpp"
-#include "core/server/fields.hpp"
-#include "core/vision/picture_reader.hpp"
+#include "core/server/content.hpp"
 
 namespace reprise::openai {
 
-/// "developer" is the system.
+/// "developer" is the system, and "function" a tool.
 Role parse_role(const Field& role);
 
 /// A message whose content is a string, or a list of texts and pictures.
-Message parse_content(RequestBody& body, Role role, const Field& content, PictureReader& pictures);
+Message parse_content(Role role, const Field& content, ContentReader& reader);
 
 /// `tool_choice` and `parallel_tool_calls`, once the tools are known. `name_of` reads an object
 /// that refers to a tool.
@@ -21,7 +20,7 @@ void parse_tool_choice(RequestBody& body, ChatRequest& chat,
                        const std::function<std::string(const Field&)>& name_of);
 
 /// The schema and its name are members of `format`, or of its member `inner_key` if there is one.
-void parse_answer_format(const Field& format, std::string_view inner_key, ChatRequest& chat);
+void parse_answer_format(const Field& format, std::string_view inner_key, ReplyWishes& wishes);
 
 /// `reasoning`, with its `effort` and `max_tokens`. `effort` wins over the former.
 void parse_reasoning(RequestBody& body, const Field& effort, ChatRequest& chat);

@@ -1,5 +1,10 @@
+#include <fmt/core.h>
+
+#include "core/base/strings.hpp"
 #include "core/server/common_fields.hpp"
+#include "core/server/openai/custom_tools.hpp"
 #include "core/server/openai/shared_fields.hpp"
+#include "core/server/responses/builtin_tools.hpp"
 #include "core/server/responses/responses.hpp"
 
 namespace reprise::responses {
@@ -7,13 +12,19 @@ namespace {
 
 class InputReader {
  public:
-  InputReader(RequestBody& body, PictureReader& pictures, std::vector<Message>& messages)
-      : body_(body), pictures_(pictures), messages_(messages), stored_(messages.size()) {}
+  InputReader(ContentReader& reader, ResponseStore& store, Input& input)
+      : reader_(reader),
+        store_(store),
+        input_(input),
+        messages_(input.messages),
+        stored_(messages_.size()) {}
 
   void add(const Field& item) {
     if (!item.is_object()) item.expected("an object");
     const Field type = item["type"];
-    const std::string name = type ? type.string() : "message";
+    const std::string name = type                          ? type.string()
+                             : item["role"] || !item["id"] ? "message"
+                                                           : "item_reference";
     item.accept({"id", "status", "phase"});
     if (name == "message") {
       add_message(item);
@@ -23,19 +34,53 @@ class InputReader {
       add_call(item, name == "custom_tool_call");
     } else if (name == "function_call_output" || name == "custom_tool_call_output") {
       item.accept({"name", "namespace"});
-      messages_.push_back(read(Role::tool, item["output"]));
-      messages_.back().tool_call_id = item["call_id"].string();
+      add_result(item, read(Role::tool, item["output"]));
     } else if (name == "item_reference") {
-      type.refuse(R"(is "item_reference"; send the item itself, or use previous_response_id)");
+      add_stored_item(item["id"]);
+    } else if (name == "additional_tools" || name == "tool_search_output") {
+      add_tools(item, name == "tool_search_output");
+    } else if (const std::optional<ToolCall> call = read_builtin_call(item)) {
+      reply().tool_calls.push_back(*call);
+    } else if (const std::optional<std::string> text = read_builtin_result(item)) {
+      add_result(item, {Role::tool, *text});
     } else {
-      warn_of_unknown(body_, type);
+      warn_of_unknown(reader_.body, type);
       item.accept_members();
     }
   }
 
  private:
   Message read(Role role, const Field& content) {
-    return openai::parse_content(body_, role, content, pictures_);
+    return openai::parse_content(role, content, reader_);
+  }
+
+  void add_result(const Field& item, Message result) {
+    // The result of local_shell has its call's id as its own.
+    const bool has_own = item["call_id"] || !item["type"].is(R"("local_shell_call_output")");
+    result.tool_call_id = item[has_own ? "call_id" : "id"].string_or_empty();
+    messages_.push_back(std::move(result));
+  }
+
+  void add_stored_item(const Field& id) {
+    const std::optional<Message> part = store_.find_item(id.string());
+    if (!part) {
+      id.refuse(
+          fmt::format("is {}, which is not known: items are kept in memory for a while, unless "
+                      "store is false; send the item itself",
+                      quote(id.string())));
+    }
+    append(reply().reasoning, part->reasoning);
+    reply().content += part->content;
+    std::ranges::copy(part->tool_calls, std::back_inserter(reply().tool_calls));
+  }
+
+  void add_tools(const Field& item, bool is_result) {
+    item.accept({"role"});
+    const std::vector<std::string> names = model_names(item["tools"]);
+    if (!names.empty()) input_.loaded_tools.push_back(item["tools"].text());
+    if (!is_result || item["execution"].is(R"("server")")) return;
+    add_result(item, {Role::tool, names.empty() ? "No tool was found."
+                                                : "These tools can now be called: " + join(names)});
   }
 
   /// The message that the items of the present reply go into.
@@ -67,27 +112,31 @@ class InputReader {
 
   void add_call(const Field& item, bool custom) {
     item.accept({"parsed_arguments"});
-    ToolCall call{item["call_id"].string(), model_name(item),
-                  custom ? custom_arguments(item["input"].string()) : item["arguments"].string()};
+    ToolCall call{
+        item["call_id"].string(), model_name(item),
+        custom ? openai::custom_arguments(item["input"].string()) : item["arguments"].string()};
     // What was written of such a call is in the reply's text too.
     if (!item["status"].is(R"("incomplete")")) reply().tool_calls.push_back(std::move(call));
   }
 
-  RequestBody& body_;
-  PictureReader& pictures_;
+  ContentReader& reader_;
+  ResponseStore& store_;
+  Input& input_;
   std::vector<Message>& messages_;
   const std::size_t stored_;  ///< These belong to earlier responses, and must stay as they are.
 };
 
 }  // namespace
 
-void parse_input(RequestBody& body, PictureReader& pictures, std::vector<Message>& messages) {
-  const Field input = body["input"];
-  if (input.is_string()) return messages.push_back({Role::user, input.string()});
-  if (input && !input.is_array()) input.expected("a string or an array of items");
-  InputReader reader(body, pictures, messages);
-  for (std::size_t i = 0; i < input.size(); ++i) reader.add(input.at(i));
-  if (messages.empty()) input.expected("a string or an array of at least one message");
+void parse_input(RequestBody& body, PictureReader& pictures, ResponseStore& store, Input& input) {
+  const Field items = body["input"];
+  if (items.is_string()) return input.messages.push_back({Role::user, items.string()});
+  if (items && !items.is_array()) items.expected("a string or an array of items");
+  ContentReader contents{body, pictures};
+  InputReader reader(contents, store, input);
+  for (std::size_t i = 0; i < items.size(); ++i) reader.add(items.at(i));
+  if (input.messages.empty()) items.expected("a string or an array of at least one message");
+  contents.finish(input.messages);
 }
 
 }  // namespace reprise::responses

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "core/server/generation.hpp"
+#include "core/server/openai/custom_tools.hpp"
+#include "core/server/responses/builtin_tools.hpp"
 #include "core/server/responses/tools.hpp"
 
 namespace reprise::responses {
@@ -15,6 +17,7 @@ class OutputItems {
   explicit OutputItems(ClientTools tools) : tools_(std::move(tools)) {}
 
   void add(const ReplyPart& part) {
+    if (builtin_) return add_to_builtin(part);
     switch (part.kind) {
       case ReplyPart::Kind::reasoning:
       case ReplyPart::Kind::content:
@@ -45,17 +48,6 @@ class OutputItems {
   const Json& items() const { return items_; }
   /// Those since the last call, still without their numbers.
   std::vector<Json> take_events() { return std::exchange(events_, {}); }
-
-  /// The ids of the calls that are complete, in order.
-  std::vector<std::string> call_ids() const {
-    std::vector<std::string> ids;
-    for (const Json& item : items_) {
-      if (item.contains("call_id") && item.at("status") == "completed") {
-        ids.push_back(item.at("call_id").get<std::string>());
-      }
-    }
-    return ids;
-  }
 
  private:
   enum class Kind { none, reasoning, message, function, custom };
@@ -88,14 +80,31 @@ class OutputItems {
   void start_call(const std::string& name) {
     const auto known = tools_.find(name);
     const ClientTool tool = known != tools_.end() ? known->second : ClientTool{name};
-    Json item = {{"type", tool.custom ? "custom_tool_call" : "function_call"},
-                 {"id", new_id(tool.custom ? "ctc_" : "fc_")},
+    if (tool.kind == ClientTool::Kind::builtin) {
+      builtin_ = {.name = tool.name};
+      return;
+    }
+    const bool custom = tool.kind == ClientTool::Kind::custom;
+    Json item = {{"type", custom ? "custom_tool_call" : "function_call"},
+                 {"id", new_id(custom ? "ctc_" : "fc_")},
                  {"call_id", new_id("call_")},
                  {"name", tool.name},
-                 {tool.custom ? "input" : "arguments", ""}};
+                 {custom ? "input" : "arguments", ""}};
     if (!tool.space.empty()) item["namespace"] = tool.space;
-    start(tool.custom ? Kind::custom : Kind::function, std::move(item));
+    start(custom ? Kind::custom : Kind::function, std::move(item));
     input_ = {};
+  }
+
+  void add_to_builtin(const ReplyPart& part) {
+    builtin_->arguments += part.text;
+    if (part.kind == ReplyPart::Kind::call_arguments) return;
+    const ToolCall call = *std::exchange(builtin_, {});
+    if (part.kind != ReplyPart::Kind::call_end) return;
+    Json item = builtin_call_item(call.name, call.arguments);
+    item.update(Json{{"id", new_id("tc_")}, {"call_id", new_id("call_")}});
+    start(Kind::none, std::move(item));
+    items_.back()["status"] = "completed";
+    item_event("response.output_item.done");
   }
 
   void start(Kind kind, Json item) {
@@ -153,7 +162,9 @@ class OutputItems {
   std::vector<Json> events_;
   Kind open_ = Kind::none;  ///< That of the last item, until it ends.
   std::string text_;
-  CustomInput input_;
+  openai::CustomInput input_;
+  /// A call to a builtin tool. Its item has no events for parts, so it is made once it is whole.
+  std::optional<ToolCall> builtin_;
 };
 
 }  // namespace reprise::responses

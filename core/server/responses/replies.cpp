@@ -56,10 +56,12 @@ class ResponseFormat : public ReplyFormat {
     return created + heartbeat();
   }
 
-  /// Codex counts only events. The tools are tens of kilobytes, and were in the first.
+  /// Codex counts only events. The tools and the instructions are tens of kilobytes, and were in
+  /// the first.
   std::string heartbeat() override {
     Json response = running_;
     response["tools"] = Json::array();
+    response["instructions"] = nullptr;
     return event({{"type", "response.in_progress"}, {"response", std::move(response)}});
   }
 
@@ -89,7 +91,7 @@ class ResponseFormat : public ReplyFormat {
     const char* status = answer.is_cut_off() ? "incomplete" : "completed";
     output_.finish(status);
     Report report = answer.end.report;
-    if (store_ && !store_(as_message(answer.reply))) {
+    if (store_ && !keep(answer.reply)) {
       report.warnings.emplace_back(
           "store has no effect: the conversation is too large; send the whole history in input");
     }
@@ -102,11 +104,21 @@ class ResponseFormat : public ReplyFormat {
     return response;
   }
 
-  Message as_message(const ParsedReply& reply) const {
-    Message message{Role::assistant, reply.content, reply.reasoning, reply.calls};
-    const std::vector<std::string> ids = output_.call_ids();
-    for (std::size_t i = 0; i < ids.size(); ++i) message.tool_calls.at(i).id = ids[i];
-    return message;
+  bool keep(const ParsedReply& reply) const {
+    Message message{Role::assistant, reply.content, reply.reasoning};
+    ReplyItems parts;
+    for (const Json& item : output_.items()) {
+      Message& part = parts.emplace_back(item.at("id"), Message{Role::assistant}).second;
+      if (!item.contains("call_id")) {
+        (item.at("type") == "reasoning" ? part.reasoning : part.content) =
+            item.at("content").at(0).at("text");
+      } else if (item.at("status") == "completed") {
+        part.tool_calls = {reply.calls.at(message.tool_calls.size())};
+        part.tool_calls.front().id = item.at("call_id");
+        message.tool_calls.push_back(part.tool_calls.front());
+      }
+    }
+    return store_(std::move(message), std::move(parts));
   }
 
   std::string event(Json data) {
@@ -122,7 +134,7 @@ class ResponseFormat : public ReplyFormat {
 
   Json running_;  ///< The response before it has any output.
   OutputItems output_;
-  std::function<bool(Message)> store_;
+  decltype(ResponseOptions::store) store_;
   std::uint64_t events_ = 0;
 };
 

@@ -25,9 +25,9 @@ void refuse_hosted_state(RequestBody& body) {
   }
 }
 
-std::vector<Message> earlier_messages(ResponseStore& store, const Field& previous) {
+Input earlier_input(ResponseStore& store, const Field& previous) {
   if (!previous) return {};
-  if (auto messages = store.find(previous.string())) return std::move(*messages);
+  if (auto input = store.find(previous.string())) return std::move(*input);
   throw ApiError({400,
                   fmt::format("previous_response_id {} is not known: responses are kept in memory "
                               "for a while, unless store is false; send the whole history in input",
@@ -40,7 +40,7 @@ void parse_settings(RequestBody& body, ChatRequest& chat) {
     chat.request.max_tokens = most.integer(1, kLargestCount);
   }
   openai::parse_tool_choice(body, chat, model_name);
-  openai::parse_answer_format(body["text"]["format"], "", chat);
+  openai::parse_answer_format(body["text"]["format"], "", chat.wishes);
   openai::parse_reasoning(body, body["reasoning"]["effort"], chat);
   warn_unless(body, body["truncation"], R"("disabled")");
   warn_unless(body, body["include"], "[]");
@@ -51,13 +51,18 @@ std::string repeated_settings(RequestBody& body, const ChatRequest& chat) {
     const Field field = body[key];
     return field ? parse_json(field.text(), key) : std::move(absent);
   };
-  return dump_json({{"previous_response_id", as_sent("previous_response_id", nullptr)},
-                    {"max_output_tokens", as_sent("max_output_tokens", nullptr)},
-                    {"temperature", chat.request.sampling.temperature},
-                    {"top_p", chat.request.sampling.top_p},
-                    {"parallel_tool_calls", !chat.wishes.one_call},
-                    {"tool_choice", as_sent("tool_choice", "auto")},
-                    {"tools", as_sent("tools", Json::array())}});
+  return dump_json(
+      {{"previous_response_id", as_sent("previous_response_id", nullptr)},
+       {"max_output_tokens", as_sent("max_output_tokens", nullptr)},
+       {"instructions", as_sent("instructions", nullptr)},
+       {"metadata", as_sent("metadata", Json::object())},
+       {"text", as_sent("text", {{"format", {{"type", "text"}}}})},
+       {"reasoning", as_sent("reasoning", {{"effort", nullptr}, {"summary", nullptr}})},
+       {"temperature", chat.request.sampling.temperature},
+       {"top_p", chat.request.sampling.top_p},
+       {"parallel_tool_calls", !chat.wishes.one_call},
+       {"tool_choice", as_sent("tool_choice", "auto")},
+       {"tools", as_sent("tools", Json::array())}});
 }
 
 /// Older versions of Codex know an overflow only as a stream's failure.
@@ -72,20 +77,23 @@ void create_response(const Call& call, const std::shared_ptr<ResponseStore>& sto
   RequestBody body(call.request.body);
   refuse_hosted_state(body);
   ChatRequest chat = parse_common_chat(call.service, body, "stop");
-  std::vector<Message>& messages = chat.conversation.messages;
   const Field previous = body["previous_response_id"];
-  messages = earlier_messages(*store, previous);
-  parse_input(body, *call.service.pictures, messages);
+  Input input = earlier_input(*store, previous);
+  parse_input(body, *call.service.pictures, *store, input);
 
-  ResponseOptions options{.id = new_id("resp_"), .tools = parse_tools(body, chat)};
+  ResponseOptions options{.id = new_id("resp_"),
+                          .tools = parse_tools(body, input.loaded_tools, chat)};
   if (body["store"].boolean_or(true) && chat.request.cache) {
-    options.store = [store, id = options.id, before = previous.string_or_empty(),
-                     history = messages,
-                     room = call.service.memory.history_bytes](Message reply) mutable {
-      history.push_back(std::move(reply));
-      return store->add(id, before, std::move(history), room);
+    options.store = [store, id = options.id, before = previous.string_or_empty(), history = input,
+                     room = call.service.memory.history_bytes](Message reply,
+                                                               ReplyItems items) mutable {
+      history.messages.push_back(std::move(reply));
+      const bool kept = store->add(id, before, std::move(history), room);
+      for (auto& [item, part] : items) store->add_item(item, std::move(part), room);
+      return kept;
     };
   }
+  std::vector<Message>& messages = chat.conversation.messages = std::move(input.messages);
   // Instructions belong to one request, so they are not stored.
   if (std::string instructions = body["instructions"].string_or_empty(); !instructions.empty()) {
     messages.insert(messages.begin(), {Role::system, std::move(instructions)});

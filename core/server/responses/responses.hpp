@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/server/generation.hpp"
+#include "core/server/responses/store.hpp"
 #include "core/server/responses/tools.hpp"
 
 namespace reprise::responses {
@@ -13,17 +14,19 @@ namespace reprise::responses {
 /// It owns the store of earlier responses.
 Route route();
 
-/// Appends the messages of `input`. The items of one reply give one message. Throws Error.
-void parse_input(RequestBody& body, PictureReader& pictures, std::vector<Message>& messages);
+/// Appends what `input` comes to. The items of one reply give one message. Throws Error.
+void parse_input(RequestBody& body, PictureReader& pictures, ResponseStore& store, Input& input);
+
+using ReplyItems = std::vector<std::pair<std::string, Message>>;
 
 struct ResponseOptions {
   std::string id;
   /// A JSON object: the request's settings that a response repeats.
   std::string repeated;
   ClientTools tools;
-  /// Takes the reply before the client hears of its end, and returns whether it was kept. Null if
-  /// the request is not to be stored.
-  std::function<bool(Message)> store;
+  /// Takes the reply, and its parts by their items' ids, before the client hears of its end.
+  /// Returns whether it was kept. Null if the request is not to be stored.
+  std::function<bool(Message, ReplyItems)> store;
 };
 
 std::shared_ptr<ReplyFormat> response_format(const Service& service, ResponseOptions options);

@@ -1,5 +1,6 @@
 #include "core/server/responses/store.hpp"
 
+#include <algorithm>
 #include <iterator>
 
 namespace reprise::responses {
@@ -7,6 +8,9 @@ namespace {
 
 /// An entry's ids, and its nodes in the list and the index.
 constexpr std::size_t kEntryBytes = 384;
+
+/// No valid UTF-8 has this byte, so no request can name an item as its previous response.
+constexpr char kItemMark = '\xFF';
 
 std::size_t bytes_of(const Message& message) {
   std::size_t bytes = sizeof message + message.content.size() + message.reasoning.size() +
@@ -22,30 +26,43 @@ std::size_t bytes_of(const Message& message) {
 
 }  // namespace
 
-std::optional<std::vector<Message>> ResponseStore::find(const std::string& id) {
+std::optional<Input> ResponseStore::find(const std::string& id) {
   const std::lock_guard lock(mutex_);
   const std::vector<const Entry*> chain = touch(id);
   if (chain.empty()) return std::nullopt;
-  std::vector<Message> messages;
+  Input input;
   for (auto entry = chain.rbegin(); entry != chain.rend(); ++entry) {
-    messages.insert(messages.end(), (*entry)->added.begin(), (*entry)->added.end());
+    std::ranges::copy((*entry)->added.messages, std::back_inserter(input.messages));
+    std::ranges::copy((*entry)->added.loaded_tools, std::back_inserter(input.loaded_tools));
   }
-  return messages;
+  return input;
 }
 
-bool ResponseStore::add(const std::string& id, const std::string& previous,
-                        std::vector<Message> messages, std::size_t most_bytes) {
+std::optional<Message> ResponseStore::find_item(const std::string& id) {
+  const std::optional<Input> found = find(kItemMark + id);
+  return found ? std::optional(found->messages.front()) : std::nullopt;
+}
+
+void ResponseStore::add_item(const std::string& id, Message part, std::size_t most_bytes) {
+  add(kItemMark + id, "", {{std::move(part)}}, most_bytes);
+}
+
+bool ResponseStore::add(const std::string& id, const std::string& previous, Input input,
+                        std::size_t most_bytes) {
   const std::lock_guard lock(mutex_);
-  Entry entry{.id = id, .count = messages.size(), .bytes = kEntryBytes};
-  auto first = messages.begin();
+  auto& [messages, tools] = input;
+  Entry entry{.id = id, .count = messages.size(), .lists = tools.size(), .bytes = kEntryBytes};
   // It may have gone while the reply was being written.
   if (const auto before = by_id_.find(previous); before != by_id_.end()) {
     entry.previous = previous;
     entry.chain_bytes = before->second->chain_bytes;
-    first += static_cast<std::ptrdiff_t>(before->second->count);
+    messages.erase(messages.begin(), messages.begin() + before->second->count);
+    messages.shrink_to_fit();
+    tools.erase(tools.begin(), tools.begin() + before->second->lists);
   }
-  entry.added.assign(std::make_move_iterator(first), std::make_move_iterator(messages.end()));
-  for (const Message& message : entry.added) entry.bytes += bytes_of(message);
+  for (const Message& message : messages) entry.bytes += bytes_of(message);
+  for (const std::string& list : tools) entry.bytes += sizeof(std::string) + list.size();
+  entry.added = std::move(input);
   entry.chain_bytes += entry.bytes;
   if (entry.chain_bytes > most_bytes) return false;
 

@@ -12,23 +12,33 @@
 
 namespace reprise::responses {
 
-/// The messages up to each recent response, for `previous_response_id`. A response holds only what
-/// it adds to the one before it. Any thread may call.
+/// What a request's input comes to.
+struct Input {
+  std::vector<Message> messages;
+  std::vector<std::string> loaded_tools;  ///< Lists of tools that its items have brought, as JSON.
+};
+
+/// The input and the reply of each recent response, for `previous_response_id`, and each of its
+/// output items, for `item_reference`. A response holds only what it adds to the one before it. An
+/// item is held apart, so that one which is referred to outlasts its response. Any thread may call.
 class ResponseStore {
  public:
-  std::optional<std::vector<Message>> find(const std::string& id);
+  std::optional<Input> find(const std::string& id);
+  /// The part of a reply that the item is.
+  std::optional<Message> find_item(const std::string& id);
+  void add_item(const std::string& id, Message part, std::size_t most_bytes);
 
-  /// `messages` starts with those of `previous`, if that is not empty. The least recently used
-  /// responses go until all fit in `most_bytes`. False if these messages alone do not.
-  bool add(const std::string& id, const std::string& previous, std::vector<Message> messages,
-           std::size_t most_bytes);
+  /// `input` starts with that of `previous`, if that is not empty. The least recently used
+  /// responses go until all fit in `most_bytes`. False if this one alone does not.
+  bool add(const std::string& id, const std::string& previous, Input input, std::size_t most_bytes);
 
  private:
   struct Entry {
     std::string id;
     std::string previous;
-    std::vector<Message> added;
+    Input added;
     std::size_t count = 0;  ///< Of messages, with those before.
+    std::size_t lists = 0;  ///< Likewise, of loaded tools.
     std::size_t bytes = 0;
     std::size_t chain_bytes = 0;
   };

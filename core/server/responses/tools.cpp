@@ -1,112 +1,93 @@
 #include "core/server/responses/tools.hpp"
 
-#include <fmt/core.h>
+#include <utility>
 
-#include <nlohmann/json.hpp>
-
-#include "core/server/wishes.hpp"
+#include "core/server/openai/custom_tools.hpp"
+#include "core/server/responses/builtin_tools.hpp"
 
 namespace reprise::responses {
 namespace {
-
-constexpr const char* kCustomSchema =
-    R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"]})";
 
 std::string flat_name(const std::string& space, const std::string& name) {
   return space.empty() || space.ends_with("__") ? space + name : space + "__" + name;
 }
 
-ToolDefinition parse_custom_tool(RequestBody& body, const Field& tool) {
-  ToolDefinition definition{tool["name"].string(), tool["description"].string_or_empty(),
-                            kCustomSchema};
-  const Field format = tool["format"];
-  if (format && format["type"].string() == "grammar") {
-    definition.description += fmt::format("\nThe input follows this {} grammar:\n{}",
-                                          format["syntax"].string(), format["definition"].string());
-    body.warn(format.name() + " is shown to the model, but not enforced");
-  }
-  return definition;
-}
+class ToolReader {
+ public:
+  ToolReader(RequestBody& body, ChatRequest& chat) : body_(body), chat_(chat) {}
 
-/// `preface` goes before the description of the first of them.
-void add_tools(RequestBody& body, const Field& tools, const std::string& space, std::string preface,
-               ChatRequest& chat, ClientTools& known) {
-  for (std::size_t i = 0; i < tools.size(); ++i) {
-    const Field tool = tools.at(i);
-    const std::string& type = tool["type"].string();
-    if (type == "namespace" && space.empty()) {
-      add_tools(body, tool["tools"], tool["name"].string(), tool["description"].string_or_empty(),
-                chat, known);
-    } else if (type == "function" || type == "custom") {
-      ToolDefinition definition =
-          type == "custom" ? parse_custom_tool(body, tool) : parse_tool(tool, "parameters");
-      ClientTool theirs{definition.name, space, type == "custom"};
-      definition.name = flat_name(space, definition.name);
-      if (!preface.empty()) definition.description.insert(0, std::exchange(preface, {}) + "\n\n");
-      known[definition.name] = std::move(theirs);
-      add_tool(chat, tool, std::move(definition));
-    } else {
-      warn_of_hosted_tool(body, tool);
+  /// `preface` goes before the description of the first of them. With `are_loaded`, a name that is
+  /// taken is the same tool.
+  void add(const Field& tools, bool are_loaded, const std::string& space = {},
+           std::string preface = {}) {
+    using Kind = ClientTool::Kind;
+    for (std::size_t i = 0; i < tools.size(); ++i) {
+      const Field tool = tools.at(i);
+      const std::string& type = tool["type"].string();
+      if (type == "namespace" && space.empty()) {
+        add(tool["tools"], are_loaded, tool["name"].string(),
+            tool["description"].string_or_empty());
+        continue;
+      }
+      const Kind kind = type == "function" ? Kind::function
+                        : type == "custom" ? Kind::custom
+                                           : Kind::builtin;
+      std::optional<ToolDefinition> definition =
+          kind == Kind::function ? parse_tool(tool, "parameters")
+          : kind == Kind::custom ? openai::parse_custom_tool(body_, tool)
+                                 : define_builtin_tool(tool);
+      if (!definition) {
+        warn_of_hosted_tool(body_, tool);
+        continue;
+      }
+      tool.accept({"defer_loading"});  // It is shown from the start, which costs no re-read later.
+      ClientTool theirs{definition->name, space, kind};
+      definition->name = flat_name(space, definition->name);
+      if (are_loaded && known_.contains(definition->name)) continue;
+      if (!preface.empty()) definition->description.insert(0, std::exchange(preface, {}) + "\n\n");
+      known_[definition->name] = std::move(theirs);
+      add_tool(chat_, tool, std::move(*definition));
     }
   }
-}
 
-/// Where the string starts in arguments that open with it; 0 if they do not, or not yet.
-std::size_t start_of_input(std::string_view arguments) {
-  std::size_t at = 0;
-  for (const std::string_view word : {"{", "\"input\"", ":", "\""}) {
-    at = arguments.find_first_not_of(" \t\r\n", at);
-    if (at == arguments.npos || !arguments.substr(at).starts_with(word)) return 0;
-    at += word.size();
-  }
-  return at;
-}
+  ClientTools take() && { return std::move(known_); }
 
-/// The bytes in the first character of the inside of a JSON string, as far as `text` tells.
-std::size_t spelled_length(std::string_view text) {
-  if (text[0] != '\\') return 1;
-  if (!text.starts_with("\\u")) return 2;
-  const bool opens_pair = text.size() > 3 && (text[2] == 'd' || text[2] == 'D') &&
-                          std::string_view("89abAB").find(text[3]) != text.npos;
-  const std::string_view after = text.substr(std::min<std::size_t>(6, text.size()), 2);
-  return opens_pair && std::string_view("\\u").starts_with(after) ? 12 : 6;
-}
+ private:
+  RequestBody& body_;
+  ChatRequest& chat_;
+  ClientTools known_;
+};
 
 }  // namespace
 
-ClientTools parse_tools(RequestBody& body, ChatRequest& chat) {
-  ClientTools known;
-  add_tools(body, body["tools"], "", "", chat, known);
-  return known;
+ClientTools parse_tools(RequestBody& body, std::span<const std::string> loaded, ChatRequest& chat) {
+  ToolReader reader(body, chat);
+  reader.add(body["tools"], false);
+  for (const std::string& list : loaded) {
+    RequestBody item(R"({"loaded tools": )" + list + "}");
+    reader.add(item["loaded tools"], true);
+  }
+  return std::move(reader).take();
+}
+
+std::vector<std::string> model_names(const Field& tools) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < tools.size(); ++i) {
+    const Field tool = tools.at(i);
+    if (!tool["tools"]) names.push_back(model_name(tool));
+    for (const std::string& inner : model_names(tool["tools"])) {
+      names.push_back(flat_name(tool["name"].string(), inner));
+    }
+    tool.accept_members();
+  }
+  return names;
 }
 
 std::string model_name(const Field& reference) {
-  return flat_name(reference["namespace"].string_or_empty(), reference["name"].string());
-}
-
-std::string custom_arguments(const std::string& input) { return dump_json({{"input", input}}); }
-
-std::string CustomInput::read(std::string_view fragment) {
-  arguments_ += fragment;
-  if (next_ == 0) next_ = start_of_input(arguments_);
-  if (next_ == 0) return {};
-  const std::size_t first = next_;
-  while (next_ < arguments_.size() && arguments_[next_] != '"') {
-    const std::size_t length = spelled_length(std::string_view(arguments_).substr(next_));
-    if (next_ + length > arguments_.size()) break;
-    next_ += length;
-  }
-  try {
-    return parse_json('"' + arguments_.substr(first, next_ - first) + '"', "").get<std::string>();
-  } catch (const Error&) {
-    return {};  // A bad escape, for which the call is about to be abandoned.
-  }
-}
-
-std::string CustomInput::whole() const {
-  const Json arguments = parse_json(arguments_, "a call's arguments");
-  const auto input = arguments.find("input");
-  return input != arguments.end() && input->is_string() ? input->get<std::string>() : arguments_;
+  const Field type = reference["type"];
+  const bool is_named = reference["name"] || type.is(R"("function")") || type.is(R"("custom")");
+  return flat_name(reference["namespace"].string_or_empty(),
+                   (is_named ? reference["name"] : type).string());
 }
 
 }  // namespace reprise::responses

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "core/text/chat/dialect.hpp"
-#include "core/text/chat/hermes.hpp"
+#include "core/text/chat/inlining.hpp"
 #include "core/text/chat/request_values.hpp"
 #include "core/text/jinja/template.hpp"
+#include "core/text/reply/spaces.hpp"
+#include "core/text/reply/syntax.hpp"
 
 namespace reprise {
 namespace {
@@ -48,6 +51,32 @@ void wrap_string_arguments(Script& script, Warnings& warnings) {
   }
 }
 
+void shorten_call_ids(Script& script) {
+  const auto shorten = [](Text& id) {
+    constexpr std::size_t kLength = 9;
+    const auto is_plain = [](char byte) { return std::isalnum(byte & 0xFF) != 0; };
+    if (id.size() == kLength && std::ranges::all_of(id.view(), is_plain)) return;
+    id = Text(to_hex(KeyBuilder("reprise call id").text(id.view()).finish()).substr(0, kLength),
+              true);
+  };
+  for (Script::Turn& turn : script.turns) {
+    if (turn.role == Role::tool) shorten(turn.call_id);
+    for (Script::Call& call : turn.calls) shorten(call.id);
+  }
+}
+
+/// Whether the template has written a think block of its own just before one of ours.
+bool doubles_think_blocks(const PromptText& prompt) {
+  const ThinkSyntax think;
+  const std::string_view text = prompt.text;
+  return std::ranges::any_of(prompt.literal, [&](const PromptText::Span& span) {
+    const std::string_view before = text.substr(0, span.begin);
+    return before.ends_with(think.before_reasoning) &&
+           reply::strip_end(before.substr(0, before.size() - think.before_reasoning.size()))
+               .ends_with(think.close);
+  });
+}
+
 }  // namespace
 
 struct ChatTemplate::Impl {
@@ -64,7 +93,7 @@ struct ChatTemplate::Impl {
       // A template may want another conversation, but it will never get what we lack.
       if (fault.cause == jinja::Fault::Cause::unsupported) throw;
     }
-    dialect = chat::discover_dialect(trial());
+    dialect = chat::discover_dialect(trial(), source.find(ThinkSyntax().close) != source.npos);
   }
 
   PromptText render(const Script& script, const Dict& request_variables, std::size_t steps) const {
@@ -114,14 +143,16 @@ struct ChatTemplate::Impl {
   }
 
   /// Moves into the messages' text what the template would drop.
-  void fall_back_to_hermes(Script& script, Warnings& warnings) const {
+  void fall_back_to_hermes(Script& script, ToolUse tool_use, Warnings& warnings) const {
     const auto any_turn = [&](const auto& test) {
       return std::any_of(script.turns.begin(), script.turns.end(), test);
     };
     // A model that is told to call in the Hermes format must find its earlier calls in it too.
-    const bool tools = !dialect.shows_tools && !script.tools.empty();
-    const bool calls = tools || !dialect.shows_calls;
-    const bool results = tools || !dialect.shows_results || (calls && !dialect.shows_tools);
+    const bool as_text = tool_use == ToolUse::as_text;
+    const bool tools = (as_text || !dialect.shows_tools) && !script.tools.empty();
+    const bool calls = as_text || tools || !dialect.shows_calls;
+    const bool results =
+        as_text || tools || !dialect.shows_results || (calls && !dialect.shows_tools);
 
     std::vector<std::string_view> moved;
     if (tools) moved.emplace_back("tool definitions");
@@ -142,6 +173,36 @@ struct ChatTemplate::Impl {
         dialect.shows_tools ? "all of tool use" : "tools", join(moved)));
   }
 
+  Script script_for(const Conversation& conversation, ToolUse tool_use, bool inlines_reasoning,
+                    Warnings& warnings) const {
+    Script script = Script::from(conversation);
+    script.reasoning_key = dialect.reasoning_key;
+    chat::inline_names(script, dialect);
+    fall_back_to_hermes(script, tool_use, warnings);
+    if (inlines_reasoning) chat::inline_reasoning(script);
+    if (!dialect.takes_reasoning_and_text_with_calls) chat::join_text_to_reasoning(script);
+    if (!dialect.takes_any_call_id) shorten_call_ids(script);
+    if (!dialect.takes_object_arguments) script.unparse_arguments();
+    if (!dialect.takes_string_arguments) wrap_string_arguments(script, warnings);
+    return script;
+  }
+
+  RenderedPrompt render(const Conversation& conversation, ToolUse tool_use,
+                        bool inlines_reasoning) const {
+    const jinja::Budget for_the_request;
+    RenderedPrompt result;
+    Script script;
+    Value variables;
+    try {
+      variables = read_variables(conversation.template_variables, result.warnings);
+      script = script_for(conversation, tool_use, inlines_reasoning, result.warnings);
+    } catch (const jinja::Fault& fault) {
+      throw Error(fmt::format("the conversation is too large: {}; shorten it", fault.what()));
+    }
+    result.prompt = render(script, variables.dict(), jinja::kMaxSteps);
+    return result;
+  }
+
   jinja::Template jinja_template;
   std::map<std::string, std::string> special_tokens;
   chat::Dialect dialect;
@@ -156,22 +217,21 @@ ChatTemplate::~ChatTemplate() = default;
 
 const Key& ChatTemplate::identity() const { return impl_->identity; }
 
-RenderedPrompt ChatTemplate::render(const Conversation& conversation) const {
-  const jinja::Budget for_the_request;
-  RenderedPrompt result;
-  Script script;
-  Value variables;
-  try {
-    variables = impl_->read_variables(conversation.template_variables, result.warnings);
-    script = Script::from(conversation);
-    impl_->fall_back_to_hermes(script, result.warnings);
-    if (!impl_->dialect.takes_object_arguments) script.unparse_arguments();
-    if (!impl_->dialect.takes_string_arguments) wrap_string_arguments(script, result.warnings);
-  } catch (const jinja::Fault& fault) {
-    throw Error(fmt::format("the conversation is too large: {}; shorten it", fault.what()));
-  }
-  result.prompt = impl_->render(script, variables.dict(), jinja::kMaxSteps);
-  return result;
+bool ChatTemplate::mentions(std::string_view variable) const {
+  return impl_->jinja_template.mentions(variable);
+}
+
+bool ChatTemplate::shows_name_of(Role role) const {
+  return !impl_->dialect.hides_name_of.contains(role);
+}
+
+RenderedPrompt ChatTemplate::render(const Conversation& conversation, ToolUse tool_use) const {
+  const bool inlines = impl_->dialect.needs_reasoning_inline;
+  RenderedPrompt result = impl_->render(conversation, tool_use, inlines);
+  // With reasoning off, a template may give every reply an empty block.
+  return inlines && doubles_think_blocks(result.prompt)
+             ? impl_->render(conversation, tool_use, false)
+             : result;
 }
 
 }  // namespace reprise

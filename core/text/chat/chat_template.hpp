@@ -25,10 +25,19 @@ class ChatTemplate {
                const std::map<std::string, std::string>& special_tokens);
   ~ChatTemplate();
 
-  /// What transformers' apply_chat_template gives. A template that knows no tools gets them, and
-  /// the calls in the history, in the Hermes format, with a warning. Throws Error if the template
-  /// refuses the conversation.
-  RenderedPrompt render(const Conversation& conversation) const;
+  /// Whether tools, calls and results go to the template as such, or as Hermes text in any case.
+  enum class ToolUse { as_template, as_text };
+
+  /// What transformers' apply_chat_template gives, but with nothing dropped: a template that knows
+  /// no tools gets them, and the calls in the history, in the Hermes format, with a warning.
+  /// Reasoning and speakers' names go where the template will show them. Throws Error if the
+  /// template refuses the conversation.
+  RenderedPrompt render(const Conversation& conversation,
+                        ToolUse tool_use = ToolUse::as_template) const;
+
+  bool mentions(std::string_view variable) const;
+  /// Whether the template itself shows the name of a speaker in this role.
+  bool shows_name_of(Role role) const;
 
   /// Covers the source and the special tokens.
   const Key& identity() const;

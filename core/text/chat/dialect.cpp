@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/text/chat/inlining.hpp"
 #include "core/text/chat/probes.hpp"
 
 namespace reprise::chat {
@@ -14,6 +15,7 @@ using probe::kQuestion;
 using probe::kToolName;
 
 constexpr const char* kSystem = "ProbeSystem";
+constexpr const char* kName = "ProbeName";
 constexpr const char* kResult = "ProbeResult";
 constexpr const char* kArgumentsInPython = "{'place': 'ProbeArgument'}";
 
@@ -53,13 +55,50 @@ void discover_calls(const Trial& trial, Dialect& dialect) {
       shows(with_object, kArgumentsInPython) && shows(with_string, kArguments);
   dialect.takes_object_arguments = shows(with_object, kArgument) && !meant_for_string;
   dialect.takes_string_arguments = shows(with_string, kArgument);
+  if (dialect.takes_object_arguments) script = tool_round(dialect.shows_tools);
+  script.turns[1].calls[0].id = script.turns[2].call_id = jinja::Text("call_of_another_length");
+  dialect.takes_any_call_id = trial(script).has_value();
+}
+
+void discover_names(const Trial& trial, Dialect& dialect) {
+  for (const Role role : {Role::system, Role::user, Role::assistant}) {
+    Script script =
+        Script::from({{probe::question(), {Role::assistant, "Words"}, probe::question()}});
+    if (role == Role::system) script = with_system(script);
+    std::ranges::find(script.turns, role, &Script::Turn::role)->name = jinja::Text(kName);
+    if (!shows(trial(script), kName)) dialect.hides_name_of.insert(role);
+  }
+}
+
+void discover_reasoning(const Trial& trial, bool has_think_blocks, Dialect& dialect) {
+  // Many templates show only the reasoning since the last question, and some only that of a call.
+  Script answer = Script::from({{probe::question(), {Role::assistant, "Words"}}, {}, "", false});
+  Script call = tool_round(dialect.shows_tools);
+  if (!dialect.takes_object_arguments) call.unparse_arguments();
+  answer.turns[1].reasoning = call.turns[1].reasoning = jinja::Text(probe::kThought);
+  for (const std::string_view key :
+       {dialect.reasoning_key, {"reasoning"}, {"thinking"}, Script::kReasoningAsPart}) {
+    answer.reasoning_key = call.reasoning_key = key;
+    const auto is_in = [&](const std::optional<std::string>& prompt) {
+      const bool printed = shows(prompt, "'thinking'") || shows(prompt, R"("thinking")");
+      return shows(prompt, probe::kThought) && !(key == Script::kReasoningAsPart && printed);
+    };
+    const bool in_call = is_in(trial(call));
+    if (!in_call && !is_in(trial(answer))) continue;
+    dialect.reasoning_key = key;
+    call.turns[1].content = jinja::Text("Words");
+    dialect.takes_reasoning_and_text_with_calls = !in_call || trial(call);
+    return;
+  }
+  inline_reasoning(answer);
+  dialect.needs_reasoning_inline = has_think_blocks && shows(trial(answer), probe::kThought);
 }
 
 }  // namespace
 
 Script plain_script() { return {.turns = {{Role::user, jinja::Text(kQuestion)}}}; }
 
-Dialect discover_dialect(const Trial& trial) {
+Dialect discover_dialect(const Trial& trial, bool has_think_blocks) {
   Dialect dialect;
   Script script = plain_script();
   dialect.shows_system = shows(trial(with_system(script)), kSystem);
@@ -69,6 +108,8 @@ Dialect discover_dialect(const Trial& trial) {
   dialect.shows_tools =
       shows(trial(script), kToolName) || shows(trial(with_system(script)), kToolName);
   discover_calls(trial, dialect);
+  discover_names(trial, dialect);
+  discover_reasoning(trial, has_think_blocks, dialect);
 
   script = plain_script();
   script.turns.push_back({Role::user, jinja::Text(kResult)});

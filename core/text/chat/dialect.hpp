@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/text/chat/script.hpp"
@@ -21,12 +22,20 @@ struct Dialect {
   bool takes_two_user_turns = true;  ///< In a row.
   bool takes_object_arguments = true;
   bool takes_string_arguments = true;
+  bool takes_any_call_id = true;  ///< Or else only nine letters and digits.
+  std::set<Role> hides_name_of;
+
+  std::string_view reasoning_key = Script().reasoning_key;
+  /// It has think blocks, but looks for no reasoning outside a message's content.
+  bool needs_reasoning_inline = false;
+  bool takes_reasoning_and_text_with_calls = true;
 };
 
 /// One message from the user, which any chat template should render.
 Script plain_script();
 
-Dialect discover_dialect(const Trial& trial);
+/// `has_think_blocks`: the template's source spells the usual markers.
+Dialect discover_dialect(const Trial& trial, bool has_think_blocks);
 
 /// The system prompt that the template supplies when a conversation has none; or empty.
 std::string default_system_prompt(const Trial& trial);

@@ -172,18 +172,53 @@ ThinkSyntax discover_think_syntax(const ChatTemplate& chat_template) {
   ThinkSyntax think;
   think.known =
       find_think_markers(chat_template, think) || drops_think_blocks(chat_template, think);
+  think.empty_block = think.before_reasoning + think.after_reasoning;
   std::string headers = after_question(chat_template, {{probe::question()}});
   for (const char* variable : {"enable_thinking", "thinking"}) {
     const auto on = probe::text_of(chat_template, switched({probe::question()}, variable, true));
     const auto off = probe::text_of(chat_template, switched({probe::question()}, variable, false));
     if (on.empty() || off.empty() || on.size() == off.size()) continue;  // A clock may differ.
     think.switch_variable = variable;
+    const std::string_view header = around(off, probe::kQuestion).after;
+    const std::size_t block = header.rfind(think.open);
+    if (!strip_end(header).ends_with(think.close)) {
+      think.empty_block.clear();
+    } else if (block != header.npos) {
+      think.empty_block = header.substr(block);
+    }
     headers.append(around(on, probe::kQuestion).after).append(around(off, probe::kQuestion).after);
     break;
   }
   think.known =
       think.known || around(headers, think.open).found || around(headers, think.close).found;
   return think;
+}
+
+std::optional<Token> discover_end_token(const ChatTemplate& chat_template,
+                                        const Tokenizer& tokenizer, const ReplySyntax& syntax) {
+  // A template that closes no turn ends one with the header of the next.
+  std::vector<Message> messages{probe::question(), {Role::assistant, probe::kAnswer}};
+  for (int trial = 0; trial < 2; ++trial, messages.push_back(probe::question())) {
+    const std::string shown = probe::text_of(chat_template, {messages, {}, "", false});
+    const std::string_view after = around(shown, probe::kAnswer).after;
+    const std::string closer(strip(after.substr(0, after.find(probe::kQuestion))));
+    for (const Token token : tokenizer.encode({closer})) {
+      if (tokenizer.shown(token, syntax.marker_tokens).empty()) return token;
+    }
+    if (!closer.empty()) break;
+  }
+  return {};
+}
+
+ReplySyntax discover_reply_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
+  ReplySyntax syntax{discover_call_syntax(chat_template), discover_think_syntax(chat_template)};
+  const auto& [calls, think, tokens] = syntax;
+  for (const std::string* marker : {&calls.open, &calls.close, &think.open, &think.close}) {
+    for (const Token token : tokenizer.encode({*marker})) {
+      if (tokenizer.is_control(token)) syntax.marker_tokens.push_back(token);
+    }
+  }
+  return syntax;
 }
 
 bool switches_only_the_header(const ChatTemplate& chat_template, const ThinkSyntax& think) {

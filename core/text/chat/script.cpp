@@ -29,16 +29,19 @@ Text read_content(const Message& message) {
   return content.append(rest, true);
 }
 
+Dict make_part(std::string_view type, const Text& text) {
+  Dict part;
+  part.set("type", Text(type));
+  part.set(std::string(type), text);
+  return part;
+}
+
 /// A string; or with pictures, a list of parts.
 Value export_content(const Text& content) {
   List parts;
   std::size_t begin = 0;
   const auto add_text = [&](std::size_t end) {
-    if (begin == end) return;
-    Dict part;
-    part.set("type", Text("text"));
-    part.set("text", content.slice(begin, end));
-    parts.add(std::move(part));
+    if (begin != end) parts.add(make_part("text", content.slice(begin, end)));
   };
   const std::string_view bytes = content.view();
   for (auto at = bytes.find(kPictureMark); at != bytes.npos;
@@ -80,11 +83,18 @@ Value export_call(const Script::Call& call) {
   return result;
 }
 
-Value export_turn(const Script::Turn& turn) {
+Value export_turn(const Script::Turn& turn, std::string_view reasoning_key) {
   Dict message;
   message.set("role", Text(role_name(turn.role)));
   message.set("content", export_content(turn.content));
-  if (!turn.reasoning.empty()) message.set("reasoning_content", turn.reasoning);
+  if (!turn.reasoning.empty() && reasoning_key == Script::kReasoningAsPart) {
+    List parts;
+    parts.add(make_part("thinking", turn.reasoning));
+    parts.add(make_part("text", turn.content));
+    message.set("content", std::move(parts));
+  } else if (!turn.reasoning.empty()) {
+    message.set(std::string(reasoning_key), turn.reasoning);
+  }
   List calls;
   for (const Script::Call& call : turn.calls) calls.add(export_call(call));
   if (!calls.empty()) message.set("tool_calls", std::move(calls));
@@ -119,7 +129,7 @@ void Script::unparse_arguments() {
 
 void Script::export_to(Dict& variables) const {
   List messages;
-  for (const Turn& turn : turns) messages.add(export_turn(turn));
+  for (const Turn& turn : turns) messages.add(export_turn(turn, reasoning_key));
   variables.set("messages", std::move(messages));
   List definitions;
   for (const Value& tool : tools) definitions.add(tool);

@@ -25,9 +25,13 @@ struct Script {
     jinja::Text name;
   };
 
+  /// Templates look for a message's reasoning under several keys, or among its content's parts.
+  static constexpr std::string_view kReasoningAsPart = "";
+
   std::vector<Turn> turns;
   std::vector<jinja::Value> tools;
   bool add_generation_prompt = true;
+  std::string_view reasoning_key = "reasoning_content";
 
   /// Throws Error if a tool is not JSON.
   static Script from(const Conversation& conversation);

@@ -10,16 +10,30 @@
 #include <vector>
 
 #include "core/text/grammar/json_matcher.hpp"
+#include "core/text/reply/xml_value.hpp"
 
 namespace reprise::grammar {
 
-/// The XML format has no escapes, so no value may hold this.
-inline constexpr std::string_view kXmlValueEnd = "</parameter>";
 inline constexpr std::uint32_t kMaxXmlKeyLength = 64;
 
+struct Place;
+
+/// Where the ends of an XML value lead; see reply::XmlValueEnd.
+struct XmlExits {
+  bool padded = true;
+  std::string closer;
+  const Place* ending = nullptr;  ///< While one is being spelled.
+  const Place* key = nullptr;
+  const Place* json = nullptr;  ///< These two are the readings of a value.
+  const Place* string = nullptr;
+  const Place* after_function = nullptr;
+  const Place* after_call = nullptr;
+};
+
 struct Place {
-  /// Which bytes go to the matcher. It reads XML arguments too: as the JSON that they stand for.
-  enum class Reads { nothing, json, xml_key, xml_string, xml_json };
+  /// Which bytes go to the matcher. It reads XML arguments and plain text too: as the JSON that
+  /// they stand for.
+  enum class Reads { nothing, json, text, xml_key, xml_string, xml_json, xml_ending };
   enum class Arrival {
     plain,
     decides,  ///< A marker is complete, so no other reading of the reply goes on.
@@ -42,10 +56,19 @@ struct Place {
   std::string_view json;           ///< and then the matcher must take this.
   bool may_end = false;
   bool reasoning = false;
+  const Place* begins_text = nullptr;  ///< Any byte may be the first that this place reads.
+  const XmlExits* exits = nullptr;     ///< For a place that reads an XML value or its end.
 };
 
 struct Automaton {
   const Place* start = nullptr;
+  /// Unless `text` is null, a ReplyParser follows the reply too, and says when to move between
+  /// these places, since only it knows Markdown, and where a call ends that no schema holds.
+  const Place* text = nullptr;
+  const Place* code = nullptr;       ///< Text in which no call can begin.
+  const Place* unchecked = nullptr;  ///< The rest of such a call.
+  const Place* last = nullptr;       ///< After any call, if only one may come; else null.
+  XmlExits exits;
   std::deque<Place> places;
   std::vector<std::unique_ptr<const Schema>> schemas;
 };
@@ -54,7 +77,8 @@ struct Automaton {
 struct Reading {
   const Place* place = nullptr;
   JsonMatcher matcher;
-  std::uint32_t progress = 0;  ///< The characters of an XML key; or how much of kXmlValueEnd.
+  std::uint32_t progress = 0;  ///< The characters of an XML key, or the bytes of a value or ending.
+  reply::XmlValueEnd value_end;
   /// Until an XML string has more than white space: whether it may not start with [ and with {,
   /// since the parser would then take it for an array or an object.
   bool bars_array = false;
@@ -82,6 +106,8 @@ class Readings {
  private:
   Reading& propose(const Reading& from);
   void arrive(const Place& place, std::string_view json);
+  void read_value(const Reading& from, char byte);
+  void read_ending(Reading reading, reply::XmlValueEnd::Ending ending);
   void leave(const Reading& from, const Place& place, char byte);
 
   std::vector<Reading> slots_;

@@ -1,28 +1,55 @@
 #include "core/text/grammar/grammars.hpp"
 
-#include <mutex>
+#include <fmt/core.h>
 
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "core/base/json.hpp"
 #include "core/text/grammar/reply_constraint.hpp"
 #include "core/text/grammar/reply_layout.hpp"
 #include "core/text/reply/syntax.hpp"
 
 namespace reprise {
 
+ReplyParser::Options parsing_for(const ReplyWishes& wishes, const ReplySyntax& syntax) {
+  ReplyParser::Options options{.syntax = syntax,
+                               .withdrawn = wishes.withdrawn,
+                               .parallel = !wishes.one_call,
+                               .answer_schema = wishes.answer_schema,
+                               .strict_answer = wishes.strict_answer,
+                               .unquoted_answer = wishes.unquoted_answer,
+                               .prefill = wishes.prefill};
+  for (const ReplyWishes::Tool& tool : wishes.tools) {
+    if (wishes.calls == ReplyWishes::Calls::none) {
+      options.withdrawn.push_back(tool.name);
+      continue;
+    }
+    options.tools.push_back(fmt::format(R"({{"function":{{"name":{},"parameters":{}}}}})",
+                                        dump_json(tool.name),
+                                        tool.parameters.empty() ? "{}" : tool.parameters));
+    if (tool.strict) options.strict.push_back(tool.name);
+  }
+  return options;
+}
+
 struct Grammars::Impl {
   std::shared_ptr<const grammar::TokenIndex> index() {
     const std::lock_guard lock(mutex);
-    if (!built) built = std::make_shared<const grammar::TokenIndex>(tokenizer, end_tokens);
+    if (!built) built = std::make_shared<const grammar::TokenIndex>(tokenizer, end_tokens, markers);
     return built;
   }
 
   std::shared_ptr<const Tokenizer> tokenizer;
   std::vector<Token> end_tokens;
+  std::vector<Token> markers;
   std::mutex mutex;
   std::shared_ptr<const grammar::TokenIndex> built;
 };
 
-Grammars::Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens)
-    : impl_(new Impl{std::move(tokenizer), std::move(end_tokens)}) {}
+Grammars::Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens,
+                   std::vector<Token> markers)
+    : impl_(new Impl{std::move(tokenizer), std::move(end_tokens), std::move(markers)}) {}
 
 Grammars::~Grammars() = default;
 
@@ -32,12 +59,11 @@ ConstrainedReply Grammars::constrain(const ReplyWishes& wishes, const ReplySynta
   if (!plan.is_needed()) return result;
   std::optional<grammar::ReasoningBudget> budget;
   if (plan.reasoning_budget) {
-    // As literal text, since a control token would show nothing and so close nothing.
-    const std::string& closing = syntax.think.after_reasoning;
-    budget = {*plan.reasoning_budget, impl_->tokenizer->encode({closing, {{0, closing.size()}}})};
+    budget = {*plan.reasoning_budget, impl_->tokenizer->encode({syntax.think.after_reasoning})};
   }
   result.constraint = std::make_shared<grammar::ReplyConstraint>(
-      impl_->index(), grammar::lay_out_reply(std::move(plan), syntax), std::move(budget));
+      impl_->index(), grammar::lay_out_reply(std::move(plan), syntax), std::move(budget),
+      parsing_for(wishes, syntax));
   return result;
 }
 

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "core/text/constraint.hpp"
+#include "core/text/reply/parser.hpp"
 
 namespace reprise {
 
 class Tokenizer;
-struct ReplySyntax;
 
 struct ReplyWishes {
   struct Tool {
@@ -24,6 +24,10 @@ struct ReplyWishes {
 
   /// A JSON Schema for the answer, as text: {"type": "object"} for any object. Empty: free text.
   std::string answer_schema;
+  /// What no mask can enforce of that schema is checked on the finished answer.
+  bool strict_answer = false;
+  bool unquoted_answer =
+      false;                ///< The schema is a string's, and the answer is that string itself.
   std::vector<Tool> tools;  ///< Those that may be called now.
   /// The names of tools that the prompt shows, but that may not be called now.
   std::vector<std::string> withdrawn;
@@ -32,7 +36,11 @@ struct ReplyWishes {
   bool one_call = false;  ///< At most one call.
   /// The reasoning is ended once it has this many tokens.
   std::optional<std::uint32_t> reasoning_budget;
+  std::string prefill;  ///< What the prompt has already written of the reply.
 };
+
+/// How the reply to these wishes is read.
+ReplyParser::Options parsing_for(const ReplyWishes& wishes, const ReplySyntax& syntax);
 
 struct ConstrainedReply {
   std::shared_ptr<Constraint> constraint;  ///< Null if the wishes rule nothing out.
@@ -43,11 +51,14 @@ struct ConstrainedReply {
 /// needs a constraint, and then an index of the vocabulary.
 class Grammars {
  public:
-  Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens);
+  /// `markers` are the control tokens that show their text in a reply.
+  Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens,
+           std::vector<Token> markers = {});
   ~Grammars();
 
-  /// Throws Error, for a 400, if a schema is malformed, too large or cannot be satisfied, or if a
-  /// call is required and no such tool may be called. The constraint may outlive this object.
+  /// Throws Error, for a 400, if a schema is malformed, too large or cannot be satisfied, if a
+  /// call is required and no such tool may be called, or if the wishes rule the prefill out. The
+  /// constraint may outlive this object.
   ConstrainedReply constrain(const ReplyWishes& wishes, const ReplySyntax& syntax) const;
 
   /// The most memory that it holds for this vocabulary, requests' own grammars aside.

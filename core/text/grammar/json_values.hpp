@@ -1,9 +1,7 @@
-// The plain values within a schema: names, constants, bounds and references.
+// The plain values within a schema: names, constants and bounds.
 #pragma once
 
-#include <map>
 #include <string>
-#include <utility>
 
 #include "core/base/json.hpp"
 #include "core/text/grammar/rules.hpp"
@@ -22,17 +20,5 @@ Scalar scalar_of(const Json& value);
 
 /// The outermost number that a `lower` or an upper bound allows.
 Fixed limit_of(const Json& bound, bool lower, bool exclusive);
-
-/// Follows JSON Pointers, in a time that does not grow with the number of definitions.
-class References {
- public:
-  /// Null unless `reference`, a string such as "#/$defs/a~1b", is a place in `root`.
-  const Json* find(const Json& root, const Json& reference);
-
- private:
-  const Json* member(const Json& parent, const std::string& name);
-
-  std::map<const Json*, std::map<std::string, const Json*>> members_;
-};
 
 }  // namespace reprise::grammar

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 namespace reprise::grammar {
 namespace {
@@ -40,7 +42,44 @@ Fit fit_exponent(std::string_view text) {
 
 /// Whether a number from `value` up to, but without, `value + span` is in the range.
 bool reaches(const NumberRange& range, Fixed value, Fixed span) {
-  return value <= range.high && value + span > range.low;
+  const Fixed first = std::max(value, range.low);
+  const Fixed gap = range.step == 0 ? 0 : (range.step - first % range.step) % range.step;
+  return first + gap <= std::min(value + span - 1, range.high);
+}
+
+Fixed least_common_multiple(Fixed one, Fixed other) {
+  if (one == 0 || other == 0) return one + other;
+  Fixed divisor = one;
+  for (Fixed rest = other; rest != 0;) divisor = std::exchange(rest, divisor % rest);
+  // Beyond the largest number, only zero is a multiple.
+  return one / divisor > kLargestNumber / other ? kLargestNumber + 1 : one / divisor * other;
+}
+
+/// An end that no keyword has set reaches as far as a double does.
+bool holds_as_double(const NumberRange& range, const std::string& text) {
+  const double value = std::strtod(text.c_str(), nullptr);
+  const auto as_double = [](Fixed end) {
+    const bool is_open = std::max(end, -end) > kLargestNumber - kOne;
+    const long double exact = static_cast<long double>(end) / kOne;
+    return is_open ? std::copysign(DBL_MAX, static_cast<double>(exact))
+                   : static_cast<double>(exact);
+  };
+  return value >= as_double(range.low) && value <= as_double(range.high);
+}
+
+/// Whether some exponent that starts with `written` brings the number into the range.
+bool has_exponent(const NumberRange& range, std::string_view mantissa, std::string_view written) {
+  constexpr int kFurthest = 20;
+  for (int exponent = -kFurthest; exponent <= kFurthest; ++exponent) {
+    for (const std::string& spelled :
+         {fmt::format("{}", exponent), fmt::format("{:+03}", exponent)}) {
+      if (spelled.starts_with(written) &&
+          holds_as_double(range, fmt::format("{}e{}", mantissa, spelled))) {
+        return true;
+      }
+    }
+  }
+  return false;
 }
 
 /// The same, when more digits may yet come before the point.
@@ -69,17 +108,63 @@ Fixed fixed_at_least(double bound) {
   return (bound < 0 ? -value : value) + (read < bound ? 1 : 0);
 }
 
+NumberRange NumberRange::within(const NumberRange& other) const {
+  return {std::max(low, other.low), std::min(high, other.high), whole || other.whole,
+          least_common_multiple(step, other.step)};
+}
+
 NumberRange NumberRange::integers() const {
   const Fixed first = low / kOne + (low % kOne > 0 ? 1 : 0);
   const Fixed last = high / kOne - (high % kOne < 0 ? 1 : 0);
-  return {std::max<Fixed>(first, INT64_MIN) * kOne, std::min<Fixed>(last, INT64_MAX) * kOne, true};
+  return {first * kOne, last * kOne, true, step == 0 ? 0 : least_common_multiple(step, kOne)};
+}
+
+NumberRange NumberRange::narrow_integers() const {
+  return within({Fixed{INT64_MIN} * kOne, Fixed{INT64_MAX} * kOne});
+}
+
+bool NumberRange::empty() const { return !reaches(*this, low, high - low + 1); }
+
+bool NumberRange::contains(Fixed number) const { return reaches(*this, number, 1); }
+
+Fit NumberRange::fit_loosely(std::string_view text) const {
+  constexpr std::size_t kLongest = 64;
+  const Fit usual = fit(text);
+  if (usual == Fit::complete || step != 0 || text.size() > kLongest) return usual;
+  std::string_view rest = text;
+  take_either(rest, '-', '-');
+  const std::string_view digits = take_digits(rest);
+  if (digits.empty() || (digits.size() > 1 && digits.front() == '0')) return usual;
+  const bool has_point = !whole && take_either(rest, '.', '.');
+  const bool lacks_decimals = has_point && take_digits(rest).empty();
+  const std::string mantissa(text.substr(0, text.size() - rest.size()));
+  // Fixed numbers have judged all that they can hold.
+  const bool is_long = digits.size() > kMaxWholeDigits ||
+                       (has_point && mantissa.size() - mantissa.find('.') > kMaxDecimals + 1);
+  if (rest.empty() && is_long && !lacks_decimals && holds_as_double(*this, mantissa)) {
+    return Fit::complete;
+  }
+  if (whole || digits.size() > 1 || digits == "0") return usual;
+  if (rest.empty()) {
+    const bool has_room = text.size() < kLongest - 4 - (lacks_decimals ? 1 : 0);
+    return usual == Fit::partial || (has_room && has_exponent(*this, mantissa, "")) ? Fit::partial
+                                                                                    : Fit::never;
+  }
+  if (lacks_decimals || mantissa.size() >= kLongest - 4 || !take_either(rest, 'e', 'E'))
+    return usual;
+  std::string_view exponent = rest;
+  take_either(exponent, '+', '-');
+  const std::size_t count = take_digits(exponent).size();
+  if (!exponent.empty() || count > 3) return Fit::never;
+  if (count > 0 && holds_as_double(*this, std::string(text))) return Fit::complete;
+  return has_exponent(*this, mantissa, rest) ? Fit::partial : usual;
 }
 
 Fit NumberRange::fit(std::string_view text) const {
   NumberRange size = *this;
   if (take_either(text, '-', '-')) {
     if (low >= 0) return Fit::never;
-    size = {-high, -low};
+    size = {-high, -low, whole, step};
   }
   const std::string_view digits = take_digits(text);
   if (digits.empty()) return text.empty() ? Fit::partial : Fit::never;

@@ -20,16 +20,25 @@ struct NumberRange {
   Fixed low = -kLargestNumber;
   Fixed high = kLargestNumber;
   bool whole = false;
+  Fixed step = 0;  ///< Unless 0, only its multiples count.
 
-  /// Its whole numbers that fit 64 bits.
+  /// The numbers that are in both.
+  NumberRange within(const NumberRange& other) const;
   NumberRange integers() const;
-  bool empty() const { return low > high; }
-  bool bounded() const { return low != -kLargestNumber || high != kLargestNumber; }
+  /// Those that fit 64 bits, of a range of integers.
+  NumberRange narrow_integers() const;
+  bool empty() const;
+  bool contains(Fixed number) const;
+  bool bounded() const { return low != -kLargestNumber || high != kLargestNumber || step != 0; }
 
   enum class Fit { never, partial, complete };
   /// Whether `text` is a number in the range, or the start of one. Only a range without bounds
   /// takes an exponent, of at most two digits.
   Fit fit(std::string_view text) const;
+  /// The same, for a number that the model has a use for as it is. It may have up to 64 characters,
+  /// and an exponent after one digit and its decimals, unless the range has a step. These further
+  /// spellings are judged as the doubles that clients make of them.
+  Fit fit_loosely(std::string_view text) const;
 };
 
 }  // namespace reprise::grammar

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
+
+#include "core/base/error.hpp"
 
 namespace reprise::grammar {
 namespace {
@@ -14,14 +17,16 @@ void unite(Mask& mask, const Mask& more) {
 
 Stretch stretch_of(const Place& place) {
   if (place.reads == Place::Reads::xml_key) return Stretch::xml_key;
-  return place.reads == Place::Reads::xml_string ? Stretch::xml_string : Stretch::json_string;
+  const bool is_raw = place.reads == Place::Reads::xml_string || place.reads == Place::Reads::text;
+  return is_raw ? Stretch::xml_string : Stretch::json_string;
 }
 
 }  // namespace
 
 ReplyConstraint::ReplyConstraint(std::shared_ptr<const TokenIndex> index,
                                  std::unique_ptr<const Automaton> graph,
-                                 std::optional<ReasoningBudget> budget)
+                                 std::optional<ReasoningBudget> budget,
+                                 ReplyParser::Options parsing)
     : index_(std::move(index)),
       automaton_(std::move(graph)),
       budget_(std::move(budget)),
@@ -33,6 +38,37 @@ ReplyConstraint::ReplyConstraint(std::shared_ptr<const TokenIndex> index,
       markers_are_usual_ &= kMarkerEnds.find(edge.byte) != kMarkerEnds.npos;
     }
   }
+  const std::string prefill = std::exchange(parsing.prefill, {});
+  parsing.judges_values = false;
+  if (automaton_->text != nullptr) parser_.emplace(std::move(parsing));
+  if (!std::ranges::all_of(prefill, [this](char byte) { return advance(byte); })) {
+    throw Error(
+        "the assistant's last message, which is to be continued, is no start of what the schema or "
+        "tool_choice asks for; change one of them");
+  }
+}
+
+bool ReplyConstraint::advance(char byte) {
+  const bool taken = path_.front().advance(readings_, byte);
+  std::swap(path_.front(), readings_);
+  if (taken && parser_) follow_parser(byte);
+  return taken;
+}
+
+void ReplyConstraint::follow_parser(char byte) {
+  parser_->read({&byte, 1});
+  const auto is_at = [this](const Place* place) {
+    return std::ranges::count(readings_, place, &Reading::place) > 0;
+  };
+  const Place* next = nullptr;
+  if (automaton_->last != nullptr && !parser_->message().calls.empty()) {
+    next = automaton_->last;
+  } else if (parser_->in_code()) {
+    next = automaton_->code;
+  } else if (is_at(automaton_->code) || (is_at(automaton_->unchecked) && !parser_->in_call())) {
+    next = automaton_->text;
+  }
+  if (next != nullptr) readings_ = Readings(Reading{next});
 }
 
 bool ReplyConstraint::is_reasoning() const {
@@ -71,8 +107,11 @@ void ReplyConstraint::accept(Token token) {
     ++reasoned_;
   }
   for (const char byte : index_->shown(token)) {
-    path_.front().advance(readings_, byte);
-    std::swap(path_.front(), readings_);
+    if (advance(byte) || !parser_) continue;
+    // The parser has moved the reply within this token, so its mask could not tell what the rest
+    // does.
+    readings_ = Readings(Reading{automaton_->text});
+    follow_parser(byte);
   }
 }
 

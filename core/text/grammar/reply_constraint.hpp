@@ -9,6 +9,7 @@
 #include "core/text/constraint.hpp"
 #include "core/text/grammar/automaton.hpp"
 #include "core/text/grammar/token_index.hpp"
+#include "core/text/reply/parser.hpp"
 
 namespace reprise::grammar {
 
@@ -21,8 +22,9 @@ struct ReasoningBudget {
 /// Allows the tokens whose bytes an automaton takes.
 class ReplyConstraint final : public Constraint {
  public:
+  /// It starts after the prefill of `parsing`. Throws Error if the automaton does not take that.
   ReplyConstraint(std::shared_ptr<const TokenIndex> index, std::unique_ptr<const Automaton> graph,
-                  std::optional<ReasoningBudget> budget);
+                  std::optional<ReasoningBudget> budget, ReplyParser::Options parsing);
 
   std::span<const std::uint64_t> allowed() override;
   void accept(Token token) override;
@@ -33,6 +35,8 @@ class ReplyConstraint final : public Constraint {
     Mask mask;
   };
 
+  bool advance(char byte);
+  void follow_parser(char byte);
   std::optional<Token> forced() const;
   bool is_reasoning() const;
   const Mask& mask_for(const Readings& readings);
@@ -44,6 +48,7 @@ class ReplyConstraint final : public Constraint {
   std::optional<ReasoningBudget> budget_;
   bool markers_are_usual_ = true;  ///< All end with one of kMarkerEnds.
 
+  std::optional<ReplyParser> parser_;  ///< If the automaton asks for one.
   Readings readings_;
   std::uint32_t reasoned_ = 0;  ///< Tokens.
   std::size_t closed_ = 0;      ///< Of the budget's closing tokens.

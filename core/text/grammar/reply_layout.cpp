@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/text/reply/spaces.hpp"
 #include "core/text/reply/syntax.hpp"
 
 namespace reprise::grammar {
@@ -11,7 +12,8 @@ namespace {
 using Arrival = Place::Arrival;
 using Calls = ReplyPlan::Calls;
 
-constexpr std::string_view kSpaces = " \n\t\r";
+/// Between two parts of a call, outside its arguments.
+constexpr std::size_t kMostSpaces = 8;
 
 class Layout {
  public:
@@ -24,7 +26,13 @@ class Layout {
 
   std::unique_ptr<const Automaton> build() {
     if (plan_.calls == Calls::optional || plan_.calls == Calls::required) add_calls();
-    if (plan_.calls == Calls::barred && is_free_) bar_calls();
+    if (is_free_) bar_calls();
+    if (is_free_ && (plan_.calls != Calls::unwatched || plan_.one_call)) {
+      out_->text = &text_;
+      out_->code = &code_;
+      out_->unchecked = &unchecked_;
+      if (plan_.one_call) out_->last = &add({.may_end = true});
+    }
     out_->start = &with_reasoning(is_free_ ? free_answer() : fixed_answer());
     out_->schemas = std::move(plan_.schemas);
     return std::move(out_);
@@ -53,7 +61,7 @@ class Layout {
   }
 
   static void on_space(Place& from, const Place& to) {
-    for (const char byte : kSpaces) from.edges.push_back({byte, &to});
+    for (const char byte : reply::kSpaces) from.edges.push_back({byte, &to});
   }
 
   const Place& after_spaces(const Place& then, std::size_t most) {
@@ -66,71 +74,105 @@ class Layout {
     return *place;
   }
 
+  /// Where `words` lead from `from`, with white space allowed between them.
+  Place& spell(Place& from, std::initializer_list<std::string_view> words) {
+    Place* place = &from;
+    for (const std::string_view& word : words) {
+      if (&word != words.begin()) place = &spaced(*place);
+      place = &extend(*place, word);
+    }
+    return *place;
+  }
+
+  /// A new place, which `from` reaches by some white space or none.
+  Place& spaced(Place& from) {
+    Place& next = add();
+    from.also.push_back(&after_spaces(next, kMostSpaces));
+    return next;
+  }
+
   void add_calls() {
-    Place& names = extend(call_, calls_.before_name);
-    if (is_free_) {
-      // An answer that opens like a call is one. Llama's has no marker, so JSON answers stay
-      // possible unless a call in another spelling would escape its schema.
-      const std::string& opening = !is_bare_ ? calls_.open : calls_.before_name;
-      extend(call_, is_bare_ && plan_.strict ? "{" : opening).arrival = Arrival::decides;
-    }
-    Place& closing = add();
-    connect(closing, calls_.after_arguments, after_call_);
-    const Place& xml = calls_.format == CallSyntax::Format::xml ? xml_arguments() : closing;
+    Place& names = calls_.format == CallSyntax::Format::xml ? add_xml_call() : add_json_call();
+    // An answer that opens like a call is one. Without a marker, only a tool's name tells so.
+    if (is_free_ && !is_bare_) names.arrival = Arrival::decides;
+    const char* name_end = calls_.format == CallSyntax::Format::xml ? ">" : "\"";
     for (const ReplyPlan::Tool& tool : plan_.tools) {
-      Place& arguments = add({.schema = tool.arguments});
-      if (calls_.format == CallSyntax::Format::xml) {
-        arguments.json = "{";
-        arguments.also = {&xml};
-      } else {
-        arguments.reads = Place::Reads::json;
-        arguments.also = {&closing};
+      Place& named = extend(names, tool.name + name_end);
+      if (tool.arguments == nullptr) {
+        named = {.also = {&unchecked_}, .arrival = Arrival::decides};
+        continue;
       }
-      connect(extend(names, tool.name), calls_.after_name, arguments);
+      named = {.also = {&after_name_},
+               .arrival = is_free_ ? Arrival::decides : Arrival::plain,
+               .schema = tool.arguments};
+      if (calls_.format == CallSyntax::Format::xml) named.json = "{";
     }
+    names_ = &names;
     if (plan_.one_call) return;
     if (is_free_ && !is_bare_) return after_call_.also.push_back(&text_);
     connect(after_call_, calls_.between_calls, call_);
   }
 
-  const Place& xml_arguments() {
-    Place& first = add();
-    Place& later = add();
+  /// Returns where the name starts.
+  Place& add_json_call() {
+    Place& object = is_bare_ ? call_ : spaced(extend(call_, calls_.open));
+    Place& names = spell(object, {"{", "\"name\"", ":", "\""});
+    const bool has_arguments = calls_.after_name.find("arguments") != std::string::npos;
+    Place& colon =
+        spell(spaced(after_name_), {",", has_arguments ? "\"arguments\"" : "\"parameters\"", ":"});
+    Place& arguments = add({.reads = Place::Reads::json});
+    spaced(colon).edges.push_back({'{', &arguments, "{"});
+    if (is_bare_) {
+      connect(spaced(arguments), "}", after_call_);
+      return names;
+    }
+    Place& closing = spaced(extend(spaced(arguments), "}"));
+    connect(closing, calls_.close, after_call_);
+    if (!is_free_) return names;
+    // Several calls in one marker, as some models write them.
+    Place& item = add();
+    connect(object, "[", after_spaces(item, kMostSpaces));
+    item.edges.push_back({'{', &extend(object, "{")});
+    connect(spaced(extend(closing, "]")), calls_.close, after_call_);
+    if (!plan_.one_call) connect(closing, ",", after_spaces(item, kMostSpaces));
+    return names;
+  }
+
+  Place& add_xml_call() {
+    XmlExits& exits = out_->exits;
     Place& key = add({.reads = Place::Reads::xml_key});
-    Place& json = add({.reads = Place::Reads::xml_json});
-    Place& string = add({.reads = Place::Reads::xml_string, .json = "\""});
-    Place& closing = add();
-    connect(first, calls_.before_key, key, "\"");
-    connect(later, calls_.before_key, key, ",\"");
-    connect(key, calls_.after_key, json, "\":");
-    connect(key, calls_.after_key, string, "\":");
-    connect(json, calls_.after_value, later);
-    connect(string, calls_.after_value, later, "\"");
-    connect(closing, calls_.after_arguments, after_call_, "}");
-    first.also = later.also = {&closing};
-    return first;
+    Place& after_function = add();
+    exits = {.padded = calls_.after_key != ">",
+             .closer = calls_.close,
+             .ending = &add({.reads = Place::Reads::xml_ending, .exits = &exits}),
+             .key = &key,
+             .json = &add({.reads = Place::Reads::xml_json, .exits = &exits}),
+             .string = &add({.reads = Place::Reads::xml_string, .json = "\"", .exits = &exits}),
+             .after_function = &after_function,
+             .after_call = &after_call_};
+    key.edges = {{'>', exits.json, "\":"}, {'>', exits.string, "\":"}};
+    Place& first = spaced(after_name_);
+    connect(first, reply::kParameter, key, "\"");
+    connect(first, reply::kFunctionEnd, after_function, "}");
+    connect(spaced(after_function), calls_.close, after_call_);
+    return spell(call_, {calls_.open, reply::kFunction});
   }
 
   void bar_calls() {
-    if (!is_bare_) extend(call_, calls_.open).arrival = Arrival::refused;
-    for (const std::string& name : plan_.barred) {
-      if (is_bare_) extend(call_, calls_.before_name + name + '"').arrival = Arrival::refused;
+    if (!is_bare_ && plan_.calls == Calls::barred) {
+      extend(call_, calls_.open).arrival = Arrival::refused;
     }
+    if (!is_bare_ || plan_.barred.empty()) return;
+    Place& names = names_ != nullptr ? *names_ : spell(call_, {"{", "\"name\"", ":", "\""});
+    for (const std::string& name : plan_.barred)
+      extend(names, name + '"').arrival = Arrival::refused;
   }
 
   const Place& free_answer() {
-    text_.otherwise = &text_;
-    if (!is_bare_ && plan_.calls != Calls::unwatched) {
-      // To the parser, a marker after one or two backticks is prose.
-      Place& fence = add({.also = {&call_}, .otherwise = &text_, .may_end = true});
-      fence.edges = {{'`', &fence}};
-      Place& two = add({.edges = {{'`', &fence}}, .otherwise = &text_, .may_end = true});
-      Place& one = add({.edges = {{'`', &two}}, .otherwise = &text_, .may_end = true});
-      text_.edges = {{'`', &one}};
-      text_.also = {&call_};
-    }
+    for (Place* free : {&text_, &code_, &unchecked_}) free->otherwise = free;
+    if (!is_bare_) text_.also = {&call_};
     // The parser takes a call from the reasoning if nothing follows it, and that one is unchecked.
-    Place& blank = add({.edges = text_.edges, .also = {&call_}, .otherwise = &text_});
+    Place& blank = add({.also = {&call_}, .otherwise = &text_});
     blank.may_end = !plan_.strict;
     on_space(blank, blank);
     return blank;
@@ -138,7 +180,9 @@ class Layout {
 
   const Place& fixed_answer() {
     Place& start = add({.also = {&call_}});
-    if (plan_.calls != Calls::required) {
+    if (plan_.calls != Calls::required && plan_.unquoted_answer) {
+      add_unquoted_answer(start);
+    } else if (plan_.calls != Calls::required) {
       // An edge consumes a byte, so each byte that can begin a value has one of its own.
       static constexpr std::string_view kFirstBytes = "{[\"-0123456789tfn";
       for (std::size_t at = 0; at < kFirstBytes.size(); ++at) {
@@ -152,15 +196,14 @@ class Layout {
     return start;
   }
 
-  const Place& without_reasoning(const Place& answer) {
-    Place& start = add({.also = {&answer}});
-    extend(start, think_.open).arrival = Arrival::refused;
-    on_space(start, start);
-    return start;
+  void add_unquoted_answer(Place& start) {
+    JsonMatcher empty(*plan_.answer);
+    start.may_end = empty.push('"') && empty.push('"');
+    start.begins_text =
+        &add({.reads = Place::Reads::text, .schema = plan_.answer, .may_end = true});
   }
 
   const Place& with_reasoning(const Place& answer) {
-    if (plan_.bars_reasoning) return is_free_ ? without_reasoning(answer) : answer;
     const bool opens = think_.start == ThinkSyntax::Start::undecided && (is_free_ || think_.known);
     if (!opens && think_.start != ThinkSyntax::Start::inside) return answer;
 
@@ -191,7 +234,11 @@ class Layout {
   std::map<std::pair<const Place*, char>, Place*> shared_;
   Place& call_ = add();  ///< Where a call begins. It leads nowhere if calls are not watched.
   Place& after_call_ = add({.may_end = true});
+  Place& after_name_ = add();
+  Place* names_ = nullptr;
   Place& text_ = add({.may_end = true});
+  Place& code_ = add({.may_end = true});
+  Place& unchecked_ = add({.may_end = true});
 };
 
 }  // namespace

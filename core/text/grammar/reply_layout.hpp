@@ -7,7 +7,8 @@
 
 namespace reprise::grammar {
 
-/// The replies that a plan allows, with calls spelled exactly as the template spells them.
+/// The replies that a plan allows, with calls spelled as the template spells them, but for white
+/// space.
 std::unique_ptr<const Automaton> lay_out_reply(ReplyPlan plan, const ReplySyntax& syntax);
 
 }  // namespace reprise::grammar

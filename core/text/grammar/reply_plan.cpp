@@ -8,6 +8,7 @@
 #include "core/base/strings.hpp"
 #include "core/text/grammar/automaton.hpp"
 #include "core/text/reply/syntax.hpp"
+#include "core/text/schema/validator.hpp"
 
 namespace reprise::grammar {
 namespace {
@@ -27,10 +28,10 @@ bool is_label(std::string_view text, std::size_t most_bytes) {
 /// The XML format has no escapes, and a reply must not be led where it cannot go on.
 void check_for_xml(const Schema& schema, std::string_view what) {
   const auto check_text = [what](std::string_view text) {
-    if (text.find(kXmlValueEnd) == text.npos) return;
+    if (text.find(reply::kParameterEnd) == text.npos) return;
     throw Error(
         fmt::format("{} asks for the text {}, which this model's calls cannot hold; remove it",
-                    what, kXmlValueEnd));
+                    what, reply::kParameterEnd));
   };
   for (const Shape& shape : schema.shapes) {
     std::ranges::for_each(shape.spellings, check_text);
@@ -55,24 +56,19 @@ class Planner {
         forced_(wishes.calls == Wish::required || wishes.calls == Wish::named) {}
 
   ReplyPlan plan() {
-    plan_reasoning();
+    if (syntax_.think.start != ThinkSyntax::Start::closed) {
+      plan_.reasoning_budget = wishes_.reasoning_budget;
+    }
     if (!wishes_.answer_schema.empty()) {
-      plan_.answer = compile(wishes_.answer_schema, "the answer's schema", kAllTypes);
+      plan_.answer = compile(wishes_.answer_schema, "the answer's schema", Purpose::answer,
+                             wishes_.strict_answer);
+      plan_.unquoted_answer = wishes_.unquoted_answer;
     }
     plan_calls();
     return std::move(plan_);
   }
 
  private:
-  void plan_reasoning() {
-    const ThinkSyntax& think = syntax_.think;
-    if (think.start != ThinkSyntax::Start::closed)
-      plan_.reasoning_budget = wishes_.reasoning_budget;
-    if (!think.switched_off || !think.known) return;
-    plan_.bars_reasoning = think.start != ThinkSyntax::Start::inside;
-    if (!plan_.bars_reasoning) plan_.reasoning_budget = 0;
-  }
-
   void plan_calls() {
     std::vector<const ReplyWishes::Tool*> callable;
     for (const ReplyWishes::Tool& tool : wishes_.tools) {
@@ -87,15 +83,18 @@ class Planner {
     }
     plan_.strict = forced_ || std::ranges::any_of(callable, &ReplyWishes::Tool::strict);
     if (syntax_.calls.format == CallSyntax::Format::unknown) return plan_unknown_calls();
+    plan_.barred = wishes_.withdrawn;
+    for (const ReplyWishes::Tool& tool : wishes_.tools) {
+      if (callable.empty()) plan_.barred.push_back(tool.name);
+    }
+    check_count(plan_.barred.size());
+    std::erase_if(plan_.barred, [](const auto& name) { return name.size() > kMaxToolNameBytes; });
     if (callable.empty()) {
-      plan_.barred = wishes_.withdrawn;
-      for (const ReplyWishes::Tool& tool : wishes_.tools) plan_.barred.push_back(tool.name);
-      check_count(plan_.barred.size());
-      std::erase_if(plan_.barred, [](const auto& name) { return name.size() > kMaxToolNameBytes; });
       if (!plan_.barred.empty()) plan_.calls = ReplyPlan::Calls::barred;
       return;
     }
-    if (!plan_.strict && !wishes_.one_call && wishes_.withdrawn.empty() && !plan_.answer) return;
+    plan_.one_call = wishes_.one_call;
+    if (!plan_.strict && wishes_.withdrawn.empty() && !plan_.answer) return;
     check_count(callable.size());
     plan_.calls = forced_ ? ReplyPlan::Calls::required : ReplyPlan::Calls::optional;
     plan_.one_call = wishes_.one_call || wishes_.calls == Wish::named || !syntax_.calls.parallel;
@@ -130,7 +129,8 @@ class Planner {
     const Schema* arguments = nullptr;
     try {
       if ((tool.strict || forced_) && !tool.parameters.empty()) {
-        arguments = compile(tool.parameters, "the schema of the tool " + quote(tool.name), kObject);
+        arguments = compile(tool.parameters, "the schema of the tool " + quote(tool.name),
+                            for_calls(), tool.strict);
       }
     } catch (const Error& error) {
       // One odd tool among an agent's dozens must not fail its every request.
@@ -138,29 +138,40 @@ class Planner {
       plan_.warnings.push_back(
           fmt::format("a tool's arguments are not enforced: {}", error.what()));
     }
-    plan_.tools.push_back({tool.name, arguments != nullptr ? arguments : any_object()});
+    // Where the reply cannot be text, a call must not go wrong and become text.
+    if (arguments == nullptr && (forced_ || plan_.answer != nullptr)) arguments = any_object();
+    plan_.tools.push_back({tool.name, arguments});
+  }
+
+  Purpose for_calls() const {
+    const bool is_xml = syntax_.calls.format == CallSyntax::Format::xml;
+    return is_xml ? Purpose::xml_arguments : Purpose::json_arguments;
   }
 
   const Schema* any_object() {
     if (any_object_ != nullptr) return any_object_;
-    std::int64_t steps = kSchemaSteps;
-    return any_object_ = plan_.schemas.emplace_back(compile_schema("{}", "", kObject, steps)).get();
+    SchemaBudget budget;
+    return any_object_ =
+               plan_.schemas.emplace_back(compile_schema("{}", "", for_calls(), budget)).get();
   }
 
-  const Schema* compile(std::string_view text, const std::string& what, unsigned types) {
-    std::unique_ptr<const Schema> schema = compile_schema(text, what, types, steps_left_);
-    if (types == kObject && syntax_.calls.format == CallSyntax::Format::xml) {
-      check_for_xml(*schema, what);
+  const Schema* compile(std::string_view text, const std::string& what, Purpose purpose,
+                        bool strict) {
+    std::unique_ptr<const Schema> schema = compile_schema(text, what, purpose, budget_);
+    if (purpose == Purpose::xml_arguments) check_for_xml(*schema, what);
+    if (strict && !schema->unreadable.empty()) {
+      throw Error(fmt::format("{} has the pattern {}, which is no regular expression; correct it",
+                              what, quote(schema->unreadable)));
     }
     constexpr std::size_t kMostNamed = 32;
     std::vector<std::string> named;
     for (const std::string& keyword : schema->unenforced) {
-      if (named.size() < kMostNamed) named.push_back(quote(keyword));
+      if (named.size() > kMostNamed || (strict && schema::is_checked(keyword))) continue;
+      named.push_back(named.size() < kMostNamed ? quote(keyword) : "...");
     }
     if (!named.empty()) {
       plan_.warnings.push_back(
-          fmt::format("in {}, these keywords are not enforced: {}{}", what, join(named),
-                      named.size() < schema->unenforced.size() ? ", ..." : ""));
+          fmt::format("in {}, these keywords are not enforced: {}", what, join(named)));
     }
     return plan_.schemas.emplace_back(std::move(schema)).get();
   }
@@ -170,7 +181,7 @@ class Planner {
   bool forced_;
   ReplyPlan plan_;
   const Schema* any_object_ = nullptr;
-  std::int64_t steps_left_ = kSchemaSteps;
+  SchemaBudget budget_;
 };
 
 }  // namespace

@@ -22,22 +22,22 @@ struct ReplyPlan {
   };
   struct Tool {
     std::string name;
-    const Schema* arguments = nullptr;
+    const Schema* arguments = nullptr;  ///< Null leaves the call to the parser, past its name.
   };
 
   Calls calls = Calls::unwatched;
   std::vector<Tool> tools;          ///< That may be called.
-  std::vector<std::string> barred;  ///< With Calls::barred: the names that the model has seen.
+  std::vector<std::string> barred;  ///< Names that the model has seen, and may not call.
   bool strict = false;              ///< No call may reach the client unchecked.
   bool one_call = false;
   const Schema* answer = nullptr;  ///< Null for free text.
+  bool unquoted_answer = false;
   std::optional<std::uint32_t> reasoning_budget;
-  bool bars_reasoning = false;  ///< No think block may be opened.
   std::vector<std::unique_ptr<const Schema>> schemas;
   std::vector<std::string> warnings;
 
   bool is_needed() const {
-    return calls != Calls::unwatched || answer != nullptr || reasoning_budget || bars_reasoning;
+    return calls != Calls::unwatched || answer != nullptr || reasoning_budget || one_call;
   }
 };
 

@@ -10,21 +10,31 @@
 #include "core/base/strings.hpp"
 #include "core/text/grammar/json_values.hpp"
 #include "core/text/grammar/overlap.hpp"
+#include "core/text/schema/formats.hpp"
+#include "core/text/schema/references.hpp"
 
 namespace reprise::grammar {
 namespace {
 
 /// These say nothing about which values are valid.
 bool is_annotation(std::string_view keyword) {
-  static const std::set<std::string_view> kAnnotations = {
-      "$anchor",    "$comment",    "$defs",    "$id",      "$schema", "default",  "definitions",
-      "deprecated", "description", "examples", "readOnly", "title",   "writeOnly"};
+  static const std::set<std::string_view> kAnnotations = {"$anchor",         "$comment",
+                                                          "$defs",           "$id",
+                                                          "$schema",         "default",
+                                                          "definitions",     "deprecated",
+                                                          "description",     "examples",
+                                                          "readOnly",        "title",
+                                                          "writeOnly",       "id",
+                                                          "$dynamicAnchor",  "$recursiveAnchor",
+                                                          "contentEncoding", "contentMediaType",
+                                                          "contentSchema",   "discriminator"};
   return kAnnotations.contains(keyword);
 }
 
 class RuleReader {
  public:
-  RuleReader(const Json& root, std::string_view what) : root_(root), what_(what) {}
+  RuleReader(const Json& root, std::string_view what)
+      : root_(root), what_(what), references_(root) {}
 
   Rules read() {
     out_.rules.emplace_back();
@@ -81,14 +91,15 @@ class RuleReader {
     for (const auto& [keyword, value] : work.schema->get_ref<const Json::object_t&>()) {
       path_ = work.path;
       path_ = below(keyword);
-      const bool enforced = read_general(rule, keyword, value) ||
+      const bool enforced = read_general(rule, keyword, value, *work.schema) ||
+                            read_text(rule, keyword, value, *work.schema) ||
                             read_limit(rule, keyword, value, *work.schema) ||
                             read_members(rule, keyword, value, *work.schema);
       if (!enforced && !is_annotation(keyword)) out_.unenforced.insert(keyword);
     }
   }
 
-  bool read_general(Rule& rule, std::string_view keyword, const Json& value) {
+  bool read_general(Rule& rule, std::string_view keyword, const Json& value, const Json& holder) {
     if (keyword == "type") {
       unsigned types = 0;
       for (const Json& name : value) {  // A string is a range of itself.
@@ -102,8 +113,8 @@ class RuleReader {
       rule.all_of.push_back(rule_for_values(value.get_ref<const Json::array_t&>()));
     } else if (keyword == "const") {
       rule.all_of.push_back(rule_for_values({&value, 1}));
-    } else if (keyword == "$ref") {
-      const Json* target = value.is_string() ? references_.find(root_, value) : nullptr;
+    } else if (schema::is_reference(keyword)) {
+      const Json* target = references_.find(holder, value);
       need(target != nullptr, "a place in this schema, such as \"#/$defs/name\"");
       rule.all_of.push_back(rule_for(*target, value.get<std::string>()));
     } else if (keyword == "allOf") {
@@ -117,7 +128,26 @@ class RuleReader {
     return true;
   }
 
+  bool read_text(Rule& rule, std::string_view keyword, const Json& value, const Json& holder) {
+    if (keyword == "pattern") {
+      need(value.is_string(), "a regular expression");
+      rule.pattern = value.get<std::string>();
+      return true;
+    }
+    if (keyword != "format" || !value.is_string()) return false;
+    const auto known = schema::pattern_of_format(value.get_ref<const std::string&>());
+    rule.format = known.value_or("");
+    // zod writes each of its own formats with the pattern that it stands for.
+    return known || holder.contains("pattern");
+  }
+
   bool read_limit(Rule& rule, std::string_view keyword, const Json& value, const Json& schema) {
+    if (keyword == "multipleOf") {
+      constexpr double kFinestStep = 1e-15;
+      need(value.is_number() && value > 0, "a number above 0");
+      if (value >= kFinestStep) rule.numbers.step = limit_of(value, true, false);
+      return rule.numbers.step != 0;
+    }
     if (keyword == "minLength" || keyword == "maxLength" || keyword == "minItems" ||
         keyword == "maxItems") {
       need(value.is_number() && value >= 0 && scalar_of(value).type == kInteger, "a whole number");
@@ -143,7 +173,7 @@ class RuleReader {
     if (keyword == "properties") {
       need(value.is_object(), "an object of schemas");
       for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
-        rule.properties[spell_name(name)] = rule_for(member, below(name));
+        rule.properties[rule.order.emplace_back(spell_name(name))] = rule_for(member, below(name));
       }
     } else if (keyword == "required" && !value.is_boolean()) {
       need(value.is_array() && std::ranges::all_of(value, &Json::is_string), "a list of names");
@@ -191,7 +221,7 @@ class RuleReader {
     }
     rule.additional = add({.types = 0});
     for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
-      rule.properties[spell_name(name)] = rule_for_values({&member, 1});
+      rule.properties[rule.order.emplace_back(spell_name(name))] = rule_for_values({&member, 1});
       rule.required.insert(spell_name(name));
     }
     return add(std::move(rule));
@@ -200,8 +230,8 @@ class RuleReader {
   const Json& root_;
   std::string_view what_;
   std::string path_;  ///< Of the keyword being read.
+  schema::References references_;
   Rules out_;
-  References references_;
   std::map<const Json*, RuleId> ids_;
   std::deque<Pending> pending_;
   std::vector<std::vector<RuleId>> one_ofs_;

@@ -34,6 +34,7 @@ enum Types : std::uint8_t {
 struct Count {
   std::uint32_t min = 0;
   std::uint32_t max = kUnlimited;
+  auto operator<=>(const Count&) const = default;
 };
 
 /// A value of `enum` or `const` that is neither an array nor an object.
@@ -52,12 +53,15 @@ struct Rule {
   std::optional<std::map<std::string, Scalar>> scalars;
   NumberRange numbers;
   Count length;
+  std::optional<std::string> pattern;
+  std::string_view format;  ///< As a regular expression; or empty.
 
   Count count;
   std::vector<RuleId> first_items;
   RuleId items = kAnyRule;
 
   std::map<std::string, RuleId> properties;
+  std::vector<std::string> order;  ///< Of the properties, as they were written.
   std::set<std::string> required;
   std::optional<RuleId> additional;
 

@@ -4,14 +4,20 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "core/base/error.hpp"
+#include "core/base/json.hpp"
+#include "core/text/schema/validator.hpp"
+#include "core/text/tokenizer/unicode.hpp"
 
 namespace reprise::grammar {
 namespace {
 
 /// Rules that must all hold.
 using Conjunction = std::set<RuleId>;
+
+using Regexes = std::vector<std::string_view>;
 
 struct Alternative {
   Conjunction rules;
@@ -52,13 +58,47 @@ void measure_depths(Schema& schema) {
   }
 }
 
+/// `spelling` is a string in JSON.
+bool matches(const Pattern* pattern, const std::string& spelling) {
+  if (pattern == nullptr) return true;
+  const auto text = parse_json(spelling, "a constant").get<std::string>();
+  Pattern::State state = Pattern::kStart;
+  for (std::string_view rest = text; !rest.empty();) {
+    const Character character = first_character(rest);
+    state = pattern->after(state, character.code);
+    rest.remove_prefix(character.bytes);
+  }
+  return pattern->accepts(state);
+}
+
+/// The order in which the rules list them, and then those that are only required.
+void rank_properties(Shape& shape, const std::vector<const Rule*>& rules) {
+  std::set<const Property*> ranked;
+  std::uint32_t earliest = 0;
+  const auto place = [&](Property& property) {
+    if (!ranked.insert(&property).second) return;
+    property.rank = ranked.size() - 1;
+    property.earliest = earliest;
+    if (property.required) earliest = property.rank + 1;
+  };
+  for (const Rule* rule : rules) {
+    for (const std::string& name : rule->order) {
+      place(*std::ranges::lower_bound(shape.properties, name, {}, &Property::name));
+    }
+  }
+  for (Property& property : shape.properties) place(property);
+}
+
 /// Makes one Choice for each set of rules that can apply to a value, which also ends recursion.
 class Compiler {
  public:
-  Compiler(Rules rules, std::string_view what, std::int64_t& steps_left)
-      : rules_(std::move(rules)), what_(what), steps_left_(steps_left) {}
+  Compiler(Rules rules, std::string_view what, SchemaBudget& budget)
+      : rules_(std::move(rules)), what_(what), budget_(budget) {}
 
-  std::unique_ptr<const Schema> compile(unsigned types) {
+  std::unique_ptr<const Schema> compile(Purpose purpose) {
+    const unsigned types = purpose == Purpose::answer ? kAllTypes : kObject;
+    schema_->purpose = purpose;
+    if (purpose != Purpose::answer) allow_null_for_optional();
     spend(rules_.rules.size());
     rules_.rules.push_back({.types = types});
     schema_->root = choice_for({rules_.root, static_cast<RuleId>(rules_.rules.size() - 1)});
@@ -83,7 +123,25 @@ class Compiler {
         "{} is too complex once anyOf, allOf and $ref are multiplied out; simplify it", what_));
   }
 
-  void spend(std::size_t steps) { require((steps_left_ -= std::int64_t(steps) + 1) > 0); }
+  void spend(std::size_t steps) { require((budget_.steps -= std::int64_t(steps) + 1) > 0); }
+
+  /// Only for a plain list of arguments, of which the parser is sure to know the same.
+  void allow_null_for_optional() {
+    Rule arguments = rules_.rules[rules_.root];
+    if (!arguments.all_of.empty() || !arguments.any_of.empty()) return;
+    const auto add = [this](Rule rule) {
+      rules_.rules.push_back(std::move(rule));
+      return static_cast<RuleId>(rules_.rules.size() - 1);
+    };
+    const RuleId null = add({.types = kNull});
+    for (auto& [name, id] : arguments.properties) {
+      const unsigned types = rules_.rules[id].types;
+      const unsigned barring = kNull | (schema_->purpose == Purpose::xml_arguments ? kString : 0);
+      if (arguments.required.contains(name) || types == 0 || (types & barring) != 0) continue;
+      id = add({.any_of = {{id, null}}});
+    }
+    rules_.root = add(std::move(arguments));
+  }
 
   const Choice* choice_for(Conjunction rules) {
     rules.erase(kAnyRule);
@@ -157,8 +215,7 @@ class Compiler {
       const Rule& rule = *rules.emplace_back(&rules_.rules[id]);
       if (rule.scalars) lists.push_back(&*rule.scalars);
       all.types &= rule.types;
-      all.numbers = {std::max(all.numbers.low, rule.numbers.low),
-                     std::min(all.numbers.high, rule.numbers.high)};
+      all.numbers = all.numbers.within(rule.numbers);
       narrow(all.length, rule.length);
       narrow(all.count, rule.count);
     }
@@ -170,9 +227,8 @@ class Compiler {
       if ((scalar.type & all.types) == 0 || !std::ranges::all_of(lists, lists_it)) continue;
       if (scalar.type == kString) {
         if (scalar.length < all.length.min || scalar.length > all.length.max) continue;
-        strings.push_back(spelling.substr(1));
-      } else if (scalar.type <= kBoolean ||
-                 (scalar.number >= all.numbers.low && scalar.number <= all.numbers.high)) {
+        if (matches(pattern_for(rules, {}), spelling)) strings.push_back(spelling.substr(1));
+      } else if (scalar.type <= kBoolean || all.numbers.contains(scalar.number)) {
         words.push_back(spelling);
       }
     }
@@ -182,15 +238,59 @@ class Compiler {
                  std::vector<std::string>& words) {
     if ((all.types & kNull) != 0) words.emplace_back("null");
     if ((all.types & kBoolean) != 0) words.insert(words.end(), {"false", "true"});
-    const NumberRange numbers = (all.types & kFraction) != 0 ? all.numbers : all.numbers.integers();
+    NumberRange numbers = (all.types & kFraction) != 0 ? all.numbers : all.numbers.integers();
+    if (numbers.whole && schema_->purpose == Purpose::answer) numbers = numbers.narrow_integers();
     if ((all.types & kInteger) != 0 && !numbers.empty()) add(choice, {.numbers = numbers});
     if ((all.types & kString) != 0 && all.length.min <= all.length.max) {
-      add(choice, {.kind = Shape::Kind::string, .count = all.length});
+      const Pattern* pattern = pattern_for(rules, all.length);
+      if (pattern == nullptr || pattern->can_finish(Pattern::kStart, 0)) {
+        add(choice, {.kind = Shape::Kind::string, .count = all.length, .pattern = pattern});
+      }
     }
     if ((all.types & kArray) != 0 && all.count.min <= all.count.max) {
       add(choice, array_shape(rules, all.count));
     }
     if ((all.types & kObject) != 0) add(choice, object_shape(rules));
+  }
+
+  /// Null if the rules have no pattern or format that can be enforced.
+  const Pattern* pattern_for(const std::vector<const Rule*>& rules, Count length) {
+    Regexes patterns;
+    Regexes formats;
+    spend(rules.size());
+    for (const Rule* rule : rules) {
+      if (rule->pattern) patterns.emplace_back(*rule->pattern);
+      if (!rule->format.empty()) formats.push_back(rule->format);
+    }
+    Regexes all = patterns;
+    all.insert(all.end(), formats.begin(), formats.end());
+    const Pattern* both = compiled(all, length);
+    if (both != nullptr && (patterns.empty() || both->can_finish(Pattern::kStart, 0))) return both;
+    // A pattern says more exactly than a format what its author means, as for a time without a
+    // zone.
+    if (const Pattern* own = compiled(patterns, length)) return own;
+    for (const std::string_view pattern : patterns) {
+      const bool is_new = checked_.insert(pattern).second;
+      if (is_new && !schema::is_regex(std::string(pattern))) schema_->unreadable = pattern;
+      rules_.unenforced.insert("pattern");
+    }
+    const Pattern* general = compiled(formats, length);
+    if (general == nullptr && !formats.empty()) rules_.unenforced.insert("format");
+    return general;
+  }
+
+  const Pattern* compiled(const Regexes& regexes, Count length) {
+    if (regexes.empty()) return nullptr;
+    for (const std::string_view regex : regexes) spend(regex.size() / 256);
+    const auto [entry, is_new] = patterns_.try_emplace({regexes, length});
+    if (!is_new) return entry->second;
+    // One that is too hard must leave something for the others.
+    std::int64_t share = budget_.pattern_steps / 2;
+    budget_.pattern_steps -= share;
+    std::optional<Pattern> pattern = Pattern::compile(regexes, length, share);
+    budget_.pattern_steps += std::max<std::int64_t>(share, 0);
+    if (pattern) entry->second = &schema_->patterns.emplace_back(std::move(*pattern));
+    return entry->second;
   }
 
   template <class Pick>
@@ -233,6 +333,7 @@ class Compiler {
       shape.properties.push_back({name, KeySet::hash(name), value, required});
       shape.required += required ? 1 : 0;
     }
+    if (schema_->purpose == Purpose::answer) rank_properties(shape, rules);
     // Who lists properties and says nothing of others does not want a model to invent some.
     shape.rest =
         lists_properties && !speaks_of_others
@@ -243,19 +344,21 @@ class Compiler {
 
   Rules rules_;
   std::string_view what_;
-  std::int64_t& steps_left_;
+  SchemaBudget& budget_;
   std::unique_ptr<Schema> schema_ = std::make_unique<Schema>();
   const Choice& nothing_ = schema_->choices.emplace_back();
   std::map<Conjunction, Choice*> choices_;
   std::deque<std::pair<Conjunction, Choice*>> pending_;
-  std::set<RuleId> open_;  ///< The rules that `with` is within.
+  std::map<std::pair<Regexes, Count>, const Pattern*> patterns_;
+  std::set<std::string_view> checked_;  ///< The patterns that are left to the validator.
+  std::set<RuleId> open_;               ///< The rules that `with` is within.
 };
 
 }  // namespace
 
 std::unique_ptr<const Schema> compile_schema(std::string_view text, std::string_view what,
-                                             unsigned types, std::int64_t& steps_left) {
-  return Compiler(read_rules(text, what), what, steps_left).compile(types);
+                                             Purpose purpose, SchemaBudget& budget) {
+  return Compiler(read_rules(text, what), what, budget).compile(purpose);
 }
 
 }  // namespace reprise::grammar

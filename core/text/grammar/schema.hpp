@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/text/grammar/key_set.hpp"
+#include "core/text/grammar/pattern.hpp"
 #include "core/text/grammar/rules.hpp"
 
 namespace reprise::grammar {
@@ -26,6 +27,10 @@ struct Property {
   KeySet::Hash hash = 0;
   const Choice* value = nullptr;
   bool required = false;
+  /// Where keys keep an order: its place in that, and the place after the last required property
+  /// before it. It may come if the properties so far have reached the second, and not passed it.
+  std::uint32_t rank = 0;
+  std::uint32_t earliest = 0;
 };
 
 /// Values of one type.
@@ -38,6 +43,7 @@ struct Shape {
   std::vector<std::string> spellings;
   NumberRange numbers;
   Count count;
+  const Pattern* pattern = nullptr;  ///< For a string; it knows `count` too.
   std::vector<const Choice*> first_items;
   std::vector<Property> properties;  ///< Sorted by name.
   std::uint32_t required = 0;        ///< How many of them are.
@@ -56,19 +62,39 @@ struct Choice {
   bool anything = false;             ///< No keyword limits it.
 };
 
-struct Schema {
-  const Choice* root = nullptr;
-  std::set<std::string> unenforced;  ///< Keywords.
-  std::deque<Choice> choices;
-  std::deque<Shape> shapes;
+/// What a value is for, which decides how freely it is spelled.
+enum class Purpose {
+  /// Keys keep the schema's order, which the model cannot see, and a model that rambles is reined
+  /// in.
+  answer,
+  /// The model has seen the schema, and the values are its own: any order, and the spellings that
+  /// the parser reads. An optional argument may be null, which the parser leaves out.
+  json_arguments,
+  /// The same, but where an argument may be a string, null would be read as one.
+  xml_arguments
 };
 
-/// Allows only `types` at the top. Throws Error, naming `what`, for a schema that is malformed, too
-/// large, or met by no value. `steps_left` bounds time and memory; one request's schemas share it.
-std::unique_ptr<const Schema> compile_schema(std::string_view text, std::string_view what,
-                                             unsigned types, std::int64_t& steps_left);
+struct Schema {
+  const Choice* root = nullptr;
+  Purpose purpose = Purpose::answer;
+  std::set<std::string> unenforced;  ///< Keywords.
+  /// Unless empty: a pattern that can be neither enforced nor checked.
+  std::string unreadable;
+  std::deque<Choice> choices;
+  std::deque<Shape> shapes;
+  std::deque<Pattern> patterns;
+};
 
-/// What one request may spend.
-inline constexpr std::int64_t kSchemaSteps = 2'000'000;
+/// What one request's schemas may still spend, in time and memory. A pattern that goes beyond its
+/// share is only left unenforced.
+struct SchemaBudget {
+  std::int64_t steps = 2'000'000;
+  std::int64_t pattern_steps = 4'000'000;
+};
+
+/// Arguments are an object. Throws Error, naming `what`, for a schema that is malformed, too large,
+/// or met by no value.
+std::unique_ptr<const Schema> compile_schema(std::string_view text, std::string_view what,
+                                             Purpose purpose, SchemaBudget& budget);
 
 }  // namespace reprise::grammar

@@ -24,9 +24,11 @@ bool is_turning_point(unsigned char byte, Stretch stretch) {
     case Stretch::text:
       return kMarkerEnds.find(byte) != kMarkerEnds.npos;
     case Stretch::json_string:
-      return byte == '"' || byte == '\\' || byte == '>';
+      return byte == '"' || byte == '\\' || byte == '>' || byte == '=' || byte == '\n' ||
+             byte == '\t';
     case Stretch::xml_string:
-      return byte == '\n' || byte == '<' || byte == '>' || byte == '[' || byte == '{';
+      return byte == '\n' || byte == '<' || byte == '>' || byte == '=' || byte == '[' ||
+             byte == '{';
     case Stretch::xml_key:
       break;
   }
@@ -70,9 +72,11 @@ Trie build_trie(std::span<const Spelled> sorted) {
 
 }  // namespace
 
-TokenIndex::TokenIndex(std::shared_ptr<const Tokenizer> vocabulary, std::vector<Token> ends)
+TokenIndex::TokenIndex(std::shared_ptr<const Tokenizer> vocabulary, std::vector<Token> ends,
+                       std::vector<Token> markers)
     : tokenizer(std::move(vocabulary)),
       end_tokens(std::move(ends)),
+      marker_tokens(std::move(markers)),
       everything((tokenizer->size() + 63) / 64),
       silent(everything) {
   const auto size = static_cast<Token>(tokenizer->size());
@@ -120,8 +124,7 @@ std::uint64_t TokenIndex::memory_bound(const Tokenizer& tokenizer) {
 }
 
 std::string_view TokenIndex::shown(Token token) const {
-  const bool hidden = tokenizer->is_control(token) || std::ranges::count(end_tokens, token) > 0;
-  return hidden ? std::string_view() : tokenizer->piece(token);
+  return std::ranges::count(end_tokens, token) > 0 ? "" : tokenizer->shown(token, marker_tokens);
 }
 
 void TokenIndex::shorten(Mask& mask, std::uint32_t room) const {

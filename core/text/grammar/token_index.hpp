@@ -30,7 +30,7 @@ using Trie = std::vector<TrieNode>;
 enum class Stretch : std::uint8_t { text, json_string, xml_string, xml_key };
 
 /// In free text, only a token with one of these bytes is tried. They are what markers end with.
-inline constexpr std::string_view kMarkerEnds = ">]{\"";
+inline constexpr std::string_view kMarkerEnds = ">]{\"=";
 
 struct TokenIndex {
   /// For one Stretch. A token that is in neither part can never come there.
@@ -39,7 +39,9 @@ struct TokenIndex {
     Trie doubtful;  ///< Must be tried.
   };
 
-  TokenIndex(std::shared_ptr<const Tokenizer> vocabulary, std::vector<Token> ends);
+  /// `markers` are control tokens that show their text all the same.
+  TokenIndex(std::shared_ptr<const Tokenizer> vocabulary, std::vector<Token> ends,
+             std::vector<Token> markers = {});
   static std::uint64_t memory_bound(const Tokenizer& tokenizer);
 
   /// What a token adds to the reply's text.
@@ -50,6 +52,7 @@ struct TokenIndex {
 
   std::shared_ptr<const Tokenizer> tokenizer;
   std::vector<Token> end_tokens;
+  std::vector<Token> marker_tokens;
   Mask everything;
   Mask silent;  ///< They show nothing and end nothing.
   Trie visible;

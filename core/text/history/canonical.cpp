@@ -43,9 +43,10 @@ class Reducer {
       const bool quoted = line_ends_ && !value.is_null() && schema.only_strings();
       return quoted ? counted(scalar_text(value)) : scalar_text(value);
     }
-    const Schema items = schema.items();
     std::string text = "[";
-    for (const Json& item : value) text.append(reduce(item, items)).append(",");
+    for (std::size_t index = 0; index < value.size(); ++index) {
+      text.append(reduce(value[index], schema.item(index))).append(",");
+    }
     return text + "]";
   }
 

@@ -6,6 +6,7 @@
 
 #include "core/text/chat/reply_syntax.hpp"
 #include "core/text/history/pictures.hpp"
+#include "core/text/history/prefill.hpp"
 
 namespace reprise::history {
 namespace {
@@ -23,21 +24,10 @@ Key identity_of(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
   return key.finish();
 }
 
-/// A control token adds no text to a reply, so a marker that is one could never be read.
-ReplySyntax readable_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
-  const auto is_hidden = [&](const std::string& markers) {
-    return std::ranges::any_of(tokenizer.encode({markers}),
-                               [&](Token token) { return tokenizer.is_control(token); });
-  };
-  ReplySyntax syntax{chat::discover_call_syntax(chat_template),
-                     chat::discover_think_syntax(chat_template)};
-  if (is_hidden(syntax.calls.open + syntax.calls.close)) {
-    syntax.calls = {.format = CallSyntax::Format::unknown};
-  }
-  if (is_hidden(syntax.think.open + syntax.think.close)) {
-    syntax.think = {.switch_variable = syntax.think.switch_variable};
-  }
-  return syntax;
+void add_prefill(Prompt& prompt, const Prefill& prefill) {
+  prompt.tokens.insert(prompt.tokens.end(), prefill.tokens.begin(), prefill.tokens.end());
+  prompt.text += prompt.prefill = prefill.text;
+  prompt.replayed += prefill.replayed;
 }
 
 /// Gives the newest turns their tools, and the prompt all that `remember` will need.
@@ -49,7 +39,8 @@ void await_reply(Prompt& prompt, Recollection& found, Splice::Rest rest) {
   }
   prompt.turn = std::make_shared<const PendingTurn>(
       PendingTurn{std::move(found.trail), std::move(rest), prompt.syntax.think,
-                  found.tools.current().definitions, found.openings, found.tools.opening().key});
+                  found.tools.current().definitions, found.openings, found.tools.opening().key,
+                  prompt.prefill});
 }
 
 }  // namespace
@@ -60,9 +51,9 @@ struct Composer::Rendering {
   ThinkSyntax think;
   std::vector<std::string> warnings;
 
-  Prompt join(std::span<const Turn> turns, const CallSyntax& calls) {
+  Prompt join(std::span<const Turn> turns, const ReplySyntax& syntax) {
     Prompt prompt = splice.join(turns);
-    prompt.syntax = {calls, think};
+    prompt.syntax = {syntax.calls, think, syntax.marker_tokens};
     prompt.warnings = warnings;
     return prompt;
   }
@@ -73,17 +64,19 @@ Composer::Composer(const ChatTemplate& source, const Tokenizer& tokens,
     : chat_template(source),
       tokenizer(tokens),
       mode(options.mode),
+      appends_tools(options.appends_tools),
       seams(source, tokens),
       habits(Habits::of(source, seams)),
-      syntax(readable_syntax(source, tokens)),
+      syntax(chat::discover_reply_syntax(source, tokens)),
+      efforts(chat::EffortSyntax::of(source, syntax.think.switch_variable)),
       switches_only_header(chat::switches_only_the_header(source, syntax.think)),
       picture_token(discover_picture_token(source, tokens)),
       identity(identity_of(source, tokens)),
       records(options.store, options.model, tokens.size(), options.memory) {}
 
-Composer::Rendering Composer::render(const Conversation& conversation,
-                                     std::optional<bool> reasoning) const {
-  auto [text, warnings] = chat_template.render(conversation);
+Composer::Rendering Composer::render(const Conversation& conversation, const Draft& draft) const {
+  const std::optional<bool> reasoning = draft.variables.reasoning;
+  auto [text, warnings] = chat_template.render(conversation, draft.tool_use);
   Layout layout = lay_out(chat_template, seams, conversation, text);
   ThinkSyntax think = syntax.think;
   think.switched_off = reasoning == false;
@@ -92,10 +85,17 @@ Composer::Rendering Composer::render(const Conversation& conversation,
     text.text += think.after_reasoning;
     think.start = ThinkSyntax::Start::closed;
   }
-  if (reasoning == true && (think.start == ThinkSyntax::Start::closed ||
-                            (!think.known && think.switch_variable.empty()))) {
+  // A switch may give way to words in the system prompt, or be missing.
+  if (think.switched_off && think.known && conversation.add_generation_prompt &&
+      think.start == ThinkSyntax::Start::undecided && !think.empty_block.empty()) {
+    text.text += think.empty_block;
+    think.start = ThinkSyntax::Start::closed;
+  }
+  const bool has_no_means =
+      !think.known && think.switch_variable.empty() && efforts.variable.empty();
+  if (reasoning == true && (think.start == ThinkSyntax::Start::closed || has_no_means)) {
     warnings.emplace_back(
-        "switching reasoning on has no effect, because the chat template has no such switch");
+        "switching reasoning on has no effect, because the chat template does not switch it on");
   }
   return {{tokenizer, seams, conversation, std::move(text), std::move(layout.starts)},
           layout.exact,
@@ -104,7 +104,10 @@ Composer::Rendering Composer::render(const Conversation& conversation,
 }
 
 Prompt Composer::from_template(const Draft& draft) const {
-  Prompt prompt = render(draft.conversation, draft.variables.reasoning).join({}, syntax.calls);
+  Prompt prompt = render(draft.conversation, draft).join({}, syntax);
+  if (const auto& message = draft.conversation.prefill) {
+    add_prefill(prompt, Prefill::spell(*message, prompt.syntax.think, tokenizer));
+  }
   prompt.conversation.tools = draft.conversation.tools;
   if (mode == Prompter::Mode::append &&
       std::ranges::count(draft.conversation.messages, Role::assistant, &Message::role) > 0) {
@@ -116,13 +119,16 @@ Prompt Composer::from_template(const Draft& draft) const {
 Prompt Composer::along_records(Draft& draft, std::size_t limit) {
   const Key root =
       KeyBuilder("reprise history variables").key(identity).text(draft.variables.identity).finish();
-  Recollection found = recall({tokenizer, seams, syntax, records}, root, draft.conversation, limit);
+  const Setting setting{
+      tokenizer,    seams, syntax, records, chat_template.shows_name_of(Role::assistant),
+      appends_tools};
+  Recollection found = recall(setting, root, draft.conversation, limit);
   Conversation shown = draft.conversation;
   shown.tools = found.tools.opening().definitions;
   for (const auto& [index, notice] : found.notices)
     shown.messages[index].content += "\n\n" + notice;
 
-  Rendering rendering = render(shown, draft.variables.reasoning);
+  Rendering rendering = render(shown, draft);
   if (!rendering.exact) return from_template(draft);
   if (const auto misfit = rendering.splice.first_misfit(found.turns)) {
     Prompt prompt = along_records(draft, *misfit);
@@ -133,7 +139,7 @@ Prompt Composer::along_records(Draft& draft, std::size_t limit) {
     return prompt;
   }
 
-  Prompt prompt = rendering.join(found.turns, syntax.calls);
+  Prompt prompt = rendering.join(found.turns, syntax);
   prompt.conversation.tools = shown.tools;
   prompt.withdrawn_tools = found.tools.withdrawn();
   if (const auto warning = found.tools.warning()) prompt.warnings.push_back(*warning);
@@ -149,7 +155,17 @@ Prompt Composer::along_records(Draft& draft, std::size_t limit) {
     index += turn.starts.size();
   }
   if (!shown.add_generation_prompt) return prompt;
-  if (auto rest = rendering.splice.cut_rest(draft.conversation.messages)) {
+  auto rest = rendering.splice.cut_rest(draft.conversation.messages);
+  if (const auto& message = draft.conversation.prefill) {
+    std::optional<Prefill> prefill;
+    if (rest && rest->turns.empty()) {
+      prefill = Prefill::recall(*message, found.trail, rest->header, prompt.syntax, tokenizer);
+    }
+    if (!prefill) prefill = Prefill::spell(*message, prompt.syntax.think, tokenizer);
+    add_prefill(prompt, *prefill);
+    if (rest) std::ranges::copy(prefill->tokens, std::back_inserter(rest->header));
+  }
+  if (rest) {
     await_reply(prompt, found, std::move(*rest));
   } else {
     prompt.warnings.emplace_back(kUnclear);

@@ -15,6 +15,7 @@ struct PendingTurn {
   std::vector<std::string> tools;  ///< Those that the reply may call.
   Key openings;
   Key opening_tools;
+  std::string prefill;  ///< Its tokens end the header.
 };
 
 namespace history {
@@ -24,6 +25,7 @@ struct Draft {
   Conversation conversation;  ///< As it is staged.
   Variables variables;
   std::vector<std::string> warnings;
+  ChatTemplate::ToolUse tool_use = ChatTemplate::ToolUse::as_template;
   std::map<std::size_t, Message> echoes;  ///< The replies that staged messages stand for.
 };
 
@@ -39,9 +41,11 @@ struct Composer {
   const ChatTemplate& chat_template;
   const Tokenizer& tokenizer;
   Prompter::Mode mode;
+  bool appends_tools;
   Seams seams;
   Habits habits;
   ReplySyntax syntax;
+  chat::EffortSyntax efforts;
   bool switches_only_header;
   std::optional<Token> picture_token;
   Key identity;
@@ -49,7 +53,7 @@ struct Composer {
 
  private:
   struct Rendering;
-  Rendering render(const Conversation& conversation, std::optional<bool> reasoning) const;
+  Rendering render(const Conversation& conversation, const Draft& draft) const;
 };
 
 }  // namespace history

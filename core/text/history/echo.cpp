@@ -107,7 +107,7 @@ std::vector<Key> call_forms(const ParsedReply& reply, std::span<const std::strin
 
 std::vector<Key> echo_forms(const Message& message, const ThinkSyntax& think,
                             std::span<const std::string> tools) {
-  if (message.role != Role::assistant || !message.name.empty()) return {};
+  if (message.role != Role::assistant) return {};
   const std::vector<ToolCall>& made = message.tool_calls;
   const reply::ToolSchemas schemas(made.empty() ? tools.first(0) : tools);
   std::vector<Calls> spellings{reduce(made, schemas, LineEnds::as_written)};
@@ -132,12 +132,10 @@ std::vector<Key> echo_forms(const Message& message, const ThinkSyntax& think,
   return forms;
 }
 
-std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> tokens,
-                        std::string_view text) {
+std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> markers,
+                        std::span<const Token> tokens, std::string_view text) {
   std::string sampled;
-  for (const Token token : tokens) {
-    if (!tokenizer.is_control(token)) sampled += tokenizer.piece(token);
-  }
+  for (const Token token : tokens) sampled += tokenizer.shown(token, markers);
   for (std::string_view rest = sampled; !rest.empty();) {
     const Character character = first_character(rest);
     const bool whole = character.code >= 0;

@@ -24,7 +24,8 @@ std::vector<Key> echo_forms(const Message& message, const ThinkSyntax& think,
                             std::span<const std::string> tools);
 
 /// The bytes that follow `tokens` in a reply's `text`, as when a stop string starts within a token.
-std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> tokens,
-                        std::string_view text);
+/// `markers` are the control tokens that have shown their text.
+std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> markers,
+                        std::span<const Token> tokens, std::string_view text);
 
 }  // namespace reprise::history

@@ -67,14 +67,41 @@ Habits Habits::of(const ChatTemplate& chat_template, const Seams& seams) {
   second_result.tool_call_id = two_calls.tool_calls.back().id;
   const bool shows_one_call =
       in_order(shown({question, probe::calls(1), result}), {probe::kArgument});
-  return {.keeps_system_in_place = keeps_system(chat_template, seams),
+  const Message reply{Role::assistant, probe::kAnswer};
+  const Message system{Role::system, kLater};
+  // A template that fails on every trial tells nothing by that.
+  const bool is_silent = shown({question}).empty();
+  const auto shows = [&](std::vector<Message> messages,
+                         std::initializer_list<std::string_view> words) {
+    return is_silent || in_order(shown(std::move(messages)), words);
+  };
+  return {.takes_system = shows({system, question}, {kLater}),
+          .keeps_system_in_place = keeps_system(chat_template, seams),
           .takes_user_after_user = in_order(shown({question, later}), {probe::kQuestion, kLater}),
           .takes_user_after_result = !shown({question, probe::calls(1), result, later}).empty(),
           .takes_parallel_calls =
               !shows_one_call || in_order(shown({question, two_calls, result, second_result}),
                                           {probe::kArgument, kLater}),
           .takes_empty_reply = !shown({question, {Role::assistant}, later}).empty(),
+          .takes_reply_after_reply =
+              shows({question, reply, reply, later}, {probe::kAnswer, probe::kAnswer}),
+          .needs_question_first =
+              !shows({reply, question}, {probe::kAnswer}) || !shows({reply}, {probe::kAnswer}),
+          .takes_result_without_call = shows({question, reply, probe::result(kLater)}, {kLater}) &&
+                                       shows({question, probe::result(kLater)}, {kLater}),
+          .takes_call_without_result = shows({question, probe::calls(1), later}, {kLater}),
           .append_only = is_append_only(chat_template)};
+}
+
+Habits Habits::strictest() {
+  return {.keeps_system_in_place = false,
+          .takes_user_after_user = false,
+          .takes_user_after_result = false,
+          .takes_empty_reply = false,
+          .takes_reply_after_reply = false,
+          .needs_question_first = true,
+          .takes_result_without_call = false,
+          .takes_call_without_result = false};
 }
 
 }  // namespace reprise::history

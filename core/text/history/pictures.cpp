@@ -20,21 +20,25 @@ std::optional<Token> discover_picture_token(const ChatTemplate& chat_template,
   return tokens[tokens.size() / 2];
 }
 
-void check_pictures(const std::vector<Message>& messages, bool template_shows_pictures) {
+bool drop_unshown_pictures(std::vector<Message>& messages, bool template_shows_pictures) {
+  const std::size_t newest = newest_question(messages);
+  bool any = false;
   for (std::size_t index = 0; index < messages.size(); ++index) {
-    const Role role = messages[index].role;
-    if (messages[index].pictures.empty()) continue;
-    if (role != Role::user && role != Role::tool) {
-      throw Error(fmt::format("message {} ({}) has a picture; send it in a user or tool message",
-                              index, role_name(role)));
-    }
-    if (!template_shows_pictures) {
+    Message& message = messages[index];
+    const bool is_input = message.role == Role::user || message.role == Role::tool;
+    if (message.pictures.empty() || (is_input && template_shows_pictures)) continue;
+    if (index == newest) {
       throw Error(fmt::format(
           "message {} has a picture, but the chat template shows none; remove the picture, or set "
           "model.template to a template that does",
           index));
     }
+    for (; !message.pictures.empty(); message.pictures.pop_back()) {
+      message.content.insert(message.pictures.back().at, left_out("A picture"));
+    }
+    any = true;
   }
+  return any;
 }
 
 void place_pictures(Prompt& prompt, const std::vector<Message>& messages,

@@ -15,8 +15,9 @@ namespace reprise::history {
 std::optional<Token> discover_picture_token(const ChatTemplate& chat_template,
                                             const Tokenizer& tokenizer);
 
-/// Throws Error, naming the message, for a picture that cannot be shown.
-void check_pictures(const std::vector<Message>& messages, bool template_shows_pictures);
+/// Puts a sentence in the place of each picture that cannot be shown, and returns whether there was
+/// any. Throws Error, naming the message, if the user has just sent it.
+bool drop_unshown_pictures(std::vector<Message>& messages, bool template_shows_pictures);
 
 /// Sets the prompt's pictures, and gives each its tokens in the place of `prompt.picture_token`.
 /// `sampled` are the messages whose tokens are the model's own, in which that token means nothing.

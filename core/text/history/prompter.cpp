@@ -10,7 +10,9 @@
 #include "core/text/history/composer.hpp"
 #include "core/text/history/echo.hpp"
 #include "core/text/history/pictures.hpp"
+#include "core/text/history/results.hpp"
 #include "core/text/history/staging.hpp"
+#include "core/text/jinja/fault.hpp"
 
 namespace reprise {
 
@@ -40,6 +42,59 @@ void restate(Prompt& prompt, const std::vector<std::size_t>& places, Draft& draf
 
 struct Prompter::Impl : history::Composer {
   using Composer::Composer;
+
+  /// `messages` stand in the place of the conversation's.
+  Prompt compose(const Conversation& conversation, const std::vector<Message>& messages,
+                 const history::Habits& shapes, ChatTemplate::ToolUse tool_use) {
+    history::Staged staged = history::stage(messages, shapes);
+    const auto variables =
+        history::Variables::of(conversation, syntax.think, efforts, switches_only_header);
+    history::Draft draft{{.messages = std::move(staged.messages),
+                          .tools = conversation.tools,
+                          .template_variables = variables.for_template,
+                          .add_generation_prompt = conversation.add_generation_prompt,
+                          .prefill = conversation.prefill},
+                         variables,
+                         std::move(staged.warnings),
+                         tool_use};
+    Prompt prompt = mode == Mode::append ? along_records(draft, draft.conversation.messages.size())
+                                         : from_template(draft);
+    std::set<std::size_t> sampled;
+    for (const auto& [index, reply] : draft.echoes) sampled.insert(index);
+    prompt.picture_token = picture_token.value_or(0);
+    history::place_pictures(prompt, draft.conversation.messages, sampled);
+    prompt.has_effort = variables.has_effort;
+    prompt.conversation.messages = messages;
+    prompt.conversation.add_generation_prompt = conversation.add_generation_prompt;
+    history::restate(prompt, staged.places, draft);
+    return prompt;
+  }
+
+  /// A client sends its history again with every turn, so a refusal would be for good. Trials
+  /// cannot foresee all that a template refuses; questions and replies in turn are what each one
+  /// takes.
+  Prompt compose_in_any_shape(const Conversation& conversation,
+                              const std::vector<Message>& messages) {
+    using ToolUse = ChatTemplate::ToolUse;
+    try {
+      return compose(conversation, messages, habits, ToolUse::as_template);
+    } catch (const Error& refusal) {
+      const auto* fault = dynamic_cast<const jinja::Fault*>(&refusal);
+      if (fault != nullptr && fault->cause == jinja::Fault::Cause::limit) throw;
+      history::Habits plainest = history::Habits::strictest();
+      plainest.takes_system = habits.takes_system;
+      try {
+        Prompt prompt = compose(conversation, messages, plainest, ToolUse::as_text);
+        prompt.warnings.push_back(fmt::format(
+            "the history is given as plain questions and replies, since {}", refusal.what()));
+        return prompt;
+      } catch (const Error&) {
+        // The first refusal is the one about what the client sent.
+      }
+      throw;
+    }
+  }
+
   std::mutex saving;
   bool durable = false;
 };
@@ -61,36 +116,24 @@ Prompter::~Prompter() = default;
 bool Prompter::is_append_only() const { return impl_->habits.append_only; }
 
 Prompt Prompter::render(const Conversation& conversation) const {
-  history::check_pictures(conversation.messages, impl_->picture_token.has_value());
   std::vector<Message> messages = conversation.messages;
-  const bool billed = history::drop_billing_lines(messages);
-  history::Staged staged = history::stage(messages, impl_->habits);
-  const auto variables =
-      history::Variables::of(conversation, impl_->syntax.think, impl_->switches_only_header);
-  history::Draft draft{{std::move(staged.messages), conversation.tools, variables.for_template,
-                        conversation.add_generation_prompt},
-                       variables,
-                       std::move(staged.warnings)};
-  if (billed) {
-    draft.warnings.emplace_back(
+  std::vector<std::string> warnings;
+  if (history::drop_unshown_pictures(messages, impl_->picture_token.has_value())) {
+    warnings.emplace_back("a picture that the chat template cannot show is left out of the prompt");
+  }
+  history::order_results(messages);
+  if (history::drop_billing_lines(messages)) {
+    warnings.emplace_back(
         "the system prompt's billing line (x-anthropic-billing-header) is left out of the prompt, "
         "because it changes from one request to the next");
   }
   if (!conversation.tools.empty() && impl_->syntax.calls.format == CallSyntax::Format::unknown) {
-    draft.warnings.emplace_back(
+    warnings.emplace_back(
         "the chat template writes tool calls in a format that cannot be read, so they come back as "
         "text; set model.template to one with Hermes, Qwen or Llama 3 calls");
   }
-  Prompt prompt = impl_->mode == Mode::append
-                      ? impl_->along_records(draft, draft.conversation.messages.size())
-                      : impl_->from_template(draft);
-  std::set<std::size_t> sampled;
-  for (const auto& [index, reply] : draft.echoes) sampled.insert(index);
-  prompt.picture_token = impl_->picture_token.value_or(0);
-  history::place_pictures(prompt, draft.conversation.messages, sampled);
-  prompt.conversation.messages = std::move(messages);
-  prompt.conversation.add_generation_prompt = conversation.add_generation_prompt;
-  history::restate(prompt, staged.places, draft);
+  Prompt prompt = impl_->compose_in_any_shape(conversation, messages);
+  prompt.warnings.insert(prompt.warnings.begin(), warnings.begin(), warnings.end());
   return prompt;
 }
 
@@ -100,16 +143,18 @@ void Prompter::remember(const PendingTurn& turn, std::string_view text,
   history::Turn reply{.tokens = turn.rest.header, .starts = {0}};
   reply.tokens.insert(reply.tokens.end(), tokens.begin(), tokens.end());
   reply.replayed = static_cast<std::uint32_t>(tokens.size());
-  const std::string more = history::bytes_after(tokenizer, tokens, text);
+  const std::string more =
+      history::bytes_after(tokenizer, impl_->syntax.marker_tokens, tokens, text);
   for (const Token token : tokenizer.encode({more, {{0, more.size()}}})) {
     reply.tokens.push_back(token);
   }
+  const std::string whole = turn.prefill + std::string(text);
   reply.said = parsed != nullptr
                    ? Message{Role::assistant, parsed->content, parsed->reasoning, parsed->calls}
-                   : Message{Role::assistant, std::string(text)};
+                   : Message{Role::assistant, whole};
   const bool calls = parsed != nullptr && !(parsed->calls.empty() && parsed->abandoned.empty());
   const std::vector<Key> forms =
-      calls ? history::call_forms(*parsed, turn.tools) : history::text_forms(text, turn.think);
+      calls ? history::call_forms(*parsed, turn.tools) : history::text_forms(whole, turn.think);
 
   // Another request may have recorded some of these turns meanwhile, and others after them.
   std::unique_lock lock(impl_->saving);

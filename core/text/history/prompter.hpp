@@ -32,7 +32,9 @@ struct Prompt {
   std::uint32_t replayed = 0;  ///< Sampled tokens that stand in the place of echoed replies.
   std::vector<std::string> warnings;
   std::shared_ptr<const PendingTurn> turn;  ///< Null if there is nothing to remember.
-  ReplySyntax syntax;
+  ReplySyntax syntax;       ///< Its think block's start is where the header leaves the model.
+  std::string prefill;      ///< What it has of the reply, after that header and the last boundary.
+  bool has_effort = false;  ///< The template was told the request's effort.
   std::vector<PlacedPicture>
       pictures;             ///< Their tokens are in `tokens`, and in `boundaries`' counts.
   Token picture_token = 0;  ///< The vocabulary's, for a part of a picture.
@@ -59,6 +61,9 @@ class Prompter {
     std::string model;                    ///< For the log, and people who list the store.
     std::size_t memory = kDefaultMemory;  ///< The most bytes of records that stay in memory.
     bool durable = false;  ///< `remember` waits a while for its records to reach the tiers.
+    /// A tool that is added or removed in mid-conversation is told to the model there, and not in
+    /// the opening, which would have to be read again.
+    bool appends_tools = false;
   };
 
   /// The template, the tokenizer and the store must outlive it. It derives the records' identity
@@ -69,13 +74,13 @@ class Prompter {
   /// Whether the template leaves earlier turns alone. If not, the constructor has logged that.
   bool is_append_only() const;
 
-  /// Remembers nothing. Throws Error if the template refuses the conversation, or cannot show its
-  /// pictures.
+  /// Remembers nothing. Throws Error if the template refuses the conversation in any shape, or
+  /// cannot show a picture that the user has just sent.
   Prompt render(const Conversation& conversation) const;
 
   /// Remembers a prompt and its reply, which may be partial or empty. `text` is all that the engine
   /// gave, and `tokens` are the sampled ones whose whole text is in it, less the end token.
-  /// `parsed` is what the client was given, if that was not `text` itself.
+  /// `parsed` is the message that the client has, prefill and all, if that is not the text itself.
   void remember(const PendingTurn& turn, std::string_view text, std::span<const Token> tokens,
                 const ParsedReply* parsed = nullptr);
 

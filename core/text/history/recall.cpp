@@ -99,7 +99,7 @@ class Walk {
   bool follow_echo(const Key& messages, const Seam& seam) {
     const Message& message = conversation_.messages[found_.done];
     const auto closer = closer_after(seam, message, setting_.syntax.calls);
-    if (!closer) return false;
+    if (!closer || (setting_.shows_speakers && !message.name.empty())) return false;
     // The schemas are those that the reply was written for.
     const std::vector<std::string>& tools = found_.tools.current().definitions;
     for (const Key& form : echo_forms(message, setting_.syntax.think, tools)) {
@@ -129,7 +129,7 @@ class Walk {
 
   void tell(std::size_t message, const ToolList& list) {
     keep(list);
-    std::string notice = found_.tools.advance(list, setting_.syntax.calls);
+    std::string notice = found_.tools.advance(list);
     if (!notice.empty()) found_.notices[message] = std::move(notice);
   }
 
@@ -159,7 +159,7 @@ Recollection recall(const Setting& setting, const Key& root, const Conversation&
   const auto& messages = conversation.messages;
   const std::size_t opening_end = messages.empty() ? 0 : end_of_turn(conversation, 0);
   // An opening alone is a new conversation, which gets today's date and not an earlier one's.
-  if (opening_end == messages.size()) limit = 0;
+  if (opening_end == messages.size() && !conversation.prefill) limit = 0;
   const Key openings = KeyBuilder("reprise history openings")
                            .key(root)
                            .key(digest(std::span(messages).first(opening_end)))
@@ -175,14 +175,14 @@ Recollection recall(const Setting& setting, const Key& root, const Conversation&
 
   const auto unknown = std::span(messages).subspan(reach_of(best));
   if (limit > 0 && std::ranges::count(unknown, Role::assistant, &Message::role) > 0) {
-    std::vector<std::string> others = lookups.find_texts(openings);
-    // Tools after an opening without any need the call format explained.
-    if (setting.syntax.calls.format != CallSyntax::Format::unknown) others.push_back(as_text({}));
-    for (const std::string& other : others) {
+    for (const std::string& other : lookups.find_texts(openings)) {
       Key key{};
       std::copy_n(other.begin(), std::min(other.size(), key.size()), key.begin());
       const auto opening = key == wanted.key ? std::nullopt : find_list(lookups, root, key);
       if (!opening) continue;
+      // Told later of a tool that has come or gone, a model calls the others less well too.
+      if (!setting.appends_tools && !wanted.tools.empty() && !opening->has_names_of(wanted))
+        continue;
       Recollection found = Walk(setting, root, conversation, *opening).up_to(limit, wanted);
       if (reach_of(found) > reach_of(best)) best = std::move(found);
     }

@@ -7,6 +7,7 @@
 #include "core/text/history/seams.hpp"
 #include "core/text/history/tool_log.hpp"
 #include "core/text/history/trail.hpp"
+#include "core/text/reply/syntax.hpp"
 
 namespace reprise::history {
 
@@ -16,6 +17,8 @@ struct Setting {
   const Seams& seams;
   const ReplySyntax& syntax;
   Records& records;
+  bool shows_speakers = false;  ///< The template writes the name of the assistant that spoke.
+  bool appends_tools = false;   ///< As Prompter::Options has it.
 };
 
 struct Recollection {
@@ -33,7 +36,7 @@ struct Recollection {
 
 /// `root` covers the template, the vocabulary and the variables. Follows no turn from message
 /// `limit` on. The opening gets other tools than the request's only if that leads to a sampled
-/// reply.
+/// reply, and never none if the request has some.
 Recollection recall(const Setting& setting, const Key& root, const Conversation& conversation,
                     std::size_t limit);
 

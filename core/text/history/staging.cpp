@@ -1,6 +1,10 @@
 #include "core/text/history/staging.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <deque>
+#include <map>
 #include <utility>
 
 #include "core/text/reply/spaces.hpp"
@@ -42,32 +46,32 @@ bool is_same_reply(const Message& first, const Message& second) {
          (!second.tool_calls.empty() || meet_in_space(first.content, second.content));
 }
 
+void append(Message& message, const Message& more) {
+  add_paragraph(message.content, more.content);
+  const std::size_t start = message.content.size() - more.content.size();
+  for (const auto& [at, picture] : more.pictures) message.pictures.push_back({start + at, picture});
+}
+
 class Stager {
  public:
   explicit Stager(const Habits& habits) : habits_(habits) {}
 
   void add(const Message& message) {
-    const bool joins_system = std::exchange(after_moved_system_, false);
-    if (message.role != Role::tool && message.role != Role::assistant) add_waiting_calls();
     if (message.role == Role::system) {
       add_system(message);
     } else if (message.role == Role::assistant) {
       add_reply(message);
     } else if (message.role == Role::tool) {
       add_result(message);
-    } else if (joins_system && !takes_user()) {
-      add_paragraph(last().content, message.content);
-      const std::size_t start = last().content.size() - message.content.size();
-      for (const auto& [at, picture] : message.pictures)
-        last().pictures.push_back({start + at, picture});
     } else {
-      staged_.messages.push_back(message);
+      add_input(message);
     }
     staged_.places.push_back(staged_.messages.size() - 1);
   }
 
   Staged finish() && {
-    add_waiting_calls();
+    close_calls();
+    add_first_question();
     for (Message& message : staged_.messages) {
       if (habits_.takes_empty_reply || message.role != Role::assistant) continue;
       if (message.content.empty() && message.tool_calls.empty()) message.content = " ";
@@ -76,74 +80,131 @@ class Stager {
   }
 
  private:
+  /// A call of the latest reply that has no result so far.
+  struct OpenCall {
+    ToolCall call;
+    bool is_shown = true;  ///< Or else the template cannot show it beside the first.
+  };
+
   Message& last() { return staged_.messages.back(); }
+  bool last_is(Role role) { return !staged_.messages.empty() && last().role == role; }
 
   void warn(const char* warning) {
     if (std::ranges::count(staged_.warnings, warning) == 0) staged_.warnings.emplace_back(warning);
   }
 
-  bool takes_user() {
-    if (last().role == Role::user) return habits_.takes_user_after_user;
-    return last().role != Role::tool || habits_.takes_user_after_result;
+  void add_first_question() {
+    if (std::exchange(has_question_, true) || !habits_.needs_question_first) return;
+    staged_.messages.push_back({Role::user, " "});
+  }
+
+  void add_input(Message message) {
+    close_calls();
+    has_question_ = true;
+    if (last_is(Role::user) && !habits_.takes_user_after_user) {
+      if (!message.name.empty()) message.prepend(message.name + ": ");
+      return append(last(), message);
+    }
+    if (last_is(Role::tool) && !habits_.takes_user_after_result) {
+      staged_.messages.push_back({Role::assistant});
+    }
+    staged_.messages.push_back(std::move(message));
   }
 
   void add_system(const Message& message) {
-    if (staged_.messages.empty() || habits_.keeps_system_in_place) {
+    close_calls();
+    if (staged_.messages.empty() ? habits_.takes_system : habits_.keeps_system_in_place) {
       return staged_.messages.push_back(message);
     }
-    if (last().role == Role::system) return add_paragraph(last().content, message.content);
+    if (last_is(Role::system)) return append(last(), message);
     warn(
-        "the chat template takes a system message only at the start, so later ones stand in their "
-        "places as the user's, between <system> tags");
-    const std::string text = "<system>\n" + message.content + "\n</system>";
-    if (takes_user()) staged_.messages.push_back({Role::user});
-    add_paragraph(last().content, text);
-    after_moved_system_ = true;
+        "the chat template does not take a system message where the request has one, so it stands "
+        "in its place as the user's, between <system> tags");
+    const Message moved{Role::user, "<system>\n" + message.content + "\n</system>"};
+    // An empty reply in every round of a tool loop would teach the model to give one.
+    if (last_is(Role::tool) && !habits_.takes_user_after_result) return append(last(), moved);
+    add_input(moved);
   }
 
   void add_reply(const Message& message) {
-    if (staged_.messages.empty() || !is_same_reply(last(), message)) {
-      add_waiting_calls();
-      staged_.messages.push_back(message);
-    } else {
+    const bool follows_reply = last_is(Role::assistant);
+    if (follows_reply && (is_same_reply(last(), message) || !habits_.takes_reply_after_reply)) {
       if (!meet_in_space(last().content, message.content)) last().content += "\n\n";
       last().content += message.content;
       add_paragraph(last().reasoning, message.reasoning);
-      std::ranges::copy(message.tool_calls, std::back_inserter(last().tool_calls));
+    } else {
+      close_calls();
+      add_first_question();
+      staged_.messages.push_back(message);
+      last().tool_calls.clear();
     }
-    std::vector<ToolCall>& calls = last().tool_calls;
-    if (habits_.takes_parallel_calls || calls.size() < 2) return;
+    for (const ToolCall& call : message.tool_calls) {
+      const bool is_shown = habits_.takes_parallel_calls || last().tool_calls.empty();
+      if (is_shown) last().tool_calls.push_back(call);
+      open_.push_back({call, is_shown});
+      calls_[call.id] = {&call, answered_ + open_.size() - 1};
+    }
+    if (open_.size() < 2 || habits_.takes_parallel_calls) return;
     warn(
         "the chat template shows one call in a message, so parallel calls stand one after another");
-    waiting_.insert(waiting_.end(), calls.begin() + 1, calls.end());
-    calls.resize(1);
   }
 
-  /// Each waiting call goes just before its result.
-  void add_result(const Message& message) {
-    if (!waiting_.empty()) {
-      const auto own = std::ranges::find(waiting_, message.tool_call_id, &ToolCall::id);
-      if (last().role != Role::assistant) {
-        const auto call = own == waiting_.end() ? waiting_.begin() : own;
-        staged_.messages.push_back({Role::assistant, "", "", {*call}});
-        waiting_.erase(call);
-      } else if (own != waiting_.end() && last().tool_calls.front().id != own->id) {
-        std::swap(last().tool_calls.front(), *own);
-      }
+  void add_result(Message message) {
+    const auto known =
+        message.tool_call_id.empty() ? calls_.end() : calls_.find(message.tool_call_id);
+    const bool is_open = known != calls_.end() && known->second.number >= answered_;
+    if (is_open) {
+      // The results of the calls before its own will not come, and it must not pass for one.
+      while (open_.front().call.id != message.tool_call_id) answer(missing_result());
     }
-    staged_.messages.push_back(message);
+    if (is_open || (known == calls_.end() && !open_.empty())) return answer(std::move(message));
+    if (known != calls_.end()) {
+      message.prepend(fmt::format("From the earlier call to {}:\n", known->second.call->name));
+      if (last_is(Role::tool)) return append(last(), message);
+    }
+    close_calls();
+    add_first_question();
+    if (habits_.takes_result_without_call) return staged_.messages.push_back(std::move(message));
+    message.prepend("<tool_response>\n");
+    add_input({.content = message.content + "\n</tool_response>", .pictures = message.pictures});
   }
 
-  void add_waiting_calls() {
-    for (const ToolCall& call : waiting_)
-      staged_.messages.push_back({Role::assistant, "", "", {call}});
-    waiting_.clear();
+  Message missing_result() const {
+    const ToolCall& call = open_.front().call;
+    return {Role::tool, "This call gave no result.", "", {}, call.id, call.name};
   }
+
+  /// Adds the result of the first open call, and before it that call, if it has had to wait.
+  void answer(Message result) {
+    if (!open_.front().is_shown) {
+      staged_.messages.push_back({Role::assistant, "", "", {open_.front().call}});
+    }
+    staged_.messages.push_back(std::move(result));
+    open_.pop_front();
+    ++answered_;
+  }
+
+  /// No more results follow the latest reply.
+  void close_calls() {
+    const bool is_partly_shown = !open_.empty() && !open_.back().is_shown;
+    while (!open_.empty() && (is_partly_shown || !habits_.takes_call_without_result)) {
+      answer(missing_result());
+    }
+    answered_ += open_.size();
+    open_.clear();
+  }
+
+  struct KnownCall {
+    const ToolCall* call = nullptr;
+    std::size_t number = 0;  ///< Among all the calls.
+  };
 
   const Habits& habits_;
   Staged staged_;
-  bool after_moved_system_ = false;
-  std::vector<ToolCall> waiting_;  ///< Calls that the template cannot show beside their first.
+  bool has_question_ = false;
+  std::size_t answered_ = 0;                     ///< The calls before those that are open.
+  std::map<std::string_view, KnownCall> calls_;  ///< The latest with each id.
+  std::deque<OpenCall> open_;
 };
 
 }  // namespace

@@ -19,7 +19,8 @@ struct Staged {
   std::vector<std::string> warnings;
 };
 
-/// Joins the items of one reply, and reshapes what the template would refuse, move or drop.
+/// Joins the items of one reply, and reshapes what the template would refuse, move or drop. Results
+/// must be in the order of their calls.
 Staged stage(const std::vector<Message>& messages, const Habits& habits);
 
 }  // namespace reprise::history

@@ -30,15 +30,6 @@ Names missing_from(const ToolList& list, const std::map<std::string, Key>& earli
   return names;
 }
 
-std::string how_to_call(const CallSyntax& syntax) {
-  const std::string arguments =
-      syntax.format == CallSyntax::Format::xml
-          ? syntax.before_key + "PARAMETER" + syntax.after_key + "VALUE" + syntax.after_value
-          : R"({"PARAMETER": VALUE})";
-  return "To call a tool, write:\n" + syntax.before_name + "NAME" + syntax.after_name + arguments +
-         syntax.after_arguments;
-}
-
 void add_clause(Names& clauses, std::string_view label, Names names) {
   if (names.empty()) return;
   const std::size_t count = names.size();
@@ -63,12 +54,15 @@ ToolList ToolList::of(std::vector<std::string> definitions) {
   return list;
 }
 
+bool ToolList::has_names_of(const ToolList& other) const {
+  return tools.size() == other.tools.size() && missing_from(*this, by_name(other)).empty();
+}
+
 ToolLog::ToolLog(ToolList opening)
     : opening_(std::move(opening)), current_(opening_), shown_(by_name(opening_)) {}
 
-std::string ToolLog::advance(ToolList next, const CallSyntax& syntax) {
+std::string ToolLog::advance(ToolList next) {
   const auto before = by_name(current_);
-  const bool knows_format = !shown_.empty();
   Names defined;
   Names restored;
   for (std::size_t index = 0; index < next.tools.size(); ++index) {
@@ -84,12 +78,12 @@ std::string ToolLog::advance(ToolList next, const CallSyntax& syntax) {
     lines.push_back(
         "These tools are new or have changed, and can be called from now on:\n<tools>\n" +
         join(defined, "\n") + "\n</tools>");
-    if (!knows_format) lines.push_back(how_to_call(syntax));
   }
   if (!restored.empty()) lines.push_back("These tools can be called again: " + join(restored));
   if (const Names removed = missing_from(next, before); !removed.empty()) {
+    const std::string gone = "These tools can no longer be called: " + join(removed);
     lines.push_back(next.tools.empty() ? "No tool can be called now."
-                                       : "These tools can no longer be called: " + join(removed));
+                                       : gone + ". Call the other tools as before.");
   }
   current_ = std::move(next);
   return join(lines, "\n");

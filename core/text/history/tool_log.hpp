@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "core/base/key.hpp"
-#include "core/text/reply/syntax.hpp"
 
 namespace reprise::history {
 
@@ -20,6 +19,9 @@ struct ToolList {
 
   /// Throws Error if one is not JSON.
   static ToolList of(std::vector<std::string> definitions);
+
+  /// Whether the two have the same names, in any order.
+  bool has_names_of(const ToolList& other) const;
 
   std::vector<std::string> definitions;
   std::vector<Tool> tools;  ///< One for each definition.
@@ -34,7 +36,7 @@ class ToolLog {
   const ToolList& current() const { return current_; }
 
   /// Goes on with another list. Returns what the model must be told, which may be nothing.
-  std::string advance(ToolList next, const CallSyntax& syntax);
+  std::string advance(ToolList next);
 
   /// The names that the model has been shown and that are not in the current list.
   std::vector<std::string> withdrawn() const;

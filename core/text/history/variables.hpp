@@ -1,9 +1,10 @@
-// The template's variables for one request, and the switch for reasoning among them.
+// The template's variables for one request, and the switch and the effort for reasoning among them.
 #pragma once
 
 #include <optional>
 #include <string>
 
+#include "core/text/chat/efforts.hpp"
 #include "core/text/conversation.hpp"
 #include "core/text/reply/syntax.hpp"
 
@@ -11,12 +12,14 @@ namespace reprise::history {
 
 struct Variables {
   /// `header_only`: the switch changes nothing but the reply's header.
-  static Variables of(const Conversation& conversation, const ThinkSyntax& think, bool header_only);
+  static Variables of(const Conversation& conversation, const ThinkSyntax& think,
+                      const chat::EffortSyntax& efforts, bool header_only);
 
   std::string for_template;
   /// Equal for two requests that may share their turns; empty without variables.
   std::string identity;
   std::optional<bool> reasoning;  ///< What the request wants, by either means.
+  bool has_effort = false;        ///< The template is told one.
 };
 
 }  // namespace reprise::history

@@ -1,170 +1,136 @@
 #include "core/text/reply/answer_reader.hpp"
 
-#include <fmt/core.h>
+#include <cctype>
 
-#include "core/base/strings.hpp"
 #include "core/text/reply/spaces.hpp"
+#include "core/text/reply/xml_value.hpp"
 
 namespace reprise::reply {
 
-void AnswerReader::Markdown::pass(char byte) {
-  constexpr int kFence = 3;
-  ticks = byte == '`' ? ticks + 1 : 0;
-  if (ticks == kFence && (line_start || fenced)) fenced = !fenced;
-  line_start = byte == '\n' || (line_start && (is_space(byte) || byte == '`'));
-}
-
 AnswerReader::AnswerReader(const ReplyParser::Options& options, const ToolSchemas& tools,
                            Output& output)
-    : options_(options),
+    : context_{options, tools, output},
       syntax_(options.syntax.calls),
-      tools_(tools),
-      output_(output),
       reads_calls_(syntax_.format != CallSyntax::Format::unknown &&
                    (!tools.empty() || !options.withdrawn.empty())) {}
 
 void AnswerReader::push(char byte) {
-  if (call_.reader) {
-    in_call(byte);
-  } else {
-    in_text(byte);
-  }
+  if (is_over()) return;
+  if (!block_) return in_text(byte);
+  const CallBlock::Step step = block_->push(byte);
+  settle(step.text);
+  if (!step.ended && !is_over()) return;
+  block_.reset();
+  for (const char again : step.rest) push(again);
 }
 
 void AnswerReader::in_text(char byte) {
-  if (reads_calls_ && has_markers()) {
-    if (syntax_.open[marker_.size()] != byte && !marker_.empty()) say(std::exchange(marker_, {}));
-    if (syntax_.open[marker_.size()] == byte) {
-      marker_ += byte;
-      if (marker_ == syntax_.open) open_call();
-      return;
-    }
-  } else if (reads_calls_ && (after_call_ || output_.reply().content.empty())) {
-    if (byte == ';' && after_call_) return;
-    if (byte == '{') {
-      call_.reader = read_json_call(false);
-      return in_call(byte);
+  if (reads_calls_ && (!opening_.empty() || !is_space(byte))) {
+    if (byte == ';' && after_call_ && opening_.empty()) return;
+    opening_ += byte;
+    auto kind = CallBlock::Opening::marker;
+    const Match match = match_opening(kind);
+    if (match == Match::whole) open_block(kind);
+    if (match != Match::none) return;
+    opening_.pop_back();
+    if (!opening_.empty()) {
+      say(std::exchange(opening_, {}));
+      return in_text(byte);
     }
   }
-  const bool at_start = trims_start_ && output_.reply().content.empty();
+  const bool at_start = trims_start_ && message().content.empty();
   if (!is_space(byte) || !(reads_calls_ || at_start)) return say({&byte, 1});
   gap_ += byte;
   markdown_.pass(byte);
 }
 
-void AnswerReader::open_call() {
-  if (markdown_.fenced && markdown_.line_start) {
-    output_.warn("the reply has a tool call inside a code block, so it is text and no call");
-  }
-  if (markdown_.fenced || markdown_.ticks == 1 || markdown_.ticks == 2) {
-    return say(std::exchange(marker_, {}));
-  }
-  const bool is_xml = syntax_.format == CallSyntax::Format::xml;
-  call_ = {is_xml ? read_xml_call(syntax_, tools_) : read_json_call(true),
-           std::exchange(marker_, {})};
+AnswerReader::Match AnswerReader::match_opening(CallBlock::Opening& kind) const {
+  using Opening = CallBlock::Opening;
+  const bool has_markers = !syntax_.open.empty();
+  const bool starts_line = markdown_.at_line_start() && !markdown_.in_code() && !shows_marker_;
+  const bool starts_answer = message().content.empty();
+  bool partial = false;
+  const auto is = [&](std::string_view word, Opening meaning) {
+    partial = partial || word.starts_with(opening_);
+    kind = meaning;
+    return word == opening_;
+  };
+  if (is(syntax_.open, Opening::marker)) return Match::whole;
+  if (!has_markers && (after_call_ || starts_answer) && is("{", Opening::bare)) return Match::whole;
+  if (has_markers && starts_line && is(kFunction, Opening::function)) return Match::whole;
+  if (!context_.options.answer_schema.empty()) return partial ? Match::partial : Match::none;
+  kind = starts_answer ? Opening::answer : Opening::json;
+  const bool is_bracket = opening_ == "{" || opening_ == "[";
+  if (is_bracket && !partial && (starts_answer || (has_markers && starts_line)))
+    return Match::whole;
+  const Match wrapper = starts_answer ? match_wrapper() : Match::none;
+  return partial ? Match::partial : wrapper;
 }
 
-CallReader::Status AnswerReader::advance(char byte) {
-  using Status = CallReader::Status;
-  if (!call_.body_done) {
-    const Status status = call_.reader->push(byte);
-    if (status != Status::done) return status;
-    call_.body_done = true;
-  } else if (byte == syntax_.close[call_.closed]) {
-    ++call_.closed;
-  } else if (call_.closed > 0 || !is_space(byte)) {
-    return Status::bad;
-  }
-  return call_.closed == syntax_.close.size() ? Status::done : Status::more;
+/// A tag, or a code fence with its line.
+AnswerReader::Match AnswerReader::match_wrapper() const {
+  constexpr std::size_t kLongest = 32;
+  const std::string_view start = opening_.starts_with('<') ? "<" : "```";
+  if (start.starts_with(opening_)) return Match::partial;
+  if (!opening_.starts_with(start) || opening_.size() > kLongest) return Match::none;
+  const char last = opening_.back();
+  if (last == (start == "<" ? '>' : '\n')) return Match::whole;
+  return std::isalpha(last & 0xFF) != 0 || last == '_' ? Match::partial : Match::none;
 }
 
-void AnswerReader::in_call(char byte) {
-  const CallReader::Status status = advance(byte);
-  if (status == CallReader::Status::bad) {
-    abandon(false);
-    return in_text(byte);
+void AnswerReader::open_block(CallBlock::Opening kind) {
+  const std::string opening = std::exchange(opening_, {});
+  if (markdown_.in_fence() && markdown_.at_line_start()) {
+    context_.output.warn(
+        "the reply has a tool call inside a code block, so it is text and no call");
   }
-  call_.raw += byte;
-  const CallReader& reader = *call_.reader;
-  if (call_.fate == Call::Fate::undecided && !reader.name().empty()) {
-    call_.fate = judge(std::string(reader.name()));
-    if (call_.fate == Call::Fate::streamed) output_.add(Output::Kind::call_start, reader.name());
-  }
-  if (call_.fate == Call::Fate::streamed) {
-    output_.add(Output::Kind::call_arguments, reader.arguments().substr(call_.sent));
-    call_.sent = reader.arguments().size();
-  }
-  if (call_.fate == Call::Fate::text) say(std::exchange(call_.raw, {}));
-  if (status == CallReader::Status::done) complete();
+  if (markdown_.in_code() && kind == CallBlock::Opening::marker) return say(opening);
+  const bool wraps = opening != kFunction && opening != "{" && opening != "[";
+  block_.emplace(context_, kind, wraps ? opening : "", markdown_.at_line_start());
+  for (const char byte : wraps ? std::string() : opening) push(byte);
 }
 
-AnswerReader::Call::Fate AnswerReader::judge(const std::string& name) {
-  const bool offered = tools_.has(name);
-  const bool withdrawn = !offered && std::ranges::count(options_.withdrawn, name) > 0;
-  if (!offered && !withdrawn && !has_markers()) return Call::Fate::text;
-  if (withdrawn || tools_.empty()) {
-    output_.warn(fmt::format(
-        "the model called {}, which this request does not let it call, so the call is left as text",
-        quote(name)));
-    return Call::Fate::text;
-  }
-  if (!output_.reply().calls.empty() && !(options_.parallel && syntax_.parallel)) {
-    output_.warn(
-        fmt::format("{} allows one tool call in a reply, so the further call to {} is left as text",
-                    options_.parallel ? "the chat template" : "the request", quote(name)));
-    return Call::Fate::text;
-  }
-  // The client's answer to such a call lets the model correct itself; text would end the loop.
-  if (!offered) {
-    output_.warn(fmt::format("the model called {}, which is not among the tools", quote(name)));
-  }
-  return Call::Fate::streamed;
-}
-
-void AnswerReader::complete() {
-  if (call_.fate == Call::Fate::streamed) {
-    output_.add(Output::Kind::call_arguments, "}");
-    output_.add(Output::Kind::call_end);
+/// After a step of the block.
+void AnswerReader::settle(std::string_view text) {
+  if (std::exchange(calls_, message().calls.size()) != message().calls.size()) {
     gap_.clear();
     markdown_ = {};
+    shows_marker_ = false;
     trims_start_ = after_call_ = true;
   }
-  call_ = {};
-}
-
-void AnswerReader::abandon(bool cut_off) {
-  const std::string_view name = call_.reader->name();
-  if (call_.fate == Call::Fate::streamed) output_.add(Output::Kind::call_abandoned);
-  const bool meant = call_.reader->begun() || (has_markers() && markdown_.line_start);
-  if (meant && call_.fate != Call::Fate::text) {
-    output_.warn(fmt::format("{} {}, so it is left as text",
-                             name.empty() ? "a tool call" : "the call to " + quote(name),
-                             cut_off ? "was cut off" : "is malformed"));
-  }
-  say(call_.raw);
-  call_ = {};
+  say(text);
 }
 
 void AnswerReader::say(std::string_view text) {
   if (text.empty()) return;
-  if (!trims_start_ || !output_.reply().content.empty()) output_.add(Output::Kind::content, gap_);
+  Output& output = context_.output;
+  if (!trims_start_ || !message().content.empty()) output.add(Output::Kind::content, gap_);
   gap_.clear();
-  output_.add(Output::Kind::content, text);
-  for (const char byte : text) markdown_.pass(byte);
+  output.add(Output::Kind::content, text);
+  const std::string_view content = message().content;
+  for (std::size_t end = content.size() - text.size() + 1; end <= content.size(); ++end) {
+    markdown_.pass(content[end - 1]);
+    if (content.substr(0, end).ends_with(shows_marker_ ? syntax_.close : syntax_.open)) {
+      shows_marker_ = !shows_marker_;
+    }
+  }
   after_call_ = false;
 }
 
+std::size_t AnswerReader::undecided() const {
+  const bool drops_gap = trims_start_ && message().content.empty();
+  const std::size_t held = block_ ? block_->undecided() : opening_.size();
+  return (block_ && held == 0) || drops_gap ? held : held + gap_.size();
+}
+
 void AnswerReader::finish(bool cut_off) {
-  // A model may end its turn in the place of the closing marker.
-  if (call_.body_done && !cut_off) complete();
-  if (call_.reader) abandon(cut_off);
-  say(marker_);
-  const std::string& content = output_.reply().content;
-  if (!after_call_ && !(trims_start_ && content.empty())) output_.add(Output::Kind::content, gap_);
-  if (reads_calls_ && has_markers() && content.find(syntax_.open) == std::string::npos &&
-      strip_end(content).ends_with(syntax_.close)) {
-    output_.warn("a tool call lacks its opening marker, so it is left as text");
+  if (block_) settle(block_->finish(cut_off));
+  block_.reset();
+  say(std::exchange(opening_, {}));
+  if (!after_call_ && !(trims_start_ && message().content.empty())) {
+    context_.output.add(Output::Kind::content, gap_);
   }
+  gap_.clear();
 }
 
 }  // namespace reprise::reply

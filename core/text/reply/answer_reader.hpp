@@ -1,8 +1,10 @@
 // Tells content from calls in what follows the reasoning.
 #pragma once
 
-#include "core/text/reply/call_reader.hpp"
-#include "core/text/reply/output.hpp"
+#include <optional>
+
+#include "core/text/reply/call_block.hpp"
+#include "core/text/reply/markdown.hpp"
 
 namespace reprise::reply {
 
@@ -10,55 +12,46 @@ class AnswerReader {
  public:
   /// All three must outlive it.
   AnswerReader(const ReplyParser::Options& options, const ToolSchemas& tools, Output& output);
+  AnswerReader(const AnswerReader&) = delete;
+  AnswerReader& operator=(const AnswerReader&) = delete;
 
   /// White space before the first content is then the template's, and is dropped.
   void follow_reasoning() { trims_start_ = true; }
   void push(char byte);
   void finish(bool cut_off);
 
+  // As ReplyParser's.
+  std::size_t undecided() const;
+  bool in_code() const { return markdown_.in_code(); }
+  bool in_call() const { return block_.has_value(); }
+
  private:
-  struct Call {
-    enum class Fate { undecided, streamed, text };
-
-    std::unique_ptr<CallReader> reader;
-    std::string raw;  ///< What is not yet content.
-    Fate fate = Fate::undecided;
-    std::size_t sent = 0;  ///< Bytes of the arguments.
-    bool body_done = false;
-    std::size_t closed = 0;  ///< Bytes of the closing marker.
-  };
-
-  /// Where the content stands in Markdown, in which code is only shown.
-  struct Markdown {
-    void pass(char byte);
-
-    bool line_start = true;
-    int ticks = 0;  ///< Backticks at the end.
-    bool fenced = false;
-  };
+  /// How far `opening_` has got towards starting a block.
+  enum class Match { none, partial, whole };
 
   void in_text(char byte);
-  void open_call();
-  void in_call(char byte);
-  CallReader::Status advance(char byte);
-  Call::Fate judge(const std::string& name);
-  void complete();
-  void abandon(bool cut_off);
+  Match match_opening(CallBlock::Opening& kind) const;
+  Match match_wrapper() const;
+  void open_block(CallBlock::Opening kind);
+  void settle(std::string_view text);
   void say(std::string_view text);
-  bool has_markers() const { return !syntax_.open.empty(); }
+  const ParsedReply& message() const { return context_.output.message(); }
+  bool is_over() const { return !context_.options.parallel && !message().calls.empty(); }
 
-  const ReplyParser::Options& options_;
+  CallContext context_;
   const CallSyntax& syntax_;
-  const ToolSchemas& tools_;
-  Output& output_;
   bool reads_calls_;
 
   bool trims_start_ = false;
   bool after_call_ = false;  ///< No content has come since.
-  std::string gap_;          ///< White space, which is dropped if a call follows.
-  std::string marker_;       ///< The start of the opening marker.
+  /// The content has an opening marker that it has not closed, so what follows is no call of its
+  /// own.
+  bool shows_marker_ = false;
+  std::size_t calls_ = 0;  ///< Those that `after_call_` knows of.
+  std::string gap_;        ///< White space, which is dropped if a call follows.
+  std::string opening_;    ///< The start of what opens a block.
   Markdown markdown_;
-  Call call_;  ///< Without a reader between calls.
+  std::optional<CallBlock> block_;
 };
 
 }  // namespace reprise::reply

@@ -21,6 +21,12 @@ class CallReader {
 
   /// Takes nothing more once it is done or bad.
   virtual Status push(char byte) = 0;
+  /// The model has ended its reply here. Returns whether only closing tags or a closing brace are
+  /// missing, and if so completes the arguments.
+  virtual bool finish() = 0;
+  /// It was done only by the closing marker, or by the first byte of that, which it has not taken.
+  enum class Overrun { none, marker, first_byte };
+  virtual Overrun overrun() const = 0;
   /// The text has started as a call does, so it is no mere mention of the marker.
   virtual bool begun() const = 0;
   /// Empty until all of it is known.
@@ -29,8 +35,9 @@ class CallReader {
   virtual std::string_view arguments() const = 0;
 };
 
-/// Without markers, only an object that has arguments and no other members counts as a call.
-std::unique_ptr<CallReader> read_json_call(bool has_markers);
+/// Without markers, only an object that has arguments and no foreign members counts as a call. The
+/// tools must outlive the reader.
+std::unique_ptr<CallReader> read_json_call(bool has_markers, const ToolSchemas& tools);
 
 /// Both must outlive the reader.
 std::unique_ptr<CallReader> read_xml_call(const CallSyntax& syntax, const ToolSchemas& tools);

@@ -1,7 +1,10 @@
 #include "core/text/reply/parser.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "core/text/reply/answer_reader.hpp"
 #include "core/text/reply/spaces.hpp"
+#include "core/text/schema/validator.hpp"
 
 namespace reprise {
 
@@ -9,7 +12,12 @@ namespace reprise {
 class ReplyParser::Impl {
  public:
   explicit Impl(Options options)
-      : options_(std::move(options)), tools_(options_.tools), answer_(options_, tools_, output_) {}
+      : options_(std::move(options)), tools_(options_.tools), answer_(options_, tools_, output_) {
+    for (const char byte : options_.prefill) push(byte);
+    if (options_.prefill.empty()) return;
+    const bool has_reasoning = state_ == State::reasoning && !output_.message().reasoning.empty();
+    output_.end_prefill(has_reasoning ? gap_.size() + marker_.size() : 0, undecided());
+  }
 
   void push(char byte) {
     if (state_ == State::opening) return in_opening(byte);
@@ -21,9 +29,10 @@ class ReplyParser::Impl {
     if (state_ == State::opening) leave_opening();
     if (state_ == State::reasoning && !marker_.empty()) reason(marker_);
     answer_.finish(cut_off);
-    const ParsedReply& reply = output_.reply();
+    const ParsedReply& reply = output_.message();
+    if (!reply.reasoning.empty() && reply.calls.empty()) find_calls_in_reasoning(cut_off);
+    if (!cut_off && reply.calls.empty() && options_.strict_answer) judge_answer();
     if (reply.reasoning.empty()) return;
-    if (reply.calls.empty()) find_calls_in_reasoning(cut_off);
     if (think().switched_off) {
       output_.warn("switching reasoning off had no effect: the model reasoned all the same");
     }
@@ -32,6 +41,12 @@ class ReplyParser::Impl {
     }
   }
 
+  std::size_t undecided() const {
+    if (state_ == State::answer) return answer_.undecided();
+    return state_ == State::opening ? gap_.size() + marker_.size() : 0;
+  }
+
+  const reply::AnswerReader& answer() const { return answer_; }
   reply::Output& output() { return output_; }
 
  private:
@@ -39,6 +54,18 @@ class ReplyParser::Impl {
   enum class State { opening, reasoning, answer };
 
   const ThinkSyntax& think() const { return options_.syntax.think; }
+
+  void judge_answer() {
+    if (!options_.judges_values) return;
+    const Json rules = parse_json(options_.answer_schema, "the answer's schema");
+    schema::References document(rules);
+    const std::string& answer = output_.message().content;
+    const auto value =
+        options_.unquoted_answer ? std::optional<Json>(answer) : reply::try_parse(answer);
+    if (const auto breach = value ? schema::find_breach(document, *value) : "it is not JSON") {
+      output_.fail("the model's answer does not meet its strict schema: " + *breach);
+    }
+  }
 
   void in_opening(char byte) {
     if (marker_.empty() && reply::is_space(byte)) {
@@ -78,7 +105,7 @@ class ReplyParser::Impl {
   }
 
   void reason(std::string_view text) {
-    if (!output_.reply().reasoning.empty()) output_.add(Kind::reasoning, gap_);
+    if (!output_.message().reasoning.empty()) output_.add(Kind::reasoning, gap_);
     gap_.clear();
     output_.add(Kind::reasoning, text);
   }
@@ -87,17 +114,22 @@ class ReplyParser::Impl {
   /// end a reply with nothing else in it are the first kind.
   void find_calls_in_reasoning(bool cut_off) {
     reply::Output inner;
-    reply::AnswerReader reader(options_, tools_, inner);
-    for (const char byte : output_.reply().reasoning) reader.push(byte);
+    Options any_number = options_;
+    any_number.parallel = true;
+    reply::AnswerReader reader(any_number, tools_, inner);
+    for (const char byte : output_.message().reasoning) reader.push(byte);
     reader.finish(cut_off);
-    if (inner.reply().calls.empty()) return;
+    if (inner.message().calls.empty()) return;
     const std::vector<ReplyPart> parts = inner.take();
     auto first = parts.end();
     while (first != parts.begin() && std::prev(first)->kind != Kind::content) --first;
-    if (cut_off || first == parts.end() || !output_.reply().content.empty()) {
+    if (cut_off || first == parts.end() || !output_.message().content.empty()) {
       return output_.warn("the reasoning spells out a tool call, which was not taken as one");
     }
-    for (; first != parts.end(); ++first) output_.add(first->kind, first->text);
+    for (; first != parts.end() && (options_.parallel || output_.message().calls.empty());
+         ++first) {
+      output_.add(first->kind, first->text);
+    }
     output_.warn("the model wrote a tool call inside the think block; it was taken as a call");
   }
 
@@ -126,6 +158,10 @@ std::vector<ReplyPart> ReplyParser::finish(bool cut_off) {
   return impl_->output().take();
 }
 
-const ParsedReply& ReplyParser::reply() const { return impl_->output().reply(); }
+ParsedReply ReplyParser::reply() const { return impl_->output().reply(); }
+const ParsedReply& ReplyParser::message() const { return impl_->output().message(); }
+std::size_t ReplyParser::undecided() const { return impl_->undecided(); }
+bool ReplyParser::in_code() const { return impl_->answer().in_code(); }
+bool ReplyParser::in_call() const { return impl_->answer().in_call(); }
 
 }  // namespace reprise

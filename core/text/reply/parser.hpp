@@ -39,6 +39,8 @@ struct ParsedReply {
   std::vector<ToolCall> calls;         ///< The complete ones, without ids.
   std::vector<std::string> abandoned;  ///< The names of the others.
   std::vector<std::string> warnings;
+  /// Unless empty: how the answer or a call breaks a strict schema. Such a call is not in `calls`.
+  std::string breach;
   bool operator==(const ParsedReply&) const = default;
 };
 
@@ -51,7 +53,17 @@ class ReplyParser {
     std::vector<std::string> tools;
     /// Names that the model can see but may not call. Such a call stays text, with a warning.
     std::vector<std::string> withdrawn;
-    bool parallel = true;  ///< False: a call after the first stays text, with a warning.
+    bool parallel = true;             ///< False: the reply ends with its first call.
+    std::vector<std::string> strict;  ///< The tools whose schema a call must meet.
+    /// Unless empty, the answer is JSON of this schema, so JSON without markers is no call.
+    std::string answer_schema;
+    bool strict_answer = false;    ///< An answer that the model has ended must meet that schema.
+    bool unquoted_answer = false;  ///< It is the content of a string, and no JSON.
+    /// What the prompt has already written of the reply. It is read first, and is no part of the
+    /// reasoning and the content that the client is given.
+    std::string prefill;
+    /// False spares the work of judging finished values, for a caller that only follows the text.
+    bool judges_values = true;
   };
 
   explicit ReplyParser(Options options);
@@ -65,7 +77,16 @@ class ReplyParser {
   std::vector<ReplyPart> finish(bool cut_off);
 
   /// All that `read` and `finish` have given.
-  const ParsedReply& reply() const;
+  ParsedReply reply() const;
+  /// The same, with the prefill.
+  const ParsedReply& message() const;
+
+  /// How many of the last bytes may yet turn out to be content.
+  std::size_t undecided() const;
+  /// The output is in Markdown code, where a marker is only shown.
+  bool in_code() const;
+  /// The output is past the start of a call or of what may be one, and not past its end.
+  bool in_call() const;
 
  private:
   class Impl;

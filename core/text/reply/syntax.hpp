@@ -2,6 +2,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
+
+#include "core/base/token.hpp"
 
 namespace reprise {
 
@@ -52,6 +55,9 @@ struct ThinkSyntax {
   std::string after_reasoning = "\n</think>\n\n";
   /// The template's variable that switches reasoning, such as enable_thinking; or empty.
   std::string switch_variable;
+  /// What follows the reply's header when there is to be no reasoning. It is empty for a template
+  /// whose switch works without one.
+  std::string empty_block = "<think>\n\n</think>\n\n";
 
   // These two describe one prompt.
   Start start = Start::undecided;
@@ -61,6 +67,8 @@ struct ThinkSyntax {
 struct ReplySyntax {
   CallSyntax calls;
   ThinkSyntax think;
+  /// The control tokens in those markers. They show their text in a reply, as no others do.
+  std::vector<Token> marker_tokens;
 };
 
 }  // namespace reprise

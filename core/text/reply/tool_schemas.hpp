@@ -7,8 +7,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/json.hpp"
+#include "core/text/schema/references.hpp"
 
 namespace reprise::reply {
 
@@ -21,37 +23,47 @@ std::optional<Json> try_parse(std::string_view text);
 /// The name in a definition as Conversation has it; or empty.
 std::string tool_name(const Json& tool);
 
-/// A part of one tool's JSON schema. A part that is not there allows anything.
+/// What a tool's schema says of one place in its arguments, over all the branches that lead there.
+/// It errs towards allowing, so a value that it rules out is wrong in every branch. It must not
+/// outlive the ToolSchemas that it came from.
 class Schema {
  public:
+  /// Allows anything.
   Schema() = default;
-  /// `root` must outlive it and all its parts.
-  explicit Schema(const Json* root) : root_(root), node_(root) {}
 
   Schema property(std::string_view name) const;
-  Schema items() const;
+  Schema item(std::size_t index) const;
+  /// The names under `properties`, in any branch.
+  std::vector<std::string_view> declared() const;
+  /// Whether the object must have this member, in some branch.
+  bool needs(std::string_view name) const;
   /// Null if it has none.
   const Json* default_value() const;
 
+  bool allows_any_type() const { return types_ == kAnyType; }
+  bool allows_strings() const;
   bool only_strings() const;
+  bool allows_type_of(const Json& value) const;
   /// `text` as the number, boolean, null, list or object that it spells, in JSON or as Python's
   /// True, False or None. Nothing if it spells none that this allows.
   std::optional<Json> typed(std::string_view text) const;
-  bool allows_strings() const;
 
  private:
-  Schema(const Json* root, const Json* node) : root_(root), node_(node) {}
+  friend class ToolSchemas;
+  static constexpr unsigned kAnyType = 127;
 
-  /// Calls `visit` with this node, and those that $ref, anyOf, oneOf and allOf lead to.
-  template <class Visit>
-  void each_branch(const Visit& visit) const;
-  Schema find(std::string_view keyword, std::optional<std::string_view> name) const;
-  unsigned types() const;
+  /// A value here meets one of `nodes`. Without any, it may be anything.
+  Schema(schema::References* document, const std::vector<const Json*>& nodes);
+  unsigned add_branches(const Json& node, int& visits_left);
+  const Json* find(const Json* node, std::string_view keyword) const;
 
-  const Json* root_ = nullptr;
-  const Json* node_ = nullptr;
+  schema::References* document_ = nullptr;
+  /// The nodes, and those that $ref, anyOf, oneOf and allOf lead to.
+  std::vector<const Json*> branches_;
+  unsigned types_ = kAnyType;
 };
 
+/// Only one thread may use it at a time.
 class ToolSchemas {
  public:
   /// Skips what is not a definition.
@@ -60,9 +72,12 @@ class ToolSchemas {
   bool empty() const { return tools_.empty(); }
   bool has(const std::string& name) const { return tools_.contains(name); }
   Schema parameters(const std::string& name) const;
+  /// As schema::find_breach. `arguments` must be JSON. Nothing for a tool that is not here.
+  std::optional<std::string> find_breach(const std::string& name, std::string_view arguments) const;
 
  private:
-  std::map<std::string, std::shared_ptr<const Json>> tools_;
+  struct Tool;
+  std::map<std::string, std::shared_ptr<Tool>> tools_;
 };
 
 }  // namespace reprise::reply

@@ -1,47 +1,53 @@
 #include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
 #include "core/text/reply/call_reader.hpp"
 #include "core/text/reply/spaces.hpp"
+#include "core/text/reply/xml_value.hpp"
 
 namespace reprise::reply {
 namespace {
 
-constexpr std::string_view kFunction = "<function=";
-constexpr std::string_view kFunctionEnd = "</function>";
-constexpr std::string_view kParameter = "<parameter=";
-constexpr std::string_view kParameterEnd = "</parameter>";
-constexpr std::size_t kMaxSpacesAfterValue = 32;
-
-enum class Tag { none, partial, parameter, function_end };
-
-Tag tag_in(std::string_view text) {
-  if (text == kParameter) return Tag::parameter;
-  if (text == kFunctionEnd) return Tag::function_end;
-  return kParameter.starts_with(text) || kFunctionEnd.starts_with(text) ? Tag::partial : Tag::none;
-}
-
-std::string as_json_string(std::string_view text) {
-  std::string json = "\"";
+std::string escaped(std::string_view text) {
+  std::string json;
   for (const char byte : text) append_escaped(json, byte);
-  return json + '"';
+  return json;
 }
 
-class XmlCall final : public CallReader {
+class XmlCall final : public CallReader, private XmlContext {
  public:
-  XmlCall(const CallSyntax& syntax, const ToolSchemas& tools)
-      : tools_(tools), padded_(syntax.after_key.ends_with('\n')) {}
+  XmlCall(const CallSyntax& syntax, const ToolSchemas& tools) : syntax_(syntax), tools_(tools) {}
 
   Status push(char byte) override {
     if (state_ == State::name || state_ == State::key) return in_label(byte);
     if (state_ == State::value) return in_value(byte);
     if (held_.empty() && is_space(byte)) return Status::more;
     held_ += byte;
-    if (state_ == State::first_tag) return follow(tag_in(held_));
-    if (held_ == kFunction) return enter(State::name);
-    return kFunction.starts_with(held_) ? Status::more : Status::bad;
+    if (state_ == State::start) {
+      if (held_ == kFunction) return enter(State::name);
+      return kFunction.starts_with(held_) ? Status::more : Status::bad;
+    }
+    if (held_ == kParameter) return enter(State::key);
+    if (held_ == closer()) overrun_ = Overrun::marker;
+    if (held_ == kFunctionEnd || held_ == closer()) return Status::done;
+    const bool goes_on = kParameter.starts_with(held_) || kFunctionEnd.starts_with(held_) ||
+                         closer().starts_with(held_);
+    return goes_on ? Status::more : Status::bad;
   }
 
+  /// A reply that ends after a value may have been meant to go on, unless nothing is lacking.
+  bool finish() override {
+    if (state_ != State::value || !end_.ends_with_reply()) return false;
+    const auto is_needed = [&](std::string_view name) { return parameters_.needs(name); };
+    if (strip(end_.held()) == kParameterEnd && std::ranges::any_of(awaited_, is_needed)) {
+      return false;
+    }
+    end_value();
+    return true;
+  }
+
+  Overrun overrun() const override { return overrun_; }
   bool begun() const override { return state_ != State::start; }
   std::string_view name() const override { return name_; }
   std::string_view arguments() const override { return arguments_; }
@@ -49,16 +55,17 @@ class XmlCall final : public CallReader {
  private:
   enum class State { start, name, first_tag, key, value };
 
+  bool padded() const override { return syntax_.after_key != ">"; }
+  std::string_view closer() const override { return syntax_.close; }
+  bool awaits(std::string_view name, bool whole) const override {
+    const auto found = awaited_.lower_bound(name);
+    return found != awaited_.end() && (whole ? *found == name : found->starts_with(name));
+  }
+
   Status enter(State state) {
     state_ = state;
     held_.clear();
     return Status::more;
-  }
-
-  Status follow(Tag tag) {
-    if (tag == Tag::parameter) return enter(State::key);
-    if (tag == Tag::function_end) return Status::done;
-    return tag == Tag::partial ? Status::more : Status::bad;
   }
 
   Status in_label(char byte) {
@@ -66,65 +73,78 @@ class XmlCall final : public CallReader {
       held_ += byte;
       return byte == '\n' || held_.size() > kMaxNameBytes ? Status::bad : Status::more;
     }
-    const std::string_view label = strip(held_);
-    if (label.empty()) return Status::bad;
-    if (state_ == State::name) {
-      name_ = label;
-      return enter(State::first_tag);
+    std::string_view label = strip(held_);
+    if (label.size() > 2 && label.front() == '"' && label.back() == '"') {
+      label = label.substr(1, label.size() - 2);
     }
-    schema_ = tools_.parameters(name_).property(label);
-    streaming_ = schema_.only_strings();
-    arguments_ += (arguments_.size() > 1 ? ", " : "") + as_json_string(label) + ": ";
-    if (streaming_) arguments_ += '"';
-    at_value_start_ = true;
+    if (label.empty()) return Status::bad;
+    if (state_ == State::key) return begin_value(std::string(label));
+    name_ = label;
+    parameters_ = tools_.parameters(name_);
+    for (const std::string_view key : parameters_.declared()) {
+      if (is_plain_name(key)) awaited_.insert(key);
+    }
+    return enter(State::first_tag);
+  }
+
+  Status begin_value(std::string key) {
+    if (!seen_.insert(key).second) return Status::bad;
+    awaited_.erase(key);
+    key_ = std::move(key);
+    schema_ = parameters_.property(key_);
+    end_ = XmlValueEnd(key_);
+    if (schema_.only_strings()) add_member("\"");
     return enter(State::value);
   }
 
-  /// A value has no escapes, so it ends only at an end tag that another tag of the call follows.
-  Tag ending_in(std::string_view text) const {
-    if (padded_ && text.starts_with('\n')) text.remove_prefix(1);
-    if (!text.starts_with(kParameterEnd)) {
-      return kParameterEnd.starts_with(text) ? Tag::partial : Tag::none;
-    }
-    text.remove_prefix(kParameterEnd.size());
-    const std::string_view next = strip_start(text);
-    return text.size() - next.size() > kMaxSpacesAfterValue ? Tag::none : tag_in(next);
+  void add_member(const std::string& json) {
+    arguments_ += (arguments_.size() > 1 ? ", \"" : "\"") + escaped(key_) + "\": " + json;
   }
 
   Status in_value(char byte) {
-    if (std::exchange(at_value_start_, false) && padded_ && byte == '\n') return Status::more;
-    held_ += byte;
-    Tag tag = ending_in(held_);
-    for (; tag == Tag::none; tag = ending_in(held_)) {
-      if (streaming_) {
-        append_escaped(arguments_, held_.front());
-      } else {
-        value_ += held_.front();
-      }
-      held_.erase(0, 1);
+    if (end_.skips(byte, *this)) return Status::more;
+    const XmlValueEnd::Ending ending = end_.push(byte, *this, &value_);
+    // A string need not wait for its end.
+    if (schema_.only_strings()) arguments_ += escaped(std::exchange(value_, {}));
+    if (!ending.complete) return Status::more;
+    end_value();
+    if (ending.tags == XmlValueEnd::kNextParameter) return enter(State::key);
+    if (ending.tags == XmlValueEnd::kAwaitedParameter) {
+      return begin_value(std::string(end_.awaited_name()));
     }
-    if (tag != Tag::partial) arguments_ += streaming_ ? "\"" : spell(std::exchange(value_, {}));
-    return follow(tag);
+    if (ending.tags == XmlValueEnd::kCallClosed) overrun_ = Overrun::marker;
+    return Status::done;
   }
 
-  /// A value of the wrong type is given as a string, so that the tool can say what it wanted.
-  std::string spell(const std::string& value) const {
-    const std::optional<Json> typed = schema_.typed(value);
-    if (!typed) return as_json_string(value);
-    // Numbers keep their digits, however many.
-    return typed->is_boolean() || typed->is_null() ? dump_json(*typed) : std::string(strip(value));
+  void end_value() {
+    const std::string value = std::exchange(value_, {});
+    if (schema_.only_strings()) {
+      arguments_ += '"';
+    } else if (schema_.allows_strings() || !says_nothing(value, parameters_, key_)) {
+      // Where a string would do, text counts as another type only if it is spelled exactly so, or
+      // is a list or an object that the schema names. A value of the wrong type is given as a
+      // string, so that the tool can say what it wanted.
+      const bool is_nested = strip(value).find_first_of("[{") == 0 && !schema_.allows_any_type();
+      const bool may_be_typed = !schema_.allows_strings() || is_nested || schema_.typed(value);
+      const auto typed = may_be_typed ? spell_typed(value, schema_) : std::nullopt;
+      add_member(typed.value_or('"' + escaped(value) + '"'));
+    }
   }
 
+  const CallSyntax& syntax_;
   const ToolSchemas& tools_;
-  bool padded_;  ///< A value has a line break of the template's on both sides.
   State state_ = State::start;
-  std::string held_;
+  Overrun overrun_ = Overrun::none;
+  std::string held_;  ///< A tag, outside values.
   std::string name_;
+  Schema parameters_;
+  std::set<std::string_view> awaited_;
+  std::set<std::string> seen_;
   std::string arguments_ = "{";
 
+  std::string key_;
   Schema schema_;
-  bool streaming_ = false;  ///< The value is a string, so it need not wait for its end.
-  bool at_value_start_ = false;
+  XmlValueEnd end_;
   std::string value_;
 };
 

@@ -1,6 +1,8 @@
 // One reader for each format. load_text_assets checks the values that they find.
 #pragma once
 
+#include <optional>
+
 #include "core/text/tokenizer/text_assets.hpp"
 
 namespace reprise {
@@ -8,9 +10,16 @@ namespace reprise {
 TextAssets read_folder_assets(const Checkpoint& checkpoint);
 TextAssets read_gguf_assets(const Checkpoint& checkpoint);
 
-/// Files say "keep all" with 0 or a negative number.
-inline std::uint32_t to_top_k(double number) {
-  return number >= 1 && number <= UINT32_MAX ? static_cast<std::uint32_t>(number) : 0;
-}
+/// What a model's files state.
+struct StatedSampling {
+  std::optional<double> temperature;
+  std::optional<double> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+};
+
+/// Sets those four values. Without any cut-off a model would draw from the whole tail of its
+/// vocabulary, so one that states none gets the usual ones.
+void adopt_sampling(const StatedSampling& stated, TextAssets& assets);
 
 }  // namespace reprise

@@ -95,21 +95,20 @@ void add_end_token(const Vocabulary& vocabulary, const std::string& spelling, Te
   }
 }
 
-Sampling read_sampling(const Json& generation, const fs::path& origin) {
-  const auto number = [&](std::string_view key, double otherwise) {
+void read_sampling(const Json& generation, const fs::path& origin, TextAssets& assets) {
+  const auto number = [&](std::string_view key) -> std::optional<double> {
     const Json& value = member(generation, key);
-    if (value.is_null()) return otherwise;
+    if (value.is_null()) return {};
     if (!value.is_number()) refuse_damaged(origin, fmt::format("{} is not a number", key));
     return value.get<double>();
   };
   const bool is_greedy = member(generation, "do_sample") == false;
-  return {.temperature = is_greedy ? 0 : number("temperature", 1),
-          .top_k = to_top_k(number("top_k", 0)),
-          .top_p = number("top_p", 1),
-          .min_p = number("min_p", 0),
-          .presence_penalty = number("presence_penalty", 0),
-          .frequency_penalty = number("frequency_penalty", 0),
-          .repetition_penalty = number("repetition_penalty", 1)};
+  assets.sampling = {.presence_penalty = number("presence_penalty").value_or(0),
+                     .frequency_penalty = number("frequency_penalty").value_or(0),
+                     .repetition_penalty = number("repetition_penalty").value_or(1)};
+  adopt_sampling(
+      {is_greedy ? 0 : number("temperature"), number("top_k"), number("top_p"), number("min_p")},
+      assets);
 }
 
 }  // namespace
@@ -131,7 +130,7 @@ TextAssets read_folder_assets(const Checkpoint& checkpoint) {
   if (end != assets.special_tokens.end() && !end->second.empty()) {
     add_end_token(vocabulary, end->second, assets);
   }
-  assets.sampling = read_sampling(generation, folder / "generation_config.json");
+  read_sampling(generation, folder / "generation_config.json", assets);
   assets.tokenizer = std::make_shared<const Tokenizer>(std::move(vocabulary));
   return assets;
 }

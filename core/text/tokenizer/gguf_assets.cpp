@@ -144,16 +144,17 @@ std::vector<Token> read_end_tokens(const Checkpoint& checkpoint, const Vocabular
 
 TextAssets read_gguf_assets(const Checkpoint& checkpoint) {
   Vocabulary vocabulary = read_vocabulary(checkpoint);
-  TextAssets assets{
-      .chat_template = text_of(checkpoint, "tokenizer.chat_template"),
-      .end_tokens = read_end_tokens(checkpoint, vocabulary),
-      .sampling = {.temperature = number_of(checkpoint, "general.sampling.temp", 1),
-                   .top_k = to_top_k(number_of(checkpoint, "general.sampling.top_k", 0)),
-                   .top_p = number_of(checkpoint, "general.sampling.top_p", 1),
-                   .min_p = number_of(checkpoint, "general.sampling.min_p", 0),
-                   .repetition_penalty =
-                       number_of(checkpoint, "general.sampling.penalty_repeat", 1)},
-      .tool_template = text_of(checkpoint, "tokenizer.chat_template.tool_use")};
+  TextAssets assets{.chat_template = text_of(checkpoint, "tokenizer.chat_template"),
+                    .end_tokens = read_end_tokens(checkpoint, vocabulary),
+                    .sampling = {.repetition_penalty =
+                                     number_of(checkpoint, "general.sampling.penalty_repeat", 1)},
+                    .tool_template = text_of(checkpoint, "tokenizer.chat_template.tool_use")};
+  const auto stated = [&](const char* name) {
+    const std::string key = std::string("general.sampling.") + name;
+    return checkpoint.metadata.contains(key) ? std::optional(number_of(checkpoint, key, 0))
+                                             : std::nullopt;
+  };
+  adopt_sampling({stated("temp"), stated("top_k"), stated("top_p"), stated("min_p")}, assets);
   for (const auto& [name, role] : {std::pair{"bos_token", "bos"},
                                    {"eos_token", "eos"},
                                    {"unk_token", "unknown"},

@@ -26,6 +26,20 @@ void check_sampling(const Sampling& sampling, const std::filesystem::path& model
 
 }  // namespace
 
+void adopt_sampling(const StatedSampling& stated, TextAssets& assets) {
+  // llama.cpp's defaults, with which most published files have been tried.
+  constexpr StatedSampling kUsual{.temperature = 0.8, .top_k = 40, .top_p = 0.95, .min_p = 0.05};
+  assets.states_cut_off = stated.top_k || stated.top_p || stated.min_p;
+  const StatedSampling& cuts = assets.states_cut_off ? stated : kUsual;
+  Sampling& sampling = assets.sampling;
+  sampling.temperature = stated.temperature.value_or(cuts.temperature.value_or(1));
+  // Files say "keep all" with 0 or a negative number.
+  const double top_k = cuts.top_k.value_or(0);
+  sampling.top_k = top_k >= 1 && top_k <= UINT32_MAX ? static_cast<std::uint32_t>(top_k) : 0;
+  sampling.top_p = cuts.top_p.value_or(1);
+  sampling.min_p = cuts.min_p.value_or(0);
+}
+
 TextAssets load_text_assets(const Checkpoint& checkpoint) {
   TextAssets assets = checkpoint.format == REPRISE_FORMAT_GGUF ? read_gguf_assets(checkpoint)
                                                                : read_folder_assets(checkpoint);

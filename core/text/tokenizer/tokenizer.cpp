@@ -110,6 +110,11 @@ std::vector<Token> Tokenizer::encode(const PromptText& prompt) const {
 const std::vector<Token>& Tokenizer::prefix() const { return impl_->prefix; }
 std::string_view Tokenizer::piece(Token token) const { return impl_->bpe.piece(token); }
 bool Tokenizer::is_control(Token token) const { return impl_->bpe.is_control(token); }
+
+std::string_view Tokenizer::shown(Token token, std::span<const Token> markers) const {
+  return is_control(token) && std::ranges::count(markers, token) == 0 ? "" : piece(token);
+}
+
 std::size_t Tokenizer::size() const { return impl_->bpe.size(); }
 
 }  // namespace reprise

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,9 @@ class Tokenizer {
   /// A token's bytes, which need not be whole characters. Empty for an id with no token.
   std::string_view piece(Token token) const;
   bool is_control(Token token) const;
+  /// The bytes that a token adds to a reply: none for a control token, unless it is among
+  /// `markers`.
+  std::string_view shown(Token token, std::span<const Token> markers = {}) const;
   /// One more than the highest id.
   std::size_t size() const;
 

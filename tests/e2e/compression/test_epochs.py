@@ -63,7 +63,7 @@ def test_cuts_hold_after_a_restart_and_on_a_replica(serve):
 
 
 def test_tools_may_change_on_either_side_of_an_epoch(serve):
-    server, run = serve(), PastedCode()
+    server, run = serve({"history.tools": "append"}), PastedCode()
     tools, reasons = [], []
     for turn in range(9):
         if turn % 3 == 0:

@@ -59,7 +59,6 @@ IMAGE = {"type": "image", "source": {"type": "base64", "data": "AAAA"}}
         (Responses, {"type": "input_image", "image_url": "data:image/png;base64,AAAA"}),
         (Messages, IMAGE),
         (Messages, {"type": "document", "source": {"type": "base64", "data": ""}}),
-        (Messages, {"type": "tool_result", "tool_use_id": "a", "content": [IMAGE]}),
     ],
 )
 def test_a_picture_is_refused(server, protocol, part):

@@ -87,7 +87,6 @@ def test_stop_reasons(server, script):
     [
         ({"metadata": {"user_id": "u"}}, "metadata"),
         ({"context_management": {"edits": []}}, "context_management"),
-        ({"output_config": {"effort": "low"}}, "output_config.effort"),
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "tools[0]"),
         ({"tools": [{"name": "a", "input_examples": [{}]}]}, "tools[].input_examples"),
         (
@@ -99,9 +98,3 @@ def test_stop_reasons(server, script):
 def test_a_field_with_no_effect_is_named(server, fields, named):
     [warning] = server.post(Messages.path, **{"messages": HELLO} | fields)["reprise"]["warnings"]
     assert warning.startswith(f"{named} has no effect")
-
-
-def test_a_message_to_continue_is_refused(server):
-    body = {"messages": [*HELLO, {"role": "assistant", "content": "{"}]}
-    reply = server.request("POST", Messages.path, body)
-    assert reply.status == 400 and "cannot continue" in reply.json()["error"]["message"]

@@ -124,7 +124,7 @@ def test_a_field_with_no_effect_is_named(server, fields, named):
     ("fields", "param"),
     [
         ({"input": []}, "input"),
-        ({"input": [{"type": "item_reference", "id": "a"}]}, "input[0].type"),
+        ({"input": [{"type": "item_reference", "id": "a"}]}, "input[0].id"),
         ({"conversation": "c"}, "conversation"),
         ({"background": True}, "background"),
         ({"tools": [FUNCTION, FUNCTION]}, "tools[1]"),

@@ -141,7 +141,18 @@ def test_a_billing_line_that_changes(server):
     assert client.ask(line.format(3)).report["read"] > len(line) / 2
 
 
-def test_a_tool_is_inserted(server, script, protocol):
+@pytest.mark.parametrize("change", ["added", "removed"])
+def test_a_tool_that_comes_or_goes_costs_one_explained_miss(server, protocol, change):
+    client = protocol(server, [EDIT, tool("zoom")], opening())
+    client.ask("One")
+    client.tools = [EDIT, tool("fetch"), tool("zoom")] if change == "added" else [EDIT]
+    assert client.ask("Two").report["miss"]["reason"] == "tools_changed"
+    client.ask("Three")
+    assert_warm(client, "Three")
+
+
+def test_on_request_a_tool_is_told_of_in_place(start_scripted, architecture, protocol):
+    server, script = start_scripted({"history.tools": "append"}, architecture=architecture)
     client = protocol(server, [EDIT, tool("zoom")], opening())
     client.ask("One")
     added = tool("fetch", url=TEXT)

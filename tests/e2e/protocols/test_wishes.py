@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.clients import Chat, Responses, tool
+from support.clients import Chat, Messages, Responses, plain, tool
 from support.tool_templates import call, think
 
 TOOLS = [tool("read", path={"type": "string"}), tool("pick", colour={"enum": ["red"]})]
@@ -101,3 +101,35 @@ def test_an_effort_is_a_budget(server, script, effort, most):
     messages = [{"role": "user", "content": "Hi"}]
     message = server.post(Chat.path, messages=messages, reasoning_effort=effort)["choices"][0]
     assert most - 10 <= len(message["message"].get("reasoning_content", "")) <= most
+
+
+def test_a_breach_of_a_strict_schema_is_an_error(server, script, protocol, stream):
+    """No mask enforces uniqueItems."""
+    tags = {"type": "array", "uniqueItems": True}
+    client = protocol(server, [tool("tag", True, tags=tags)])
+    client.add("user", "Hi")
+    answering = plain(client.body(schema=tags))
+    if protocol is not Messages:
+        wanted = answering.get("response_format") or answering["text"]["format"]
+        wanted.get("json_schema", wanted)["strict"] = True
+    for body, write in (
+        (answering, json.dumps),
+        (plain(client.body()), lambda v: call("tag", {"tags": v})),
+    ):
+        for value in ([1, 2], [1, 1]):
+            script.say(write(value))
+            reply = server.request("POST", client.path, body | {"stream": stream})
+            failed = value == [1, 1]
+            assert reply.status == (500 if failed and not stream else 200)
+            assert (b"strict schema" in reply.body) == failed
+            assert b"not enforced" not in reply.body
+
+
+@pytest.mark.parametrize("form", ["xml"])
+@pytest.mark.parametrize(
+    "wishes", [{"parallel": False}, {"choice": "read"}, {"choice": "required"}]
+)
+def test_a_constraint_changes_no_value(server, script, protocol, form, wishes):
+    arguments = {"path": '<job>\n  <parameter name="size">1</parameter>\n</job>'}
+    script.say(call("read", arguments, form))
+    assert protocol(server, TOOLS).ask("Hi", **wishes).calls == [("read", arguments)]

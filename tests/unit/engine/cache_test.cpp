@@ -124,7 +124,8 @@ TEST_CASE("each kind of change is named") {
   }
   SECTION("the number of tools") {
     talk.tools.insert(talk.tools.begin() + 1, "rm");
-    CHECK(explained() == "tools_changed: the list went from 2 to 3 tools, and differs at tool 1");
+    CHECK(explained().starts_with(
+        "tools_changed: the list went from 2 to 3 tools, and differs at tool 1; the tools stand"));
   }
   SECTION("a tool") {
     talk.tools[1] = "cut";

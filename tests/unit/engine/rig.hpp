@@ -32,7 +32,7 @@ inline constexpr Capacity kRoomy{.vocabulary = 139,
                                  .token_bytes = 8};
 
 inline TokenText ascii_text() {
-  return {kKnown, [](Token token) -> std::string_view {
+  return {kKnown, [](Token token, std::span<const Token> /*markers*/) -> std::string_view {
             static const auto bytes = [] {
               std::array<char, 128> all{};
               std::iota(all.begin(), all.end(), 0);
@@ -83,7 +83,7 @@ inline std::string cold_reply(const Request& request) {
     const auto logits = FakeRunner::logits_after(tokens, kKnown);
     tokens.push_back(Sampler().draw(logits, request.sampling, tokens, request.prompt.size()));
     if (tokens.back() == kEnd) break;
-    text += ascii_text().shown(tokens.back());
+    text += ascii_text().shown(tokens.back(), {});
   }
   return text;
 }

@@ -4,7 +4,8 @@
 // "texts". For each it prints {"error"}, or {"warnings", "walks", "texts"}: what the reply parser
 // makes of that many random replies, and whether each text is allowed as a whole reply.
 // Without MODEL, texts are cut into tokens at random; with it, as its tokenizer does, and
-// "microseconds" is what each token's mask took.
+// "microseconds" is what each token's mask took. A case with "values" gets only "breaches": what
+// the validator finds in each.
 #include <chrono>
 #include <iostream>
 #include <iterator>
@@ -14,6 +15,7 @@
 #include "core/base/json.hpp"
 #include "core/text/grammar/grammars.hpp"
 #include "core/text/reply/parser.hpp"
+#include "core/text/schema/validator.hpp"
 #include "core/text/tokenizer/text_assets.hpp"
 #include "tests/support/constrained.hpp"
 
@@ -24,6 +26,7 @@ ReplyWishes wishes_of(const Json& item) {
   ReplyWishes wishes{.withdrawn = item.value("withdrawn", std::vector<std::string>()),
                      .one_call = item.value("one_call", false)};
   if (item.contains("schema")) wishes.answer_schema = item["schema"].dump();
+  wishes.strict_answer = item.value("strict", false);
   for (const Json& tool : item.value("tools", Json::array())) {
     wishes.tools.push_back({tool["name"], tool["parameters"].dump(), tool.value("strict", false)});
   }
@@ -139,6 +142,16 @@ class Case {
   std::vector<double> microseconds_;
 };
 
+Json find_breaches(const Json& item) {
+  schema::References document(item["schema"]);
+  Json breaches = Json::array();
+  for (const Json& value : item["values"]) {
+    const auto breach = schema::find_breach(document, value);
+    breaches += breach ? Json(*breach) : Json();
+  }
+  return {{"breaches", breaches}};
+}
+
 Json run_cases(const Json& cases, const char* model) {
   std::vector<TextAssets> models;
   if (model != nullptr) models.push_back(load_text_assets(open_checkpoint(model)));
@@ -149,6 +162,10 @@ Json run_cases(const Json& cases, const char* model) {
   const Grammars second(models[1].tokenizer, models[1].end_tokens);
   Json results = Json::array();
   for (const Json& item : cases) {
+    if (item.contains("values")) {
+      results += find_breaches(item);
+      continue;
+    }
     const bool added = item.value("added_markers", false);
     try {
       results += Case(item, models[added ? 1 : 0], added ? second : first).run(model == nullptr);

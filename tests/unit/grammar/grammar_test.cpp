@@ -16,7 +16,7 @@ constexpr const char* kSchema = R"({"type": "object", "required": ["a", "b"],
   "additionalProperties": {"type": ["string", "array"], "items": {"maxLength": 2}},
   "properties": {"a": {"type": "string", "minLength": 3, "maxLength": 30},
                  "b": {"anyOf": [{"enum": ["longerword", 1]}, {"type": "string", "maxLength": 2}]},
-                 "the the": {"type": "string"}}})";
+                 "the the": {"type": "string"}, "name": {"type": "string", "pattern": "^[^a]+é"}}})";
 
 bool follow(Readings& readings, std::string_view text) {
   Readings next;
@@ -104,24 +104,30 @@ TEST_CASE("a budget leaves alone a reply that does not reason, or stops in time"
   }
 }
 
-TEST_CASE(
-    "reasoning that is switched off cannot be opened, and is closed if the prompt opened it") {
-  const auto tokenizer = seam_tokenizer(true);
-  const Grammars grammars(tokenizer, {kEndToken});
-  const Token open = tokenizer->encode({"<think>"}).at(0);
-  ReplySyntax syntax{{}, {.known = true, .switched_off = true}};
-  const auto constraint = grammars.constrain({}, syntax).constraint;
-  constraint->accept('\n');
-  CHECK(!has_token(constraint->allowed(), open));
+TEST_CASE("a constraint starts after the prefill, which must fit it") {
+  const Grammars grammars(seam_tokenizer(true), {kEndToken});
+  ReplyWishes wishes{.answer_schema = R"({"const": [7]})", .prefill = "["};
+  const auto constraint = grammars.constrain(wishes, {}).constraint;
+  CHECK((has_token(constraint->allowed(), '7') && !has_token(constraint->allowed(), '[')));
+  wishes.prefill = "Sure:";
+  CHECK_THROWS_WITH(grammars.constrain(wishes, {}), ContainsSubstring("to be continued"));
+}
+
+TEST_CASE("an unquoted answer is the string itself") {
+  const Grammars grammars(seam_tokenizer(true), {kEndToken});
+  const ReplyWishes wishes{.answer_schema = R"({"enum": ["a\"", "ab"]})", .unquoted_answer = true};
+  const auto constraint = grammars.constrain(wishes, {}).constraint;
+  CHECK((!has_token(constraint->allowed(), '"') && !has_token(constraint->allowed(), kEndToken)));
   constraint->accept('a');
-  CHECK(has_token(constraint->allowed(), open));
-  syntax.think.start = ThinkSyntax::Start::inside;
-  CHECK(!has_token(grammars.constrain({}, syntax).constraint->allowed(), 'a'));
+  CHECK((has_token(constraint->allowed(), '"') && !has_token(constraint->allowed(), kEndToken)));
+  constraint->accept('b');
+  CHECK((!has_token(constraint->allowed(), '"') && has_token(constraint->allowed(), kEndToken)));
 }
 
 TEST_CASE("wishes that rule nothing out need no constraint, and read no schema") {
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
   CHECK(!grammars.constrain({}, {}).constraint);
+  CHECK(!grammars.constrain({}, {{}, {.known = true, .switched_off = true}}).constraint);
   CHECK(!grammars.constrain({.calls = Calls::none, .one_call = true}, {}).constraint);
   CHECK(!grammars.constrain({.tools = {{"f", "not JSON"}}}, {}).constraint);
   CHECK(!grammars.constrain({.reasoning_budget = 5}, {{}, {.start = ThinkSyntax::Start::closed}})

@@ -1,4 +1,4 @@
-reprise_add_test(history agents_test.cpp history_test.cpp pictures_test.cpp
+reprise_add_test(history agents_test.cpp history_test.cpp pictures_test.cpp shapes_test.cpp
   USES reprise_history reprise_store)
 
 add_executable(check_history check_history.cpp)

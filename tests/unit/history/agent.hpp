@@ -47,8 +47,9 @@ class Agent {
     prompter_.reset();
     store_.reset();
     store_ = make_store({disk_}, policy_);
-    prompter_ =
-        std::make_unique<Prompter>(template_, tokenizer_, Prompter::Options{.store = store_.get()});
+    prompter_ = std::make_unique<Prompter>(
+        template_, tokenizer_,
+        Prompter::Options{.store = store_.get(), .appends_tools = appends_tools});
   }
 
   const Prompter& prompter() const { return *prompter_; }
@@ -79,20 +80,24 @@ class Agent {
     const Prompt prompt = render();
     const ThinkSyntax& think = prompt.syntax.think;
     std::string text = answer;
-    if (think.known && think.start != ThinkSyntax::Start::closed) {
+    if (think.known && think.start != ThinkSyntax::Start::closed && !conversation.prefill) {
       const bool inside = think.start == ThinkSyntax::Start::inside;
       text.insert(0, (inside ? "" : think.before_reasoning) + "Hmm." + think.after_reasoning);
     }
-    ReplyParser parser({prompt.syntax, conversation.tools, prompt.withdrawn_tools});
+    ReplyParser parser({.syntax = prompt.syntax,
+                        .tools = conversation.tools,
+                        .withdrawn = prompt.withdrawn_tools,
+                        .prefill = prompt.prefill});
+    conversation.prefill.reset();
     parser.read(text);
     parser.finish(cut_off);
     Tokens sampled;
     for (const char byte : text) sampled.push_back(tokenizer_.encode({{byte}}).at(0));
-    if (prompt.turn) prompter_->remember(*prompt.turn, text, sampled, &parser.reply());
+    if (prompt.turn) prompter_->remember(*prompt.turn, text, sampled, &parser.message());
     served = prompt.tokens;
     served.insert(served.end(), sampled.begin(), sampled.end());
 
-    const ParsedReply& parsed = parser.reply();
+    const ParsedReply& parsed = parser.message();
     auto& messages = conversation.messages;
     last_reply_ = messages.size();
     messages.push_back({Role::assistant, parsed.content, parsed.reasoning, parsed.calls});
@@ -100,7 +105,7 @@ class Agent {
       const std::string id = echo().tool_calls[index].id = fmt::format("c{:08}", messages.size());
       messages.push_back({Role::tool, "Result of " + id, "", {}, id});
     }
-    return parsed;
+    return parser.reply();
   }
 
   void say(Role role, const std::string& text) { conversation.messages.push_back({role, text}); }
@@ -109,6 +114,7 @@ class Agent {
   Conversation conversation{{{Role::system, "Rules."}, {Role::user, "Fix it."}},
                             {kEditTool, kRunTool}};
   Tokens served;
+  bool appends_tools = false;  ///< From the next restart on.
 
  private:
   const ChatTemplate& template_;

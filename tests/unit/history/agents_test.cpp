@@ -149,9 +149,11 @@ TEST_CASE("system messages stay in place, and billing lines are left out") {
   }
 }
 
-TEST_CASE("a change of tools is told where it happened, and the opening stays") {
+TEST_CASE("on request, a change of tools is told where it happened, and the opening stays") {
   Session session(GENERATE(from_range(agent_templates())));
   Agent& agent = session.agent;
+  agent.appends_tools = true;
+  agent.restart();
   auto& tools = agent.conversation.tools;
   const auto news = [&] {
     const Prompt prompt = agent.render();
@@ -186,19 +188,53 @@ TEST_CASE("a change of tools is told where it happened, and the opening stays") 
   CHECK(agent.render().withdrawn_tools.empty());
 }
 
-TEST_CASE("tools may first appear in mid-conversation, but only a sampled reply keeps an opening") {
+TEST_CASE("tools that come or go stand where the template puts them, and the loop is warm again") {
   Session session(GENERATE(from_range(agent_templates())));
   Agent& agent = session.agent;
-  agent.conversation.tools.clear();
+  auto& tools = agent.conversation.tools;
+  const auto is_the_templates = [&] {
+    return agent.render().text == session.chat_template.render(agent.conversation).prompt.text;
+  };
+  tools.clear();
+  agent.appends_tools = true;  // Not even then do first tools go anywhere else.
+  agent.restart();
   agent.reply("Hello.");
   agent.say(Role::user, "Now.");
-  agent.conversation.tools = {kRunTool};
-  CHECK((agent.is_warm() && contains(agent.render().text, "To call a tool")));
-  session.run_a_command();
-  CHECK(agent.is_warm());
+  for (const auto& list :
+       {std::vector<std::string>{kRunTool}, {kRunTool, kFindTool}, {kEditTool, kRunTool}}) {
+    tools = list;
+    CHECK(is_the_templates());
+    session.run_a_command();
+    agent.appends_tools = false;
+    agent.restart();
+    CHECK(agent.is_warm());
+  }
+  tools[1].replace(tools[1].find("Runs."), 5, "Sprints.");
+  CHECK((agent.is_warm() && contains(agent.render().text, "Sprints.")));
+  tools.clear();
+  CHECK((agent.is_warm() && contains(agent.render().text, "No tool can be called")));
+}
 
-  agent.conversation.messages[2].content = "From elsewhere.";
-  CHECK(agent.render().text == session.chat_template.render(agent.conversation).prompt.text);
+TEST_CASE("a reply is continued from its sampled tokens, and a prefilled one is taken back") {
+  Session session(GENERATE(from_range(agent_templates())));
+  Agent& agent = session.agent;
+  Conversation& conversation = agent.conversation;
+  agent.reply("One, two", true);
+  conversation.prefill = Message{Role::assistant, "One, two"};
+  conversation.messages.pop_back();
+  CHECK(agent.render().tokens == agent.served);
+  CHECK(agent.reply(", three").content == ", three");
+  agent.say(Role::user, "More.");
+  CHECK((agent.echo().content == "One, two, three" && agent.is_warm()));
+
+  conversation.prefill = Message{Role::assistant, "<|out|><|im_end|>Four"};
+  const Prompt prompt = agent.render();
+  CHECK((prompt.text.ends_with("<|im_end|>Four") && agent.is_warm()));
+  const auto own = std::span(prompt.tokens).last(agent_tokenizer().encode({"Four"}).size() + 4);
+  CHECK(std::ranges::none_of(own, [](Token token) { return agent_tokenizer().is_control(token); }));
+  CHECK(agent.reply(", five") == ParsedReply{"", ", five"});
+  agent.say(Role::user, "More.");
+  CHECK(agent.is_warm());
 }
 
 TEST_CASE("tools in another spelling or order are the same tools") {

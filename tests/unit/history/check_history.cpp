@@ -9,14 +9,15 @@
 #include "core/base/json.hpp"
 #include "core/text/chat/probes.hpp"
 #include "core/text/tokenizer/text_assets.hpp"
-#include "tests/unit/history/rehearsal.hpp"
+#include "tests/unit/history/shapes.hpp"
 
 namespace reprise::test {
 namespace {
 
 Json describe(const Prompter& prompter) {
   try {
-    const auto [calls, think] = prompter.render({{probe::question()}, {probe::kTool}}).syntax;
+    const auto [calls, think, markers] =
+        prompter.render({{probe::question()}, {probe::kTool}}).syntax;
     const std::array formats = {"hermes", "xml", "bare_json", "unknown"};
     const std::array starts = {"undecided", "inside", "closed"};
     return {{"calls", formats.at(static_cast<std::size_t>(calls.format))},
@@ -80,6 +81,7 @@ int main(int argc, char** argv) try {
   test::Rehearsal rehearsal(chat_template, *tokenizer, argv[3], findings);
   for (unsigned seed = 0; seed < 24; ++seed) rehearsal.play(prompter, plain, seed);
   test::check_replies_as_history(prompter, findings);
+  for (unsigned seed = 0; seed < 60; ++seed) test::check_any_history(prompter, seed, findings);
   std::cout << dump_json({{"syntax", test::describe(prompter)},
                           {"counts", findings.counts},
                           {"examples", findings.examples}});

@@ -77,16 +77,17 @@ TEST_CASE("the picture's token in a sampled reply is no picture") {
              ContainsSubstring("So<|image_pad|>") && ContainsSubstring("<|vision_start|>[12]"));
 }
 
-TEST_CASE("a picture that cannot be shown is an error") {
+TEST_CASE("a picture that cannot be shown is an error only if the user has just sent it") {
   const auto render = [](const std::string& source, Role role) {
     const ChatTemplate chat_template(source, "test", {});
-    Prompter(chat_template, agent_tokenizer(), {})
+    return Prompter(chat_template, agent_tokenizer(), {})
         .render({{{.content = "Hi"},
                   {Role::assistant, "So"},
                   {.role = role, .pictures = {{0, picture_of(1)}}}}});
   };
   CHECK_THROWS_WITH(render(kHermesTemplate, Role::user), ContainsSubstring("template shows none"));
-  CHECK_THROWS_WITH(render(kSeeing, Role::system), ContainsSubstring("message 2 (system)"));
+  CHECK(contains(render(kSeeing, Role::system).text, "[A picture is left out"));
+  CHECK(contains(render(kHermesTemplate, Role::tool).text, "[A picture is left out"));
   CHECK_THROWS_WITH(render("{% set messages = messages[:1] %}" + std::string(kSeeing), Role::user),
                     ContainsSubstring("shows 0 pictures, but the messages have 1"));
 }

@@ -147,6 +147,46 @@ TEST_CASE("XML values are typed by the schema") {
   CHECK(value("path", "null") == "\"null\"");
   CHECK(value("path", "") == "\"\"");
   CHECK(value("unlisted", "1.5") == "1.5");
+  CHECK(value("unlisted", "FALSE") == "\"FALSE\"");
+}
+
+TEST_CASE("an optional value that says nothing is left out, and what does not fit is warned of") {
+  for (const Options& options : {hermes(), xml(), bare()}) {
+    const ParsedReply reply =
+        parse(options, spelled(options, "edit", {{"line", ""}, {"path", 5}, {"all", nullptr}}));
+    CHECK(json::parse(reply.calls.at(0).arguments) == json{{"path", "5"}});
+    CHECK(reply.warnings.empty());
+    CHECK(warns(parse(options, spelled(options, "edit", {{"line", "seven"}})), "/line"));
+  }
+}
+
+TEST_CASE("a strict call or answer that breaks its schema is a breach, and no call") {
+  for (Options options : {hermes(), xml(), bare()}) {
+    options.strict = {"edit"};
+    const ParsedReply reply = parse(options, spelled(options, "edit", {{"line", "seven"}}));
+    CHECK(reply.calls.empty());
+    CHECK_THAT(reply.breach, ContainsSubstring(R"("/line" breaks "type")"));
+  }
+  const Options unique{.answer_schema = R"({"uniqueItems": true})", .strict_answer = true};
+  CHECK_THAT(parse(unique, "[1, 1.0]").breach, ContainsSubstring("uniqueItems"));
+  CHECK((parse(unique, "[1, 2]").breach.empty() && parse(unique, "[1, 1", true).breach.empty()));
+}
+
+TEST_CASE("a prefill is read first, and is not given again") {
+  Options options = hermes();
+  const std::string call = run_call(options);
+  const std::string reply = "<think>\nA b\n</think>\n\nOne two <b>.\n" + call;
+  for (std::size_t size = reply.find("One") + 1; size < reply.find("<tool_call>"); ++size) {
+    options.prefill = reply.substr(0, size);
+    const ParsedReply rest = parse(options, reply.substr(size));
+    CHECK((rest.reasoning.empty() && rest.calls.size() == 1));
+    CHECK((options.prefill + rest.content).starts_with("<think>\nA b\n</think>\n\nOne two <b>."));
+    CHECK(rest.content.find("One") == std::string::npos);
+  }
+  options.prefill = "<think>\nA";
+  CHECK(parse(options, " b</think>Yes") == ParsedReply{" b", "Yes"});
+  options.prefill = call.substr(0, call.find("ls"));
+  CHECK(parse(options, call.substr(options.prefill.size())) == parse(hermes(), call));
 }
 
 TEST_CASE("parallel calls are streamed as they are written") {
@@ -166,6 +206,8 @@ TEST_CASE("parallel calls are streamed as they are written") {
 TEST_CASE("JSON calls may be spelled in other ways") {
   for (const std::string body :
        {R"({"arguments":{"command":"a\nb"},"name":"run"})",
+        R"({'name': 'run', 'args': {'command': 'a\nb',}})",
+        R"({"type": "function", "function": {"name": "run", "arguments": {"command": "a\nb"}}})",
         R"({"type":"function","name":"run","parameters":{"command":"a\nb"}})",
         R"({"name": "run", "arguments": "{\"command\": \"a\\nb\"}"})",
         "{ \"name\" : \"run\" , \"arguments\" : {\"command\": \"a\nb\"} }"}) {
@@ -192,7 +234,10 @@ TEST_CASE("a call that is cut off at any byte is never complete, and stays visib
 
 TEST_CASE("a malformed call stays text, with a warning, and the next one still counts") {
   const std::vector<std::pair<Options, std::string>> cases = {
-      {hermes(), R"({"name": "run", "arguments": {"command": 'ls'}})"},
+      {hermes(), R"({"name": "run", "arguments": {"command": ls}})"},
+      {hermes(), R"({"name": "run", "command": "ls"})"},
+      {hermes(), R"({"name": "run", "arguments": {}, "command": "ls"})"},
+      {hermes(), R"({"name": "run", "arguments": {"command": "C:\dir"}})"},
       {hermes(), R"({"name": "run", "arguments": {"a": 01}})"},
       {hermes(), R"({"name": "run", "arguments": [1]})"},
       {hermes(), R"({"name": "run", "name": "edit"})"},
@@ -209,7 +254,6 @@ TEST_CASE("a malformed call stays text, with a warning, and the next one still c
     CHECK(reply.calls.size() == 1);
     CHECK(warns(reply, "malformed"));
   }
-  CHECK(warns(parse(xml(), "<function=run>\n</function>\n</tool_call>"), "opening marker"));
 }
 
 TEST_CASE("a call in the think block is a call or a warning, and prose about calls is neither") {
@@ -246,7 +290,7 @@ TEST_CASE("only what the request allows is called") {
     const std::string call = run_call(options);
     options.parallel = false;
     const ParsedReply twice = parse(options, fmt::format("{0}\n{0}", call));
-    CHECK((twice.calls.size() == 1 && twice.content == call && warns(twice, "one tool call")));
+    CHECK((twice.calls.size() == 1 && twice.content.empty()));
     options.tools = {kEditTool};
     options.withdrawn = {"run"};
     const ParsedReply refused = parse(options, call);
@@ -283,7 +327,7 @@ TEST_CASE("random output parses alike however it is split, and loses no word") {
   CHECK((calls > 100 && abandoned > 20));
 }
 
-TEST_CASE("the scanner accepts the objects that another parser does") {
+TEST_CASE("the scanner keeps what another parser accepts, and gives only what it does") {
   const std::string sound =
       R"({"a": [1, -0.5e+3, true, null, {}, []], "b\u0041\n": false, "c": 10})";
   const std::string bytes = R"({}[]":,\ 01-+.eutx)";
@@ -300,7 +344,12 @@ TEST_CASE("the scanner accepts the objects that another parser does") {
     }
     const bool done = status == reply::JsonScanner::Status::done;
     CAPTURE(text);
-    REQUIRE(done == json::accept(text));
+    if (done) REQUIRE(json::accept(scanner.text()));
+    if (json::accept(text)) REQUIRE((done && json::parse(scanner.text()) == json::parse(text)));
+    if (done && !json::accept(text)) {
+      std::erase(text, ' ');
+      REQUIRE((text.find(",]") != text.npos || text.find(",}") != text.npos));
+    }
     accepted += done ? 1 : 0;
   }
   CHECK((accepted > 1000 && accepted < 3000));

@@ -26,7 +26,12 @@ std::string read_as(Protocol protocol, const std::string& list) {
   std::vector<Message> messages;
   if (protocol == Protocol::chat) messages = openai::parse_messages(body, reader);
   if (protocol == Protocol::messages) messages = anthropic::parse_messages(body, reader);
-  if (protocol == Protocol::responses) responses::parse_input(body, reader, messages);
+  if (protocol == Protocol::responses) {
+    responses::ResponseStore store;
+    responses::Input input;
+    responses::parse_input(body, reader, store, input);
+    messages = input.messages;
+  }
   std::string text;
   for (Message& message : messages) {
     for (auto each = message.pictures.rbegin(); each != message.pictures.rend(); ++each) {
@@ -77,15 +82,19 @@ TEST_CASE("a picture elsewhere, in another encoding or in another role is refuse
           "fetches nothing");
   refuses(Protocol::messages, "user", R"({"type": "image", "source": {"type": "url"}})",
           "fetches nothing");
-  refuses(Protocol::messages, "assistant",
-          R"({"type": "image", "source": {"type": "base64", "data": ""}})", "assistant's message");
+  CHECK_THAT(
+      read_as(Protocol::messages,
+              from("assistant", R"({"type": "image", "source": {"type": "base64", "data": ""}})")),
+      ContainsSubstring("assistant: [A picture is left out") &&
+          ContainsSubstring("assistant's message"));
 }
 
 TEST_CASE("a stored response is charged for its pictures") {
   const auto picture = std::make_shared<const Picture>(Picture{.file = std::string(9000, 'x')});
   responses::ResponseStore store;
-  CHECK_FALSE(store.add("a", "", {{.pictures = {{0, picture}}}}, 9000));
-  CHECK(store.add("a", "", {{.pictures = {{0, picture}}}}, 12000));
+  const responses::Input input{{{.pictures = {{0, picture}}}}};
+  CHECK_FALSE(store.add("a", "", input, 9000));
+  CHECK(store.add("a", "", input, 12000));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Tools as part of the messages' text, for a template that would drop them.
+// Makes what a template would drop a part of the messages' text. Tools get the Hermes format.
 #pragma once
 
 #include "core/text/chat/dialect.hpp"
@@ -15,5 +15,14 @@ void inline_calls(Script& script);
 
 /// Turns each run of results into one message from the user, of <tool_response> blocks.
 void inline_results(Script& script, const Dialect& dialect);
+
+/// Moves each reply's reasoning into a think block at the start of its content.
+void inline_reasoning(Script& script);
+
+/// Puts a speaker's name before the text, for the roles whose names the template does not show.
+void inline_names(Script& script, const Dialect& dialect);
+
+/// For a template that takes either beside calls: a reply's text joins its reasoning.
+void join_text_to_reasoning(Script& script);
 
 }  // namespace reprise::chat

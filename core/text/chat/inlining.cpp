@@ -1,6 +1,9 @@
-#include "core/text/chat/hermes.hpp"
+#include "core/text/chat/inlining.hpp"
+
+#include <utility>
 
 #include "core/text/jinja/print.hpp"
+#include "core/text/reply/syntax.hpp"
 
 namespace reprise::chat {
 namespace {
@@ -69,6 +72,31 @@ void inline_results(Script& script, const Dialect& dialect) {
     after_result = is_result;
   }
   script.turns = std::move(turns);
+}
+
+void inline_reasoning(Script& script) {
+  const ThinkSyntax think;
+  for (Script::Turn& turn : script.turns) {
+    if (turn.reasoning.empty()) continue;
+    Text block(think.before_reasoning);
+    block.append(std::exchange(turn.reasoning, {})).append(think.after_reasoning);
+    turn.content = block.append(turn.content);
+  }
+}
+
+void inline_names(Script& script, const Dialect& dialect) {
+  for (Script::Turn& turn : script.turns) {
+    if (!dialect.hides_name_of.contains(turn.role)) continue;
+    const Text name = std::exchange(turn.name, {});
+    if (!turn.content.empty()) turn.content = joined(name, ": ", turn.content);
+  }
+}
+
+void join_text_to_reasoning(Script& script) {
+  for (Script::Turn& turn : script.turns) {
+    if (turn.calls.empty() || turn.reasoning.empty()) continue;
+    turn.reasoning = joined(turn.reasoning, "\n\n", std::exchange(turn.content, {}));
+  }
 }
 
 }  // namespace reprise::chat

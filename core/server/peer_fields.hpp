@@ -1,0 +1,17 @@
+// Fields as llama-server and vLLM spell them. Each does what it does there, or is refused: to
+// ignore one would give another result than its sender expects. Both functions throw Error to
+// refuse.
+#pragma once
+
+#include "core/server/fields.hpp"
+#include "core/service/service.hpp"
+
+namespace reprise {
+
+/// Those that steer sampling and stopping, and those that are refused.
+void parse_peer_fields(const Service& service, RequestBody& body, Request& request);
+
+/// Those that constrain the answer, or limit the reasoning.
+void parse_peer_wishes(RequestBody& body, ReplyWishes& wishes);
+
+}  // namespace reprise
