@@ -92,6 +92,8 @@ test_arm() {
 
 test_agents() {
   "$build/venv/bin/python" -m pip install -q --no-deps -r "$root/tests/requirements-agents.txt" >&2
+  "$build/venv/bin/python" -m pip install -q -r "$root/tests/requirements.txt" \
+    -r "$root/tests/requirements-frameworks.txt" >&2
   run_pytest "$build/venv" "$build" tests/agents
 }
 

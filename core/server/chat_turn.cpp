@@ -125,6 +125,7 @@ ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
   Prompt& prompt = rendered.prompt;
   settle_wishes(chat, prompt);
   parsing_ = parsing_for(chat.wishes, prompt.syntax);
+  for (const ReplyWishes::Tool& tool : chat.wishes.tools) offered_.push_back(tool.name);
   request.marker_tokens = prompt.syntax.marker_tokens;
   if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
   adopt_prompt(request, prompt);
@@ -159,6 +160,22 @@ std::uint32_t ChatTurn::count_reasoning(const ReplyEnd& reply) const {
     tail.erase(0, tail.size() - std::min(tail.size(), close.size()));
   }
   return count;
+}
+
+std::optional<std::string> ChatTurn::unreadable_call(const ReplyEnd& reply) const {
+  const auto& [calls, think, markers] = parsing_.syntax;
+  if (calls.format != CallSyntax::Format::unknown || calls.before_name.empty()) return {};
+  std::string text;  // With its control tokens.
+  for (const Token token : reply.tokens) text += tokenizer_->piece(token);
+  const std::size_t reasoning_end = text.find(think.close);
+  for (auto at = text.find(calls.before_name, reasoning_end == text.npos ? 0 : reasoning_end);
+       at != text.npos; at = text.find(calls.before_name, at + 1)) {
+    const std::string_view rest = std::string_view(text).substr(at + calls.before_name.size());
+    for (const std::string& tool : offered_) {
+      if (rest.starts_with(tool)) return tool;
+    }
+  }
+  return {};
 }
 
 std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,

@@ -44,6 +44,10 @@ class ChatTurn {
   /// How many of a reply's tokens it takes to reach the end of its reasoning.
   std::uint32_t count_reasoning(const ReplyEnd& reply) const;
 
+  /// The tool that the reply calls in a format which the parser cannot read, if it does. Given as
+  /// text, such a call would pass for an answer.
+  std::optional<std::string> unreadable_call(const ReplyEnd& reply) const;
+
   /// The request that reads what the template will make of this turn once another follows it. Empty
   /// if history is not rewritten, or if the cache has those tokens already.
   std::optional<Request> read_ahead(const ReplyEnd& reply, const ParsedReply& parsed) const;
@@ -55,6 +59,7 @@ class ChatTurn {
   std::shared_ptr<const PendingTurn> pending_;
   std::shared_ptr<const PendingCuts> cuts_;
   ReplyParser::Options parsing_;
+  std::vector<std::string> offered_;  ///< The tools' names.
   std::optional<Conversation> to_read_ahead_;
   std::vector<Token> prompt_;  ///< Only with that.
 };

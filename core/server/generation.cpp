@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/log.hpp"
+#include "core/base/strings.hpp"
 #include "core/server/prompt.hpp"
 #include "core/server/request_room.hpp"
 
@@ -65,6 +66,14 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
       log::warning(answer_.reply.breach);
       return fail({500, answer_.reply.breach + "; try again, or say in the prompt what it asks for",
                    "", "schema_violation"});
+    }
+    if (const auto tool = turn_ ? turn_->unreadable_call(end) : std::nullopt) {
+      const std::string message = fmt::format(
+          "the model called {} in its template's own format, which cannot be read; set "
+          "model.template to one with Hermes, Qwen or Llama 3 calls, or send no tools",
+          quote(*tool));
+      log::warning(message);
+      return fail({400, message, "tools", "unreadable_call"});
     }
     if (stream_) {
       end_stream(format_->stream_end(answer_));

@@ -84,6 +84,7 @@ def test_constraints(tiny, path, fields, pattern):
         ("bad_words", [], ["a"]),
         ("chat_template", None, "{{ 1 }}"),
         ("structured_outputs", {}, {"grammar": "a"}),
+        ("modalities", ["text"], ["text", "audio"]),
         ("echo", False, True),
     ],
 )

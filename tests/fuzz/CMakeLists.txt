@@ -20,6 +20,7 @@ target_link_libraries(fuzz_json_mutator PUBLIC reprise_base)
 
 reprise_add_fuzzer(blob reprise_cache reprise_history reprise_store PkgConfig::XXHASH)
 reprise_add_fuzzer(gguf reprise_tokenizer)
+reprise_add_fuzzer(regex reprise_grammar)
 reprise_add_fuzzer(reply reprise_reply)
 reprise_add_fuzzer(request fuzz_json_mutator reprise_server)
 reprise_add_fuzzer(safetensors reprise_tokenizer)

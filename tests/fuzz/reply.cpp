@@ -38,6 +38,12 @@ std::vector<std::string> seeds() {
     for (const char* before : {"", "<think>\nHm.\n</think>\n\n", "<think>", "```\n"}) {
       inputs.push_back(with_choice(format, with_choice(0, with_choice(3, before + calls[format]))));
     }
+    for (const char* damaged :
+         {"```json\n[{'name': 'f', 'arguments': {'a': 5, 'n': None, 'l': (),},}]\n```",
+          R"(<tool_call>[{"name": "f", "arguments": {"n": "5"}}, {"name": "f", "arguments": {})",
+          "So.\n<function=f>\n<parameter=a>\nx\n<parameter=l>\n['y']\n</l>\n</function>"}) {
+      inputs.push_back(with_choice(format, with_choice(0, with_choice(4, damaged))));
+    }
   }
   return inputs;
 }
@@ -48,6 +54,8 @@ void fuzz(std::string_view input) {
                                {"gone"}};
   options.syntax.think.start = static_cast<ThinkSyntax::Start>(take_choice(input, 3));
   const std::size_t stride = take_choice(input, 16) + 1;
+  if (stride % 3 == 0) options.strict = {"f"};
+  options.parallel = stride % 4 != 0;
   const std::string text = mended(input);
 
   ReplyParser whole(options);

@@ -31,6 +31,16 @@ inline std::vector<std::pair<std::string, std::string>> sample_requests() {
        R"("logprobs":true,"top_logprobs":2,"logit_bias":{"65":5},"reasoning_effort":"low",)"
        R"("chat_template_kwargs":{"v":[1]},"response_format":{"type":"json_schema",)"
        R"("json_schema":{"name":"s","schema":{"enum":[1]}}}})"},
+      {"/v1/chat/completions",
+       R"({"messages":[{"role":"user","name":"ann","content":[{"type":"file","file":{"file_data":)"
+       R"("data:text/plain;base64,SGk="}}]},{"role":"assistant","function_call":{"name":"f",)"
+       R"("arguments":"{}"}},{"role":"function","name":"f","content":"T"},{"role":"assistant",)"
+       R"("content":"a"}],"functions":[{"name":"f"}],"continue_final_message":true,"seed":-1,)"
+       R"("n_predict":4,"repeat_penalty":1.1,"stop_token_ids":[1],"logit_bias":[["a",false]],)"
+       R"("stop":"b","structured_outputs":{"regex":"a+b?"}})"},
+      {"/v1/responses",
+       R"({"input":[{"type":"item_reference","id":"m"},{"type":"shell_call","call_id":"c",)"
+       R"("action":{"commands":["ls"]}}],"tools":[{"type":"shell"},{"type":"apply_patch"}]})"},
       {"/v1/completions", R"({"prompt":[1,2],"echo":true,"logprobs":1,"max_tokens":2,"stop":"x"})"},
       {"/v1/completions",
        R"({"prompt":"Hi","stream":true,"stream_options":{"include_usage":true}})"},

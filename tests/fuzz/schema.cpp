@@ -11,6 +11,16 @@ namespace {
 constexpr std::size_t kAnswer = kCallFormats.size();
 constexpr int kMaxReplyTokens = 100;
 
+/// What masks cannot enforce is judged then, so the answer need not be found good.
+void judge_answer(const ReplyWishes& wishes, const ReplySyntax& syntax, const std::string& text) {
+  ReplyParser::Options options = parsing_for(wishes, syntax);
+  options.strict_answer = true;
+  ReplyParser parser(std::move(options));
+  parser.read(text);
+  parser.finish(false);
+  expect(!parser.reply().content.empty(), "an answer is content");
+}
+
 void expect_a_call(const ReplySyntax& syntax, const std::string& text) {
   ReplyParser parser({syntax, {R"({"function":{"name":"f"}})"}});
   parser.read(text);
@@ -30,7 +40,14 @@ std::vector<std::string> seeds() {
            R"({"required":["a"],"properties":{"a":{"allOf":[{"minimum":-0.25,"type":"number"},)"
            R"({"exclusiveMaximum":1e3}]},"b":{"oneOf":[{"const":"x"},{"minLength":2}]}}})",
            R"({"required":["a"],"properties":{"a":{"prefixItems":[true,{"type":"boolean"}],)"
-           R"("minItems":1,"maxItems":3,"anyOf":[{"type":"array"},{"pattern":"x"}]}}})"}) {
+           R"("minItems":1,"maxItems":3,"anyOf":[{"type":"array"},{"pattern":"x"}]}}})",
+           R"({"$id":"urn:s","$defs":{"d":{"$anchor":"d","type":"string","format":"date"}},)"
+           R"("required":["a","b","c"],"properties":{"a":{"$ref":"#d"},"b":{"type":"number",)"
+           R"("multipleOf":0.25,"maximum":9},"c":{"type":"string","maxLength":5,)"
+           R"x("pattern":"^(?=.*\d)[é"\w]{2,}$"}}})x",
+           R"({"properties":{"a":{"uniqueItems":true,"contains":{"not":{"const":1}}}},)"
+           R"("if":{"minProperties":1},"then":{"dependentRequired":{"a":["b"]}},)"
+           R"("patternProperties":{"^b":{"type":"null"}},"unevaluatedProperties":false})"}) {
     for (std::size_t use = 0; use <= kAnswer; ++use) inputs.push_back(with_choice(use, schema));
   }
   return inputs;
@@ -53,7 +70,8 @@ void fuzz(std::string_view input) {
   for (int count = 0; count < kMaxReplyTokens; ++count) {
     const Token token = walker.draw(constraint->allowed());
     expect(token >= 0, "no reply has a dead end");
-    if (token == kEndToken) return use == kAnswer ? void() : expect_a_call(syntax, text);
+    if (token == kEndToken)
+      return use == kAnswer ? judge_answer(wishes, syntax, text) : expect_a_call(syntax, text);
     constraint->accept(token);
     text += tokenizer->piece(token);
   }

@@ -1,6 +1,7 @@
 """Our logits against transformers' in float32, and against llama.cpp's on quantized files."""
 
 import json
+import os
 import shutil
 from functools import cached_property
 
@@ -35,7 +36,12 @@ GENERATED = {
     "qwen2": {"model_type": "qwen2", "dtype": torch.float16, "tie_word_embeddings": True},
     "qwen3": {"model_type": "qwen3", "dtype": torch.float32, "sharded": True, "head_dim": 128},
 }
-STORED_TYPES = {"SmolLM2": "BF16", "llama3": "BF16", "qwen2": "F16", "qwen3": "F32"}
+REAL = {"SmolLM2": real_models.smollm2, "SmolLM3": real_models.smollm3}
+STORED_TYPES = dict.fromkeys(REAL, "BF16") | {"llama3": "BF16", "qwen2": "F16", "qwen3": "F32"}
+
+
+def link_weights(source, target):
+    (os.symlink if source.endswith(".safetensors") else shutil.copy)(source, target)
 
 
 class Subject:
@@ -46,7 +52,7 @@ class Subject:
         if name in GENERATED:
             self.folder = reference_models.generate(scratch / "model", **GENERATED[name])
         else:
-            self.folder = real_models.smollm2()
+            self.folder = REAL[name]()
         tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
         self.tokens = tokenizer.encode(self.text).ids
         assert len(self.tokens) > 1000
@@ -76,7 +82,7 @@ class Subject:
 
     def changed(self, target, config=None, fill=None):
         """A copy with other `config` values. `fill` maps the ends of tensors' names to values."""
-        shutil.copytree(self.folder, target)
+        shutil.copytree(self.folder, target, copy_function=shutil.copy if fill else link_weights)
         old = json.loads((target / "config.json").read_text())
         new = {key: value for key, value in (old | (config or {})).items() if value is not None}
         (target / "config.json").write_text(json.dumps(new))
@@ -125,6 +131,7 @@ def test_config_of_transformers_4(subject, tmp_path, report):
 
 CONTROLS = {
     "SmolLM2": {"config": {"rope_theta": 5e4}},
+    "SmolLM3": {"config": {"no_rope_layers": [1] * 36}},
     "llama3": {"config": {"rope_parameters": {"rope_type": "default", "rope_theta": 5e5}}},
     "qwen2": {"fill": {"k_proj.bias": 0}},
     "qwen3": {"fill": {"q_norm.weight": 1}},

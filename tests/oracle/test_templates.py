@@ -16,6 +16,7 @@ from support.rendering import render_all, trusted_text
 FOLDER = Path(os.environ["REPRISE_TEST_LLAMA_SOURCE"]) / "models/templates"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.jinja"))
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
+EXACT = [name for name in NAMES if name.startswith(("Qwen3", "Qwen-Qwen", "meta-llama"))]
 WANTS_STRING_ARGUMENTS = {"meetkai-functionary-medium-v3.2"}
 EXTRA_VARIABLES = {"fireworks-ai-llama-3-firefunction-v2": {"functions": "[]", "datetime": "today"}}
 
@@ -79,8 +80,18 @@ def is_fallback(answer):
     return any("Hermes" in warning for warning in answer.get("warnings", []))
 
 
+def is_mended(conversation, ours, theirs):
+    """The template would fail, or we only add reasoning that it would lose, with its markers."""
+    thoughts = [m.get("reasoning_content", "").strip() for m in conversation["messages"]]
+    rest = iter(ours)
+    return theirs is None or (
+        any(thought and ours.count(thought) > theirs.count(thought) for thought in thoughts)
+        and all(character in rest for character in theirs)
+    )
+
+
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in EXTRA_VARIABLES])
-def test_a_conversation_renders_as_in_transformers_unless_that_loses_tools(name):
+def test_a_conversation_renders_as_in_transformers_unless_that_loses_something(name):
     source = (FOLDER / f"{name}.jinja").read_bytes().decode()
     cases = [{**c, "template": source, "special_tokens": TOKENS} for c in CONVERSATIONS.values()]
     answers = dict(zip(CONVERSATIONS, render_all(cases), strict=True))
@@ -91,6 +102,8 @@ def test_a_conversation_renders_as_in_transformers_unless_that_loses_tools(name)
     for label, answer in answers.items():
         if is_fallback(answer):
             assert "tools" in CONVERSATIONS[label]
+        elif answer.get("text") != expected[label] and name not in EXACT:
+            assert is_mended(CONVERSATIONS[label], answer["text"], expected[label]), (label, answer)
         else:
             assert answer.get("text") == expected[label], (label, answer)
         assert "error" in answer or "¤" not in trusted_text(answer), label

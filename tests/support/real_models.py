@@ -10,3 +10,10 @@ from huggingface_hub import snapshot_download
 def smollm2():
     files = ["*.json", "model.safetensors"]
     return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
+
+
+@cache
+def smollm3():
+    """It reasons and calls tools. The download is 6 GB."""
+    files = ["*.json", "*.jinja", "*.safetensors"]
+    return Path(snapshot_download("HuggingFaceTB/SmolLM3-3B", allow_patterns=files))

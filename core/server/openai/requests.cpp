@@ -63,7 +63,7 @@ void constrain_completion(const Service& service, RequestBody& body, Request& re
   parse_peer_wishes(body, wishes);
   parse_answer_format(body["response_format"], "json_schema", wishes);
   const bool strict = std::exchange(wishes.strict_answer, false);
-  const ReplySyntax plain{{CallSyntax::Format::unknown}, {.start = ThinkSyntax::Start::closed}};
+  const ReplySyntax plain{{}, {.start = ThinkSyntax::Start::closed}};
   ConstrainedReply constrained = service.grammars->constrain(wishes, plain);
   for (std::string& warning : constrained.warnings) {
     if (strict) throw Error(warning + "; remove them, or use /v1/chat/completions");
@@ -98,7 +98,9 @@ ParsedChat parse_chat(const Service& service, RequestBody& body) {
   });
   parse_answer_format(body["response_format"], "json_schema", chat.wishes);
   parse_reasoning(body, body["reasoning_effort"], chat);
-  warn_unless(body, body["modalities"], R"(["text"])");
+  if (const Field kinds = body["modalities"]; kinds && !kinds.is(R"(["text"])")) {
+    kinds.refuse(R"(is not supported, and would change the result; use ["text"])");
+  }
   warn_unless(body, body["store"], "false");
   chat.request.warnings = body.warnings();
   return parsed;

@@ -28,10 +28,8 @@ constexpr std::array<BuiltinTool, 4> kBuiltinTools = {{
          "required": ["command"]})"},
     {"apply_patch", "operation", R"({"diff": ""})",
      "Creates, updates or deletes one file. To create one, the diff is its lines, each after a +. "
-     "To "
-     "update one, the diff has a line @@ before each change, and then the lines there: after a "
-     "space "
-     "if they stay, after a - if they go, and after a + if they are new.",
+     "To update one, the diff has a line @@ before each change, and then the lines there: after a "
+     "space if they stay, after a - if they go, and after a + if they are new.",
      R"({"type": "object", "properties": {
          "type": {"type": "string", "enum": ["create_file", "update_file", "delete_file"]},
          "path": {"type": "string"}, "diff": {"type": "string", "default": ""}},

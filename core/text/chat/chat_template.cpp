@@ -93,7 +93,18 @@ struct ChatTemplate::Impl {
       // A template may want another conversation, but it will never get what we lack.
       if (fault.cause == jinja::Fault::Cause::unsupported) throw;
     }
+    learn(demands.tools, chat::plain_script());
+    Script replied = chat::plain_script();
+    replied.turns.insert(replied.turns.end(), {{Role::assistant, Text("Words")}, replied.turns[0]});
+    learn(demands.reasoning, replied);
     dialect = chat::discover_dialect(trial(), source.find(ThinkSyntax().close) != source.npos);
+  }
+
+  /// Sets one of `demands` if the template takes the script only then.
+  void learn(bool& demand, const Script& script) {
+    if (trial()(script)) return;
+    demand = true;
+    if (!trial()(script)) demand = false;
   }
 
   PromptText render(const Script& script, const Dict& request_variables, std::size_t steps) const {
@@ -101,7 +112,7 @@ struct ChatTemplate::Impl {
     variables.set("documents", Value::none());
     for (const auto& [name, token] : special_tokens) variables.set(name, Text(token));
     for (const auto& [name, value] : request_variables) variables.set(name, value);
-    script.export_to(variables);
+    script.export_to(variables, demands);
     return jinja_template.render(variables, steps);
   }
 
@@ -205,6 +216,7 @@ struct ChatTemplate::Impl {
 
   jinja::Template jinja_template;
   std::map<std::string, std::string> special_tokens;
+  Script::Demands demands;
   chat::Dialect dialect;
   Key identity{};
 };

@@ -106,6 +106,12 @@ std::optional<CallSyntax> as_json(const Around& name, std::string_view header) {
   return syntax;
 }
 
+/// From the last marker or line break on, as a model spells that whatever it has written before.
+std::string last_markup(std::string_view text) {
+  const std::size_t start = strip_end(text).find_last_of("<[\n");
+  return std::string(start == text.npos ? "" : strip_start(text.substr(start)));
+}
+
 std::string after_question(const ChatTemplate& chat_template, const Conversation& conversation) {
   return std::string(around(probe::text_of(chat_template, conversation), probe::kQuestion).after);
 }
@@ -153,7 +159,7 @@ CallSyntax discover_call_syntax(const ChatTemplate& chat_template) {
   if (!syntax) {
     syntax = as_json(name, after_question(chat_template, {{probe::question()}, {probe::kTool}}));
   }
-  if (!syntax) return {.format = Format::unknown};
+  if (!syntax) return {.format = Format::unknown, .before_name = last_markup(name.before)};
 
   const std::string start = syntax->before_name + probe::kToolName;
   const std::string two = calling(chat_template, 2, "");

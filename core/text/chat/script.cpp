@@ -83,7 +83,7 @@ Value export_call(const Script::Call& call) {
   return result;
 }
 
-Value export_turn(const Script::Turn& turn, std::string_view reasoning_key) {
+Value export_turn(const Script::Turn& turn, std::string_view reasoning_key, bool needs_reasoning) {
   Dict message;
   message.set("role", Text(role_name(turn.role)));
   message.set("content", export_content(turn.content));
@@ -92,7 +92,7 @@ Value export_turn(const Script::Turn& turn, std::string_view reasoning_key) {
     parts.add(make_part("thinking", turn.reasoning));
     parts.add(make_part("text", turn.content));
     message.set("content", std::move(parts));
-  } else if (!turn.reasoning.empty()) {
+  } else if (!turn.reasoning.empty() || (needs_reasoning && turn.role == Role::assistant)) {
     message.set(std::string(reasoning_key), turn.reasoning);
   }
   List calls;
@@ -127,13 +127,14 @@ void Script::unparse_arguments() {
   }
 }
 
-void Script::export_to(Dict& variables) const {
+void Script::export_to(Dict& variables, Demands demands) const {
   List messages;
-  for (const Turn& turn : turns) messages.add(export_turn(turn, reasoning_key));
+  for (const Turn& turn : turns) messages.add(export_turn(turn, reasoning_key, demands.reasoning));
   variables.set("messages", std::move(messages));
   List definitions;
   for (const Value& tool : tools) definitions.add(tool);
-  variables.set("tools", tools.empty() ? Value::none() : Value(std::move(definitions)).marked());
+  const bool is_none = tools.empty() && !demands.tools;
+  variables.set("tools", is_none ? Value::none() : Value(std::move(definitions)).marked());
   variables.set("add_generation_prompt", add_generation_prompt);
 }
 

@@ -28,6 +28,12 @@ struct Script {
   /// Templates look for a message's reasoning under several keys, or among its content's parts.
   static constexpr std::string_view kReasoningAsPart = "";
 
+  /// What a template fails without, and so gets empty in the place of nothing.
+  struct Demands {
+    bool tools = false;
+    bool reasoning = false;  ///< In each reply.
+  };
+
   std::vector<Turn> turns;
   std::vector<jinja::Value> tools;
   bool add_generation_prompt = true;
@@ -41,7 +47,7 @@ struct Script {
 
   /// Sets `messages`, `tools` and `add_generation_prompt`. A message has no key for an empty field,
   /// except for its content.
-  void export_to(jinja::Dict& variables) const;
+  void export_to(jinja::Dict& variables, Demands demands) const;
 };
 
 }  // namespace reprise::chat

@@ -26,8 +26,8 @@ struct ReplyWishes {
   std::string answer_schema;
   /// What no mask can enforce of that schema is checked on the finished answer.
   bool strict_answer = false;
-  bool unquoted_answer =
-      false;                ///< The schema is a string's, and the answer is that string itself.
+  /// The schema is a string's, and the answer is that string itself.
+  bool unquoted_answer = false;
   std::vector<Tool> tools;  ///< Those that may be called now.
   /// The names of tools that the prompt shows, but that may not be called now.
   std::vector<std::string> withdrawn;

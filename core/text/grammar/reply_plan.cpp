@@ -107,10 +107,7 @@ class Planner {
           "tool_choice cannot force a call, since this model's template writes calls in a format "
           "of its own; use \"auto\"");
     }
-    if (std::exchange(plan_.strict, false)) {
-      plan_.warnings.emplace_back(
-          "strict is not enforced: this model's template writes calls in a format of its own");
-    }
+    plan_.strict = false;  // No call reaches the client.
   }
 
   static void check_count(std::size_t tools) {

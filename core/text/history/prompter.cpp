@@ -127,11 +127,6 @@ Prompt Prompter::render(const Conversation& conversation) const {
         "the system prompt's billing line (x-anthropic-billing-header) is left out of the prompt, "
         "because it changes from one request to the next");
   }
-  if (!conversation.tools.empty() && impl_->syntax.calls.format == CallSyntax::Format::unknown) {
-    warnings.emplace_back(
-        "the chat template writes tool calls in a format that cannot be read, so they come back as "
-        "text; set model.template to one with Hermes, Qwen or Llama 3 calls");
-  }
   Prompt prompt = impl_->compose_in_any_shape(conversation, messages);
   prompt.warnings.insert(prompt.warnings.begin(), warnings.begin(), warnings.end());
   return prompt;

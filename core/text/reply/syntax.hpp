@@ -21,7 +21,9 @@ struct CallSyntax {
     hermes,     ///< JSON between markers.
     xml,        ///< Qwen's: <tool_call>\n<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n...
     bare_json,  ///< Llama 3's: the whole answer is {"name": "NAME", "parameters": {...}}.
-    unknown     ///< The template has a format of its own, so calls stay text.
+    /// The template has a format of its own. Only before_name is known, and may be empty: enough to
+    /// notice a call, but not to read it.
+    unknown
   };
 
   Format format = Format::hermes;

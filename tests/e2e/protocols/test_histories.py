@@ -2,11 +2,12 @@
 
 import base64
 import json
+import re
 
 import pytest
 
 from support.clients import Chat, Messages, Responses, opening, plain, tool
-from support.tool_templates import call, template, think
+from support.tool_templates import FORMATS, call, template, think
 
 READ = tool("read", path={"type": "string"})
 PDF = {"type": "document", "source": {"type": "base64", "data": "JVBERi0="}}
@@ -84,6 +85,35 @@ def test_results_follow_the_order_of_their_calls(server, script, protocol):
     client.history[-2:] = client.history[:-3:-1]
     turn = client.ask()
     assert turn.text == "In order." and turn.cached_tokens >= first.prompt_tokens
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_call_that_cannot_be_read_never_passes_for_an_answer(start_scripted, protocol, form):
+    def foreign(text):
+        return re.sub('<function=|{"name": "', "[USE]", text)
+
+    server, script = start_scripted(chat_template=foreign(template(form)))
+    script.say("I could read it, or write [USE] to call.")
+    script.on("Read it", "So.\n" + foreign(call("read", {"path": "a"}, form)))
+    client = protocol(server, [READ])
+    assert client.ask("Hello").report["warnings"] == []
+    with pytest.raises(protocol.error, match="own format.*model.template"):
+        client.ask("Read it")
+
+
+@pytest.mark.parametrize(
+    "demand",
+    [
+        "{% for each in tools %}{% endfor %}",
+        "{% for m in messages if m.role == 'assistant' and m.reasoning_content is undefined %}"
+        "{{ raise_exception('no') }}{% endfor %}",
+    ],
+)
+def test_a_template_gets_empty_what_it_cannot_do_without(start_scripted, demand):
+    server, _ = start_scripted(chat_template=demand + template())
+    client = Chat(server, [], opening())
+    first, second = client.ask("Hello"), client.ask("Again")
+    assert second.report["warnings"] == [] and second.cached_tokens >= first.prompt_tokens
 
 
 def test_first_tools_go_where_the_template_puts_them(server, protocol):

@@ -134,11 +134,11 @@ TEST_CASE("wishes that rule nothing out need no constraint, and read no schema")
              .constraint);
 }
 
-TEST_CASE("calls in an unknown format cannot be forced, and strictness is reported") {
+TEST_CASE("calls in an unknown format cannot be forced") {
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
   const ReplySyntax syntax{{CallSyntax::Format::unknown}};
   ReplyWishes wishes{.tools = {{"f", "{}", true}}};
-  CHECK(grammars.constrain(wishes, syntax).warnings.at(0).starts_with("strict is not enforced"));
+  CHECK(!grammars.constrain(wishes, syntax).constraint);
   wishes.calls = Calls::required;
   CHECK_THROWS_AS(grammars.constrain(wishes, syntax), Error);
 }
