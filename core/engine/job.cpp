@@ -139,10 +139,18 @@ void Job::score_prompt(std::size_t first, std::span<const float> logits) {
 
 Token Job::draw(std::span<const float> logits) {
   Constraint* const constraint = request_.constraint.get();
-  const Token token = context_.sampler.draw(
-      logits.first(context_.text.size), request_.sampling, tokens_, prompt_length_,
-      constraint != nullptr ? constraint->allowed() : std::span<const std::uint64_t>());
-  if (constraint != nullptr) constraint->accept(token);
+  const auto among = [&](std::span<const std::uint64_t> allowed) {
+    return context_.sampler.draw(logits.first(context_.text.size), request_.sampling, tokens_,
+                                 prompt_length_, allowed);
+  };
+  if (constraint == nullptr) return among({});
+  const std::span<const std::uint64_t> allowed = constraint->allowed();
+  const std::optional<Token> way_out = allowed.empty() ? std::nullopt : constraint->way_out();
+  Token token = among(way_out ? std::span<const std::uint64_t>() : allowed);
+  const auto word = static_cast<std::size_t>(token) / 64;
+  if (way_out && (word >= allowed.size() || (allowed[word] >> token % 64 & 1) == 0))
+    token = *way_out;
+  constraint->accept(token);
   return token;
 }
 

@@ -70,7 +70,10 @@ class AnswerScope final : public StopScope {
   explicit AnswerScope(ReplyParser::Options options)
       : parser_(without_judging(std::move(options))) {}
 
-  Step read(std::string_view character) override { return step(parser_.read(character)); }
+  Step read(std::string_view character) override {
+    if (since_call_) *since_call_ += character.size();
+    return step(parser_.read(character));
+  }
   Step finish(bool cut_off) override { return {step(parser_.finish(cut_off)).answer}; }
 
  private:
@@ -79,15 +82,28 @@ class AnswerScope final : public StopScope {
     return options;
   }
 
-  Step step(const std::vector<ReplyPart>& parts) const {
+  Step step(const std::vector<ReplyPart>& parts) {
     Step result{.undecided = parser_.undecided()};
+    bool ends_call = false;
     for (const ReplyPart& part : parts) {
       if (part.kind == ReplyPart::Kind::content) result.answer += part.text.size();
+      if (part.kind == ReplyPart::Kind::call_start) since_call_.reset();
+      ends_call = ends_call || part.kind == ReplyPart::Kind::call_end;
     }
+    if (result.answer > 0) {
+      if (since_call_) result.answer = std::max(result.answer, *since_call_ - result.undecided);
+      since_call_.reset();
+    } else if (ends_call) {
+      since_call_ = result.undecided;
+    }
+    result.undecided = since_call_.value_or(result.undecided);
     return result;
   }
 
   ReplyParser parser_;
+  /// The bytes after a call, until content or a call follows. The parser drops white space there,
+  /// but a stop string may start with it.
+  std::optional<std::size_t> since_call_;
 };
 
 /// Whether the client has sent earlier replies back, and all of them without their reasoning.

@@ -9,6 +9,22 @@
 
 namespace reprise {
 
+bool is_data(const Field& content) {
+  if (!content.is_array()) return content && !content.is_string();
+  for (std::size_t i = 0; i < content.size(); ++i) {
+    if (!content.at(i).is_object() || !content.at(i)["type"].is_string()) return true;
+  }
+  return false;
+}
+
+std::string data_text(const Field& content) {
+  if (content.is_object()) content.accept_members();
+  for (std::size_t i = 0; content.is_array() && i < content.size(); ++i) {
+    if (content.at(i).is_object()) content.at(i).accept_members();
+  }
+  return content.text();
+}
+
 void ContentReader::finish(const std::vector<Message>& messages) const {
   if (of_last_question && newest_question(messages) < messages.size()) {
     throw ApiError(*of_last_question);

@@ -58,6 +58,11 @@ class ContentBuilder {
   bool after_text_ = false;
 };
 
+/// Whether a result is a tool's own JSON value, and neither text nor a list of parts.
+bool is_data(const Field& content);
+/// That value, as the model reads it.
+std::string data_text(const Field& content);
+
 /// For a picture that is given by its address, or by the id of an uploaded file.
 [[noreturn]] void refuse_remote_picture(const Field& reference);
 

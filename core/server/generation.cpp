@@ -141,7 +141,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
       return max_tokens_ == end.reply_tokens ? Finish::token_limit : Finish::context_full;
     }
     // A stream has shown the start of an abandoned call, and some clients would run that.
-    if (!reply.calls.empty() && reply.abandoned.empty()) return Finish::tool_calls;
+    if (!reply.calls.empty() && (reply.abandoned.empty() || !stream_)) return Finish::tool_calls;
     return end.reason == ReplyEnd::Reason::stop_string ? Finish::stop_string : Finish::end_of_turn;
   }
 

@@ -22,7 +22,7 @@ constexpr const char* kUseSchema =
 constexpr const char* kUseCutOffs = "use top_k, top_p or min_p";
 constexpr const char* kUsePenalties = "use repetition_penalty or frequency_penalty";
 
-constexpr std::array<Unsupported, 31> kUnsupported = {{
+constexpr std::array<Unsupported, 32> kUnsupported = {{
     {"grammar", R"([""])", kUseSchema},
     {"guided_grammar", R"([""])", kUseSchema},
     {"structural_tag", "[]", kUseSchema},
@@ -50,6 +50,7 @@ constexpr std::array<Unsupported, 31> kUnsupported = {{
     {"n_probs", "[0]", "use logprobs"},
     {"prompt_logprobs", "[]", "use /v1/completions with echo and logprobs"},
     {"skip_special_tokens", "[true]", "logprobs shows every token"},
+    {"reasoning_format", R"(["auto", "deepseek"])", "read reasoning_content"},
     {"truncate_prompt_tokens", "[]", "shorten the prompt"},
     {"lora", "[[]]", "merge the adapter into the model"},
     {"chat_template", "[]", "set model.template"},
@@ -97,8 +98,8 @@ void parse_peer_fields(const Service& service, RequestBody& body, Request& reque
 }
 
 void parse_peer_wishes(RequestBody& body, ReplyWishes& wishes) {
-  for (const char* key :
-       {"reasoning_budget_tokens", "thinking_budget_tokens", "thinking_token_budget"}) {
+  for (const char* key : {"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens",
+                          "thinking_token_budget"}) {
     if (const auto budget = limit_in(body[key])) wishes.reasoning_budget = budget;
   }
   const auto ask = [&](const Field& where, std::string schema, bool unquoted = false) {

@@ -1,4 +1,7 @@
-"""pydantic-ai and openai-agents each finish a loop of dependent calls on the real SmolLM3."""
+"""pydantic-ai and openai-agents each finish a loop of dependent calls on the real SmolLM3.
+
+Parallel calls are off: allowed them, this model makes the second call at once, with a placeholder.
+"""
 
 import asyncio
 import re
@@ -56,6 +59,7 @@ def connect(package, url):
 
 async def with_pydantic_ai(url, protocol, reasoning, shop):
     settings = {"max_tokens": MAX_TOKENS, "extra_body": {"temperature": 0}}
+    settings["parallel_tool_calls"] = False
     if protocol == "messages":
         provider = AnthropicProvider(anthropic_client=connect(anthropic, url))
         model = AnthropicModel(MODEL, provider=provider)
@@ -78,11 +82,14 @@ async def with_openai_agents(url, protocol, reasoning, shop):
     agents.set_tracing_disabled(True)  # Or it would send the run to OpenAI.
     kind = agents.OpenAIChatCompletionsModel if protocol == "chat" else agents.OpenAIResponsesModel
     effort = {"effort": "low" if reasoning else "none"}
+    settings = agents.ModelSettings(
+        temperature=0, max_tokens=MAX_TOKENS, reasoning=effort, parallel_tool_calls=False
+    )
     agent = agents.Agent(
         name="shop",
         instructions=INSTRUCTIONS,
         model=kind(MODEL, connect(openai, f"{url}/v1")),
-        model_settings=agents.ModelSettings(temperature=0, max_tokens=MAX_TOKENS, reasoning=effort),
+        model_settings=settings,
         tools=[agents.function_tool(tool) for tool in shop.tools],
         output_type=Customer,
     )

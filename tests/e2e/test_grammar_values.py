@@ -99,6 +99,34 @@ def test_pydantic_reads_every_walk_through_its_formats(kind):
         adapter.validate_json(bytes(walk["content"]))
 
 
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (pydantic.AnyUrl, "https://de.wikipedia.org/wiki/Köln?a[]=1"),
+        (pydantic.AnyUrl, "http://localhost:65535/api"),
+        (pydantic.AnyUrl, "s3://123bucket/key"),
+        (pydantic.AnyUrl, "about:blank"),
+        (pydantic.AnyUrl, "unix:///run/a.sock"),
+        (pydantic.AnyUrl, "jdbc:postgresql://db/a"),
+        (pydantic.AnyUrl, "magnet:?xt=urn:btih:a"),
+        (datetime.timedelta, "PT1.5S"),
+        (pydantic.NonNegativeFloat, 1e-7),
+    ],
+)
+def test_what_pydantic_reads_is_not_masked(kind, value):
+    adapter, text = pydantic.TypeAdapter(kind), json.dumps(value, ensure_ascii=False)
+    adapter.validate_json(text)
+    case = {"schema": adapter.json_schema()}
+    masked, judged = constrain(case | {"texts": [text]}, case | {"values": [value]})
+    assert (masked["texts"], judged["breaches"]) == ([True], [None])
+
+
+def test_a_regular_expression_is_checked_once_it_is_whole():
+    case = {"schema": {"format": "regex"}, "strict": True}
+    masked, judged = constrain(case, case | {"values": ["(a)", "("]})
+    assert masked["warnings"] == [] and [each is None for each in judged["breaches"]] == [1, 0]
+
+
 def test_formats_as_zod_writes_them():
     email = r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"  # noqa: E501
     cases = [

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from support.conversations import CONVERSATIONS
+from support.conversations import CONVERSATIONS, HOSTILE
 from support.rendering import render_all, trusted_text
 
 FOLDER = Path(os.environ["REPRISE_TEST_LLAMA_SOURCE"]) / "models/templates"
@@ -80,14 +81,32 @@ def is_fallback(answer):
     return any("Hermes" in warning for warning in answer.get("warnings", []))
 
 
-def is_mended(conversation, ours, theirs):
-    """The template would fail, or we only add reasoning that it would lose, with its markers."""
-    thoughts = [m.get("reasoning_content", "").strip() for m in conversation["messages"]]
-    rest = iter(ours)
-    return theirs is None or (
-        any(thought and ours.count(thought) > theirs.count(thought) for thought in thoughts)
-        and all(character in rest for character in theirs)
-    )
+def respellings(variables):
+    """The same conversation, with what a template would drop or refuse put as it wants that."""
+
+    def inline(m, thought):
+        return {"content": f"<think>\n{thought}\n</think>\n\n{m['content']}"} if thought else {}
+
+    def as_part(m, thought):
+        parts = [{"type": "thinking", "thinking": thought}, {"type": "text", "text": m["content"]}]
+        return {"content": parts} if thought else {}
+
+    def joined(m, thought):
+        if thought and m["content"] and "tool_calls" in m:
+            return {"thinking": f"{thought}\n\n{m['content']}", "content": ""}
+        return {"thinking": thought} if thought else {}
+
+    def under(key, even_empty=False):
+        return lambda m, thought: {key: thought} if thought or even_empty else {}
+
+    always = under("reasoning_content", True)
+    for way in (inline, as_part, joined, under("reasoning"), under("thinking"), always):
+        messages = copy.deepcopy(variables["messages"])
+        for message in messages:
+            if message["role"] == "assistant":
+                message |= way(message, message.pop("reasoning_content", ""))
+        yield variables | {"messages": messages}
+    yield variables | {"tools": variables["tools"] or []}
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in EXTRA_VARIABLES])
@@ -103,7 +122,12 @@ def test_a_conversation_renders_as_in_transformers_unless_that_loses_something(n
         if is_fallback(answer):
             assert "tools" in CONVERSATIONS[label]
         elif answer.get("text") != expected[label] and name not in EXACT:
-            assert is_mended(CONVERSATIONS[label], answer["text"], expected[label]), (label, answer)
+            others = respellings(variables_for(name, CONVERSATIONS[label]))
+            texts = [with_transformers(source, **each) for each in others]
+            # Mistral's templates get a hash for an id that is not nine letters and digits.
+            assert re.sub(r"\b[0-9a-f]{9}\b", HOSTILE["id"], answer["text"]) in texts + [
+                expected[label]
+            ], (label, answer)
         else:
             assert answer.get("text") == expected[label], (label, answer)
         assert "error" in answer or "¤" not in trusted_text(answer), label

@@ -20,7 +20,7 @@ inline constexpr Token kSilentToken = 257;
 
 /// Tokens that end a value, or the key of a property that tests/support/schemas.py may require.
 inline constexpr std::string_view kEnders =
-    "|}|]|\"|/|\n</parameter>\n|\n</parameter>\n</function>|\n</parameter>\n<parameter=|"
+    "|'|}|]|\"|/|\n</parameter>\n|\n</parameter>\n</function>|\n</parameter>\n<parameter=|"
     "a\"|ab\"|abc\"|name\"|é\"|the the\"|a>|ab>|abc>|name>|é>|the the>|";
 
 /// A byte's id is its value. With `added_markers`, each marker is also a token of its own.
@@ -90,7 +90,7 @@ class Walker {
       : size_(tokenizer.size()), end_(end), random_(seed) {
     for (std::size_t token = 0; token < size_; ++token) {
       const std::string_view piece = tokenizer.piece(static_cast<Token>(token));
-      if (piece.find_first_of("\"]}>,") != piece.npos) closers_.push_back(token);
+      if (piece.find_first_of("\"']}>,") != piece.npos) closers_.push_back(token);
       if (piece == "</think>" || kEnders.find("|" + std::string(piece) + "|") != kEnders.npos) {
         enders_.push_back(token);
       }

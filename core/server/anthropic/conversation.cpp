@@ -71,6 +71,9 @@ std::size_t count_blocks(const Field& content) {
 
 void add_content(const Field& content, ContentBuilder& builder) {
   if (!content || content.is_string()) return builder.add_text(content.string_or_empty());
+  if (builder.message().role == Role::tool && is_data(content)) {
+    return builder.add_text(data_text(content));
+  }
   for (std::size_t i = 0; i < count_blocks(content); ++i) add_block(content.at(i), builder);
 }
 

@@ -21,6 +21,8 @@ class CustomInput {
   std::string read(std::string_view fragment);
   /// All the text, once the arguments are whole: their `input`, or failing that they themselves.
   std::string whole() const;
+  /// What `read` has not given of that.
+  std::string rest() const { return next_ == 0 ? whole() : ""; }
 
  private:
   std::string arguments_;

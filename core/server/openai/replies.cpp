@@ -111,15 +111,19 @@ class ChatCompletionFormat : public Format {
 
   std::string stream_part(const ReplyPart& part) override {
     using Kind = ReplyPart::Kind;
-    if (part.kind == Kind::call_end || part.kind == Kind::call_abandoned) return {};
-    if (part.kind == Kind::reasoning) return delta("reasoning_content", part.text);
+    const std::string rest = part.kind == Kind::call_end && custom_ ? custom_->rest() : "";
+    if ((part.kind == Kind::call_end && rest.empty()) || part.kind == Kind::call_abandoned)
+      return {};
+    if (part.kind == Kind::reasoning) {
+      return options().shows_reasoning ? delta("reasoning_content", part.text) : "";
+    }
     if (part.kind == Kind::content) return delta("content", part.text);
     Json call = {{"index", part.call}};
     if (part.kind == Kind::call_start) {
       begin_call(part.text);
       call.update(tool_call(part.text, ""));
     } else if (custom_) {
-      call["custom"]["input"] = custom_->read(part.text);
+      call["custom"]["input"] = custom_->read(part.text) + rest;
     } else {
       call["function"]["arguments"] = part.text;
     }
@@ -144,7 +148,8 @@ class ChatCompletionFormat : public Format {
     const ParsedReply& reply = answer.reply;
     Json message = {{"role", "assistant"}, {"content", reply.content}};
     if (reply.content.empty() && !reply.calls.empty()) message["content"] = nullptr;
-    if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
+    if (!reply.reasoning.empty() && options().shows_reasoning)
+      message["reasoning_content"] = reply.reasoning;
     for (const ToolCall& call : reply.calls) {
       begin_call(call.name);
       if (custom_) custom_->read(call.arguments);

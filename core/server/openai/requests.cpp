@@ -98,6 +98,8 @@ ParsedChat parse_chat(const Service& service, RequestBody& body) {
   });
   parse_answer_format(body["response_format"], "json_schema", chat.wishes);
   parse_reasoning(body, body["reasoning_effort"], chat);
+  parsed.reply.shows_reasoning =
+      body["include_reasoning"].boolean_or(true) && !body["reasoning"]["exclude"].boolean_or(false);
   if (const Field kinds = body["modalities"]; kinds && !kinds.is(R"(["text"])")) {
     kinds.refuse(R"(is not supported, and would change the result; use ["text"])");
   }

@@ -14,6 +14,7 @@ struct ReplyOptions {
   bool stream = false;
   bool usage_chunk = false;  ///< The usage comes in a chunk of its own, with no choice in it.
   bool logprobs = false;
+  bool shows_reasoning = true;
   std::vector<Token> echo;  ///< The prompt to repeat, less a start token that we added.
   std::set<std::string> custom_tools;
   bool function_call = false;  ///< The client knows only the older spelling of a call.

@@ -79,6 +79,7 @@ Message parse_content(Role role, const Field& content, ContentReader& reader) {
   Message message{role};
   ContentBuilder builder(message, reader);
   if (!content || content.is_string()) return {role, content.string_or_empty()};
+  if (role == Role::tool && is_data(content)) return {role, data_text(content)};
   if (!content.is_array()) content.expected("a string or an array of parts");
   for (std::size_t i = 0; i < content.size(); ++i) add_part(content.at(i), builder);
   return message;
@@ -131,6 +132,16 @@ void parse_answer_format(const Field& format, std::string_view inner_key, ReplyW
 void parse_reasoning(RequestBody& body, const Field& effort, ChatRequest& chat) {
   const Field reasoning = body["reasoning"];
   parse_effort(effort ? effort : reasoning["effort"], chat);
+  // Clients that were written for OpenRouter, Qwen's service or DeepSeek's switch it so.
+  const auto turn = [&](bool on) {
+    chat.conversation.reasoning = on ? Reasoning::on : Reasoning::off;
+  };
+  for (const Field& flag : {reasoning["enabled"], body["enable_thinking"]}) {
+    if (flag) turn(flag.boolean_or(true));
+  }
+  if (const Field thinking = body["thinking"]; thinking.is_object()) {
+    turn(thinking["type"].string() != "disabled");
+  }
   const Field budget = reasoning["max_tokens"];
   if (!budget) return;
   if (chat.conversation.reasoning == Reasoning::off) {

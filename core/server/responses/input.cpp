@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <set>
+
 #include "core/base/strings.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/openai/custom_tools.hpp"
@@ -62,6 +64,8 @@ class InputReader {
   }
 
   void add_stored_item(const Field& id) {
+    // So a small body can bring in no more than the store holds.
+    if (!referred_.insert(id.string()).second) id.refuse("names an item twice; remove one");
     const std::optional<Message> part = store_.find_item(id.string());
     if (!part) {
       id.refuse(
@@ -119,6 +123,7 @@ class InputReader {
     if (!item["status"].is(R"("incomplete")")) reply().tool_calls.push_back(std::move(call));
   }
 
+  std::set<std::string> referred_;
   ContentReader& reader_;
   ResponseStore& store_;
   Input& input_;

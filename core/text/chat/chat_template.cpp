@@ -179,9 +179,9 @@ struct ChatTemplate::Impl {
     if (tools) chat::inline_tools(script, dialect, Text(chat::default_system_prompt(trial())));
     if (moved.empty()) return;
     warnings.push_back(fmt::format(
-        "the chat template does not know {}, so the prompt has these in the Hermes format: {}; "
-        "set model.template to use another format",
-        dialect.shows_tools ? "all of tool use" : "tools", join(moved)));
+        "the chat template does not know {}, so the prompt has these in the Hermes format: {}{}",
+        dialect.shows_tools ? "all of tool use" : "tools", join(moved),
+        tools ? "; set model.template to use another format" : ""));
   }
 
   Script script_for(const Conversation& conversation, ToolUse tool_use, bool inlines_reasoning,

@@ -83,11 +83,11 @@ void discover_reasoning(const Trial& trial, bool has_think_blocks, Dialect& dial
       const bool printed = shows(prompt, "'thinking'") || shows(prompt, R"("thinking")");
       return shows(prompt, probe::kThought) && !(key == Script::kReasoningAsPart && printed);
     };
-    const bool in_call = is_in(trial(call));
-    if (!in_call && !is_in(trial(answer))) continue;
+    const std::optional<std::string> with_call = trial(call);
+    if (!is_in(with_call) && !is_in(trial(answer))) continue;
     dialect.reasoning_key = key;
     call.turns[1].content = jinja::Text("Words");
-    dialect.takes_reasoning_and_text_with_calls = !in_call || trial(call);
+    dialect.takes_reasoning_and_text_with_calls = !with_call || trial(call);
     return;
   }
   inline_reasoning(answer);

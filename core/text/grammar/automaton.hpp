@@ -56,6 +56,7 @@ struct Place {
   std::string_view json;           ///< and then the matcher must take this.
   bool may_end = false;
   bool reasoning = false;
+  bool between_calls = false;          ///< And no text may come. See Constraint::way_out.
   const Place* begins_text = nullptr;  ///< Any byte may be the first that this place reads.
   const XmlExits* exits = nullptr;     ///< For a place that reads an XML value or its end.
 };

@@ -1,8 +1,10 @@
 #include "core/text/grammar/json_matcher.hpp"
-#include "core/text/reply/xml_value.hpp"
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
+
+#include "core/text/reply/xml_value.hpp"
 
 namespace reprise::grammar {
 namespace {
@@ -28,8 +30,13 @@ NumberRange::Fit fit_listed(const Shape& shape, const std::string& text) {
 }
 
 NumberRange::Fit fit_word(const Shape& shape, const std::string& text, bool is_answer) {
-  if (is_answer) return is_listed(&shape) ? fit_listed(shape, text) : shape.numbers.fit(text);
-  if (!is_listed(&shape)) return shape.numbers.fit_loosely(text);
+  if (!is_listed(&shape)) {
+    // With its exponent masked, 1e-7 would become 1.
+    const bool is_loose =
+        !is_answer || (shape.numbers.bounded() && text.find_first_of("eE") != text.npos);
+    return is_loose ? shape.numbers.fit_loosely(text) : shape.numbers.fit(text);
+  }
+  if (is_answer) return fit_listed(shape, text);
   // Only Python's spellings, which the parser reads wherever it reads JSON's.
   for (const auto& [theirs, ours] : {std::pair<std::string_view, std::string>("True", "true"),
                                      {"False", "false"},
@@ -76,6 +83,29 @@ const JsonMatcher::Frame& JsonMatcher::outermost() const {
 }
 
 bool JsonMatcher::push(char byte) {
+  if (quotes_ != Quotes::usual) return push_single_quoted(byte);
+  if (byte != '\'' || is_answer_ || phase_ == Phase::in_string || phase_ == Phase::in_key) {
+    return push_json(byte);
+  }
+  quotes_ = Quotes::single;
+  return push_json('"');
+}
+
+bool JsonMatcher::push_single_quoted(char byte) {
+  if (std::exchange(quotes_, Quotes::single) == Quotes::single_after_backslash) {
+    return (byte == '\'' || push_json('\\')) && push_json(byte);
+  }
+  if (!lexer_.between_characters()) return push_json(byte);
+  if (byte == '\\') {
+    quotes_ = Quotes::single_after_backslash;
+    return JsonMatcher(*this).push_json('\\') || JsonMatcher(*this).push_json('\'');
+  }
+  if (byte != '\'') return (byte != '"' || push_json('\\')) && push_json(byte);
+  quotes_ = Quotes::usual;
+  return push_json('"');
+}
+
+bool JsonMatcher::push_json(char byte) {
   if (phase_ == Phase::in_string) return push_string(byte);
   if (phase_ == Phase::in_key) return push_key(byte);
   if (phase_ == Phase::in_word) {
@@ -98,7 +128,8 @@ bool JsonMatcher::push(char byte) {
 bool JsonMatcher::push_within(char byte, std::uint32_t level) {
   if (frame_->level == level) {
     const bool goes_on = phase_ == Phase::in_word && is_word_byte(byte);
-    if (!goes_on && (phase_ != Phase::value || is_json_space(byte) || byte == '"')) return false;
+    if (!goes_on && (phase_ != Phase::value || is_json_space(byte) || byte == '"' || byte == '\''))
+      return false;
   }
   return push(byte);
 }
@@ -313,7 +344,7 @@ bool JsonMatcher::expects_ruled(Kind kind) const {
 }
 
 std::optional<std::uint32_t> JsonMatcher::room(std::uint32_t horizon) const {
-  if (!lexer_.between_characters()) return {};
+  if (!lexer_.between_characters() || quotes_ != Quotes::usual) return {};
   if (phase_ == Phase::in_key && takes_any_key()) return kUnlimited;
   if (phase_ != Phase::in_string) return {};
   std::uint32_t most = 0;
@@ -332,7 +363,7 @@ std::optional<std::uint32_t> JsonMatcher::room(std::uint32_t horizon) const {
 bool JsonMatcher::same_future(const JsonMatcher& other, std::uint32_t horizon) const {
   if (frame_ != other.frame_ || phase_ != other.phase_ || live_ != other.live_ ||
       text_ != other.text_ || character_ != other.character_ || lexer_ != other.lexer_ ||
-      listed_key_ != other.listed_key_) {
+      listed_key_ != other.listed_key_ || quotes_ != other.quotes_) {
     return false;
   }
   if (length_ == other.length_) return true;

@@ -84,6 +84,8 @@ class JsonMatcher {
   bool in_object() const;
   const Frame& outermost() const;
 
+  bool push_json(char byte);
+  bool push_single_quoted(char byte);
   bool begin_value(char byte);
   bool begin_item();
   bool close(char byte);
@@ -108,6 +110,9 @@ class JsonMatcher {
   Phase phase_ = Phase::value;
   StringLexer lexer_;
   bool listed_key_ = false;
+  /// A call's string may be in single quotes, and is then read as the JSON that it stands for.
+  enum class Quotes : std::uint8_t { usual, single, single_after_backslash };
+  Quotes quotes_ = Quotes::usual;
   bool is_answer_ = true;  ///< See Purpose.
 };
 

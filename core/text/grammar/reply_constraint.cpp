@@ -100,6 +100,12 @@ std::span<const std::uint64_t> ReplyConstraint::allowed() {
   return allowed_;
 }
 
+std::optional<Token> ReplyConstraint::way_out() const {
+  const auto is_between = [](const Reading& one) { return one.place->between_calls; };
+  if (index_->end_tokens.empty() || !std::ranges::all_of(readings_, is_between)) return {};
+  return index_->end_tokens.front();
+}
+
 void ReplyConstraint::accept(Token token) {
   if (forced()) {
     ++closed_;

@@ -27,6 +27,7 @@ class ReplyConstraint final : public Constraint {
                   std::optional<ReasoningBudget> budget, ReplyParser::Options parsing);
 
   std::span<const std::uint64_t> allowed() override;
+  std::optional<Token> way_out() const override;
   void accept(Token token) override;
 
  private:

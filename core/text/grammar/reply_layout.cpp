@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/text/reply/spaces.hpp"
 #include "core/text/reply/syntax.hpp"
@@ -110,7 +111,15 @@ class Layout {
     names_ = &names;
     if (plan_.one_call) return;
     if (is_free_ && !is_bare_) return after_call_.also.push_back(&text_);
-    connect(after_call_, calls_.between_calls, call_);
+    Place* gap = &after_call_;
+    for (std::size_t spaces = 0; spaces <= kMostSpaces; ++spaces) {
+      if (spaces > 0) {
+        Place& next = add({.may_end = true});
+        on_space(*std::exchange(gap, &next), next);
+      }
+      gap->also.push_back(&call_);
+      gap->between_calls = true;
+    }
   }
 
   /// Returns where the name starts.

@@ -95,7 +95,8 @@ class RuleReader {
                             read_text(rule, keyword, value, *work.schema) ||
                             read_limit(rule, keyword, value, *work.schema) ||
                             read_members(rule, keyword, value, *work.schema);
-      if (!enforced && !is_annotation(keyword)) out_.unenforced.insert(keyword);
+      if (enforced || is_annotation(keyword)) continue;
+      out_.unenforced.insert(keyword == "format" && value == "regex" ? "format: regex" : keyword);
     }
   }
 

@@ -75,22 +75,26 @@ Habits Habits::of(const ChatTemplate& chat_template, const Seams& seams) {
                          std::initializer_list<std::string_view> words) {
     return is_silent || in_order(shown(std::move(messages)), words);
   };
-  return {.takes_system = shows({system, question}, {kLater}),
-          .keeps_system_in_place = keeps_system(chat_template, seams),
-          .takes_user_after_user = in_order(shown({question, later}), {probe::kQuestion, kLater}),
-          .takes_user_after_result = !shown({question, probe::calls(1), result, later}).empty(),
-          .takes_parallel_calls =
-              !shows_one_call || in_order(shown({question, two_calls, result, second_result}),
-                                          {probe::kArgument, kLater}),
-          .takes_empty_reply = !shown({question, {Role::assistant}, later}).empty(),
-          .takes_reply_after_reply =
-              shows({question, reply, reply, later}, {probe::kAnswer, probe::kAnswer}),
-          .needs_question_first =
-              !shows({reply, question}, {probe::kAnswer}) || !shows({reply}, {probe::kAnswer}),
-          .takes_result_without_call = shows({question, reply, probe::result(kLater)}, {kLater}) &&
-                                       shows({question, probe::result(kLater)}, {kLater}),
-          .takes_call_without_result = shows({question, probe::calls(1), later}, {kLater}),
-          .append_only = is_append_only(chat_template)};
+  return {
+      .takes_system = shows({system, question}, {kLater}),
+      .system_needs_question_last = !shown({question, probe::calls(1), result}).empty() &&
+                                    !shows({system, question, probe::calls(1), result}, {kLater}),
+      .keeps_system_in_place = keeps_system(chat_template, seams),
+      .takes_user_after_user = in_order(shown({question, later}), {probe::kQuestion, kLater}),
+      .takes_user_after_result = !shown({question, probe::calls(1), result, later}).empty(),
+      .takes_parallel_calls =
+          !shows_one_call ||
+          in_order(shown({question, two_calls, result, second_result}), {probe::kArgument, kLater}),
+      .takes_empty_reply = !shown({question, {Role::assistant}, later}).empty(),
+      .takes_reply_after_reply =
+          shows({question, reply, reply, later}, {probe::kAnswer, probe::kAnswer}),
+      .needs_question_first =
+          !shows({reply, question}, {probe::kAnswer}) || !shows({reply}, {probe::kAnswer}),
+      .takes_result_without_call =
+          shows({question, reply, probe::result(kLater)}, {kLater}) &&
+          shows({question, result, result, question, probe::result(kLater)}, {kLater}),
+      .takes_call_without_result = shows({question, probe::calls(1), later}, {kLater}),
+      .append_only = is_append_only(chat_template)};
 }
 
 Habits Habits::strictest() {

@@ -10,8 +10,9 @@ struct Habits {
   /// Those of a template that takes only questions and replies in turn.
   static Habits strictest();
 
-  bool takes_system = true;           ///< At the start.
-  bool keeps_system_in_place = true;  ///< A system message that is not the first.
+  bool takes_system = true;                 ///< At the start.
+  bool system_needs_question_last = false;  ///< Otherwise it drops that message.
+  bool keeps_system_in_place = true;        ///< A system message that is not the first.
   bool takes_user_after_user = true;
   bool takes_user_after_result = true;
   bool takes_parallel_calls = true;

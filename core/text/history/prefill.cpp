@@ -36,7 +36,8 @@ Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
 std::optional<Prefill> Prefill::recall(const Message& message, Trail& trail,
                                        std::span<const Token> header, const ReplySyntax& syntax,
                                        const Tokenizer& tokenizer) {
-  if (message.content.empty()) return {};
+  if (message.content.empty() && message.reasoning.empty()) return {};
+  const std::string& last = message.content.empty() ? message.reasoning : message.content;
   for (const Key& form : echo_forms(message, syntax.think, {})) {
     const std::optional<Turn> reply = trail.find_reply(form);
     // An echo may lack white space at its end, which the model would then not write again.
@@ -46,7 +47,7 @@ std::optional<Prefill> Prefill::recall(const Message& message, Trail& trail,
     Prefill prefill{"", {rest, reply->tokens.end()}, reply->replayed};
     for (const Token token : prefill.tokens)
       prefill.text += tokenizer.shown(token, syntax.marker_tokens);
-    if (prefill.text.ends_with(message.content)) return prefill;
+    if (prefill.text.ends_with(last)) return prefill;
   }
   return {};
 }

@@ -82,7 +82,7 @@ struct Prompter::Impl : history::Composer {
       const auto* fault = dynamic_cast<const jinja::Fault*>(&refusal);
       if (fault != nullptr && fault->cause == jinja::Fault::Cause::limit) throw;
       history::Habits plainest = history::Habits::strictest();
-      plainest.takes_system = habits.takes_system;
+      plainest.takes_system = habits.takes_system && !habits.system_needs_question_last;
       try {
         Prompt prompt = compose(conversation, messages, plainest, ToolUse::as_text);
         prompt.warnings.push_back(fmt::format(

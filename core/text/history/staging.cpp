@@ -218,7 +218,12 @@ bool drop_billing_lines(std::vector<Message>& messages) {
 }
 
 Staged stage(const std::vector<Message>& messages, const Habits& habits) {
-  Stager stager(habits);
+  Habits shapes = habits;
+  if (habits.system_needs_question_last && !messages.empty() &&
+      messages.back().role != Role::user) {
+    shapes.takes_system = false;
+  }
+  Stager stager(shapes);
   for (const Message& message : messages) stager.add(message);
   return std::move(stager).finish();
 }

@@ -1,5 +1,7 @@
 #include "core/text/reply/answer_reader.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "core/text/reply/spaces.hpp"
@@ -74,7 +76,13 @@ AnswerReader::Match AnswerReader::match_wrapper() const {
   if (start.starts_with(opening_)) return Match::partial;
   if (!opening_.starts_with(start) || opening_.size() > kLongest) return Match::none;
   const char last = opening_.back();
-  if (last == (start == "<" ? '>' : '\n')) return Match::whole;
+  if (start != "<" && last == '\n') return Match::whole;
+  if (start == "<" && last == '>') {
+    // Other tags, such as <example>, say that a call is only shown.
+    const auto has = [this](std::string_view word) { return opening_.find(word) != opening_.npos; };
+    constexpr std::array kWords = {"tool", "function", "call", "json", "xml", "response"};
+    return std::ranges::any_of(kWords, has) ? Match::whole : Match::none;
+  }
   return std::isalpha(last & 0xFF) != 0 || last == '_' ? Match::partial : Match::none;
 }
 
@@ -85,6 +93,12 @@ void AnswerReader::open_block(CallBlock::Opening kind) {
         "the reply has a tool call inside a code block, so it is text and no call");
   }
   if (markdown_.in_code() && kind == CallBlock::Opening::marker) return say(opening);
+  const std::string& content = message().content;
+  if (kind == CallBlock::Opening::marker && !after_call_ && !gap_.empty() &&
+      !markdown_.at_line_start() && !content.empty() &&
+      (std::isalpha(content.back() & 0xFF) != 0 || content.back() == ',')) {
+    kind = CallBlock::Opening::in_sentence;
+  }
   const bool wraps = opening != kFunction && opening != "{" && opening != "[";
   block_.emplace(context_, kind, wraps ? opening : "", markdown_.at_line_start());
   for (const char byte : wraps ? std::string() : opening) push(byte);

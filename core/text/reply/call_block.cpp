@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/base/strings.hpp"
@@ -15,6 +16,12 @@ using Kind = Output::Kind;
 
 bool is_among(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::count(names, name) > 0;
+}
+
+/// The start of a code fence's first line, which some models put between the markers.
+bool is_fence(std::string_view text) {
+  return std::string_view("```json").starts_with(text) ||
+         std::string_view("```xml").starts_with(text);
 }
 
 }  // namespace
@@ -45,11 +52,14 @@ CallBlock::Step CallBlock::push(char byte) {
 CallBlock::Step CallBlock::before_call(char byte) {
   if (is_space(byte)) return {};
   if (byte == '[' && std::exchange(gap_, "[").empty()) return {};
+  if (has_marker() && is_fence(strip(std::string_view(raw_).substr(
+                          raw_.starts_with(wrapper_) ? wrapper_.size() : 0))))
+    return {};
   // Models also write the other of the two formats between their markers.
-  const bool is_xml = byte == '<' && (opening_ == Opening::marker || opening_ == Opening::function);
+  const bool is_xml = byte == '<' && (has_marker() || opening_ == Opening::function);
   if (!is_xml && byte != '{') return give_up(byte);
   reader_ = is_xml ? read_xml_call(syntax_, context_.tools)
-                   : read_json_call(opening_ == Opening::marker, context_.tools);
+                   : read_json_call(has_marker(), context_.tools);
   state_ = State::in_call;
   fate_ = Fate::undecided;
   sent_ = 0;
@@ -59,7 +69,12 @@ CallBlock::Step CallBlock::before_call(char byte) {
 
 CallBlock::Step CallBlock::in_call(char byte) {
   const CallReader::Status status = reader_->push(byte);
-  if (status == CallReader::Status::bad) return give_up(byte);
+  if (status == CallReader::Status::bad) {
+    // What is no function's tag may be the marker once more.
+    const std::size_t tag = raw_.rfind('<');
+    if (!reader_->begun() && tag != raw_.npos && tag >= wrapper_.size()) tag_ = raw_.substr(tag);
+    return give_up(byte);
+  }
   if (fate_ == Fate::undecided && !reader_->name().empty()) {
     fate_ = judge(std::string(reader_->name()));
     if (fate_ == Fate::text && is_tentative()) return give_up(byte);
@@ -74,7 +89,7 @@ CallBlock::Step CallBlock::in_call(char byte) {
 }
 
 CallBlock::Step CallBlock::after_call(char byte) {
-  const bool may_lack_closer = opening_ == Opening::marker || opening_ == Opening::function;
+  const bool may_lack_closer = has_marker() || opening_ == Opening::function;
   gap_ += byte;
   if (!tag_.empty() || closer_.starts_with(byte) || syntax_.open.starts_with(byte)) {
     tag_ += byte;
@@ -83,6 +98,9 @@ CallBlock::Step CallBlock::after_call(char byte) {
     return may_lack_closer ? end_before(tag_.size()) : give_up(byte);
   }
   if (is_space(byte) || byte == ']' || byte == ',' || byte == ';') return {};
+  if (byte == '`' && has_marker() && std::ranges::count(gap_, '`') <= 3 &&
+      raw_.find("```") < raw_.size() - gap_.size())
+    return {};
   if (byte == '{' && opening_ != Opening::function) {
     std::string text = complete(1);
     before_call(byte);
@@ -97,6 +115,7 @@ CallBlock::Step CallBlock::after_call(char byte) {
 
 /// Only the end of the reply may follow, or further calls that are wrapped alike.
 CallBlock::Step CallBlock::after_wrapper(char byte) {
+  if (opening_ == Opening::in_sentence) return after_sentence(byte);
   if (tag_.empty() && is_space(byte)) return {};
   tag_ += byte;
   if (!wrapper_.starts_with(tag_)) return give_up(byte);
@@ -108,11 +127,18 @@ CallBlock::Step CallBlock::after_wrapper(char byte) {
   return {};
 }
 
+CallBlock::Step CallBlock::after_sentence(char byte) {
+  if (byte != '\n' && is_space(byte)) return {};
+  if (byte != '\n' && !syntax_.open.starts_with(byte)) return give_up(byte);
+  raw_.pop_back();
+  return {give_held(), std::string(1, byte), true};
+}
+
 CallBlock::Step CallBlock::at_closer() {
   tag_.clear();
   std::string text = complete();
   state_ = State::after_wrapper;
-  if (closer_ != syntax_.close) return {};
+  if (closer_ != syntax_.close || opening_ == Opening::in_sentence) return {};
   return {is_tentative() ? give_held() : std::move(text), "", true};
 }
 
@@ -142,11 +168,20 @@ std::string CallBlock::finish(bool cut_off) {
   const bool is_broken_off = state_ == State::after_wrapper && !tag_.empty();
   std::string text = state_ == State::after_call ? complete() : "";
   if (!is_tentative()) return text;
-  const auto fits = [&](const ToolCall& call) {
-    return !context_.tools.find_breach(call.name, call.arguments);
-  };
-  const bool is_sure = opening_ == Opening::function || std::ranges::all_of(held_, fits);
+  const auto fits = [&](const ToolCall& call) { return is_meant(call); };
+  const bool is_sure = opening_ != Opening::answer || std::ranges::all_of(held_, fits);
   return is_sure && !is_broken_off ? give_held() : std::exchange(raw_, {});
+}
+
+/// For a call without markers. A tool's definition has the same shape, with a schema's keywords
+/// where the arguments are.
+bool CallBlock::is_meant(const ToolCall& call) const {
+  const std::vector<std::string_view> declared = context_.tools.parameters(call.name).declared();
+  const Json arguments = try_parse(call.arguments).value_or(Json::object());
+  if (arguments.contains("properties") && std::ranges::count(declared, "properties") == 0) {
+    return false;
+  }
+  return !context_.tools.find_breach(call.name, call.arguments);
 }
 
 CallBlock::Fate CallBlock::judge(const std::string& name) {
@@ -215,7 +250,8 @@ std::string CallBlock::give_held() {
     context_.output.add(Kind::call_arguments, call.arguments);
     context_.output.add(Kind::call_end);
   }
-  context_.output.warn("the model wrote a tool call without its markers; it was taken as a call");
+  if (!has_marker())
+    context_.output.warn("the model wrote a tool call without its markers; it was taken as a call");
   raw_.clear();
   return "";
 }
@@ -224,7 +260,8 @@ std::string CallBlock::abandon(bool cut_off) {
   if (fate_ == Fate::streamed) context_.output.add(Kind::call_abandoned);
   const bool begun =
       (reader_ && reader_->begun()) || (opening_ == Opening::marker && at_line_start_);
-  const bool meant = opening_ == Opening::function ? fate_ == Fate::held : !is_tentative() && begun;
+  const bool meant = opening_ == Opening::function ? fate_ == Fate::held
+                                                   : opening_ <= Opening::in_sentence && begun;
   if (meant && fate_ != Fate::text) {
     const std::string_view name = reader_ ? reader_->name() : "";
     context_.output.warn(fmt::format("{} {}, so it is left as text",

@@ -22,8 +22,10 @@ class CallBlock {
  public:
   /// What has started it, which says how much more it takes to be a call.
   enum class Opening {
-    marker,    ///< Nothing more: it is streamed.
-    bare,      ///< The brace of a format without markers. The name must be an offered tool's.
+    marker,  ///< Nothing more: it is streamed.
+    bare,    ///< The brace of a format without markers. The name must be an offered tool's.
+    /// The marker within a sentence. The name likewise, and the sentence must not go on after it.
+    in_sentence,
     function,  ///< `<function=` at the start of a line: likewise, and it must be whole.
     json,      ///< A bracket at the start of a line: likewise, and the closing marker must follow.
     /// A bracket, a code fence or a tag at the start of the answer. As `json`; or else it must be
@@ -58,11 +60,16 @@ class CallBlock {
   Step in_call(char byte);
   Step after_call(char byte);
   Step after_wrapper(char byte);
+  Step after_sentence(char byte);
   Step at_closer();
   Step end_before(std::size_t bytes);
   Step give_up(char byte);
 
   bool is_tentative() const { return opening_ > Opening::bare; }
+  bool has_marker() const {
+    return opening_ == Opening::marker || opening_ == Opening::in_sentence;
+  }
+  bool is_meant(const ToolCall& call) const;
   Fate judge(const std::string& name);
   void stream();
   std::string complete(std::size_t later_bytes = 0);

@@ -44,7 +44,7 @@ class XmlCall final : public CallReader, private XmlContext {
       return false;
     }
     end_value();
-    return true;
+    return !has_swallowed();
   }
 
   Overrun overrun() const override { return overrun_; }
@@ -107,13 +107,31 @@ class XmlCall final : public CallReader, private XmlContext {
     // A string need not wait for its end.
     if (schema_.only_strings()) arguments_ += escaped(std::exchange(value_, {}));
     if (!ending.complete) return Status::more;
+    const bool is_garbled = end_.has_garbled_tag();
     end_value();
+    if (is_garbled) return Status::bad;
     if (ending.tags == XmlValueEnd::kNextParameter) return enter(State::key);
     if (ending.tags == XmlValueEnd::kAwaitedParameter) {
       return begin_value(std::string(end_.awaited_name()));
     }
     if (ending.tags == XmlValueEnd::kCallClosed) overrun_ = Overrun::marker;
-    return Status::done;
+    return has_swallowed() ? Status::bad : Status::done;
+  }
+
+  /// Whether a value opens, in a way that has not ended it, a parameter that the call lacks.
+  bool has_swallowed() const {
+    constexpr std::string_view kTag = "<parameter";
+    const std::string_view all = arguments_;
+    if (all.find(kFunction) != all.npos) return false;  // It is text about calls.
+    for (auto at = all.find(kTag); at != all.npos; at = all.find(kTag, at + 1)) {
+      const std::string_view rest = all.substr(at + kTag.size(), 2 * kMaxNameBytes);
+      for (const std::string_view lead : {"=", R"( name=\")"}) {
+        if (!rest.starts_with(lead)) continue;
+        const std::string_view name = rest.substr(lead.size());
+        if (awaits(name.substr(0, name.find_first_of(">\\")), true)) return true;
+      }
+    }
+    return false;
   }
 
   void end_value() {

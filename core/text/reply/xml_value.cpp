@@ -105,6 +105,15 @@ void XmlValueEnd::note(char byte) {
   };
   advance(function_, kFunction.substr(1));
   advance(own_tag_, key_);
+  if (byte == '\n') line_tag_ = 0;
+  const bool goes_on = !past_line_tag_ && kParameterEnd.substr(line_tag_).starts_with(byte);
+  line_tag_ += goes_on ? 1 : 0;
+  past_line_tag_ = !goes_on && byte != '\n';
+}
+
+bool XmlValueEnd::has_garbled_tag() const {
+  return line_tag_ >= std::string_view("</param").size() && line_tag_ < kParameterEnd.size() &&
+         !strip_start(held_).starts_with(kParameterEnd);
 }
 
 bool XmlValueEnd::ends_with_reply() const {

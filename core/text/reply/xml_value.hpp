@@ -68,6 +68,10 @@ class XmlValueEnd {
   /// Whether the value is whole if the model ends its reply here.
   bool ends_with_reply() const;
 
+  /// Once an ending is complete: whether it has no closing tag, and the value's last line is a
+  /// misspelled one.
+  bool has_garbled_tag() const;
+
   /// The last bytes, which are the start of an ending or all of one.
   const std::string& held() const { return held_; }
   /// The name in an ending that is a complete kAwaitedParameter.
@@ -85,6 +89,9 @@ class XmlValueEnd {
   /// stays once it is whole.
   std::uint16_t function_ = 0;
   std::uint16_t own_tag_ = 0;
+  /// How much of `</parameter>` the last line starts with, and whether it has gone on otherwise.
+  std::uint8_t line_tag_ = 0;
+  bool past_line_tag_ = false;
 };
 
 }  // namespace reprise::reply

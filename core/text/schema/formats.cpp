@@ -32,12 +32,12 @@ void add_times(Formats& formats) {
   formats["date"] = date;
   formats["time"] = time;
   formats["date-time"] = date + "T" + time;
-  const auto some_of = [](char first, char second, char third) {
+  const auto some_of = [](char first, char second, std::string_view third) {
     return fmt::format(R"(({0}{1}({0}{2})?({0}{3})?|{0}{2}({0}{3})?|{0}{3}))", R"(\d{1,9})", first,
                        second, third);
   };
-  formats["duration"] = fmt::format(R"(P(\d{{1,9}}W|{0}(T{1})?|T{1}))", some_of('Y', 'M', 'D'),
-                                    some_of('H', 'M', 'S'));
+  formats["duration"] = fmt::format(R"(P(\d{{1,9}}W|{0}(T{1})?|T{1}))", some_of('Y', 'M', "D"),
+                                    some_of('H', 'M', R"((\.\d{1,9})?S)"));
 }
 
 /// An IPv4 address and the length of its prefix, after which all bits are zero.
@@ -94,21 +94,25 @@ void add_locators(Formats& formats) {
   formats["name-email"] = fmt::format(R"(({0}|\w[\w ]* <{0}>))", formats["email"]);
 
   const std::string escape = fmt::format("%{}{{2}}", kHex);
+  // What browsers, pydantic and zod take beyond the RFC counts too, since a mask on one letter of a
+  // URL would lead to another page.
   const std::string letter = fmt::format(R"(([\w.~!$&'()*+,;=-]|{}))", escape);
-  const std::string tail = fmt::format(R"((\?({0}|[:@/?])*)?(#({0}|[:@/?])*)?)", letter);
-  const std::string path = fmt::format("({}|[:@/])*", letter);
+  const std::string inner = fmt::format(R"(({}|[:@/\[\]]|[^\x00-\xA0]))", letter);
+  const std::string tail = fmt::format(R"((\?({0}|\?)*)?(#({0}|\?)*)?)", inner);
+  const std::string path = inner + "*";
+  const char* port = R"(([1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]))";
   // A URL parser takes a name that ends in a number for an address.
-  const std::string host = fmt::format(
-      R"((([A-Za-z0-9][\w-]*\.)*[A-Za-z][\w-]*|{}|\[{}\])(:([1-5]?\d{{1,4}}|6[0-4]\d{{3}}))?)",
-      formats["ipv4"], formats["ipv6"]);
+  const std::string host =
+      fmt::format(R"((([A-Za-z0-9][\w-]*\.)*([A-Za-z]|\d+[A-WYZa-wyz])[\w-]*|{}|\[{}\])(:{})?)",
+                  formats["ipv4"], formats["ipv6"], port);
   const auto uri = [&](const std::string& hosts) {
-    return fmt::format(R"(([A-Za-z][A-Za-z0-9+.-]*://(({0}|:)+@)?{1}(/{2})?|(file|sqlite):///{2})"
-                       R"(|(mailto|urn|tel|data):{0}{2}){3})",
+    return fmt::format(R"(([A-Za-z][A-Za-z0-9+.-]*://(({0}|:)+@)?{1}(/{2})?|)"
+                       R"((?!(https?|wss?|ftp):)[a-z][a-z0-9+.-]*:(///{2}|{0}{2}|(?=\?))){3})",
                        letter, hosts, path, tail);
   };
-  formats["uri"] = formats["url"] = uri(host);
+  formats["uri"] = formats["url"] = formats["iri"] = uri(host);
   formats["multi-host-uri"] = uri(fmt::format("{0}(,{0})*", host));
-  formats["uri-reference"] =
+  formats["uri-reference"] = formats["iri-reference"] =
       fmt::format("({}|({}|@)*(/{})?{})", formats["uri"], letter, path, tail);
   formats["json-pointer"] = "(/([^~/]|~[01])*)*";
 }

@@ -31,8 +31,11 @@ Regex compile_regex(std::string_view pattern) {
   PCRE2_SIZE place = 0;
   constexpr std::uint32_t kOptions = PCRE2_UTF | PCRE2_ALT_BSUX | PCRE2_DOLLAR_ENDONLY |
                                      PCRE2_ALLOW_EMPTY_CLASS | PCRE2_NEVER_BACKSLASH_C;
+  const std::unique_ptr<pcre2_compile_context, void (*)(pcre2_compile_context*)> context(
+      pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
+  pcre2_set_compile_extra_options(context.get(), PCRE2_EXTRA_ALT_BSUX);
   return {pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), kOptions,
-                        &error, &place, nullptr),
+                        &error, &place, context.get()),
           pcre2_code_free};
 }
 
@@ -176,6 +179,10 @@ class Validator {
     const auto& text = place.value.get_ref<const std::string&>();
     if (keyword == "pattern") return matches(rule.get_ref<const std::string&>(), text, true);
     if (keyword != "format" || beside(place, "pattern") != nullptr) return true;
+    if (rule == "regex") {
+      spend(text.size());
+      return compile_regex(text) != nullptr;
+    }
     return matches(pattern_of_format(rule.get_ref<const std::string&>()).value_or(""), text, true);
   }
 
@@ -349,6 +356,7 @@ bool is_checked(std::string_view keyword) {
                                                       "dependentRequired",
                                                       "dependentSchemas",
                                                       "else",
+                                                      "format: regex",
                                                       "if",
                                                       "maxContains",
                                                       "maxProperties",

@@ -96,6 +96,18 @@ def test_a_custom_tool_of_chat(server, script):
     assert reply.choices[0].message.content == "Seen." and reply.reprise["replayed"] > 0
 
 
+@pytest.mark.parametrize("arguments", [{"x": 1, "input": "print(1)"}, {"code": "print(1)"}])
+def test_a_custom_call_streams_what_the_whole_reply_has(server, script, arguments):
+    script.say(call("run", arguments))
+    body = {"model": "tiny", "tools": [{"type": "custom", "custom": {"name": "run"}}]}
+    api = server.client.chat.completions
+    whole = api.create(messages=HELLO, **body).choices[0].message.tool_calls[0].custom.input
+    deltas = [
+        c.choices[0].delta.tool_calls for c in api.create(messages=HELLO, stream=True, **body)
+    ]
+    assert "print(1)" in whole == "".join(delta[0].custom["input"] for delta in deltas if delta)
+
+
 def test_a_custom_tools_regex_is_enforced(server, script):
     script.say(call("pick", {"input": "blue"}))
     grammar = {"type": "grammar", "syntax": "regex", "definition": "b[k-m]u0"}
@@ -135,6 +147,8 @@ def test_items_are_taken_from_the_stored_responses(server, script, stream):
     second = respond(server, stream, input=[*HELLO, *references, result], **body)
     assert len(references) == 3 and second.reprise["reused"] >= first.usage.total_tokens - 1
 
+    with pytest.raises(openai.BadRequestError, match="twice"):
+        respond(server, stream, input=[*HELLO, *references * 2])
     unstored = respond(server, stream, input=HELLO, store=False).output[0].id
     with pytest.raises(openai.BadRequestError, match="send the item itself"):
         respond(server, stream, input=[*HELLO, {"type": "item_reference", "id": unstored}])

@@ -38,10 +38,30 @@ def test_a_stop_string_never_cuts_a_call(server, script, stream, form):
     assert (turn.text, turn.calls) == ("So.", [("write", arguments)])
 
 
+@pytest.mark.parametrize("before", ["", "So.\n"])
+def test_a_stop_string_may_start_just_after_a_call(server, script, stream, before):
+    made = call("write", {"text": "a"})
+    script.say(f"{before}{made}\n{made}\nObservation: it worked.")
+    turn = ask_until(server, Chat, ["\nObservation:", "\n<"], stream, [WRITE])
+    assert (turn.text, turn.calls) == (before.strip(), [("write", {"text": "a"})] * 2)
+
+
 def test_text_that_only_looked_like_a_call_meets_its_stop_string(server, script, stream):
     script.say('{"name": "write", "arguments": {"text": "STOP"}} is a call.')
     turn = ask_until(server, Chat, ["STOP"], stream, [WRITE])
     assert (turn.text, turn.calls) == ('{"name": "write", "arguments": {"text": "', [])
+
+
+@pytest.mark.parametrize("form", ["hermes", "xml"])
+@pytest.mark.parametrize("wish", [{"choice": "required"}, {"schema": {"type": "object"}}])
+def test_a_model_that_has_made_its_calls_is_not_forced_to_make_more(start_scripted, form, wish):
+    server, script = start_scripted(form=form)
+    made = call("write", {"text": "a"}, form)
+    for gap, rest in [("\n", ""), ("\n\n", "Done."), ("", "Done.")]:
+        script.say(made + gap + made + gap + rest)
+        turn = Chat(server, [WRITE]).ask("Hi", **wish)
+        assert turn.said() == ("", "", [("write", {"text": "a"})] * 2, "calls")
+        assert turn.report["warnings"] == []
 
 
 def rewrite(file, change):

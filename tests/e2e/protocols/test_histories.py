@@ -87,6 +87,49 @@ def test_results_follow_the_order_of_their_calls(server, script, protocol):
     assert turn.text == "In order." and turn.cached_tokens >= first.prompt_tokens
 
 
+@pytest.mark.parametrize(
+    "labels", [({"name": "list"}, {"name": "read"}), ({"tool_call_id": "2"}, {})]
+)
+def test_a_result_without_an_id_finds_its_call(server, labels):
+    calls = [
+        {"id": number, "function": {"name": name, "arguments": "{}"}}
+        for number, name in [("1", "read"), ("2", "list")]
+    ]
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": calls}]
+    for text, label in zip(["pears", "apples"], labels, strict=True):
+        messages.append({"role": "tool", "content": text, **label})
+    prompt = server.post("/apply-template", messages=messages)["prompt"]
+    assert re.findall("tool\n(.*)<", prompt) == ["apples", "pears"]
+
+
+@pytest.mark.parametrize("value", [{"a": 1}, [{"a": 1}], ["x"], 5])
+def test_a_result_may_be_any_json(server, script, protocol, value):
+    script.say(call("read", {"path": "a"}))
+    script.on("tool\n" + json.dumps(value, separators=(",", ":")), "Seen.")
+    client = protocol(server, [READ])
+    client.ask("Read it")
+    client.answer_calls(value)
+    reply = server.post(protocol.path, **plain(client.body()))
+    assert "Seen." in json.dumps(reply) and reply["reprise"]["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [
+        {"enable_thinking": False},
+        {"reasoning": {"enabled": False}},
+        {"thinking": {"type": "disabled"}},
+        {"include_reasoning": False},
+        {"reasoning_budget": 0},
+    ],
+)
+def test_other_servers_ways_to_do_without_reasoning(server, script, switch):
+    script.say(think("12") + "Yes.")
+    reply = server.post(Chat.path, messages=[{"role": "user", "content": "Hi"}], **switch)
+    assert "reasoning_content" not in reply["choices"][0]["message"]
+    assert reply["reprise"]["warnings"] == []
+
+
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_call_that_cannot_be_read_never_passes_for_an_answer(start_scripted, protocol, form):
     def foreign(text):
@@ -148,6 +191,14 @@ def test_a_reply_that_was_cut_off_goes_on_from_its_own_tokens(server, script):
     assert rest.report["read"] <= 2
     client.history[-2:] = [{"role": "assistant", "content": first.text + rest.text}]
     assert client.ask("Thanks").cached_tokens >= rest.prompt_tokens + rest.reply_tokens - 1
+
+
+def test_so_does_one_that_was_cut_off_in_its_reasoning(server, script):
+    script.say(think("the weather in the north") + "Rain.")
+    client = Messages(server, [], opening())
+    first, rest = client.ask("Where?", max_tokens=len("<think>\nthe weather")), client.ask()
+    assert (first.reasoning, rest.reasoning, rest.text) == ("the weather", " in the north", "Rain.")
+    assert rest.report["read"] <= 2 and rest.report["miss"] is None
 
 
 def test_chat_opens_a_new_turn_unless_it_is_asked_to_continue(server):

@@ -64,6 +64,8 @@ TEST_CASE("under a schema, an XML value ends exactly where the parser ends it") 
   CHECK(admits_values(
       "a</parameter><parameter=text>b</text>\n<parameter=deep>\nTrue\n</parameter>\n"));
   CHECK(admits_values("a\n<parameter=text>\n<parameter=line>\n\n</parameter>\n</function>\n"));
+  CHECK(
+      admits_values("a\n<parameter=text>\nb\n<parameter=globs>\n['\"', 'it\\'s']\n</function>\n"));
   CHECK_FALSE(admits_values("a\n</parameter>\n</function>\n<parameter=text>\nb\n</function>\n"));
   CHECK_FALSE(
       admits_values("a\n<parameter=line>\nb\n</parameter>\n<parameter=text>\n</function>\n"));

@@ -59,6 +59,12 @@ TEST_CASE("short cuts and remembered masks allow exactly the tokens whose bytes 
       REQUIRE(token >= 0);
       if (tokenizer->is_control(token)) continue;
       text += tokenizer->piece(token);
+      // In Markdown code the constraint follows the parser, which the automaton alone cannot.
+      ReplyParser parser(parsing_for(wishes, syntax));
+      const auto enters_code = [&](const char byte) {
+        return parser.read({&byte, 1}), parser.in_code();
+      };
+      if (calls != Calls::required && std::ranges::any_of(text, enters_code)) break;
       REQUIRE(follow(readings, tokenizer->piece(token)));
     }
   }

@@ -76,9 +76,13 @@ class Rehearsal {
       if (!accepts(conversation)) return findings_.note("refused");
       const Prompt prompt = prompter.render(conversation);
       const Prompt own = plain.render(conversation);
-      const Tokens expected = tokenizer_.encode(template_.render(conversation).prompt);
-      // The template would drop a call, so the prompt is rightly not its own.
-      if (join(own.warnings).find("parallel calls") != std::string::npos) {
+      const PromptText theirs = template_.render(conversation).prompt;
+      const Tokens expected = tokenizer_.encode(theirs);
+      // The template would drop a call or the system prompt, so ours is rightly not its own.
+      const bool drops_system =
+          own.text.find("<system>") != std::string::npos &&
+          theirs.text.find(conversation.messages[0].content) == std::string::npos;
+      if (drops_system || join(own.warnings).find("parallel calls") != std::string::npos) {
         return findings_.note("reshaped");
       }
       findings_.expect(own.tokens == expected, "template mode", own.text);

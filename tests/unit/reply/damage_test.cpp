@@ -72,6 +72,14 @@ TEST_CASE("a call whose meaning is plain comes back equal") {
     if (trial.syntax.calls.open.empty()) continue;
     trial.expect("I save it.\n\n" + one + "\n</tool_call>", {first}, "I save it.");
     trial.expect("<tool_call>" + one, {first});
+    trial.expect("I save it " + writer.marked(one) + writer.marked(two), {first, second},
+                 "I save it");
+    trial.expect("<tool_call>\n" + writer.marked(one), {first}, "<tool_call>\n");
+    trial.expect(writer.marked("```json\n" + one + "\n```"), {first});
+    for (const std::string before :
+         {"```py\nx = \"```\"\n```", "```\nx```", "- a\n- b", "It is 5` wide."}) {
+      trial.expect(before + "\n" + writer.marked(one), {first}, before);
+    }
     trial.expect("<tool_call>\n" + one + "\n" + writer.marked(two), {first, second});
     trial.expect("So.\n<tool_call>\n" + one + "\nDone.", {first}, "So.\nDone.");
     trial.expect(writer.marked(std::string(one).append("\n").append(two)), {first, second});
@@ -92,6 +100,19 @@ TEST_CASE("an XML value ends where its closing tag is missing, or has its own na
         trial.expect(std::string(call).replace(end, tag.size(), instead), {arguments});
       }
     }
+  }
+}
+
+TEST_CASE("an XML value that has swallowed a garbled tag is not called good") {
+  DamageTrial trial("xml");
+  for (const std::string rest : {"</parameter\n<parameter=text>\nb\n</parameter>", "</param>",
+                                 "  <parameter=text>\nb\n</parameter>",
+                                 "</parameter>\n<parameter name=\"text\">\nb\n</parameter>"}) {
+    const std::string text =
+        trial.writer.marked("<function=save>\n<parameter=path>\na\n" + rest + "\n</function>");
+    CAPTURE(text);
+    const ParsedReply reply = trial.read(text);
+    CHECK((reply.calls.empty() && reply.content == text));
   }
 }
 
@@ -117,6 +138,14 @@ TEST_CASE("a call that is cut short or garbled is equal, or is not called good")
   }
 }
 
+TEST_CASE("a tool's definition is no call") {
+  const std::string text = R"({"name": "ls", "parameters": {"type": "object", "properties": {}}})";
+  ReplyParser parser({syntax_named("hermes"), {R"({"function": )" + text + "}"}});
+  parser.read(text);
+  parser.finish(false);
+  CHECK((parser.reply() == ParsedReply{"", text}));
+}
+
 TEST_CASE("prose and code about calls stay text") {
   DamageTrial trial(GENERATE("hermes", "xml", "llama"));
   const std::string body = trial.writer.body({{"path", "a"}, {"text", "b"}});
@@ -125,6 +154,12 @@ TEST_CASE("prose and code about calls stay text") {
                                     "Write it so:\n~~~xml\n" + body + "\n</tool_call>\n~~~",
                                     "````\n```\n" + call + "\n```\n````",
                                     "Write `x = " + call + "` there.",
+                                    "```md\nWrap it in ``` so:\n" + call + "\n```",
+                                    "- ```\n" + call + "\n```",
+                                    "It said:\n> " + call,
+                                    "Write it so:\n\n    " + call,
+                                    "You would write " + call + " in your reply.",
+                                    "<example>" + body + "</example>",
                                     "It is " + body,
                                     "```json\n" + body + "\n```\nThat is how.",
                                     R"({"name": "save", "arguments": {"path": "a"}, "x": 1})",
@@ -137,7 +172,7 @@ TEST_CASE("prose and code about calls stay text") {
     if (!trial.writer.is_xml())
       texts.insert(texts.end(), {"Like this:\n" + body, body + "\nis one."});
   } else {
-    texts.erase(texts.begin() + 6);  // This format has streamed the call by then.
+    texts.erase(texts.begin() + 12);  // This format has streamed the call by then.
   }
   for (const std::string& text : texts) trial.expect(text, {}, text);
 }
