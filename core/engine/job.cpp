@@ -145,11 +145,12 @@ Token Job::draw(std::span<const float> logits) {
   };
   if (constraint == nullptr) return among({});
   const std::span<const std::uint64_t> allowed = constraint->allowed();
-  const std::optional<Token> way_out = allowed.empty() ? std::nullopt : constraint->way_out();
-  Token token = among(way_out ? std::span<const std::uint64_t>() : allowed);
+  const std::span<const std::uint64_t> fallback = constraint->fallback();
+  Token token = among(fallback.empty() ? allowed : std::span<const std::uint64_t>());
   const auto word = static_cast<std::size_t>(token) / 64;
-  if (way_out && (word >= allowed.size() || (allowed[word] >> token % 64 & 1) == 0))
-    token = *way_out;
+  if (!fallback.empty() && (word >= allowed.size() || (allowed[word] >> token % 64 & 1) == 0)) {
+    token = among(fallback);
+  }
   constraint->accept(token);
   return token;
 }

@@ -59,6 +59,10 @@ void settle_wishes(ChatRequest& chat, const Prompt& prompt) {
   wishes.withdrawn.insert(wishes.withdrawn.end(), prompt.withdrawn_tools.begin(),
                           prompt.withdrawn_tools.end());
   wishes.prefill = prompt.prefill;
+  for (const Message& message : chat.conversation.messages) {
+    if (message.role == Role::tool) wishes.follows_results = true;
+    if (message.role == Role::assistant) wishes.follows_results = false;
+  }
   if (chat.conversation.effort && !prompt.has_effort && !wishes.reasoning_budget) {
     wishes.reasoning_budget = budget_for(*chat.conversation.effort);
   }

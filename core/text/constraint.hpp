@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "core/base/token.hpp"
@@ -18,10 +17,11 @@ class Constraint {
   /// The tokens that may come next, end tokens included: bit `id % 64` of word `id / 64`. Ids
   /// beyond the last word may not. Empty allows every token. Valid until the next call.
   virtual std::span<const std::uint64_t> allowed() = 0;
-  /// Where the reply is whole and may only start a further part: the end token that it gets if the
-  /// model, left free, draws a token that is not allowed. To choose among the allowed ones there
-  /// would make a model that has finished go on.
-  virtual std::optional<Token> way_out() const { return {}; }
+  /// Unless this is empty, the model first draws freely, and only if that token is not allowed,
+  /// among these. It is for a place where the likeliest allowed token says little of what the
+  /// model wants: one that wants to answer in words would be led into a call. Ask after `allowed`,
+  /// which stays valid.
+  virtual std::span<const std::uint64_t> fallback() { return {}; }
   /// The reply goes on with `token`, which was allowed.
   virtual void accept(Token token) = 0;
 };

@@ -29,7 +29,7 @@ CONSOLE_LINE = r"request \d+: prompt (\d+), reused (\d+) .*?, wrote (\d+)"
 
 
 class Customer(pydantic.BaseModel):
-    name: str
+    customer_name: str  # After a key "name", which calls have too, the model writes a tool's.
     city: str
 
 
@@ -58,8 +58,8 @@ def connect(package, url):
 
 
 async def with_pydantic_ai(url, protocol, reasoning, shop):
-    settings = {"max_tokens": MAX_TOKENS, "extra_body": {"temperature": 0}}
-    settings["parallel_tool_calls"] = False
+    # This is greedy too. pydantic-ai would drop a temperature on Messages.
+    settings = {"max_tokens": MAX_TOKENS, "parallel_tool_calls": False, "extra_body": {"min_p": 1}}
     if protocol == "messages":
         provider = AnthropicProvider(anthropic_client=connect(anthropic, url))
         model = AnthropicModel(MODEL, provider=provider)
@@ -118,7 +118,7 @@ def test_a_loop_ends_in_typed_output_and_stays_warm(server, framework, protocol,
     shop, start = Shop(), len(server.log())
     output, reasoned = asyncio.run(framework(server.url, protocol, reasoning, shop))
     log = server.log()[start:]
-    assert output == Customer(name="Maria", city="Bergen"), log
+    assert output == Customer(customer_name="Maria", city="Bergen"), log
     assert (shop.asked[0], shop.asked[-1], reasoned) == ("A-772", "C-4091", reasoning)
     steps = [tuple(map(int, line)) for line in re.findall(CONSOLE_LINE, log)]
     assert len(steps) >= 3, log

@@ -1,4 +1,4 @@
-"""The real Claude Code and Codex read a file, edit it and compact, and never cause a re-read."""
+"""The real Claude Code and Codex read, edit and compact, and only a new tool costs a re-read."""
 
 import json
 import os
@@ -56,7 +56,7 @@ def texts(value):
 
 
 def new_bytes(before, exchange):
-    """Of the messages from the first new or edited one, replies aside, and of added tools."""
+    """Of the messages from the first new or edited one, replies aside."""
     old, new = history(before), history(exchange)
     same = 0
     while same < min(len(old), len(new)) and texts(old[same]) == texts(new[same]):
@@ -64,9 +64,7 @@ def new_bytes(before, exchange):
     theirs = [
         m for m in new[same:] if m.get("role") != "assistant" and m.get("type") != "reasoning"
     ]
-    tools = exchange["request"].get("tools", [])
-    added = [tool for tool in tools if tool not in before["request"]["tools"]]
-    return len("\n".join(texts(theirs)).encode()) + len(json.dumps(added))
+    return len("\n".join(texts(theirs)).encode())
 
 
 def test_it_does_the_task_with_no_protocol_error(run):
@@ -84,6 +82,9 @@ def test_it_does_the_task_with_no_protocol_error(run):
 def test_every_appended_turn_reads_only_what_is_new(run):
     turns = [exchange for exchange in generations(run) if exchange["kind"] == "turn"]
     for before, turn in zip(turns, turns[1:], strict=False):
+        if len(turn["request"]["tools"]) != len(before["request"]["tools"]):
+            assert turn["miss"]["reason"] == "tools_changed"
+            continue
         assert turn["reused"] >= before["end"] - 1, turn["miss"]
         assert turn["read"] <= new_bytes(before, turn) + GLUE
         assert turn["miss"] is None
@@ -97,8 +98,14 @@ def test_the_compaction_reads_only_what_is_new_or_edited(run):
 
 
 def test_the_tool_list_did_change(run):
-    """Or the tests above would not show that this costs nothing."""
+    """Or the tests above would not show what that costs."""
     assert len({len(exchange["request"].get("tools", [])) for exchange in generations(run)}) > 1
+
+
+def test_claude_code_goes_on_after_a_pdf(run):
+    warnings = [warning for exchange in generations(run) for warning in exchange["warnings"]]
+    is_claude = any(exchange["path"].startswith("/v1/messages") for exchange in run["exchanges"])
+    assert any("is left out, and the model is told" in each for each in warnings) == is_claude
 
 
 def test_launch_wrote_no_settings(run):

@@ -30,6 +30,10 @@ CASES: dict[str, dict[str, Any]] = {
         "schema": {"properties": FIELDS},
         "texts": [json.dumps(dict.fromkeys(FIELDS, 1))],
     },
+    "formats": {
+        "schema": {"items": {"prefixItems": [{"format": "uri"}, {"format": "date-time"}]}},
+        "texts": [json.dumps([["https://example.com/docs/a?b=c", "2024-02-29T10:00:00Z"]] * 4)],
+    },
     "code in a string": {"schema": WRITE, "texts": [json.dumps({"text": CODE[:1200]})]},
     "text and a call": {"tools": TOOLS, "texts": [f"{__doc__}<tool_call>\n{CALL}\n</tool_call>"]},
     "code in XML": {

@@ -20,6 +20,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import PIL.Image
+
 from support.scripted import Script
 from support.server import PATIENCE, Server, program
 from support.tool_templates import call, think
@@ -41,6 +43,7 @@ class Claude:
         yield think("First I read it.") + call("Read", {"limit": "50", "file_path": notes})
         edit = {"new_string": "blue", "old_string": "red", "file_path": notes}
         yield "Now the edit.\n" + call("Edit", edit)
+        yield call("Read", {"file_path": str(work / "paper.pdf")})
         yield call("ToolSearch", {"query": "select:NotebookEdit", "max_results": 1})
         for number in range(MOST_ROUNDS):
             yield call("Bash", {"command": f"cat numbers{number}.txt"})
@@ -126,6 +129,7 @@ def prepare(name: str, folder: Path) -> dict[str, str]:
     for part in ("work", "home", "bin", "tmp"):
         (folder / part).mkdir()
     (folder / "work/notes.txt").write_text("The colour is red.\n")
+    PIL.Image.new("1", (8, 8)).save(folder / "work/paper.pdf")
     for number in range(MOST_ROUNDS):
         (folder / f"work/numbers{number}.txt").write_text(f"{number:079}\n" * 110)
     agent = AGENTS[name]

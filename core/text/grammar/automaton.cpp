@@ -100,6 +100,12 @@ bool Reading::is_free() const {
   return holds_for_any(*place, [](const Place& next) { return next.otherwise != nullptr; });
 }
 
+const Place* Reading::fallback() const {
+  const Place* found = nullptr;
+  holds_for_any(*place, [&](const Place& next) { return (found = next.fallback) != nullptr; });
+  return found;
+}
+
 bool Reading::may_end() const {
   Reading ended = *this;
   return holds_for_any(*place, [](const Place& next) { return next.may_end; }) &&

@@ -56,7 +56,9 @@ struct Place {
   std::string_view json;           ///< and then the matcher must take this.
   bool may_end = false;
   bool reasoning = false;
-  bool between_calls = false;          ///< And no text may come. See Constraint::way_out.
+  /// Where a call may begin and text may not: where a model goes on that wants text. See
+  /// Constraint::fallback.
+  const Place* fallback = nullptr;
   const Place* begins_text = nullptr;  ///< Any byte may be the first that this place reads.
   const XmlExits* exits = nullptr;     ///< For a place that reads an XML value or its end.
 };
@@ -87,6 +89,8 @@ struct Reading {
 
   bool is_free() const;
   bool may_end() const;
+  /// That of its place, or of one that it is also at; or null.
+  const Place* fallback() const;
   /// As JsonMatcher's.
   std::optional<std::uint32_t> room(std::uint32_t horizon) const;
   bool same_future(const Reading& other, std::uint32_t horizon) const;

@@ -36,6 +36,9 @@ struct ReplyWishes {
   bool one_call = false;  ///< At most one call.
   /// The reasoning is ended once it has this many tokens.
   std::optional<std::uint32_t> reasoning_budget;
+  /// The model has had results since its last reply. Words are then more likely its answer than
+  /// the preface to a call.
+  bool follows_results = false;
   std::string prefill;  ///< What the prompt has already written of the reply.
 };
 

@@ -100,10 +100,15 @@ std::span<const std::uint64_t> ReplyConstraint::allowed() {
   return allowed_;
 }
 
-std::optional<Token> ReplyConstraint::way_out() const {
-  const auto is_between = [](const Reading& one) { return one.place->between_calls; };
-  if (index_->end_tokens.empty() || !std::ranges::all_of(readings_, is_between)) return {};
-  return index_->end_tokens.front();
+std::span<const std::uint64_t> ReplyConstraint::fallback() {
+  if (forced() || !std::ranges::all_of(readings_, &Reading::fallback)) return {};
+  const Reading reading{readings_.begin()->fallback()};
+  fallback_ = mask_for(Readings(reading));
+  if (reading.may_end()) {
+    for (const Token token : index_->end_tokens) allow(fallback_, token);
+  }
+  if (std::ranges::none_of(fallback_, std::identity())) return {};
+  return fallback_;
 }
 
 void ReplyConstraint::accept(Token token) {

@@ -27,7 +27,7 @@ class ReplyConstraint final : public Constraint {
                   std::optional<ReasoningBudget> budget, ReplyParser::Options parsing);
 
   std::span<const std::uint64_t> allowed() override;
-  std::optional<Token> way_out() const override;
+  std::span<const std::uint64_t> fallback() override;
   void accept(Token token) override;
 
  private:
@@ -55,6 +55,7 @@ class ReplyConstraint final : public Constraint {
   std::size_t closed_ = 0;      ///< Of the budget's closing tokens.
 
   Mask allowed_;
+  Mask fallback_;
   std::deque<Remembered> recent_;  ///< The last to be used first.
   std::vector<Readings> path_;     ///< By depth in a trie.
 };

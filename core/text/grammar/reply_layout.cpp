@@ -111,6 +111,7 @@ class Layout {
     names_ = &names;
     if (plan_.one_call) return;
     if (is_free_ && !is_bare_) return after_call_.also.push_back(&text_);
+    const Place& end = add({.may_end = true});
     Place* gap = &after_call_;
     for (std::size_t spaces = 0; spaces <= kMostSpaces; ++spaces) {
       if (spaces > 0) {
@@ -118,7 +119,7 @@ class Layout {
         on_space(*std::exchange(gap, &next), next);
       }
       gap->also.push_back(&call_);
-      gap->between_calls = true;
+      gap->fallback = &end;
     }
   }
 
@@ -188,10 +189,11 @@ class Layout {
   }
 
   const Place& fixed_answer() {
-    Place& start = add({.also = {&call_}});
-    if (plan_.calls != Calls::required && plan_.unquoted_answer) {
+    if (plan_.calls == Calls::required) return call_;
+    Place& start = add();
+    if (plan_.unquoted_answer) {
       add_unquoted_answer(start);
-    } else if (plan_.calls != Calls::required) {
+    } else {
       // An edge consumes a byte, so each byte that can begin a value has one of its own.
       static constexpr std::string_view kFirstBytes = "{[\"-0123456789tfn";
       for (std::size_t at = 0; at < kFirstBytes.size(); ++at) {
@@ -202,7 +204,8 @@ class Layout {
         start.edges.push_back({kFirstBytes[at], &value});
       }
     }
-    return start;
+    if (plan_.calls != Calls::optional) return start;
+    return add({.also = {&call_, &start}, .fallback = plan_.words_start_answer ? &start : nullptr});
   }
 
   void add_unquoted_answer(Place& start) {

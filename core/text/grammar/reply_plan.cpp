@@ -63,6 +63,7 @@ class Planner {
       plan_.answer = compile(wishes_.answer_schema, "the answer's schema", Purpose::answer,
                              wishes_.strict_answer);
       plan_.unquoted_answer = wishes_.unquoted_answer;
+      plan_.words_start_answer = wishes_.follows_results;
     }
     plan_calls();
     return std::move(plan_);

@@ -32,6 +32,7 @@ struct ReplyPlan {
   bool one_call = false;
   const Schema* answer = nullptr;  ///< Null for free text.
   bool unquoted_answer = false;
+  bool words_start_answer = false;  ///< Where a call may come too.
   std::optional<std::uint32_t> reasoning_budget;
   std::vector<std::unique_ptr<const Schema>> schemas;
   std::vector<std::string> warnings;

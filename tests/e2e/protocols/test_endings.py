@@ -64,6 +64,16 @@ def test_a_model_that_has_made_its_calls_is_not_forced_to_make_more(start_script
         assert turn.report["warnings"] == []
 
 
+def test_words_after_a_result_lead_to_the_answer_and_not_to_another_call(server, script):
+    script.say(call("write", {"text": "a"}))
+    script.on("done", think("So.") + "It is 7.")
+    client = Chat(server, [WRITE])
+    client.ask("Hi", schema={"enum": [7]})
+    client.answer_calls("done")
+    # The scripted model falls back on the start of a call before a digit.
+    assert client.ask(schema={"enum": [7]}).said() == ("So.", "7", [], "stop")
+
+
 def rewrite(file, change):
     document = json.loads(file.read_text())
     change(document)
