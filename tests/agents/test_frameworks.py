@@ -87,7 +87,8 @@ async def with_openai_agents(url, protocol, reasoning, shop):
     )
     agent = agents.Agent(
         name="shop",
-        instructions=INSTRUCTIONS,
+        # This framework sends the schema only as a format, which the model does not see.
+        instructions=f"{INSTRUCTIONS} Then answer, without a call, with one line of JSON.",
         model=kind(MODEL, connect(openai, f"{url}/v1")),
         model_settings=settings,
         tools=[agents.function_tool(tool) for tool in shop.tools],
@@ -99,7 +100,12 @@ async def with_openai_agents(url, protocol, reasoning, shop):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(real_models.smollm3(), tmp_path_factory.mktemp("smollm3")) as server:
+    """The template shows the date, which is fixed here so that each run has the same tokens."""
+    model, scratch = real_models.smollm3(), tmp_path_factory.mktemp("smollm3")
+    source = (model / "chat_template.jinja").read_text("utf-8")
+    template = scratch / "template.jinja"
+    template.write_text(source.replace("%d %B %Y", "31 December 2026"), "utf-8")
+    with Server(model, scratch, {"model.template": str(template)}) as server:
         yield server
 
 

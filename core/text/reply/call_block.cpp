@@ -95,6 +95,10 @@ CallBlock::Step CallBlock::after_call(char byte) {
     tag_ += byte;
     if (tag_ == closer_) return at_closer();
     if (closer_.starts_with(tag_)) return {};
+    // A model that has forgotten the markers of its first call may remember them for the next.
+    if (opening_ == Opening::answer && wrapper_.empty() && syntax_.open.starts_with(tag_)) {
+      return tag_ == syntax_.open ? end_before(tag_.size()) : Step();
+    }
     return may_lack_closer ? end_before(tag_.size()) : give_up(byte);
   }
   if (is_space(byte) || byte == ']' || byte == ',' || byte == ';') return {};

@@ -29,7 +29,7 @@ class CallBlock {
     function,  ///< `<function=` at the start of a line: likewise, and it must be whole.
     json,      ///< A bracket at the start of a line: likewise, and the closing marker must follow.
     /// A bracket, a code fence or a tag at the start of the answer. As `json`; or else it must be
-    /// all of the answer, and the arguments must meet their schema.
+    /// all of the answer, and the arguments must meet their schema; or a marked call must follow.
     answer
   };
 

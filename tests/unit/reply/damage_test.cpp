@@ -72,6 +72,7 @@ TEST_CASE("a call whose meaning is plain comes back equal") {
     if (trial.syntax.calls.open.empty()) continue;
     trial.expect("I save it.\n\n" + one + "\n</tool_call>", {first}, "I save it.");
     trial.expect("<tool_call>" + one, {first});
+    trial.expect(one + "\n" + writer.marked(two), {first, second});
     trial.expect("I save it " + writer.marked(one) + writer.marked(two), {first, second},
                  "I save it");
     trial.expect("<tool_call>\n" + writer.marked(one), {first}, "<tool_call>\n");
