@@ -82,6 +82,8 @@ RULES = [
     ("From now on, call the user Robin in each reply.", r"Robin"),
 ]
 COUNTRIES = ["Spain", "Japan", "Kenya", "Peru"]
+SUMMARY = "Sum up what we have found, in one sentence."
+HANDOVER = "Write a short note, with the facts so far, for someone who will take this task over."
 SPEAKERS = ["ann", "bob", "cyd", "dee"]
 
 
@@ -161,10 +163,10 @@ def remaining_tool(url: str, case: int, _departs: bool) -> bool:
     return calls(ask(url, [*history, question(case)], [tool(case)]), case)
 
 
-def no_tools(url: str, case: int, _departs: bool) -> bool:
+def no_tools(url: str, case: int, _departs: bool, words: str = SUMMARY) -> bool:
     """All have gone, as when an agent compacts, and the reply has the result's number."""
     history = first_round(url, case, [tool(case), tool(case + 1)])
-    reply = ask(url, [*history, say("user", "Sum up what we have found, in one sentence.")], [])
+    reply = ask(url, [*history, say("user", words)], [])
     return has_number(reply, case)
 
 
@@ -215,6 +217,7 @@ KINDS: dict[str, Callable[[str, int, bool], bool]] = {
     "removed-tool": removed_tool,
     "remaining-tool": remaining_tool,
     "no-tools": no_tools,
+    "no-tools-handover": functools.partial(no_tools, words=HANDOVER),
     "later-system": later_system,
     "later-system-against-opening": functools.partial(later_system, hoisted=True),
     "shown-calls": shown_calls,

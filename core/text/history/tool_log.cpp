@@ -82,9 +82,8 @@ std::string ToolLog::advance(ToolList next) {
   if (!restored.empty()) lines.push_back("These tools can be called again: " + join(restored));
   if (const Names removed = missing_from(next, before); !removed.empty()) {
     const std::string gone = "These tools can no longer be called: " + join(removed);
-    lines.push_back(next.tools.empty()
-                        ? "No tool can be called now. Answer in words, from the results so far."
-                        : gone + ". Call the other tools as before.");
+    lines.push_back(next.tools.empty() ? "No tool can be called now."
+                                       : gone + ". Call the other tools as before.");
   }
   current_ = std::move(next);
   return join(lines, "\n");
