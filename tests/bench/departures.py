@@ -237,7 +237,7 @@ def main() -> None:
     parser.add_argument("kinds", nargs="*", default=list(KINDS), help=", ".join(KINDS))
     parser.add_argument("--program", type=Path, default=PROGRAM)
     options = parser.parse_args()
-    common = [options.program, options.model, "use.tiers=[]", "model.context=4096"]
+    common = (options.program, options.model, "use.tiers=[]", "model.context=4096")
     with (
         serving(*common, "history.tools=append") as ours,
         serving(*common, "history.render=template") as plain,

@@ -78,7 +78,7 @@ Derivatives::Term Derivatives::complement(Term part) {
   return node.kind == Kind::complement ? node.parts.front() : intern({Kind::complement, {part}});
 }
 
-Derivatives::Term Derivatives::combine(Kind kind, std::vector<Term> terms) {
+Derivatives::Term Derivatives::combine(Kind kind, const std::vector<Term>& terms) {
   const Term neutral = kind == Kind::any_of ? kNothing : kAnything;
   const Term absorbing = kind == Kind::any_of ? kAnything : kNothing;
   std::vector<Term> parts;
@@ -124,7 +124,7 @@ Derivatives::Term Derivatives::translate(const Regex& regex, Term then) {
       std::vector<Term> branches;
       branches.reserve(regex.parts.size());
       for (const Regex& part : regex.parts) branches.push_back(translate(part, then));
-      return combine(Kind::any_of, std::move(branches));
+      return combine(Kind::any_of, branches);
     }
     case Regex::Kind::repeat:
       if (regex.min == 0 && regex.max == 1) {
@@ -177,7 +177,7 @@ Derivatives::Term Derivatives::derive(const Node& node, char32_t code, bool at_s
   std::vector<Term> parts;
   parts.reserve(node.parts.size());
   for (const Term part : node.parts) parts.push_back(after(part, code, at_start));
-  return combine(node.kind, std::move(parts));
+  return combine(node.kind, parts);
 }
 
 }  // namespace reprise::grammar

@@ -29,7 +29,7 @@ class Derivatives {
 
   /// The strings in which `regex` matches somewhere.
   Term search(const Regex& regex);
-  Term all_of(std::vector<Term> terms) { return combine(Kind::all_of, std::move(terms)); }
+  Term all_of(const std::vector<Term>& terms) { return combine(Kind::all_of, terms); }
 
   /// `at_start`: no character has come yet, so `^` holds.
   Term after(Term term, char32_t code, bool at_start);
@@ -56,7 +56,7 @@ class Derivatives {
   Term sequence(Term first, Term second);
   Term repeat(Term part, std::uint32_t min, std::uint32_t max);
   Term complement(Term part);
-  Term combine(Kind kind, std::vector<Term> terms);
+  Term combine(Kind kind, const std::vector<Term>& terms);
   Term translate(const Regex& regex, Term then);
   Term derive(const Node& node, char32_t code, bool at_start);
 

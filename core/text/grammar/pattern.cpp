@@ -61,7 +61,7 @@ std::optional<Pattern> Pattern::compile(std::span<const std::string_view> regexe
   Alphabet alphabet = partition(terms);
   Pattern pattern;
   // The start is a state of its own even if its term comes again, since only there `^` holds.
-  std::vector<Term> states{terms.all_of(std::move(searches))};
+  std::vector<Term> states{terms.all_of(searches)};
   std::map<Term, State> numbers;
   for (std::size_t state = 0; state < states.size(); ++state) {
     if (states.size() > kMaxPatternStates) return {};

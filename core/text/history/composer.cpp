@@ -51,9 +51,9 @@ struct Composer::Rendering {
   ThinkSyntax think;
   std::vector<std::string> warnings;
 
-  Prompt join(std::span<const Turn> turns, const ReplySyntax& syntax) {
+  Prompt join(std::span<const Turn> turns, const ReplySyntax& usual) {
     Prompt prompt = splice.join(turns);
-    prompt.syntax = {syntax.calls, think, syntax.marker_tokens};
+    prompt.syntax = {usual.calls, think, usual.marker_tokens};
     prompt.warnings = warnings;
     return prompt;
   }

@@ -220,7 +220,7 @@ std::string CallBlock::complete(std::size_t later_bytes) {
     return "";
   }
   const std::size_t own = raw_.size() - later_bytes;
-  const std::string text = std::exchange(raw_, raw_.substr(own)).substr(0, own);
+  std::string text = std::exchange(raw_, raw_.substr(own)).substr(0, own);
   if (fate != Fate::streamed) return text;
   if (!is_sound(call)) {
     context_.output.add(Kind::call_abandoned);
