@@ -44,7 +44,7 @@ std::vector<std::string> seeds() {
            R"({"$id":"urn:s","$defs":{"d":{"$anchor":"d","type":"string","format":"date"}},)"
            R"("required":["a","b","c"],"properties":{"a":{"$ref":"#d"},"b":{"type":"number",)"
            R"("multipleOf":0.25,"maximum":9},"c":{"type":"string","maxLength":5,)"
-           R"x("pattern":"^(?=.*\d)[é"\w]{2,}$"}}})x",
+           R"x("pattern":"^(?=.*\\d)[é\"\\w]{2,}$"}}})x",
            R"({"properties":{"a":{"uniqueItems":true,"contains":{"not":{"const":1}}}},)"
            R"("if":{"minProperties":1},"then":{"dependentRequired":{"a":["b"]}},)"
            R"("patternProperties":{"^b":{"type":"null"}},"unevaluatedProperties":false})"}) {
