@@ -39,7 +39,7 @@ inline std::vector<std::pair<std::string, std::string>> sample_requests() {
        R"("n_predict":4,"repeat_penalty":1.1,"stop_token_ids":[1],"logit_bias":[["a",false]],)"
        R"("stop":"b","structured_outputs":{"regex":"a+b?"}})"},
       {"/v1/responses",
-       R"({"input":[{"type":"item_reference","id":"m"},{"type":"shell_call","call_id":"c",)"
+       R"({"input":[{"role":"user","content":"Hi"},{"type":"shell_call","call_id":"c",)"
        R"("action":{"commands":["ls"]}}],"tools":[{"type":"shell"},{"type":"apply_patch"}]})"},
       {"/v1/completions", R"({"prompt":[1,2],"echo":true,"logprobs":1,"max_tokens":2,"stop":"x"})"},
       {"/v1/completions",
