@@ -11,9 +11,9 @@ Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
                        const Tokenizer& tokenizer) {
   using Start = ThinkSyntax::Start;
   PromptText prompt;
-  const auto add_literal = [&](std::string_view text) {
-    prompt.literal.push_back({prompt.text.size(), prompt.text.size() + text.size()});
-    prompt.text += text;
+  const auto add_literal = [&](std::string_view words) {
+    prompt.literal.push_back({prompt.text.size(), prompt.text.size() + words.size()});
+    prompt.text += words;
   };
   std::string_view content = message.content;
   const bool may_reason =
