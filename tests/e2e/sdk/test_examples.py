@@ -55,13 +55,13 @@ def test_the_quantizer_rounds(serve, tiny):
     assert rounded == pytest.approx(scores(tiny), abs=0.2)
 
 
-def test_the_tier_the_policy_and_the_drafter_serve_a_conversation(serve, talk, tiny):
+def test_the_tier_the_policy_and_the_drafter_serve_a_conversation(serve, talk, start):
     used = {"use.tiers": ["notebook"], "use.policy": "deepest", "use.drafter": "bigram"}
     server = serve(used | {"memory.cache": 0})
     talk.say(server, 200)
     turn = talk.append(server)
     assert turn.source == "notebook" and server.health()["requests"]["accepted"] > 0
-    talk.check_answer(tiny, turn)
+    talk.check_answer(start(), turn)
 
 
 def test_the_compressor_lets_a_conversation_pass_its_context(serve, talk):
