@@ -71,7 +71,7 @@ inline Blob export_page(const Context& context, const Entry& entry, std::uint32_
   const std::uint32_t start = index * kPageTokens;
   const std::uint32_t end = start + kPageTokens;
   return {{entry.trail.pages()[index], BlobInfo::Kind::page, page_before(entry.trail, start),
-           context.options.identity.name, end, kPageTokens},
+           context.options.identity.name, end, kPageTokens, false, entry.trail.partition().owner()},
           export_run(context, *entry.sequence, start, end, false)};
 }
 
@@ -81,7 +81,9 @@ inline BlobInfo point_info(const Context& context, const Trail& trail, std::uint
           page_before(trail, position),
           context.options.identity.name,
           position,
-          context.hybrid() ? position : position % kPageTokens};
+          context.hybrid() ? position : position % kPageTokens,
+          false,
+          trail.partition().owner()};
 }
 
 /// On a hybrid model `position` must be the sequence's length.

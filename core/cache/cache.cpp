@@ -29,9 +29,17 @@ Cache::Cache(Runner& runner, CacheOptions options, Clock clock)
 std::uint32_t Cache::resident(const Prompt& prompt) const {
   const std::uint32_t longest = shelf_.longest(prompt);
   if (!context_.hybrid()) return longest;
-  const Trail trail(context_.root, prompt.tokens.first(longest), prompt.pictures);
+  const Trail trail(context_.root, prompt.tokens.first(longest), prompt.pictures, prompt.partition);
   const auto states = states_.along(trail, longest);
   return states.empty() ? 0 : states.rbegin()->first;
+}
+
+bool Cache::is_resident_turn(const Prompt& prompt) const {
+  const History::Match match = history_.closest(prompt);
+  if (!match.record || !match.record->receipt || !(match.follows || match.continued)) return false;
+  const std::uint32_t most = std::min(match.common, prompt.limit());
+  return !has_later_replies(prompt, *match.record) &&
+         resident(prompt) >= (context_.hybrid() ? match.record->last_claim(most) : most);
 }
 
 void Cache::maintain() {
@@ -58,7 +66,8 @@ void Cache::maintain() {
   status_.state_bytes = states_.bytes();
   for (Eviction& eviction : shelf_.take_evictions()) {
     ++status_.evictions;
-    note_recent(status_.recent_evictions, std::move(eviction));
+    std::vector<Eviction>& recent = recent_[eviction.owner].recent_evictions;
+    note_recent(recent, std::move(eviction));
   }
 }
 
@@ -84,16 +93,22 @@ void Cache::close() {
   } while (behind_ || !saver_.idle());
 }
 
-CacheStatus Cache::status() const {
+CacheStatus Cache::status(std::string_view owner) const {
   const std::lock_guard lock(status_mutex_);
-  return status_;
+  CacheStatus status = status_;
+  if (const auto recent = recent_.find(owner); recent != recent_.end()) {
+    status.recent_misses = recent->second.recent_misses;
+    status.recent_requests = recent->second.recent_requests;
+    status.recent_evictions = recent->second.recent_evictions;
+  }
+  return status;
 }
 
-void Cache::count(const Report& report) {
+void Cache::count(const Report& report, const std::string& owner) {
   const std::lock_guard lock(status_mutex_);
   status_.reused += report.reused;
   status_.read += report.read;
-  note_recent(status_.recent_requests,
+  note_recent(recent_[owner].recent_requests,
               {report.miss ? report.miss->reason : "", report.reused, report.read,
                report.miss ? report.miss->detail : ""},
               kRecentRequests);
@@ -101,7 +116,7 @@ void Cache::count(const Report& report) {
   MissTotal& total = status_.misses[report.miss->reason];
   ++total.requests;
   total.read += report.read;
-  note_recent(status_.recent_misses, *report.miss);
+  note_recent(recent_[owner].recent_misses, *report.miss);
 }
 
 }  // namespace reprise::cache

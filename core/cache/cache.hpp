@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "core/cache/shelf.hpp"
@@ -17,6 +18,9 @@ class Cache {
 
   /// How far along the prompt it could resume from what is resident.
   std::uint32_t resident(const Prompt& prompt) const;
+  /// Whether the prompt is the next turn of a conversation whose last was served here, and all of
+  /// that is still resident. Such a turn goes on without the tiers if they are slow.
+  bool is_resident_turn(const Prompt& prompt) const;
 
   /// Writes what is new or due, and evicts down to the budgets, as far as it can without waiting.
   void maintain();
@@ -26,13 +30,13 @@ class Cache {
   void close();
 
   /// Any thread.
-  CacheStatus status() const;
+  CacheStatus status(std::string_view owner = kDefaultOwner) const;
 
  private:
   friend class Lease;
 
   bool trim_states(bool all);
-  void count(const Report& report);
+  void count(const Report& report, const std::string& owner);
 
   Context context_;
   History history_;
@@ -44,7 +48,8 @@ class Cache {
   double next_due_ = kNever;
 
   mutable std::mutex status_mutex_;
-  CacheStatus status_;
+  CacheStatus status_;                                      ///< Without its lists.
+  std::map<std::string, CacheStatus, std::less<>> recent_;  ///< Only the lists, by owner.
 };
 
 }  // namespace reprise::cache

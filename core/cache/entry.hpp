@@ -31,6 +31,11 @@ struct Entry {
   std::map<std::uint32_t, bool> due;
   double due_at = kNever;
 
+  /// Whether a prompt in `partition` may resume from it.
+  bool is_open_to(const Partition& partition) const {
+    return keep && trail.partition() == partition;
+  }
+
   /// Also drops the recurrent state, and gives unused room back.
   void truncate(std::uint32_t length) {
     sequence->truncate(length);

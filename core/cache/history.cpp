@@ -63,6 +63,7 @@ History::Match History::closest(const Prompt& prompt) const {
   Match match;
   bool continues_newer = false;
   for (const std::shared_ptr<Record>& record : records_) {
+    if (record->partition != prompt.partition) continue;
     const bool related = prompt.conversation != nullptr && record->outline
                              ? record->keys[0] == opening || mostly_within(*record->outline, gists)
                              : alike_by_tokens(*record, prompt);
@@ -87,7 +88,7 @@ std::vector<std::shared_ptr<Record>> History::remember(const std::shared_ptr<Rec
                                                        const Record* parent) {
   std::vector<std::shared_ptr<Record>> replaced;
   records_.remove_if([&](const std::shared_ptr<Record>& earlier) {
-    if (earlier.get() != parent && !is_continued(*earlier, tokens)) return false;
+    if (earlier.get() != parent && !is_continued(*earlier, record->partition, tokens)) return false;
     replaced.push_back(earlier);
     return true;
   });
@@ -96,8 +97,8 @@ std::vector<std::shared_ptr<Record>> History::remember(const std::shared_ptr<Rec
   return replaced;
 }
 
-void History::forget(std::span<const Token> tokens) {
-  records_.remove_if([&](const auto& record) { return is_continued(*record, tokens); });
+void History::forget(const Partition& partition, std::span<const Token> tokens) {
+  records_.remove_if([&](const auto& record) { return is_continued(*record, partition, tokens); });
 }
 
 bool History::claims(const Key& point) const {
@@ -121,11 +122,12 @@ Payload History::dump(const Key& key) const {
   return {{bytes, bytes->data()}, bytes->size()};
 }
 
-void History::load(std::span<const std::byte> bytes) {
+void History::load(std::span<const std::byte> bytes, const Partition& partition) {
   std::list<std::shared_ptr<Record>> loaded;
   for (Record& record : parse_records(bytes)) {
     // What this process knows of an opening is newer than what it stored.
     if (loaded.size() == kRecordsInBlob || knows(record.keys[0])) continue;
+    record.partition = partition;
     loaded.push_back(std::make_shared<Record>(std::move(record)));
   }
   records_.splice(records_.begin(), loaded);
@@ -140,8 +142,10 @@ std::size_t History::bytes() const {
 
 bool History::is_ours(const Record& record) const { return same_state(record.model, model_); }
 
-bool History::is_continued(const Record& record, std::span<const Token> tokens) const {
-  return is_ours(record) && record.common(tokens) == record.length();
+bool History::is_continued(const Record& record, const Partition& partition,
+                           std::span<const Token> tokens) const {
+  return is_ours(record) && record.partition == partition &&
+         record.common(tokens) == record.length();
 }
 
 void History::trim() {

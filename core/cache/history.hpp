@@ -35,20 +35,21 @@ class History {
                                                 std::span<const Token> tokens,
                                                 const Record* parent);
   /// Drops the turns that `tokens` continues.
-  void forget(std::span<const Token> tokens);
+  void forget(const Partition& partition, std::span<const Token> tokens);
   /// Whether any conversation wants this resume point.
   bool claims(const Key& point) const;
 
   /// For the blobs under record_keys. `load` throws Error on bytes that `dump` did not give.
   bool knows(const Key& key) const;
   Payload dump(const Key& key) const;
-  void load(std::span<const std::byte> bytes);
+  void load(std::span<const std::byte> bytes, const Partition& partition = {});
 
   std::size_t bytes() const;
 
  private:
   bool is_ours(const Record& record) const;
-  bool is_continued(const Record& record, std::span<const Token> tokens) const;
+  bool is_continued(const Record& record, const Partition& partition,
+                    std::span<const Token> tokens) const;
   void trim();
 
   ModelIdentity model_;

@@ -16,7 +16,7 @@ Lease::Lease(Cache& cache, const Prompt& prompt, Report& report)
     : cache_(cache),
       context_(cache.context_),
       report_(report),
-      trail_(context_.root, prompt.tokens, prompt.pictures),
+      trail_(context_.root, prompt.tokens, prompt.pictures, prompt.partition),
       prompt_(prompt) {
   prompt_.tokens = trail_.tokens();
 }
@@ -76,7 +76,7 @@ void Lease::become_ready(Restored restored) {
 
 void Lease::load_records(Restored& restored) {
   try {
-    if (restored.records) cache_.history_.load(restored.records->bytes());
+    if (restored.records) cache_.history_.load(restored.records->bytes(), prompt_.partition);
   } catch (const Error& error) {
     restored.record_loss = {Loss::Kind::damaged, error.what()};
   }
@@ -142,7 +142,7 @@ void Lease::discard() {
       if (context_.store != nullptr) context_.store->remove(key);
     }
     // Or the next turn would be told that more memory would have helped.
-    cache_.history_.forget(entry_->trail.tokens());
+    cache_.history_.forget(prompt_.partition, entry_->trail.tokens());
   }
   cache_.shelf_.drop(*std::exchange(entry_, nullptr));
 }
@@ -150,7 +150,7 @@ void Lease::discard() {
 /// For what is known at once. Failed writes are known only later.
 void Lease::warn_if_not_kept(const Trail& kept, std::uint32_t end) {
   const std::size_t bytes = context_.bytes_of(page_start(end)) + context_.point_bytes(end);
-  const bool resident = cache_.shelf_.holds(kept.tokens().first(end)) &&
+  const bool resident = cache_.shelf_.holds(prompt_.partition, kept.tokens().first(end)) &&
                         (!context_.hybrid() || cache_.states_.find(kept.point(end)) != nullptr);
   const std::string subject =
       fmt::format("this conversation ({} tokens, {})", end, format_size(bytes));
@@ -177,7 +177,7 @@ void Lease::close(bool for_client) {
   }
   if (unkept_) report_.warnings.push_back(*unkept_);
   receipt_->reply_sent = true;
-  if (for_client) cache_.count(report_);
+  if (for_client) cache_.count(report_, prompt_.partition.owner());
 }
 
 }  // namespace reprise::cache

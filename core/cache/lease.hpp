@@ -32,6 +32,8 @@ class Lease {
   /// aside, warns of what was lost meanwhile.
   void prepare(bool may_wait);
   bool ready() const { return ready_; }
+  /// Whether it is not ready, and the tiers have given it nothing for a while.
+  bool stalled() const { return restore_ && restore_->stalled(); }
 
   /// These are for a lease that is ready.
   Sequence& sequence() { return *entry_->sequence; }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 
 #include "core/cache/identity.hpp"
 #include "core/store/policy.hpp"
@@ -28,6 +29,8 @@ struct CacheOptions {
   std::uint64_t resident_state_bytes = kUnlimited;
   /// The most work that a crash may cost. With 0 every turn is written.
   std::chrono::milliseconds persist_every = std::chrono::seconds(60);
+  /// What has not been used for so long leaves memory, and is not written. Empty for never.
+  std::optional<std::chrono::milliseconds> max_age;
 
   std::size_t resident_sequences = 256;  ///< Every lookup compares the prompt with each.
 };

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/base/partition.hpp"
 #include "core/base/token.hpp"
 #include "core/text/conversation.hpp"
 
@@ -25,6 +26,7 @@ struct Prompt {
   std::optional<std::uint32_t> left_at;
   std::string_view epoch;  ///< As Request::epoch.
   std::span<const PlacedPicture> pictures;
+  Partition partition;
 
   /// As the client sent it.
   std::span<const Token> given() const { return tokens.first(tokens.size() - written); }

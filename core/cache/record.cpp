@@ -16,10 +16,10 @@ std::size_t bytes_of(const Fingerprint& print) {
          (print.text ? print.size : 0);
 }
 
-Key key_of(std::span<const Message> messages) {
+Key key_of(std::span<const Message> messages, const Partition& partition) {
   KeyBuilder builder("reprise.turns/1");
   for (const Message& message : messages) builder.number(gist_of(message));
-  return builder.finish();
+  return partition.scoped(builder.finish());
 }
 
 }  // namespace
@@ -67,7 +67,8 @@ Record Record::of(const ModelIdentity& model, const Prompt& prompt, std::span<co
                 .tokens = Fingerprint::of(as_text(tokens)),
                 .prompt_length = static_cast<std::uint32_t>(prompt.given().size()),
                 .prompt_digest = digest(as_text(prompt.given())),
-                .input_end = prompt.input_end()};
+                .input_end = prompt.input_end(),
+                .partition = prompt.partition};
   if (prompt.conversation == nullptr) return record;
   Outline& outline = record.outline.emplace();
   for (const Message& message : prompt.conversation->messages) {
@@ -89,6 +90,14 @@ std::uint32_t Record::common(std::span<const Token> other) const {
   return has_prompt ? std::min(prompt_length, length()) : count;
 }
 
+std::uint32_t Record::last_claim(std::uint32_t position) const {
+  std::uint32_t best = 0;
+  for (const Claim& claim : claims) {
+    if (claim.position <= position) best = std::max(best, claim.position);
+  }
+  return best;
+}
+
 std::size_t Record::bytes() const {
   std::size_t total = kRecordBytes + bytes_of(tokens) + claims.size() * sizeof(Claim) +
                       (superseded.size() + written.size()) * sizeof(Key);
@@ -100,15 +109,26 @@ std::size_t Record::bytes() const {
   return total + bytes_of(outline->reply.content);
 }
 
+bool has_later_replies(const Prompt& prompt, const Record& record) {
+  if (prompt.conversation == nullptr || !record.outline) return false;
+  const std::span<const Message> all = prompt.conversation->messages;
+  const auto later = all.subspan(std::min(record.outline->messages.size(), all.size()));
+  // One reply may come back as several messages in a row.
+  return std::ranges::adjacent_find(later, [](const Message& first, const Message& second) {
+           return first.role != Role::assistant && second.role == Role::assistant;
+         }) != later.end();
+}
+
 std::vector<Key> record_keys(const Prompt& prompt) {
+  const Partition& partition = prompt.partition;
   if (prompt.conversation == nullptr) {
     const auto opening = prompt.given().first(std::min(kRawOpening, prompt.given().size()));
-    return {KeyBuilder("reprise.raw-turns/1").text(as_text(opening)).finish()};
+    return {partition.scoped(KeyBuilder("reprise.raw-turns/1").text(as_text(opening)).finish())};
   }
   const std::span<const Message> messages = dialogue(*prompt.conversation);
-  if (messages.empty()) return {key_of(prompt.conversation->messages)};
-  if (messages.size() < 3) return {key_of(messages.first(1))};
-  return {key_of(messages.first(1)), key_of(messages.subspan(1, 2))};
+  if (messages.empty()) return {key_of(prompt.conversation->messages, partition)};
+  if (messages.size() < 3) return {key_of(messages.first(1), partition)};
+  return {key_of(messages.first(1), partition), key_of(messages.subspan(1, 2), partition)};
 }
 
 }  // namespace reprise::cache

@@ -55,6 +55,8 @@ struct Record {
   std::uint32_t length() const { return tokens.size / sizeof(Token); }
   /// Leading tokens that it shares with `other`. From a stored record, up to 15 too few.
   std::uint32_t common(std::span<const Token> other) const;
+  /// The furthest of its claims at or before `position`; 0 if there is none.
+  std::uint32_t last_claim(std::uint32_t position) const;
   /// What it takes of memory, roughly.
   std::size_t bytes() const;
 
@@ -73,7 +75,11 @@ struct Record {
   bool saved = false;                   ///< This turn's points have been written.
 
   std::shared_ptr<const Receipt> receipt;  ///< Null if another process served the turn.
+  Partition partition;                     ///< Not stored: its keys stand for that.
 };
+
+/// Whether the prompt holds replies after the one that ended `record`'s turn.
+bool has_later_replies(const Prompt& prompt, const Record& record);
 
 /// Where the store keeps the records of a prompt's conversation, whatever the model: under its
 /// opening, and if it has them, under the two messages after that, in case the opening is edited.

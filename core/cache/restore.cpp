@@ -10,6 +10,8 @@ namespace {
 
 /// How long one call may keep the engine from its other requests, and from a cancel.
 constexpr auto kSlice = std::chrono::milliseconds(10);
+/// A tier that is silent for longer holds up no turn that could do without it.
+constexpr double kPromptSeconds = 0.05;
 constexpr std::size_t kReadAheadBytes = std::size_t{64} << 20;
 constexpr std::size_t kReadAheadBlobs = 32;
 
@@ -43,6 +45,7 @@ bool Restore::advance(bool may_wait) {
     if (wanted_.empty()) return finish();
     read_ahead();
     if (!has_come(fetching_.front())) return false;
+    waiting_since_ = context_.now();
     const Wanted wanted = wanted_.front();
     const std::shared_future<Fetched> fetched = fetching_.front();
     if (!take(wanted, fetched.get())) return false;
@@ -50,11 +53,14 @@ bool Restore::advance(bool may_wait) {
   return false;
 }
 
+bool Restore::stalled() const { return context_.now() - waiting_since_ > kPromptSeconds; }
+
 void Restore::search(std::uint32_t limit) {
   wanted_.clear();
   fetching_.clear();
   question_.resident = entry_.trail.length();
   question_.limit = limit;
+  waiting_since_ = context_.now();
   search_.emplace(context_, prompt_, question_);
 }
 

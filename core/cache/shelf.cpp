@@ -11,7 +11,8 @@ namespace reprise::cache {
 std::uint32_t Shelf::longest(const Prompt& prompt) const {
   std::size_t most = 0;
   for (const Entry& entry : entries_) {
-    if (entry.keep) most = std::max(most, common_prefix(entry.trail.tokens(), prompt.tokens));
+    if (!entry.is_open_to(prompt.partition)) continue;
+    most = std::max(most, common_prefix(entry.trail.tokens(), prompt.tokens));
   }
   // Two pictures may begin with the same few tokens.
   for (const PlacedPicture& placed : prompt.pictures) {
@@ -21,20 +22,23 @@ std::uint32_t Shelf::longest(const Prompt& prompt) const {
   return std::min<std::size_t>(most, prompt.limit());
 }
 
-bool Shelf::holds(std::span<const Token> tokens) const {
+bool Shelf::holds(const Partition& partition, std::span<const Token> tokens) const {
   return std::ranges::any_of(entries_, [&](const Entry& entry) {
-    return entry.keep && is_prefix(tokens, entry.trail.tokens());
+    return entry.is_open_to(partition) && is_prefix(tokens, entry.trail.tokens());
   });
 }
 
 Entry* Shelf::lease(const Prompt& prompt, const Record* parent) {
   const std::uint32_t length = longest(prompt);
-  if (length == 0)
-    return &entries_.emplace_back(Entry{context_.runner.create(), Trail(context_.root)});
+  if (length == 0) {
+    return &entries_.emplace_back(
+        Entry{context_.runner.create(), Trail(context_.root, {}, {}, prompt.partition)});
+  }
   Entry* source = nullptr;
   for (Entry& entry : entries_) {
     const std::span<const Token> tokens = entry.trail.tokens();
-    if (!entry.keep || !is_prefix(prompt.tokens.first(length), tokens)) continue;
+    if (!entry.is_open_to(prompt.partition) || !is_prefix(prompt.tokens.first(length), tokens))
+      continue;
     const bool extended =
         is_prefix(tokens, prompt.tokens) || (parent != nullptr && entry.record.get() == parent);
     if (extended && !entry.leased && prompt.keep) return take_over(entry, length);
@@ -84,7 +88,7 @@ void Shelf::shelve(Entry& entry) {
   std::vector<Entry*> shorter;
   bool covered = false;
   for (Entry& other : entries_) {
-    if (other.leased) continue;
+    if (other.leased || other.trail.partition() != entry.trail.partition()) continue;
     if (is_prefix(other.trail.tokens(), entry.trail.tokens())) {
       shorter.push_back(&other);
     } else if (is_prefix(entry.trail.tokens(), other.trail.tokens())) {
@@ -117,10 +121,11 @@ bool Shelf::trim() {
     // A conversation that is too large alone keeps its start, and needs only the rest restored.
     const bool alone = sequences_ == 1 && options.resident_sequences > 0;
     const std::uint32_t staying = alone ? page_start(options.resident_tokens) : 0;
-    evictions_.push_back(
-        {victim.trail.length() - staying, sequences_ > options.resident_sequences
-                                              ? "there were too many resident conversations"
-                                              : "memory.cache was full"});
+    evictions_.push_back({victim.trail.length() - staying,
+                          sequences_ > options.resident_sequences
+                              ? "there were too many resident conversations"
+                              : "memory.cache was full",
+                          victim.trail.partition().owner()});
     if (staying == 0) {
       drop(victim);
       continue;
@@ -144,7 +149,8 @@ Shelf::Outcome Shelf::evict_one(const Entry* spared) {
     if (saver_.persist(*victim)) {
       evictions_.push_back(
           {victim->trail.length(),
-           "a running request needed the room; memory.live and memory.cache are the pool"});
+           "a running request needed the room; memory.live and memory.cache are the pool",
+           victim->trail.partition().owner()});
       drop(*victim);
       return Outcome::done;
     }

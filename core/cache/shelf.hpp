@@ -22,7 +22,7 @@ class Shelf {
 
   /// The most leading tokens of the prompt, up to its limit, that a sequence holds.
   std::uint32_t longest(const Prompt& prompt) const;
-  bool holds(std::span<const Token> tokens) const;
+  bool holds(const Partition& partition, std::span<const Token> tokens) const;
   /// A leased entry with the `longest` start; null if it must wait. The sequence of `parent`, the
   /// turn that the prompt follows, is taken over rather than forked.
   Entry* lease(const Prompt& prompt, const Record* parent);

@@ -14,6 +14,7 @@ namespace reprise {
 struct Eviction {
   std::uint32_t tokens = 0;
   std::string cause;  ///< Names the setting that would have kept it.
+  std::string owner;
 };
 
 struct MissTotal {
@@ -28,6 +29,7 @@ struct Served {
   std::string detail = {};  ///< Of its miss.
 };
 
+/// The counts are the whole server's, and the lists of recent events one owner's.
 struct CacheStatus {
   /// What finished conversations keep resident. Shared pages count once.
   std::uint64_t sequences = 0;

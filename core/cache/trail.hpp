@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/base/key.hpp"
+#include "core/base/partition.hpp"
 #include "core/base/token.hpp"
 #include "core/cache/identity.hpp"
 #include "core/text/picture.hpp"
@@ -28,16 +29,18 @@ inline Key root_key(const ModelIdentity& model) {
       .finish();
 }
 
-/// A run of tokens from the start of a sequence, and the keys of the state along it.
+/// A run of tokens from the start of a sequence, and the keys of the state along it. Equal tokens
+/// in different partitions have different keys.
 class Trail {
  public:
   explicit Trail(const Key& root, std::span<const Token> tokens = {},
-                 std::span<const PlacedPicture> pictures = {})
-      : chain_{root} {
+                 std::span<const PlacedPicture> pictures = {}, const Partition& partition = {})
+      : partition_(partition), chain_{partition.scoped(root)} {
     expect(pictures);
     append(tokens);
   }
 
+  const Partition& partition() const { return partition_; }
   std::span<const Token> tokens() const { return tokens_; }
   std::uint32_t length() const { return tokens_.size(); }
   /// The keys of its whole pages.
@@ -78,6 +81,7 @@ class Trail {
     return builder.finish();
   }
 
+  Partition partition_;
   std::vector<Token> tokens_;
   std::vector<Key> chain_;  ///< The root's key, then each page's.
   std::vector<std::pair<std::uint32_t, Key>> pictures_;

@@ -128,10 +128,12 @@ void Compressor::start(Options options) {
 }
 
 CompressedPrompt Compressor::compress(Conversation conversation, const Render& render,
-                                      const std::atomic<bool>* cancelled) const {
+                                      const std::atomic<bool>* cancelled,
+                                      const Partition& partition) const {
   const compress::Counted busy(impl_->folding);
   std::vector<Message> messages = std::exchange(conversation.messages, {});
-  const std::vector<compress::Step> steps = compress::steps_of(impl_->root, messages);
+  const std::vector<compress::Step> steps =
+      compress::steps_of(partition.scoped(impl_->root), messages);
   std::string loss;
   compress::FiledCuts known = impl_->records->latest(steps, messages, loss);
   known.cuts = compress::fitted(known.cuts, messages);

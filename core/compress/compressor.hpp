@@ -5,11 +5,13 @@
 #include <reprise/compressor.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/plugin/handle.hpp"
@@ -54,6 +56,8 @@ class Compressor {
     std::size_t memory = kDefaultMemory;
     /// Whether no request is being served; any thread. Empty: nothing is done ahead.
     std::function<bool()> idle;
+    /// Cuts that have not been used for so long are forgotten. Empty for never.
+    std::optional<std::chrono::milliseconds> max_age;
   };
 
   /// See reprise_compressor_needs.
@@ -74,10 +78,12 @@ class Compressor {
   /// context.
   void start(Options options);
 
-  /// Remembers nothing. The prompt may still be too long. Throws what `render` throws, or Abandoned
-  /// if `cancelled` is set or `stop` is called while it makes epochs.
+  /// Uses only the cuts of `partition`, and remembers nothing. The prompt may still be too long.
+  /// Throws what `render` throws, or Abandoned if `cancelled` is set or `stop` is called while it
+  /// makes epochs.
   CompressedPrompt compress(Conversation conversation, const Render& render,
-                            const std::atomic<bool>* cancelled = nullptr) const;
+                            const std::atomic<bool>* cancelled = nullptr,
+                            const Partition& partition = {}) const;
 
   /// Makes a request's cuts authoritative, and lets the plugin work ahead on its conversation.
   void remember(const std::shared_ptr<const PendingCuts>& pending);

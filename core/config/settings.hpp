@@ -38,7 +38,8 @@ struct ServerSettings {
 
 struct CacheSettings {
   std::chrono::milliseconds persist_every{};
-  std::uint64_t write_budget = 0;  ///< Bytes an hour, to the durable tiers.
+  std::uint64_t write_budget = 0;                    ///< Bytes an hour, to the durable tiers.
+  std::optional<std::chrono::milliseconds> max_age;  ///< Empty for "off".
 };
 
 struct Settings {

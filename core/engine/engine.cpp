@@ -60,7 +60,7 @@ class Engine::Impl {
     return cancelled;
   }
 
-  CacheStatus status() const { return cache_.status(); }
+  CacheStatus status(std::string_view owner) const { return cache_.status(owner); }
   EngineStatus activity() const { return scheduler_.status(); }
 
  private:
@@ -129,7 +129,7 @@ CancelFlag Engine::submit(Request request, ReplySink sink) {
   return impl_->submit(std::move(request), std::move(sink));
 }
 
-CacheStatus Engine::status() const { return impl_->status(); }
+CacheStatus Engine::status(std::string_view owner) const { return impl_->status(owner); }
 
 EngineStatus Engine::activity() const { return impl_->activity(); }
 

@@ -55,8 +55,8 @@ class Engine {
   /// Any thread. Throws, before any event: PromptTooLong, QueueFull, or Error for an empty prompt,
   /// a token id that the model lacks, or a sampling setting outside its range.
   CancelFlag submit(Request request, ReplySink sink);
-  /// Any thread. It never waits for a step.
-  CacheStatus status() const;
+  /// Any thread. They never wait for a step. The lists of recent events are `owner`'s alone.
+  CacheStatus status(std::string_view owner = kDefaultOwner) const;
   EngineStatus activity() const;
 
  private:

@@ -51,7 +51,8 @@ cache::Prompt Job::prompt() const {
           written,
           left_at_,
           request_.epoch,
-          request_.pictures};
+          request_.pictures,
+          request_.partition};
 }
 
 LiveRequest Job::progress() const {
@@ -59,9 +60,12 @@ LiveRequest Job::progress() const {
                       : !ready()  ? "restoring"
                       : reading() ? "reading"
                                   : "writing";
-  return {log_.number(), phase, prompt_length_,
+  return {log_.number(),
+          phase,
+          prompt_length_,
           ready() ? std::min<std::size_t>(lease_->length(), prompt_length_) : 0,
-          tokens_.size() - prompt_length_};
+          tokens_.size() - prompt_length_,
+          request_.partition.owner()};
 }
 
 void Job::start(cache::Cache& cache) {
@@ -81,6 +85,17 @@ void Job::set_aside() {
   ++context_.counts.set_aside;
   log_.set_aside(tokens_.size());
   keep_work(tokens_.size());
+}
+
+bool Job::is_resident_turn(const cache::Cache& cache) {
+  if (!is_resident_turn_) is_resident_turn_ = cache.is_resident_turn(prompt());
+  return *is_resident_turn_;
+}
+
+void Job::give_way() {
+  is_resident_turn_ = false;
+  keep_work(tokens_.size());
+  lease_.reset();
 }
 
 void Job::note_drafter_fault(const std::string& fault) {

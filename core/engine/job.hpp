@@ -60,6 +60,12 @@ class Job {
   bool ready() const { return lease_ && lease_->ready(); }
   /// Leaves its work to the cache, which may move it to a tier, until it is started again.
   void set_aside();
+  /// Whether a slow tier keeps it from getting ready.
+  bool stalled() const { return lease_ && lease_->stalled(); }
+  /// For a job that is stalled: gives up its place, until it is started again.
+  void give_way();
+  /// As Cache::is_resident_turn said when it was first asked, since that answer is costly.
+  bool is_resident_turn(const cache::Cache& cache);
 
   /// What follows, up to `absorb`, is for a job that is ready.
   cache::Lease& lease() { return *lease_; }
@@ -118,6 +124,7 @@ class Job {
   std::size_t reply_cap_;
   std::size_t reserved_ = 0;
   std::optional<std::uint32_t> left_at_;  ///< Where it had got to when it was last set aside.
+  std::optional<bool> is_resident_turn_;
   PromptPictures pictures_;
   ReplyWriter writer_;
   PromptScores prompt_scores_;

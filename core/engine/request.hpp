@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/base/partition.hpp"
 #include "core/cache/report.hpp"
 #include "core/engine/sampling.hpp"
 #include "core/text/constraint.hpp"
@@ -49,6 +50,8 @@ struct Request {
   std::uint32_t compressed = 0;       ///< and this.
   /// Unless empty, a compressor has just rewritten earlier messages: the detail of that miss.
   std::string epoch;
+  Partition
+      partition;  ///< It reuses, waits for and is compared with only the requests in this one.
 };
 
 /// The model's own log-probability, before bias, penalties and temperature.

@@ -23,7 +23,8 @@ std::uint32_t most_slots(const Capacity& capacity) {
 bool overtakes(const cache::Prompt& next, const cache::Prompt& ahead) {
   const std::size_t count = ahead.boundaries.size();
   const std::size_t last_message = count >= 2 ? ahead.boundaries[count - 2] : ahead.input_end();
-  return common_prefix(next.tokens, ahead.tokens) >= last_message;
+  return next.partition == ahead.partition &&
+         common_prefix(next.tokens, ahead.tokens) >= last_message;
 }
 
 }  // namespace
@@ -140,12 +141,28 @@ void Scheduler::admit() {
     if (!fits(*job)) break;
     if (!awaits_prefix(*job)) start(waiting_, job);
   }
+  pass_stalled();
   // Those that wait for a slot or for room will want such a place too.
   if (context_.capacity.state_bytes > 0) {
     for (const Job& job : waiting_) awaits_prefix(job);
   }
   if (running_.empty() && waiting_.empty() && !background_.empty()) {
     start(background_, background_.begin());
+  }
+}
+
+/// Jobs that wait for a slow tier give their places to those that need no tier.
+void Scheduler::pass_stalled() {
+  const auto stalled = [this] { return std::ranges::find_if(running_, &Job::stalled); };
+  for (auto next = waiting_.begin(); next != waiting_.end() && stalled() != running_.end();) {
+    const auto job = next++;
+    if (!job->is_resident_turn(cache_) || awaits_prefix(*job)) continue;
+    const auto has_place = [&] { return running_.size() < slots_ && fits(*job); };
+    for (auto other = stalled(); !has_place() && other != running_.end(); other = stalled()) {
+      other->give_way();
+      waiting_.splice(waiting_.begin(), running_, other);
+    }
+    if (has_place()) start(waiting_, job);
   }
 }
 
@@ -173,6 +190,7 @@ bool Scheduler::awaits_prefix(const Job& job) {
   std::size_t coming = cache::kFewTokens - 1;
   for (Job& other : running_) {
     if (other.done() || !other.prompt().keep || (other.ready() && !other.reading())) continue;
+    if (other.prompt().partition != prompt.partition) continue;
     const std::size_t common = common_prefix(wanted, other.prompt().tokens);
     if (common <= coming) continue;
     coming = common;

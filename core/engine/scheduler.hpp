@@ -48,6 +48,7 @@ class Scheduler {
   void end_cancelled();
   void make_room();
   void admit();
+  void pass_stalled();
   void start(std::list<Job>& queue, std::list<Job>::iterator job);
   bool fits(const Job& job) const;
   void prepare(Job& job);

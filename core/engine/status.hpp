@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace reprise {
@@ -12,6 +13,7 @@ struct LiveRequest {
   std::size_t prompt = 0;
   std::size_t done = 0;  ///< Of the prompt's tokens: those that were reused or have been read.
   std::size_t reply = 0;
+  std::string owner;  ///< Only that owner is told of it.
 };
 
 struct EngineStatus {

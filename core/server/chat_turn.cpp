@@ -24,11 +24,13 @@ void adopt_prompt(Request& request, Prompt& prompt) {
 
 /// Leaves the conversation in `chat` as it was rendered, which may be shorter.
 CompressedPrompt render_chat(const Service& service, const Prompter& prompter, ChatRequest& chat) {
-  if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation)};
+  const Partition& partition = chat.request.partition;
+  if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation, partition)};
   history::order_results(chat.conversation.messages);  // Cuts go by a message's place.
   CompressedPrompt result = service.compressor->compress(
-      std::move(chat.conversation), [&](const Conversation& part) { return prompter.render(part); },
-      chat.hung_up.get());
+      std::move(chat.conversation),
+      [&](const Conversation& part) { return prompter.render(part, partition); },
+      chat.hung_up.get(), partition);
   chat.conversation = std::move(result.conversation);
   chat.request.compressed = result.removed;
   chat.request.epoch = std::move(result.epoch);
@@ -136,7 +138,8 @@ std::string preview_prompt(const Service& service, ChatRequest& chat) {
 ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
     : prompter_(&prompter_for(service, chat.conversation)),
       tokenizer_(service.tokenizer.get()),
-      compressor_(service.compressor.get()) {
+      compressor_(service.compressor.get()),
+      partition_(chat.request.partition) {
   Request& request = chat.request;
   if (compressor_ == nullptr || !chat.compress) {
     refuse_if_far_too_long(service, shown_texts(chat.conversation));
@@ -210,7 +213,7 @@ std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
   for (const ToolCall& call : parsed.calls)
     next.messages.push_back({Role::tool, "?", "", {}, call.id});
   if (parsed.calls.empty()) next.messages.push_back({Role::user, "?"});
-  Prompt prompt = prompter_->render(next);
+  Prompt prompt = prompter_->render(next, partition_);
   if (prompt.boundaries.size() <= known) return std::nullopt;
   prompt.boundaries.resize(known + 1);
   prompt.tokens.resize(prompt.boundaries.back());
@@ -222,7 +225,7 @@ std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
   const auto [ours, theirs] = std::ranges::mismatch(prompt.tokens, cached);
   if (ours == prompt.tokens.end() || theirs == cached.end()) return std::nullopt;
 
-  Request request{.background = true, .max_tokens = 0};
+  Request request{.background = true, .max_tokens = 0, .partition = partition_};
   prompt.warnings.clear();
   adopt_prompt(request, prompt);
   return request;

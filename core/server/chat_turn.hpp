@@ -56,6 +56,7 @@ class ChatTurn {
   Prompter* prompter_;
   const Tokenizer* tokenizer_;
   Compressor* compressor_;
+  Partition partition_;
   std::shared_ptr<const PendingTurn> pending_;
   std::shared_ptr<const PendingCuts> cuts_;
   ReplyParser::Options parsing_;

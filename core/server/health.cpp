@@ -42,7 +42,7 @@ void add_recent(const CacheStatus& status, Json& cache) {
 
 Json activity_json(const EngineStatus& it) {
   Json live = Json::array();
-  for (const auto& [number, phase, prompt, done, reply] : it.live) {
+  for (const auto& [number, phase, prompt, done, reply, owner] : it.live) {
     live.push_back({{"number", number},
                     {"phase", phase},
                     {"prompt", prompt},

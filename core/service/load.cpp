@@ -85,7 +85,8 @@ void add_prompters(Service& service, const Settings& settings) {
                                   .model = service.name,
                                   .memory = service.memory.history_bytes / formats,
                                   .durable = settings.cache.persist_every.count() == 0,
-                                  .appends_tools = settings.history_tools == HistoryRender::append};
+                                  .appends_tools = settings.history_tools == HistoryRender::append,
+                                  .max_age = settings.cache.max_age};
   service.reads_ahead = options.mode == Prompter::Mode::as_template;
   for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
     if (!format->chat_template) continue;
@@ -94,7 +95,7 @@ void add_prompters(Service& service, const Settings& settings) {
   }
 }
 
-void start_compressor(Service& service) {
+void start_compressor(Service& service, const Settings& settings) {
   const auto idle = [engine = service.engine.get()] {
     const EngineStatus status = engine->activity();
     return status.running + status.waiting == 0;
@@ -103,7 +104,8 @@ void start_compressor(Service& service) {
                              .context = service.runner->capacity().context,
                              .store = service.store.get(),
                              .model = service.name,
-                             .idle = idle});
+                             .idle = idle,
+                             .max_age = settings.cache.max_age});
 }
 
 void warn_of_missing_tokens(const Service& service) {
@@ -163,12 +165,13 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
                              .identity = identity,
                              .resident_tokens = plan.resident_tokens,
                              .resident_state_bytes = plan.cache_states * needs.whole_point_bytes(),
-                             .persist_every = settings.cache.persist_every};
+                             .persist_every = settings.cache.persist_every,
+                             .max_age = settings.cache.max_age};
   service.engine = std::make_unique<Engine>(
       *service.runner, *service.tokenizer,
       Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching,
                       drafter, service.tower.get()});
-  if (service.compressor) start_compressor(service);
+  if (service.compressor) start_compressor(service, settings);
   return service;
 }
 

@@ -83,7 +83,8 @@ void open_tiers(Runtime& runtime, MemoryNeeds& needs, Service& service, LoadDept
                              .largest_blob = needs.largest_blob,
                              .memory_bytes = offer.tier_bytes,
                              .queue_bytes = offer.queue_bytes,
-                             .write_budget = runtime.settings.cache.write_budget};
+                             .write_budget = runtime.settings.cache.write_budget,
+                             .max_age = runtime.settings.cache.max_age};
   if (depth == LoadDepth::ready) {
     service.store = open_store(runtime.plugins, runtime.settings.tiers, *service.policy, options);
   }

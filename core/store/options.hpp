@@ -19,6 +19,8 @@ struct StoreOptions {
   std::uint64_t queue_bytes = 64 << 20;  ///< Payloads that may wait to be written.
   /// cache.write_budget: bytes to durable tiers in any hour. Empty for no limit.
   std::optional<std::uint64_t> write_budget;
+  /// cache.max_age: a blob that nothing has used for so long is deleted. Empty for never.
+  std::optional<std::chrono::milliseconds> max_age;
   std::function<double()> clock = seconds_since_1970;  ///< Any thread calls it.
 };
 

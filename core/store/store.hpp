@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/base/key.hpp"
+#include "core/base/partition.hpp"
 
 namespace reprise {
 
@@ -36,10 +37,11 @@ struct BlobInfo {
   Key key{};
   Kind kind = Kind::page;
   std::optional<Key> parent;  ///< Without which it is useless.
-  std::string model;          ///< For people: whose it is. At most 200 bytes are kept.
+  std::string model;          ///< For people. It shares 200 bytes with `owner`, and is cut to fit.
   std::uint32_t end = 0;      ///< The position that it reaches, in tokens.
   std::uint32_t tokens = 0;   ///< How many tokens it saves from being read.
   bool newest = false;        ///< One of a conversation's newest two resume points.
+  std::string owner{kDefaultOwner};  ///< For listing and pruning. Its key is what keeps it apart.
 };
 
 /// Why a blob is not there.

@@ -117,8 +117,10 @@ Prompt Composer::from_template(const Draft& draft) const {
 }
 
 Prompt Composer::along_records(Draft& draft, std::size_t limit) {
-  const Key root =
-      KeyBuilder("reprise history variables").key(identity).text(draft.variables.identity).finish();
+  const Key root = draft.partition.scoped(KeyBuilder("reprise history variables")
+                                              .key(identity)
+                                              .text(draft.variables.identity)
+                                              .finish());
   const Setting setting{
       tokenizer,    seams, syntax, records, chat_template.shows_name_of(Role::assistant),
       appends_tools};

@@ -26,6 +26,7 @@ struct Draft {
   Variables variables;
   std::vector<std::string> warnings;
   ChatTemplate::ToolUse tool_use = ChatTemplate::ToolUse::as_template;
+  Partition partition;
   std::map<std::size_t, Message> echoes;  ///< The replies that staged messages stand for.
 };
 

@@ -45,7 +45,8 @@ struct Prompter::Impl : history::Composer {
 
   /// `messages` stand in the place of the conversation's.
   Prompt compose(const Conversation& conversation, const std::vector<Message>& messages,
-                 const history::Habits& shapes, ChatTemplate::ToolUse tool_use) {
+                 const Partition& partition, const history::Habits& shapes,
+                 ChatTemplate::ToolUse tool_use) {
     history::Staged staged = history::stage(messages, shapes);
     const auto variables =
         history::Variables::of(conversation, syntax.think, efforts, switches_only_header);
@@ -56,7 +57,8 @@ struct Prompter::Impl : history::Composer {
                           .prefill = conversation.prefill},
                          variables,
                          std::move(staged.warnings),
-                         tool_use};
+                         tool_use,
+                         partition};
     Prompt prompt = mode == Mode::append ? along_records(draft, draft.conversation.messages.size())
                                          : from_template(draft);
     std::set<std::size_t> sampled;
@@ -74,17 +76,17 @@ struct Prompter::Impl : history::Composer {
   /// cannot foresee all that a template refuses; questions and replies in turn are what each one
   /// takes.
   Prompt compose_in_any_shape(const Conversation& conversation,
-                              const std::vector<Message>& messages) {
+                              const std::vector<Message>& messages, const Partition& partition) {
     using ToolUse = ChatTemplate::ToolUse;
     try {
-      return compose(conversation, messages, habits, ToolUse::as_template);
+      return compose(conversation, messages, partition, habits, ToolUse::as_template);
     } catch (const Error& refusal) {
       const auto* fault = dynamic_cast<const jinja::Fault*>(&refusal);
       if (fault != nullptr && fault->cause == jinja::Fault::Cause::limit) throw;
       history::Habits plainest = history::Habits::strictest();
       plainest.takes_system = habits.takes_system && !habits.system_needs_question_last;
       try {
-        Prompt prompt = compose(conversation, messages, plainest, ToolUse::as_text);
+        Prompt prompt = compose(conversation, messages, partition, plainest, ToolUse::as_text);
         prompt.warnings.push_back(fmt::format(
             "the history is given as plain questions and replies, since {}", refusal.what()));
         return prompt;
@@ -115,7 +117,7 @@ Prompter::~Prompter() = default;
 
 bool Prompter::is_append_only() const { return impl_->habits.append_only; }
 
-Prompt Prompter::render(const Conversation& conversation) const {
+Prompt Prompter::render(const Conversation& conversation, const Partition& partition) const {
   std::vector<Message> messages = conversation.messages;
   std::vector<std::string> warnings;
   if (history::drop_unshown_pictures(messages, impl_->picture_token.has_value())) {
@@ -127,7 +129,7 @@ Prompt Prompter::render(const Conversation& conversation) const {
         "the system prompt's billing line (x-anthropic-billing-header) is left out of the prompt, "
         "because it changes from one request to the next");
   }
-  Prompt prompt = impl_->compose_in_any_shape(conversation, messages);
+  Prompt prompt = impl_->compose_in_any_shape(conversation, messages, partition);
   prompt.warnings.insert(prompt.warnings.begin(), warnings.begin(), warnings.end());
   return prompt;
 }

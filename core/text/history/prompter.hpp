@@ -1,14 +1,17 @@
 // From a conversation to a prompt, such that equal messages give equal tokens: docs/history.md.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/base/partition.hpp"
 #include "core/base/token.hpp"
 #include "core/text/conversation.hpp"
 #include "core/text/reply/syntax.hpp"
@@ -64,6 +67,8 @@ class Prompter {
     /// A tool that is added or removed in mid-conversation is told to the model there, and not in
     /// the opening, which would have to be read again.
     bool appends_tools = false;
+    /// A record that has not been used for so long is forgotten. Empty for never.
+    std::optional<std::chrono::milliseconds> max_age;
   };
 
   /// The template, the tokenizer and the store must outlive it. It derives the records' identity
@@ -74,9 +79,9 @@ class Prompter {
   /// Whether the template leaves earlier turns alone. If not, the constructor has logged that.
   bool is_append_only() const;
 
-  /// Remembers nothing. Throws Error if the template refuses the conversation in any shape, or
-  /// cannot show a picture that the user has just sent.
-  Prompt render(const Conversation& conversation) const;
+  /// Uses only the records of `partition`, and remembers nothing. Throws Error if the template
+  /// refuses the conversation in any shape, or cannot show a picture that the user has just sent.
+  Prompt render(const Conversation& conversation, const Partition& partition = {}) const;
 
   /// Remembers a prompt and its reply, which may be partial or empty. `text` is all that the engine
   /// gave, and `tokens` are the sampled ones whose whole text is in it, less the end token.
