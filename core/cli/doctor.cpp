@@ -9,6 +9,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/log_capture.hpp"
+#include "core/base/partition.hpp"
 #include "core/base/strings.hpp"
 #include "core/cli/doctor_findings.hpp"
 
@@ -18,6 +19,12 @@ namespace {
 const char* status_name(Finding::Status status) {
   constexpr std::array kNames = {"ok", "warning", "failure"};
   return kNames.at(static_cast<std::size_t>(status));
+}
+
+/// The default owner's. The trial would go into another's cache, and the report show its misses.
+std::string own_key(const ServerSettings& settings) {
+  const auto found = settings.keys.find(std::string(kDefaultOwner));
+  return found != settings.keys.end() ? found->second : settings.api_key;
 }
 
 void examine(const Overrides& overrides, const DoctorOptions& options, Findings& findings,
@@ -31,7 +38,7 @@ void examine(const Overrides& overrides, const DoctorOptions& options, Findings&
     }
     check = "server";
     examine_server(options.url,
-                   options.api_key.empty() ? runtime.settings.server.api_key : options.api_key,
+                   options.api_key.empty() ? own_key(runtime.settings.server) : options.api_key,
                    findings, memory);
   } catch (const Error& error) {
     findings.fail(check, error.what());

@@ -8,7 +8,7 @@ namespace reprise {
 
 struct DoctorOptions {
   std::string url;      ///< A running server to examine, in place of this machine.
-  std::string api_key;  ///< Empty for server.api_key.
+  std::string api_key;  ///< Empty for the default owner's.
   bool json = false;
 };
 

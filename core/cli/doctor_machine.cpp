@@ -53,9 +53,10 @@ void check_plugins(Runtime& runtime, Findings& findings) {
 void check_exposure(const ServerSettings& settings, Findings& findings) {
   try {
     const http::Address address = http::resolve(settings.host);
-    Guards(settings).check_exposure(address);
-    findings.ok("address", fmt::format("{}, {} a key", address.ip,
-                                       settings.api_key.empty() ? "without" : "with"));
+    const Guards guards(settings);
+    guards.check_exposure(address);
+    findings.ok("address",
+                fmt::format("{}, {} a key", address.ip, guards.has_keys() ? "with" : "without"));
   } catch (const Error& error) {
     findings.fail("address", error.what());
   }

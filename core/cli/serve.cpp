@@ -63,7 +63,7 @@ int serve(const ServerSettings& settings, const std::function<Service()>& load) 
   limits.connections += std::size_t{settings.slots} + settings.queue;
   std::optional<Service>
       service;  // It outlasts the server's workers, which remember the last replies.
-  Router router(guards, all_routes(), openai::error_json);
+  Router router(guards, all_routes(settings), openai::error_json);
   const http::Server server(address, settings.port, limits, router);
   log::info(fmt::format("listening on {}", server.url()));
 

@@ -1,4 +1,5 @@
-reprise_add_library(config config.cpp key_names.cpp quantity.cpp reader.cpp sources.cpp
+reprise_add_library(config config.cpp key_names.cpp owner_keys.cpp quantity.cpp reader.cpp
+  sources.cpp
   USES reprise_base PRIVATE tomlplusplus::tomlplusplus)
 
 file(GLOB profiles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.toml)

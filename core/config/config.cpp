@@ -6,19 +6,20 @@
 
 #include "core/base/error.hpp"
 #include "core/config/key_names.hpp"
+#include "core/config/owner_keys.hpp"
 #include "core/config/reader.hpp"
 
 namespace reprise {
 namespace {
 namespace fs = std::filesystem;
 
-struct Key {
+struct CoreKey {
   const char* name;
   void (*read)(SettingReader& in, Settings& out);
 };
 
 // Each key has its default in configs/default.toml. Choices are in the order of their enum.
-constexpr Key kKeys[] = {
+constexpr CoreKey kKeys[] = {
     {"model.source", [](auto& in, auto& out) { out.model.source = in.models(); }},
     {"model.weights",
      [](auto& in, auto& out) {
@@ -34,6 +35,7 @@ constexpr Key kKeys[] = {
     {"server.slots", [](auto& in, auto& out) { out.server.slots = in.integer(1, 256); }},
     {"server.queue", [](auto& in, auto& out) { out.server.queue = in.integer(0, 65536); }},
     {"server.api_key", [](auto& in, auto& out) { out.server.api_key = in.secret(); }},
+    {"server.require_keys", [](auto& in, auto& out) { out.server.require_keys = in.boolean(); }},
     {"server.allow_unauthenticated",
      [](auto& in, auto& out) { out.server.allow_unauthenticated = in.boolean(); }},
     {"server.allowed_origins",
@@ -51,6 +53,8 @@ constexpr Key kKeys[] = {
     {"cache.persist_every", [](auto& in, auto& out) { out.cache.persist_every = in.duration(); }},
     {"cache.write_budget",
      [](auto& in, auto& out) { out.cache.write_budget = in.positive_size(); }},
+    {"cache.max_age",
+     [](auto& in, auto& out) { out.server.max_age = out.cache.max_age = in.age_or_off(); }},
     {"history.render",
      [](auto& in, auto& out) {
        out.history_render = HistoryRender(in.choice({"append", "template"}));
@@ -96,15 +100,17 @@ const std::string& Config::origin(std::string_view key) const {
 
 Config load_config(const Overrides& overrides, const Variables& variables) {
   std::vector<std::string> names;
-  for (const Key& key : kKeys) names.emplace_back(key.name);
+  for (const CoreKey& key : kKeys) names.emplace_back(key.name);
 
   Config config;
   config.effective.resize(names.size());
+  OwnerKeys owner_keys;
   for (const Assignment& assignment : read_assignments(overrides, variables)) {
     if (is_plugin_option(assignment)) {
       config.plugin_options.push_back(assignment);
       continue;
     }
+    if (owner_keys.take(assignment)) continue;
     const std::size_t index = match_key(assignment, names);
     SettingReader reader(names[index], assignment);
     kKeys[index].read(reader, config.settings);
@@ -116,6 +122,7 @@ Config load_config(const Overrides& overrides, const Variables& variables) {
                   "; restore the one that was installed");
     }
   }
+  owner_keys.add_to(config);
 
   if (const fs::path& file = config.settings.model.chat_template; !file.empty()) {
     require(config, "model.template", file, fs::file_type::regular);

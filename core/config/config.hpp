@@ -11,7 +11,7 @@ namespace reprise {
 
 struct Config {
   Settings settings;
-  std::vector<Setting> effective;          ///< One for each of the core's keys.
+  std::vector<Setting> effective;          ///< One for each of the core's keys, and each owner's.
   std::vector<Assignment> plugin_options;  ///< plugin.*, weakest first, for PluginRegistry.
 
   /// Where the value in effect for one of the core's keys came from.

@@ -33,7 +33,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 std::string variable_name(std::string_view key) {
   std::string name = "REPRISE_";
   for (const unsigned char letter : key) {
-    name += letter == '.' ? '_' : static_cast<char>(std::toupper(letter));
+    name += std::isalnum(letter) != 0 ? static_cast<char>(std::toupper(letter)) : '_';
   }
   return name;
 }

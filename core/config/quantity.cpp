@@ -43,7 +43,8 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
 
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) {
   constexpr std::pair<std::string_view, int> kUnits[] = {
-      {"ms", 1}, {"", 1000}, {"s", 1000}, {"m", 60'000}, {"min", 60'000}, {"h", 3'600'000}};
+      {"ms", 1},       {"", 1000},       {"s", 1000},      {"m", 60'000},
+      {"min", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}};
   constexpr std::chrono::milliseconds kLongest = std::chrono::years(1);
   const auto quantity = split_quantity(text);
   if (!quantity) return {};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <limits>
 
@@ -163,6 +164,20 @@ std::chrono::milliseconds SettingReader::duration(std::chrono::milliseconds shor
   const double seconds = keep(std::chrono::duration<double>(*time).count());
   setting_.shown = show(fmt::format("{}s", seconds));
   return *time;
+}
+
+std::optional<std::chrono::milliseconds> SettingReader::age_or_off() {
+  const std::string given = string() != nullptr ? text() : "";
+  if (given == "off") return {};
+  const auto time = parse_duration(given);
+  // A bare 30 would mean seconds, and delete all that was meant to stay for a month.
+  if (!time || *time < std::chrono::seconds(1) ||
+      std::isalpha(static_cast<unsigned char>(given.back())) == 0) {
+    refuse(R"("off" or a duration with its unit, such as "30d" or "12h", from a second to a year)");
+  }
+  keep(std::chrono::duration<double>(*time).count());
+  setting_.shown = show(given);
+  return time;
 }
 
 std::string SettingReader::text() {

@@ -32,6 +32,8 @@ class SettingReader {
   /// A size above zero, or a share of usable_memory() such as "70%".
   std::uint64_t memory();
   std::chrono::milliseconds duration(std::chrono::milliseconds shortest = {});
+  /// A duration of a second or more, with its unit. Empty for "off".
+  std::optional<std::chrono::milliseconds> age_or_off();
 
   std::string text();
   /// An integer reads as its digits.

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,11 +30,16 @@ struct ServerSettings {
   std::uint16_t port = 0;  ///< 0 lets the system choose.
   std::uint32_t slots = 1;
   std::uint32_t queue = 0;
-  std::string api_key;
+  std::string api_key;  ///< The default owner's; or empty.
+  /// By owner. None is empty or equal to another, and none is the default owner's beside `api_key`.
+  std::map<std::string, std::string> keys;
+  bool require_keys = false;
   bool allow_unauthenticated = false;  ///< Beyond loopback.
   std::vector<std::string> allowed_origins;
   std::vector<std::string> allowed_hosts;
   std::chrono::milliseconds heartbeat{5000};  ///< The longest silence in a stream.
+  /// cache.max_age, for what the server keeps itself.
+  std::optional<std::chrono::milliseconds> max_age;
 };
 
 struct CacheSettings {

@@ -47,6 +47,19 @@ void flatten(const toml::table& table, const std::string& prefix, int depth, con
   }
 }
 
+bool may_hold_secret(const std::string& text, std::size_t line_number) {
+  std::istringstream lines(text);
+  std::string line;
+  std::string table;
+  for (std::size_t i = 0; i < line_number && std::getline(lines, line); ++i) {
+    const std::size_t start = line.find_first_not_of(" \t");
+    if (start != line.npos && line[start] == '[') table = line;
+  }
+  return table.find("key") != table.npos ||
+         std::ranges::any_of(std::array{"api_key", "keys", "password", "@"},
+                             [&](auto sign) { return line.find(sign) != line.npos; });
+}
+
 std::vector<Assignment> read_profile(const fs::path& file) {
   const std::string text = read_text_file(file, kLargestProfile);
   std::vector<Assignment> assignments;
@@ -54,15 +67,11 @@ std::vector<Assignment> read_profile(const fs::path& file) {
     flatten(toml::parse(text), "", 1, file, assignments);
   } catch (const toml::parse_error& error) {
     const auto number = error.source().begin.line;
-    std::istringstream lines(text);
-    std::string line;
-    for (std::size_t i = 0; i < number; ++i) std::getline(lines, line);
     // The parser quotes what it saw.
-    const bool secret = std::ranges::any_of(std::array{"api_key", "password", "@"}, [&](auto sign) {
-      return line.find(sign) != line.npos;
-    });
+    const bool secret = may_hold_secret(text, number);
     throw Error(fmt::format(
-        "{}:{}: not valid TOML{}; write key = value, with strings in quotes, and save as UTF-8",
+        "{}:{}: not valid TOML{}; write key = value, each key once, with strings in quotes, and "
+        "save as UTF-8",
         file.string(), number, secret ? "" : fmt::format(" ({})", error.description())));
   }
   return assignments;

@@ -1,8 +1,9 @@
-reprise_add_library(http http.cpp USES reprise_base PRIVATE Boost::headers Threads::Threads)
+reprise_add_library(http http.cpp slow_work.cpp
+  USES reprise_base PRIVATE Boost::headers Threads::Threads)
 
 reprise_add_library(server
   chat_turn.cpp common_fields.cpp fields.cpp generation.cpp peer_fields.cpp prompt.cpp routes.cpp
-  wishes.cpp
+  prelude.cpp wishes.cpp
   dashboard.cpp guards.cpp health.cpp router.cpp
   anthropic/builtin_tools.cpp anthropic/conversation.cpp anthropic/replies.cpp anthropic/requests.cpp
   openai/conversation.cpp openai/custom_tools.cpp openai/replies.cpp openai/requests.cpp

@@ -24,6 +24,7 @@ void adopt_prompt(Request& request, Prompt& prompt) {
 
 /// Leaves the conversation in `chat` as it was rendered, which may be shorter.
 CompressedPrompt render_chat(const Service& service, const Prompter& prompter, ChatRequest& chat) {
+  throw_if_hung_up(chat.hung_up);
   const Partition& partition = chat.request.partition;
   if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation, partition)};
   history::order_results(chat.conversation.messages);  // Cuts go by a message's place.
@@ -145,6 +146,7 @@ ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
     refuse_if_far_too_long(service, shown_texts(chat.conversation));
   }
   CompressedPrompt rendered = render_chat(service, *prompter_, chat);
+  throw_if_hung_up(chat.hung_up);
   Prompt& prompt = rendered.prompt;
   settle_wishes(chat, prompt);
   parsing_ = parsing_for(chat.wishes, prompt.syntax);

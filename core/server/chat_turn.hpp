@@ -1,6 +1,7 @@
 // A chat request from its messages to the record of its reply, for every protocol and the terminal.
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <optional>
 #include <span>
@@ -20,15 +21,24 @@ struct ChatRequest {
   /// Its `tools` match the conversation's, one for one. Those in `withdrawn` may not be called.
   ReplyWishes wishes;
   bool compress = true;  ///< If the service has a compressor.
-  CancelFlag hung_up;    ///< If given, setting it interrupts the compressor.
+  CancelFlag hung_up;    ///< If given, setting it ends the preparation at its next stage.
 };
+
+struct HungUp : std::exception {
+  const char* what() const noexcept override { return "the client has left"; }
+};
+
+/// `hung_up` may be null.
+inline void throw_if_hung_up(const CancelFlag& hung_up) {
+  if (hung_up && *hung_up) throw HungUp();
+}
 
 /// Gives `chat.request` its prompt, whatever its length, for a route that only shows or counts it.
 /// Returns the prompt's text. Throws Error if there is no template, or it refuses.
 std::string preview_prompt(const Service& service, ChatRequest& chat);
 
-/// It must not outlive the service. Its calls may wait for a tier: never make them on the engine's
-/// thread.
+/// It must not outlive the service. Its constructor, `end` and `read_ahead` may wait for a tier
+/// or take long: never call them on the engine's thread, or on one that delivers replies.
 class ChatTurn {
  public:
   /// Makes `chat.request` ready for the engine. Throws as preview_prompt does, and for a schema
@@ -48,6 +58,7 @@ class ChatTurn {
   /// text, such a call would pass for an answer.
   std::optional<std::string> unreadable_call(const ReplyEnd& reply) const;
 
+  bool may_read_ahead() const { return to_read_ahead_.has_value(); }
   /// The request that reads what the template will make of this turn once another follows it. Empty
   /// if history is not rewritten, or if the cache has those tokens already.
   std::optional<Request> read_ahead(const ReplyEnd& reply, const ParsedReply& parsed) const;

@@ -108,8 +108,10 @@ std::int64_t last_token(const Service& service) {
   return std::int64_t{service.runner->capacity().vocabulary} - 1;
 }
 
-Request parse_common(const Service& service, RequestBody& body, std::string_view stop_key) {
+Request parse_common(const Call& call, RequestBody& body, std::string_view stop_key) {
+  const Service& service = call.service;
   Request request = default_request(service);
+  request.partition = Partition(call.partition.owner(), body["cache_salt"].string_or_empty());
   if (const Field model = body["model"]; model && model.string() != service.name) {
     body.warn(fmt::format("model has no effect: this server has {}, not {}", quote(service.name),
                           quote(model.string())));
@@ -125,9 +127,8 @@ Request parse_common(const Service& service, RequestBody& body, std::string_view
   return request;
 }
 
-ChatRequest parse_common_chat(const Service& service, RequestBody& body,
-                              std::string_view stop_key) {
-  ChatRequest chat{parse_common(service, body, stop_key)};
+ChatRequest parse_common_chat(const Call& call, RequestBody& body, std::string_view stop_key) {
+  ChatRequest chat{.request = parse_common(call, body, stop_key), .hung_up = call.hung_up};
   if (const Field variables = body["chat_template_kwargs"]) {
     chat.conversation.template_variables = variables.object_text();
   }
@@ -135,6 +136,14 @@ ChatRequest parse_common_chat(const Service& service, RequestBody& body,
   parse_peer_wishes(body, chat.wishes);
   chat.compress = body["compress"].boolean_or(true);
   return chat;
+}
+
+ReadPicture picture_reader(const Service& service, const ChatRequest& chat) {
+  return [&pictures = *service.pictures, partition = chat.request.partition,
+          hung_up = chat.hung_up](std::string_view base64, std::string_view where) {
+    throw_if_hung_up(hung_up);
+    return pictures.read(base64, where, partition);
+  };
 }
 
 void warn_unless(RequestBody& body, const Field& field, std::string_view usual_json) {

@@ -5,7 +5,9 @@
 #include <limits>
 
 #include "core/server/chat_turn.hpp"
+#include "core/server/content.hpp"
 #include "core/server/fields.hpp"
+#include "core/server/route.hpp"
 
 namespace reprise {
 
@@ -13,11 +15,14 @@ inline constexpr std::int64_t kLargestCount = std::numeric_limits<std::uint32_t>
 
 std::int64_t last_token(const Service& service);
 
-/// The model's name, sampling, `cache`, and the stop strings under `stop_key`.
-Request parse_common(const Service& service, RequestBody& body, std::string_view stop_key);
+/// The model's name, sampling, `cache`, `cache_salt`, and the stop strings under `stop_key`.
+Request parse_common(const Call& call, RequestBody& body, std::string_view stop_key);
 
 /// Those, and what a request may tell the template.
-ChatRequest parse_common_chat(const Service& service, RequestBody& body, std::string_view stop_key);
+ChatRequest parse_common_chat(const Call& call, RequestBody& body, std::string_view stop_key);
+
+/// Reads pictures into the chat's partition, for as long as its client stays.
+ReadPicture picture_reader(const Service& service, const ChatRequest& chat);
 
 /// For a field that we lack: harmless while it asks for what happens anyway.
 void warn_unless(RequestBody& body, const Field& field, std::string_view usual_json);

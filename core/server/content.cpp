@@ -101,7 +101,7 @@ void ContentBuilder::check_role(const Field& part) const {
 void ContentBuilder::add_base64(const Field& part, std::string_view base64) {
   try {
     message_.pictures.push_back(
-        {message_.content.size(), reader_.pictures.read(base64, part.name())});
+        {message_.content.size(), reader_.read_picture(base64, part.name())});
   } catch (const OverLimit&) {
     throw;  // The next try may find room.
   } catch (const Error& error) {

@@ -2,15 +2,19 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string_view>
 
 #include "core/server/api_error.hpp"
 #include "core/server/fields.hpp"
 #include "core/text/conversation.hpp"
-#include "core/vision/picture_reader.hpp"
 
 namespace reprise {
+
+/// PictureReader::read, for one request.
+using ReadPicture =
+    std::function<std::shared_ptr<const Picture>(std::string_view base64, std::string_view where)>;
 
 /// What the messages of one request are read with.
 ///
@@ -22,7 +26,7 @@ struct ContentReader {
   void finish(const std::vector<Message>& messages) const;
 
   RequestBody& body;
-  PictureReader& pictures;
+  const ReadPicture& read_picture;
   std::optional<Refusal> of_last_question;  ///< Of a part of the latest message from the user.
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "core/base/log.hpp"
@@ -12,13 +13,14 @@
 namespace reprise {
 namespace {
 
-/// Takes the engine's events, on the request's worker, to the client.
+/// Takes the engine's events, on the request's worker, to the client. What may wait for a tier goes
+/// to a slow task.
 class Delivery : public std::enable_shared_from_this<Delivery> {
  public:
   Delivery(const Call& call, std::optional<ChatTurn> turn, std::shared_ptr<ReplyFormat> format,
            bool stream)
       : responder_(call.responder),
-        with_service_(call.with_service),
+        if_possible_(call.if_possible),
         turn_(std::move(turn)),
         format_(std::move(format)),
         stream_(stream),
@@ -26,19 +28,21 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     if (turn_) parser_.emplace(turn_->parser());
   }
 
-  void start(Engine& engine, Request request) {
+  void start(const Call& call, Request request) {
+    throw_if_hung_up(call.hung_up);
+    const std::lock_guard lock(mutex_);
     const std::size_t prompt_tokens = request.prompt.size();
     max_tokens_ = request.max_tokens;
-    // Posting spares the engine's thread the formatting, and holds events back until this is done.
-    const CancelFlag cancel =
-        engine.submit(std::move(request), [self = shared_from_this()](ReplyEvent event) {
-          self->responder_->post([self, event = std::move(event)] { self->take(event); });
+    // Posting spares the engine's thread the formatting.
+    cancel_ = call.service.engine->submit(
+        std::move(request), [self = shared_from_this()](ReplyEvent event) {
+          self->post([event = std::move(event)](Delivery& to) { std::visit(to, event); });
         });
-    cancel_ = cancel;
-    responder_->on_hang_up([cancel] { *cancel = true; });
+    responder_->on_hang_up([cancel = cancel_] { *cancel = true; });
     if (!stream_) return;
-    responder_->begin_stream(event_stream_headers(), [weak = weak_from_this()] {
-      if (const auto self = weak.lock()) self->responder_->post([self] { self->beat(); });
+    call.prelude->hand_over();
+    responder_->on_silence([weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->post(&Delivery::beat);
     });
     responder_->write(format_->stream_start(prompt_tokens));
   }
@@ -60,6 +64,44 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
 
   void operator()(const ReplyEnd& end) {
     conclude(end);
+    if (!turn_) return send_end();
+    // Heartbeats go on meanwhile, and touch nothing that this reads.
+    responder_->post_slow([self = shared_from_this()] { self->remember(); });
+  }
+
+  void operator()(const ReplyFailure& failure) { fail({500, failure.message}); }
+
+ private:
+  void post(std::function<void(Delivery&)> step) {
+    responder_->post([self = shared_from_this(), step = std::move(step)] {
+      self->attempt([&] {
+        const std::lock_guard lock(self->mutex_);
+        step(*self);
+      });
+    });
+  }
+
+  void attempt(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      const std::string message = fmt::format("the reply could not be sent: {}", error.what());
+      log::write(log::Level::error, message);
+      const std::lock_guard lock(mutex_);
+      *cancel_ = true;
+      fail({500, message});
+    }
+  }
+
+  void remember() {
+    attempt([this] {
+      turn_->end(text_, answer_.end, &parser_->message());
+      post(&Delivery::send_end);
+    });
+  }
+
+  void send_end() {
+    const ReplyEnd& end = answer_.end;
     // If the client is still there to read this, it was the server that cancelled.
     if (end.reason == ReplyEnd::Reason::cancelled) return fail(shutting_down());
     if (!answer_.reply.breach.empty()) {
@@ -80,21 +122,10 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     } else {
       responder_->send(json_response(format_->whole(answer_)));
     }
-    if (turn_) read_ahead();
-  }
-
-  void operator()(const ReplyFailure& failure) { fail({500, failure.message}); }
-
- private:
-  void take(const ReplyEvent& event) {
-    try {
-      std::visit(*this, event);
-    } catch (const std::exception& error) {
-      *cancel_ = true;
-      const std::string message = fmt::format("the reply could not be sent: {}", error.what());
-      log::write(log::Level::error, message);
-      fail({500, message});
-    }
+    if (!turn_ || !turn_->may_read_ahead()) return;
+    responder_->post_slow([self = shared_from_this()] {
+      self->if_possible_([&](const Service& service) { self->read_ahead(*service.engine); });
+    });
   }
 
   /// If there is none, the client is told so and the request ends.
@@ -126,7 +157,6 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     if (turn_ && parser_) {
       stream_parts(parser_->finish(end.reason != ReplyEnd::Reason::end_token));
       answer_.reply = parser_->reply();
-      turn_->end(text_, end, &parser_->message());
       if (!answer_.reply.reasoning.empty()) answer_.reasoning_tokens = turn_->count_reasoning(end);
     }
     for (const std::string& warning : answer_.reply.warnings) {
@@ -145,13 +175,10 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     return end.reason == ReplyEnd::Reason::stop_string ? Finish::stop_string : Finish::end_of_turn;
   }
 
-  void read_ahead() {
+  void read_ahead(Engine& engine) {
     try {
       std::optional<Request> request = turn_->read_ahead(answer_.end, parser_->message());
-      if (!request) return;
-      with_service_([&](const Service& service) {
-        service.engine->submit(std::move(*request), [](const ReplyEvent& /*event*/) {});
-      });
+      if (request) engine.submit(std::move(*request), [](const ReplyEvent& /*event*/) {});
     } catch (const Error& error) {
       // The next turn will meet the same refusal, if it comes, and report it.
       log::write(log::Level::debug, fmt::format("nothing is read ahead: {}", error.what()));
@@ -170,7 +197,8 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   }
 
   std::shared_ptr<http::Responder> responder_;
-  decltype(Call::with_service) with_service_;
+  decltype(Call::if_possible) if_possible_;
+  std::mutex mutex_;  ///< Held for each step, so that the first event waits for `start`.
   std::optional<ChatTurn> turn_;  ///< A raw completion has neither of these two.
   std::optional<ReplyParser> parser_;
   std::shared_ptr<ReplyFormat> format_;
@@ -193,24 +221,17 @@ std::string named_event(const Json& data) {
                      dump_json(data));
 }
 
-http::Headers event_stream_headers() {
-  return {{"Content-Type", "text/event-stream; charset=utf-8"},
-          {"Cache-Control", "no-cache"},
-          {"X-Accel-Buffering", "no"}};
-}
-
 void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format,
               bool stream) {
-  chat.hung_up = std::make_shared<std::atomic<bool>>();
-  call.responder->on_hang_up([hung_up = chat.hung_up] { *hung_up = true; });
+  if (stream) call.prelude->expect_stream();
   ChatTurn turn(call.service, chat);
   std::make_shared<Delivery>(call, std::move(turn), std::move(format), stream)
-      ->start(*call.service.engine, std::move(chat.request));
+      ->start(call, std::move(chat.request));
 }
 
 void generate(const Call& call, Request raw, std::shared_ptr<ReplyFormat> format, bool stream) {
   std::make_shared<Delivery>(call, std::nullopt, std::move(format), stream)
-      ->start(*call.service.engine, std::move(raw));
+      ->start(call, std::move(raw));
 }
 
 }  // namespace reprise

@@ -32,8 +32,8 @@ struct Answer {
   }
 };
 
-/// How one protocol spells one reply. Its calls come one at a time, on a worker, in the order of
-/// the reply's events.
+/// How one protocol spells one reply. Its calls come one at a time, in the order of the
+/// reply's events, and must not wait.
 class ReplyFormat {
  public:
   virtual ~ReplyFormat() = default;
@@ -54,16 +54,17 @@ class ReplyFormat {
   virtual std::string stream_failure(const Refusal& refusal) = 0;
 };
 
+/// For clients that count bytes, or check every event against a schema.
+inline constexpr const char* kHeartbeatComment = ": heartbeat\n\n";
+
 /// A random id, such as "msg_" and 24 hex digits.
 std::string new_id(std::string_view prefix);
 
 /// An event for clients that dispatch on its name, which is the `type` of `data`.
 std::string named_event(const Json& data);
 
-http::Headers event_stream_headers();
-
-/// They return at once, and the reply follows. They throw what ChatTurn and Engine::submit do,
-/// before anything is sent. A hang-up cancels the request.
+/// They prepare the request and submit it, and the reply follows. They throw what ChatTurn and
+/// Engine::submit do, before any of the reply is sent. A hang-up cancels the request.
 void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format, bool stream);
 void generate(const Call& call, Request raw, std::shared_ptr<ReplyFormat> format, bool stream);
 

@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
-#include <array>
 
+#include "core/base/partition.hpp"
 #include "core/base/strings.hpp"
 
 namespace reprise {
@@ -33,15 +32,7 @@ bool is_listed(const std::vector<std::string>& list, const std::string& value) {
                      [&](const std::string& entry) { return entry == "*" || entry == value; });
 }
 
-/// Compares digests, so that the time taken shows neither the key's bytes nor its length.
-bool same_secret(std::string_view given, std::string_view key) {
-  const auto digest = [](std::string_view text) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> result{};
-    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), result.data());
-    return result;
-  };
-  return CRYPTO_memcmp(digest(given).data(), digest(key).data(), SHA256_DIGEST_LENGTH) == 0;
-}
+Key digest_of(std::string_view key) { return KeyBuilder("reprise.api-key/1").text(key).finish(); }
 
 std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view kScheme = "bearer ";
@@ -57,13 +48,25 @@ Guards::Guards(ServerSettings settings) : settings_(std::move(settings)) {
   for (std::string& host : settings_.allowed_hosts) host = host_name(host);
   settings_.allowed_hosts.push_back(lower_case(settings_.host));
   settings_.allowed_hosts.emplace_back("localhost");
+  for (const auto& [name, key] : settings_.keys) owners_.push_back({name, digest_of(key)});
+  if (!settings_.api_key.empty()) {
+    owners_.push_back({std::string(kDefaultOwner), digest_of(settings_.api_key)});
+  }
 }
 
 void Guards::check_exposure(const http::Address& address) const {
-  if (address.loopback || !settings_.api_key.empty() || settings_.allow_unauthenticated) return;
+  if (settings_.require_keys && settings_.keys.empty()) {
+    throw Error(fmt::format(
+        "server.require_keys asks for a key for each person{}; add lines such as alice = \"KEY\" "
+        "under [server.keys], or set REPRISE_SERVER_KEYS_ALICE{}",
+        has_keys() ? ", since all who share server.api_key can learn each other's text" : "",
+        has_keys() ? ", and move server.api_key to server.keys.default, which keeps its cache"
+                   : ""));
+  }
+  if (address.loopback || has_keys() || settings_.allow_unauthenticated) return;
   throw Error(
       fmt::format("listening on {} would let other machines use the model without a key; set "
-                  "server.api_key, or server.allow_unauthenticated = true",
+                  "server.api_key or [server.keys], or server.allow_unauthenticated = true",
                   address.ip));
 }
 
@@ -86,15 +89,32 @@ std::optional<Refusal> Guards::check_source(const http::Request& head) const {
       "", "origin_not_allowed"};
 }
 
-std::optional<Refusal> Guards::check_key(const http::Request& head) const {
-  if (settings_.api_key.empty()) return std::nullopt;
-  const bool as_bearer = same_secret(bearer_token(head.header("Authorization")), settings_.api_key);
-  const bool as_header = same_secret(head.header("x-api-key"), settings_.api_key);
-  if (as_bearer || as_header) return std::nullopt;
-  return Refusal{401,
-                 "the API key is missing or wrong; send server.api_key as a Bearer token or in "
-                 "x-api-key",
-                 "", "invalid_api_key"};
+/// Compares digests, and all of them, so that the time taken shows nothing of any key.
+const Guards::Owner* Guards::owner_of(std::string_view key) const {
+  const Key given = digest_of(key);
+  const Owner* found = nullptr;
+  for (const Owner& owner : owners_) {
+    if (CRYPTO_memcmp(given.data(), owner.digest.data(), given.size()) == 0) found = &owner;
+  }
+  return found;
+}
+
+std::variant<std::string, Refusal> Guards::identify(const http::Request& head) const {
+  if (!has_keys()) return std::string(kDefaultOwner);
+  const Owner* as_bearer = owner_of(bearer_token(head.header("Authorization")));
+  const Owner* as_header = owner_of(head.header("x-api-key"));
+  if (as_bearer == nullptr && as_header == nullptr) {
+    return Refusal{401,
+                   fmt::format("the API key is missing or wrong; send {} as a Bearer token or in "
+                               "x-api-key",
+                               settings_.keys.empty() ? "server.api_key" : "yours of server.keys"),
+                   "", "invalid_api_key"};
+  }
+  if (as_bearer != nullptr && as_header != nullptr && as_bearer != as_header) {
+    return Refusal{401, "Authorization and x-api-key have the keys of two owners; send only one",
+                   "", "invalid_api_key"};
+  }
+  return (as_bearer != nullptr ? as_bearer : as_header)->name;
 }
 
 http::Headers Guards::cors_headers(const http::Request& head) const {

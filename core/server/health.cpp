@@ -40,9 +40,10 @@ void add_recent(const CacheStatus& status, Json& cache) {
   }
 }
 
-Json activity_json(const EngineStatus& it) {
+Json activity_json(const EngineStatus& it, const std::string& caller) {
   Json live = Json::array();
   for (const auto& [number, phase, prompt, done, reply, owner] : it.live) {
+    if (owner != caller) continue;
     live.push_back({{"number", number},
                     {"phase", phase},
                     {"prompt", prompt},
@@ -74,8 +75,8 @@ Json account_json(const Account& account) {
           {"parts", parts}};
 }
 
-Json cache_json(const Service& service) {
-  const CacheStatus status = service.engine->status();
+Json cache_json(const Service& service, const std::string& caller) {
+  const CacheStatus status = service.engine->status(caller);
   Json cache = {
       {"reused", status.reused},
       {"read", status.read},
@@ -93,6 +94,21 @@ Json cache_json(const Service& service) {
   for (const Miss& miss : status.recent_misses) cache["recent_misses"].push_back(miss_json(miss));
   add_recent(status, cache);
   return cache;
+}
+
+void answer_health(const Call& call) {
+  const Service& service = call.service;
+  const std::string& caller = call.partition.owner();
+  Json memory = memory_json(service.memory);
+  memory["peak_resident"] = peak_resident_memory();
+  call.responder->send(
+      json_response(dump_json({{"status", "ok"},
+                               {"model", service.name},
+                               {"context", service.runner->capacity().context},
+                               {"owner", caller},
+                               {"requests", activity_json(service.engine->activity(), caller)},
+                               {"memory", memory},
+                               {"cache", cache_json(service, caller)}})));
 }
 
 }  // namespace
@@ -113,15 +129,8 @@ Json memory_json(const ServiceMemory& memory) {
           {"accounts", accounts}};
 }
 
-std::string detailed_health(const Service& service) {
-  Json memory = memory_json(service.memory);
-  memory["peak_resident"] = peak_resident_memory();
-  return dump_json({{"status", "ok"},
-                    {"model", service.name},
-                    {"context", service.runner->capacity().context},
-                    {"requests", activity_json(service.engine->activity())},
-                    {"memory", memory},
-                    {"cache", cache_json(service)}});
+Route health_route(ErrorShape error_shape) {
+  return {"GET", kHealthPath, answer_health, error_shape};
 }
 
 }  // namespace reprise

@@ -1,16 +1,19 @@
 #pragma once
 
-#include <string>
+#include <string_view>
 
 #include "core/base/json.hpp"
-#include "core/service/service.hpp"
+#include "core/server/route.hpp"
 
 namespace reprise {
 
 /// The plan and the ledger.
 Json memory_json(const ServiceMemory& memory);
 
-/// The JSON of /health for a client that has the key. It waits for neither a step nor a tier.
-std::string detailed_health(const Service& service);
+inline constexpr std::string_view kHealthPath = "/health";
+
+/// For a client that has a key. The counts are the whole server's, and the lists of requests,
+/// misses and evictions its owner's alone. It waits for neither a step nor a tier.
+Route health_route(ErrorShape error_shape);
 
 }  // namespace reprise

@@ -1,5 +1,6 @@
 #include "core/server/http.hpp"
 
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/post.hpp>
@@ -12,14 +13,17 @@
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
 #include "core/server/http_connection.hpp"
+#include "core/server/slow_work.hpp"
 
 namespace reprise::http {
 namespace {
 
 using asio::ip::tcp;
 
-/// Enough that a few long prompts being tokenized do not hold up the streams.
+/// They only parse and spell replies, but the end of one may be megabytes of JSON.
 constexpr std::size_t kWorkers = 8;
+/// Slow tasks for each connection that may be open: its own, and those of clients that have left.
+constexpr std::size_t kSlowTasksEach = 3;
 
 std::string without_brackets(std::string_view host) {
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
@@ -44,8 +48,12 @@ std::string bind_failure(const tcp::endpoint& endpoint, ErrorCode error) {
 /// Carries calls from any thread to a connection on the I/O thread.
 class Exchange : public Responder, public std::enable_shared_from_this<Exchange> {
  public:
-  Exchange(asio::io_context& io, asio::thread_pool& workers, std::weak_ptr<Connection> connection)
-      : io_(io), tasks_(workers.get_executor()), connection_(std::move(connection)) {}
+  Exchange(asio::io_context& io, asio::thread_pool& workers, SlowWork& slow_work,
+           std::weak_ptr<Connection> connection)
+      : io_(io),
+        tasks_(workers.get_executor()),
+        slow_work_(slow_work),
+        connection_(std::move(connection)) {}
   // NOLINTNEXTLINE(bugprone-exception-escape): only if a few bytes cannot be allocated.
   ~Exchange() override { abandon(); }
 
@@ -54,10 +62,8 @@ class Exchange : public Responder, public std::enable_shared_from_this<Exchange>
         [response = std::move(response)](Connection& to) mutable { to.send(std::move(response)); });
   }
 
-  void begin_stream(Headers headers, std::function<void()> on_silence) override {
-    next([headers = std::move(headers), on_silence = std::move(on_silence)](Connection& to) {
-      to.begin_stream(headers, on_silence);
-    });
+  void begin_stream(Headers headers) override {
+    next([headers = std::move(headers)](Connection& to) { to.begin_stream(headers); });
   }
 
   void write(std::string bytes) override {
@@ -66,23 +72,36 @@ class Exchange : public Responder, public std::enable_shared_from_this<Exchange>
 
   void end_stream() override { last(&Connection::end_stream); }
 
+  void on_silence(std::function<void()> callback) override {
+    next([callback = std::move(callback)](Connection& to) { to.on_silence(callback); });
+  }
+
   void on_hang_up(std::function<void()> callback) override {
     next([callback](Connection& to) { to.on_hang_up(callback); }, callback);
   }
 
   void post(std::function<void()> task) override {
-    asio::post(tasks_, [self = shared_from_this(), task = std::move(task)] {
-      try {
-        task();
-      } catch (const std::exception& error) {
-        log::error(fmt::format("a request was dropped: {}", error.what()));
-        self->abandon();
-      }
-    });
+    asio::post(tasks_,
+               [self = shared_from_this(), task = std::move(task)] { self->attempt(task); });
+  }
+
+  void post_slow(std::function<void()> task) override {
+    // It may post to the workers, so they must not end before it.
+    slow_work_.run([guard = asio::make_work_guard(tasks_.get_inner_executor()),
+                    self = shared_from_this(), task = std::move(task)] { self->attempt(task); });
   }
 
  private:
   using Action = std::function<void(Connection&)>;
+
+  void attempt(const std::function<void()>& task) {
+    try {
+      task();
+    } catch (const std::exception& error) {
+      log::error(fmt::format("a request was dropped: {}", error.what()));
+      abandon();
+    }
+  }
 
   void abandon() { last(&Connection::close); }
 
@@ -108,6 +127,7 @@ class Exchange : public Responder, public std::enable_shared_from_this<Exchange>
 
   asio::io_context& io_;
   asio::strand<asio::thread_pool::executor_type> tasks_;
+  SlowWork& slow_work_;
   std::weak_ptr<Connection> connection_;
   std::mutex mutex_;
   bool complete_ = false;
@@ -211,7 +231,7 @@ class Server::Impl : public Connection::Owner {
 
   void dispatch(const std::shared_ptr<Connection>& connection, Request request) override {
     const std::shared_ptr<Responder> exchange =
-        std::make_shared<Exchange>(io_, workers_, connection);
+        std::make_shared<Exchange>(io_, workers_, slow_work_, connection);
     exchange->post([this, exchange, request = std::move(request)]() mutable {
       handler_.handle(std::move(request), exchange);
     });
@@ -225,6 +245,7 @@ class Server::Impl : public Connection::Owner {
   Handler& handler_;
   asio::io_context io_{1};
   asio::thread_pool workers_{kWorkers};
+  SlowWork slow_work_{kSlowTasksEach * limits_.connections};
   tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};
   tcp::endpoint endpoint_;

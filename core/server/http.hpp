@@ -42,16 +42,21 @@ class Responder {
 
   virtual void send(Response response) = 0;
 
-  /// Sends status 200. Runs `on_silence` on the I/O thread once nothing has been written for
-  /// Limits::heartbeat, and again after each later write. It must not own this Responder.
-  virtual void begin_stream(Headers headers, std::function<void()> on_silence) = 0;
+  /// Sends status 200.
+  virtual void begin_stream(Headers headers) = 0;
   virtual void write(std::string bytes) = 0;
   virtual void end_stream() = 0;
 
+  /// Runs `callback` on the I/O thread once nothing has been written for Limits::heartbeat, and
+  /// again after each later write. It replaces an earlier one, and must not own this Responder.
+  virtual void on_silence(std::function<void()> callback) = 0;
   /// Runs `callback` on the I/O thread if the client leaves, or has left, before the response ends.
   virtual void on_hang_up(std::function<void()> callback) = 0;
-  /// Runs `task` on a worker, after this request's Handler::handle and its earlier tasks.
+  /// Runs `task` on a worker, after this request's Handler::handle and its earlier tasks. All
+  /// requests share a few workers, so it must neither wait nor take long.
   virtual void post(std::function<void()> task) = 0;
+  /// Runs `task` on a thread of its own, beside this request's other tasks. It may do both.
+  virtual void post_slow(std::function<void()> task) = 0;
 };
 
 class Handler {
@@ -65,7 +70,7 @@ class Handler {
   virtual std::optional<Response> admit(Request& /*head*/, std::uint64_t /*body_bytes*/) {
     return {};
   }
-  /// A worker thread, with the body. The response may follow later, from any thread.
+  /// A worker, with the body: see Responder::post. The response may follow from any thread.
   virtual void handle(Request request, const std::shared_ptr<Responder>& responder) = 0;
   /// I/O thread. Words a refusal of the transport's own; `head` may be partial or empty.
   virtual Response refusal(const Request& head, int status, const std::string& message) = 0;
@@ -102,7 +107,7 @@ class Server {
   /// Listens, and serves on threads of its own. Throws Error if it cannot bind. `handler` must
   /// outlive the server.
   Server(const Address& address, std::uint16_t port, const Limits& limits, Handler& handler);
-  /// Waits for the workers, and gives the responses that they completed a moment to leave.
+  /// Waits for all tasks, and gives the responses that they completed a moment to leave.
   ~Server();  // NOLINT(bugprone-exception-escape)
 
   std::uint16_t port() const;

@@ -47,12 +47,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     finish();
   }
 
-  void begin_stream(Headers headers, std::function<void()> on_silence) {
+  void begin_stream(Headers headers) {
     // HTTP/1.0, which some proxies speak, has no chunks: closing ends the body.
     if (chunked_) headers.emplace_back("Transfer-Encoding", "chunked");
     keep_alive_ = keep_alive_ && chunked_;
     queue_head(200, std::move(headers));
-    on_silence_ = std::move(on_silence);
     flush();
     await_silence();
   }
@@ -67,6 +66,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void end_stream() {
     if (chunked_ && !head_only_) outbox_ += "0\r\n\r\n";
     finish();
+  }
+
+  void on_silence(std::function<void()> callback) {
+    on_silence_ = std::move(callback);
+    await_silence();
   }
 
   void on_hang_up(std::function<void()> callback) { on_hang_up_ = std::move(callback); }
@@ -101,7 +105,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void await_silence() {
     heartbeat_timer_.expires_after(limits_.heartbeat);
     heartbeat_timer_.async_wait([this, self = shared_from_this()](ErrorCode) {
-      if (state_ == State::answering && has_expired(heartbeat_timer_)) on_silence_();
+      if (state_ == State::answering && on_silence_ && has_expired(heartbeat_timer_)) on_silence_();
     });
   }
 
@@ -210,6 +214,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void finish() {
     state_ = State::flushing;
     on_hang_up_ = nullptr;
+    on_silence_ = nullptr;
     heartbeat_timer_.cancel();
     flush();
   }

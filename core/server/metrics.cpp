@@ -12,9 +12,9 @@ namespace reprise {
 namespace {
 
 /// So that a rate can be taken from the first miss on.
-constexpr std::array kMissReasons = {"new_conversation", "history_edited", "tools_changed",
-                                     "evicted",          "damaged",        "tier_failed",
-                                     "other_model",      "compressed",     "not_cached"};
+constexpr std::array kMissReasons = {
+    "new_conversation", "history_edited", "tools_changed", "evicted",    "damaged",
+    "tier_failed",      "other_model",    "compressed",    "not_cached", "served_elsewhere"};
 
 class Exposition {
  public:

@@ -8,6 +8,7 @@
 
 #include "core/server/api_error.hpp"
 #include "core/server/http.hpp"
+#include "core/server/prelude.hpp"
 #include "core/service/service.hpp"
 
 namespace reprise {
@@ -17,8 +18,12 @@ struct Call {
   const Service& service;  ///< Only until the route's function returns.
   const http::Request& request;
   std::shared_ptr<http::Responder> responder;
-  /// For later: runs a task with the service, unless the server is stopping.
-  std::function<void(const std::function<void(const Service&)>&)> with_service;
+  Partition partition;               ///< Its owner's, without a salt.
+  CancelFlag hung_up;                ///< Set if the client leaves before the reply has started.
+  std::shared_ptr<Prelude> prelude;  ///< Null on a route that has no streams.
+  /// For later, from a slow task: runs work that can be left undone. It is, if the server is
+  /// stopping or much of such work is under way.
+  std::function<void(const std::function<void(const Service&)>&)> if_possible;
 };
 
 /// A refusal as the JSON text that one protocol's clients understand.
@@ -27,10 +32,13 @@ using ErrorShape = std::string (*)(const Refusal&);
 struct Route {
   std::string_view method;
   std::string_view path;  ///< One that ends in "{id}" takes whatever stands in that place.
-  /// Runs on a worker. Until it has begun a response, it may throw Error to refuse.
+  /// That of a POST runs as a slow task, with room to work on its body. That of a GET runs on a
+  /// worker, and must not wait. Until it has begun a reply, it may throw Error to refuse.
   std::function<void(const Call&)> answer;
   /// Null for a route that several protocols have: the client's is found by `client_header`.
   ErrorShape error_shape;
+  /// Null for a route that has no streams.
+  StreamShape (*stream_shape)(const Service&) = nullptr;
   /// Unless empty, a header that only this protocol's clients send.
   std::string_view client_header;
 };

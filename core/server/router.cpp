@@ -15,7 +15,8 @@
 namespace reprise {
 namespace {
 
-constexpr std::string_view kHealthPath = "/health";
+/// No client waits for them, so nothing else bounds how many a paused tier gathers.
+constexpr int kMostOptionalTasks = 16;
 
 bool is_at(const Route& route, std::string_view path) {
   const std::size_t open_end = route.path.find("{id}");
@@ -49,6 +50,7 @@ Refusal current_refusal() {
 Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape)
     : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {
   routes_.push_back(metrics_route(error_shape));
+  routes_.push_back(health_route(error_shape));
 }
 
 void Router::open(const Service& service) {
@@ -69,10 +71,12 @@ std::optional<http::Response> Router::screen(const http::Request& head) {
   if (head.method == "GET") {
     if (auto file = dashboard_file(head.path)) return file;
   }
-  std::optional<Refusal> fault = guards_.check_key(head);
-  if (head.method == "GET" && head.path == kHealthPath) return health(!fault);
+  const auto owner = guards_.identify(head);
+  std::optional<Refusal> fault;
+  if (const auto* stranger = std::get_if<Refusal>(&owner)) fault = *stranger;
   if (!fault) fault = check_route(head);
   if (!fault) fault = check_ready();
+  if (fault && head.method == "GET" && head.path == kHealthPath) return bare_health();
   if (fault) return refuse(head, *fault);
   return std::nullopt;
 }
@@ -92,16 +96,53 @@ std::optional<http::Response> Router::admit(http::Request& head, std::uint64_t b
 }
 
 void Router::handle(http::Request request, const std::shared_ptr<http::Responder>& responder) {
+  const Route& route = *find(request);
+  const auto hung_up = std::make_shared<std::atomic<bool>>(false);
+  if (route.method == "GET") return answer(route, request, responder, hung_up, nullptr);
+
+  responder->on_hang_up([hung_up] { *hung_up = true; });
+  const auto held = std::make_shared<const http::Request>(std::move(request));
+  std::shared_ptr<Prelude> prelude;
+  if (route.stream_shape != nullptr) {
+    with_service([&](const Service& service) {
+      prelude = std::make_shared<Prelude>(responder, route.stream_shape(service));
+      prelude->start(held);
+    });
+  }
+  responder->post_slow([this, &route, held, responder, hung_up, prelude] {
+    answer(route, *held, responder, hung_up, prelude);
+  });
+}
+
+void Router::answer(const Route& route, const http::Request& request,
+                    const std::shared_ptr<http::Responder>& responder, const CancelFlag& hung_up,
+                    const std::shared_ptr<Prelude>& prelude) {
   try {
     const bool open = with_service([&](const Service& service) {
-      const Ledger::Charge work = room_.to_work(*service.memory.ledger, request.body);
-      find(request)->answer(
-          {service, request, responder, std::bind_front(&Router::with_service, this)});
+      Ledger::Charge work;
+      if (route.method != "GET") work = room_.to_work(*service.memory.ledger, request.body);
+      throw_if_hung_up(hung_up);
+      const Partition partition(std::get<std::string>(guards_.identify(request)));
+      route.answer({service, request, responder, partition, hung_up, prelude,
+                    std::bind_front(&Router::if_possible, this)});
     });
     if (!open) throw ApiError(shutting_down());
   } catch (const std::exception&) {
-    responder->send(refuse(request, current_refusal()));
+    if (*hung_up) {
+      return log::info(fmt::format("dropped {} {}: the client left while it was prepared",
+                                   route.method, route.path));
+    }
+    const Refusal refusal = current_refusal();
+    http::Response response = refuse(request, refusal);
+    if (prelude) return prelude->refuse(refusal, std::move(response));
+    responder->send(std::move(response));
   }
+}
+
+void Router::if_possible(const std::function<void(const Service&)>& task) {
+  const bool has_place = ++optional_tasks_ <= kMostOptionalTasks;
+  const std::shared_ptr<void> place(nullptr, [this](void* /*none*/) { --optional_tasks_; });
+  if (has_place) with_service(task);
 }
 
 bool Router::with_service(const std::function<void(const Service&)>& task) {
@@ -159,10 +200,10 @@ const Route* Router::find(const http::Request& head) const {
 std::optional<Refusal> Router::check_route(const http::Request& head) const {
   const Route* route = find(head);
   if (route == nullptr) {
-    std::string known;
-    for (const Route& each : routes_) known += fmt::format("{} {}, ", each.method, each.path);
-    return Refusal{404,
-                   fmt::format("there is no such route; use one of {}GET {}", known, kHealthPath)};
+    std::vector<std::string> known;
+    known.reserve(routes_.size());
+    for (const Route& each : routes_) known.push_back(fmt::format("{} {}", each.method, each.path));
+    return Refusal{404, "there is no such route; use one of " + join(known)};
   }
   if (route->method != head.method) {
     return Refusal{405, fmt::format("{} takes only {}", route->path, route->method)};
@@ -183,12 +224,12 @@ std::optional<Refusal> Router::check_ready() const {
                  "model_loading"};
 }
 
-http::Response Router::health(bool with_details) const {
+http::Response Router::bare_health() const {
   const std::lock_guard lock(mutex_);
   if (service_ == nullptr) {
     return json_response(dump_json({{"status", closed_ ? "stopping" : "loading"}}), 503);
   }
-  return json_response(with_details ? detailed_health(*service_) : dump_json({{"status", "ok"}}));
+  return json_response(dump_json({{"status", "ok"}}));
 }
 
 http::Response Router::refuse(const http::Request& head, const Refusal& refusal) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -34,17 +35,23 @@ class Router : public http::Handler {
  private:
   /// Runs `task` unless the server is closed, and keeps it open meanwhile.
   bool with_service(const std::function<void(const Service&)>& task);
+  void if_possible(const std::function<void(const Service&)>& task);
+  /// Sends a refusal for whatever the route throws.
+  void answer(const Route& route, const http::Request& request,
+              const std::shared_ptr<http::Responder>& responder, const CancelFlag& hung_up,
+              const std::shared_ptr<Prelude>& prelude);
   const Route* find(const http::Request& head) const;
   ErrorShape error_shape_for(const http::Request& head) const;
   std::optional<Refusal> check_route(const http::Request& head) const;
   std::optional<Refusal> check_ready() const;
-  http::Response health(bool with_details) const;
+  http::Response bare_health() const;
   http::Response refuse(const http::Request& head, const Refusal& refusal) const;
 
   const Guards guards_;
   std::vector<Route> routes_;
   const ErrorShape error_shape_;
   RequestRoom room_;
+  std::atomic<int> optional_tasks_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable route_ended_;

@@ -69,9 +69,9 @@ void show_model(const Call& call) {
 
 }  // namespace
 
-std::vector<Route> all_routes() {
+std::vector<Route> all_routes(const ServerSettings& settings) {
   std::vector<Route> routes = openai::routes();
-  routes.push_back(responses::route());
+  routes.push_back(responses::route(settings.max_age));
   for (Route& route : anthropic::routes()) routes.push_back(std::move(route));
   routes.push_back({"GET", "/v1/models", list_models, nullptr});
   routes.push_back({"GET", "/v1/models/{id}", show_model, nullptr});

@@ -2,11 +2,12 @@
 
 #include <vector>
 
+#include "core/config/settings.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {
 
 /// Those of every protocol, and the list of models that they share.
-std::vector<Route> all_routes();
+std::vector<Route> all_routes(const ServerSettings& settings);
 
 }  // namespace reprise

@@ -23,8 +23,8 @@ class RefusingReader : public PictureReader {
  public:
   explicit RefusingReader(std::string reason) : reason_(std::move(reason)) {}
 
-  std::shared_ptr<const Picture> read(std::string_view /*base64*/,
-                                      std::string_view where) override {
+  std::shared_ptr<const Picture> read(std::string_view /*base64*/, std::string_view where,
+                                      const Partition& /*partition*/) override {
     refuse_picture(where, reason_);
   }
 
@@ -34,14 +34,16 @@ class RefusingReader : public PictureReader {
 
 }  // namespace
 
-std::shared_ptr<const Picture> Gallery::read(std::string_view base64, std::string_view where) {
-  const Key file = KeyBuilder("reprise.picture-file/1").text(base64).finish();
+std::shared_ptr<const Picture> Gallery::read(std::string_view base64, std::string_view where,
+                                             const Partition& partition) {
+  const Key file = partition.scoped(KeyBuilder("reprise.picture-file/1").text(base64).finish());
   std::unique_lock lock(mutex_);
   if (!known_.contains(file)) {
     lock.unlock();
     Picture found;
     try {
       found = examine(base64);
+      found.key = partition.scoped(found.key);
     } catch (const OverLimit&) {
       throw;  // It is not the picture's fault.
     } catch (const Error& error) {

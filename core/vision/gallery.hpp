@@ -24,7 +24,8 @@ class Gallery : public PictureReader {
           std::string owner)
       : format_(format), tower_(tower), ledger_(std::move(ledger)), owner_(std::move(owner)) {}
 
-  std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where) override;
+  std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where,
+                                      const Partition& partition) override;
   /// Of a picture that `read` gave. Throws OverLimit.
   Patches patches_of(const Picture& picture);
 

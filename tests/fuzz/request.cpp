@@ -7,22 +7,17 @@
 #include "core/server/routes.hpp"
 #include "tests/fuzz/request_seeds.hpp"
 #include "tests/fuzz/target.hpp"
-#include "tests/support/constrained.hpp"
-#include "tests/support/fake_runner.hpp"
+#include "tests/support/fake_service.hpp"
 
 namespace reprise::test {
 namespace {
-
-constexpr const char* kTemplate =
-    "{% for m in messages %}<|pad|>{{ m.role }}\n"
-    "{% if m.reasoning_content %}<think>\n{{ m.reasoning_content }}\n</think>\n\n{% endif %}"
-    "{{ m.content }}<|end|>{% endfor %}{% if add_generation_prompt %}<|pad|>assistant\n{% endif %}";
 
 /// A client that hangs up once the reply has gone on for a while.
 class Client final : public http::Responder {
  public:
   void send(http::Response /*response*/) override { done_ = true; }
-  void begin_stream(http::Headers /*headers*/, std::function<void()> /*on_silence*/) override {}
+  void begin_stream(http::Headers /*headers*/) override { has_stream = true; }
+  void on_silence(std::function<void()> /*callback*/) override {}
   void write(std::string /*bytes*/) override {}
   void end_stream() override { done_ = true; }
   void on_hang_up(std::function<void()> callback) override { hang_up_ = std::move(callback); }
@@ -32,6 +27,8 @@ class Client final : public http::Responder {
     tasks_.push_back(std::move(task));
     posted_.notify_one();
   }
+
+  void post_slow(std::function<void()> task) override { post(std::move(task)); }
 
   void await_reply() {
     for (int patience = 48; !done_; --patience) {
@@ -45,6 +42,8 @@ class Client final : public http::Responder {
     }
   }
 
+  bool has_stream = false;
+
  private:
   bool done_ = false;
   std::function<void()> hang_up_;
@@ -54,48 +53,25 @@ class Client final : public http::Responder {
 };
 
 class NoPictures final : public PictureReader {
-  std::shared_ptr<const Picture> read(std::string_view /*base64*/,
-                                      std::string_view /*where*/) override {
+  std::shared_ptr<const Picture> read(std::string_view /*base64*/, std::string_view /*where*/,
+                                      const Partition& /*partition*/) override {
     throw Error("the model takes only text");
   }
 };
 
-std::unique_ptr<Runner> fake_model(std::uint32_t vocabulary) {
-  auto runner = std::make_unique<FakeRunner>(Capacity{.vocabulary = vocabulary,
-                                                      .context = 2048,
-                                                      .step_tokens = 512,
-                                                      .step_outputs = 64,
-                                                      .pool_tokens = 8192,
-                                                      .token_bytes = 8});
-  runner->before_step = [fake = runner.get()] {
-    expect(fake->violations.empty(), "the engine keeps the runner's rules");
-    fake->steps.clear();
+void make_brief(FakeRunner& fake) {
+  fake.before_step = [&fake] {
+    expect(fake.violations.empty(), "the engine keeps the runner's rules");
+    fake.steps.clear();
   };
-  runner->edit_logits = [](std::span<const Token> /*history*/, std::span<float> logits) {
+  fake.edit_logits = [](std::span<const Token> /*history*/, std::span<float> logits) {
     logits[kEndToken] = 7;
   };
-  return runner;
-}
-
-Service fake_service() {
-  Service service{"fake", seam_tokenizer(true)};
-  service.memory.ledger = std::make_shared<Ledger>(1 << 30);
-  service.memory.history_bytes = 1 << 20;
-  service.grammars = std::make_unique<Grammars>(service.tokenizer, std::vector{kEndToken});
-  service.chat.chat_template = std::make_unique<ChatTemplate>(kTemplate, "the template",
-                                                              std::map<std::string, std::string>());
-  service.chat.prompter = std::make_unique<Prompter>(
-      *service.chat.chat_template, *service.tokenizer, Prompter::Options{.memory = 1 << 20});
-  service.pictures = std::make_unique<NoPictures>();
-  service.runner = fake_model(service.tokenizer->size());
-  service.engine = std::make_unique<Engine>(*service.runner, *service.tokenizer,
-                                            Engine::Options{.end_tokens = {kEndToken}});
-  return service;
 }
 
 const std::vector<Route>& posted_routes() {
   static const std::vector<Route> routes = [] {
-    std::vector<Route> all = all_routes();
+    std::vector<Route> all = all_routes({});
     std::erase_if(all, [](const Route& route) { return route.method != "POST"; });
     return all;
   }();
@@ -115,12 +91,19 @@ std::vector<std::string> seeds() {
 }
 
 void fuzz(std::string_view input) {
-  static const Service service = fake_service();
+  static const Service service = fake_service(std::make_unique<NoPictures>(), make_brief);
   const Route& route = posted_routes()[take_choice(input, posted_routes().size())];
   const http::Request request{
       .method = "POST", .path = std::string(route.path), .body = std::string(input)};
   const auto client = std::make_shared<Client>();
-  route.answer({service, request, client, [](const auto& task) { task(service); }});
+  const bool is_stream = asks_for_stream(input);
+  std::shared_ptr<Prelude> prelude;
+  if (route.stream_shape != nullptr) {
+    prelude = std::make_shared<Prelude>(client, route.stream_shape(service));
+  }
+  route.answer(
+      {service, request, client, {}, nullptr, prelude, [](const auto& task) { task(service); }});
+  expect(!is_stream || !prelude || client->has_stream, "what is taken for a stream is one");
   client->await_reply();
 }
 

@@ -49,9 +49,9 @@ class Turn:
         return any(words in warning for warning in self.report["warnings"])
 
 
-def _options(server: Server, package: Any) -> Json:
+def _options(server: Server, package: Any, key: str) -> Json:
     return {
-        "api_key": "none",
+        "api_key": key,
         "max_retries": 0,
         "timeout": PATIENCE,
         # There is no TLS here, and loading the certificates would be most of a test's time.
@@ -67,15 +67,19 @@ class Client:
 
     path: str
     error: type[Exception]
+    previews: tuple[str, ...] = ()  # The routes that show or count the prompt of such a request.
 
-    def __init__(self, server: Server, tools: list[Json] | None = None, system: str = "") -> None:
-        self.tools, self.system = tools or [], system
+    def __init__(
+        self, server: Server, tools: list[Json] | None = None, system: str = "", key: str = "none"
+    ) -> None:
+        self.tools, self.system, self.key = tools or [], system, key
+        self.extra: Json = {}  # Further fields of each request that `ask` sends.
         self.history: list[Any] = []
         self.turns: list[Turn] = []
         self.connect(server)
 
     def connect(self, server: Server) -> None:
-        self.api: Any = openai.OpenAI(**_options(server, openai))
+        self.api: Any = openai.OpenAI(**_options(server, openai, self.key))
 
     def add(self, role: str, text: str) -> None:
         self.history.append({"role": role, "content": text})
@@ -83,7 +87,10 @@ class Client:
     def ask(self, text: str | None = None, stream: bool = False, **wishes: Any) -> Turn:
         if text is not None:
             self.add("user", text)
-        turn = self._send(self.body(**wishes), stream)
+        body = self.body(**wishes)
+        if self.extra:
+            body["extra_body"] = body.get("extra_body", {}) | self.extra
+        turn = self._send(body, stream)
         assert turn.cached_tokens == turn.report["reused"]
         assert turn.prompt_tokens == turn.report["reused"] + turn.report["read"]
         self.turns.append(turn)
@@ -117,6 +124,7 @@ def _openai_wishes(wishes: Json, named: Any) -> Json:
 
 class Chat(Client):
     path = "/v1/chat/completions"
+    previews = ("/apply-template", "/tokenize")
     error = openai.BadRequestError
 
     def body(self, **wishes: Any) -> Json:
@@ -212,10 +220,11 @@ _STOP_REASONS = {
 
 class Messages(Client):
     path = "/v1/messages"
+    previews = ("/v1/messages/count_tokens",)
     error = anthropic.BadRequestError
 
     def connect(self, server: Server) -> None:
-        self.api = anthropic.Anthropic(**_options(server, anthropic))
+        self.api = anthropic.Anthropic(**_options(server, anthropic, self.key))
 
     def body(self, **wishes: Any) -> Json:
         body: Json = {"model": "tiny", "messages": self.history, "system": self.system}

@@ -132,7 +132,7 @@ Message parse_assistant_blocks(const Field& content, ContentReader& reader) {
 
 }  // namespace
 
-std::vector<Message> parse_messages(RequestBody& body, PictureReader& pictures) {
+std::vector<Message> parse_messages(RequestBody& body, const ReadPicture& pictures) {
   ContentReader reader{body, pictures};
   std::vector<Message> messages;
   Message system = with_content({Role::system}, body["system"], reader);

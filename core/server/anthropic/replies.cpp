@@ -71,6 +71,8 @@ Json error_object(const Refusal& refusal) {
           {"error", {{"type", error_type(refusal.status)}, {"message", refusal.message}}}};
 }
 
+std::string ping() { return named_event({{"type", "ping"}}); }
+
 class MessageFormat : public ReplyFormat {
  public:
   MessageFormat(std::string model, bool may_think)
@@ -100,7 +102,7 @@ class MessageFormat : public ReplyFormat {
   }
 
   std::string heartbeat() override {
-    std::string events = named_event({{"type", "ping"}});
+    std::string events = ping();
     if (open_ == Block::none && ++pings_ >= kPingsBeforeBlock) {
       events += enter(may_think_ && blocks_ == 0 ? Block::thinking : Block::text);
     }
@@ -199,6 +201,10 @@ class MessageFormat : public ReplyFormat {
 
 std::shared_ptr<ReplyFormat> message_format(const Service& service, bool may_think) {
   return std::make_shared<MessageFormat>(service.name, may_think);
+}
+
+StreamShape stream_shape(const Service& /*service*/) {
+  return {ping, [](const Refusal& refusal) { return named_event(error_object(refusal)); }};
 }
 
 std::string error_json(const Refusal& refusal) { return dump_json(error_object(refusal)); }

@@ -79,14 +79,14 @@ void parse_answer_format(RequestBody& body, ChatRequest& chat) {
 void create_message(const Call& call) {
   RequestBody body(call.request.body);
   const bool stream = body["stream"].boolean_or(false);
-  ChatRequest chat = parse_request(call.service, body);
+  ChatRequest chat = parse_request(call, body);
   const bool may_think = chat.conversation.reasoning != Reasoning::off;
   generate(call, std::move(chat), message_format(call.service, may_think), stream);
 }
 
 void count_tokens(const Call& call) {
   RequestBody body(call.request.body);
-  ChatRequest chat = parse_request(call.service, body);
+  ChatRequest chat = parse_request(call, body);
   preview_prompt(call.service, chat);
   Json reply = {{"input_tokens", chat.request.prompt.size()}};
   if (!chat.request.warnings.empty()) reply["reprise"]["warnings"] = chat.request.warnings;
@@ -95,12 +95,12 @@ void count_tokens(const Call& call) {
 
 }  // namespace
 
-ChatRequest parse_request(const Service& service, RequestBody& body) {
-  ChatRequest chat = parse_common_chat(service, body, "stop_sequences");
+ChatRequest parse_request(const Call& call, RequestBody& body) {
+  ChatRequest chat = parse_common_chat(call, body, "stop_sequences");
   if (const Field most = body["max_tokens"]) {
     chat.request.max_tokens = most.integer(0, kLargestCount);
   }
-  chat.conversation.messages = parse_messages(body, *service.pictures);
+  chat.conversation.messages = parse_messages(body, picture_reader(call.service, chat));
   continue_last_message(chat.conversation);
   parse_tools(body, chat);
   parse_tool_choice(body["tool_choice"], chat);
@@ -112,7 +112,7 @@ ChatRequest parse_request(const Service& service, RequestBody& body) {
 }
 
 std::vector<Route> routes() {
-  return {{"POST", "/v1/messages", create_message, error_json, "anthropic-version"},
+  return {{"POST", "/v1/messages", create_message, error_json, stream_shape, "anthropic-version"},
           {"POST", "/v1/messages/count_tokens", count_tokens, error_json}};
 }
 

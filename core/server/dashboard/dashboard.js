@@ -103,7 +103,8 @@ async function refresh() {
     drawTiers(health.cache.tiers);
   }
   drawn = text;
-  return `${health.model}, context ${count(health.context)}`;
+  const whose = health.owner === "default" ? "" : `; the requests of ${health.owner}`;
+  return `${health.model}, context ${count(health.context)}${whose}`;
 }
 
 byId("unlock").addEventListener("submit", (event) => {

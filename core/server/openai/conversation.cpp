@@ -53,7 +53,7 @@ Message parse_message(const Field& field, ContentReader& reader) {
 
 }  // namespace
 
-std::vector<Message> parse_messages(RequestBody& body, PictureReader& pictures) {
+std::vector<Message> parse_messages(RequestBody& body, const ReadPicture& pictures) {
   const Field list = body["messages"];
   if (!list.is_array() || list.size() == 0) list.expected("an array of at least one message");
   ContentReader reader{body, pictures};

@@ -35,8 +35,7 @@ class Format : public ReplyFormat {
   }
 
   std::string whole_failure(const Refusal& refusal) const override { return error_json(refusal); }
-  /// These clients count bytes, and check every event against a schema.
-  std::string heartbeat() override { return ": heartbeat\n\n"; }
+  std::string heartbeat() override { return kHeartbeatComment; }
   std::string stream_failure(const Refusal& refusal) override { return event(error_json(refusal)); }
 
   void hold_scores(const std::vector<ScoredToken>& scores) override {
@@ -242,6 +241,11 @@ std::shared_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions op
 std::shared_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options) {
   const Format::Names names{"cmpl-", "text_completion", "text_completion"};
   return std::make_shared<CompletionFormat>(service, std::move(options), names);
+}
+
+StreamShape stream_shape(const Service& /*service*/) {
+  return {[] { return kHeartbeatComment; },
+          [](const Refusal& refusal) { return event(error_json(refusal)); }};
 }
 
 std::string error_json(const Refusal& refusal) {

@@ -10,5 +10,6 @@ std::shared_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions op
 std::shared_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options);
 
 std::string error_json(const Refusal& refusal);
+StreamShape stream_shape(const Service& service);
 
 }  // namespace reprise::openai

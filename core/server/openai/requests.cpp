@@ -74,8 +74,8 @@ void constrain_completion(const Service& service, RequestBody& body, Request& re
 
 }  // namespace
 
-ParsedChat parse_chat(const Service& service, RequestBody& body) {
-  ParsedChat parsed{parse_common_chat(service, body, "stop")};
+ParsedChat parse_chat(const Call& call, RequestBody& body) {
+  ParsedChat parsed{parse_common_chat(call, body, "stop")};
   ChatRequest& chat = parsed.chat;
   parsed.reply = parse_reply_options(body, 1, chat.request);
   const Field top = body["top_logprobs"];
@@ -86,7 +86,7 @@ ParsedChat parse_chat(const Service& service, RequestBody& body) {
   } else if (alternatives > 0) {
     top.refuse("needs logprobs; set logprobs to true");
   }
-  chat.conversation.messages = parse_messages(body, *service.pictures);
+  chat.conversation.messages = parse_messages(body, picture_reader(call.service, chat));
   const Field continues = body["continue_final_message"];
   if (continues.boolean_or(false) && !continue_last_message(chat.conversation)) {
     continues.refuse("needs a last message that is the assistant's, and has no calls; add one");
@@ -108,8 +108,9 @@ ParsedChat parse_chat(const Service& service, RequestBody& body) {
   return parsed;
 }
 
-ParsedCompletion parse_completion(const Service& service, RequestBody& body) {
-  ParsedCompletion parsed{parse_common(service, body, "stop")};
+ParsedCompletion parse_completion(const Call& call, RequestBody& body) {
+  const Service& service = call.service;
+  ParsedCompletion parsed{parse_common(call, body, "stop")};
   Request& request = parsed.request;
   parsed.reply = parse_reply_options(body, 0, request);
   const bool is_unlimited = body["max_tokens"].is("-1") || body["n_predict"].is("-1");
@@ -128,6 +129,7 @@ ParsedCompletion parse_completion(const Service& service, RequestBody& body) {
     parsed.reply.echo.assign(request.prompt.begin() + added, request.prompt.end());
     request.score_prompt = parsed.reply.logprobs;
   }
+  throw_if_hung_up(call.hung_up);
   constrain_completion(service, body, request);
   request.warnings = body.warnings();
   return parsed;

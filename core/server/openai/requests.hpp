@@ -4,8 +4,9 @@
 #include <set>
 
 #include "core/server/chat_turn.hpp"
+#include "core/server/content.hpp"
 #include "core/server/fields.hpp"
-#include "core/service/service.hpp"
+#include "core/server/route.hpp"
 
 namespace reprise::openai {
 
@@ -30,11 +31,11 @@ struct ParsedCompletion {
   ReplyOptions reply;
 };
 
-ParsedChat parse_chat(const Service& service, RequestBody& body);
-ParsedCompletion parse_completion(const Service& service, RequestBody& body);
+ParsedChat parse_chat(const Call& call, RequestBody& body);
+ParsedCompletion parse_completion(const Call& call, RequestBody& body);
 
 // The parts of a chat request that the template sees.
-std::vector<Message> parse_messages(RequestBody& body, PictureReader& pictures);
+std::vector<Message> parse_messages(RequestBody& body, const ReadPicture& pictures);
 /// `tools`, and the older `functions` with their `function_call`.
 void parse_tools(RequestBody& body, ChatRequest& chat, ReplyOptions& reply);
 

@@ -9,14 +9,14 @@ namespace {
 
 void chat_completions(const Call& call) {
   RequestBody body(call.request.body);
-  ParsedChat parsed = parse_chat(call.service, body);
+  ParsedChat parsed = parse_chat(call, body);
   generate(call, std::move(parsed.chat), chat_format(call.service, parsed.reply),
            parsed.reply.stream);
 }
 
 void completions(const Call& call) {
   RequestBody body(call.request.body);
-  ParsedCompletion parsed = parse_completion(call.service, body);
+  ParsedCompletion parsed = parse_completion(call, body);
   generate(call, std::move(parsed.request), completion_format(call.service, parsed.reply),
            parsed.reply.stream);
 }
@@ -28,14 +28,14 @@ void send(const Call& call, Json reply, const std::vector<std::string>& warnings
 
 void apply_template(const Call& call) {
   RequestBody body(call.request.body);
-  ChatRequest chat = parse_chat(call.service, body).chat;
+  ChatRequest chat = parse_chat(call, body).chat;
   const std::string prompt = preview_prompt(call.service, chat);
   send(call, {{"prompt", prompt}}, chat.request.warnings);
 }
 
-Request tokenize_chat(const Service& service, RequestBody& body) {
-  ChatRequest chat = parse_chat(service, body).chat;
-  preview_prompt(service, chat);
+Request tokenize_chat(const Call& call, RequestBody& body) {
+  ChatRequest chat = parse_chat(call, body).chat;
+  preview_prompt(call.service, chat);
   return std::move(chat.request);
 }
 
@@ -53,7 +53,7 @@ void tokenize(const Call& call) {
   RequestBody body(call.request.body);
   const bool with_pieces = body["with_pieces"].boolean_or(false);
   const Request request =
-      body["messages"] ? tokenize_chat(call.service, body) : tokenize_content(tokenizer, body);
+      body["messages"] ? tokenize_chat(call, body) : tokenize_content(tokenizer, body);
   Json tokens = Json::array();
   for (const Token token : request.prompt) {
     if (with_pieces) {
@@ -70,8 +70,8 @@ void tokenize(const Call& call) {
 }  // namespace
 
 std::vector<Route> routes() {
-  return {{"POST", "/v1/chat/completions", chat_completions, error_json},
-          {"POST", "/v1/completions", completions, error_json},
+  return {{"POST", "/v1/chat/completions", chat_completions, error_json, stream_shape},
+          {"POST", "/v1/completions", completions, error_json, stream_shape},
           {"POST", "/tokenize", tokenize, error_json},
           {"POST", "/apply-template", apply_template, error_json}};
 }

@@ -14,9 +14,10 @@ namespace {
 
 class InputReader {
  public:
-  InputReader(ContentReader& reader, ResponseStore& store, Input& input)
+  InputReader(ContentReader& reader, ResponseStore& store, const Partition& partition, Input& input)
       : reader_(reader),
         store_(store),
+        partition_(partition),
         input_(input),
         messages_(input.messages),
         stored_(messages_.size()) {}
@@ -66,7 +67,7 @@ class InputReader {
   void add_stored_item(const Field& id) {
     // So a small body can bring in no more than the store holds.
     if (!referred_.insert(id.string()).second) id.refuse("names an item twice; remove one");
-    const std::optional<Message> part = store_.find_item(id.string());
+    const std::optional<Message> part = store_.find_item(partition_, id.string());
     if (!part) {
       id.refuse(
           fmt::format("is {}, which is not known: items are kept in memory for a while, unless "
@@ -126,6 +127,7 @@ class InputReader {
   std::set<std::string> referred_;
   ContentReader& reader_;
   ResponseStore& store_;
+  const Partition& partition_;
   Input& input_;
   std::vector<Message>& messages_;
   const std::size_t stored_;  ///< These belong to earlier responses, and must stay as they are.
@@ -133,12 +135,13 @@ class InputReader {
 
 }  // namespace
 
-void parse_input(RequestBody& body, PictureReader& pictures, ResponseStore& store, Input& input) {
+void parse_input(RequestBody& body, const ReadPicture& pictures, ResponseStore& store,
+                 const Partition& partition, Input& input) {
   const Field items = body["input"];
   if (items.is_string()) return input.messages.push_back({Role::user, items.string()});
   if (items && !items.is_array()) items.expected("a string or an array of items");
   ContentReader contents{body, pictures};
-  InputReader reader(contents, store, input);
+  InputReader reader(contents, store, partition, input);
   for (std::size_t i = 0; i < items.size(); ++i) reader.add(items.at(i));
   if (input.messages.empty()) items.expected("a string or an array of at least one message");
   contents.finish(input.messages);

@@ -51,18 +51,16 @@ class ResponseFormat : public ReplyFormat {
     return openai::error_json(refusal);
   }
 
-  std::string stream_start(std::size_t /*prompt_tokens*/) override {
-    const std::string created = event({{"type", "response.created"}, {"response", running_}});
-    return created + heartbeat();
-  }
+  std::string stream_start(std::size_t /*prompt_tokens*/) override { return heartbeat(); }
 
   /// Codex counts only events. The tools and the instructions are tens of kilobytes, and were in
   /// the first.
   std::string heartbeat() override {
+    const std::string first = opening();
     Json response = running_;
     response["tools"] = Json::array();
     response["instructions"] = nullptr;
-    return event({{"type", "response.in_progress"}, {"response", std::move(response)}});
+    return first + event({{"type", "response.in_progress"}, {"response", std::move(response)}});
   }
 
   std::string stream_part(const ReplyPart& part) override {
@@ -79,14 +77,22 @@ class ResponseFormat : public ReplyFormat {
   }
 
   std::string stream_failure(const Refusal& refusal) override {
+    const std::string first = opening();
+    // Clients try again after the second.
+    const char* kind = refusal.status < 500 ? "invalid_prompt" : "server_error";
     Json response = running_;
     response["status"] = "failed";
-    response["error"] = {{"code", refusal.code.empty() ? "server_error" : refusal.code},
+    response["error"] = {{"code", refusal.code.empty() ? kind : refusal.code},
                          {"message", refusal.message}};
-    return event({{"type", "response.failed"}, {"response", std::move(response)}});
+    return first + event({{"type", "response.failed"}, {"response", std::move(response)}});
   }
 
  private:
+  /// The event that every stream starts with, unless it has been sent.
+  std::string opening() {
+    return events_ == 0 ? event({{"type", "response.created"}, {"response", running_}}) : "";
+  }
+
   Json conclude(const Answer& answer) {
     const char* status = answer.is_cut_off() ? "incomplete" : "completed";
     output_.finish(status);

@@ -25,9 +25,9 @@ void refuse_hosted_state(RequestBody& body) {
   }
 }
 
-Input earlier_input(ResponseStore& store, const Field& previous) {
+Input earlier_input(ResponseStore& store, const Partition& partition, const Field& previous) {
   if (!previous) return {};
-  if (auto input = store.find(previous.string())) return std::move(*input);
+  if (auto input = store.find(partition, previous.string())) return std::move(*input);
   throw ApiError({400,
                   fmt::format("previous_response_id {} is not known: responses are kept in memory "
                               "for a while, unless store is false; send the whole history in input",
@@ -65,31 +65,33 @@ std::string repeated_settings(RequestBody& body, const ChatRequest& chat) {
        {"tools", as_sent("tools", Json::array())}});
 }
 
-/// Older versions of Codex know an overflow only as a stream's failure.
-void stream_overflow(const Call& call, ReplyFormat& format, const std::string& message) {
-  log::warning(fmt::format("refused POST {}: {}", quote(call.request.path), message));
-  std::string events = format.stream_start(0);
-  events += format.stream_failure({400, message, "", "context_length_exceeded"});
-  call.responder->send({200, event_stream_headers(), std::move(events)});
+/// Events repeat the request's settings, so until those are read there are only comments.
+StreamShape shape_before_parsing(const Service& service) {
+  const auto failure = [&service](const Refusal& refusal) {
+    const char* usual = R"({"parallel_tool_calls": true, "tool_choice": "auto", "tools": []})";
+    return response_format(service, {new_id("resp_"), usual})->stream_failure(refusal);
+  };
+  return {[] { return kHeartbeatComment; }, failure};
 }
 
 void create_response(const Call& call, const std::shared_ptr<ResponseStore>& store) {
   RequestBody body(call.request.body);
   refuse_hosted_state(body);
-  ChatRequest chat = parse_common_chat(call.service, body, "stop");
+  ChatRequest chat = parse_common_chat(call, body, "stop");
+  const Partition partition = chat.request.partition;
   const Field previous = body["previous_response_id"];
-  Input input = earlier_input(*store, previous);
-  parse_input(body, *call.service.pictures, *store, input);
+  Input input = earlier_input(*store, partition, previous);
+  parse_input(body, picture_reader(call.service, chat), *store, partition, input);
 
   ResponseOptions options{.id = new_id("resp_"),
                           .tools = parse_tools(body, input.loaded_tools, chat)};
   if (body["store"].boolean_or(true) && chat.request.cache) {
-    options.store = [store, id = options.id, before = previous.string_or_empty(), history = input,
-                     room = call.service.memory.history_bytes](Message reply,
-                                                               ReplyItems items) mutable {
+    options.store = [store, partition, id = options.id, before = previous.string_or_empty(),
+                     history = input, room = call.service.memory.history_bytes](
+                        Message reply, ReplyItems items) mutable {
       history.messages.push_back(std::move(reply));
-      const bool kept = store->add(id, before, std::move(history), room);
-      for (auto& [item, part] : items) store->add_item(item, std::move(part), room);
+      const bool kept = store->add(partition, id, before, std::move(history), room);
+      for (auto& [item, part] : items) store->add_item(partition, item, std::move(part), room);
       return kept;
     };
   }
@@ -104,20 +106,24 @@ void create_response(const Call& call, const std::shared_ptr<ResponseStore>& sto
   chat.request.warnings = body.warnings();
 
   const auto format = response_format(call.service, std::move(options));
+  call.prelude->respell({std::bind_front(&ReplyFormat::heartbeat, format),
+                         std::bind_front(&ReplyFormat::stream_failure, format)});
   try {
     generate(call, std::move(chat), format, stream);
   } catch (const PromptTooLong& error) {
     if (!stream) throw;
-    stream_overflow(call, *format, error.what());
+    // Older versions of Codex know an overflow only as a stream's failure.
+    log::warning(fmt::format("refused POST {}: {}", quote(call.request.path), error.what()));
+    call.prelude->fail({400, error.what(), "", "context_length_exceeded"});
   }
 }
 
 }  // namespace
 
-Route route() {
-  const auto store = std::make_shared<ResponseStore>();
+Route route(std::optional<std::chrono::milliseconds> max_age) {
+  const auto store = std::make_shared<ResponseStore>(max_age);
   return {"POST", "/v1/responses", [store](const Call& call) { create_response(call, store); },
-          openai::error_json};
+          openai::error_json, shape_before_parsing};
 }
 
 }  // namespace reprise::responses

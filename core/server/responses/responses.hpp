@@ -5,17 +5,19 @@
 #include <memory>
 #include <vector>
 
+#include "core/server/content.hpp"
 #include "core/server/generation.hpp"
 #include "core/server/responses/store.hpp"
 #include "core/server/responses/tools.hpp"
 
 namespace reprise::responses {
 
-/// It owns the store of earlier responses.
-Route route();
+/// It owns the store of earlier responses, which forgets those that go unused for `max_age`.
+Route route(std::optional<std::chrono::milliseconds> max_age);
 
 /// Appends what `input` comes to. The items of one reply give one message. Throws Error.
-void parse_input(RequestBody& body, PictureReader& pictures, ResponseStore& store, Input& input);
+void parse_input(RequestBody& body, const ReadPicture& pictures, ResponseStore& store,
+                 const Partition& partition, Input& input);
 
 using ReplyItems = std::vector<std::pair<std::string, Message>>;
 

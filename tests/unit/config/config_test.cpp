@@ -44,7 +44,7 @@ TEST_CASE("durations take a unit, or are seconds") {
           std::chrono::seconds(90));
   }
   CHECK(with_profile("cache.persist_every = 0").settings.cache.persist_every.count() == 0);
-  for (const char* text : {"", "s", "-1s", "1 sec", "1m30s", "1e3", "9000h", "never"}) {
+  for (const char* text : {"", "s", "-1s", "1 sec", "1m30s", "1e3", "9000h", "367d", "never"}) {
     CAPTURE(text);
     CHECK(!parse_duration(text));
   }
@@ -212,6 +212,55 @@ TEST_CASE("faults elsewhere stop the start too") {
   CHECK_THROWS_WITH(with_set("server.port"), ContainsSubstring("KEY=VALUE"));
   CHECK_THROWS_WITH(with_set("server.port=1\nother=2"), ContainsSubstring("an integer"));
   CHECK_THROWS_WITH(with_set("model.source=[a, b]"), ContainsSubstring("quoted for the shell"));
+}
+
+TEST_CASE("cache.max_age is off, or a duration with its unit") {
+  CHECK(!load_config({}, {}).settings.cache.max_age);
+  for (const char* text : {"30d", "30 D", "720h"}) {
+    CHECK(with_set(std::string("cache.max_age=") + text).settings.cache.max_age ==
+          std::chrono::days(30));
+  }
+  for (const char* text : {"30", "'30'", "0s", "", "never", "400d"}) {
+    CHECK_THROWS_WITH(with_set(std::string("cache.max_age=") + text), ContainsSubstring("30d"));
+  }
+}
+
+TEST_CASE("owners' keys come from every source, and a later one replaces an earlier one") {
+  const ScratchFolder folder;
+  const Overrides overrides{
+      folder.write("p.toml", "[server.keys]\nbuild-farm = 'a'\n'b@c.d' = 'b'\ne = 'c'\n"),
+      {"server.keys.e=12345", "server.api_key=z"}};
+  const Config config = load_config(
+      overrides, {{"REPRISE_SERVER_KEYS_BUILD_FARM", "x"}, {"REPRISE_SERVER_KEYS_F_G", "y"}});
+  CHECK(config.settings.server.keys ==
+        std::map<std::string, std::string>{
+            {"build-farm", "x"}, {"b@c.d", "b"}, {"e", "12345"}, {"f_g", "y"}});
+  CHECK(config.origin("server.keys.build-farm") == "REPRISE_SERVER_KEYS_BUILD_FARM");
+  CHECK_NOTHROW(with_set("server.keys." + std::string(64, 'a') + "=k"));
+  CHECK_THROWS_WITH(load_config({folder.write("q.toml", "server.keys = {a-b = '1', a_b = '2'}")},
+                                {{"REPRISE_SERVER_KEYS_A_B", "x"}}),
+                    ContainsSubstring("a-b or of a_b"));
+}
+
+TEST_CASE("a fault in the owners' keys is named, and no key is") {
+  const std::pair<std::string, const char*> faults[] = {
+      {"a = '4711'\nb = '4711'", "server.keys.b is the same key as server.keys.a"},
+      {"a = '4711'\n[server]\napi_key = '4711'", "the same key as server.api_key"},
+      {"default = '4711'\n[server]\napi_key = '47112'", "keys of one owner"},
+      {"a = ''", "server.keys.a is empty"},
+      {"a = 4711", "must be a string"},
+      {"a = '4711 '", "without spaces"},
+      {"'a 4711' = 'b'", "a name in server.keys"},
+      {"'' = '4711'", "a name in server.keys"},
+      {std::string(65, 'a') + " = '4711'", "1 to 64"},
+      {"a = '1'\na = '4711'", "each key once"},
+      {"a = '1'\n\nb = 4711e9999", "not valid TOML"}};
+  for (const auto& [lines, words] : faults) {
+    CHECK_THROWS_WITH(with_profile("[server.keys]\n" + lines),
+                      ContainsSubstring(words) && !ContainsSubstring("4711"));
+  }
+  CHECK_THROWS_WITH(with_set("server.keys={a='4711'}"),
+                    ContainsSubstring("server.keys.NAME") && !ContainsSubstring("4711"));
 }
 
 TEST_CASE("no error shows the key") {

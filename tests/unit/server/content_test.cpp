@@ -9,18 +9,16 @@ namespace reprise {
 namespace {
 
 /// Its pictures keep what it was given: the place and the base64.
-struct EchoingReader : PictureReader {
-  std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where) override {
-    return std::make_shared<const Picture>(
-        Picture{.file = std::string(where).append(" ").append(base64)});
-  }
-};
+std::shared_ptr<const Picture> echo_picture(std::string_view base64, std::string_view where) {
+  return std::make_shared<const Picture>(
+      Picture{.file = std::string(where).append(" ").append(base64)});
+}
 
 enum class Protocol { chat, messages, responses };
 
 /// Each message as "role: content;", with its pictures in brackets; and then the warnings.
 std::string read_as(Protocol protocol, const std::string& list) {
-  EchoingReader reader;
+  const ReadPicture reader = echo_picture;
   RequestBody body((protocol == Protocol::responses ? R"({"input": )" : R"({"messages": )") + list +
                    "}");
   std::vector<Message> messages;
@@ -29,7 +27,7 @@ std::string read_as(Protocol protocol, const std::string& list) {
   if (protocol == Protocol::responses) {
     responses::ResponseStore store;
     responses::Input input;
-    responses::parse_input(body, reader, store, input);
+    responses::parse_input(body, reader, store, {}, input);
     messages = input.messages;
   }
   std::string text;
@@ -93,8 +91,25 @@ TEST_CASE("a stored response is charged for its pictures") {
   const auto picture = std::make_shared<const Picture>(Picture{.file = std::string(9000, 'x')});
   responses::ResponseStore store;
   const responses::Input input{{{.pictures = {{0, picture}}}}};
-  CHECK_FALSE(store.add("a", "", input, 9000));
-  CHECK(store.add("a", "", input, 12000));
+  CHECK_FALSE(store.add({}, "a", "", input, 9000));
+  CHECK(store.add({}, "a", "", input, 12000));
+}
+
+TEST_CASE("a stored response lasts for max_age after its own last use, or a later one's") {
+  using namespace std::chrono_literals;
+  responses::ResponseStore::Clock::time_point now;
+  responses::ResponseStore store(10s, [&] { return now; });
+  const Message message{Role::user, "text"};
+  for (const char* id : {"first", "unused"}) store.add({}, id, "", {{message}}, 9000);
+  store.add({}, "second", "first", {{message, message}}, 9000);
+  store.add_item({}, "item", message, 9000);
+  now += 9s;
+  CHECK(store.find({}, "second"));
+  now += 9s;
+  CHECK((!store.find({}, "unused") && !store.find_item({}, "item")));
+  CHECK(store.find({}, "second").value_or(responses::Input()).messages.size() == 2);
+  now += 10s;
+  CHECK((!store.find({}, "first") && !store.find({}, "second")));
 }
 
 }  // namespace

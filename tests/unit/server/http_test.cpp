@@ -1,76 +1,16 @@
 // The transport alone, with limits small enough to reach, through plain sockets on loopback.
 #include "core/server/http.hpp"
 
-#include <arpa/inet.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <array>
-#include <csignal>
 #include <future>
 #include <stdexcept>
 #include <thread>
 
-#include "tests/support/catch.hpp"
+#include "tests/unit/server/client.hpp"
 
 namespace reprise::http {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Only a failing test waits this long.
-constexpr auto kPatience = 20s;
-
-class Client {
- public:
-  explicit Client(const Server& server) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
-    std::signal(SIGPIPE, SIG_IGN);
-    const timeval patience{kPatience.count(), 0};
-    setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    sockaddr_in address{};
-    address.sin_family = AF_INET;
-    address.sin_port = htons(server.port());
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    REQUIRE(connect(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0);
-  }
-  Client(const Client&) = delete;
-  Client& operator=(const Client&) = delete;
-  ~Client() { close(socket_); }
-
-  Client& send(std::string_view bytes) {
-    REQUIRE(write(socket_, bytes.data(), bytes.size()) == static_cast<ssize_t>(bytes.size()));
-    return *this;
-  }
-
-  /// What has arrived, up to and with `marker`.
-  std::string until(std::string_view marker) {
-    while (received_.find(marker) == std::string::npos) {
-      INFO("waiting for " << marker << " after " << received_);
-      REQUIRE(receive() > 0);
-    }
-    std::string result = received_.substr(0, received_.find(marker) + marker.size());
-    received_.erase(0, result.size());
-    return result;
-  }
-
-  std::string until_closed() {
-    ssize_t count = 1;
-    while (count > 0) count = receive();
-    REQUIRE(count == 0);
-    return received_;
-  }
-
- private:
-  ssize_t receive() {
-    std::array<char, 4096> block{};
-    const ssize_t count = read(socket_, block.data(), block.size());
-    if (count > 0) received_.append(block.data(), count);
-    return count;
-  }
-
-  int socket_;
-  std::string received_;
-};
 
 /// Repeats the request in brackets. "/hold" gives its responder to the test instead.
 class Echo : public Handler {
@@ -105,13 +45,6 @@ struct Fixture {
   std::future<std::shared_ptr<Responder>> responder = echo.held.get_future();
   Server server;
 };
-
-std::string get(const std::string& path) { return "GET " + path + " HTTP/1.1\r\n\r\n"; }
-
-std::string post_head(const std::string& path, std::size_t length, const std::string& more = "") {
-  return "POST " + path + " HTTP/1.1\r\nContent-Length: " + std::to_string(length) + "\r\n" + more +
-         "\r\n";
-}
 
 TEST_CASE("one connection carries many requests, however their bytes are split") {
   const Fixture fixture;
@@ -198,7 +131,7 @@ TEST_CASE("no time limit applies while the answer is being worked out") {
   client.send(get("/hold"));
   const auto responder = fixture.responder.get();
   std::this_thread::sleep_for(400ms);
-  responder->begin_stream({}, [] {});
+  responder->begin_stream({});
   std::this_thread::sleep_for(400ms);
   responder->write("late");
   CHECK(client.until("late").starts_with("HTTP/1.1 200"));
@@ -217,7 +150,8 @@ TEST_CASE("a silent stream has heartbeats, which end with it") {
   Client client(fixture.server);
   client.send(get("/hold"));
   const auto responder = fixture.responder.get();
-  responder->begin_stream({}, [weak = std::weak_ptr(responder)] {
+  responder->begin_stream({});
+  responder->on_silence([weak = std::weak_ptr(responder)] {
     if (const auto alive = weak.lock()) alive->write("beat");
   });
   for (int i = 0; i < 3; ++i) client.until("4\r\nbeat\r\n");
@@ -233,7 +167,7 @@ TEST_CASE("a stream to an HTTP/1.0 client has no chunks") {
   Client client(fixture.server);
   client.send("GET /hold HTTP/1.0\r\nConnection: keep-alive\r\n\r\n");
   const auto responder = fixture.responder.get();
-  responder->begin_stream({}, [] {});
+  responder->begin_stream({});
   responder->write("one");
   responder->write("two");
   responder->end_stream();
@@ -263,7 +197,7 @@ TEST_CASE("a client that stops reading counts as gone") {
   client.send(get("/hold"));
   const auto responder = fixture.responder.get();
   responder->on_hang_up([&] { seen.set_value(); });
-  responder->begin_stream({}, [] {});
+  responder->begin_stream({});
   responder->write(std::string(32 << 20, 'x'));
   CHECK(seen.get_future().wait_for(kPatience) == std::future_status::ready);
 }
