@@ -58,7 +58,9 @@ class World:
         self.folder, self.me, self.others = folder, me, others
         self.mine, self.theirs = random.Random(seed), random.Random(-seed)
         self.script = None if seeing else Script(folder / "script")
-        self.settings = KEYS | {"plugin.suffix.adaptive": False, "plugin.disk.size": "1G"}
+        # So nothing depends on timing, and nothing is evicted.
+        self.settings = KEYS | {"plugin.suffix.adaptive": False}
+        self.settings |= {"memory.cache": "256M", "plugin.disk.size": "1G"}
         if self.script:
             self.settings |= self.script.settings
             self.model = self.script.write_model(self.mine.choice(["llama", "qwen35"]))

@@ -104,6 +104,20 @@ def test_requests_at_a_paused_tier_silence_no_stream(start_scripted, gate, begin
     assert all(b'"reprise":{' in response.read() for response in [*others, running])
 
 
+def test_replies_that_end_at_a_paused_tier_hold_up_nothing(start_scripted, gate, begin):
+    server, script = start_scripted(gate.in_tier | {"server.slots": MANY})
+    script.say("a" * 200 + "!")
+    script.pace(5)
+    responses = [begin(server, Chat, str(index)).getresponse() for index in range(MANY)]
+    for response in responses:
+        next(line for line in response if b'"content":"a' in line)
+    with gate.closed():
+        for response in responses:
+            next(line for line in response if b'!"' in line)
+        check_reports(server)
+    assert all(b'"reprise":{' in response.read() for response in responses)
+
+
 def test_the_official_packages_read_a_stream_that_began_early(stalling, gate, begin, protocol):
     server, script = stalling
     script.say(think("Hm.") + "So." + call("f", {"a": "1"}))
