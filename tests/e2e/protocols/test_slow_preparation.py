@@ -105,15 +105,18 @@ def test_requests_at_a_paused_tier_silence_no_stream(start_scripted, gate, begin
 
 
 def test_replies_that_end_at_a_paused_tier_hold_up_nothing(start_scripted, gate, begin):
-    server, script = start_scripted(gate.in_tier | {"server.slots": MANY})
+    server, script = start_scripted(gate.in_tier | {"server.slots": MANY, "use.drafter": "off"})
+    # A later turn ends by asking the tier whether it still has the transcript.
+    first = Chat(server).ask("Q")
     script.say("a" * 200 + "!")
     script.pace(5)
-    responses = [begin(server, Chat, str(index)).getresponse() for index in range(MANY)]
+    responses = [begin(server, Chat, "Q", reply=first.text).getresponse() for _ in range(MANY)]
     for response in responses:
         next(line for line in response if b'"content":"a' in line)
     with gate.closed():
         for response in responses:
             next(line for line in response if b'!"' in line)
+        server.wait_until(lambda: server.log().count("(end token)") == 1 + MANY)
         check_reports(server)
     assert all(b'"reprise":{' in response.read() for response in responses)
 
