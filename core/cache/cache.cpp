@@ -35,7 +35,10 @@ std::uint32_t Cache::resident(const Prompt& prompt) const {
 }
 
 bool Cache::is_resident_turn(const Prompt& prompt) const {
-  const History::Match match = history_.closest(prompt);
+  return is_resident_turn(prompt, history_.closest(prompt));
+}
+
+bool Cache::is_resident_turn(const Prompt& prompt, const History::Match& match) const {
   if (!match.record || !match.record->receipt || !(match.follows || match.continued)) return false;
   const std::uint32_t most = std::min(match.common, prompt.limit());
   return !has_later_replies(prompt, *match.record) &&
@@ -46,7 +49,7 @@ void Cache::maintain() {
   bool done = saver_.poll();
   bool pages_done = true;
   const double now = context_.now();
-  next_due_ = kNever;
+  next_due_ = expire(now);
   for (Entry& entry : shelf_.entries()) {
     if (!saver_.save_pages(entry, kPagesAtOnce)) {
       pages_done = false;
@@ -69,6 +72,23 @@ void Cache::maintain() {
     std::vector<Eviction>& recent = recent_[eviction.owner].recent_evictions;
     note_recent(recent, std::move(eviction));
   }
+}
+
+/// Returns when the next thing will be too old.
+double Cache::expire(double now) {
+  if (!context_.options.max_age) return kNever;
+  const double age = std::chrono::duration<double>(*context_.options.max_age).count();
+  double earliest = std::min(states_.expire(now - age), history_.expire(now - age));
+  for (auto next = shelf_.entries().begin(); next != shelf_.entries().end();) {
+    Entry& entry = *next++;
+    if (entry.leased) continue;
+    if (entry.last_used < now - age) {
+      shelf_.drop(entry);
+    } else {
+      earliest = std::min(earliest, entry.last_used);
+    }
+  }
+  return earliest + age;
 }
 
 bool Cache::trim_states(bool all) {

@@ -22,7 +22,8 @@ class Cache {
   /// that is still resident. Such a turn goes on without the tiers if they are slow.
   bool is_resident_turn(const Prompt& prompt) const;
 
-  /// Writes what is new or due, and evicts down to the budgets, as far as it can without waiting.
+  /// Writes what is new or due, drops what is too old, and evicts down to the budgets, as far as it
+  /// can without waiting.
   void maintain();
   /// In how many seconds `maintain` has more to do: 0 while writes are under way, or kNever.
   double patience() const;
@@ -35,6 +36,8 @@ class Cache {
  private:
   friend class Lease;
 
+  bool is_resident_turn(const Prompt& prompt, const History::Match& match) const;
+  double expire(double now);
   bool trim_states(bool all);
   void count(const Report& report, const std::string& owner);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <limits>
@@ -10,6 +11,7 @@
 #include "core/cache/options.hpp"
 #include "core/cache/trail.hpp"
 #include "core/model/runner.hpp"
+#include "core/store/work_queue.hpp"
 
 namespace reprise::cache {
 
@@ -17,6 +19,9 @@ using Clock = std::function<std::chrono::steady_clock::time_point()>;
 
 /// Times in the cache are seconds since it started.
 inline constexpr double kNever = std::numeric_limits<double>::infinity();
+
+/// Tiers that are silent for longer hold up no turn that can do without them.
+inline constexpr double kPromptSeconds = 0.05;
 
 /// What all parts of one cache share.
 class Context {
@@ -27,14 +32,17 @@ class Context {
         root(root_key(options.identity)),
         tiers(options.store != nullptr ? options.store->status() : std::vector<TierStatus>()),
         store(tiers.empty() ? nullptr : options.store),
+        searches(store != nullptr ? kSearchThreads : 0),
         clock_(std::move(clock)),
         start_(clock_()) {}
 
   Runner& runner;
   const CacheOptions options;
   const Key root;
-  const std::vector<TierStatus> tiers;  ///< As they were at the start.
-  Store* const store;                   ///< Null if there are no tiers.
+  const std::vector<TierStatus> tiers;       ///< As they were at the start.
+  Store* const store;                        ///< Null if there are no tiers.
+  std::atomic<bool> tiers_are_slow = false;  ///< From a search that was late to one that is prompt.
+  store::WorkQueue searches;                 ///< Its threads use only the members above.
 
   bool hybrid() const { return runner.capacity().state_bytes > 0; }
   std::size_t bytes_of(std::uint32_t tokens) const {
@@ -64,6 +72,8 @@ class Context {
   }
 
  private:
+  static constexpr std::size_t kSearchThreads = 8;
+
   Clock clock_;
   std::chrono::steady_clock::time_point start_;
   double last_stamp_ = 0;

@@ -1,6 +1,7 @@
 #include "core/cache/history.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/cache/record_format.hpp"
@@ -52,6 +53,27 @@ bool follows(const Record& record, const Prompt& prompt, std::uint32_t common) {
           prompt.conversation->messages.size() > record.outline->messages.size());
 }
 
+/// Separate runs with the same first question part at the first reply, if both have come so far.
+bool replies_alike(const Outline& outline, const Prompt& prompt) {
+  const std::vector<Message>& messages = prompt.conversation->messages;
+  const auto before = std::ranges::find(outline.messages, Role::assistant, &MessagePrint::role);
+  const auto now = std::ranges::find(messages, Role::assistant, &Message::role);
+  return before == outline.messages.end() || now == messages.end() || before->gist == gist_of(*now);
+}
+
+std::size_t progress_of(const Record& record) {
+  return record.outline ? record.outline->messages.size() : record.prompt_length;
+}
+
+/// Whether another model's turn came after the one of ours that `match` has, in one conversation.
+bool took_over(const Record& foreign, bool is_newer, const History::Match& match,
+               const Prompt& prompt) {
+  const Record& ours = *match.record;
+  if (match.continued && ours.outline && !has_later_replies(prompt, ours)) return false;
+  return progress_of(foreign) > progress_of(ours) ||
+         (progress_of(foreign) == progress_of(ours) && is_newer && !match.continued);
+}
+
 }  // namespace
 
 History::History(ModelIdentity model, std::size_t max_bytes)
@@ -62,14 +84,20 @@ History::Match History::closest(const Prompt& prompt) const {
   const std::vector<std::uint64_t> gists = sorted_gists(prompt);
   Match match;
   bool continues_newer = false;
+  bool foreign_is_newer = false;
   for (const std::shared_ptr<Record>& record : records_) {
     if (record->partition != prompt.partition) continue;
-    const bool related = prompt.conversation != nullptr && record->outline
-                             ? record->keys[0] == opening || mostly_within(*record->outline, gists)
-                             : alike_by_tokens(*record, prompt);
-    if (!related) continue;
+    const bool is_chat = prompt.conversation != nullptr && record->outline;
+    const bool opens_alike = is_chat && record->keys[0] == opening &&
+                             (is_ours(*record) || replies_alike(*record->outline, prompt));
+    if (!opens_alike &&
+        !(is_chat ? mostly_within(*record->outline, gists) : alike_by_tokens(*record, prompt))) {
+      continue;
+    }
     if (!is_ours(*record)) {
-      if (!match.record && !match.foreign) match.foreign = record;
+      if (match.foreign && progress_of(*record) <= progress_of(*match.foreign)) continue;
+      match.foreign = record;
+      foreign_is_newer = !match.record;
       continue;
     }
     const std::uint32_t common = record->common(prompt.tokens);
@@ -79,6 +107,10 @@ History::Match History::closest(const Prompt& prompt) const {
     if (!match.record || common > match.common || (common == match.common && continued)) {
       match = {record, common, continues_newer, follows(*record, prompt, common), match.foreign};
     }
+  }
+  if (match.record && match.foreign &&
+      !took_over(*match.foreign, foreign_is_newer, match, prompt)) {
+    match.foreign = nullptr;
   }
   return match;
 }
@@ -122,16 +154,30 @@ Payload History::dump(const Key& key) const {
   return {{bytes, bytes->data()}, bytes->size()};
 }
 
-void History::load(std::span<const std::byte> bytes, const Partition& partition) {
-  std::list<std::shared_ptr<Record>> loaded;
-  for (Record& record : parse_records(bytes)) {
-    // What this process knows of an opening is newer than what it stored.
-    if (loaded.size() == kRecordsInBlob || knows(record.keys[0])) continue;
-    record.partition = partition;
-    loaded.push_back(std::make_shared<Record>(std::move(record)));
+void History::learn(std::vector<Record> stored, const Prompt& prompt, double now) {
+  if (stored.empty()) return;
+  const std::uint32_t known = closest(prompt).common;
+  std::list<std::shared_ptr<Record>> news;
+  for (Record& record : stored) {
+    const auto is_it = [&](const std::shared_ptr<Record>& other) {
+      return other->keys[0] == record.keys[0] && same_state(other->model, record.model) &&
+             other->tokens.size == record.tokens.size &&
+             other->tokens.blocks == record.tokens.blocks;
+    };
+    // The others may be this process's own, and outdated.
+    if (knows(record.keys[0]) && is_ours(record) && record.common(prompt.tokens) <= known) continue;
+    if (std::ranges::any_of(records_, is_it) || std::ranges::any_of(news, is_it)) continue;
+    record.partition = prompt.partition;
+    record.known_since = now;
+    news.push_back(std::make_shared<Record>(std::move(record)));
   }
-  records_.splice(records_.begin(), loaded);
+  records_.splice(records_.begin(), news);
   trim();
+}
+
+double History::expire(double time) {
+  while (!records_.empty() && records_.back()->known_since < time) records_.pop_back();
+  return records_.empty() ? HUGE_VAL : records_.back()->known_since;
 }
 
 std::size_t History::bytes() const {

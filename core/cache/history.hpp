@@ -36,18 +36,25 @@ class History {
                                                 const Record* parent);
   /// Drops the turns that `tokens` continues.
   void forget(const Partition& partition, std::span<const Token> tokens);
+  /// Whether it is of this model, KV layout and numerics.
+  bool is_ours(const Record& record) const;
   /// Whether any conversation wants this resume point.
   bool claims(const Key& point) const;
 
-  /// For the blobs under record_keys. `load` throws Error on bytes that `dump` did not give.
+  /// Drops those that it has known since before `time`. Returns the earliest time of the rest, or
+  /// infinity.
+  double expire(double time);
+
+  /// For the blobs under record_keys.
   bool knows(const Key& key) const;
   Payload dump(const Key& key) const;
-  void load(std::span<const std::byte> bytes, const Partition& partition = {});
+  /// Takes from the records that are stored under a prompt's keys those that are news: all, if it
+  /// knows no conversation that opens alike; else other models', and any that went further along.
+  void learn(std::vector<Record> stored, const Prompt& prompt, double now);
 
   std::size_t bytes() const;
 
  private:
-  bool is_ours(const Record& record) const;
   bool is_continued(const Record& record, const Partition& partition,
                     std::span<const Token> tokens) const;
   void trim();

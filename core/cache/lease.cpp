@@ -29,6 +29,7 @@ Lease::~Lease() {
 void Lease::prepare(bool may_wait) {
   if (!restore_) {
     const History::Match match = cache_.history_.closest(prompt_);
+    const bool needs_no_tier = cache_.is_resident_turn(prompt_, match);
     entry_ = cache_.shelf_.lease(prompt_, match.follows ? match.record.get() : nullptr);
     if (entry_ == nullptr) return;
     // Pages that the last turn failed to write have not gone missing.
@@ -39,9 +40,10 @@ void Lease::prepare(bool may_wait) {
     resident_ = length();
     Search::Question question{.limit = prompt_.limit(), .touch = prompt_.keep};
     question.records = record_keys(prompt_);
-    if (cache_.history_.knows(question.records.front())) question.records.clear();
+    if (cache_.history_.knows(question.records.front())) question.records.resize(1);
     restore_.emplace(context_, cache_.shelf_, *entry_, trail_,
-                     cache_.states_.along(trail_, prompt_.limit()), std::move(question));
+                     cache_.states_.along(trail_, prompt_.limit()), std::move(question),
+                     needs_no_tier);
   }
   if (!restore_->advance(may_wait)) return;
   become_ready(std::move(restore_->result()));
@@ -49,7 +51,8 @@ void Lease::prepare(bool may_wait) {
 }
 
 void Lease::become_ready(Restored restored) {
-  load_records(restored);
+  learn_records(restored);
+  late_ = std::move(restored.late);
   const History::Match match = cache_.history_.closest(prompt_);
   std::optional<Miss> miss = explain(context_, prompt_, trail_, match, restored);
   reused_ = length();
@@ -61,6 +64,7 @@ void Lease::become_ready(Restored restored) {
     report_.warnings.push_back(fmt::format(
         "the request was set aside while memory.live was full, and {} tokens were read again{}",
         *prompt_.left_at - reused_, miss ? ": " + miss->detail : ""));
+    report_.miss = Miss{miss && is_loss(*miss) ? miss->reason : "evicted", report_.warnings.back()};
   }
   report_.warnings.insert(report_.warnings.end(), restored.warnings.begin(),
                           restored.warnings.end());
@@ -74,17 +78,36 @@ void Lease::become_ready(Restored restored) {
                   std::max(resident_, restored.reach));
 }
 
-void Lease::load_records(Restored& restored) {
-  try {
-    if (restored.records) cache_.history_.load(restored.records->bytes(), prompt_.partition);
-  } catch (const Error& error) {
-    restored.record_loss = {Loss::Kind::damaged, error.what()};
-  }
-  if (restored.record_loss.kind == Loss::Kind::unknown) return;
+void Lease::learn_records(Restored& restored) {
+  const bool was_known = cache_.history_.knows(record_keys(prompt_).front());
+  const bool is_lost = restored.records.empty() && !was_known;
+  cache_.history_.learn(std::move(restored.records), prompt_, context_.now());
+  if (!is_lost || restored.record_loss.kind == Loss::Kind::unknown) return;
   restored.record_loss.detail.insert(0, "the record of its last turn was lost: ");
   if (restored.record_loss.kind == Loss::Kind::damaged) {
     restored.warnings.push_back(restored.record_loss.detail);
   }
+}
+
+/// The turn went on without the tiers. By now they may have said that it need not have read so
+/// much.
+void Lease::take_late_answer() {
+  const std::unique_ptr<Search> search = std::move(late_);
+  if (!search || report_.miss ||
+      search->answer().wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    return;
+  }
+  std::uint32_t known = 0;
+  for (const Record& record : search->answer().get().records) {
+    if (!cache_.history_.is_ours(record)) continue;
+    known =
+        std::max(known, record.last_claim(record.common(prompt_.tokens.first(prompt_.limit()))));
+  }
+  if (known <= reused_ + kClosingTokens) return;
+  report_.miss = Miss{"served_elsewhere",
+                      fmt::format("another server had read {} more of its tokens, but the tiers "
+                                  "were too slow to say so",
+                                  known - reused_)};
 }
 
 std::uint32_t Lease::stride() const {
@@ -111,6 +134,7 @@ void Lease::keep(std::uint32_t shown, std::string_view reply) {
   ready_ = false;
   restore_.reset();
   if (entry_ == nullptr) return;
+  take_late_answer();
   if (!prompt_.keep) return cache_.shelf_.drop(*std::exchange(entry_, nullptr));
   const std::uint32_t end = std::min(shown, length());
   if (!points_ || length() == reused_) {
@@ -123,6 +147,8 @@ void Lease::keep(std::uint32_t shown, std::string_view reply) {
   const Trail kept = entry_->trail;
   const auto record = std::make_shared<Record>(
       Record::of(context_.options.identity, prompt_, kept.tokens(), reply));
+  record->known_since = context_.now();
+  if (end < prompt_.input_end()) record->unfinished = report_.miss;
   points_->hand_over(record, cache_.history_);
   cache_.saver_.save_record(*record, receipt_);
   cache_.shelf_.shelve(*std::exchange(entry_, nullptr));
@@ -133,6 +159,7 @@ void Lease::keep(std::uint32_t shown, std::string_view reply) {
 
 void Lease::discard() {
   restore_.reset();
+  late_.reset();
   if (points_) {
     std::vector<Key> keys = points_->made();
     const auto pages = entry_->trail.pages().subspan(reused_ / kPageTokens);
@@ -169,12 +196,31 @@ void Lease::warn_if_not_kept(const Trail& kept, std::uint32_t end) {
       format_size(tier.capacity));
 }
 
-bool Lease::settled() const { return !wrote_ || (receipt_->pending == 0 && !cache_.behind_); }
+bool Lease::settled() {
+  was_awaited_ = true;
+  if (!wrote_ || (receipt_->pending == 0 && !cache_.behind_)) return true;
+  if (context_.store == nullptr) return false;
+  const WriteProgress progress = context_.store->progress(receipt_->mark);
+  if (cache_.behind_) return progress.behind.size() == context_.tiers.size();
+  return progress.is_delayed && !progress.is_near;
+}
+
+/// With cache.persist_every of 0, a client takes an answered turn for saved.
+void Lease::warn_if_at_risk() {
+  if (!wrote_ || !was_awaited_ || context_.store == nullptr || context_.persist_every() > 0) return;
+  const WriteProgress progress = context_.store->progress(receipt_->mark);
+  if (!progress.is_at_risk && !cache_.behind_) return;
+  unkept_ = fmt::format(
+      "this turn is not saved yet, so a crash now would lose it in spite of cache.persist_every: "
+      "writes to {} are behind; put a faster tier first in use.tiers",
+      progress.behind.empty() ? "the tiers" : join(progress.behind, " and "));
+}
 
 void Lease::close(bool for_client) {
   if (!unkept_ && receipt_->fault) {
     unkept_ = "this conversation could not be written: " + *receipt_->fault;
   }
+  if (!unkept_) warn_if_at_risk();
   if (unkept_) report_.warnings.push_back(*unkept_);
   receipt_->reply_sent = true;
   if (for_client) cache_.count(report_, prompt_.partition.owner());

@@ -29,7 +29,7 @@ class Lease {
 
   /// Restores more of the prompt's start, waiting a few milliseconds if `may_wait`. On becoming
   /// ready it sets the report's `reused`, `source` and `miss`; or, for a request that was set
-  /// aside, warns of what was lost meanwhile.
+  /// aside, only the `miss`, if something was lost meanwhile.
   void prepare(bool may_wait);
   bool ready() const { return ready_; }
   /// Whether it is not ready, and the tiers have given it nothing for a while.
@@ -54,15 +54,18 @@ class Lease {
   /// Before `keep`, if ready, for state that cannot be trusted: takes back what it gave to the
   /// cache.
   void discard();
-  /// After `keep`: whether all that it had to write by now has been written, or has failed.
-  bool settled() const;
+  /// After `keep`: whether all that it had to write by now has been written, or has failed; or is
+  /// left only to tiers that are behind.
+  bool settled();
   /// Once, last: adds a warning to the report if the conversation is not kept, and counts it
   /// if it was a client's.
   void close(bool for_client);
 
  private:
   void become_ready(Restored restored);
-  void load_records(Restored& restored);
+  void learn_records(Restored& restored);
+  void take_late_answer();
+  void warn_if_at_risk();
   void warn_if_not_kept(const Trail& kept, std::uint32_t end);
 
   Cache& cache_;
@@ -76,9 +79,11 @@ class Lease {
   std::uint32_t resident_ = 0;  ///< Tokens that the entry began with,
   std::uint32_t reused_ = 0;    ///< and that it had when it became ready.
   std::optional<Restore> restore_;
+  std::unique_ptr<Search> late_;  ///< If it became ready without the tiers' answer.
   bool ready_ = false;
   std::optional<TurnPoints> points_;  ///< From then until `keep`, unless nothing is to be kept.
   bool wrote_ = false;
+  bool was_awaited_ = false;  ///< Someone has asked whether it is settled.
   std::optional<std::string> unkept_;
 };
 

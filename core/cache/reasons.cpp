@@ -47,24 +47,82 @@ class Inquiry {
     if (const Loss& fault = restored_.fault; fault.kind != Loss::Kind::unknown) {
       return Miss{reason_for(fault.kind), fault.detail};
     }
-    if (outran_the_record()) return std::nullopt;
-    if (match_.foreign) return other_model(match_.foreign->model, context_.options.identity);
+    std::optional<Miss> miss = outran_the_record() ? std::nullopt : by_record();
+    return miss ? miss : beyond_the_record();
+  }
+
+ private:
+  std::optional<Miss> by_record() const {
+    if (match_.foreign) return by_foreign_record();
     if (!match_.record) return without_record();
 
     const Record& record = *match_.record;
+    const std::uint32_t reused = restored_.position;
     const std::uint32_t evicted = std::max(expected(), reused) - reused;
     const std::uint32_t edited = match_.continued ? 0 : record.length() - match_.common;
     // When both happened, the reason is the one that cost more.
-    if (edited > evicted) return describe_difference(record, prompt_, match_.common);
+    if (edited > evicted) return difference();
     if (evicted > 0) return loss_of(evicted);
     if (reused >= std::min(match_.common, prompt_.input_end())) return std::nullopt;
-    if (match_.common < record.length()) return describe_difference(record, prompt_, match_.common);
+    if (match_.common < record.length()) return difference();
     return Miss{"not_cached",
                 "the previous reply ended in text that was held back, such as a stop string, and "
                 "recurrent state cannot be wound back; that reply was read again"};
   }
 
- private:
+  /// The place of the prompt's last reply among its messages.
+  std::optional<std::size_t> last_reply() const {
+    if (prompt_.conversation == nullptr) return {};
+    const std::vector<Message>& messages = prompt_.conversation->messages;
+    for (std::size_t index = messages.size(); index-- > 0;) {
+      if (messages[index].role == Role::assistant) return index;
+    }
+    return {};
+  }
+
+  /// Without a reply it starts a run of its own, however like an earlier one it opens.
+  bool is_first_turn() const { return prompt_.conversation != nullptr && !last_reply(); }
+
+  Miss difference() const {
+    // Its later turns went on from other tokens for the same messages.
+    if (repeats_input(prompt_, *match_.record) && has_later_replies(prompt_, *match_.record)) {
+      if (std::optional<Miss> miss = beyond_the_record()) return *miss;
+    }
+    Miss miss = describe_difference(*match_.record, prompt_, match_.common);
+    if (!is_first_turn()) return miss;
+    return {"new_conversation", "it opens much as an earlier one did, but " + miss.detail};
+  }
+
+  Miss by_foreign_record() const {
+    const Record& record = *match_.foreign;
+    const ModelIdentity& ours = context_.options.identity;
+    const bool is_repeated =
+        (record.model.name == ours.name || record.model.weights == ours.weights) &&
+        record.has_prompt(prompt_.given());
+    if (!is_first_turn() || is_repeated) return other_model(record.model, ours);
+    return {"new_conversation", "it opens much as an earlier one did, which another model served"};
+  }
+
+  /// Whoever gave a reply has read all before it. No record tells of that turn, so it was another
+  /// server's, or its record is lost.
+  std::optional<Miss> beyond_the_record() const {
+    const std::optional<std::size_t> reply = last_reply();
+    if (!reply || prompt_.boundaries.size() <= *reply + 1) return {};
+    const std::uint32_t reused = restored_.position;
+    const std::uint32_t end = prompt_.boundaries[*reply + 1];
+    if (reused > prompt_.boundaries[*reply] && reused + kClosingTokens >= end) return {};
+    if (const Record* record = match_.record.get(); record && !has_later_replies(prompt_, *record)) {
+      if (record->unfinished && record->unfinished->reason != "new_conversation") return record->unfinished;
+      if (record->receipt || record->length() >= record->input_end) return {};
+    }
+    const std::string lost =
+        fmt::format("{} tokens, up to the end of message {},", end - reused, *reply);
+    if (const Loss& loss = restored_.record_loss; loss.kind == Loss::Kind::tier_failed) {
+      return Miss{"tier_failed", fmt::format("{} could not be looked for: {}", lost, loss.detail)};
+    }
+    return Miss{"served_elsewhere", lost + " are of earlier turns that neither this server nor a tier has; the server that answered them has not saved them, or they were evicted"};
+  }
+
   /// Another server, or a branch that is forgotten, took the conversation further than any record.
   bool outran_the_record() const {
     const std::uint32_t reused = restored_.position;
@@ -86,11 +144,7 @@ class Inquiry {
   /// Where it would have resumed had nothing been lost.
   std::uint32_t expected() const {
     const std::uint32_t most = std::min(match_.common, prompt_.limit());
-    std::uint32_t best = context_.hybrid() ? 0 : page_start(most);
-    for (const Claim& claim : match_.record->claims) {
-      if (claim.position <= most) best = std::max(best, claim.position);
-    }
-    return best;
+    return std::max(context_.hybrid() ? 0 : page_start(most), match_.record->last_claim(most));
   }
 
   Miss loss_of(std::uint32_t tokens) const {
@@ -113,7 +167,8 @@ class Inquiry {
     }
     if (!record.receipt && !record.saved) {
       return {"evicted", lost +
-                             " were only resident when the server that held them stopped; a "
+                             " were only resident in the server that read them, which has stopped "
+                             "or has not saved them yet; a "
                              "lower cache.persist_every loses less, and \"0s\" nothing"};
     }
     const TierStatus& tier = context_.tiers.back();
@@ -131,6 +186,11 @@ class Inquiry {
 };
 
 }  // namespace
+
+bool is_loss(const Miss& miss) {
+  return miss.reason == "evicted" || miss.reason == "damaged" || miss.reason == "tier_failed" ||
+         miss.reason == "not_cached";
+}
 
 std::optional<Miss> explain(const Context& context, const Prompt& prompt, const Trail& trail,
                             const History::Match& match, const Restored& restored) {

@@ -85,9 +85,13 @@ Record Record::of(const ModelIdentity& model, const Prompt& prompt, std::span<co
 std::uint32_t Record::common(std::span<const Token> other) const {
   const auto [bytes, exact] = tokens.overlap(as_text(other));
   const std::uint32_t count = bytes / sizeof(Token);
-  const bool has_prompt = !exact && count < prompt_length && prompt_length <= other.size() &&
-                          digest(as_text(other.first(prompt_length))) == prompt_digest;
-  return has_prompt ? std::min(prompt_length, length()) : count;
+  const bool shares_prompt = !exact && count < prompt_length && prompt_length <= other.size() &&
+                             has_prompt(other.first(prompt_length));
+  return shares_prompt ? std::min(prompt_length, length()) : count;
+}
+
+bool Record::has_prompt(std::span<const Token> prompt) const {
+  return prompt.size() == prompt_length && digest(as_text(prompt)) == prompt_digest;
 }
 
 std::uint32_t Record::last_claim(std::uint32_t position) const {
@@ -107,6 +111,19 @@ std::size_t Record::bytes() const {
   }
   for (const Fingerprint& tool : outline->tools) total += bytes_of(tool);
   return total + bytes_of(outline->reply.content);
+}
+
+bool repeats_input(const Prompt& prompt, const Record& record) {
+  if (prompt.conversation == nullptr || !record.outline) return false;
+  const Outline& before = *record.outline;
+  const Conversation& now = *prompt.conversation;
+  const auto is_same = [](const MessagePrint& print, const Message& message) {
+    return print.gist == gist_of(message) && print.pictures == pictures_of(message);
+  };
+  return std::ranges::mismatch(before.messages, now.messages, is_same).in1 ==
+             before.messages.end() &&
+         std::ranges::equal(before.tools, now.tools, &Fingerprint::equals) &&
+         before.variables == digest(now.template_variables);
 }
 
 bool has_later_replies(const Prompt& prompt, const Record& record) {

@@ -13,6 +13,7 @@
 #include "core/cache/identity.hpp"
 #include "core/cache/prompt.hpp"
 #include "core/cache/receipt.hpp"
+#include "core/cache/report.hpp"
 
 namespace reprise::cache {
 
@@ -55,6 +56,8 @@ struct Record {
   std::uint32_t length() const { return tokens.size / sizeof(Token); }
   /// Leading tokens that it shares with `other`. From a stored record, up to 15 too few.
   std::uint32_t common(std::span<const Token> other) const;
+  /// Whether its turn had just this prompt.
+  bool has_prompt(std::span<const Token> prompt) const;
   /// The furthest of its claims at or before `position`; 0 if there is none.
   std::uint32_t last_claim(std::uint32_t position) const;
   /// What it takes of memory, roughly.
@@ -76,7 +79,13 @@ struct Record {
 
   std::shared_ptr<const Receipt> receipt;  ///< Null if another process served the turn.
   Partition partition;                     ///< Not stored: its keys stand for that.
+  double known_since = 0;                  ///< Nor is this, which is on the cache's clock.
+  /// Nor this: the miss of a turn that ended within its prompt. A retry reads on for that reason.
+  std::optional<Miss> unfinished;
 };
+
+/// Whether the prompt has the messages and tools of `record`'s turn as they were.
+bool repeats_input(const Prompt& prompt, const Record& record);
 
 /// Whether the prompt holds replies after the one that ended `record`'s turn.
 bool has_later_replies(const Prompt& prompt, const Record& record);

@@ -10,41 +10,38 @@ namespace {
 
 /// How long one call may keep the engine from its other requests, and from a cancel.
 constexpr auto kSlice = std::chrono::milliseconds(10);
-/// A tier that is silent for longer holds up no turn that could do without it.
-constexpr double kPromptSeconds = 0.05;
 constexpr std::size_t kReadAheadBytes = std::size_t{64} << 20;
-constexpr std::size_t kReadAheadBlobs = 32;
+constexpr std::size_t kReadAheadBlobs = 512;
 
 }  // namespace
 
 Restore::Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prompt,
-                 std::map<std::uint32_t, Payload> states, Search::Question question)
+                 std::map<std::uint32_t, Payload> states, Search::Question question,
+                 bool needs_no_tier)
     : context_(context),
       shelf_(shelf),
       entry_(entry),
       prompt_(prompt),
       states_(std::move(states)),
       question_(std::move(question)),
-      believed_(entry.stored) {
+      believed_(entry.stored),
+      needs_no_tier_(needs_no_tier) {
   for (const auto& [position, payload] : states_) question_.states.push_back(position);
   search(question_.limit);
 }
 
 bool Restore::advance(bool may_wait) {
   const auto now = std::chrono::steady_clock::now();
-  const auto has_come = [until = may_wait ? now + kSlice : now](const auto& future) {
-    return future.wait_until(until) != std::future_status::timeout;
-  };
+  const auto until = may_wait ? now + kSlice : now;
   do {
     if (search_) {
-      if (!has_come(search_->answer())) return false;
-      Search::Answer answer = search_->answer().get();
-      search_.reset();
-      plan(std::move(answer));
+      std::optional<Search::Answer> found = answer(until);
+      if (!found) return false;
+      plan(std::move(*found));
     }
     if (wanted_.empty()) return finish();
     read_ahead();
-    if (!has_come(fetching_.front())) return false;
+    if (fetching_.front().wait_until(until) == std::future_status::timeout) return false;
     waiting_since_ = context_.now();
     const Wanted wanted = wanted_.front();
     const std::shared_future<Fetched> fetched = fetching_.front();
@@ -61,13 +58,29 @@ void Restore::search(std::uint32_t limit) {
   question_.resident = entry_.trail.length();
   question_.limit = limit;
   waiting_since_ = context_.now();
-  search_.emplace(context_, prompt_, question_);
+  search_ = std::make_unique<Search>(context_, prompt_, question_);
+}
+
+/// Ends the search, unless it must wait longer.
+std::optional<Search::Answer> Restore::answer(std::chrono::steady_clock::time_point until) {
+  std::future<Search::Answer>& coming = search_->answer();
+  const bool goes_on = needs_no_tier_ && (context_.tiers_are_slow || stalled());
+  if (coming.wait_until(goes_on ? decltype(until)() : until) != std::future_status::timeout) {
+    needs_no_tier_ = false;
+    return std::exchange(search_, nullptr)->answer().get();
+  }
+  if (!goes_on) return {};
+  context_.tiers_are_slow = true;
+  result_.late = std::move(search_);
+  std::vector<bool> stored = believed_;
+  stored.resize(prompt_.pages().size());
+  return Search::by_pages(context_, question_, std::move(stored));
 }
 
 void Restore::plan(Search::Answer answer) {
   if (!std::exchange(question_.records, {}).empty()) {
-    result_.records = std::move(answer.records.payload);
-    result_.record_loss = std::move(answer.records.loss);
+    result_.records = std::move(answer.records);
+    result_.record_loss = std::move(answer.record_loss);
   }
   note_lost_pages(answer.stored);
   believed_ = std::move(answer.stored);
@@ -95,12 +108,23 @@ void Restore::note_lost_pages(const std::vector<bool>& stored) {
 }
 
 void Restore::read_ahead() {
-  const std::size_t most = std::clamp<std::size_t>(
-      kReadAheadBytes / std::max<std::size_t>(context_.bytes_of(kPageTokens), 1), 2,
-      kReadAheadBlobs);
-  while (fetching_.size() < std::min(most, wanted_.size())) {
-    fetching_.push_back(context_.store->fetch(wanted_[fetching_.size()].key).share());
-  }
+  const std::size_t page = std::max<std::size_t>(context_.bytes_of(kPageTokens), 1);
+  const std::size_t most = std::clamp<std::size_t>(kReadAheadBytes / page, 2, kReadAheadBlobs);
+  // Many at once cost a distant tier no more round trips than one.
+  if (fetching_.size() > most / 2) return;
+  const auto fetch = [&](bool is_point, std::size_t likely_bytes) {
+    std::vector<Key> keys;
+    for (std::size_t at = fetching_.size();
+         at < std::min(most, wanted_.size()) && wanted_[at].is_point == is_point; ++at) {
+      keys.push_back(wanted_[at].key);
+    }
+    for (std::future<Fetched>& fetched : context_.store->fetch_each(keys, likely_bytes)) {
+      fetching_.push_back(fetched.share());
+    }
+  };
+  fetch(false, context_.bytes_of(kPageTokens) + context_.annex_bytes(kPageTokens, false));
+  const std::uint32_t end = wanted_.back().end;
+  fetch(true, context_.point_bytes(end) + context_.annex_bytes(end % kPageTokens, true));
 }
 
 /// False if it must wait for room.

@@ -5,6 +5,7 @@
 #include <deque>
 #include <future>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,17 +22,19 @@ struct Restored {
   std::optional<Payload> point;  ///< The one that a tier gave.
   Loss fault;                    ///< Of the first blob that was there but could not be used.
   std::vector<std::string> warnings;
-  std::optional<Payload> records;
+  std::vector<Record> records;
   Loss record_loss;
+  std::unique_ptr<Search> late;  ///< If it went on without the tiers' answer.
 };
 
 /// Takes an entry that holds the start of a prompt as far along it as the cache can, a page at a
 /// time. After a bad blob it looks for the best place before that one.
 class Restore {
  public:
-  /// `states` are the resident resume points along the prompt. The references must outlive it.
+  /// `states` are the resident resume points along the prompt. With `needs_no_tier`, it goes on
+  /// from what is resident unless the tiers answer promptly. The references must outlive it.
   Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prompt,
-          std::map<std::uint32_t, Payload> states, Search::Question question);
+          std::map<std::uint32_t, Payload> states, Search::Question question, bool needs_no_tier);
 
   /// Works for some milliseconds at most, and waits for the tiers only if `may_wait`. True once the
   /// entry can be stepped; then call no more.
@@ -48,6 +51,7 @@ class Restore {
   };
 
   void search(std::uint32_t limit);
+  std::optional<Search::Answer> answer(std::chrono::steady_clock::time_point until);
   void plan(Search::Answer answer);
   void note_lost_pages(const std::vector<bool>& stored);
   void read_ahead();
@@ -65,7 +69,8 @@ class Restore {
   Search::Question question_;
   std::vector<bool> believed_;  ///< The pages that had been given to the store before the search.
 
-  std::optional<Search> search_;
+  bool needs_no_tier_;
+  std::unique_ptr<Search> search_;
   std::deque<Wanted> wanted_;
   std::deque<std::shared_future<Fetched>> fetching_;                      ///< The first of those.
   std::map<std::size_t, std::pair<std::string, std::uint32_t>> sources_;  ///< Level: tier, start.

@@ -70,9 +70,9 @@ bool Saver::save_due_point(Entry& entry, std::uint32_t position, bool newest) {
 }
 
 bool Saver::save_point(const States::Point& point) {
-  if (context_.store == nullptr || point.blob.info.end >= point.owner->lost_from) return true;
+  if (context_.store == nullptr || point.blob.info.end >= point.receipt->lost_from) return true;
   if (!context_.store->has_room(point.blob.payload.size)) return false;
-  put(point.blob, point.owner);
+  put(point.blob, point.receipt);
   return true;
 }
 
@@ -80,7 +80,11 @@ void Saver::save_record(const Record& record, const std::shared_ptr<Receipt>& re
   if (context_.store == nullptr) return;
   for (const Key& key : record.keys) {
     if (Payload payload = history_.dump(key); payload.size > 0) {
-      records_[key] = {std::move(payload), receipt};
+      BlobInfo info{.key = key,
+                    .kind = BlobInfo::Kind::record,
+                    .model = context_.options.identity.name,
+                    .owner = record.partition.owner()};
+      records_[key] = {{std::move(info), std::move(payload)}, receipt};
     }
   }
 }
@@ -88,6 +92,7 @@ void Saver::save_record(const Record& record, const std::shared_ptr<Receipt>& re
 void Saver::put(Blob blob, const std::shared_ptr<Receipt>& receipt) {
   writes_.push_back({receipt, context_.store->put(blob.info, std::move(blob.payload)), blob.info});
   ++receipt->pending;
+  receipt->mark = context_.store->mark();
 }
 
 /// The points that were written the time before are spared once more. This turn may prove to be a
@@ -117,10 +122,9 @@ bool Saver::poll() {
     resolve(writes_.front());
   }
   for (auto next = records_.begin(); next != records_.end(); next = records_.erase(next)) {
-    const auto& [payload, receipt] = next->second;
-    if (!context_.store->has_room(payload.size)) return false;
-    put({{next->first, BlobInfo::Kind::record, {}, context_.options.identity.name}, payload},
-        receipt);
+    const auto& [blob, receipt] = next->second;
+    if (!context_.store->has_room(blob.payload.size)) return false;
+    put(blob, receipt);
   }
   return true;
 }
@@ -134,7 +138,7 @@ void Saver::resolve(const Write& write) {
     note_fault(receipt, *fault);
     // One tier may have failed while another took it.
     if (write.info.kind == BlobInfo::Kind::page && write.info.end < receipt.lost_from &&
-        !context_.store->contains({&write.info.key, 1}).front()) {
+        !context_.store->is_listed(write.info.key)) {
       receipt.lost_from = write.info.end;
     }
     return;

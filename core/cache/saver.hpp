@@ -60,7 +60,7 @@ class Saver {
   const States& states_;
   const History& history_;
   std::deque<Write> writes_;  ///< In the store's order.
-  std::map<Key, std::pair<Payload, std::shared_ptr<Receipt>>> records_;
+  std::map<Key, std::pair<Blob, std::shared_ptr<Receipt>>> records_;
 };
 
 }  // namespace reprise::cache

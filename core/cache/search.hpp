@@ -1,16 +1,18 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <future>
+#include <memory>
 #include <vector>
 
 #include "core/cache/context.hpp"
+#include "core/cache/record.hpp"
 
 namespace reprise::cache {
 
-/// Asks the tiers how far they can take a prompt. It runs on a thread of its own, since a tier may
-/// be slow or far away.
+/// Asks the tiers how far they can take a prompt, and what they know of its conversation. It runs
+/// on one of the context's threads, since a tier may be slow or far away. Destroying it never
+/// waits: the thread gives up after its present call to the store.
 class Search {
  public:
   struct Question {
@@ -25,26 +27,27 @@ class Search {
     std::vector<bool> stored;  ///< For each page of the prompt.
     /// Up to here the KV can be had from what is resident and from whole pages.
     std::uint32_t reach = 0;
-    std::uint32_t position = 0;  ///< The best place to resume from.
-    bool fetch_point = false;    ///< That takes a resume point from a tier.
-    Fetched records;
+    std::uint32_t position = 0;   ///< The best place to resume from.
+    bool fetch_point = false;     ///< That takes a resume point from a tier.
+    std::vector<Record> records;  ///< From every tier, so some may come twice.
+    Loss record_loss;
   };
 
-  /// The context and the trail must outlive the search, and the trail must not change.
-  Search(const Context& context, const Trail& prompt, Question question);
-  /// Waits for one call to the store, at most.
-  ~Search() { abandoned_ = true; }
+  /// The context must outlive the search.
+  Search(Context& context, const Trail& prompt, Question question);
 
   std::future<Answer>& answer() { return answer_; }
 
- private:
-  Answer run(const Question& question) const;
-  std::uint32_t last_point(std::uint32_t above, std::uint32_t up_to) const;
+  /// The answer if the tiers have just the pages in `stored`, and no resume point or record.
+  static Answer by_pages(const Context& context, const Question& question,
+                         std::vector<bool> stored);
 
-  const Context& context_;
-  const Trail& prompt_;
-  std::atomic<bool> abandoned_ = false;
-  std::future<Answer> answer_;  ///< Last: its destructor waits for the thread.
+ private:
+  struct Task;
+
+  std::shared_ptr<Task> task_;
+  std::future<Answer> answer_;
+  std::shared_ptr<void> interest_;  ///< The thread works while this lasts.
 };
 
 }  // namespace reprise::cache

@@ -5,18 +5,18 @@
 
 namespace reprise::cache {
 
-void States::add(Blob blob, std::shared_ptr<Receipt> owner) {
+void States::add(Blob blob, std::shared_ptr<Receipt> receipt) {
   const Key key = blob.info.key;
   drop(key);
   bytes_ += blob.payload.size;
-  points_[key] = {std::move(blob), std::move(owner), 0, context_.stamp()};
+  points_[key] = {std::move(blob), std::move(receipt), 0, context_.stamp()};
 }
 
-void States::adopt(const Key& key, std::shared_ptr<Receipt> owner, bool newest) {
+void States::adopt(const Key& key, std::shared_ptr<Receipt> receipt, bool newest) {
   const auto found = points_.find(key);
   if (found == points_.end()) return;
   Point& point = found->second;
-  point.owner = std::move(owner);
+  point.receipt = std::move(receipt);
   point.blob.info.newest = newest;
   point.last_used = context_.stamp();
   ++point.uses;
@@ -27,6 +27,19 @@ void States::drop(const Key& key) {
   if (found == points_.end()) return;
   bytes_ -= found->second.blob.payload.size;
   points_.erase(found);
+}
+
+double States::expire(double time) {
+  double earliest = kNever;
+  for (auto next = points_.begin(); next != points_.end();) {
+    const auto& [key, point] = *next++;
+    if (point.last_used < time) {
+      drop(Key(key));
+    } else {
+      earliest = std::min(earliest, point.last_used);
+    }
+  }
+  return earliest;
 }
 
 const States::Point* States::find(const Key& key) const {
@@ -57,7 +70,7 @@ const States::Point& States::victim() const {
   if (!lowest.blob.info.newest) return lowest;
   const auto order_within_turn = [&](const auto& item) {
     const BlobInfo& info = item.second.blob.info;
-    return std::tuple(item.second.owner != lowest.owner, info.newest,
+    return std::tuple(item.second.receipt != lowest.receipt, info.newest,
                       info.newest ? info.end : rank(item));
   };
   return std::ranges::min_element(points_, {}, order_within_turn)->second;

@@ -14,7 +14,7 @@ class States {
  public:
   struct Point {
     Blob blob;
-    std::shared_ptr<Receipt> owner;  ///< The last turn that wanted it.
+    std::shared_ptr<Receipt> receipt;  ///< Of the last turn that wanted it.
     std::uint32_t uses = 0;
     double last_used = 0;
   };
@@ -22,10 +22,13 @@ class States {
   explicit States(Context& context) : context_(context) {}
 
   /// It may go over the budget; whoever can write the victims out must then do so.
-  void add(Blob blob, std::shared_ptr<Receipt> owner);
+  void add(Blob blob, std::shared_ptr<Receipt> receipt);
   /// Hands a point, if it is here, to the turn that has just wanted it.
-  void adopt(const Key& key, std::shared_ptr<Receipt> owner, bool newest);
+  void adopt(const Key& key, std::shared_ptr<Receipt> receipt, bool newest);
   void drop(const Key& key);
+  /// Drops those that were last used before `time`. Returns the earliest use of the rest, or
+  /// kNever.
+  double expire(double time);
 
   const Point* find(const Key& key) const;
   /// The points on `trail` up to `limit`, by position.

@@ -84,6 +84,12 @@ void gives_back(Visit& it) {
   const auto start = it.tier->get(it.keys[0], 100);
   require(start && start->bytes.size == 100 && start->whole == store::kBlobHeaderBytes + 5000,
           "with a limit, it did not give the start and the whole size");
+  it.put(2, pattern(70, 1));
+  const std::vector<store::Reading> all = store::read_blobs(*it.tier, it.keys, 100);
+  require(std::ranges::equal(all[0].blob.payload.bytes(), pattern(5000, 5000)) &&
+              all[1].state == store::Reading::State::absent &&
+              std::ranges::equal(all[2].blob.payload.bytes(), pattern(70, 1)),
+          "`get_each` does not give what `get` does");
 }
 
 void finds_and_removes(Visit& it) {

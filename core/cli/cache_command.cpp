@@ -65,10 +65,10 @@ void list(Tier& tier, TierReport& report) {
     double last_used = 0;
   };
   const Blobs blobs = survey(tier, Depth::headers);
-  std::map<std::string, Model> models;
+  std::map<std::pair<std::string, std::string>, Model> models;  // By name and owner.
   for (const SurveyedBlob& blob : blobs) {
     if (!blob.has_info()) continue;
-    Model& model = models[blob.info.model];
+    Model& model = models[{blob.info.model, blob.info.owner}];
     ++model.of_kind.at(static_cast<std::size_t>(blob.info.kind));
     if (blob.info.kind == BlobInfo::Kind::page) model.tokens += blob.info.tokens;
     model.bytes += blob.bytes;
@@ -76,17 +76,20 @@ void list(Tier& tier, TierReport& report) {
   }
   const auto add_row = [&](const auto&... cells) {
     report.lines.push_back(
-        fmt::format(fmt::runtime("{:>7} {:>14} {:>8} {:>10} {:>10} {:>7}  {}"), cells...));
+        fmt::format(fmt::runtime("{:>7} {:>14} {:>8} {:>10} {:>10} {:>7}  {:<8}  {}"), cells...));
   };
   if (!models.empty()) {
-    add_row("pages", "resume points", "records", "tokens", "size", "unused", "model");
+    add_row("pages", "resume points", "records", "tokens", "size", "unused", "owner", "model");
   }
   report.json["models"] = Json::array();
-  for (const auto& [name, model] : models) {
+  for (const auto& [names, model] : models) {
+    const auto& [name, owner] = names;
     const auto [pages, points, records] = model.of_kind;
     const double age = std::max(seconds_since_1970() - model.last_used, 0.0);
-    add_row(pages, points, records, model.tokens, format_size(model.bytes), format_age(age), name);
+    add_row(pages, points, records, model.tokens, format_size(model.bytes), format_age(age), owner,
+            name);
     report.json["models"].push_back({{"model", name},
+                                     {"owner", owner},
                                      {"pages", pages},
                                      {"resume_points", points},
                                      {"records", records},
@@ -110,11 +113,17 @@ void verify(Tier& tier, TierReport& report) {
 }
 
 void prune(Tier& tier, const Policy& policy, const PruneRules& rules, TierReport& report) {
-  if (rules.model && std::ranges::none_of(survey(tier, Depth::headers), [&](const auto& blob) {
-        return blob.has_info() && blob.info.model == *rules.model;
-      })) {
-    log::warning(fmt::format("the {} tier holds nothing of {}; `reprise cache ls` names its models",
-                             tier.traits().name, quote(*rules.model)));
+  const auto is_covered = [&](const auto& blob) {
+    return blob.has_info() && rules.covers(blob.info);
+  };
+  if ((rules.model || rules.owner) &&
+      std::ranges::none_of(survey(tier, Depth::headers), is_covered)) {
+    std::vector<std::string> names;
+    if (rules.model) names.push_back(quote(*rules.model));
+    if (rules.owner) names.push_back("the owner " + quote(*rules.owner));
+    log::warning(fmt::format(
+        "the {} tier holds nothing of {}; `reprise cache ls` names its models and owners",
+        tier.traits().name, join(names, " and ")));
   }
   const Pruned pruned = reprise::prune(tier, policy, rules);
   report.add("damaged", "removed as damaged", pruned.damaged);
@@ -138,8 +147,9 @@ PruneRules rules_of(const CacheCommand& command) {
   if (command.all && (command.older_than || command.max_size)) {
     throw Error("--all leaves nothing for --older-than or --max-size to choose; drop one of them");
   }
-  PruneRules rules{.model = command.model};
-  rules.all = command.all || (command.model && !command.older_than && !command.max_size);
+  PruneRules rules{.model = command.model, .owner = command.owner};
+  rules.all =
+      command.all || ((command.model || command.owner) && !command.older_than && !command.max_size);
   if (command.older_than)
     rules.unused_since = seconds_since_1970() - seconds_of(*command.older_than);
   if (command.max_size) {

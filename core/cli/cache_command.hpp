@@ -18,6 +18,7 @@ struct CacheCommand {
   bool all = false;                       ///< --all: every blob.
   std::optional<std::string> older_than;  ///< --older-than AGE: those unused for "12h" or "7d".
   std::optional<std::string> model;       ///< --model NAME: only that model's, as `ls` names it.
+  std::optional<std::string> owner;       ///< --owner NAME: only that owner's, whatever the salt.
   std::optional<std::string> max_size;    ///< --max-size SIZE: evict until each tier is within it.
 };
 

@@ -26,6 +26,9 @@ const char* fix_for_miss(std::string_view reason) {
       {"evicted", "raise memory.cache or the size of a tier, or add one to use.tiers"},
       {"damaged", "run `reprise cache verify`, and check the disk"},
       {"tier_failed", "repair that tier, or take it out of use.tiers"},
+      {"served_elsewhere",
+       "give all replicas one tier and cache.persist_every = \"0s\", or send a conversation to one "
+       "of them"},
       {"other_model", "keep a conversation to one model, use.kv and backend"},
       {"not_cached", "do not send \"cache\": false"}};
   const auto found = fixes.find(reason);

@@ -182,6 +182,8 @@ void add_cache(CommandLine& line) {
       ->type_name("AGE");
   prune.add_option("--model", options->model, "Only this model's, as `ls` names it")
       ->type_name("NAME");
+  prune.add_option("--owner", options->owner, "Only this owner's, as [server.keys] names it")
+      ->type_name("NAME");
   prune.add_option("--max-size", options->max_size, "Evict until each tier is within this")
       ->type_name("SIZE");
 }

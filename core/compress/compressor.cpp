@@ -19,6 +19,8 @@ struct PendingCuts {
   std::vector<compress::FiledCuts> epochs;
   std::vector<Message> messages;  ///< As the client sent them.
   std::uint32_t tokens = 0;
+  Key step{};
+  std::string owner;
 };
 
 namespace compress {
@@ -118,7 +120,7 @@ void Compressor::start(Options options) {
                         session.high_water(0)));
   impl_->root = compress::root_of(*options.tokenizer);
   impl_->records = std::make_unique<compress::CutRecords>(options.store, std::move(options.model),
-                                                          options.memory / 2);
+                                                          options.memory / 2, options.max_age);
   if (!options.idle || session.plugin.table->prepare == nullptr) return;
   impl_->ahead = std::make_unique<compress::IdleWork>(
       [&folding = impl_->folding, idle = std::move(options.idle)] {
@@ -154,8 +156,8 @@ CompressedPrompt Compressor::compress(Conversation conversation, const Render& r
     if (is_news && !cuts.rewrite.empty()) result.epoch = cuts.rewrite;
     result.removed = cuts.removed;
   }
-  result.pending = std::make_shared<const PendingCuts>(
-      PendingCuts{std::move(folded.epochs), std::move(messages), tokens});
+  result.pending = std::make_shared<const PendingCuts>(PendingCuts{
+      std::move(folded.epochs), std::move(messages), tokens, steps.back().key, partition.owner()});
   return result;
 }
 
@@ -165,7 +167,10 @@ void Compressor::stop() {
 }
 
 void Compressor::remember(const std::shared_ptr<const PendingCuts>& pending) {
-  for (const compress::FiledCuts& epoch : pending->epochs) impl_->records->keep(epoch);
+  for (const compress::FiledCuts& epoch : pending->epochs)
+    impl_->records->keep(epoch, pending->owner);
+  impl_->records->note_answered(pending->step,
+                                pending->epochs.empty() ? Key{} : pending->epochs.back().key);
   if (!impl_->ahead) return;
   impl_->ahead->add(
       [&session = impl_->session, pending](const std::function<bool()>& interrupted) {

@@ -88,20 +88,26 @@ std::vector<Step> steps_of(const Key& root, std::span<const Message> messages) {
   return steps;
 }
 
-CutRecords::CutRecords(Store* store, std::string model, std::size_t memory)
+CutRecords::CutRecords(Store* store, std::string model, std::size_t memory,
+                       std::optional<std::chrono::milliseconds> max_age)
     : store_(store != nullptr && !store->status().empty() ? store : nullptr),
       model_(std::move(model)),
-      memory_(memory) {}
+      cache_(memory - memory / 16, max_age),
+      answered_(memory / 16, max_age) {}
 
 FiledCuts CutRecords::latest(std::span<const Step> steps, std::span<const Message> messages,
                              std::string& loss) {
   FiledCuts known;
   std::vector<Key> later;  // The latest first.
   for (auto step = steps.rbegin(); step != steps.rend() && !known.cuts; ++step) {
-    known = {step->key, held(step->key)};
+    known = {step->key, cache_.find(step->key)};
     if (!known.cuts) later.push_back(step->key);
   }
   if (store_ == nullptr || later.empty()) return known;
+  for (const Step& step : steps.last(std::min<std::size_t>(steps.size(), 2))) {
+    const auto cuts = answered_.find(step.key);
+    if (cuts && *cuts == (known.cuts ? known.key : Key{})) return known;
+  }
 
   // Another server may have taken the conversation further.
   const std::vector<bool> present = store_->contains(later);
@@ -109,23 +115,23 @@ FiledCuts CutRecords::latest(std::span<const Step> steps, std::span<const Messag
     if (!present[index]) continue;
     FiledCuts stored{later[index], fetch(steps[steps.size() - 1 - index], messages, loss)};
     if (!stored.cuts) continue;
-    hold(stored);
+    cache_.hold(stored.key, stored.cuts, bytes_of(*stored.cuts), false);
     return stored;
   }
   return known;
 }
 
-void CutRecords::keep(const FiledCuts& filed) {
-  const bool is_new = held(filed.key) == nullptr;
-  if (is_new) hold(filed);
+void CutRecords::keep(const FiledCuts& filed, const std::string& owner) {
+  const bool is_new = cache_.find(filed.key) == nullptr;
+  if (is_new) cache_.hold(filed.key, filed.cuts, bytes_of(*filed.cuts), false);
   if (store_ == nullptr) return;
-  const std::span key(&filed.key, 1);
-  if (!is_new && store_->contains(key).front()) return store_->touch(key);
+  if (!is_new && store_->is_listed(filed.key)) return store_->touch({&filed.key, 1});
   // A tier that fails also fails the reply's pages, and those are reported.
   store_->put({.key = filed.key,
                .kind = BlobInfo::Kind::record,
                .model = model_,
-               .tokens = filed.cuts->settled},
+               .tokens = filed.cuts->settled,
+               .owner = owner},
               encode(*filed.cuts));
 }
 
@@ -148,25 +154,8 @@ std::shared_ptr<const Cuts> CutRecords::fetch(const Step& step, std::span<const 
   }
 }
 
-std::shared_ptr<const Cuts> CutRecords::held(const Key& key) {
-  const std::lock_guard lock(mutex_);
-  const auto found = index_.find(key);
-  if (found == index_.end()) return nullptr;
-  entries_.splice(entries_.begin(), entries_, found->second);
-  return found->second->cuts;
-}
-
-void CutRecords::hold(const FiledCuts& filed) {
-  const std::lock_guard lock(mutex_);
-  if (index_.contains(filed.key)) return;
-  entries_.push_front(filed);
-  index_[filed.key] = entries_.begin();
-  bytes_ += bytes_of(*filed.cuts);
-  while (bytes_ > memory_) {
-    bytes_ -= bytes_of(*entries_.back().cuts);
-    index_.erase(entries_.back().key);
-    entries_.pop_back();
-  }
+void CutRecords::note_answered(const Key& step, const Key& cuts) {
+  answered_.hold(step, std::make_shared<const Key>(cuts), 3 * kNodeBytes, true);
 }
 
 }  // namespace reprise::compress

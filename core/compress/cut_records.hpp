@@ -2,16 +2,16 @@
 // under the messages that its epoch saw.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
-#include <list>
-#include <map>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "core/base/key.hpp"
 #include "core/compress/cuts.hpp"
+#include "core/store/record_cache.hpp"
 #include "core/store/store.hpp"
 
 namespace reprise::compress {
@@ -38,29 +38,27 @@ struct FiledCuts {
 class CutRecords {
  public:
   /// `store` may be null.
-  CutRecords(Store* store, std::string model, std::size_t memory);
+  CutRecords(Store* store, std::string model, std::size_t memory,
+             std::optional<std::chrono::milliseconds> max_age);
 
   /// That of the latest step which has one; without cuts if none has. Sets `loss` if a later one is
-  /// known to be lost.
+  /// known to be lost. It waits for the tiers, unless the conversation's last turn was answered
+  /// here.
   FiledCuts latest(std::span<const Step> steps, std::span<const Message> messages,
                    std::string& loss);
   /// Files a new record, or notes that an old one is in use and writes it again if it is gone.
-  void keep(const FiledCuts& filed);
+  void keep(const FiledCuts& filed, const std::string& owner);
+  /// Notes that `step` was answered with the cuts under `cuts`, which is all zeros for none.
+  void note_answered(const Key& step, const Key& cuts);
 
  private:
-  std::shared_ptr<const Cuts> held(const Key& key);
-  void hold(const FiledCuts& filed);
   std::shared_ptr<const Cuts> fetch(const Step& step, std::span<const Message> messages,
                                     std::string& loss);
 
   Store* store_;
   std::string model_;
-  std::size_t memory_;
-
-  std::mutex mutex_;              ///< Guards what follows.
-  std::list<FiledCuts> entries_;  ///< The latest used first.
-  std::map<Key, std::list<FiledCuts>::iterator> index_;
-  std::size_t bytes_ = 0;
+  store::RecordCache<Cuts> cache_;
+  store::RecordCache<Key> answered_;
 };
 
 }  // namespace reprise::compress

@@ -29,8 +29,9 @@ struct Header {
   std::uint8_t kind;
   std::uint8_t flags;
   std::uint8_t model_bytes;
-  std::array<std::uint8_t, 5> zeros;
-  std::array<char, 200> model;
+  std::uint8_t owner_bytes;  ///< 0 for the default owner.
+  std::array<std::uint8_t, 4> zeros;
+  std::array<char, 200> names;  ///< The model's, and then the owner's.
   std::uint64_t checksum;
 };
 static_assert(sizeof(Header) == kBlobHeaderBytes && std::endian::native == std::endian::little &&
@@ -45,13 +46,15 @@ std::uint64_t checksum_of(const Payload& payload) {
 }
 
 BlobInfo info_of(const Header& header) {
+  const std::string_view owner(header.names.data() + header.model_bytes, header.owner_bytes);
   return {.key = header.key,
           .kind = static_cast<BlobInfo::Kind>(header.kind),
           .parent = (header.flags & kHasParent) != 0 ? std::optional(header.parent) : std::nullopt,
-          .model = {header.model.data(), header.model_bytes},
+          .model = {header.names.data(), header.model_bytes},
           .end = header.end,
           .tokens = header.tokens,
-          .newest = (header.flags & kIsNewest) != 0};
+          .newest = (header.flags & kIsNewest) != 0,
+          .owner = std::string(owner.empty() ? kDefaultOwner : owner)};
 }
 
 /// Checks the payload too if `prefix` has all of it.
@@ -69,7 +72,8 @@ Reading decode(const Key& key, const Tier::Prefix& prefix) {
   if (header.format > kBlobFormat) return {Reading::State::newer_format, prefix.whole};
   if (bytes.size < sizeof header) return damaged("it is cut short");
   if (header.checksum != checksum_of(header)) return damaged("its header fails its checksum");
-  if (header.format != kBlobFormat || header.model_bytes > header.model.size() ||
+  if (header.format != kBlobFormat ||
+      std::size_t{header.model_bytes} + header.owner_bytes > header.names.size() ||
       header.kind > static_cast<std::uint8_t>(BlobInfo::Kind::record)) {
     return damaged("its header is not valid");
   }
@@ -93,6 +97,24 @@ Reading read_prefix(Tier& tier, const Key& key, std::uint64_t limit) {
   return prefix ? decode(key, *prefix) : Reading{};
 }
 
+std::vector<Reading> read_prefixes(Tier& tier, std::span<const Key> keys, std::uint64_t limit) {
+  std::vector<Reading> readings;
+  for (const std::optional<Tier::Prefix>& prefix : tier.get_each(keys, limit)) {
+    readings.push_back(prefix ? decode(keys[readings.size()], *prefix) : Reading{});
+  }
+  return readings;
+}
+
+/// Reads the rest of a blob of which `limit` bytes were asked for.
+Reading completed(Tier& tier, const Key& key, Reading reading, std::uint64_t limit) {
+  // It takes more than one round only if a longer record replaces this one in between.
+  while (reading.state == Reading::State::sound && reading.bytes > limit) {
+    limit = reading.bytes;
+    reading = read_prefix(tier, key, limit);
+  }
+  return reading;
+}
+
 }  // namespace
 
 void write_blob(Tier& tier, const Blob& blob, double now) {
@@ -108,20 +130,31 @@ void write_blob(Tier& tier, const Blob& blob, double now) {
                 .tokens = info.tokens,
                 .kind = static_cast<std::uint8_t>(info.kind)};
   header.flags = (info.parent ? kHasParent : 0) | (info.newest ? kIsNewest : 0);
-  header.model_bytes = info.model.copy(header.model.data(), header.model.size());
+  header.owner_bytes = info.owner == kDefaultOwner ? 0 : std::min(info.owner.size(), kLongestOwner);
+  header.model_bytes =
+      info.model.copy(header.names.data(), header.names.size() - header.owner_bytes);
+  info.owner.copy(header.names.data() + header.model_bytes, header.owner_bytes);
   header.checksum = checksum_of(header);
   tier.put(info.key, std::as_bytes(std::span(&header, 1)), blob.payload.bytes(), now);
 }
 
 Reading read_header(Tier& tier, const Key& key) { return read_prefix(tier, key, kBlobHeaderBytes); }
 
+std::vector<Reading> read_headers(Tier& tier, std::span<const Key> keys) {
+  return read_prefixes(tier, keys, kBlobHeaderBytes);
+}
+
 Reading read_blob(Tier& tier, const Key& key) {
-  // It takes more than two rounds only if a longer record replaces this one in between.
-  for (std::uint64_t limit = kBlobHeaderBytes;;) {
-    Reading reading = read_prefix(tier, key, limit);
-    if (reading.state != Reading::State::sound || reading.bytes <= limit) return reading;
-    limit = reading.bytes;
+  return completed(tier, key, read_header(tier, key), kBlobHeaderBytes);
+}
+
+std::vector<Reading> read_blobs(Tier& tier, std::span<const Key> keys, std::size_t likely_bytes) {
+  const std::uint64_t limit = kBlobHeaderBytes + likely_bytes;
+  std::vector<Reading> readings = read_prefixes(tier, keys, limit);
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    readings[i] = completed(tier, keys[i], std::move(readings[i]), limit);
   }
+  return readings;
 }
 
 }  // namespace reprise::store

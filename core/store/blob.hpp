@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "core/store/store.hpp"
 #include "core/store/tier.hpp"
@@ -36,8 +38,11 @@ void write_blob(Tier& tier, const Blob& blob, double now);
 
 /// Checks the header, its key and the blob's length, and gives no payload.
 Reading read_header(Tier& tier, const Key& key);
+std::vector<Reading> read_headers(Tier& tier, std::span<const Key> keys);
 
 /// Checks everything. Nothing is allocated or read for a payload until its header has passed.
 Reading read_blob(Tier& tier, const Key& key);
+/// Likewise, but up to `likely_bytes` of each payload are read at once, with its header.
+std::vector<Reading> read_blobs(Tier& tier, std::span<const Key> keys, std::size_t likely_bytes);
 
 }  // namespace reprise::store

@@ -98,4 +98,19 @@ std::optional<Key> Index::next_victim(std::uint64_t capacity, const Entry* blob)
   return victim != nullptr ? std::optional(victim->info.key) : std::nullopt;
 }
 
+std::vector<Key> Index::unused_since(double time) const {
+  std::vector<Key> unused;
+  KeyMap<std::uint32_t> going;  // For each parent, how many of its children.
+  for (const Leaves& leaves : leaves_) {
+    for (const auto& [rank, leaf] : leaves) {
+      for (const Entry* entry = find(leaf); entry != nullptr && entry->last_used < time;) {
+        unused.push_back(entry->info.key);
+        const std::optional<Key>& parent = entry->info.parent;
+        entry = parent && ++going[*parent] == children_.at(*parent) ? find(*parent) : nullptr;
+      }
+    }
+  }
+  return unused;
+}
+
 }  // namespace reprise::store

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "core/store/key_map.hpp"
 #include "core/store/policy.hpp"
@@ -54,6 +55,8 @@ class Index {
   /// What must go for `blob`, if any, to be added within `capacity`. Empty once there is room, and
   /// when nothing more may go.
   std::optional<Key> next_victim(std::uint64_t capacity, const Entry* blob = nullptr) const;
+  /// Those that were last used before `time`, as were all that depend on them; children first.
+  std::vector<Key> unused_since(double time) const;
 
  private:
   enum Class { kOrdinary, kNewest, kRecord, kClasses };

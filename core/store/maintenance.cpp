@@ -1,6 +1,7 @@
 #include "core/store/maintenance.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/store/blob.hpp"
 #include "core/store/index.hpp"
@@ -60,22 +61,12 @@ void mark_orphans(Tier& tier, Blobs& blobs) {
 std::vector<Key> select(const Blobs& blobs, const Policy& policy, const PruneRules& rules) {
   store::Index index(policy);
   for (const SurveyedBlob& blob : blobs) {
-    if (blob.state != State::sound || (rules.model && blob.info.model != *rules.model)) continue;
+    if (blob.state != State::sound || !rules.covers(blob.info)) continue;
     index.insert({blob.info, blob.bytes, blob.last_used});
   }
-  std::vector<Key> selected;
-  const auto is_due = [&](const Key& key) {
-    const store::Entry* entry = index.find(key);
-    return entry != nullptr && index.is_leaf(key) &&
-           (rules.all || (rules.unused_since && entry->last_used < *rules.unused_since));
-  };
-  for (const SurveyedBlob& blob : blobs) {
-    for (std::optional<Key> key = blob.info.key; key && is_due(*key);) {
-      selected.push_back(*key);
-      key = index.find(*key)->info.parent;
-      index.erase(selected.back());
-    }
-  }
+  std::vector<Key> selected =
+      index.unused_since(rules.all ? HUGE_VAL : rules.unused_since.value_or(-HUGE_VAL));
+  for (const Key& key : selected) index.erase(key);
   while (const std::optional<Key> victim =
              index.next_victim(rules.max_bytes.value_or(UINT64_MAX))) {
     selected.push_back(*victim);
@@ -101,7 +92,8 @@ Blobs survey(Tier& tier, Depth depth) {
 }
 
 Pruned prune(Tier& tier, const Policy& policy, const PruneRules& rules) {
-  const Blobs blobs = survey(tier, rules.all && !rules.model ? Depth::headers : Depth::payloads);
+  const Blobs blobs =
+      survey(tier, rules.all && !rules.model && !rules.owner ? Depth::headers : Depth::payloads);
   Pruned pruned;
   store::KeyMap<std::uint64_t> left;
   for (const SurveyedBlob& blob : blobs) {

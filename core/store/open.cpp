@@ -83,6 +83,24 @@ class PluginTier final : public Tier {
     return prefix;
   }
 
+  std::vector<std::optional<Prefix>> get_each(std::span<const Key> keys,
+                                              std::uint64_t limit) override {
+    const reprise_tier& table = *plugin_.table;
+    if (table.size < offsetof(reprise_tier, get_each) + sizeof table.get_each ||
+        table.get_each == nullptr) {
+      return Tier::get_each(keys, limit);
+    }
+    std::vector<std::optional<Prefix>> prefixes(keys.size());
+    std::vector<reprise_blob_sink> sinks(keys.size());
+    std::vector<const reprise_blob_sink*> list(keys.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      sinks[i] = {sizeof(reprise_blob_sink), &prefixes[i], limit, reserve};
+      list[i] = &sinks[i];
+    }
+    call(table.get_each, blobs_, bytes_of(keys), keys.size(), list.data());
+    return prefixes;
+  }
+
   std::vector<bool> contains(std::span<const Key> keys) override {
     std::vector<std::uint8_t> found(keys.size());
     call(plugin_.table->contains, blobs_, bytes_of(keys), keys.size(), found.data());

@@ -7,11 +7,13 @@
 
 namespace reprise::store {
 
-Shelf::Shelf(std::shared_ptr<Tier> tier, const Policy& policy, WriteBudget& budget)
+Shelf::Shelf(std::shared_ptr<Tier> tier, const Policy& policy, WriteBudget& budget,
+             std::function<void(const Key&)> before_eviction)
     : tier_(std::move(tier)),
       traits_(tier_->traits()),
       policy_(policy),
       budget_(budget),
+      before_eviction_(std::move(before_eviction)),
       index_(policy),
       status_{traits_.name, traits_.place, traits_.durable, traits_.in_memory, traits_.capacity} {
   if (!traits_.fault.empty()) note_failure(Error(traits_.fault));
@@ -40,25 +42,36 @@ std::vector<bool> Shelf::contains(std::span<const Key> keys) {
   }
 }
 
-Shelf::Found Shelf::read(const Key& key) {
+std::vector<Shelf::Found> Shelf::read_each(std::span<const Key> keys, std::size_t likely_bytes) {
+  std::vector<Found> found;
+  if (keys.empty()) return found;
   try {
-    Reading reading = read_blob(*tier_, key);
-    if (reading.state == Reading::State::absent) {
-      const std::lock_guard lock(mutex_);
-      if (index_.find(key) != nullptr) {
-        losses_.note(key, vanished());
-        is_stale_ = true;
-      }
-      return {};
+    for (Reading& reading : read_blobs(*tier_, keys, likely_bytes)) {
+      found.push_back(take_reading(keys[found.size()], std::move(reading)));
     }
-    if (reading.state != Reading::State::sound) return {{}, dispose_of(key, reading)};
-    const std::lock_guard lock(mutex_);
-    losses_.forget(key);
-    status_.bytes_read += reading.bytes;
-    return {std::move(reading.blob)};
   } catch (const std::exception& failure) {
-    return {{}, note_failure(failure)};
+    if (keys.size() == 1) return {{{}, note_failure(failure)}};
+    // One blob that cannot be read says nothing of the others.
+    for (const Key& key : keys.subspan(found.size())) found.push_back(read(key));
   }
+  return found;
+}
+
+Shelf::Found Shelf::take_reading(const Key& key, Reading reading) {
+  if (reading.state == Reading::State::absent) {
+    const std::lock_guard lock(mutex_);
+    outage_.reset();
+    if (index_.find(key) != nullptr) {
+      losses_.note(key, vanished());
+      is_stale_ = true;
+    }
+    return {};
+  }
+  if (reading.state != Reading::State::sound) return {{}, dispose_of(key, reading)};
+  const std::lock_guard lock(mutex_);
+  losses_.forget(key);
+  status_.bytes_read += reading.bytes;
+  return {std::move(reading.blob)};
 }
 
 Loss Shelf::dispose_of(const Key& key, const Reading& reading) {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -28,13 +29,16 @@ class Shelf {
     Loss fault;  ///< Unknown if the blob is merely absent.
   };
 
-  Shelf(std::shared_ptr<Tier> tier, const Policy& policy, WriteBudget& budget);
+  /// `before_eviction` is called on the writing thread, while the victim can still be read.
+  Shelf(std::shared_ptr<Tier> tier, const Policy& policy, WriteBudget& budget,
+        std::function<void(const Key&)> before_eviction);
 
   // For any thread (shelf.cpp). No lock is held while the tier is called.
   const std::string& name() const { return traits_.name; }
   std::vector<bool> contains(std::span<const Key> keys);
-  /// Removes a damaged copy.
-  Found read(const Key& key);
+  /// They remove a damaged copy.
+  Found read(const Key& key) { return std::move(read_each({&key, 1}, 0).front()); }
+  std::vector<Found> read_each(std::span<const Key> keys, std::size_t likely_bytes);
   void count_hit();
   std::optional<Entry> entry(const Key& key) const;
   bool could_fit(BlobInfo::Kind kind, std::uint64_t bytes, const std::optional<Key>& parent) const;
@@ -49,6 +53,8 @@ class Shelf {
   void touch(std::span<const Key> keys, double now);
   /// Brings the tier within its capacity, counting what others have added since our last listing.
   void settle();
+  /// Deletes what was last used before `time`, unless a blob that stays depends on it.
+  void expire(double time);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -56,15 +62,19 @@ class Shelf {
   std::optional<Refusal> try_write(const Blob& blob, double now);
   std::optional<Refusal> refusal_of(const Entry& entry, double now);
   void store(const Blob& blob, const Entry& entry, double now);
-  /// Whether the tier itself has the blob, with a sound header.
-  bool holds(const Key& key, double now);
-  /// Reads a header into the index.
+  /// Whether the tier has the blob with a sound header, given whether it has one of that key at
+  /// all.
+  bool holds(const Key& key, bool is_present, double now);
+  /// Reads headers into the index. The second notes a failure, and goes on with the others.
   void adopt(const Key& key, double last_used);
+  void adopt_each(std::span<const Tier::Listed> blobs);
+  void take_header(const Key& key, const Reading& reading, double last_used);
   bool is_listing_due() const;
   void list();
   void evict(std::uint64_t capacity, const Entry* blob, const Loss& why);
   void discard(const Key& key);
 
+  Found take_reading(const Key& key, Reading reading);
   /// For a reading that is not sound: forgets the entry, and removes a damaged blob.
   Loss dispose_of(const Key& key, const Reading& reading);
   Loss note_failure(const std::exception& failure);
@@ -77,8 +87,10 @@ class Shelf {
   const Tier::Traits traits_;
   const Policy& policy_;
 
-  // The writing thread's own.
   WriteBudget& budget_;
+  const std::function<void(const Key&)> before_eviction_;
+
+  // The writing thread's own.
   std::optional<Clock::time_point> next_listing_;  ///< Empty before the first.
   std::uint64_t written_since_listing_ = 0;
 

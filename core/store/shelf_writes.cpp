@@ -18,6 +18,8 @@ constexpr int kUnseenBytesDivisor = 64;
 // Only leaves are evicted, so the tier need not hear of every use of a page that has children.
 constexpr double kUseGrainSeconds = 600;
 
+constexpr std::size_t kHeadersAtOnce = 1024;
+
 }  // namespace
 
 std::optional<Shelf::Refusal> Shelf::write(const Blob& blob, double now) {
@@ -33,7 +35,12 @@ std::optional<Shelf::Refusal> Shelf::write(const Blob& blob, double now) {
 
 std::optional<Shelf::Refusal> Shelf::try_write(const Blob& blob, double now) {
   const BlobInfo& info = blob.info;
-  const bool is_held = holds(info.key, now);
+  const std::array keys{info.key, info.parent.value_or(Key{})};
+  const std::vector<bool> present = tier_->contains(std::span(keys).first(info.parent ? 2 : 1));
+  // Another server may have replaced a record since it was listed.
+  if (present[0] && traits_.shared && info.kind == Kind::record && entry(info.key))
+    adopt(info.key, now);
+  const bool is_held = holds(info.key, present[0], now);
   if (is_held && info.kind != Kind::record) {
     {
       const std::lock_guard lock(mutex_);
@@ -46,7 +53,7 @@ std::optional<Shelf::Refusal> Shelf::try_write(const Blob& blob, double now) {
     touch({&info.key, 1}, now);
     return {};
   }
-  const bool has_parent = !info.parent || holds(*info.parent, now);
+  const bool has_parent = !info.parent || holds(*info.parent, present[1], now);
   if (is_listing_due()) list();
   if (!has_parent) {
     Loss cause = loss(*info.parent);
@@ -102,8 +109,8 @@ void Shelf::store(const Blob& blob, const Entry& entry, double now) {
   status_.bytes_written += entry.bytes;
 }
 
-bool Shelf::holds(const Key& key, double now) {
-  if (!tier_->contains({&key, 1})[0]) {
+bool Shelf::holds(const Key& key, bool is_present, double now) {
+  if (!is_present) {
     const std::lock_guard lock(mutex_);
     newer_.erase(key);
     if (index_.find(key) != nullptr) is_stale_ = true;
@@ -111,9 +118,9 @@ bool Shelf::holds(const Key& key, double now) {
   }
   // A damaged copy that could not be removed has a header that may well pass.
   if (loss(key).kind == Loss::Kind::damaged && !read(key).blob) return false;
-  // Others may have written it and its ancestors since the last listing, or replaced a record.
+  // Others may have written it and its ancestors since the last listing.
   const std::optional<Entry> known = entry(key);
-  if (!known || (traits_.shared && known->info.kind == Kind::record)) adopt(key, now);
+  if (!known) adopt(key, now);
   for (auto link = entry(key); link && link->info.parent && !known && !entry(*link->info.parent);) {
     const Key parent = *link->info.parent;
     adopt(parent, now);
@@ -123,7 +130,30 @@ bool Shelf::holds(const Key& key, double now) {
 }
 
 void Shelf::adopt(const Key& key, double last_used) {
-  const Reading reading = read_header(*tier_, key);
+  take_header(key, read_header(*tier_, key), last_used);
+}
+
+void Shelf::adopt_each(std::span<const Tier::Listed> blobs) {
+  while (!blobs.empty()) {
+    const auto batch = blobs.first(std::min(kHeadersAtOnce, blobs.size()));
+    blobs = blobs.subspan(batch.size());
+    std::vector<Key> keys(batch.size());
+    std::ranges::transform(batch, keys.begin(), &Tier::Listed::key);
+    try {
+      const std::vector<Reading> readings = read_headers(*tier_, keys);
+      for (std::size_t i = 0; i < batch.size(); ++i)
+        take_header(keys[i], readings[i], batch[i].last_used);
+    } catch (const std::exception& failure) {
+      if (batch.size() == 1) {
+        note_failure(failure);
+        continue;
+      }
+      for (const Tier::Listed& blob : batch) adopt_each({&blob, 1});
+    }
+  }
+}
+
+void Shelf::take_header(const Key& key, const Reading& reading, double last_used) {
   if (reading.state == Reading::State::absent) return;
   if (reading.state != Reading::State::sound) {
     dispose_of(key, reading);
@@ -150,9 +180,10 @@ void Shelf::list() {
   const std::uint64_t capacity = tier_->traits().capacity;
   const Clock::duration taken = Clock::now() - start;
   KeySet present;
+  std::vector<Tier::Listed> unknown;
   for (const Tier::Listed& listed : listing) {
     present.insert(listed.key);
-    std::unique_lock lock(mutex_);
+    const std::lock_guard lock(mutex_);
     if (const Entry* known = index_.find(listed.key); known && known->bytes == listed.bytes) {
       // Tiers round times; a whole second later means that another server has used it.
       if (listed.last_used < known->last_used + 1) continue;
@@ -160,14 +191,10 @@ void Shelf::list() {
       used.last_used = used.noted_use = listed.last_used;
       index_.insert(std::move(used));
     } else if (!newer_.contains(listed.key)) {
-      lock.unlock();
-      try {
-        adopt(listed.key, listed.last_used);
-      } catch (const std::exception& failure) {
-        note_failure(failure);
-      }
+      unknown.push_back(listed);
     }
   }
+  adopt_each(unknown);
   next_listing_ = Clock::now() + taken * kListingTimeDivisor;
   written_since_listing_ = 0;
 
@@ -195,6 +222,7 @@ void Shelf::evict(std::uint64_t capacity, const Entry* blob, const Loss& why) {
     // The reason is there before anyone can miss the blob.
     losses_.note(*victim, why);
     lock.unlock();
+    before_eviction_(*victim);
     discard(*victim);
     lock.lock();
     ++status_.evictions;
@@ -228,12 +256,12 @@ void Shelf::remove(const Key& key) {
 
 void Shelf::touch(std::span<const Key> keys, double now) {
   std::vector<Key> to_note;
-  std::vector<Key> unknown;
+  std::vector<Tier::Listed> unknown;
   for (const Key& key : keys) {
     const std::lock_guard lock(mutex_);
     const Entry* known = index_.find(key);
     if (known == nullptr) {
-      if (traits_.shared && !newer_.contains(key)) unknown.push_back(key);
+      if (traits_.shared && !newer_.contains(key)) unknown.push_back({key, 0, now});
       continue;
     }
     Entry used = *known;
@@ -245,10 +273,11 @@ void Shelf::touch(std::span<const Key> keys, double now) {
     }
     index_.insert(std::move(used));
   }
+  adopt_each(unknown);
+  for (const Tier::Listed& blob : unknown) {
+    if (entry(blob.key)) to_note.push_back(blob.key);
+  }
   try {
-    for (const Key& key : unknown) {
-      if (holds(key, now)) to_note.push_back(key);
-    }
     if (!to_note.empty()) tier_->touch(to_note, now);
   } catch (const std::exception& failure) {
     note_failure(failure);
@@ -259,6 +288,26 @@ void Shelf::settle() {
   try {
     if (is_listing_due() || (traits_.shared && written_since_listing_ > 0)) list();
     evict(status().capacity, nullptr, for_want_of_room("evicted from"));
+  } catch (const std::exception& failure) {
+    note_failure(failure);
+  }
+}
+
+void Shelf::expire(double time) {
+  const auto unused = [&] {
+    const std::lock_guard lock(mutex_);
+    return index_.unused_since(time);
+  };
+  try {
+    // Another server may have used what seems unused here.
+    if (is_listing_due() || (traits_.shared && !unused().empty())) list();
+    const Loss why{
+        Loss::Kind::evicted,
+        fmt::format("deleted from {}, as it had not been used for cache.max_age", title())};
+    for (const Key& key : unused()) {
+      note_loss(key, why);
+      discard(key);
+    }
   } catch (const std::exception& failure) {
     note_failure(failure);
   }

@@ -81,26 +81,53 @@ struct TierStatus {
   std::string last_failure;
 };
 
-/// The destructor finishes the writes that are waiting. There may be no tiers at all.
+/// How far the tiers are with the changes up to a mark. A tier is *behind* when its oldest change
+/// has waited for half a second, or up to 2 s if it has much to write.
+struct WriteProgress {
+  bool is_near = false;             ///< A tier that is not behind has yet to make some of them.
+  bool is_delayed = false;          ///< One that is behind has.
+  bool is_at_risk = false;          ///< A crash now would lose a blob that is still to be written.
+  std::vector<std::string> behind;  ///< The names of all tiers that are.
+};
+
+/// Each tier makes its changes in order, on a thread of its own, so none waits for another. Only
+/// the functions that say so wait for a tier. The destructor finishes the changes that are queued.
+/// There may be no tiers at all.
 class Store {
  public:
   virtual ~Store() = default;
 
-  /// Whether `put` would take this many bytes without waiting. True of any size when idle.
-  virtual bool has_room(std::size_t bytes) const = 0;
-  /// Queues a write to the tiers that lack the key; writes and removals happen in order. Waits only
-  /// while the queue is full. From now on `contains` and `fetch` find the blob.
+  /// Whether the queue has room for a payload of this size. True of any size when it is empty.
+  virtual bool has_room(std::size_t bytes) = 0;
+  /// Queues a write to the tiers that lack the key. From now on `contains` and `fetch` find the
+  /// blob. Ask `has_room` first, except for a record, which fails if the queue is far too full.
   virtual std::shared_future<WriteFault> put(BlobInfo info, Payload payload) = 0;
   virtual void remove(const Key& key) = 0;
   /// Notes that these blobs were useful just now.
   virtual void touch(std::span<const Key> keys) = 0;
-  /// Waits for all that is queued.
+
+  /// Stands for all the changes that have been queued so far.
+  virtual std::uint64_t mark() const = 0;
+  virtual WriteProgress progress(std::uint64_t mark) const = 0;
+  /// Waits until every tier has made them, or is behind.
+  virtual void await(std::uint64_t mark) const = 0;
+  /// Waits for all that is queued, in every tier.
   virtual void flush() = 0;
 
-  /// Asks the tiers themselves, since another server may share them. Reads no payload.
+  /// Whether the blob is queued, or was in a tier when this process last looked.
+  virtual bool is_listed(const Key& key) const = 0;
+  /// Asks the tiers themselves, since another server may share them, and waits. Reads no payload.
   virtual std::vector<bool> contains(std::span<const Key> keys) = 0;
-  /// From the fastest tier whose copy is sound, ahead of waiting writes. A damaged copy is removed.
-  virtual std::future<Fetched> fetch(const Key& key) = 0;
+  /// Each from the fastest tier whose copy is sound, ahead of waiting writes. A damaged copy is
+  /// removed. A payload of up to `likely_bytes` costs one call to a tier, and a larger one two.
+  virtual std::vector<std::future<Fetched>> fetch_each(std::span<const Key> keys,
+                                                       std::size_t likely_bytes) = 0;
+  std::future<Fetched> fetch(const Key& key, std::size_t likely_bytes = 64 << 10) {
+    return std::move(fetch_each({&key, 1}, likely_bytes).front());
+  }
+  /// For a record that other servers replace, of which a faster tier may have an older version:
+  /// waits for every tier's copy or fault. If there is none, one element says what is known.
+  virtual std::vector<Fetched> fetch_copies(const Key& key, std::size_t likely_bytes) = 0;
   /// What became of a blob that `contains` does not find, as far as this process saw.
   virtual Loss loss(const Key& key) const = 0;
 

@@ -50,6 +50,13 @@ class Tier {
                    double now) = 0;
   /// At most the first `limit` bytes. Empty if there is no such blob.
   virtual std::optional<Prefix> get(const Key& key, std::uint64_t limit) = 0;
+  /// As `get` for each key. A distant tier answers them in one round trip.
+  virtual std::vector<std::optional<Prefix>> get_each(std::span<const Key> keys,
+                                                      std::uint64_t limit) {
+    std::vector<std::optional<Prefix>> all;
+    for (const Key& key : keys) all.push_back(get(key, limit));
+    return all;
+  }
   virtual std::vector<bool> contains(std::span<const Key> keys) = 0;
   virtual void touch(std::span<const Key> keys, double now) = 0;
   virtual void remove(const Key& key) = 0;

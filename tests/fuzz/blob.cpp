@@ -1,4 +1,4 @@
-// What a tier returns: a blob, or in one, the cache's or the history's records.
+// What a tier returns: a blob, or in one, the cache's or the history's records, or a snapshot.
 #include "core/store/blob.hpp"
 
 #include <xxhash.h>
@@ -11,7 +11,7 @@
 namespace reprise::test {
 namespace {
 
-enum Form : std::uint8_t { kBlob, kResealedBlob, kCacheRecords, kHistoryRecord, kForms };
+enum Form : std::uint8_t { kBlob, kResealedBlob, kCacheRecords, kHistoryRecord, kSnapshot, kForms };
 
 constexpr Key kKey{1};
 constexpr std::size_t kVocabulary = 300;
@@ -58,6 +58,12 @@ void read_as_cache_records(std::string_view input) {
   expect(again.size() == input.size(), "records are written as they were read");
 }
 
+void expect_known_ids(const history::Record& record) {
+  for (const history::Turn& turn : record.turns) {
+    for (const Token token : turn.tokens) expect(std::size_t(token) < kVocabulary, "ids are known");
+  }
+}
+
 void read_as_history_record(std::string_view input) {
   static const Site site;
   store::write_blob(*site.tier, {{kKey, BlobInfo::Kind::record}, payload_of(input)}, 0);
@@ -66,9 +72,16 @@ void read_as_history_record(std::string_view input) {
       history::Records(site.store.get(), "m", kVocabulary, 1 << 20).find(kKey, loss);
   expect(record != nullptr || !loss.empty(), "a damaged record is a reported loss");
   if (!record) throw Error(loss);
-  for (const history::Turn& turn : record->turns) {
-    for (const Token token : turn.tokens) expect(std::size_t(token) < kVocabulary, "ids are known");
-  }
+  expect_known_ids(*record);
+}
+
+void read_as_snapshot(std::string_view input) {
+  static const Site site;
+  store::write_blob(*site.tier, {{kKey, BlobInfo::Kind::record}, payload_of(input)}, 0);
+  const auto found =
+      history::Records(site.store.get(), "m", kVocabulary, 1 << 20).find_snapshots(kKey);
+  if (found.empty()) throw Error("the snapshot is damaged");
+  for (const auto& [key, record] : *found.front()) expect_known_ids(*record);
 }
 
 std::string cache_seed() {
@@ -90,18 +103,21 @@ std::vector<std::string> seeds() {
   history::Turn turn{.tokens = {1, 2, 3}, .starts = {0}, .spill = "\n"};
   turn.said = Message{Role::assistant, "Yes", "Hm", {{"", "read", "{}"}}};
   history::Records(site.store.get(), "m", kVocabulary, 1 << 20)
-      .put({kKey, {}, std::make_shared<const history::Record>(history::Record{{turn}, {"text"}})});
+      .put({kKey, {}, std::make_shared<const history::Record>(history::Record{{turn}, {"text"}})},
+           "owner");
   site.store->flush();
   const std::string blob = text_of(site.tier->snapshot().at(kKey).bytes);
+  const std::string record = blob.substr(store::kBlobHeaderBytes);
   return {with_choice(kBlob, blob), with_choice(kResealedBlob, blob),
-          with_choice(kCacheRecords, cache_seed()),
-          with_choice(kHistoryRecord, blob.substr(store::kBlobHeaderBytes))};
+          with_choice(kCacheRecords, cache_seed()), with_choice(kHistoryRecord, record),
+          with_choice(kSnapshot, std::string(sizeof(Key), 'k') + record)};
 }
 
 void fuzz(std::string_view input) {
   const std::size_t form = take_choice(input, kForms);
   if (form == kCacheRecords) return read_as_cache_records(input);
   if (form == kHistoryRecord) return read_as_history_record(input);
+  if (form == kSnapshot) return read_as_snapshot(input);
   read_as_blob(std::string(input), form == kResealedBlob);
 }
 

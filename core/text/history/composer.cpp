@@ -31,16 +31,17 @@ void add_prefill(Prompt& prompt, const Prefill& prefill) {
 }
 
 /// Gives the newest turns their tools, and the prompt all that `remember` will need.
-void await_reply(Prompt& prompt, Recollection& found, Splice::Rest rest) {
+void await_reply(Prompt& prompt, Recollection& found, Splice::Rest rest, const std::string& owner) {
   std::size_t end = found.done;
   for (Turn& turn : rest.turns) {
     end += turn.starts.size();
     turn.tools = end > found.change ? found.tools.current().key : found.tools_before;
   }
+  found.trail.stop_asking();
   prompt.turn = std::make_shared<const PendingTurn>(
       PendingTurn{std::move(found.trail), std::move(rest), prompt.syntax.think,
                   found.tools.current().definitions, found.openings, found.tools.opening().key,
-                  prompt.prefill});
+                  prompt.prefill, found.snapshot, owner});
 }
 
 }  // namespace
@@ -72,7 +73,7 @@ Composer::Composer(const ChatTemplate& source, const Tokenizer& tokens,
       switches_only_header(chat::switches_only_the_header(source, syntax.think)),
       picture_token(discover_picture_token(source, tokens)),
       identity(identity_of(source, tokens)),
-      records(options.store, options.model, tokens.size(), options.memory) {}
+      records(options.store, options.model, tokens.size(), options.memory, options.max_age) {}
 
 Composer::Rendering Composer::render(const Conversation& conversation, const Draft& draft) const {
   const std::optional<bool> reasoning = draft.variables.reasoning;
@@ -145,7 +146,7 @@ Prompt Composer::along_records(Draft& draft, std::size_t limit) {
   prompt.conversation.tools = shown.tools;
   prompt.withdrawn_tools = found.tools.withdrawn();
   if (const auto warning = found.tools.warning()) prompt.warnings.push_back(*warning);
-  if (!found.trail.loss().empty() && found.done < shown.messages.size()) {
+  if (!found.trail.loss().empty() && !found.has_all_replies) {
     prompt.warnings.push_back(fmt::format(
         "the record of an earlier turn is lost ({}), so message {} and those after it are as the "
         "template renders them",
@@ -168,7 +169,7 @@ Prompt Composer::along_records(Draft& draft, std::size_t limit) {
     if (rest) std::ranges::copy(prefill->tokens, std::back_inserter(rest->header));
   }
   if (rest) {
-    await_reply(prompt, found, std::move(*rest));
+    await_reply(prompt, found, std::move(*rest), draft.partition.owner());
   } else {
     prompt.warnings.emplace_back(kUnclear);
   }

@@ -16,6 +16,8 @@ struct PendingTurn {
   Key openings;
   Key opening_tools;
   std::string prefill;  ///< Its tokens end the header.
+  Key snapshot;
+  std::string owner;
 };
 
 namespace history {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
+#include <mutex>
 #include <utility>
 
 #include "core/base/log.hpp"
@@ -18,9 +18,6 @@ namespace reprise {
 
 namespace history {
 namespace {
-
-/// A tier that is slow or gone must not hold a reply for longer.
-constexpr std::chrono::seconds kLongestWrite{2};
 
 /// Puts what was found out about the staged messages in terms of the request's.
 void restate(Prompt& prompt, const std::vector<std::size_t>& places, Draft& draft) {
@@ -165,9 +162,9 @@ void Prompter::remember(const PendingTurn& turn, std::string_view text,
   }
   if (fresh != turns.end()) trail.extend({fresh, turns.end()});
   history::file_opening(trail, turn.openings, turn.opening_tools);
-  const history::Written written = trail.save(forms, reply);
+  trail.save(forms, reply, turn.snapshot, turn.owner);
   lock.unlock();
-  if (impl_->durable && written.valid()) written.wait_for(history::kLongestWrite);
+  if (impl_->durable) impl_->records.await_writes();
 }
 
 }  // namespace reprise

@@ -48,7 +48,8 @@ struct Prompt {
   Conversation conversation;
 };
 
-/// Any number of threads may use it at once. Its calls may wait for the store.
+/// Any number of threads may use it at once. `render` waits for the tiers only for a conversation
+/// with a reply that is not in memory, or with tools that are not.
 class Prompter {
  public:
   enum class Mode {
@@ -63,7 +64,7 @@ class Prompter {
     Store* store = nullptr;               ///< Null keeps the records in memory alone.
     std::string model;                    ///< For the log, and people who list the store.
     std::size_t memory = kDefaultMemory;  ///< The most bytes of records that stay in memory.
-    bool durable = false;  ///< `remember` waits a while for its records to reach the tiers.
+    bool durable = false;  ///< `remember` waits for its records to reach the tiers that keep up.
     /// A tool that is added or removed in mid-conversation is told to the model there, and not in
     /// the opening, which would have to be read again.
     bool appends_tools = false;

@@ -1,6 +1,7 @@
 #include "core/text/history/recall.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/text/history/echo.hpp"
 #include "core/text/history/layout.hpp"
@@ -45,16 +46,50 @@ std::optional<ToolList> find_list(Trail& trail, const Key& root, const Key& tool
   return ToolList::of(definitions);
 }
 
+/// The messages up to and with the last reply; all of them, if a reply is to be continued.
+std::size_t replied_up_to(const Conversation& conversation) {
+  const std::vector<Message>& all = conversation.messages;
+  if (conversation.prefill) return all.size();
+  return all.rend() - std::ranges::find(all.rbegin(), all.rend(), Role::assistant, &Message::role);
+}
+
+/// A snapshot is filed under its first `count` messages, the largest power of two that it has. So
+/// a conversation keeps replacing a few blobs, and is told apart from all but its late branches.
+/// The key leaves out what clients spell differently from turn to turn.
+Key snapshot_key(const Key& root, std::span<const Message> messages, std::size_t count) {
+  KeyBuilder key("reprise history snapshot/1");
+  key.key(root);
+  for (const Message& message : messages.first(count)) {
+    key.text(role_name(message.role)).text(trim(message.content));
+    for (const ToolCall& call : message.tool_calls) key.text(call.name);
+  }
+  return key.finish();
+}
+
+/// Those of the turn that gave the last reply. If that was not written, or the conversation has
+/// been cut back, an earlier or a later one still has most of it.
+std::vector<std::shared_ptr<const Snapshot>> snapshots_for(Records& records, const Key& root,
+                                                           const Conversation& conversation) {
+  const std::size_t replied = replied_up_to(conversation);
+  const std::size_t count = std::bit_floor(conversation.prefill ? replied : replied - 1);
+  for (const std::size_t each : {count, count / 2, count * 2}) {
+    if (each == 0 || each > conversation.messages.size()) continue;
+    auto snapshots = records.find_snapshots(snapshot_key(root, conversation.messages, each));
+    if (!snapshots.empty()) return snapshots;
+  }
+  return {};
+}
+
 class Walk {
  public:
-  Walk(const Setting& setting, const Key& root, const Conversation& conversation,
-       const ToolList& opening)
+  Walk(const Setting& setting, const Sources& sources, const Key& root,
+       const Conversation& conversation, const ToolList& opening)
       : setting_(setting),
         root_(root),
         conversation_(conversation),
-        found_{{setting.records,
-                KeyBuilder("reprise history root").key(root).key(opening.key).finish()},
-               ToolLog(opening)} {
+        found_{{sources, KeyBuilder("reprise history root").key(root).key(opening.key).finish()},
+               ToolLog(opening)},
+        replied_(replied_up_to(conversation)) {
     for (std::size_t index = 0; index < conversation.messages.size(); ++index) {
       if (conversation.messages[index].role != Role::assistant) found_.change = index;
     }
@@ -63,6 +98,7 @@ class Walk {
   Recollection up_to(std::size_t limit, const ToolList& wanted) && {
     while (found_.done < limit && follow(wanted)) {
     }
+    found_.has_all_replies = found_.done >= std::min(replied_, limit);
     found_.tools_before = found_.tools.current().key;
     if (found_.tools_before != wanted.key) tell(found_.change, wanted);
     keep(found_.tools.opening());
@@ -78,6 +114,7 @@ class Walk {
     if (seam == nullptr) return false;
     const bool is_reply = conversation_.messages[first].role == Role::assistant;
     const Key messages = digest(std::span(conversation_.messages).subspan(first, end - first));
+    if (first >= replied_) found_.trail.stop_asking();  // The template gives new input as well.
     const Turn* turn = found_.trail.peek(messages);
     if (turn == nullptr || turn->starts.size() != end - first ||
         (is_reply && turn->context != context_of(*seam, {}))) {
@@ -137,6 +174,7 @@ class Walk {
   const Key& root_;
   const Conversation& conversation_;
   Recollection found_;
+  std::size_t replied_;
 };
 
 /// The messages up to and with the last sampled reply.
@@ -152,10 +190,8 @@ std::size_t reach_of(const Recollection& found) {
 
 std::string as_text(const Key& key) { return {key.begin(), key.end()}; }
 
-}  // namespace
-
-Recollection recall(const Setting& setting, const Key& root, const Conversation& conversation,
-                    std::size_t limit) {
+Recollection recall_from(const Setting& setting, const Sources& sources, const Key& root,
+                         const Conversation& conversation, std::size_t limit) {
   const auto& messages = conversation.messages;
   const std::size_t opening_end = messages.empty() ? 0 : end_of_turn(conversation, 0);
   // An opening alone is a new conversation, which gets today's date and not an earlier one's.
@@ -164,14 +200,14 @@ Recollection recall(const Setting& setting, const Key& root, const Conversation&
                            .key(root)
                            .key(digest(std::span(messages).first(opening_end)))
                            .finish();
-  Trail lookups(setting.records, root);
+  Trail lookups(sources, root);
   ToolList wanted = ToolList::of(conversation.tools);
   if (!wanted.tools.empty()) {
     auto first_spelling = lookups.find_texts(list_key(root, wanted.key));
     if (first_spelling.size() == wanted.tools.size())
       wanted.definitions = std::move(first_spelling);
   }
-  Recollection best = Walk(setting, root, conversation, wanted).up_to(limit, wanted);
+  Recollection best = Walk(setting, sources, root, conversation, wanted).up_to(limit, wanted);
 
   const auto unknown = std::span(messages).subspan(reach_of(best));
   if (limit > 0 && std::ranges::count(unknown, Role::assistant, &Message::role) > 0) {
@@ -183,12 +219,40 @@ Recollection recall(const Setting& setting, const Key& root, const Conversation&
       // Told later of a tool that has come or gone, a model calls the others less well too.
       if (!setting.appends_tools && !wanted.tools.empty() && !opening->has_names_of(wanted))
         continue;
-      Recollection found = Walk(setting, root, conversation, *opening).up_to(limit, wanted);
+      Recollection found =
+          Walk(setting, sources, root, conversation, *opening).up_to(limit, wanted);
       if (reach_of(found) > reach_of(best)) best = std::move(found);
     }
   }
+  // The list that `file_opening` will add to must be in memory by then.
+  if (best.tools.opening().key != Key{}) lookups.find_texts(openings);
   best.openings = openings;
+  best.snapshot = snapshot_key(root, messages, std::bit_floor(messages.size()));
   return best;
+}
+
+}  // namespace
+
+Recollection recall(const Setting& setting, const Key& root, const Conversation& conversation,
+                    std::size_t limit) {
+  Records& records = setting.records;
+  const auto from = [&](std::shared_ptr<const Snapshot> snapshot, bool asks_tiers) {
+    return recall_from(setting, {&records, std::move(snapshot), asks_tiers}, root, conversation,
+                       limit);
+  };
+  if (replied_up_to(conversation) == 0 || !records.has_tiers()) return from(nullptr, true);
+  if (Recollection own = from(nullptr, false); own.has_all_replies) return own;
+
+  // Whoever gave the last reply decides the tokens before it, so its records outrank our own.
+  std::vector<std::shared_ptr<const Snapshot>> choices = snapshots_for(records, root, conversation);
+  choices.emplace_back();
+  std::optional<Recollection> best;
+  for (std::shared_ptr<const Snapshot>& snapshot : choices) {
+    Recollection found = from(std::move(snapshot), true);
+    if (found.has_all_replies) return found;
+    if (!best || reach_of(found) > reach_of(*best)) best = std::move(found);
+  }
+  return std::move(best).value();
 }
 
 void file_opening(Trail& trail, const Key& openings, const Key& tools) {

@@ -32,11 +32,15 @@ struct Recollection {
   Key tools_before{};      ///< The list after `turns`.
   std::size_t change = 0;  ///< The last message that is not the assistant's.
   Key openings{};          ///< Where the lists that this conversation's opening has had are filed.
+  Key snapshot{};          ///< Where the snapshot of this turn is to be filed.
+  bool has_all_replies =
+      false;  ///< No reply is left for the template, and none is to be continued.
 };
 
 /// `root` covers the template, the vocabulary and the variables. Follows no turn from message
 /// `limit` on. The opening gets other tools than the request's only if that leads to a sampled
-/// reply, and never none if the request has some.
+/// reply, and never none if the request has some. If memory has all of the conversation's replies,
+/// the tiers are not asked.
 Recollection recall(const Setting& setting, const Key& root, const Conversation& conversation,
                     std::size_t limit);
 

@@ -7,12 +7,14 @@
 namespace reprise::history {
 namespace {
 
-// The payload is the version and then the record, field by field. A list starts with its length.
+// The payload is the version and then the record, field by field. A list starts with its length. A
+// snapshot's is any number of keys, each followed by such a record.
 static_assert(std::endian::native == std::endian::little && sizeof(Token) == 4);
 
 constexpr std::size_t kEntryOverhead = 256;
 /// For each reply, so that a tier that takes nothing is not offered a whole history every time.
 constexpr std::size_t kMaxRewrites = 16;
+constexpr std::size_t kLikelySnapshotBytes = 4 << 20;
 
 class Writer {
  public:
@@ -94,8 +96,7 @@ std::optional<Message> unflatten(const std::vector<std::string>& texts) {
   return said;
 }
 
-Payload encode(const Record& record) {
-  Writer writer;
+void encode(const Record& record, Writer& writer) {
   writer.value(kRecordVersion);
   writer.value(static_cast<std::uint32_t>(record.turns.size()));
   for (const Turn& turn : record.turns) {
@@ -109,7 +110,6 @@ Payload encode(const Record& record) {
     writer.texts(flatten(turn.said));
   }
   writer.texts(record.texts);
-  return writer.payload();
 }
 
 bool is_sound(const Turn& turn, std::size_t vocabulary) {
@@ -119,8 +119,7 @@ bool is_sound(const Turn& turn, std::size_t vocabulary) {
          turn.replayed <= turn.tokens.size();
 }
 
-std::shared_ptr<const Record> decode(const Payload& payload, std::size_t vocabulary) {
-  Reader reader{payload.bytes()};
+std::shared_ptr<const Record> decode(Reader& reader, std::size_t vocabulary) {
   std::uint32_t version = 0;
   std::uint32_t count = 0;
   if (!reader.value(version) || version != kRecordVersion || !reader.value(count)) return nullptr;
@@ -135,7 +134,18 @@ std::shared_ptr<const Record> decode(const Payload& payload, std::size_t vocabul
     if (!whole || !is_sound(turn, vocabulary)) return nullptr;
     turn.said = unflatten(said);
   }
-  return reader.texts(record->texts) && reader.rest.empty() ? record : nullptr;
+  return reader.texts(record->texts) ? record : nullptr;
+}
+
+std::shared_ptr<const Snapshot> decode_snapshot(Reader reader, std::size_t vocabulary) {
+  auto snapshot = std::make_shared<Snapshot>();
+  while (!reader.rest.empty()) {
+    Key key{};
+    auto record = reader.value(key) ? decode(reader, vocabulary) : nullptr;
+    if (!record) return nullptr;
+    (*snapshot)[key] = std::move(record);
+  }
+  return snapshot;
 }
 
 std::size_t bytes_of(const Record& record) {
@@ -153,74 +163,94 @@ std::size_t bytes_of(const Record& record) {
 
 }  // namespace
 
-Records::Records(Store* store, std::string model, std::size_t vocabulary, std::size_t memory)
+Records::Records(Store* store, std::string model, std::size_t vocabulary, std::size_t memory,
+                 std::optional<std::chrono::milliseconds> max_age)
     : store_(store != nullptr && !store->status().empty() ? store : nullptr),
+      has_durable_tier_(store != nullptr &&
+                        std::ranges::any_of(store->status(), &TierStatus::durable)),
       model_(std::move(model)),
       vocabulary_(vocabulary),
-      memory_(memory) {}
+      cache_(memory, max_age) {}
 
 std::shared_ptr<const Record> Records::find(const Key& key, std::string& loss) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = index_.find(key); found != index_.end()) {
-      entries_.splice(entries_.begin(), entries_, found->second);
-      return found->second->second;
-    }
-  }
-  if (store_ == nullptr) return nullptr;
+  if (auto record = held(key); record || store_ == nullptr) return record;
   const Fetched fetched = store_->fetch(key).get();
   if (!fetched.payload) {
     if (fetched.loss.kind != Loss::Kind::unknown) loss = fetched.loss.detail;
     return nullptr;
   }
-  auto record = decode(*fetched.payload, vocabulary_);
-  if (record) {
-    hold(key, record, false);
-  } else {
+  Reader reader{fetched.payload->bytes()};
+  auto record = decode(reader, vocabulary_);
+  if (!record || !reader.rest.empty()) {
     loss = "the copy in the " + fetched.tier + " tier is damaged";
+    return nullptr;
   }
+  cache_.hold(key, record, bytes_of(*record), false);
   return record;
 }
 
-Written Records::put(const FiledRecord& filed) {
-  hold(filed.key, filed.record, true);
-  return store_ != nullptr ? write(filed) : Written();
+std::vector<std::shared_ptr<const Snapshot>> Records::find_snapshots(const Key& key) {
+  std::vector<std::shared_ptr<const Snapshot>> snapshots;
+  if (!has_durable_tier_) return snapshots;
+  // Without a snapshot the records are looked for one by one, which tells of any fault.
+  for (const Fetched& copy : store_->fetch_copies(key, kLikelySnapshotBytes)) {
+    auto snapshot = copy.payload ? decode_snapshot({copy.payload->bytes()}, vocabulary_) : nullptr;
+    if (snapshot) snapshots.insert(snapshots.begin(), std::move(snapshot));
+  }
+  return snapshots;
 }
 
-void Records::refresh(std::span<const FiledRecord> used) {
-  if (store_ == nullptr || used.empty()) return;
-  std::vector<Key> keys;
-  for (const FiledRecord& filed : used) keys.push_back(filed.key);
-  const std::vector<bool> present = store_->contains(keys);
-  std::size_t rewrites = 0;
-  for (std::size_t index = 0; index < used.size(); ++index) {
-    if (!present[index] && rewrites++ < kMaxRewrites) write(used[index]);
+void Records::hold(const FiledRecord& filed) {
+  cache_.hold(filed.key, filed.record, bytes_of(*filed.record), true);
+}
+
+void Records::put(const FiledRecord& filed, const std::string& owner) {
+  hold(filed);
+  if (store_ != nullptr) write(filed, owner);
+}
+
+void Records::put_snapshot(const Key& key, std::span<const FiledRecord> records,
+                           const std::string& owner) {
+  if (!has_durable_tier_) return;
+  Writer writer;
+  for (const FiledRecord& filed : records) {
+    writer.value(filed.key);
+    encode(*filed.record, writer);
   }
+  store_->put({.key = key, .kind = BlobInfo::Kind::record, .model = model_, .owner = owner},
+              writer.payload());
+}
+
+void Records::touch(std::span<const FiledRecord> used) {
+  if (store_ == nullptr || used.empty()) return;
+  std::vector<Key> keys(used.size());
+  std::ranges::transform(used, keys.begin(), &FiledRecord::key);
   store_->touch(keys);
 }
 
-void Records::hold(const Key& key, std::shared_ptr<const Record> record, bool replace) {
-  const std::lock_guard lock(mutex_);
-  const auto drop = [this](std::list<Entry>::iterator entry) {
-    bytes_ -= bytes_of(*entry->second);
-    index_.erase(entry->first);
-    entries_.erase(entry);
-  };
-  if (const auto found = index_.find(key); found != index_.end()) {
-    if (!replace) return;
-    drop(found->second);
+void Records::restore(std::span<const FiledRecord> used, const std::string& owner) {
+  if (store_ == nullptr) return;
+  std::size_t rewrites = 0;
+  for (const FiledRecord& filed : used) {
+    if (!store_->is_listed(filed.key) && rewrites++ < kMaxRewrites) write(filed, owner);
   }
-  bytes_ += bytes_of(*record);
-  entries_.emplace_front(key, std::move(record));
-  index_[key] = entries_.begin();
-  while (bytes_ > memory_) drop(std::prev(entries_.end()));
 }
 
-Written Records::write(const FiledRecord& filed) {
-  BlobInfo info{filed.key, BlobInfo::Kind::record, filed.parent, model_};
+void Records::await_writes() const {
+  if (store_ != nullptr) store_->await(store_->mark());
+}
+
+void Records::write(const FiledRecord& filed, const std::string& owner) {
+  BlobInfo info{.key = filed.key,
+                .kind = BlobInfo::Kind::record,
+                .parent = filed.parent,
+                .model = model_,
+                .owner = owner};
   for (const Turn& turn : filed.record->turns) info.tokens += turn.tokens.size();
+  Writer writer;
+  encode(*filed.record, writer);
   // A tier that fails also fails the reply's pages, and those are reported.
-  return store_->put(std::move(info), encode(*filed.record));
+  store_->put(std::move(info), writer.payload());
 }
 
 }  // namespace reprise::history

@@ -1,10 +1,8 @@
 // Turns as they were first tokenized, in memory and in the store.
 #pragma once
 
-#include <list>
-#include <map>
+#include <chrono>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +10,7 @@
 
 #include "core/base/key.hpp"
 #include "core/base/token.hpp"
+#include "core/store/record_cache.hpp"
 #include "core/store/store.hpp"
 #include "core/text/conversation.hpp"
 
@@ -47,37 +46,47 @@ struct FiledRecord {
   std::shared_ptr<const Record> record;
 };
 
-/// Ready once a record is in the tiers, and with it all that the store was given before.
-using Written = std::shared_future<WriteFault>;
+/// All the records that one turn went by, stored as one blob. With it another server gets a whole
+/// conversation in one round trip, and with the very tokens that this one used: records under one
+/// key may differ from server to server, if one of them had to do without the tiers.
+using Snapshot = store::KeyMap<std::shared_ptr<const Record>>;
 
-/// Any number of threads may use it at once.
+/// Any number of threads may use it at once. Only the functions that say so wait for a tier.
 class Records {
  public:
   /// `store` may be null. A stored record with a token id from `vocabulary` up is damaged.
-  Records(Store* store, std::string model, std::size_t vocabulary, std::size_t memory);
+  Records(Store* store, std::string model, std::size_t vocabulary, std::size_t memory,
+          std::optional<std::chrono::milliseconds> max_age = {});
 
-  /// Null if there is none; then `loss` is set if one is known to be lost.
+  bool has_tiers() const { return store_ != nullptr; }
+
+  /// Null if it is not in memory.
+  std::shared_ptr<const Record> held(const Key& key) { return cache_.find(key); }
+  /// Waits for the tiers if need be. Null if there is none; then `loss` is set if one is known to
+  /// be lost.
   std::shared_ptr<const Record> find(const Key& key, std::string& loss);
-  /// Replaces any with the same key. The future is not valid without a store.
-  Written put(const FiledRecord& filed);
-  /// Tells the store that these are in use, and gives it back some that it has lost.
-  void refresh(std::span<const FiledRecord> used);
+  /// Waits for each tier's sound copy, and gives the slowest tier's first.
+  std::vector<std::shared_ptr<const Snapshot>> find_snapshots(const Key& key);
+
+  /// These replace any with the same key. The first does so only in memory.
+  void hold(const FiledRecord& filed);
+  void put(const FiledRecord& filed, const std::string& owner);
+  void put_snapshot(const Key& key, std::span<const FiledRecord> records, const std::string& owner);
+  /// Tells the store that these are in use.
+  void touch(std::span<const FiledRecord> used);
+  /// Gives the store back some of these, if it is known to lack them.
+  void restore(std::span<const FiledRecord> used, const std::string& owner);
+  /// Waits until the tiers have what was put, or are behind.
+  void await_writes() const;
 
  private:
-  using Entry = std::pair<Key, std::shared_ptr<const Record>>;
-
-  void hold(const Key& key, std::shared_ptr<const Record> record, bool replace);
-  Written write(const FiledRecord& filed);
+  void write(const FiledRecord& filed, const std::string& owner);
 
   Store* store_;
+  bool has_durable_tier_;
   std::string model_;
   std::size_t vocabulary_;
-  std::size_t memory_;
-
-  std::mutex mutex_;          ///< Guards what follows.
-  std::list<Entry> entries_;  ///< The latest used first.
-  std::map<Key, std::list<Entry>::iterator> index_;
-  std::size_t bytes_ = 0;
+  store::RecordCache<Record> cache_;
 };
 
 }  // namespace reprise::history

@@ -11,7 +11,7 @@ const Turn* Trail::peek(const Key& messages) {
     if (turn.messages == messages) return &turn;
   }
   const Key key = key_for("turns", messages);
-  auto record = records_->find(key, loss_);
+  auto record = find(key, loss_);
   if (!record || record->turns.empty() || record->turns.front().messages != messages)
     return nullptr;
   branch_ = {key, parent(), std::move(record)};
@@ -35,13 +35,13 @@ void Trail::extend(std::vector<Turn> turns) {
 }
 
 std::optional<Turn> Trail::find_reply(const Key& form) {
-  const auto record = records_->find(key_for("reply", form), loss_);
+  const auto record = find(key_for("reply", form), loss_);
   if (!record || record->turns.empty()) return {};
   return record->turns.front();
 }
 
 std::vector<std::string> Trail::find_texts(const Key& key) {
-  const auto record = records_->find(key, loss_);
+  const auto record = find(key, loss_);
   return record ? record->texts : std::vector<std::string>();
 }
 
@@ -49,20 +49,40 @@ void Trail::keep_texts(const Key& key, std::vector<std::string> texts) {
   const auto is_it = [&](const FiledRecord& filed) { return filed.key == key; };
   if (std::ranges::any_of(added_, is_it)) return;
   std::string loss;  // The texts are at hand, so nothing is lost.
-  if (auto known = records_->find(key, loss); known && known->texts == texts) {
+  if (auto known = find(key, loss); known && known->texts == texts) {
     used_.push_back({key, {}, std::move(known)});
   } else {
     added_.push_back({key, {}, std::make_shared<const Record>(Record{{}, std::move(texts)})});
   }
 }
 
-Written Trail::save(const std::vector<Key>& forms, const Turn& reply) {
-  records_->refresh(used_);
-  for (const FiledRecord& filed : added_) records_->put(filed);
+void Trail::save(const std::vector<Key>& forms, const Turn& reply, const Key& snapshot,
+                 const std::string& owner) {
+  Records& records = *sources_.records;
+  std::vector<FiledRecord> own;
+  for (const FiledRecord& filed : used_) {
+    if (sources_.snapshot && sources_.snapshot->contains(filed.key)) {
+      records.hold(filed);  // The next turn goes the same way, whatever this server had before.
+    } else {
+      own.push_back(filed);
+    }
+  }
+  records.touch(used_);
+  records.restore(own, owner);
+
   const auto record = std::make_shared<const Record>(Record{{reply}});
-  Written last;
-  for (const Key& form : forms) last = records_->put({key_for("reply", form), parent(), record});
-  return last;
+  for (const Key& form : forms) added_.push_back({key_for("reply", form), parent(), record});
+  for (const FiledRecord& filed : added_) records.put(filed, owner);
+  used_.insert(used_.end(), added_.begin(), added_.end());
+  records.put_snapshot(snapshot, used_, owner);
+}
+
+std::shared_ptr<const Record> Trail::find(const Key& key, std::string& loss) const {
+  if (sources_.snapshot) {
+    const auto found = sources_.snapshot->find(key);
+    if (found != sources_.snapshot->end()) return found->second;
+  }
+  return sources_.asks_tiers ? sources_.records->find(key, loss) : sources_.records->held(key);
 }
 
 Key Trail::key_for(std::string_view purpose, const Key& name) const {

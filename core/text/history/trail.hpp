@@ -10,10 +10,20 @@
 
 namespace reprise::history {
 
+/// Where records are looked for: in the snapshot, in memory, and then in the tiers.
+struct Sources {
+  Records* records = nullptr;
+  std::shared_ptr<const Snapshot> snapshot;  ///< May be null.
+  bool asks_tiers = false;
+};
+
 /// A way from the root down the tree, turn by turn. It writes nothing until `save`.
 class Trail {
  public:
-  Trail(Records& records, const Key& root) : records_(&records), path_(root) {}
+  Trail(Sources sources, const Key& root) : sources_(std::move(sources)), path_(root) {}
+
+  /// From now on no call waits for a tier.
+  void stop_asking() { sources_.asks_tiers = false; }
 
   /// The next turn as it was recorded for these messages, or null.
   const Turn* peek(const Key& messages);
@@ -30,18 +40,21 @@ class Trail {
   /// Has `save` file them, or keep them in use if they are filed already.
   void keep_texts(const Key& key, std::vector<std::string> texts);
 
-  /// Files what was added, and then a reply at the end under each of its forms.
-  Written save(const std::vector<Key>& forms, const Turn& reply);
+  /// Files what was added, and then a reply at the end under each of its forms; and all the way
+  /// there as a snapshot.
+  void save(const std::vector<Key>& forms, const Turn& reply, const Key& snapshot,
+            const std::string& owner);
 
   /// Why a record that it looked for is gone; empty if none is known to be.
   const std::string& loss() const { return loss_; }
 
  private:
+  std::shared_ptr<const Record> find(const Key& key, std::string& loss) const;
   Key key_for(std::string_view purpose, const Key& name) const;
   std::optional<Key> parent() const;
   void pass(const Turn& turn);
 
-  Records* records_;
+  Sources sources_;
   Key path_;  ///< Covers every token so far.
   FiledRecord current_;
   std::size_t next_ = 0;  ///< In current_'s turns.

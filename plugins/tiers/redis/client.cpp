@@ -3,20 +3,24 @@
 #include <sys/time.h>
 
 #include <reprise/error.hpp>
+#include <thread>
+#include <utility>
 
 namespace reprise::redis {
 namespace {
 
-/// After a failure, calls fail at once for this many times as long as it took. So a server that
-/// hangs delays few requests, and one that merely restarts is tried again at once.
+/// After a failure, calls fail at once for this many times as long as it took, or until the server
+/// is seen to answer. So a server that hangs delays few requests, and one that merely restarts is
+/// tried again at once.
 constexpr int kRestFactor = 5;
+constexpr std::chrono::milliseconds kWatchPause(20);
 
 class Broken : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-std::vector<Reply> exchange(redisContext& connection, const std::vector<Command>& commands) {
+std::vector<Reply> converse(redisContext& connection, const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     std::vector<const char*> words;
     std::vector<std::size_t> lengths;
@@ -75,7 +79,7 @@ Client::Connection Client::connect() const {
   }
   const std::string database = std::to_string(address_.database);
   if (address_.database != 0) opening.push_back({"SELECT", database});
-  for (const Reply& reply : exchange(*connection, opening)) throw_if_refused(*reply, address_);
+  for (const Reply& reply : converse(*connection, opening)) throw_if_refused(*reply, address_);
   return connection;
 }
 
@@ -88,7 +92,7 @@ std::vector<Reply> Client::run_connected(const std::vector<Command>& commands) {
   std::vector<Reply> replies;
   const Clock::time_point start = Clock::now();
   try {
-    if (connection) replies = exchange(*connection, commands);
+    if (connection) replies = converse(*connection, commands);
   } catch (const Broken&) {
     // The server may have closed it while it lay idle, and be well.
     if (Clock::now() - start >= timeout_ / 2) throw;
@@ -96,7 +100,7 @@ std::vector<Reply> Client::run_connected(const std::vector<Command>& commands) {
   }
   if (!connection) {
     connection = connect();
-    replies = exchange(*connection, commands);
+    replies = converse(*connection, commands);
   }
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(connection));
@@ -108,6 +112,30 @@ void Client::note_outage(const std::string& cause, Clock::duration wasted) {
   idle_.clear();
   outage_ = cause;
   next_try_ = Clock::now() + kRestFactor * std::min<Clock::duration>(wasted, timeout_);
+  if (wasted < kWatchPause || std::exchange(is_watching_, true)) return;
+  watch_ = std::async(std::launch::async, [this] { watch_for_return(); });
+}
+
+void Client::watch_for_return() {
+  while (true) {
+    bool answers = true;
+    try {
+      const Connection connection = connect();
+      throw_if_refused(*converse(*connection, {{"PING"}}).front(), address_);
+    } catch (const std::exception&) {
+      answers = false;
+      std::this_thread::sleep_for(kWatchPause);
+    }
+    const std::lock_guard lock(mutex_);
+    if (answers) next_try_ = {};
+    is_watching_ = Clock::now() < next_try_;
+    if (!is_watching_) return;
+  }
+}
+
+Client::~Client() {
+  const std::lock_guard lock(mutex_);
+  next_try_ = {};
 }
 
 std::vector<Reply> Client::run(const std::vector<Command>& commands) {

@@ -3,6 +3,7 @@
 #include <hiredis.h>
 
 #include <chrono>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -25,6 +26,9 @@ class Client {
  public:
   Client(Address address, std::chrono::milliseconds timeout)
       : address_(std::move(address)), timeout_(timeout) {}
+  Client(const Client&) = delete;
+  /// Waits for one try to reach the server, at most.
+  ~Client();
 
   const Address& address() const { return address_; }
 
@@ -40,6 +44,8 @@ class Client {
   Connection connect() const;
   /// Those that were kept are closed: after one has broken, the others will have too.
   void note_outage(const std::string& cause, Clock::duration wasted);
+  /// Ends the rest after an outage as soon as the server answers again.
+  void watch_for_return();
 
   const Address address_;
   const std::chrono::milliseconds timeout_;
@@ -48,6 +54,8 @@ class Client {
   std::vector<Connection> idle_;
   Clock::time_point next_try_;
   std::string outage_;
+  bool is_watching_ = false;
+  std::future<void> watch_;  ///< Last, since its destructor waits for the thread.
 };
 
 }  // namespace reprise::redis

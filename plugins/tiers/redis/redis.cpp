@@ -2,6 +2,8 @@
 // also the record of that use, and there is no index that could disagree with the blobs.
 #include <charconv>
 #include <csignal>
+#include <deque>
+#include <numeric>
 #include <reprise/tier.hpp>
 
 #include "client.hpp"
@@ -26,6 +28,20 @@ std::string time_to_live(double last_used) {
 const redisReply& part(const redisReply& list, std::size_t index) {
   if (index >= list.elements) throw Failure("its server does not answer as Redis does");
   return *list.element[index];
+}
+
+std::uint64_t limit_of(BlobSink sink) { return std::min<std::uint64_t>(sink.limit(), INT64_MAX); }
+
+/// The replies are a blob's length, its start, and its length again. False if it changed meanwhile.
+bool take(std::span<const Reply> replies, BlobSink sink) {
+  const redisReply& start = *replies[1];
+  if (start.len == 0) return true;
+  const bool is_whole = start.len <= limit_of(sink);
+  const std::uint64_t whole = is_whole ? start.len : replies[0]->integer;
+  if (!is_whole && (whole < start.len || replies[2]->integer != replies[0]->integer)) return false;
+  const std::span<std::byte> room = sink.reserve(whole);
+  std::copy_n(reinterpret_cast<const std::byte*>(start.str), room.size(), room.begin());
+  return true;
 }
 
 class RedisBlobs : public Blobs {
@@ -58,24 +74,30 @@ class RedisBlobs : public Blobs {
     client_.run({{"SET", name_of(key), blob, "PX", time_to_live(now)}});
   }
 
+  void get(const BlobKey& key, BlobSink sink) override { get_each({&key, 1}, {&sink, 1}); }
+
   /// With no transaction, which a server that is full would refuse.
-  void get(const BlobKey& key, BlobSink sink) override {
-    const std::string name = name_of(key);
-    const std::uint64_t limit = std::min<std::uint64_t>(sink.limit(), INT64_MAX);
-    const std::string one_more = std::to_string(limit);
-    for (int attempt = 0; attempt < 100; ++attempt) {
-      const auto replies =
-          client_.run({{"STRLEN", name}, {"GETRANGE", name, "0", one_more}, {"STRLEN", name}});
-      const redisReply& start = *replies[1];
-      if (start.len == 0) return;
-      const std::uint64_t whole = start.len <= limit ? start.len : replies[0]->integer;
-      if (start.len > limit && (whole < start.len || replies[2]->integer != replies[0]->integer))
-        continue;
-      const std::span<std::byte> room = sink.reserve(whole);
-      std::copy_n(reinterpret_cast<const std::byte*>(start.str), room.size(), room.begin());
-      return;
+  void get_each(std::span<const BlobKey> keys, std::span<const BlobSink> sinks) override {
+    std::vector<std::size_t> open(keys.size());
+    std::iota(open.begin(), open.end(), 0);
+    for (int attempt = 0; !open.empty(); ++attempt) {
+      if (attempt == 100) throw Failure("a blob kept changing while it was read");
+      std::deque<std::string> words;
+      std::vector<Command> commands;
+      for (const std::size_t i : open) {
+        const std::string& name = words.emplace_back(name_of(keys[i]));
+        const std::string& one_more = words.emplace_back(std::to_string(limit_of(sinks[i])));
+        commands.insert(commands.end(),
+                        {{"STRLEN", name}, {"GETRANGE", name, "0", one_more}, {"STRLEN", name}});
+      }
+      const std::vector<Reply> replies = client_.run(commands);
+      std::vector<std::size_t> changed;
+      for (std::size_t at = 0; at < open.size(); ++at) {
+        if (!take(std::span(replies).subspan(3 * at, 3), sinks[open[at]]))
+          changed.push_back(open[at]);
+      }
+      open = std::move(changed);
     }
-    throw Failure("a blob kept changing while it was read");
   }
 
   bool contains(const BlobKey& key) override {

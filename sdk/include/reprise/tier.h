@@ -93,6 +93,10 @@ typedef struct reprise_tier {
   /* Visits, at least once, each blob that is there throughout the call. */
   reprise_status (*list)(reprise_blobs* blobs, const reprise_blob_visitor* visitor,
                          reprise_error* error);
+  /* May be NULL. As `get` for each key and its sink, for a tier that can ask for many at the price
+   * of one. After a failure the host asks for each alone. */
+  reprise_status (*get_each)(reprise_blobs* blobs, const uint8_t* keys, size_t count,
+                             const reprise_blob_sink* const* sinks, reprise_error* error);
 } reprise_tier;
 
 #ifdef __cplusplus

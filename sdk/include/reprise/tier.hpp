@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "plugin.hpp"
 #include "tier.h"
@@ -71,7 +72,10 @@ class Blobs {
   virtual void put(const BlobKey& key, Bytes head, Bytes body, double now) = 0;
   virtual void get(const BlobKey& key, BlobSink sink) = 0;
   virtual bool contains(const BlobKey& key) = 0;
-  /// For a tier that can ask for many keys at the price of one.
+  /// These two are for a tier that can ask for many keys at the price of one.
+  virtual void get_each(std::span<const BlobKey> keys, std::span<const BlobSink> sinks) {
+    for (std::size_t i = 0; i < keys.size(); ++i) get(keys[i], sinks[i]);
+  }
   virtual void contains_each(std::span<const BlobKey> keys, std::uint8_t* found) {
     for (const BlobKey& key : keys) *found++ = contains(key) ? 1 : 0;
   }
@@ -129,6 +133,13 @@ class CacheTier : public Plugin {
                                  const reprise_blob_sink* sink, reprise_error* error) {
     return guarded(error, [&] { self(blobs).get(key_at(key), BlobSink(sink)); });
   }
+  static reprise_status call_get_each(reprise_blobs* blobs, const std::uint8_t* keys,
+                                      std::size_t count, const reprise_blob_sink* const* sinks,
+                                      reprise_error* error) {
+    return guarded(error, [&] {
+      self(blobs).get_each(keys_at(keys, count), std::vector<BlobSink>(sinks, sinks + count));
+    });
+  }
   static reprise_status call_contains(reprise_blobs* blobs, const std::uint8_t* keys,
                                       std::size_t count, std::uint8_t* found,
                                       reprise_error* error) {
@@ -147,8 +158,9 @@ class CacheTier : public Plugin {
     return guarded(error, [&] { self(blobs).list(BlobVisitor(visitor)); });
   }
 
-  reprise_tier table_{sizeof table_, this,          call_open,  call_close,  call_traits, call_put,
-                      call_get,      call_contains, call_touch, call_remove, call_list};
+  reprise_tier table_{sizeof table_, this,        call_open, call_close,
+                      call_traits,   call_put,    call_get,  call_contains,
+                      call_touch,    call_remove, call_list, call_get_each};
 };
 
 }  // namespace reprise::sdk

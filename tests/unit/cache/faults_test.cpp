@@ -2,6 +2,7 @@
 #include <future>
 
 #include "core/cache/record_format.hpp"
+#include "core/store/blob.hpp"
 #include "tests/unit/cache/site.hpp"
 
 namespace reprise::test {
@@ -222,7 +223,7 @@ TEST_CASE("a tier that hangs holds up no decoding, and a reply's end for a bound
 struct SlowTier : MemoryTier {
   using MemoryTier::MemoryTier;
   std::optional<Prefix> get(const Key& key, std::uint64_t limit) override {
-    if (key == slow_key && limit > kPageBytes) gate.wait();
+    if (key == slow_key && limit > store::kBlobHeaderBytes) gate.wait();
     return MemoryTier::get(key, limit);
   }
   Key slow_key{};
@@ -234,14 +235,17 @@ TEST_CASE("a slow restore holds up no other request, and a cancel keeps its prog
   Site site(GENERATE(false, true));
   Conversation talk = opening(1, 2000);
   const auto tier = std::make_shared<SlowTier>("disk", 1 << 30);
-  tier->slow_key = site.page_of(talk, 10);
   site.disk = tier;
   site.start();
   site.turn(talk);
   site.restart();
+  site.store->flush();
+  const Request request = chat(talk);
+  const std::uint32_t end = request.boundaries.end()[-2] - 2;
+  tier->slow_key = site.trail_of(request.prompt).point(end);
   Rig& rig = *site.rig;
-  const Reply& slow = rig.add(chat(talk));
-  rig.step_until([&] { return rig.runner.tokens_imported == 1280; });
+  const Reply& slow = rig.add(request);
+  rig.step_until([&] { return rig.runner.tokens_imported == cache::page_start(end); });
   const Reply& other = rig.add(raw("another", 50));
   rig.step_until([&] { return other.over; });
   *slow.cancel = true;

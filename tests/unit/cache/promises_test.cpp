@@ -21,6 +21,71 @@ struct Anywhere : Site {
   Home home = Home::resident;
 };
 
+TEST_CASE("partitions share no tokens and no reasons, and each stays warm") {
+  Anywhere site;
+  const std::vector<Partition> partitions{Partition(), Partition("a"), Partition("b"),
+                                          Partition("a", "salt"), Partition("default", "salt")};
+  Conversation talk = opening(1);
+  for (int turn = 0; turn < 3; ++turn) {
+    std::string text;
+    for (const Partition& partition : partitions) {
+      Request request = chat(talk, 6);
+      request.partition = partition;
+      const Reply reply = site.run(request);
+      CHECK(reply.miss() == (turn == 0 ? "new_conversation" : "none"));
+      CHECK(reply.read() == (turn == 0 ? request.prompt.size() : last_message_tokens(talk) + 2));
+      text = reply.text;
+    }
+    CHECK(site.rig->cache.status("b").recent_requests.size() == (site.home == Anywhere::Home::restarted ? 1 : turn + 1));
+    CHECK(site.rig->cache.status("c").recent_requests.empty());
+    talk.messages.insert(talk.messages.end(), {{Role::assistant, text}, {Role::user, "More"}});
+    site.leave();
+  }
+}
+
+TEST_CASE("separate runs with one first question are new, and each goes on without a miss") {
+  Anywhere site;
+  std::vector<Conversation> runs(4, opening(1));
+  runs[1].tools = {"a tool"};
+  runs[2].messages[0].content = "Another system prompt";
+  runs[3].template_variables = "{}";
+  for (Conversation& run : runs) {
+    CHECK(site.turn(run).miss() == "new_conversation");
+    site.leave();
+  }
+  for (Conversation& run : runs) CHECK(site.append(run).miss() == "none");
+
+  const ModelIdentity first = std::exchange(site.options.identity, {"other", {2}, "f16", "exact"});
+  site.restart();
+  Conversation other = opening(1);
+  CHECK(site.turn(other).miss() == "new_conversation");
+  for (int turn = 0; turn < 3; ++turn) CHECK(site.append(other).miss() == "none");
+  site.options.identity = first;
+  site.restart();
+  for (Conversation& run : runs) CHECK(site.append(run).miss() == "none");
+  CHECK(site.turn(other).miss() == "other_model");
+}
+
+TEST_CASE("what is unused for the longest age leaves memory, and is not written") {
+  Site site(GENERATE(false, true));
+  site.options.max_age = 30s;
+  site.disk = nullptr;
+  site.start();
+  Conversation used = opening(1);
+  Conversation unused = opening(2);
+  site.turn(used);
+  site.turn(unused);
+  site.wait(20s);
+  site.append(used);
+  CHECK(site.rig->cache.patience() <= 10);
+  site.wait(20s);
+  CHECK(site.rig->cache.status().sequences == 1);
+  site.append(used);
+  CHECK(site.turn(unused).miss() == "new_conversation");
+  site.wait(40s);
+  CHECK(site.rig->cache.status().tokens + site.rig->cache.status().states == 0);
+}
+
 TEST_CASE("200 fast turns read only what is new, and leave few resume points behind") {
   const bool hybrid = GENERATE(false, true);
   Site site(hybrid);

@@ -311,10 +311,14 @@ TEST_CASE("a stored record that is not sound is reported, and the template takes
   rig.reply({user("Hi")}, "</think>Yes");
   rig.store->flush();
   const MemoryTier::Blobs sound = rig.disk->snapshot();
-  REQUIRE(sound.size() == 2);
+  REQUIRE(sound.size() == 3);
+  const Key snapshot = std::ranges::max_element(sound, {}, [](const auto& it) {
+                         return it.second.bytes.size();
+                       })->first;
   const Messages next = {user("Hi"), assistant("Yes"), user("More")};
   for (const auto& [key, blob] : sound) {
     rig.disk->restore(sound);
+    if (key != snapshot) rig.disk->remove(snapshot);
     rig.restart();
     const Payload payload = rig.store->fetch(key).get().payload.value();
     // Each byte in turn is where it ends, or is wrong; the store's own checksum is right.
@@ -332,8 +336,9 @@ TEST_CASE("a stored record that is not sound is reported, and the template takes
       REQUIRE(std::ranges::is_sorted(prompt.boundaries));
       REQUIRE(prompt.boundaries.size() == 4);
       if (!cut) continue;
-      REQUIRE(prompt.tokens == rig.as_template(next));
-      REQUIRE(prompt.warnings.size() == 1);
+      // The records stand in for a snapshot.
+      REQUIRE((prompt.tokens == rig.as_template(next)) == (key != snapshot));
+      REQUIRE(prompt.warnings.size() == (key != snapshot ? 1 : 0));
     }
   }
 }

@@ -271,8 +271,8 @@ TEST_CASE("reprise cache lists, verifies and prunes") {
     models[0].erase("unused_seconds");
     CHECK(
         models[0].dump() ==
-        R"({"model":"model-a","pages":3,"resume_points":1,"records":0,"tokens":768,"bytes":4000})");
-    CHECK_THAT(disk.run({Action::ls}).second, ContainsSubstring("3d  model-b"));
+        R"({"model":"model-a","owner":"default","pages":3,"resume_points":1,"records":0,"tokens":768,"bytes":4000})");
+    CHECK_THAT(disk.run({Action::ls}).second, ContainsSubstring("3d  default   model-b"));
   }
   SECTION("damage and its orphans") {
     CHECK(disk.run({Action::verify}).first == 0);
@@ -295,6 +295,21 @@ TEST_CASE("reprise cache lists, verifies and prunes") {
     CHECK(removed({.model = "model-c"}) == 3);
     CHECK(removed({.max_size = "3000"}) == 3);
     CHECK((gives(*server, "abP") && put(*server, "c").empty()));
+  }
+  SECTION("by owner, whose name leaves a long model's what room there is") {
+    const std::string owner(kLongestOwner, 'o');
+    for (const char* name : {"d", "dd"}) {
+      BlobInfo theirs = info(name);
+      theirs.model = std::string(300, 'm');
+      theirs.owner = owner;
+      CHECK(!server->put(theirs, content(theirs.key)).get());
+    }
+    const Json row = disk.report({Action::ls})["models"][0];
+    CHECK((row["owner"] == owner && row["model"] == std::string(200 - kLongestOwner, 'm')));
+    CHECK(removed({.owner = "nobody"}) == 0);
+    CHECK(removed({.model = "model-a", .owner = owner}) == 0);
+    CHECK(removed({.owner = owner}) == 2);
+    CHECK(removed({.owner = "default"}) == 9);
   }
   SECTION("bad flags") {
     for (const char* age : {"", "7", "d", "soon", "-1d"}) {

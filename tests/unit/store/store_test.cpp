@@ -7,6 +7,7 @@
 #include "core/base/log.hpp"
 #include "core/store/index.hpp"
 #include "core/store/losses.hpp"
+#include "core/store/write_queue.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/memory_tier.hpp"
 #include "tests/unit/store/samples.hpp"
@@ -274,6 +275,61 @@ TEST_CASE("a slow tier holds up neither reads nor the caller, and payloads are l
   CHECK(payload.data.use_count() == 1);
   rig.restart();
   CHECK(gives(*rig.store, "b"));
+}
+
+TEST_CASE("memory keeps what a slower tier still lacks, however small it is") {
+  Rig rig(100 * kSample, 2 * kSample);
+  rig.options.queue_bytes = 2 * kSamplePayload;
+  rig.restart();
+  rig.disk->hold_writes(true);
+  Names given;
+  for (char name = 'a'; name <= 'z' && rig.store->has_room(kSamplePayload); ++name) {
+    rig.store->put(info(given.emplace_back(1, name)), content(key({name})));
+    while (!rig.ram->snapshot().contains(key({name}))) std::this_thread::yield();
+  }
+  CHECK(given.size() < 10);
+  rig.disk->hold_writes(false);
+  rig.restart();
+  for (const std::string& name : given) CHECK(gives(*rig.store, name));
+}
+
+TEST_CASE("a tier that never answers is passed over in the end, and a record never waits") {
+  Rig rig(1 << 30, 1 << 30);
+  rig.disk->hold_writes(true);
+  rig.store->put(info("a"), content(key("a")));
+  const Key used = key("a");
+  for (std::size_t i = 0; i < store::WriteQueue::kMostChanges; ++i) {
+    rig.store->touch({&used, 1});
+    if (i % 4096 == 0) rig.store->await(rig.store->mark());
+  }
+  CHECK_THAT(put(*rig.store, "b"), ContainsSubstring("the disk tier is too far behind"));
+  CHECK(fetch(*rig.store, "b").tier == "ram");
+  rig.disk->hold_writes(false);
+
+  Rig alone(1 << 30);
+  alone.options.queue_bytes = 1;
+  alone.restart();
+  alone.disk->hold_writes(true);
+  alone.store->put(info("a"), content(key("a")));
+  CHECK_THAT(put(*alone.store, "r", Kind::record, false, store::WriteQueue::kRecordSlack),
+             ContainsSubstring("too far behind"));
+  alone.disk->hold_writes(false);
+}
+
+TEST_CASE("what is unused for the longest age goes, unless something in use needs it") {
+  Rig rig(100 * kSample, 100 * kSample);
+  rig.options.max_age = std::chrono::hours(1);
+  rig.restart();
+  rig.fill({"a", "aa", "ab", "b", "bb", "c"});
+  put(*rig.store, "r", Kind::record);
+  rig.milliseconds += 3'000'000;
+  touch(*rig.store, "aa");
+  touch(*make_store({rig.disk}, rig.policy, rig.options), "c");
+  rig.milliseconds += 1'000'000;
+  rig.store->flush();
+  for (const char* name : {"a", "aa", "c"}) CHECK(has(*rig.store, name));
+  for (const char* name : {"ab", "b", "bb", "r"}) CHECK(!has(*rig.store, name));
+  CHECK_THAT(rig.store->loss(key("bb")).detail, ContainsSubstring("cache.max_age"));
 }
 
 /// Runs random operations beside a model that knows only what was put.

@@ -1,0 +1,111 @@
+// What goes on while a tier does not answer. A call that waited for it would never return.
+#include "tests/unit/replicas/replica.hpp"
+
+namespace reprise::test {
+namespace {
+
+constexpr auto kTick = 20ms;
+
+bool warns(const Reply& reply, std::string_view words) {
+  return join(reply.end.report.warnings).find(words) != std::string::npos;
+}
+
+TEST_CASE("resident turns go on while every slot's request waits for a stalled tier") {
+  Replica replica(new_shared_tier(), GENERATE(false, true));
+  replica.start();
+  Conversation talk = opening(1);
+  replica.answer(talk);
+  replica.settle();
+
+  std::vector<Replica::Turn> stuck;
+  {
+    const Stall stall(*replica.link);
+    for (unsigned seed = 2; seed < 5; ++seed) {
+      stuck.push_back(replica.begin({{{Role::user, prose(300, seed)}}}));
+    }
+    replica.rig->step_until([&] { return replica.link->blocked() >= 2; });
+    for (int turn = 0; turn < 3; ++turn) {
+      const Reply& reply = replica.answer(talk, kTick);
+      CHECK((reply.miss() == "none" && reply.read() < 80));
+      CHECK(warns(reply, "a crash now would lose it"));
+    }
+    // Nor does a hang-up wait for the lookup that it leaves behind.
+    replica.rig->step();
+    for (const Replica::Turn& turn : stuck) CHECK(!turn.reply->over);
+    for (const Replica::Turn& turn : std::span(stuck).first(2)) {
+      *turn.reply->cancel = true;
+      CHECK(replica.finish(turn).end.reason == Reason::cancelled);
+    }
+  }
+  CHECK(replica.finish(stuck.back()).miss() == "new_conversation");
+  replica.settle();
+  replica.start();
+  CHECK(replica.answer(talk).read() < 80);
+}
+
+TEST_CASE("a turn that went on without the tiers says so if they had more") {
+  const bool hybrid = GENERATE(false, true);
+  const auto tier = new_shared_tier();
+  Replica first(tier, hybrid);
+  Replica second(tier, hybrid);
+  first.start();
+  second.start();
+  Conversation talk = opening(1);
+  first.answer(talk);
+  first.settle();
+  second.finish(second.begin(talk));
+  second.settle();
+
+  Replica::Turn again;
+  {
+    const Stall stall(*first.link);
+    again = first.begin(talk);
+    first.rig->step_until([&] {
+      first.rig->now += kTick;
+      return !again.reply->text.empty();
+    });
+  }
+  // The answer comes while the reply is written.
+  first.rig->runner.before_step = [] { std::this_thread::sleep_for(100ms); };
+  const Reply& reply = first.finish(again);
+  CHECK(reply.miss() == "served_elsewhere");
+  CHECK_THAT(reply.detail(), ContainsSubstring("too slow"));
+}
+
+TEST_CASE("a stalled tier keeps nothing from the one before it, and catches up from it") {
+  const bool hybrid = GENERATE(false, true);
+  const bool is_durable = GENERATE(false, true);
+  Replica replica(new_shared_tier(), hybrid);
+  replica.local = std::make_shared<MemoryTier>("local", 1 << 24, is_durable);
+  replica.store_options.queue_bytes = 3 * kPageBytes;
+  replica.start();
+  std::vector<Conversation> talks;
+  for (unsigned seed = 0; seed < 4; ++seed) replica.answer(talks.emplace_back(opening(seed)));
+  replica.settle();
+
+  MemoryTier::Blobs after_a_kill;
+  {
+    const Stall stall(*replica.link);
+    for (Conversation& talk : talks) {
+      talk.messages.back().content = prose(2000, 7);
+      CHECK(warns(replica.answer(talk, 1ms), "a crash now would lose it") == !is_durable);
+      replica.store->await(replica.store->mark());
+    }
+    after_a_kill = replica.local->snapshot();
+  }
+  replica.settle();
+
+  const auto is_warm_from = [&](const std::shared_ptr<MemoryTier>& tier) {
+    Replica next(tier, hybrid);
+    next.start();
+    return std::ranges::all_of(talks,
+                               [&](Conversation talk) { return next.answer(talk).read() < 80; });
+  };
+  CHECK(is_warm_from(replica.shared));
+  const auto disk = new_shared_tier();
+  disk->restore(after_a_kill);
+  CHECK(is_warm_from(disk));
+}
+
+}  // namespace
+}  // namespace reprise::test
