@@ -72,8 +72,8 @@ test_sanitizers() {
   test_build "$root/build-asan"
   fuzz 10
   configure "$root/build-tsan" -DREPRISE_SANITIZE=thread
-  compile "$root/build-tsan" engine_test cache_test store_test replicas_test
-  run_ctest "$root/build-tsan" -R '^(engine|cache|store|replicas)$'
+  compile "$root/build-tsan" engine_test cache_test store_test replicas_test http_test serving_test
+  run_ctest "$root/build-tsan" -R '^(engine|cache|store|replicas|http|serving)$'
 }
 
 # The NEON kernels, on an emulated processor with dot products and on one without.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/cache/record_format.hpp"
+#include "core/text/reply/spaces.hpp"
 
 namespace reprise::cache {
 namespace {
@@ -53,12 +54,30 @@ bool follows(const Record& record, const Prompt& prompt, std::uint32_t common) {
           prompt.conversation->messages.size() > record.outline->messages.size());
 }
 
+/// `written` is a reply as the model wrote it, with any reasoning and the markup of its calls.
+bool may_echo(const Message& echo, const Fingerprint& written) {
+  const std::string_view content = reply::strip(echo.content);
+  if (written.text) return written.text->find(content) != std::string::npos;
+  return content.size() < written.size || written.equals(content);
+}
+
 /// Separate runs with the same first question part at the first reply, if both have come so far.
 bool replies_alike(const Outline& outline, const Prompt& prompt) {
   const std::vector<Message>& messages = prompt.conversation->messages;
   const auto before = std::ranges::find(outline.messages, Role::assistant, &MessagePrint::role);
   const auto now = std::ranges::find(messages, Role::assistant, &Message::role);
-  return before == outline.messages.end() || now == messages.end() || before->gist == gist_of(*now);
+  if (now == messages.end()) return true;
+  return before == outline.messages.end() ? may_echo(*now, outline.reply.content)
+                                          : before->gist == gist_of(*now);
+}
+
+/// Whether it has the record's tokens up to its own first reply, which may then have been edited.
+bool shares_opening(const Record& record, const Prompt& prompt) {
+  const std::vector<Message>& messages = prompt.conversation->messages;
+  const std::size_t reply =
+      std::ranges::find(messages, Role::assistant, &Message::role) - messages.begin();
+  return reply >= prompt.boundaries.size() ||
+         record.common(prompt.tokens) >= prompt.boundaries[reply];
 }
 
 std::size_t progress_of(const Record& record) {
@@ -89,7 +108,8 @@ History::Match History::closest(const Prompt& prompt) const {
     if (record->partition != prompt.partition) continue;
     const bool is_chat = prompt.conversation != nullptr && record->outline;
     const bool opens_alike = is_chat && record->keys[0] == opening &&
-                             (is_ours(*record) || replies_alike(*record->outline, prompt));
+                             (replies_alike(*record->outline, prompt) ||
+                              (is_ours(*record) && shares_opening(*record, prompt)));
     if (!opens_alike &&
         !(is_chat ? mostly_within(*record->outline, gists) : alike_by_tokens(*record, prompt))) {
       continue;

@@ -40,7 +40,7 @@ void Lease::prepare(bool may_wait) {
     resident_ = length();
     Search::Question question{.limit = prompt_.limit(), .touch = prompt_.keep};
     question.records = record_keys(prompt_);
-    if (cache_.history_.knows(question.records.front())) question.records.resize(1);
+    if (needs_no_tier) question.records = {question.records.back()};
     restore_.emplace(context_, cache_.shelf_, *entry_, trail_,
                      cache_.states_.along(trail_, prompt_.limit()), std::move(question),
                      needs_no_tier);
@@ -80,7 +80,8 @@ void Lease::become_ready(Restored restored) {
 
 void Lease::learn_records(Restored& restored) {
   const bool was_known = cache_.history_.knows(record_keys(prompt_).front());
-  const bool is_lost = restored.records.empty() && !was_known;
+  const bool is_lost =
+      !was_known && (restored.records.empty() || restored.record_loss.kind == Loss::Kind::damaged);
   cache_.history_.learn(std::move(restored.records), prompt_, context_.now());
   if (!is_lost || restored.record_loss.kind == Loss::Kind::unknown) return;
   restored.record_loss.detail.insert(0, "the record of its last turn was lost: ");

@@ -9,6 +9,7 @@
 #include "core/base/partition.hpp"
 #include "core/base/token.hpp"
 #include "core/text/conversation.hpp"
+#include "core/text/recalled.hpp"
 
 namespace reprise::cache {
 
@@ -27,6 +28,7 @@ struct Prompt {
   std::string_view epoch;  ///< As Request::epoch.
   std::span<const PlacedPicture> pictures;
   Partition partition;
+  std::optional<Recalled> recalled;  ///< As Request::recalled.
 
   /// As the client sent it.
   std::span<const Token> given() const { return tokens.first(tokens.size() - written); }

@@ -83,14 +83,51 @@ class Inquiry {
   /// Without a reply it starts a run of its own, however like an earlier one it opens.
   bool is_first_turn() const { return prompt_.conversation != nullptr && !last_reply(); }
 
-  Miss difference() const {
-    // Its later turns went on from other tokens for the same messages.
-    if (repeats_input(prompt_, *match_.record) && has_later_replies(prompt_, *match_.record)) {
-      if (std::optional<Miss> miss = beyond_the_record()) return *miss;
+  /// For messages that are as they were, and tokens that are not.
+  std::optional<Miss> by_lost_transcript() const {
+    const Record& record = *match_.record;
+    if (!repeats_input(prompt_, record)) return {};
+    if (has_later_replies(prompt_, record)) {
+      if (std::optional<Miss> miss = beyond_the_record()) return miss;
     }
+    if (!prompt_.recalled) return {};
+    const auto& [has_all_replies, loss] = *prompt_.recalled;
+    const std::string lost = "the record of an earlier reply's tokens ";
+    if (!has_all_replies && loss.kind != Loss::Kind::unknown) {
+      return Miss{reason_for(loss.kind), lost + "is lost: " + loss.detail};
+    }
+    // A stored record places the difference only within a block.
+    const std::uint32_t latest =
+        match_.common + (record.tokens.text ? 0 : Fingerprint::kBlock / sizeof(Token) - 1);
+    if (!is_in_unchanged_reply(match_.common) && !is_in_unchanged_reply(latest)) return {};
+    if (!has_all_replies) return Miss{"evicted", lost + "is neither in memory nor in a tier"};
+    if (match_.common >= record.input_end) return {};
+    return Miss{"served_elsewhere",
+                "it goes on from the tokens that another server gave an earlier reply"};
+  }
+
+  /// An edited reply has no record either.
+  bool is_in_unchanged_reply(std::uint32_t position) const {
+    const Outline& before = *match_.record->outline;
+    const std::vector<Message>& messages = prompt_.conversation->messages;
+    const auto after = std::ranges::upper_bound(prompt_.boundaries, position);
+    const std::size_t index = after - prompt_.boundaries.begin() - 1;
+    if (index >= messages.size() || messages[index].role != Role::assistant) return false;
+    const Message& echo = messages[index];
+    if (index >= before.messages.size()) {
+      return before.reply.content.equals(echo.content) && echo.reasoning.empty() &&
+             echo.tool_calls.empty();
+    }
+    const MessagePrint& print = before.messages[index];
+    return print.reasoning.equals(echo.reasoning) && print.labels == labels_of(echo);
+  }
+
+  Miss difference() const {
+    if (std::optional<Miss> miss = by_lost_transcript()) return *miss;
     Miss miss = describe_difference(*match_.record, prompt_, match_.common);
     if (!is_first_turn()) return miss;
-    return {"new_conversation", "it opens much as an earlier one did, but " + miss.detail};
+    return {"new_conversation",
+            "it is a first turn, and parts from an earlier conversation: " + miss.detail};
   }
 
   Miss by_foreign_record() const {
@@ -110,9 +147,14 @@ class Inquiry {
     if (!reply || prompt_.boundaries.size() <= *reply + 1) return {};
     const std::uint32_t reused = restored_.position;
     const std::uint32_t end = prompt_.boundaries[*reply + 1];
-    if (reused > prompt_.boundaries[*reply] && reused + kClosingTokens >= end) return {};
-    if (const Record* record = match_.record.get(); record && !has_later_replies(prompt_, *record)) {
-      if (record->unfinished && record->unfinished->reason != "new_conversation") return record->unfinished;
+    // A reply ends a few tokens before its message does, and has a resume point there.
+    const bool is_at_point = context_.hybrid() || reused % kPageTokens != 0;
+    if (reused >= end ||
+        (is_at_point && reused > prompt_.boundaries[*reply] && reused + kClosingTokens >= end))
+      return {};
+    if (const Record* record = match_.record.get();
+        record && match_.common == record->length() && !has_later_replies(prompt_, *record)) {
+      if (record->unfinished) return record->unfinished;
       if (record->receipt || record->length() >= record->input_end) return {};
     }
     const std::string lost =
@@ -120,7 +162,10 @@ class Inquiry {
     if (const Loss& loss = restored_.record_loss; loss.kind == Loss::Kind::tier_failed) {
       return Miss{"tier_failed", fmt::format("{} could not be looked for: {}", lost, loss.detail)};
     }
-    return Miss{"served_elsewhere", lost + " are of earlier turns that neither this server nor a tier has; the server that answered them has not saved them, or they were evicted"};
+    return Miss{"served_elsewhere",
+                lost +
+                    " are of earlier turns that neither this server nor a tier has; the server "
+                    "that answered them has not saved them, or they were evicted"};
   }
 
   /// Another server, or a branch that is forgotten, took the conversation further than any record.

@@ -130,6 +130,8 @@ bool has_later_replies(const Prompt& prompt, const Record& record) {
   if (prompt.conversation == nullptr || !record.outline) return false;
   const std::span<const Message> all = prompt.conversation->messages;
   const auto later = all.subspan(std::min(record.outline->messages.size(), all.size()));
+  const bool gave_none = record.length() < record.prompt_length;
+  if (gave_none && !later.empty() && later.front().role == Role::assistant) return true;
   // One reply may come back as several messages in a row.
   return std::ranges::adjacent_find(later, [](const Message& first, const Message& second) {
            return first.role != Role::assistant && second.role == Role::assistant;

@@ -87,7 +87,7 @@ struct Record {
 /// Whether the prompt has the messages and tools of `record`'s turn as they were.
 bool repeats_input(const Prompt& prompt, const Record& record);
 
-/// Whether the prompt holds replies after the one that ended `record`'s turn.
+/// Whether the prompt holds replies after `record`'s input, other than one that its turn gave.
 bool has_later_replies(const Prompt& prompt, const Record& record);
 
 /// Where the store keeps the records of a prompt's conversation, whatever the model: under its

@@ -36,7 +36,7 @@ struct Search::Task {
       store.touch(used);
     }
     for (const Key& key : question.records) {
-      if (interest.expired() || !answer.records.empty()) break;
+      if (interest.expired()) break;
       for (const Fetched& copy : store.fetch_copies(key, kLikelyRecordBytes)) take(copy, answer);
     }
     return answer;

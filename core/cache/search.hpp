@@ -19,7 +19,7 @@ class Search {
     std::uint32_t resident = 0;         ///< Tokens whose KV is at hand.
     std::uint32_t limit = 0;            ///< The furthest place that is wanted.
     std::vector<std::uint32_t> states;  ///< Where resident resume points are, in order.
-    std::vector<Key> records;           ///< The first of these that is there is fetched.
+    std::vector<Key> records;           ///< The keys of the records to fetch.
     bool touch = true;
   };
 

@@ -132,15 +132,13 @@ void prune(Tier& tier, const Policy& policy, const PruneRules& rules, TierReport
   report.add("left", "left", pruned.left, true);
 }
 
-/// A duration as settings have them, or in days.
 double seconds_of(const std::string& age) {
-  const bool in_days = age.ends_with('d');
-  const auto time = parse_duration(in_days ? age.substr(0, age.size() - 1) + 'h' : age);
+  const auto time = parse_duration(age);
   // A bare 7 would mean seconds, and remove all that was meant to stay for a week.
   if (!time || std::isalpha(static_cast<unsigned char>(age.back())) == 0) {
     throw Error(R"(--older-than must be a time such as "30m", "12h" or "7d", not )" + quote(age));
   }
-  return std::chrono::duration<double>(*time).count() * (in_days ? 24 : 1);
+  return std::chrono::duration<double>(*time).count();
 }
 
 PruneRules rules_of(const CacheCommand& command) {

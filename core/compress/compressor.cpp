@@ -20,7 +20,7 @@ struct PendingCuts {
   std::vector<Message> messages;  ///< As the client sent them.
   std::uint32_t tokens = 0;
   Key step{};
-  std::string owner;
+  Partition partition;
 };
 
 namespace compress {
@@ -49,9 +49,10 @@ void prepare(const Session& session, const PendingCuts& pending,
              const std::function<bool()>& interrupted) {
   const Cuts none;
   try {
-    const HistoryView view(
-        pending.messages, pending.epochs.empty() ? none : *pending.epochs.back().cuts,
-        {pending.tokens}, *session.tokenizer, interrupted, HistoryView::Access::read);
+    const HistoryView view(pending.messages,
+                           pending.epochs.empty() ? none : *pending.epochs.back().cuts,
+                           {pending.tokens}, *session.tokenizer, interrupted,
+                           HistoryView::Access::read, pending.partition);
     sdk::checked(session.plugin.table->prepare, session.editor, view.get());
   } catch (const std::exception& fault) {
     log::warning(fmt::format("the compressor {} could not work ahead: {}", session.plugin.name,
@@ -139,9 +140,9 @@ CompressedPrompt Compressor::compress(Conversation conversation, const Render& r
   std::string loss;
   compress::FiledCuts known = impl_->records->latest(steps, messages, loss);
   known.cuts = compress::fitted(known.cuts, messages);
-  compress::Folded folded =
-      compress::fold(impl_->session, conversation, messages, steps, known, render,
-                     [&] { return impl_->stopping || (cancelled != nullptr && *cancelled); });
+  compress::Folded folded = compress::fold(
+      impl_->session, conversation, messages, steps, known, render,
+      [&] { return impl_->stopping || (cancelled != nullptr && *cancelled); }, partition);
 
   const std::uint32_t tokens = folded.rendering.size();
   CompressedPrompt result{std::move(folded.rendering.prompt),
@@ -157,7 +158,7 @@ CompressedPrompt Compressor::compress(Conversation conversation, const Render& r
     result.removed = cuts.removed;
   }
   result.pending = std::make_shared<const PendingCuts>(PendingCuts{
-      std::move(folded.epochs), std::move(messages), tokens, steps.back().key, partition.owner()});
+      std::move(folded.epochs), std::move(messages), tokens, steps.back().key, partition});
   return result;
 }
 
@@ -168,7 +169,7 @@ void Compressor::stop() {
 
 void Compressor::remember(const std::shared_ptr<const PendingCuts>& pending) {
   for (const compress::FiledCuts& epoch : pending->epochs)
-    impl_->records->keep(epoch, pending->owner);
+    impl_->records->keep(epoch, pending->partition.owner());
   impl_->records->note_answered(pending->step,
                                 pending->epochs.empty() ? Key{} : pending->epochs.back().key);
   if (!impl_->ahead) return;

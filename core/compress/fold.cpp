@@ -33,12 +33,13 @@ std::size_t most_tokens(std::span<const Message> messages) {
 class Fold {
  public:
   Fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
-       const Compressor::Render& render, const Interrupted& interrupted)
+       const Compressor::Render& render, const Interrupted& interrupted, const Partition& partition)
       : session_(session),
         frame_(frame),
         messages_(messages),
         render_(render),
-        interrupted_(interrupted) {}
+        interrupted_(interrupted),
+        partition_(partition) {}
 
   Folded run(std::span<const Step> steps, const FiledCuts& known) && {
     if (known.cuts) adopt(known);
@@ -46,7 +47,7 @@ class Fold {
     Rendering& whole = result_.rendering = rendered(steps.back().count);
     // Cuts that were made under a lower mark do not bind a conversation that is below this one.
     if (known.cuts && whole.size() + cuts_->removed <= session_.high_water(0)) {
-      return Fold(session_, frame_, messages_, render_, interrupted_).run(steps, {});
+      return Fold(session_, frame_, messages_, render_, interrupted_, partition_).run(steps, {});
     }
     try {
       if (whole.size() > session_.high_water(cuts_->settled)) walk(steps);
@@ -113,7 +114,7 @@ class Fold {
   /// Messages from `fresh` on are new at this step. It leaves `now` as the epoch has made it.
   void epoch(const Step& step, std::size_t fresh, Rendering& now) {
     HistoryView view(messages_.first(step.count), *cuts_, sizes_of(now, step.count),
-                     *session_.tokenizer, interrupted_, HistoryView::Access::edit);
+                     *session_.tokenizer, interrupted_, HistoryView::Access::edit, partition_);
     auto outcome = sdk::sized<reprise_epoch>();
     sdk::checked(session_.plugin.table->compress, session_.editor, view.get(), &outcome);
     check_interrupted();
@@ -162,6 +163,7 @@ class Fold {
   std::span<const Message> messages_;
   const Compressor::Render& render_;
   const Interrupted& interrupted_;
+  const Partition& partition_;
 
   std::shared_ptr<const Cuts> cuts_ = std::make_shared<const Cuts>();
   Folded result_;
@@ -177,8 +179,8 @@ std::uint32_t Session::high_water(std::uint32_t settled) const {
 
 Folded fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
             std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render,
-            const Interrupted& interrupted) {
-  return Fold(session, frame, messages, render, interrupted).run(steps, known);
+            const Interrupted& interrupted, const Partition& partition) {
+  return Fold(session, frame, messages, render, interrupted, partition).run(steps, known);
 }
 
 }  // namespace reprise::compress

@@ -44,6 +44,6 @@ struct Folded {
 /// The plugin's faults become warnings of the prompt.
 Folded fold(const Session& session, const Conversation& frame, std::span<const Message> messages,
             std::span<const Step> steps, const FiledCuts& known, const Compressor::Render& render,
-            const Interrupted& interrupted);
+            const Interrupted& interrupted, const Partition& partition);
 
 }  // namespace reprise::compress

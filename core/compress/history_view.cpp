@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/base/error.hpp"
 #include "core/base/strings.hpp"
@@ -21,7 +22,7 @@ std::int32_t role_code(Role role) {
 
 HistoryView::HistoryView(std::span<const Message> messages, const Cuts& cuts, const Sizes& sizes,
                          const Tokenizer& tokenizer, std::function<bool()> interrupted,
-                         Access access)
+                         Access access, const Partition& partition)
     : source_(messages),
       tokenizer_(tokenizer),
       interrupted_(std::move(interrupted)),
@@ -34,6 +35,7 @@ HistoryView::HistoryView(std::span<const Message> messages, const Cuts& cuts, co
     add_message(index, cuts, sizes.messages.empty() ? 0 : sizes.messages[index]);
   }
   history_ = {sizeof history_, this, list.data(), list.size(), sizes.tokens};
+  std::memcpy(&history_.partition, partition.scoped({}).data(), sizeof history_.partition);
   add_functions();
 }
 

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/partition.hpp"
 #include "core/compress/cuts.hpp"
 #include "core/compress/fields.hpp"
 
@@ -28,9 +29,10 @@ class HistoryView {
     std::vector<std::uint32_t> messages;  ///< May be empty.
   };
 
-  /// All that it is given must outlive it.
+  /// All that it is given but the partition must outlive it.
   HistoryView(std::span<const Message> messages, const Cuts& cuts, const Sizes& sizes,
-              const Tokenizer& tokenizer, std::function<bool()> interrupted, Access access);
+              const Tokenizer& tokenizer, std::function<bool()> interrupted, Access access,
+              const Partition& partition = {});
   HistoryView(const HistoryView&) = delete;
   HistoryView& operator=(const HistoryView&) = delete;
 

@@ -52,7 +52,8 @@ cache::Prompt Job::prompt() const {
           left_at_,
           request_.epoch,
           request_.pictures,
-          request_.partition};
+          request_.partition,
+          request_.recalled};
 }
 
 LiveRequest Job::progress() const {

@@ -14,6 +14,7 @@
 #include "core/engine/sampling.hpp"
 #include "core/text/constraint.hpp"
 #include "core/text/conversation.hpp"
+#include "core/text/recalled.hpp"
 #include "core/text/stop_scope.hpp"
 
 namespace reprise {
@@ -52,6 +53,7 @@ struct Request {
   std::string epoch;
   Partition
       partition;  ///< It reuses, waits for and is compared with only the requests in this one.
+  std::optional<Recalled> recalled;  ///< As the Prompter's prompt has it, to explain a miss.
 };
 
 /// The model's own log-probability, before bias, penalties and temperature.

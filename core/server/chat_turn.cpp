@@ -19,6 +19,7 @@ void adopt_prompt(Request& request, Prompt& prompt) {
   request.boundaries = std::move(prompt.boundaries);
   request.pictures = std::move(prompt.pictures);
   request.replayed = prompt.replayed;
+  request.recalled = std::move(prompt.recalled);
   append_warnings(request, std::move(prompt.warnings));
 }
 

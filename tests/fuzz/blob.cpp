@@ -67,11 +67,11 @@ void expect_known_ids(const history::Record& record) {
 void read_as_history_record(std::string_view input) {
   static const Site site;
   store::write_blob(*site.tier, {{kKey, BlobInfo::Kind::record}, payload_of(input)}, 0);
-  std::string loss;
+  Loss loss;
   const auto record =
       history::Records(site.store.get(), "m", kVocabulary, 1 << 20).find(kKey, loss);
-  expect(record != nullptr || !loss.empty(), "a damaged record is a reported loss");
-  if (!record) throw Error(loss);
+  expect(record != nullptr || !loss.detail.empty(), "a damaged record is a reported loss");
+  if (!record) throw Error(loss.detail);
   expect_known_ids(*record);
 }
 

@@ -1,8 +1,10 @@
-"""Redis and nginx of a test's own, on loopback."""
+"""Redis, nginx and a slow link of a test's own, on loopback."""
 
+import contextlib
 import shutil
 import socket
 import subprocess
+import threading
 import time
 
 import pytest
@@ -58,6 +60,43 @@ class Redis(Service):
     def ask(self, *words):
         command = [installed("redis-cli"), "-p", str(self.port), *words]
         return subprocess.check_output(command, text=True).split()
+
+
+class SlowLink:
+    """A way to a Redis on which requests take time. Use it in a `with`."""
+
+    def __init__(self, redis, delay=0.0, bytes_per_second=float("inf")):
+        self.delay, self.bytes_per_second = delay, bytes_per_second
+        self._target = ("127.0.0.1", redis.port)
+        self._sockets = [socket.create_server(("127.0.0.1", 0))]
+        self.url = f"redis://127.0.0.1:{self._sockets[0].getsockname()[1]}"
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, far = self._sockets[0].accept()[0], socket.create_connection(self._target)
+                self._sockets += [near, far]
+                for ends in ((near, far, True), (far, near, False)):
+                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pass_on, args=ends, daemon=True).start()
+
+    def _pass_on(self, source, sink, is_slow):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                if is_slow:
+                    time.sleep(self.delay + len(data) / self.bytes_per_second)
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        for each in self._sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
 
 
 class Nginx(Service):

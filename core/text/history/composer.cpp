@@ -146,11 +146,12 @@ Prompt Composer::along_records(Draft& draft, std::size_t limit) {
   prompt.conversation.tools = shown.tools;
   prompt.withdrawn_tools = found.tools.withdrawn();
   if (const auto warning = found.tools.warning()) prompt.warnings.push_back(*warning);
-  if (!found.trail.loss().empty() && !found.has_all_replies) {
+  if (limit == shown.messages.size()) prompt.recalled = {found.has_all_replies, found.trail.loss()};
+  if (!found.has_all_replies && found.trail.loss().kind != Loss::Kind::unknown) {
     prompt.warnings.push_back(fmt::format(
         "the record of an earlier turn is lost ({}), so message {} and those after it are as the "
         "template renders them",
-        found.trail.loss(), found.done));
+        found.trail.loss().detail, found.done));
   }
   std::size_t index = 0;
   for (Turn& turn : found.turns) {

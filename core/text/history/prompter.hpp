@@ -14,6 +14,7 @@
 #include "core/base/partition.hpp"
 #include "core/base/token.hpp"
 #include "core/text/conversation.hpp"
+#include "core/text/recalled.hpp"
 #include "core/text/reply/syntax.hpp"
 
 namespace reprise {
@@ -34,6 +35,7 @@ struct Prompt {
   std::vector<std::uint32_t> boundaries;
   std::uint32_t replayed = 0;  ///< Sampled tokens that stand in the place of echoed replies.
   std::vector<std::string> warnings;
+  std::optional<Recalled> recalled;         ///< Empty if the template alone gave it.
   std::shared_ptr<const PendingTurn> turn;  ///< Null if there is nothing to remember.
   ReplySyntax syntax;       ///< Its think block's start is where the header leaves the model.
   std::string prefill;      ///< What it has of the reply, after that header and the last boundary.

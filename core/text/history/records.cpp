@@ -172,17 +172,17 @@ Records::Records(Store* store, std::string model, std::size_t vocabulary, std::s
       vocabulary_(vocabulary),
       cache_(memory, max_age) {}
 
-std::shared_ptr<const Record> Records::find(const Key& key, std::string& loss) {
+std::shared_ptr<const Record> Records::find(const Key& key, Loss& loss) {
   if (auto record = held(key); record || store_ == nullptr) return record;
   const Fetched fetched = store_->fetch(key).get();
   if (!fetched.payload) {
-    if (fetched.loss.kind != Loss::Kind::unknown) loss = fetched.loss.detail;
+    if (fetched.loss.kind != Loss::Kind::unknown) loss = fetched.loss;
     return nullptr;
   }
   Reader reader{fetched.payload->bytes()};
   auto record = decode(reader, vocabulary_);
   if (!record || !reader.rest.empty()) {
-    loss = "the copy in the " + fetched.tier + " tier is damaged";
+    loss = {Loss::Kind::damaged, "the copy in the " + fetched.tier + " tier is damaged"};
     return nullptr;
   }
   cache_.hold(key, record, bytes_of(*record), false);

@@ -64,7 +64,7 @@ class Records {
   std::shared_ptr<const Record> held(const Key& key) { return cache_.find(key); }
   /// Waits for the tiers if need be. Null if there is none; then `loss` is set if one is known to
   /// be lost.
-  std::shared_ptr<const Record> find(const Key& key, std::string& loss);
+  std::shared_ptr<const Record> find(const Key& key, Loss& loss);
   /// Waits for each tier's sound copy, and gives the slowest tier's first.
   std::vector<std::shared_ptr<const Snapshot>> find_snapshots(const Key& key);
 

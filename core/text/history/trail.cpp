@@ -48,7 +48,7 @@ std::vector<std::string> Trail::find_texts(const Key& key) {
 void Trail::keep_texts(const Key& key, std::vector<std::string> texts) {
   const auto is_it = [&](const FiledRecord& filed) { return filed.key == key; };
   if (std::ranges::any_of(added_, is_it)) return;
-  std::string loss;  // The texts are at hand, so nothing is lost.
+  Loss loss;  // The texts are at hand, so nothing is lost.
   if (auto known = find(key, loss); known && known->texts == texts) {
     used_.push_back({key, {}, std::move(known)});
   } else {
@@ -77,7 +77,7 @@ void Trail::save(const std::vector<Key>& forms, const Turn& reply, const Key& sn
   records.put_snapshot(snapshot, used_, owner);
 }
 
-std::shared_ptr<const Record> Trail::find(const Key& key, std::string& loss) const {
+std::shared_ptr<const Record> Trail::find(const Key& key, Loss& loss) const {
   if (sources_.snapshot) {
     const auto found = sources_.snapshot->find(key);
     if (found != sources_.snapshot->end()) return found->second;

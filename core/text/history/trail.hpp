@@ -45,11 +45,11 @@ class Trail {
   void save(const std::vector<Key>& forms, const Turn& reply, const Key& snapshot,
             const std::string& owner);
 
-  /// Why a record that it looked for is gone; empty if none is known to be.
-  const std::string& loss() const { return loss_; }
+  /// Why a record that it looked for is gone; unknown if none is known to be.
+  const Loss& loss() const { return loss_; }
 
  private:
-  std::shared_ptr<const Record> find(const Key& key, std::string& loss) const;
+  std::shared_ptr<const Record> find(const Key& key, Loss& loss) const;
   Key key_for(std::string_view purpose, const Key& name) const;
   std::optional<Key> parent() const;
   void pass(const Turn& turn);
@@ -61,7 +61,7 @@ class Trail {
   FiledRecord branch_;    ///< What `peek` found, if not in current_.
   std::vector<FiledRecord> used_;
   std::vector<FiledRecord> added_;
-  std::string loss_;
+  Loss loss_;
 };
 
 }  // namespace reprise::history

@@ -98,9 +98,10 @@ std::vector<float> AttentionScorer::attention(std::span<const std::int32_t> toke
 
 const std::vector<float>& AttentionScorer::window(std::span<const std::int32_t> tokens,
                                                   std::span<const std::int32_t> queries) {
-  std::vector<std::int32_t> key;
-  key.reserve(tokens.size() + queries.size());
-  for (const auto part : {tokens, queries}) key.insert(key.end(), part.begin(), part.end());
+  std::pair key{history_.partition(), std::vector<std::int32_t>()};
+  key.second.reserve(tokens.size() + queries.size());
+  for (const auto part : {tokens, queries})
+    key.second.insert(key.second.end(), part.begin(), part.end());
   if (const auto found = shared_.memo_.find(key); found != shared_.memo_.end())
     return found->second;
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "scorer.hpp"
@@ -26,8 +27,8 @@ class AttentionScores {
 
  private:
   friend class AttentionScorer;
-  /// A window's tokens, and then its queries.
-  using Memo = std::map<std::vector<std::int32_t>, std::vector<float>>;
+  /// By partition, and by a window's tokens followed by its queries.
+  using Memo = std::map<std::pair<std::uint64_t, std::vector<std::int32_t>>, std::vector<float>>;
 
   sdk::Host host_;
   Residency residency_;

@@ -84,6 +84,9 @@ typedef struct reprise_history {
   void (*warn)(const struct reprise_history* history, const char* line);
   /* Whether the call should return now; an epoch is then discarded. Ask between pieces of work. */
   int32_t (*interrupted)(const struct reprise_history* history);
+  /* Stands for the conversation's owner and salt. Use what you keep of one history only for others
+   * with the same number: a quick answer would tell one owner that another has sent a text. */
+  uint64_t partition;
 } reprise_history;
 
 /* What an epoch did, for people. Allocated by the host. */

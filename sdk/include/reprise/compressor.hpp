@@ -51,6 +51,11 @@ class History {
   std::size_t size() const { return history_->message_count; }
   const reprise_message& operator[](std::size_t index) const { return *history_->messages[index]; }
   std::uint32_t tokens() const { return history_->tokens; }
+  std::uint64_t partition() const {
+    return history_->size >= offsetof(reprise_history, partition) + sizeof history_->partition
+               ? history_->partition
+               : 0;
+  }
 
   std::uint32_t count_tokens(std::string_view text) const {
     return history_->count_tokens(history_, text.data(), text.size());

@@ -7,7 +7,7 @@ import pytest
 from support.command import build_folder
 from support.plugins import check
 from support.server import run, set_flags
-from support.services import Nginx, Redis
+from support.services import Nginx, Redis, SlowLink
 
 
 @pytest.fixture
@@ -51,6 +51,42 @@ def test_an_outage_costs_a_reported_miss_and_no_error(how, serve, cold, talk, re
     redis.start()
     second.wait_until(lambda: not talk.say(second, 1).warnings)
     assert talk.append(first).source == "redis"
+
+
+@pytest.mark.parametrize("tiers", [["redis"], ["ram", "redis"]], ids="+".join)
+def test_replicas_agree_again_after_a_pause(tiers, serve, new_talk, redis, tmp_path):
+    settings = using(redis.url, timeout_ms=700) | {"use.tiers": tiers}
+    replicas = [serve(settings) for _ in range(2)]
+    talk = new_talk(alphabet="the r")
+    talk.say(replicas[0], 400)
+    talk.append(replicas[1], 150)
+    redis.process.send_signal(signal.SIGSTOP)
+    paused = talk.say(replicas[0], 150)
+    redis.process.send_signal(signal.SIGCONT)
+    returned = talk.say(replicas[1], 150)
+    assert (paused.reason, returned.reason) == ("tier_failed", "served_elsewhere")
+    misses = replicas[1].health()["cache"]["misses"]
+    assert misses["served_elsewhere"] == {"requests": 1, "read": returned.read}
+    assert "served_elsewhere" in run(tmp_path, "doctor", "--url", replicas[1].url).stdout
+
+    for turn in range(4):
+        talk.append(replicas[turn % 2], 150)
+        messages = [*talk.messages, {"role": "user", "content": "1"}]
+        first, second = (it.post("/tokenize", messages=messages)["tokens"] for it in replicas)
+        assert first == second
+
+
+def test_a_slow_redis_keeps_nothing_from_the_disk(serve, new_talk, redis):
+    talks = [new_talk(seed, alphabet="the r") for seed in range(4)]
+    with SlowLink(redis, bytes_per_second=30_000) as link:
+        server = serve(using(link.url) | {"use.tiers": ["disk", "redis"]})
+        for talk in talks:
+            assert not talk.say(server, 2000).warnings
+        disk, slow = server.health()["cache"]["tiers"]
+        server.kill()
+    assert slow["bytes_written"] < disk["bytes_written"] / 2
+    server = serve()
+    assert [talk.append(server).source for talk in talks] == ["disk"] * 4
 
 
 def test_a_password_works_and_is_never_shown(serve, talk, tmp_path):

@@ -211,3 +211,23 @@ def test_the_terminal_chat_writes_its_cache_as_it_ends(model, talk, tmp_path, en
         assert chat.wait(PATIENCE) == 0
     summary = run(tmp_path, *command, stdin=line).stderr
     assert int(summary.split()[1].rstrip(",")) > 100
+
+
+def test_default_servers_on_one_folder_explain_what_they_read_again(serve, talk):
+    servers = [serve(), serve()]
+    talk.say(servers[0], 300)
+    for turn in range(1, 6):
+        known = talk.last.prompt_tokens
+        now = talk.say(servers[turn % 2], 150)
+        assert now.reused < known and now.reason == "evicted"
+        assert "cache.persist_every" in now.detail
+
+
+def test_what_is_too_old_goes_from_an_idle_server(serve, talk, pages):
+    server = serve({"cache.max_age": "2s", "cache.persist_every": "0s"})
+    talk.say(server, 300)
+    server.wait_until(lambda: server.health()["cache"]["resident"]["tokens"] == 0)
+    server.wait_until(lambda: not list(pages.glob("*.blob")))
+    turn = talk.say(server)
+    assert (turn.reused, turn.replayed, turn.reason) == (0, 0, "evicted")
+    assert "cache.max_age" in turn.detail

@@ -66,6 +66,15 @@ def test_scoring_runs_ahead_and_changes_no_cut(serve):
     assert run.prompt(unready) == prompt and "for a request" in unready.log()
 
 
+def test_scores_and_cuts_are_kept_for_each_partition(serve):
+    server, run = serve(DEBUG, scorer="attention"), long_run()
+    passes = []
+    for salt in ("", "a", "", "a", "b"):
+        assert MARK in run.prompt(server, cache_salt=salt)
+        passes.append(server.log().count("tokens for a request"))
+    assert passes == [passes[0] * count for count in (1, 2, 2, 2, 3)] and passes[0] > 0
+
+
 def test_a_stop_interrupts_scoring_ahead(serve, tmp_path):
     slow = tiny_models.write_folder(tmp_path / "slow", feed_forward=16384)
     server, run = serve(DEBUG, scorer="attention", model=str(slow)), PastedCode()

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import copy
 import io
+import itertools
 import json
 import random
 import re
@@ -243,6 +244,36 @@ def test_a_cache_that_was_stored_without_a_key_is_the_default_owners(tmp_path):
             assert turn.cached_tokens >= last.prompt_tokens and turn.report["replayed"] > 0
             assert (turn.report["source"], turn.report["miss"]) == ("disk", None)
             last = turn
+
+
+def test_pruning_an_owner_leaves_nothing_of_theirs_and_all_of_the_others(tmp_path):
+    script = Script(tmp_path / "script")
+    model = script.write_model("qwen35")
+    settings = script.settings | KEYS
+
+    def ask(server, owner, salt):
+        messages = [{"role": "user", "content": f"The plan of {owner}. " * 30}]
+        body = {
+            "messages": messages,
+            "tools": [{"type": "function", "function": {"name": owner}}],
+            "cache_salt": salt,
+        }
+        return server.request("POST", Chat.path, body, headers(owner)).json()["reprise"]
+
+    with Server(model, tmp_path, settings) as server:
+        for owner, salt in itertools.product(OWNERS, ("", "salt")):
+            script.say(f"I help {owner}.")
+            ask(server, owner, salt)
+
+    def stored():
+        return b"".join(it.read_bytes() for it in tmp_path.glob("cache/reprise/pages/*.blob"))
+
+    assert b"I help alice" in stored()
+    assert run(tmp_path, "cache", "prune", "--owner", "alice").returncode == 0
+    assert b"alice" not in stored() and b"I help bob" in stored()
+    with Server(model, tmp_path, settings) as server:
+        for owner, salt in itertools.product(OWNERS, ("", "salt")):
+            assert (ask(server, owner, salt)["reused"] == 0) == (owner == "alice")
 
 
 def refers_to(reply):

@@ -104,9 +104,29 @@ def test_requests_at_a_paused_tier_silence_no_stream(start_scripted, gate, begin
     assert all(b'"reprise":{' in response.read() for response in [*others, running])
 
 
+@pytest.mark.parametrize("persist_every", ["60s", "0s"])
+def test_resident_turns_go_on_at_a_paused_tier(
+    persist_every, start_scripted, gate, begin, protocol
+):
+    server, _ = start_scripted(gate.in_tier | {"cache.persist_every": persist_every})
+    client = protocol(server, [tool("f")])
+    last = client.ask("Q")
+    with gate.closed():
+        # These wait for their transcripts, and those for their pages, in every slot.
+        others = [begin(server, Chat, "R", reply=str(index)) for index in range(MANY)]
+        others += [begin(server, Chat, f"{index} {LONG}") for index in range(MANY)]
+        server.wait_until(lambda: server.health()["requests"]["waiting"] == MANY - 4)
+        for connection in others[MANY : MANY + 2]:
+            connection.close()
+        for stream in (True, False):
+            before, last = last, client.ask("More", stream=stream)
+            assert last.cached_tokens >= before.prompt_tokens
+    assert all(b'"reprise":{' in it.getresponse().read() for it in others[MANY + 2 :])
+
+
 def test_replies_that_end_at_a_paused_tier_hold_up_nothing(start_scripted, gate, begin):
-    server, script = start_scripted(gate.in_tier | {"server.slots": MANY, "use.drafter": "off"})
-    # A later turn ends by asking the tier whether it still has the transcript.
+    settings = {"server.slots": MANY, "use.drafter": "off", "cache.persist_every": "0s"}
+    server, script = start_scripted(gate.in_tier | settings)
     first = Chat(server).ask("Q")
     script.say("a" * 200 + "!")
     script.pace(5)

@@ -26,7 +26,7 @@ TEST_CASE("partitions share no tokens and no reasons, and each stays warm") {
   const std::vector<Partition> partitions{Partition(), Partition("a"), Partition("b"),
                                           Partition("a", "salt"), Partition("default", "salt")};
   Conversation talk = opening(1);
-  for (int turn = 0; turn < 3; ++turn) {
+  for (std::size_t turn = 0; turn < 3; ++turn) {
     std::string text;
     for (const Partition& partition : partitions) {
       Request request = chat(talk, 6);
@@ -36,7 +36,8 @@ TEST_CASE("partitions share no tokens and no reasons, and each stays warm") {
       CHECK(reply.read() == (turn == 0 ? request.prompt.size() : last_message_tokens(talk) + 2));
       text = reply.text;
     }
-    CHECK(site.rig->cache.status("b").recent_requests.size() == (site.home == Anywhere::Home::restarted ? 1 : turn + 1));
+    CHECK(site.rig->cache.status("b").recent_requests.size() ==
+          (site.home == Anywhere::Home::restarted ? 1 : turn + 1));
     CHECK(site.rig->cache.status("c").recent_requests.empty());
     talk.messages.insert(talk.messages.end(), {{Role::assistant, text}, {Role::user, "More"}});
     site.leave();

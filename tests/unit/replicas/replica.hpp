@@ -60,6 +60,7 @@ struct Replica {
     turn.request.prompt = turn.prompt.tokens;
     turn.request.boundaries = turn.prompt.boundaries;
     turn.request.conversation = turn.prompt.conversation;
+    turn.request.recalled = turn.prompt.recalled;
     turn.reply = &rig->add(turn.request);
     return turn;
   }

@@ -14,8 +14,9 @@ using Tally = std::map<std::string, int>;
 
 struct Client {
   Conversation talk;
-  Tokens answered;     ///< What the server had read when it gave the last reply.
-  int calm_turns = 0;  ///< Answered since the last fault.
+  Tokens answered;                      ///< What the server had read when it gave the last reply.
+  std::vector<std::size_t> hung_up_at;  ///< The places of the replies that it has broken off.
+  int calm_turns = 0;                   ///< Answered since the last fault.
 };
 
 class Simulation {
@@ -107,7 +108,13 @@ class Simulation {
       ++tally_[reply.miss()];
     }
     REQUIRE((reply.miss() != "tools_changed" && reply.miss() != "other_model"));
-    if (client.answered.empty()) REQUIRE(reply.miss() != "history_edited");
+    if (reply.miss() == "history_edited") {
+      // To the server that gave a part of a reply, another's reply in its place is an edit.
+      const auto names = [&](std::size_t index) {
+        return reply.detail().starts_with(fmt::format("message {} (assistant) differs", index));
+      };
+      REQUIRE(std::ranges::any_of(client.hung_up_at, names));
+    }
     if (client.calm_turns >= 2 && replica.options.persist_every == 0s) {
       REQUIRE((is_warm && begins_with(tokens, client.answered) && reply.miss() == "none"));
       ++tally_["converged"];
@@ -125,7 +132,8 @@ class Simulation {
             replicas_[1].prompter->render(client.talk).tokens);
   }
 
-  void hang_up(const Client& client, const Replica& replica) {
+  void hang_up(Client& client, const Replica& replica) {
+    client.hung_up_at.push_back(client.talk.messages.size());
     const Replica::Turn turn = replica.begin(client.talk);
     const std::size_t steps = replica.rig->runner.steps.size() + below(4);
     replica.rig->step();
