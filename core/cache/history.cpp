@@ -71,12 +71,13 @@ bool replies_alike(const Outline& outline, const Prompt& prompt) {
                                           : before->gist == gist_of(*now);
 }
 
-/// Whether it has the record's tokens up to its own first reply, which may then have been edited.
+/// Whether it has the record's tokens up to its own first reply, which may then have been edited. A
+/// compressor may just have rewritten either.
 bool shares_opening(const Record& record, const Prompt& prompt) {
   const std::vector<Message>& messages = prompt.conversation->messages;
   const std::size_t reply =
       std::ranges::find(messages, Role::assistant, &Message::role) - messages.begin();
-  return reply >= prompt.boundaries.size() ||
+  return !prompt.epoch.empty() || reply >= prompt.boundaries.size() ||
          record.common(prompt.tokens) >= prompt.boundaries[reply];
 }
 

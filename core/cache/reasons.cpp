@@ -147,16 +147,16 @@ class Inquiry {
     if (!reply || prompt_.boundaries.size() <= *reply + 1) return {};
     const std::uint32_t reused = restored_.position;
     const std::uint32_t end = prompt_.boundaries[*reply + 1];
-    // A reply ends a few tokens before its message does, and has a resume point there.
-    const bool is_at_point = context_.hybrid() || reused % kPageTokens != 0;
-    if (reused >= end ||
-        (is_at_point && reused > prompt_.boundaries[*reply] && reused + kClosingTokens >= end))
-      return {};
+    if (reused >= end) return {};
     if (const Record* record = match_.record.get();
         record && match_.common == record->length() && !has_later_replies(prompt_, *record)) {
       if (record->unfinished) return record->unfinished;
       if (record->receipt || record->length() >= record->input_end) return {};
     }
+    // A reply ends a few tokens before its message does, and has a resume point there.
+    const bool is_at_point = context_.hybrid() || reused % kPageTokens != 0;
+    if (is_at_point && reused > prompt_.boundaries[*reply] && reused + kClosingTokens >= end)
+      return {};
     const std::string lost =
         fmt::format("{} tokens, up to the end of message {},", end - reused, *reply);
     if (const Loss& loss = restored_.record_loss; loss.kind == Loss::Kind::tier_failed) {

@@ -16,6 +16,7 @@ struct Client {
   Conversation talk;
   Tokens answered;                      ///< What the server had read when it gave the last reply.
   std::vector<std::size_t> hung_up_at;  ///< The places of the replies that it has broken off.
+  std::string story;                    ///< For a failure's message.
   int calm_turns = 0;                   ///< Answered since the last fault.
 };
 
@@ -96,13 +97,19 @@ class Simulation {
     const Tokens& tokens = turn.prompt.tokens;
     CAPTURE(reply.miss(), reply.detail(), reply.reused(), tokens.size(), client.answered.size(),
             client.calm_turns, is_faulty_, reply.end.report.warnings);
+    note(client, replica, reply);
+    CAPTURE(client.story);
     check_prompt(replica, client.talk, turn.prompt);
 
     // The client only appends, so all has been read up to the last reply's last token. The two
     // tokens that close a message follow that.
     const bool is_warm =
         client.answered.empty() || reply.reused() + 3 >= turn.prompt.boundaries.end()[-2];
-    if (!is_warm) {
+    // If a reply was broken off here, the rest of it may as well be the client's own words.
+    const std::size_t last_reply = client.talk.messages.size() - 2;
+    const bool may_be_new = std::ranges::count(client.hung_up_at, last_reply) > 0 &&
+                            reply.reused() > turn.prompt.boundaries[last_reply];
+    if (!is_warm && !may_be_new) {
       REQUIRE(reply.miss() != "none");
       REQUIRE(read_after_misses(replica) == counted + reply.read());
       ++tally_[reply.miss()];
@@ -139,8 +146,15 @@ class Simulation {
     replica.rig->step();
     replica.rig->step_until([&] { return replica.rig->runner.steps.size() >= steps; });
     *turn.reply->cancel = true;
-    replica.finish(turn);
+    note(client, replica, replica.finish(turn));
     if (!is_faulty_) replica.settle();
+  }
+
+  void note(Client& client, const Replica& replica, const Reply& reply) const {
+    client.story += fmt::format("\nreplica {}: prompt {}, reused {}, read {}, wrote {}, miss {}{}",
+                                &replica - replicas_.data(), reply.end.prompt_tokens,
+                                reply.reused(), reply.read(), reply.text.size(), reply.miss(),
+                                is_faulty_ ? ", in a fault" : "");
   }
 
   static std::uint64_t read_after_misses(const Replica& replica) {
