@@ -42,6 +42,7 @@ class Context {
   const std::vector<TierStatus> tiers;       ///< As they were at the start.
   Store* const store;                        ///< Null if there are no tiers.
   std::atomic<bool> tiers_are_slow = false;  ///< From a search that was late to one that is prompt.
+  std::atomic<std::uint64_t> answers = 0;    ///< Searches that have ended.
   store::WorkQueue searches;                 ///< Its threads use only the members above.
 
   bool hybrid() const { return runner.capacity().state_bytes > 0; }

@@ -106,10 +106,11 @@ Miss describe_difference(const Record& earlier, const Prompt& prompt, std::size_
   const Conversation& after = *prompt.conversation;
   // A template may open a new reply otherwise than an old one, so an edit shows in its header.
   const std::size_t reply = before.messages.size();
-  const bool is_other_reply = common >= earlier.input_end && reply < after.messages.size() &&
+  const bool is_other_reply = common + earlier.blur() >= earlier.input_end &&
+                              reply < after.messages.size() &&
                               after.messages[reply].role == Role::assistant &&
                               !before.reply.content.equals(after.messages[reply].content) &&
-                              prompt.recalled;
+                              prompt.recalled && repeats_input(prompt, earlier);
   if (in_reply || is_other_reply)
     return {"history_edited", reply_difference(before, after, common)};
   if (const auto what = tools_difference(before.tools, after.tools))

@@ -32,8 +32,10 @@ class Lease {
   /// aside, only the `miss`, if something was lost meanwhile.
   void prepare(bool may_wait);
   bool ready() const { return ready_; }
-  /// Whether it is not ready, and the tiers have given it nothing for a while.
-  bool stalled() const { return restore_ && restore_->stalled(); }
+  /// For how many seconds the tiers have given it nothing; 0 unless it waits for them.
+  double silence() const { return restore_ ? restore_->silence() : 0; }
+  /// How many searches of any lease the tiers have answered.
+  std::uint64_t answers() const { return context_.answers; }
 
   /// These are for a lease that is ready.
   Sequence& sequence() { return *entry_->sequence; }

@@ -96,14 +96,14 @@ class Inquiry {
     if (!has_all_replies && loss.kind != Loss::Kind::unknown) {
       return Miss{reason_for(loss.kind), lost + "is lost: " + loss.detail};
     }
-    // A stored record places the difference only within a block.
-    const std::uint32_t latest =
-        match_.common + (record.tokens.text ? 0 : Fingerprint::kBlock / sizeof(Token) - 1);
-    if (!is_in_unchanged_reply(match_.common) && !is_in_unchanged_reply(latest)) return {};
+    if (!is_in_unchanged_reply(match_.common) &&
+        !is_in_unchanged_reply(match_.common + record.blur()))
+      return {};
     if (!has_all_replies) return Miss{"evicted", lost + "is neither in memory nor in a tier"};
-    if (match_.common >= record.input_end) return {};
+    if (record.receipt && match_.common >= record.input_end) return {};
     return Miss{"served_elsewhere",
-                "it goes on from the tokens that another server gave an earlier reply"};
+                "two servers have given one of its replies different tokens, as one of them had no "
+                "record of it"};
   }
 
   /// An edited reply has no record either.

@@ -54,8 +54,9 @@ struct Record {
                    std::string_view reply);
 
   std::uint32_t length() const { return tokens.size / sizeof(Token); }
-  /// Leading tokens that it shares with `other`. From a stored record, up to 15 too few.
+  /// Leading tokens that it shares with `other`. From a stored record, up to `blur` too few.
   std::uint32_t common(std::span<const Token> other) const;
+  std::uint32_t blur() const { return tokens.text ? 0 : Fingerprint::kBlock / sizeof(Token) - 1; }
   /// Whether its turn had just this prompt.
   bool has_prompt(std::span<const Token> prompt) const;
   /// The furthest of its claims at or before `position`; 0 if there is none.

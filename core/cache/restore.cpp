@@ -50,8 +50,6 @@ bool Restore::advance(bool may_wait) {
   return false;
 }
 
-bool Restore::stalled() const { return context_.now() - waiting_since_ > kPromptSeconds; }
-
 void Restore::search(std::uint32_t limit) {
   wanted_.clear();
   fetching_.clear();
@@ -64,7 +62,7 @@ void Restore::search(std::uint32_t limit) {
 /// Ends the search, unless it must wait longer.
 std::optional<Search::Answer> Restore::answer(std::chrono::steady_clock::time_point until) {
   std::future<Search::Answer>& coming = search_->answer();
-  const bool goes_on = needs_no_tier_ && (context_.tiers_are_slow || stalled());
+  const bool goes_on = needs_no_tier_ && (context_.tiers_are_slow || silence() > kPromptSeconds);
   if (coming.wait_until(goes_on ? decltype(until)() : until) != std::future_status::timeout) {
     needs_no_tier_ = false;
     return std::exchange(search_, nullptr)->answer().get();

@@ -40,7 +40,8 @@ class Restore {
   /// entry can be stepped; then call no more.
   bool advance(bool may_wait);
   Restored& result() { return result_; }
-  bool stalled() const;
+  /// The seconds since the tiers last gave it something, or were first asked.
+  double silence() const { return context_.now() - waiting_since_; }
 
  private:
   struct Wanted {
@@ -75,7 +76,7 @@ class Restore {
   std::deque<std::shared_future<Fetched>> fetching_;                      ///< The first of those.
   std::map<std::size_t, std::pair<std::string, std::uint32_t>> sources_;  ///< Level: tier, start.
   std::optional<std::uint32_t> first_damage_;
-  double waiting_since_ = 0;  ///< When the tiers last gave it something, or were first asked.
+  double waiting_since_ = 0;
   Restored result_;
 };
 

@@ -98,6 +98,7 @@ Search::Search(Context& context, const Trail& prompt, Question question)
           std::chrono::duration<double>(kPromptSeconds)) {
         task->context.tiers_are_slow = false;
       }
+      ++task->context.answers;
       task->result.set_value(std::move(answer));
     } catch (const std::exception&) {
       task->result.set_exception(std::current_exception());

@@ -13,6 +13,7 @@ namespace {
 
 /// The longest that a reply's last event waits for the tiers. Later faults go to the log.
 constexpr auto kLongestHold = std::chrono::seconds(2);
+constexpr double kLongestSilence = 2;
 
 }  // namespace
 
@@ -93,7 +94,16 @@ bool Job::is_resident_turn(const cache::Cache& cache) {
   return *is_resident_turn_;
 }
 
+/// Tiers that have answered since it gave way are slow, but not stuck. If it kept giving way to
+/// them, it would never be restored on a busy server.
+bool Job::stalled() const {
+  if (!lease_) return false;
+  const bool are_alive = gave_way_at_ && lease_->answers() > *gave_way_at_;
+  return lease_->silence() > (are_alive ? kLongestSilence : cache::kPromptSeconds);
+}
+
 void Job::give_way() {
+  gave_way_at_ = lease_->answers();
   is_resident_turn_ = false;
   keep_work(tokens_.size());
   lease_.reset();

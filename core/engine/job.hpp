@@ -61,7 +61,7 @@ class Job {
   /// Leaves its work to the cache, which may move it to a tier, until it is started again.
   void set_aside();
   /// Whether a slow tier keeps it from getting ready.
-  bool stalled() const { return lease_ && lease_->stalled(); }
+  bool stalled() const;
   /// For a job that is stalled: gives up its place, until it is started again.
   void give_way();
   /// As Cache::is_resident_turn said when it was first asked, since that answer is costly.
@@ -125,6 +125,7 @@ class Job {
   std::size_t reserved_ = 0;
   std::optional<std::uint32_t> left_at_;  ///< Where it had got to when it was last set aside.
   std::optional<bool> is_resident_turn_;
+  std::optional<std::uint64_t> gave_way_at_;  ///< Lease::answers, when it last did.
   PromptPictures pictures_;
   ReplyWriter writer_;
   PromptScores prompt_scores_;

@@ -43,6 +43,35 @@ TEST_CASE("resident turns go on while every slot's request waits for a stalled t
   CHECK(replica.answer(talk).read() < 80);
 }
 
+TEST_CASE("a request that needs a slow tier is not passed by resident turns for ever") {
+  Replica replica(new_shared_tier(), GENERATE(false, true));
+  replica.options.persist_every = 60s;
+  replica.start();
+  std::vector<Conversation> talks;
+  for (unsigned seed = 0; seed < 4; ++seed) replica.answer(talks.emplace_back(opening(seed)));
+  replica.settle();
+
+  // A step takes a millisecond on the server's clock, and a search over a hundred.
+  replica.link->delay_microseconds = 50'000;
+  Rig& rig = *replica.rig;
+  rig.runner.before_step = [&] { std::this_thread::sleep_for(1ms); };
+  const Replica::Turn patient = replica.begin({{{Role::user, prose(300, 9)}}});
+  std::vector<const Reply*> busy(talks.size());
+  rig.step_until([&] {
+    rig.now += 1ms;
+    for (std::size_t index = 0; index < talks.size(); ++index) {
+      if (busy[index] != nullptr && busy[index]->text.size() < 12) continue;
+      Conversation again = talks[index];
+      again.messages.resize(2);
+      busy[index] = replica.begin(again).reply;
+    }
+    return !patient.reply->text.empty();
+  });
+  replica.link->delay_microseconds = 0;
+  replica.settle();
+  CHECK(patient.reply->text == cold_reply(patient.request));
+}
+
 TEST_CASE("a turn that went on without the tiers says so if they had more") {
   const bool hybrid = GENERATE(false, true);
   const auto tier = new_shared_tier();
