@@ -164,10 +164,7 @@ CallSyntax discover_call_syntax(const ChatTemplate& chat_template) {
   const std::string start = syntax->before_name + probe::kToolName;
   const std::string two = calling(chat_template, 2, "");
   const Around first_end = around(around(two, probe::kArgument).after, syntax->after_arguments);
-  const Around second = around(first_end.after, start);
-  syntax->parallel = second.found;
-  // For bare JSON the first brace closes the arguments, so only the white space is taken.
-  syntax->between_calls = second.before.substr(strip_end(second.before).size());
+  syntax->parallel = around(first_end.after, start).found;
   const std::string worded = calling(chat_template, 1, probe::kAnswer);
   const std::string_view gap = around(around(worded, probe::kAnswer).after, start).before;
   syntax->after_content = gap.substr(strip_end(gap).size());

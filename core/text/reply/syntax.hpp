@@ -10,7 +10,7 @@ namespace reprise {
 
 /// The template's exact text around a call, white space included. Readers accept other spacing.
 ///
-///     calls     = [content after_content] call {between_calls call}
+///     calls     = [content after_content] call {call}
 ///     call      = before_name NAME after_name arguments after_arguments
 ///     arguments = a JSON object; or for `xml`, {before_key KEY after_key VALUE after_value}
 ///
@@ -36,7 +36,6 @@ struct CallSyntax {
   std::string after_key;
   std::string after_value;
   std::string after_content = "\n";
-  std::string between_calls = "\n";
   bool parallel = true;  ///< The template shows several calls in one message.
 };
 

@@ -15,7 +15,7 @@ ThinkSyntax think_of(const std::string& source) {
 
 std::string outline(const CallSyntax& s) {
   return "TEXT" + s.after_content + s.before_name + "NAME" + s.after_name + s.before_key + "K" +
-         s.after_key + "V" + s.after_value + s.after_arguments + s.between_calls;
+         s.after_key + "V" + s.after_value + s.after_arguments;
 }
 
 std::string replaced(std::string text, std::string_view from, std::string_view to) {
@@ -31,13 +31,13 @@ TEST_CASE("the call format comes from the template, with its exact text") {
   for (const char* source : {kHermesTemplate, kNoTools}) {
     CHECK(calls_of(source).format == CallSyntax::Format::hermes);
     CHECK(outline(calls_of(source)) ==
-          "TEXT\n<tool_call>\n{\"name\": \"NAME\", \"arguments\": KV}\n</tool_call>\n");
+          "TEXT\n<tool_call>\n{\"name\": \"NAME\", \"arguments\": KV}\n</tool_call>");
     CHECK(calls_of(source).parallel);
   }
   CHECK(calls_of(kXmlTemplate).format == CallSyntax::Format::xml);
   CHECK(outline(calls_of(kXmlTemplate)) ==
         "TEXT\n\n<tool_call>\n<function=NAME>\n<parameter=K>\nV\n</parameter>\n</function>\n"
-        "</tool_call>\n");
+        "</tool_call>");
   CHECK(calls_of(kBareTemplate).format == CallSyntax::Format::bare_json);
   CHECK(outline(calls_of(kBareTemplate)) == R"(TEXT{"name": "NAME", "parameters": KV})");
   CHECK_FALSE(calls_of(kBareTemplate).parallel);
