@@ -28,6 +28,9 @@ class Model : public sdk::Model {
   const sdk::Traits& traits() const override { return traits_; }
   std::unique_ptr<sdk::Sequence> create() override;
   void step(std::span<const sdk::Feed> feeds) override;
+  void withhold(std::uint64_t tokens) override {
+    if (!state_.pages.withhold(tokens / kPageTokens)) throw sdk::PoolFull();
+  }
 
  private:
   Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options,

@@ -19,6 +19,11 @@ class Region {
 
   std::byte* data() const { return data_; }
 
+  /// Gives the system's whole pages within a range back to it. They are zero when next touched.
+  void give_back(std::size_t offset, std::size_t bytes);
+  /// For what is touched from now on. A huge page would fill the gaps that `give_back` leaves.
+  void use(Pages pages);
+
  private:
   std::size_t mapped_bytes_;
   void* mapping_;

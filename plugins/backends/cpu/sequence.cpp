@@ -24,14 +24,16 @@ void PagedSequence::reserve(std::uint32_t count) {
       std::max(pages_.size(), divide_up(length_ + std::size_t{count}, kPageTokens));
   const std::size_t current = length_ / kPageTokens;
   const bool must_copy = current < pages_.size() && pool.is_shared(pages_[current]);
-  if (wanted - pages_.size() + (must_copy ? 1 : 0) > pool.free_pieces()) throw sdk::PoolFull();
   pages_.reserve(wanted);
+  const auto taken = pool.take(wanted - pages_.size() + (must_copy ? 1 : 0));
+  if (!taken) throw sdk::PoolFull();
+  auto next = taken->begin();
   if (must_copy) {
-    const Pool::Piece own = pool.take();
+    const Pool::Piece own = *next++;
     std::memcpy(pool.data(own), pool.data(pages_[current]), memory_.layout.page_bytes());
     pool.release(std::exchange(pages_[current], own));
   }
-  while (pages_.size() < wanted) pages_.push_back(pool.take());
+  pages_.insert(pages_.end(), next, taken->end());
 }
 
 void PagedSequence::truncate(std::uint32_t length) {
@@ -148,10 +150,11 @@ void PagedSequence::cut(std::uint32_t length) {
 
 void PagedSequence::take_slot() {
   if (slot_) return;
-  if (memory_.slots.free_pieces() == 0) {
+  const auto taken = memory_.slots.take(1);
+  if (!taken) {
     throw sdk::Failure("more sequences have a recurrent state than the model was loaded for");
   }
-  slot_ = memory_.slots.take();
+  slot_ = taken->front();
 }
 
 void PagedSequence::drop_slot() {

@@ -157,6 +157,12 @@ typedef struct reprise_backend {
                            reprise_device* device, reprise_error* error);
   /* Main thread. Not 0 if its limits may have a delegate. This and the two above may be NULL. */
   int32_t (*delegates)(const struct reprise_backend* backend);
+
+  /* Any thread, even during a step; these calls never overlap each other. From now on `tokens` of
+   * the pool, a multiple of the grain, are withheld: no sequence gets them, and the system has
+   * their memory back. REPRISE_FULL, and nothing changes, if sequences leave too few; fewer than
+   * before never fails. NULL, or REPRISE_UNSUPPORTED for 0, if the pool cannot be lent. */
+  reprise_status (*withhold)(reprise_model* model, uint64_t tokens, reprise_error* error);
 } reprise_backend;
 
 #ifdef __cplusplus

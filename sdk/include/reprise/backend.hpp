@@ -13,7 +13,7 @@
 
 namespace reprise::sdk {
 
-/// What `fork` and `reserve` throw when the pool has no room.
+/// What `fork`, `reserve` and `withhold` throw when the pool has no room.
 class PoolFull : public Failure {
  public:
   PoolFull() : Failure("the pool of sequences is full", REPRISE_FULL) {}
@@ -61,6 +61,10 @@ class Model {
   virtual const Traits& traits() const = 0;
   virtual std::unique_ptr<Sequence> create() = 0;
   virtual void step(std::span<const Feed> feeds) = 0;
+  /// For a pool in the host's memory, which requests may then borrow. Any thread may call it.
+  virtual void withhold(std::uint64_t /*tokens*/) {
+    throw Failure("this backend does not lend its pool", REPRISE_UNSUPPORTED);
+  }
 };
 
 struct Limits {

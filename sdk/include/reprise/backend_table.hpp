@@ -163,6 +163,10 @@ inline std::int32_t delegates(const reprise_backend* backend) {
   return self(backend).abilities().delegates ? 1 : 0;
 }
 
+inline reprise_status withhold(reprise_model* model, std::uint64_t tokens, reprise_error* error) {
+  return guarded(error, [&] { self(model)->withhold(tokens); });
+}
+
 }  // namespace backend_abi
 
 inline reprise_backend Backend::make_table() {
@@ -186,7 +190,8 @@ inline reprise_backend Backend::make_table() {
           abi::import_state,
           abi::keep,
           abi::device,
-          abi::delegates};
+          abi::delegates,
+          abi::withhold};
 }
 
 }  // namespace reprise::sdk

@@ -231,6 +231,7 @@ AT(backend, import_state, 128);
 AT(backend, keep, 136);
 AT(backend, device, 144);
 AT(backend, delegates, 152);
+AT(backend, withhold, 160);
 
 AT(offer, size, 0);
 AT(offer, node, 8);
