@@ -116,6 +116,12 @@ bool is_truncated_library(const File& file) {
 
 #endif
 
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 fs::path install_folder() { return executable().parent_path().parent_path(); }
 
 std::optional<std::uint64_t> cgroup_memory_limit(std::string_view membership,

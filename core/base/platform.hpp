@@ -33,6 +33,9 @@ std::uint64_t peak_resident_memory();
 /// thread starts.
 void return_freed_memory();
 
+/// Has the allocator give back the small blocks that are free, too. It takes milliseconds.
+void trim_heap();
+
 /// The lowest memory limit on the cgroups (v1 or v2) that `membership` lists, in the form of
 /// /proc/self/cgroup, and on their ancestors. `mount` is where the hierarchies are.
 std::optional<std::uint64_t> cgroup_memory_limit(std::string_view membership,

@@ -7,6 +7,14 @@
 #include "core/cache/prefix.hpp"
 
 namespace reprise::cache {
+namespace {
+
+constexpr const char* kForRunning =
+    "a running request needed the room; memory.live and memory.cache are the pool";
+constexpr const char* kForLoan =
+    "a large request borrowed the room while it was read; raise memory.limit";
+
+}  // namespace
 
 std::uint32_t Shelf::longest(const Prompt& prompt) const {
   std::size_t most = 0;
@@ -50,7 +58,7 @@ Entry* Shelf::lease(const Prompt& prompt, const Record* parent) {
 /// The source does not count as used: what was useful in it lives on in the fork.
 Entry* Shelf::fork(Entry& source, std::uint32_t length) {
   Outcome outcome = Outcome::done;
-  for (; outcome == Outcome::done; outcome = evict_one(&source)) {
+  for (; outcome == Outcome::done; outcome = evict_one(&source, kForRunning)) {
     if (auto sequence = source.sequence->fork(length)) {
       Entry& entry = entries_.emplace_back(Entry{std::move(sequence), source.trail});
       entry.stored = source.stored;
@@ -74,9 +82,10 @@ Entry* Shelf::take_over(Entry& source, std::uint32_t length) {
 
 bool Shelf::reserve(Entry& entry, std::uint32_t count) {
   while (!entry.sequence->reserve(count)) {
-    const Outcome outcome = evict_one(nullptr);
+    const Outcome outcome = evict_one(nullptr, kForRunning);
     if (outcome == Outcome::must_wait) return false;
     if (outcome == Outcome::nothing_left) {
+      if (context_.runner.capacity().loans != nullptr) return false;
       throw std::runtime_error("the backend has less room than it declared");
     }
   }
@@ -138,19 +147,32 @@ bool Shelf::trim() {
       drop(victim);  // The store has all that it will get of it.
     }
   }
+  return make_room_to_lend();
+}
+
+/// Nothing goes for a loan that running requests leave no room for anyway.
+bool Shelf::make_room_to_lend() {
+  const Capacity& capacity = context_.runner.capacity();
+  while (capacity.loans != nullptr) {
+    std::uint64_t needed = capacity.loans->unmet_want();
+    if (needed == 0) break;
+    for (const Entry& entry : entries_) {
+      if (entry.leased) needed += capacity.in_grains(entry.trail.length());
+    }
+    if (needed > capacity.pool_tokens) break;
+    const Outcome outcome = evict_one(nullptr, kForLoan);
+    if (outcome != Outcome::done) return outcome == Outcome::nothing_left;
+  }
   return true;
 }
 
-/// A running request waits for this, so one that can go now goes before a lesser one that cannot.
-Shelf::Outcome Shelf::evict_one(const Entry* spared) {
+/// A request waits for this, so one that can go now goes before a lesser one that cannot.
+Shelf::Outcome Shelf::evict_one(const Entry* spared, const char* cause) {
   Outcome result = Outcome::nothing_left;
   for (Entry* victim : by_rank()) {
     if (victim == spared) continue;
     if (saver_.persist(*victim)) {
-      evictions_.push_back(
-          {victim->trail.length(),
-           "a running request needed the room; memory.live and memory.cache are the pool",
-           victim->trail.partition().owner()});
+      evictions_.push_back({victim->trail.length(), cause, victim->trail.partition().owner()});
       drop(*victim);
       return Outcome::done;
     }

@@ -26,12 +26,13 @@ class Shelf {
   /// A leased entry with the `longest` start; null if it must wait. The sequence of `parent`, the
   /// turn that the prompt follows, is taken over rather than forked.
   Entry* lease(const Prompt& prompt, const Record* parent);
-  /// False if it must wait. Throws if leased entries fill the pool.
+  /// False if it must wait. Throws if leased entries fill a pool that cannot be lent.
   bool reserve(Entry& entry, std::uint32_t count);
   /// Ends a lease. The entry may be gone afterwards.
   void shelve(Entry& entry);
   void drop(Entry& entry);
-  /// Evicts down to the budget; false if it must wait.
+  /// Evicts down to the budget, and until what is wanted of the pool can be lent; false if it must
+  /// wait.
   bool trim();
 
   /// Those since the last call.
@@ -47,7 +48,8 @@ class Shelf {
 
   Entry* fork(Entry& source, std::uint32_t length);
   Entry* take_over(Entry& source, std::uint32_t length);
-  Outcome evict_one(const Entry* spared);
+  bool make_room_to_lend();
+  Outcome evict_one(const Entry* spared, const char* cause);
   std::vector<Entry*> by_rank();
   void set_leased(Entry& entry, bool leased);
 

@@ -146,8 +146,8 @@ void Batcher::add_drafts(std::vector<Share>& shares, const std::list<Job>& jobs)
   const std::vector<std::size_t> counts =
       depth_.to_check(drafts_, tokens, replies.size(),
                       std::min(capacity.step_tokens - tokens, capacity.step_outputs - rows));
-  std::uint64_t free =
-      capacity.pool_tokens - std::min(capacity.pool_tokens, pool_claim(jobs, capacity));
+  const std::uint64_t usable = capacity.usable_tokens();
+  std::uint64_t free = usable - std::min(usable, pool_claim(jobs, capacity));
   for (Share& share : replies) {
     if (share.draft == nullptr) continue;
     if (!share.draft->fault.empty()) share.job->note_drafter_fault(share.draft->fault);

@@ -63,6 +63,11 @@ class Engine::Impl {
   CacheStatus status(std::string_view owner) const { return cache_.status(owner); }
   EngineStatus activity() const { return scheduler_.status(); }
 
+  void wake() {
+    woken_ = true;
+    wake_.notify_one();
+  }
+
  private:
   /// The place is free before the client hears of the end, so its next request finds it.
   ReplySink take_place(ReplySink sink) {
@@ -87,7 +92,7 @@ class Engine::Impl {
       std::unique_lock lock(mutex_);
       if (!busy) {
         wake_.wait_for(lock, std::chrono::duration<double>(pause),
-                       [this] { return stopping_ || !inbox_.empty(); });
+                       [this] { return woken_.exchange(false) || stopping_ || !inbox_.empty(); });
       }
       std::vector<Submission> arrivals = std::exchange(inbox_, {});
       const bool stopping = stopping_;
@@ -106,6 +111,7 @@ class Engine::Impl {
   const Capacity capacity_;
   const std::size_t most_unfinished_;
   std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<bool> woken_ = false;
 
   std::mutex mutex_;  ///< Guards inbox_ and stopping_.
   std::condition_variable wake_;
@@ -132,5 +138,7 @@ CancelFlag Engine::submit(Request request, ReplySink sink) {
 CacheStatus Engine::status(std::string_view owner) const { return impl_->status(owner); }
 
 EngineStatus Engine::activity() const { return impl_->activity(); }
+
+void Engine::wake() { impl_->wake(); }
 
 }  // namespace reprise

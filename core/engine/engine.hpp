@@ -58,6 +58,9 @@ class Engine {
   /// Any thread. They never wait for a step. The lists of recent events are `owner`'s alone.
   CacheStatus status(std::string_view owner = kDefaultOwner) const;
   EngineStatus activity() const;
+  /// Any thread, under any lock. Has an idle engine look at what is wanted of its pool. One call
+  /// may be missed, so repeat it while waiting.
+  void wake();
 
  private:
   class Impl;

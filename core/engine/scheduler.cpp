@@ -124,11 +124,12 @@ void Scheduler::prepare(Job& job) {
   job.attempt([&] { job.prepare(std::ranges::none_of(running_, &Job::ready)); });
 }
 
-/// The pool holds a whole context, so the oldest job always goes on. One that made way fits again
-/// only when another has ended, so jobs do not take turns at being restored.
+/// The pool holds a whole context, but for brief loans, so the oldest job always goes on. One that
+/// made way fits again only when another job or a loan has ended, so jobs do not take turns at
+/// being restored.
 void Scheduler::make_room() {
   const Capacity& capacity = context_.capacity;
-  while (running_.size() > 1 && pool_claim(running_, capacity) > capacity.pool_tokens) {
+  while (running_.size() > 1 && pool_claim(running_, capacity) > capacity.usable_tokens()) {
     running_.back().set_aside();
     waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
   }
@@ -177,8 +178,8 @@ void Scheduler::start(std::list<Job>& queue, std::list<Job>::iterator job) {
 /// Nothing is reserved for the replies to come.
 bool Scheduler::fits(const Job& job) const {
   const Capacity& capacity = context_.capacity;
-  return running_.empty() ||
-         pool_claim(running_, capacity) + capacity.in_grains(job.claim()) <= capacity.pool_tokens;
+  return running_.empty() || pool_claim(running_, capacity) + capacity.in_grains(job.claim()) <=
+                                 capacity.usable_tokens();
 }
 
 /// Whether a running job is about to read a good part of this one's prompt. If so, it is asked to

@@ -17,6 +17,7 @@ constexpr std::uint32_t kShortestContext = 512;
 /// A conversation's newest two, its system prompt's, and those of its recent messages.
 constexpr std::uint64_t kRecentPoints = 12;
 constexpr std::uint64_t kTokensPerOlderPoint = 2048;
+constexpr std::uint64_t kMostPagesAhead = 32;
 
 class Planner {
  public:
@@ -120,7 +121,11 @@ class Planner {
     if (needs_.largest_blob > 0) {
       // A turn's two resume points should not have to wait for each other.
       plan.queue_bytes = std::max(std::min(needs_.limit / 32, 256 * kMiB), 2 * needs_.largest_blob);
+      const std::uint64_t share = std::min(needs_.limit / 128 / needs_.slots, 64 * kMiB);
+      plan.read_ahead_bytes =
+          std::clamp(share, 2 * needs_.page_bytes, kMostPagesAhead * needs_.page_bytes);
     }
+    plan.turn_record_bytes = needs_.turn_record_bytes;
     plan.tier_bytes = needs_.tier_bytes.value_or(0);
     plan.live_tokens = needs_.live ? tokens_in(*needs_.live) : whole_grains(context);
     plan.cache_states = states;

@@ -40,6 +40,8 @@ struct MemoryNeeds {
 
   /// The largest page or resume point that a tier is given; 0 without tiers.
   std::uint64_t largest_blob = 0;
+  std::uint64_t page_bytes = 0;         ///< Of one page there.
+  std::uint64_t turn_record_bytes = 0;  ///< What the cache may keep of recent turns' records.
   /// What the tiers in memory take. Empty until they are open: the plan then offers them a share.
   std::optional<std::uint64_t> tier_bytes = 0;
 
@@ -61,6 +63,9 @@ struct MemoryPlan {
   std::uint64_t scratch_bytes = 0;
   std::uint64_t margin = 0;       ///< For the program itself, its threads and its allocator.
   std::uint64_t queue_bytes = 0;  ///< Blobs that wait to be written.
+  /// The pages that one restoring request may have fetched and not yet taken: two at least.
+  std::uint64_t read_ahead_bytes = 0;
+  std::uint64_t turn_record_bytes = 0;
   std::uint64_t tier_bytes = 0;
   std::uint64_t live_tokens = 0;   ///< memory.live: a full context at least.
   std::uint64_t cache_tokens = 0;  ///< memory.cache's part of the pool.

@@ -9,6 +9,8 @@ namespace {
 /// A card's driver keeps buffers of its own there.
 constexpr std::uint64_t kLeastDeviceMargin = 64 << 20;
 constexpr std::uint64_t kMostDeviceMargin = 1 << 30;
+/// The store takes so many bytes of records even when its queue is full.
+constexpr std::uint64_t kRecordsPastQueue = 4 << 20;
 
 bool is_apart(const MemoryNeeds& needs, const std::string& device) {
   return std::ranges::count(needs.devices, device, &Device::name) > 0;
@@ -50,10 +52,19 @@ std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan) {
     terms.push_back({"margin", std::clamp(device.limit / 32, kLeastDeviceMargin, kMostDeviceMargin),
                      device.name});
   }
-  terms.push_back({"write queue", plan.queue_bytes});
+  if (plan.queue_bytes > 0) {
+    terms.push_back({"write queue", plan.queue_bytes + kRecordsPastQueue});
+    terms.push_back(
+        {"reads from tiers", needs.slots * (plan.read_ahead_bytes + needs.point_bytes)});
+  }
+  terms.push_back({"turn records", plan.turn_record_bytes});
   terms.push_back({"tiers in memory", plan.tier_bytes});
-  terms.push_back({"memory.live", plan.live_tokens * needs.token_bytes, needs.device});
-  add_with_points(needs, {"memory.cache", plan.cache_tokens * needs.token_bytes, needs.device},
+  const auto pool = [&](const char* name, std::uint64_t tokens) {
+    const std::uint64_t bytes = tokens * needs.token_bytes;
+    return Term{.name = name, .bytes = bytes, .device = needs.device, .pool = bytes};
+  };
+  terms.push_back(pool("memory.live", plan.live_tokens));
+  add_with_points(needs, pool("memory.cache", plan.cache_tokens),
                   plan.cache_states * needs.point_bytes, terms);
   return terms;
 }

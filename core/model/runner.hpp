@@ -8,6 +8,7 @@
 
 #include "core/base/key.hpp"
 #include "core/base/token.hpp"
+#include "core/model/pool_loans.hpp"
 
 namespace reprise {
 
@@ -95,6 +96,12 @@ struct Capacity {
   std::uint32_t state_slots = 0;
   std::uint32_t draft_tokens = 0;  ///< Tentative tokens in one feed.
   AnnexFormat annex;
+  /// Null unless the pool can be lent. A loan that leaves less than a context ends by itself, so a
+  /// sequence that finds no room has only to wait.
+  PoolLoans* loans = nullptr;
+
+  /// The pool, less what is lent just now.
+  std::uint64_t usable_tokens() const { return pool_tokens - (loans ? loans->withheld() : 0); }
 
   std::uint64_t in_grains(std::uint64_t tokens) const {
     return (tokens + token_grain - 1) / token_grain * token_grain;

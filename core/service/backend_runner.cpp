@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstddef>
 #include <vector>
 
 #include "core/base/error.hpp"
@@ -17,6 +18,15 @@ bool found_room(Function function, Arguments... arguments) {
     return true;
   } catch (const sdk::Failure& failure) {
     if (failure.status() != REPRISE_FULL) throw;
+    return false;
+  }
+}
+
+bool can_withhold(const reprise_backend& table, reprise_model* model) {
+  if (table.size < offsetof(reprise_backend, withhold) + sizeof table.withhold) return false;
+  try {
+    return table.withhold != nullptr && found_room(table.withhold, model, 0);
+  } catch (const sdk::Failure&) {
     return false;
   }
 }
@@ -85,6 +95,9 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
     : backend_(std::move(backend)),
       graph_(std::move(graph)),
       model_(nullptr, backend_.table->unload),
+      loans_([this](std::uint64_t tokens) {
+        return found_room(backend_.table->withhold, model_.get(), tokens);
+      }),
       capacity_{graph_->vocabulary(),  limits.context,        limits.step_tokens,
                 limits.step_outputs,   limits.pool_tokens,    footprint.token_grain,
                 footprint.token_bytes, footprint.state_bytes, limits.state_slots,
@@ -98,6 +111,7 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
         fmt::format("backend {} failed to load the model: {}", backend_.name, failure.what()));
   }
   model_.reset(model);
+  if (can_withhold(*backend_.table, model)) capacity_.loans = &loans_;
   auto traits = sdk::sized<reprise_traits>();
   traits.device = traits.numerics = "";
   backend_.table->traits(model, &traits);

@@ -36,6 +36,7 @@ class BackendRunner : public Runner {
   PluginHandle<reprise_backend> backend_;
   std::unique_ptr<const ModelGraph> graph_;
   std::unique_ptr<reprise_model, void (*)(reprise_model*)> model_;
+  PoolLoans loans_;
   Capacity capacity_;
   std::string description_;
   std::string numerics_;

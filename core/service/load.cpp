@@ -171,6 +171,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
       *service.runner, *service.tokenizer,
       Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching,
                       drafter, service.tower.get()});
+  service.lending = lend_pool(service);
   if (service.compressor) start_compressor(service, settings);
   return service;
 }

@@ -47,6 +47,7 @@ struct Service {
   std::unique_ptr<PictureEncoder> tower;  ///< Null if `pictures` refuses all.
   std::unique_ptr<Runner> runner;         ///< Other threads may ask only capacity().
   std::unique_ptr<Engine> engine;
+  std::shared_ptr<void> lending;           ///< See lend_pool.
   std::unique_ptr<Compressor> compressor;  ///< Null if use.compressor is "off".
 };
 

@@ -19,6 +19,8 @@ namespace {
 
 /// So that RequestRoom lets in a prompt of the full context, at six bytes a token.
 constexpr std::uint64_t kRequestBytesPerToken = 288;
+/// A reply's text as the writer, the parser and the protocol each keep it, and its tokens' places.
+constexpr std::uint64_t kReplyBytesPerToken = 64;
 constexpr std::uint64_t kLeastHistory = 4 << 20;
 constexpr std::uint64_t kLeastForRequests = 8 << 20;
 constexpr std::uint64_t kMostForRequests = 1 << 30;
@@ -26,9 +28,11 @@ constexpr std::uint64_t kMostForRequests = 1 << 30;
 void add_own_consumers(MemoryNeeds& needs, Service& service) {
   service.memory.history_bytes =
       std::clamp<std::uint64_t>(needs.limit / 128, kLeastHistory, Prompter::kDefaultMemory);
+  needs.turn_record_bytes = service.memory.history_bytes;
   needs.consumers.push_back({"tokenizer", tokenizer_bytes(*service.tokenizer)});
   needs.consumers.push_back({"history records", service.memory.history_bytes});
   needs.consumers.push_back({"stored responses", service.memory.history_bytes});
+  needs.consumers.push_back({.name = "replies", .token_bytes = kReplyBytesPerToken});
   needs.consumers.push_back(
       {.name = kRequestsOwner,
        .fixed_bytes = std::clamp(needs.limit / 32, kLeastForRequests, kMostForRequests),
@@ -75,7 +79,8 @@ std::vector<TierStatus> survey_tiers(Runtime& runtime, const StoreOptions& optio
 
 /// Offers the tiers in memory a share, and notes in `needs` what they took.
 void open_tiers(Runtime& runtime, MemoryNeeds& needs, Service& service, LoadDepth depth) {
-  needs.largest_blob = cache::kPageTokens * needs.token_bytes + needs.state_bytes;
+  needs.page_bytes = cache::kPageTokens * needs.token_bytes;
+  needs.largest_blob = needs.page_bytes + needs.state_bytes;
   for (const Consumer& consumer : needs.consumers) needs.largest_blob += consumer.point_bytes;
   needs.tier_bytes.reset();
   const MemoryPlan offer = plan_memory(needs);
@@ -110,6 +115,26 @@ void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service, LoadDep
   log_cache(needs, memory.plan, memory.tiers);
   memory.needs = std::move(needs);
   memory.needs.scratch_bytes = nullptr;
+}
+
+std::shared_ptr<void> lend_pool(const Service& service) {
+  const Capacity& capacity = service.runner->capacity();
+  if (capacity.loans == nullptr || capacity.token_bytes == 0) return nullptr;
+  const auto tokens = [capacity](std::uint64_t bytes) {
+    return capacity.in_grains((bytes + capacity.token_bytes - 1) / capacity.token_bytes);
+  };
+  const auto lend = [tokens, loans = capacity.loans](std::uint64_t bytes) {
+    return loans->lend(tokens(bytes));
+  };
+  const auto want = [tokens, loans = capacity.loans,
+                     engine = service.engine.get()](std::uint64_t bytes) {
+    loans->want(tokens(bytes));
+    if (bytes > 0) engine->wake();
+  };
+  const std::shared_ptr<Ledger>& ledger = service.memory.ledger;
+  ledger->set_credit(Credit{
+      kRequestsOwner, capacity.in_grains(capacity.context) * capacity.token_bytes, lend, want});
+  return {ledger.get(), [ledger](void* /*ledger*/) { ledger->set_credit({}); }};
 }
 
 }  // namespace reprise

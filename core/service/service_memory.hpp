@@ -5,6 +5,7 @@
 
 #include "core/memory/ledger.hpp"
 #include "core/memory/plan.hpp"
+#include "core/memory/shared_charge.hpp"
 #include "core/store/store.hpp"
 
 namespace reprise {
@@ -26,11 +27,16 @@ struct ServiceMemory {
   MemoryPlan plan;
   std::uint64_t history_bytes = 0;  ///< For the prompters; as much for stored responses.
   std::vector<TierStatus> tiers;    ///< As the plan found them.
+  /// Room for the engine to decode a picture of any request that it was given.
+  std::shared_ptr<SharedCharge> decoding = std::make_shared<SharedCharge>();
 };
 
 /// Adds the server's own consumers to `needs`, opens the service's tiers, plans around what they
 /// take, and logs the plan. Call it once all plugins that need memory are among the consumers, and
 /// before any is allocated. `service.memory` must have its ledger. Throws Error.
 void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service, LoadDepth depth);
+
+/// Lets requests borrow the engine's pool, if its backend can lend it, until the result ends.
+std::shared_ptr<void> lend_pool(const Service& service);
 
 }  // namespace reprise

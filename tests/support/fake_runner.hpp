@@ -25,8 +25,11 @@ class FakeRunner final : public Runner {
   /// The tokens and the rows of logits of each feed in a step.
   using Step = std::vector<std::pair<std::size_t, std::size_t>>;
 
+  /// If the capacity has any loans, they are replaced by the runner's own.
   explicit FakeRunner(Capacity capacity, Layout layout = Layout::shared_pages)
-      : capacity_(capacity), layout_(layout) {}
+      : capacity_(capacity), layout_(layout) {
+    if (capacity.loans != nullptr) capacity_.loans = &loans_;
+  }
 
   /// Runs first in every step; it may block or throw.
   std::function<void()> before_step;
@@ -42,6 +45,9 @@ class FakeRunner final : public Runner {
   std::vector<std::string> violations;
 
   std::size_t sequences() const { return sequences_.size(); }
+
+  /// Only for the runner's own thread.
+  PoolLoans& loans() { return loans_; }
 
   static std::vector<float> logits_after(std::span<const Token> history, std::size_t vocabulary) {
     std::uint64_t hash = hash_of(history);
@@ -251,13 +257,16 @@ class FakeRunner final : public Runner {
   }
 
   bool has_free(std::size_t pages) {
-    const bool enough = (used_pages_ + pages) * capacity_.token_grain <= capacity_.pool_tokens;
+    const bool enough = (used_pages_ + pages) * capacity_.token_grain <= capacity_.usable_tokens();
     if (!enough) ++refusals;
     return enough;
   }
 
   Capacity capacity_;
   Layout layout_;
+  PoolLoans loans_{[this](std::uint64_t tokens) {
+    return used_pages_ * capacity_.token_grain + tokens <= capacity_.pool_tokens;
+  }};
   std::size_t used_pages_ = 0;
   std::set<const Sequence*> sequences_;
 };

@@ -1,0 +1,66 @@
+// The part of a backend's pool that is lent, so that its memory can serve something else.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <utility>
+
+namespace reprise {
+
+/// It stands between a borrower, who lends and wants, and the engine, which does without what is
+/// withheld and frees what is wanted. All counts are tokens, in whole grains, and are totals. Any
+/// thread may call, and no call waits for a step.
+class PoolLoans {
+ public:
+  /// As reprise_backend's `withhold`; false if sequences leave too few.
+  using Withhold = std::function<bool(std::uint64_t tokens)>;
+
+  explicit PoolLoans(Withhold withhold) : withhold_(std::move(withhold)) {}
+
+  /// False, and nothing changes, if sequences leave too few. Fewer than before never fails.
+  bool lend(std::uint64_t tokens) {
+    const std::lock_guard lock(mutex_);
+    if (tokens > withheld_ && !hold(tokens)) return false;
+    lent_ = tokens;
+    settle();
+    return true;
+  }
+
+  /// So many are withheld as soon as they are free, ready to be lent. 0 ends that.
+  void want(std::uint64_t tokens) {
+    const std::lock_guard lock(mutex_);
+    wanted_ = tokens;
+    settle();
+  }
+
+  /// Withholds what is wanted if that is free by now. Returns it if it is not, and else 0.
+  std::uint64_t unmet_want() {
+    const std::lock_guard lock(mutex_);
+    settle();
+    return wanted_ > withheld_ ? wanted_ : 0;
+  }
+
+  std::uint64_t withheld() const { return withheld_; }
+
+ private:
+  bool hold(std::uint64_t tokens) {
+    if (tokens != withheld_ && !withhold_(tokens)) return false;
+    withheld_ = tokens;
+    return true;
+  }
+
+  void settle() {
+    if (!hold(std::max(lent_, wanted_))) hold(lent_);
+  }
+
+  Withhold withhold_;
+  std::mutex mutex_;
+  std::uint64_t lent_ = 0;
+  std::uint64_t wanted_ = 0;
+  std::atomic<std::uint64_t> withheld_ = 0;
+};
+
+}  // namespace reprise
