@@ -10,7 +10,7 @@ reprise_add_library(server
   openai/routes.cpp openai/shared_fields.cpp
   responses/builtin_tools.cpp responses/input.cpp responses/replies.cpp responses/requests.cpp
   responses/store.cpp responses/tools.cpp
-  content.cpp metrics.cpp request_room.cpp
+  content.cpp metrics.cpp request_cost.cpp request_room.cpp
   USES reprise_http reprise_service PRIVATE OpenSSL::Crypto)
 
 # The dashboard is built into the program.

@@ -2,27 +2,30 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "core/base/strings.hpp"
 #include "core/server/api_error.hpp"
-#include "core/service/service_memory.hpp"
+#include "core/server/request_cost.hpp"
+#include "core/service/service.hpp"
 
 namespace reprise {
 namespace {
 
-/// For each byte of a body: the body, and later its prompt's tokens and text.
-constexpr std::uint64_t kHeldPerByte = 8;
-/// The densest JSON, such as [[],[],...], takes about this much once it is parsed. Text takes less,
-/// with its rendering and its tokens.
-constexpr std::uint64_t kWorkPerByte = 32;
-/// An object may be a message, of which the template and the history each keep copies.
-constexpr std::uint64_t kWorkPerObject = 1280;
+using Span = Ledger::Span;
+
 /// An object with a token, its bytes and its log-probability; and that as text.
 constexpr std::uint64_t kBytesPerScore = 640;
 constexpr std::uint64_t kScoreBytesAtOnce = 256 << 10;
 constexpr std::uint64_t kHeldPerRequest = 16 << 10;
+/// As the gallery charges when it first sees a picture.
+constexpr std::uint64_t kDecodingBytesPerPixel = 9;
 constexpr std::chrono::seconds kPatienceForRoom(10);
+/// Others' work is likely to end within this, which is better than evicting a conversation.
+constexpr std::chrono::seconds kPatienceBeforeEvicting(2);
+/// It is shorter, since the request holds room meanwhile that others may be waiting for.
+constexpr std::chrono::seconds kPatienceForExtra(5);
 
 ApiError no_room_now() {
   return ApiError({429,
@@ -31,68 +34,152 @@ ApiError no_room_now() {
                    "", "memory_full"});
 }
 
-std::uint64_t count_objects(std::string_view json) {
-  std::uint64_t objects = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    if (json[i] == '\\') {
-      ++i;
-    } else if (json[i] == '"') {
-      in_string = !in_string;
-    } else if (json[i] == '{' && !in_string) {
-      ++objects;
-    }
+ApiError no_room_ever(std::uint64_t bytes, std::uint64_t room, std::string_view remedy) {
+  return ApiError({413,
+                   fmt::format("the request could take {} or more, over the {} that memory.limit "
+                               "leaves; {}, or raise the limit",
+                               format_size(bytes), format_size(room), remedy),
+                   "", "request_too_large"});
+}
+
+/// Null if there is no room just now.
+Ledger::Charge charge_if_free(Ledger& ledger, std::uint64_t bytes, Span span) {
+  try {
+    return ledger.charge(kRequestsOwner, "", bytes, span);
+  } catch (const OverLimit&) {
+    return nullptr;
   }
-  return objects;
+}
+
+/// They end together, `first` first.
+Ledger::Charge both(Ledger::Charge first, Ledger::Charge second) {
+  return std::make_shared<std::pair<Ledger::Charge, Ledger::Charge>>(std::move(second),
+                                                                     std::move(first));
 }
 
 }  // namespace
 
 Ledger::Charge RequestRoom::to_hold(Ledger& ledger, std::uint64_t body_bytes) {
   const std::uint64_t third = ledger.most_for(kRequestsOwner) / 3;
-  if (const std::uint64_t largest = 2 * third / kWorkPerByte; body_bytes > largest) {
+  const std::uint64_t room = std::min(third, ledger.most_for(kRequestsOwner, Span::lasting));
+  const std::uint64_t largest =
+      std::min(2 * third / cost::kLeastPerByte, room - std::min(room, kHeldPerRequest));
+  if (body_bytes > largest) {
     throw ApiError({413,
                     fmt::format("the request body is over the {} that memory.limit leaves room to "
                                 "read; send less, or raise the limit",
                                 format_size(largest)),
                     "", "request_too_large"});
   }
-  const std::uint64_t bytes = kHeldPerRequest + kHeldPerByte * body_bytes;
-  const std::lock_guard lock(mutex_);
-  if (holding_ + bytes > third) throw no_room_now();
-  return counted(ledger, bytes, holding_);
+  const std::uint64_t bytes = kHeldPerRequest + body_bytes;
+  std::unique_lock lock(mutex_);
+  if (holding_ + bytes > room) throw no_room_now();
+  const std::shared_ptr<void> counted = count(bytes, holding_, lock);
+  Ledger::Charge charge = charge_if_free(ledger, bytes, Span::lasting);
+  if (!charge) throw no_room_now();
+  return both(std::move(charge), counted);
 }
 
 Ledger::Charge RequestRoom::to_work(Ledger& ledger, std::string_view body) {
   const std::uint64_t room = ledger.most_for(kRequestsOwner) / 3 * 2;
-  const std::uint64_t bytes = kWorkPerByte * body.size() + kWorkPerObject * count_objects(body);
-  if (bytes > room) {
-    throw ApiError({413,
-                    fmt::format("the request could take {} to read, over the {} that memory.limit "
-                                "leaves; send fewer messages and tools, or raise the limit",
-                                format_size(bytes), format_size(room)),
-                    "", "request_too_large"});
-  }
-  std::unique_lock lock(mutex_);
-  const auto fits = [&] { return working_ == 0 || bytes == 0 || working_ + bytes <= room; };
-  if (!freed_.wait_for(lock, kPatienceForRoom, fits)) throw no_room_now();
-  return counted(ledger, bytes, working_);
-}
+  const std::uint64_t bytes = cost::to_work(body);
+  if (bytes == 0) return nullptr;
+  if (bytes > room) throw no_room_ever(bytes, room, "send fewer messages and tools");
 
-Ledger::Charge RequestRoom::counted(Ledger& ledger, std::uint64_t bytes, std::uint64_t& counter) {
+  const auto start = std::chrono::steady_clock::now();
   Ledger::Charge charge;
+  const auto has_turn = [&] { return working_ == 0 || working_ + bytes <= room; };
+  const auto needs_no_wait = [&] {
+    if (has_turn()) charge = charge_if_free(ledger, bytes, Span::brief);
+    return charge != nullptr || working_ == 0;
+  };
+  std::unique_lock lock(mutex_);
+  if (!freed_.wait_until(lock, start + kPatienceBeforeEvicting, needs_no_wait) &&
+      !freed_.wait_until(lock, start + kPatienceForRoom, has_turn)) {
+    throw no_room_now();
+  }
+  const std::shared_ptr<void> counted = count(bytes, working_, lock);
   try {
-    charge = ledger.charge(kRequestsOwner, "", bytes);
+    const auto left = kPatienceForRoom - (std::chrono::steady_clock::now() - start);
+    if (!charge) {
+      charge = ledger.await(kRequestsOwner, bytes, std::chrono::ceil<Ledger::Patience>(left));
+    }
   } catch (const OverLimit&) {
     throw no_room_now();
   }
+  return both(std::move(charge), counted);
+}
+
+std::shared_ptr<void> RequestRoom::count(std::uint64_t bytes, std::uint64_t& counter,
+                                         std::unique_lock<std::mutex>& lock) {
   counter += bytes;
-  return {this, [this, bytes, &counter, charge = std::move(charge)](void* /*room*/) mutable {
-            charge.reset();
-            const std::lock_guard lock(mutex_);
+  lock.unlock();
+  return {this, [this, bytes, &counter](void* /*room*/) {
+            const std::lock_guard relock(mutex_);
             counter -= bytes;
             freed_.notify_all();
           }};
+}
+
+ExtraRoom::ExtraRoom(const Service& service, std::string_view body)
+    : service_(service),
+      body_bytes_(body.size()),
+      brief_(cost::to_work(body)),
+      lasting_(kHeldPerRequest + body.size()) {}
+
+Ledger::Charge ExtraRoom::await(std::uint64_t bytes, Span span, std::string_view remedy,
+                                Ledger::Patience patience) {
+  Ledger& ledger = *service_.memory.ledger;
+  const std::uint64_t held = brief_;
+  (span == Span::lasting ? lasting_ : brief_) += bytes;
+  if (const std::uint64_t room = ledger.most_for(kRequestsOwner, Span::lasting); lasting_ > room) {
+    throw no_room_ever(lasting_, room, remedy);
+  }
+  if (const std::uint64_t room = ledger.most_for(kRequestsOwner); lasting_ + brief_ > room) {
+    throw no_room_ever(lasting_ + brief_, room, remedy);
+  }
+  try {
+    return ledger.await(kRequestsOwner, bytes, patience, span, held);
+  } catch (const OverLimit&) {
+    throw no_room_now();
+  }
+}
+
+void ExtraRoom::to_render(const Conversation& conversation) {
+  constexpr std::string_view kRemedy = "send fewer messages and tools";
+  const std::uint64_t bytes = cost::to_render(conversation);
+  if (bytes <= brief_) return;
+  // The messages themselves are in memory already, so the request may not wait without their room.
+  const std::uint64_t present = (bytes - brief_) / 8;
+  charges_.push_back(await(present, Span::brief, kRemedy, {}));
+  add(bytes - brief_, kRemedy);
+}
+
+void ExtraRoom::add(std::uint64_t bytes, std::string_view remedy) {
+  charges_.push_back(await(bytes, Span::brief, remedy, kPatienceForExtra));
+}
+
+std::function<void(std::uint64_t)> ExtraRoom::for_schemas() {
+  return [this](std::uint64_t bytes) { add(bytes, "simplify its schemas"); };
+}
+
+Ledger::Charge ExtraRoom::to_answer(const Request& request, const ReplyWishes& wishes) {
+  // The engine refuses this one, in the words that clients know.
+  if (request.prompt.size() > service_.runner->capacity().context) return nullptr;
+  // The body will be freed, but its charge lasts.
+  const std::uint64_t bytes = std::max(cost::to_answer(request, wishes), body_bytes_) - body_bytes_;
+  Ledger::Charge kept =
+      await(bytes, Span::lasting, "send fewer messages, pictures and tools, or simpler schemas",
+            kPatienceForExtra);
+  std::uint64_t decoding = 0;
+  for (const PlacedPicture& placed : request.pictures) {
+    decoding = std::max(decoding, std::uint64_t{placed.picture->width} * placed.picture->height *
+                                      kDecodingBytesPerPixel);
+  }
+  if (decoding == 0) return kept;
+  return both(std::move(kept), service_.memory.decoding->at_least(decoding, [&] {
+    return await(decoding, Span::lasting, "scale its largest picture down", kPatienceForExtra);
+  }));
 }
 
 void ScoreRoom::add(std::span<const ScoredToken> scores) {
@@ -100,7 +187,7 @@ void ScoreRoom::add(std::span<const ScoredToken> scores) {
   if (needed_ <= charged_) return;
   const std::uint64_t more = needed_ - charged_ + kScoreBytesAtOnce;
   try {
-    charges_.push_back(ledger_->charge(kRequestsOwner, "", more));
+    charges_.push_back(ledger_->charge(kRequestsOwner, "", more, Span::lasting));
   } catch (const OverLimit&) {
     throw ApiError({429,
                     "the reply's log-probabilities do not fit in memory.limit; stream the reply, "

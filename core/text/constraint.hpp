@@ -24,6 +24,14 @@ class Constraint {
   virtual std::span<const std::uint64_t> fallback() { return {}; }
   /// The reply goes on with `token`, which was allowed.
   virtual void accept(Token token) = 0;
+
+  /// The memory that it may come to hold, but for a ReplyParser and the reply's own text.
+  virtual std::uint64_t memory_bound() const { return 0; }
 };
+
+/// Whether a mask, as Constraint::allowed gives it, allows the token.
+inline bool has_token(std::span<const std::uint64_t> mask, std::size_t token) {
+  return mask.empty() || (token / 64 < mask.size() && (mask[token / 64] >> token % 64 & 1) != 0);
+}
 
 }  // namespace reprise

@@ -79,10 +79,6 @@ inline ReplySyntax syntax_named(std::string_view format) {
            .parallel = false}};
 }
 
-inline bool has_token(std::span<const std::uint64_t> mask, std::size_t token) {
-  return mask.empty() || (token / 64 < mask.size() && (mask[token / 64] >> (token % 64) & 1) != 0);
-}
-
 /// Draws allowed tokens as an erratic model would, with a taste for those that end things.
 class Walker {
  public:

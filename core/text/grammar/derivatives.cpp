@@ -6,6 +6,7 @@ namespace reprise::grammar {
 namespace {
 
 constexpr std::size_t kStepsPerTerm = 8;
+constexpr std::uint64_t kBytesPerPatternStep = 16;
 constexpr int kMaxDerivationDepth = 512;
 
 bool has_assertion(const Regex& regex) {
@@ -14,7 +15,8 @@ bool has_assertion(const Regex& regex) {
 
 }  // namespace
 
-Derivatives::Derivatives(std::int64_t& steps_left) : steps_left_(steps_left) {
+Derivatives::Derivatives(std::int64_t& steps_left, Meter* meter)
+    : steps_left_(steps_left), meter_(meter) {
   intern({Kind::nothing});
   intern({Kind::empty});
   intern({Kind::complement, {kNothing}});
@@ -22,6 +24,7 @@ Derivatives::Derivatives(std::int64_t& steps_left) : steps_left_(steps_left) {
 
 void Derivatives::spend(std::size_t steps) {
   if ((steps_left_ -= static_cast<std::int64_t>(steps)) < 0) throw TooHard();
+  if (meter_ != nullptr) meter_->add(steps * kBytesPerPatternStep);
 }
 
 Derivatives::Term Derivatives::intern(Node node) {

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/text/grammar/meter.hpp"
 #include "core/text/grammar/regex.hpp"
 
 namespace reprise::grammar {
@@ -24,8 +25,8 @@ class Derivatives {
   /// The steps have run out, or a repeated group holds an anchor or a lookahead.
   struct TooHard : std::exception {};
 
-  /// `steps_left` must outlive it.
-  explicit Derivatives(std::int64_t& steps_left);
+  /// Both must outlive it. The meter may be null.
+  Derivatives(std::int64_t& steps_left, Meter* meter);
 
   /// The strings in which `regex` matches somewhere.
   Term search(const Regex& regex);
@@ -61,6 +62,7 @@ class Derivatives {
   Term derive(const Node& node, char32_t code, bool at_start);
 
   std::int64_t& steps_left_;
+  Meter* meter_;
   std::map<Node, Term> ids_;
   std::vector<const Node*> nodes_;
   std::vector<std::array<bool, 2>> accepting_;

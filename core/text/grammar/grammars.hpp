@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -40,6 +41,8 @@ struct ReplyWishes {
   /// the preface to a call.
   bool follows_results = false;
   std::string prefill;  ///< What the prompt has already written of the reply.
+  /// Unless null, it is called before compiling them takes so many more bytes. It may throw.
+  std::function<void(std::uint64_t bytes)> make_room;
 };
 
 /// How the reply to these wishes is read.
@@ -60,8 +63,8 @@ class Grammars {
   ~Grammars();
 
   /// Throws Error, for a 400, if a schema is malformed, too large or cannot be satisfied, if a
-  /// call is required and no such tool may be called, or if the wishes rule the prefill out. The
-  /// constraint may outlive this object.
+  /// call is required and no such tool may be called, or if the wishes rule the prefill out; and
+  /// what `make_room` throws. The constraint may outlive this object.
   ConstrainedReply constrain(const ReplyWishes& wishes, const ReplySyntax& syntax) const;
 
   /// The most memory that it holds for this vocabulary, requests' own grammars aside.

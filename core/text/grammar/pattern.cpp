@@ -48,9 +48,9 @@ Alphabet partition(Derivatives& terms) {
 }  // namespace
 
 std::optional<Pattern> Pattern::compile(std::span<const std::string_view> regexes, Count length,
-                                        std::int64_t& steps_left) try {
+                                        std::int64_t& steps_left, Meter* meter) try {
   using Term = Derivatives::Term;
-  Derivatives terms(steps_left);
+  Derivatives terms(steps_left, meter);
   std::vector<Term> searches;
   for (const std::string_view text : regexes) {
     terms.spend(text.size());

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text/grammar/meter.hpp"
 #include "core/text/grammar/regex.hpp"
 #include "core/text/grammar/rules.hpp"
 
@@ -24,7 +25,13 @@ class Pattern {
   /// repeated group holds an anchor or a lookahead, or if the automaton needs over
   /// kMaxPatternStates states or more than `steps_left`, from which its cost is taken.
   static std::optional<Pattern> compile(std::span<const std::string_view> regexes, Count length,
-                                        std::int64_t& steps_left);
+                                        std::int64_t& steps_left, Meter* meter = nullptr);
+
+  /// What it has allocated.
+  std::uint64_t bytes() const {
+    return heap_bytes(span_starts_) + heap_bytes(span_classes_) + heap_bytes(next_) +
+           heap_bytes(distances_) + heap_bytes(viable_) / 8;
+  }
 
   State after(State state, char32_t code) const { return after_class(state, class_of(code)); }
   /// Whether a string may end here, as far as the expressions go.

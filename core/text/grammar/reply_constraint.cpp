@@ -126,6 +126,26 @@ void ReplyConstraint::accept(Token token) {
   }
 }
 
+std::uint64_t ReplyConstraint::memory_bound() const {
+  // A reading lists the shapes that a value may still have, and so does the frame that it opens.
+  constexpr std::uint64_t kBytesPerShape = 48;
+  constexpr std::uint64_t kReadingsInUse = 4;
+  constexpr std::uint64_t kDequeOverhead = 16;
+  std::uint64_t sum = 0;
+  std::size_t widest = 0;
+  for (const auto& schema : automaton_->schemas) {
+    sum += schema->bytes();
+    for (const Choice& choice : schema->choices) widest = std::max(widest, choice.shapes.size());
+  }
+  for (const Place& place : automaton_->places) {
+    sum += sizeof place + kDequeOverhead + heap_bytes(place.edges) + heap_bytes(place.also);
+  }
+  sum += (path_.size() + kRememberedMasks + kMaxValueDepth) *
+         (kReadingsInUse * sizeof(Reading) + widest * kBytesPerShape);
+  // Beside the remembered ones: that being computed, `allowed_` and `fallback_`.
+  return sum + (kRememberedMasks + 3) * heap_bytes(index_->everything);
+}
+
 const Mask& ReplyConstraint::mask_for(const Readings& readings) {
   const auto same = [this](const Reading& one, const Reading& other) {
     return one.same_future(other, index_->longest);

@@ -29,6 +29,7 @@ class ReplyConstraint final : public Constraint {
   std::span<const std::uint64_t> allowed() override;
   std::span<const std::uint64_t> fallback() override;
   void accept(Token token) override;
+  std::uint64_t memory_bound() const override;
 
  private:
   struct Remembered {

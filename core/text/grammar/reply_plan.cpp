@@ -53,7 +53,8 @@ class Planner {
   Planner(const ReplyWishes& wishes, const ReplySyntax& syntax)
       : wishes_(wishes),
         syntax_(syntax),
-        forced_(wishes.calls == Wish::required || wishes.calls == Wish::named) {}
+        forced_(wishes.calls == Wish::required || wishes.calls == Wish::named),
+        budget_{.meter = Meter(wishes.make_room)} {}
 
   ReplyPlan plan() {
     if (syntax_.think.start != ThinkSyntax::Start::closed) {
@@ -66,10 +67,18 @@ class Planner {
       plan_.words_start_answer = wishes_.follows_results;
     }
     plan_calls();
+    for (const ReplyPlan::Tool& tool : plan_.tools) make_room_to_spell(tool.name);
+    for (const std::string& name : plan_.barred) make_room_to_spell(name);
     return std::move(plan_);
   }
 
  private:
+  /// The layout has a place for each byte of a name, with an edge and an entry in its index.
+  void make_room_to_spell(const std::string& name) {
+    constexpr std::uint64_t kBytesBesidePlace = 160;
+    budget_.meter.add((name.size() + 1) * (sizeof(Place) + kBytesBesidePlace));
+  }
+
   void plan_calls() {
     std::vector<const ReplyWishes::Tool*> callable;
     for (const ReplyWishes::Tool& tool : wishes_.tools) {
@@ -132,7 +141,7 @@ class Planner {
       }
     } catch (const Error& error) {
       // One odd tool among an agent's dozens must not fail its every request.
-      if (tool.strict) throw;
+      if (tool.strict || budget_.meter.refused()) throw;
       plan_.warnings.push_back(
           fmt::format("a tool's arguments are not enforced: {}", error.what()));
     }

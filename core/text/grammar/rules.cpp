@@ -16,6 +16,11 @@
 namespace reprise::grammar {
 namespace {
 
+/// The parsed text, and the names and constants that rules copy from it.
+constexpr std::uint64_t kBytesPerSchemaByte = 40;
+/// With its path, and its entries in the reader's lists.
+constexpr std::uint64_t kBytesPerRule = 2 * sizeof(Rule);
+
 /// These say nothing about which values are valid.
 bool is_annotation(std::string_view keyword) {
   static const std::set<std::string_view> kAnnotations = {"$anchor",         "$comment",
@@ -33,8 +38,8 @@ bool is_annotation(std::string_view keyword) {
 
 class RuleReader {
  public:
-  RuleReader(const Json& root, std::string_view what)
-      : root_(root), what_(what), references_(root) {}
+  RuleReader(const Json& root, std::string_view what, Meter& meter)
+      : root_(root), what_(what), meter_(meter), references_(root) {}
 
   Rules read() {
     out_.rules.emplace_back();
@@ -61,6 +66,7 @@ class RuleReader {
     if (out_.rules.size() == kMaxSubschemas) {
       throw Error(fmt::format("{} has over {} parts; simplify it", what_, kMaxSubschemas));
     }
+    meter_.add(kBytesPerRule);
     out_.rules.push_back(std::move(rule));
     return out_.rules.size() - 1;
   }
@@ -230,6 +236,7 @@ class RuleReader {
 
   const Json& root_;
   std::string_view what_;
+  Meter& meter_;
   std::string path_;  ///< Of the keyword being read.
   schema::References references_;
   Rules out_;
@@ -240,12 +247,13 @@ class RuleReader {
 
 }  // namespace
 
-Rules read_rules(std::string_view text, std::string_view what) {
+Rules read_rules(std::string_view text, std::string_view what, Meter& meter) {
   if (text.size() > kMaxSchemaBytes) {
     throw Error(fmt::format("{} is over {}; shorten it", what, format_size(kMaxSchemaBytes)));
   }
+  meter.add(text.size() * kBytesPerSchemaByte);
   const Json root = parse_json(text, what);
-  return RuleReader(root, what).read();
+  return RuleReader(root, what, meter).read();
 }
 
 }  // namespace reprise::grammar

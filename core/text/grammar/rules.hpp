@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text/grammar/meter.hpp"
 #include "core/text/grammar/number.hpp"
 
 namespace reprise::grammar {
@@ -81,6 +82,6 @@ struct Rules {
 };
 
 /// Throws Error, naming `what` and the place, for a malformed schema or one over the limits.
-Rules read_rules(std::string_view text, std::string_view what);
+Rules read_rules(std::string_view text, std::string_view what, Meter& meter);
 
 }  // namespace reprise::grammar

@@ -26,6 +26,8 @@ struct Alternative {
 
 /// A step is about 16 bytes of memory, or as much time as they take to fill.
 constexpr std::int64_t kStepsPerShape = sizeof(Shape) / 16;
+/// What is charged for one, since lists grow by doubling.
+constexpr std::uint64_t kBytesPerStep = 32;
 constexpr std::int64_t kStepsPerEntry = 4;
 constexpr int kMaxReferenceChain = 256;
 
@@ -123,7 +125,10 @@ class Compiler {
         "{} is too complex once anyOf, allOf and $ref are multiplied out; simplify it", what_));
   }
 
-  void spend(std::size_t steps) { require((budget_.steps -= std::int64_t(steps) + 1) > 0); }
+  void spend(std::size_t steps) {
+    require((budget_.steps -= std::int64_t(steps) + 1) > 0);
+    budget_.meter.add((steps + 1) * kBytesPerStep);
+  }
 
   /// Only for a plain list of arguments, of which the parser is sure to know the same.
   void allow_null_for_optional() {
@@ -287,7 +292,9 @@ class Compiler {
     // One that is too hard must leave something for the others.
     std::int64_t share = budget_.pattern_steps / 2;
     budget_.pattern_steps -= share;
-    std::optional<Pattern> pattern = Pattern::compile(regexes, length, share);
+    const std::uint64_t before = budget_.meter.used();
+    std::optional<Pattern> pattern = Pattern::compile(regexes, length, share, &budget_.meter);
+    budget_.meter.keep_only(before + (pattern ? sizeof(Pattern) + pattern->bytes() : 0));
     budget_.pattern_steps += std::max<std::int64_t>(share, 0);
     if (pattern) entry->second = &schema_->patterns.emplace_back(std::move(*pattern));
     return entry->second;
@@ -358,7 +365,27 @@ class Compiler {
 
 std::unique_ptr<const Schema> compile_schema(std::string_view text, std::string_view what,
                                              Purpose purpose, SchemaBudget& budget) {
-  return Compiler(read_rules(text, what), what, budget).compile(purpose);
+  Meter& meter = budget.meter;
+  const std::uint64_t before = meter.used();
+  auto schema = Compiler(read_rules(text, what, meter), what, budget).compile(purpose);
+  meter.keep_only(before + schema->bytes());
+  return schema;
+}
+
+std::uint64_t Schema::bytes() const {
+  constexpr std::uint64_t kEmptyLists = 3 << 10;
+  constexpr std::uint64_t kSetNode = 96;
+  std::uint64_t sum = sizeof *this + kEmptyLists + heap_bytes(unreadable);
+  for (const std::string& keyword : unenforced) sum += kSetNode + heap_bytes(keyword);
+  for (const Choice& choice : choices) sum += sizeof choice + heap_bytes(choice.shapes);
+  for (const Pattern& pattern : patterns) sum += sizeof pattern + pattern.bytes();
+  for (const Shape& shape : shapes) {
+    sum += sizeof shape + heap_bytes(shape.spellings) + heap_bytes(shape.first_items) +
+           heap_bytes(shape.properties);
+    for (const std::string& spelling : shape.spellings) sum += heap_bytes(spelling);
+    for (const Property& property : shape.properties) sum += heap_bytes(property.name);
+  }
+  return sum;
 }
 
 }  // namespace reprise::grammar

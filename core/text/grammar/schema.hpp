@@ -83,6 +83,9 @@ struct Schema {
   std::deque<Choice> choices;
   std::deque<Shape> shapes;
   std::deque<Pattern> patterns;
+
+  /// All the memory that it holds.
+  std::uint64_t bytes() const;
 };
 
 /// What one request's schemas may still spend, in time and memory. A pattern that goes beyond its
@@ -90,6 +93,7 @@ struct Schema {
 struct SchemaBudget {
   std::int64_t steps = 2'000'000;
   std::int64_t pattern_steps = 4'000'000;
+  Meter meter;  ///< A schema that is compiled stays on it.
 };
 
 /// Arguments are an object. Throws Error, naming `what`, for a schema that is malformed, too large,

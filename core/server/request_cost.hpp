@@ -1,0 +1,24 @@
+// Upper bounds on the memory that a request takes. docs/operations.md has the rates.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/engine/request.hpp"
+#include "core/text/grammar/grammars.hpp"
+
+namespace reprise::cost {
+
+/// No body takes less to work on, for each of its bytes. It is the rate of a picture's base64.
+inline constexpr std::uint64_t kLeastPerByte = 4;
+
+/// To parse a body, and to render and tokenize what is in it. It need not be valid JSON.
+std::uint64_t to_work(std::string_view body);
+
+/// To render and tokenize a conversation, wherever it came from.
+std::uint64_t to_render(const Conversation& conversation);
+
+/// What stays of a request from when the engine has it until it is answered.
+std::uint64_t to_answer(const Request& request, const ReplyWishes& wishes);
+
+}  // namespace reprise::cost
