@@ -140,7 +140,7 @@ def test_the_store_is_bounded_and_keeps_what_is_in_use(start_scripted):
     server, _ = start_scripted({"memory.limit": "256M"})
     api = Responses(server).api.responses
     # It is stored, but the template drops it before a question, so there is little to read.
-    reasoning = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "1" * 2**20}]}
+    reasoning = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "a" * 2**20}]}
     question = {"role": "user", "content": "Hi"}
 
     def create(megabytes, previous=None):

@@ -32,8 +32,9 @@ TEST_CASE("whatever is lent and wanted, every request ends with the right reply"
     rig.step();
   }
   // The brief loans end. A lasting one stays until all have been answered.
-  loans.want(0);
+  loans.want(pool - kRoomy.context);
   rig.step_until([&] { return loans.lend(pool - kRoomy.context); });
+  loans.want(0);
   rig.drain();
   REQUIRE(sent.size() > 5);
   for (std::size_t index = 0; index < sent.size(); ++index) {
