@@ -21,7 +21,7 @@ void note_recent(std::vector<Event>& events, Event event, std::size_t most = kRe
 
 Cache::Cache(Runner& runner, CacheOptions options, Clock clock)
     : context_(runner, std::move(options), std::move(clock)),
-      history_(context_.options.identity),
+      history_(context_.options.identity, context_.options.record_bytes),
       states_(context_),
       saver_(context_, states_, history_),
       shelf_(context_, saver_) {}

@@ -25,7 +25,7 @@ class History {
     std::shared_ptr<Record> foreign;
   };
 
-  explicit History(ModelIdentity model, std::size_t max_bytes = std::size_t{32} << 20);
+  History(ModelIdentity model, std::size_t max_bytes);
 
   /// The turn of this model that shares most with the prompt, among those of its conversation.
   Match closest(const Prompt& prompt) const;

@@ -32,7 +32,10 @@ struct CacheOptions {
   /// What has not been used for so long leaves memory, and is not written. Empty for never.
   std::optional<std::chrono::milliseconds> max_age;
 
-  std::size_t resident_sequences = 256;  ///< Every lookup compares the prompt with each.
+  /// The pages that a restore may have fetched and not yet taken; two are allowed in any case.
+  std::uint64_t read_ahead_bytes = 64 << 20;
+  std::uint64_t record_bytes = 32 << 20;  ///< For the records of recent turns.
+  std::size_t resident_sequences = 256;   ///< Every lookup compares the prompt with each.
 };
 
 }  // namespace reprise

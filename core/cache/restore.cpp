@@ -10,7 +10,6 @@ namespace {
 
 /// How long one call may keep the engine from its other requests, and from a cancel.
 constexpr auto kSlice = std::chrono::milliseconds(10);
-constexpr std::size_t kReadAheadBytes = std::size_t{64} << 20;
 constexpr std::size_t kReadAheadBlobs = 512;
 
 }  // namespace
@@ -107,7 +106,8 @@ void Restore::note_lost_pages(const std::vector<bool>& stored) {
 
 void Restore::read_ahead() {
   const std::size_t page = std::max<std::size_t>(context_.bytes_of(kPageTokens), 1);
-  const std::size_t most = std::clamp<std::size_t>(kReadAheadBytes / page, 2, kReadAheadBlobs);
+  const std::size_t most =
+      std::clamp<std::size_t>(context_.options.read_ahead_bytes / page, 2, kReadAheadBlobs);
   // Many at once cost a distant tier no more round trips than one.
   if (fetching_.size() > most / 2) return;
   const auto fetch = [&](bool is_point, std::size_t likely_bytes) {

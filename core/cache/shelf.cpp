@@ -67,6 +67,7 @@ Entry* Shelf::fork(Entry& source, std::uint32_t length) {
     }
   }
   if (outcome == Outcome::must_wait) return nullptr;
+  if (source.leased && context_.runner.capacity().loans != nullptr) return nullptr;
   if (source.leased) throw std::logic_error("running requests left no room for one more");
   if (!saver_.persist(source)) return nullptr;
   source.record.reset();

@@ -75,6 +75,7 @@ int serve(const ServerSettings& settings, const std::function<Service()>& load) 
   log::info("stopping");
   if (service->compressor) service->compressor->stop();
   router.close();
+  service->lending.reset();
   service->engine.reset();
   return 0;
 }

@@ -173,10 +173,7 @@ Token Job::draw(std::span<const float> logits) {
   const std::span<const std::uint64_t> allowed = constraint->allowed();
   const std::span<const std::uint64_t> fallback = constraint->fallback();
   Token token = among(fallback.empty() ? allowed : std::span<const std::uint64_t>());
-  const auto word = static_cast<std::size_t>(token) / 64;
-  if (!fallback.empty() && (word >= allowed.size() || (allowed[word] >> token % 64 & 1) == 0)) {
-    token = among(fallback);
-  }
+  if (!fallback.empty() && !has_token(allowed, token)) token = among(fallback);
   constraint->accept(token);
   return token;
 }

@@ -17,7 +17,7 @@ constexpr std::uint32_t kShortestContext = 512;
 /// A conversation's newest two, its system prompt's, and those of its recent messages.
 constexpr std::uint64_t kRecentPoints = 12;
 constexpr std::uint64_t kTokensPerOlderPoint = 2048;
-constexpr std::uint64_t kMostPagesAhead = 32;
+constexpr std::uint64_t kMostPagesAhead = 512;
 
 class Planner {
  public:

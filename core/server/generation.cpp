@@ -18,8 +18,9 @@ namespace {
 class Delivery : public std::enable_shared_from_this<Delivery> {
  public:
   Delivery(const Call& call, std::optional<ChatTurn> turn, std::shared_ptr<ReplyFormat> format,
-           bool stream)
-      : responder_(call.responder),
+           bool stream, Ledger::Charge room)
+      : room_(std::move(room)),
+        responder_(call.responder),
         if_possible_(call.if_possible),
         turn_(std::move(turn)),
         format_(std::move(format)),
@@ -196,6 +197,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     stream_ = false;
   }
 
+  Ledger::Charge room_;  ///< First, so that it ends last.
   std::shared_ptr<http::Responder> responder_;
   decltype(Call::if_possible) if_possible_;
   std::mutex mutex_;  ///< Held for each step, so that the first event waits for `start`.
@@ -224,14 +226,25 @@ std::string named_event(const Json& data) {
 void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format,
               bool stream) {
   if (stream) call.prelude->expect_stream();
+  ExtraRoom extra(call.service, call.request.body);
+  extra.to_render(chat.conversation);
+  chat.wishes.make_room = extra.for_schemas();
   ChatTurn turn(call.service, chat);
-  std::make_shared<Delivery>(call, std::move(turn), std::move(format), stream)
+  Ledger::Charge room = extra.to_answer(chat.request, chat.wishes);
+  std::make_shared<Delivery>(call, std::move(turn), std::move(format), stream, std::move(room))
       ->start(call, std::move(chat.request));
 }
 
 void generate(const Call& call, Request raw, std::shared_ptr<ReplyFormat> format, bool stream) {
-  std::make_shared<Delivery>(call, std::nullopt, std::move(format), stream)
+  Ledger::Charge room = ExtraRoom(call.service, call.request.body).to_answer(raw);
+  std::make_shared<Delivery>(call, std::nullopt, std::move(format), stream, std::move(room))
       ->start(call, std::move(raw));
+}
+
+std::string preview(const Call& call, ChatRequest& chat) {
+  ExtraRoom extra(call.service, call.request.body);
+  extra.to_render(chat.conversation);
+  return preview_prompt(call.service, chat);
 }
 
 }  // namespace reprise

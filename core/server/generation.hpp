@@ -68,4 +68,7 @@ std::string named_event(const Json& data);
 void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format, bool stream);
 void generate(const Call& call, Request raw, std::shared_ptr<ReplyFormat> format, bool stream);
 
+/// As preview_prompt, with the memory that it takes on the ledger.
+std::string preview(const Call& call, ChatRequest& chat);
+
 }  // namespace reprise

@@ -58,6 +58,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void write(std::string_view bytes) {
     if (head_only_ || bytes.empty()) return;
+    if (!has_room_for_backlog()) return close();
     outbox_ += chunked_ ? fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes) : bytes;
     flush();
     await_silence();
@@ -97,6 +98,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   static constexpr auto kNever = asio::steady_timer::time_point::max();
   /// Closing with a refused body unread would reset the connection and could lose the refusal.
   static constexpr std::chrono::seconds kLinger{3};
+  static constexpr std::uint64_t kFreeBacklog = 64 << 10;
 
   static bool has_expired(const asio::steady_timer& timer) {
     return timer.expiry() <= asio::steady_timer::clock_type::now();
@@ -193,6 +195,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return false;
   }
 
+  /// What has piled up behind the write under way is admitted as a body is. One that has fallen too
+  /// far behind is dropped.
+  bool has_room_for_backlog() {
+    const std::uint64_t bytes = outbox_.size();
+    if (bytes <= backlog_admitted_) return true;
+    backlog_admitted_ = 2 * bytes;
+    backlog_.method = request_.method;
+    backlog_.path = request_.path;
+    return !handler_.admit(backlog_, backlog_admitted_);
+  }
+
   void dispatch() {
     state_ = State::answering;
     deadline_.expires_at(kNever);
@@ -239,6 +252,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void flushed() {
     if (state_ == State::answering) deadline_.expires_at(kNever);
+    backlog_ = {};
+    backlog_admitted_ = kFreeBacklog;
     if (state_ != State::flushing) return;
     if (keep_alive_) return await_request(State::idle, limits_.idle_time);
     state_ = State::lingering;
@@ -276,6 +291,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::string sending_;
   std::size_t sent_ = 0;
   bool writing_ = false;
+  Request backlog_;  ///< Only for its room.
+  std::uint64_t backlog_admitted_ = kFreeBacklog;
 };
 
 }  // namespace reprise::http

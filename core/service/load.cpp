@@ -166,7 +166,9 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
                              .resident_tokens = plan.resident_tokens,
                              .resident_state_bytes = plan.cache_states * needs.whole_point_bytes(),
                              .persist_every = settings.cache.persist_every,
-                             .max_age = settings.cache.max_age};
+                             .max_age = settings.cache.max_age,
+                             .read_ahead_bytes = plan.read_ahead_bytes,
+                             .record_bytes = plan.turn_record_bytes};
   service.engine = std::make_unique<Engine>(
       *service.runner, *service.tokenizer,
       Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching,

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <chrono>
-#include <thread>
 
 #include "core/base/strings.hpp"
 
@@ -12,8 +11,7 @@ namespace {
 
 /// The decoder's own buffers, its result, and a turned or resized copy.
 constexpr std::uint64_t kBytesPerPixel = 9;
-constexpr int kTriesForRoom = 100;
-constexpr std::chrono::milliseconds kPauseForRoom(50);
+constexpr std::chrono::seconds kPatienceForPixels(5);
 
 [[noreturn]] void refuse_picture(std::string_view where, std::string_view reason) {
   throw Error(fmt::format("the picture in {} cannot be used: {}", where, reason));
@@ -71,14 +69,7 @@ Ledger::Charge Gallery::await_room(std::uint64_t bytes) {
         "decoding it takes {}, and memory.limit leaves {}; scale it down, or raise the limit",
         format_size(bytes), format_size(most)));
   }
-  for (int tries = kTriesForRoom; tries > 1; --tries) {
-    try {
-      return ledger_->charge(owner_, "", bytes);
-    } catch (const OverLimit&) {
-      std::this_thread::sleep_for(kPauseForRoom);
-    }
-  }
-  return ledger_->charge(owner_, "", bytes);
+  return ledger_->await(owner_, bytes, kPatienceForPixels);
 }
 
 Picture Gallery::examine(std::string_view base64) {
@@ -93,9 +84,8 @@ Picture Gallery::examine(std::string_view base64) {
 }
 
 Patches Gallery::patches_of(const Picture& picture) {
-  const std::lock_guard lock(decoding_);
-  Ledger::Charge charge;
-  return format_.cut(pixels_of(picture.file, charge), {picture.rows, picture.columns});
+  return format_.cut(decode(decode_base64(picture.file), [](std::uint64_t /*pixels*/) {}),
+                     {picture.rows, picture.columns});
 }
 
 std::unique_ptr<PictureReader> refusing_reader(std::string reason) {

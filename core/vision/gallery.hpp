@@ -26,7 +26,7 @@ class Gallery : public PictureReader {
 
   std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where,
                                       const Partition& partition) override;
-  /// Of a picture that `read` gave. Throws OverLimit.
+  /// Of a picture that `read` gave, for the engine. Its request has brought the room to decode it.
   Patches patches_of(const Picture& picture);
 
  private:

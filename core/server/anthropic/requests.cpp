@@ -87,7 +87,7 @@ void create_message(const Call& call) {
 void count_tokens(const Call& call) {
   RequestBody body(call.request.body);
   ChatRequest chat = parse_request(call, body);
-  preview_prompt(call.service, chat);
+  preview(call, chat);
   Json reply = {{"input_tokens", chat.request.prompt.size()}};
   if (!chat.request.warnings.empty()) reply["reprise"]["warnings"] = chat.request.warnings;
   call.responder->send(json_response(dump_json(reply)));

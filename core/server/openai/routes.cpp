@@ -3,9 +3,14 @@
 #include "core/server/openai/logprobs.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/prompt.hpp"
+#include "core/server/request_room.hpp"
 
 namespace reprise::openai {
 namespace {
+
+/// What a token takes in the answer to /tokenize, as JSON and then as text.
+constexpr std::uint64_t kBytesPerId = 48;
+constexpr std::uint64_t kBytesPerPiece = 384;
 
 void chat_completions(const Call& call) {
   RequestBody body(call.request.body);
@@ -29,13 +34,13 @@ void send(const Call& call, Json reply, const std::vector<std::string>& warnings
 void apply_template(const Call& call) {
   RequestBody body(call.request.body);
   ChatRequest chat = parse_chat(call, body).chat;
-  const std::string prompt = preview_prompt(call.service, chat);
+  const std::string prompt = preview(call, chat);
   send(call, {{"prompt", prompt}}, chat.request.warnings);
 }
 
 Request tokenize_chat(const Call& call, RequestBody& body) {
   ChatRequest chat = parse_chat(call, body).chat;
-  preview_prompt(call.service, chat);
+  preview(call, chat);
   return std::move(chat.request);
 }
 
@@ -54,6 +59,8 @@ void tokenize(const Call& call) {
   const bool with_pieces = body["with_pieces"].boolean_or(false);
   const Request request =
       body["messages"] ? tokenize_chat(call, body) : tokenize_content(tokenizer, body);
+  ExtraRoom extra(call.service, call.request.body);
+  extra.add(request.prompt.size() * (with_pieces ? kBytesPerPiece : kBytesPerId), "send less text");
   Json tokens = Json::array();
   for (const Token token : request.prompt) {
     if (with_pieces) {
