@@ -72,8 +72,9 @@ test_sanitizers() {
   test_build "$root/build-asan"
   fuzz 10
   configure "$root/build-tsan" -DREPRISE_SANITIZE=thread
-  compile "$root/build-tsan" engine_test cache_test store_test replicas_test http_test serving_test
-  run_ctest "$root/build-tsan" -R '^(engine|cache|store|replicas|http|serving)$'
+  local suites=(engine cache store replicas http serving memory)
+  compile "$root/build-tsan" "${suites[@]/%/_test}"
+  run_ctest "$root/build-tsan" -R "^($(tr ' ' '|' <<<"${suites[*]}"))\$"
 }
 
 # The NEON kernels, on an emulated processor with dot products and on one without.
