@@ -77,6 +77,16 @@ def test_a_driver_that_crashes_is_a_verdict(stand_ins):
     assert not cuda["usable"] and "the driver crashed" in cuda["detail"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "words"), [("crash", "the driver crashed or hung"), ("skip", "its result is wrong")]
+)
+def test_auto_passes_over_a_card_that_is_listed_but_cannot_compute(fault, words, model, tmp_path):
+    variables = {"CUDA_VISIBLE_DEVICES": "", "SOFTWARE_GPU_KERNELS": fault}
+    with GpuServer(model, tmp_path, {"use.backend": "auto"}, variables) as server:
+        assert re.search(f"vulkan cannot run here: llvmpipe.* a first op .{words}", server.log())
+        assert "backend cpu (the best that can run here)" in server.log()
+
+
 @pytest.mark.parametrize("name", ["cuda", "metal"])
 def test_cuda_and_metal_load_on_a_stand_in(name, model, libraries, stand_ins, tmp_path):
     settings = {"use.backend": name, f"plugin.{name}.library": str(stand_ins)}

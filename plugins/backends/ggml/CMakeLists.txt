@@ -31,7 +31,7 @@ target_link_libraries(ggml_library PUBLIC Reprise::sdk ${CMAKE_DL_LIBS})
 set_target_properties(ggml_library PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-add_executable(ggml-probe probe_main.cpp)
+add_executable(ggml-probe kind.cpp probe_main.cpp)
 target_link_libraries(ggml-probe PRIVATE ggml_library)
 set_target_properties(ggml-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_PLUGIN_DIRECTORY})
 

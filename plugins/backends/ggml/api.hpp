@@ -18,7 +18,8 @@
   X(ggml_backend_buffer_free) X(ggml_backend_buffer_set_usage) X(ggml_backend_buft_alloc_buffer) \
   X(ggml_backend_dev_buffer_type) X(ggml_backend_dev_get_props) \
   X(ggml_backend_dev_init) X(ggml_backend_dev_supports_op) \
-  X(ggml_backend_free) X(ggml_backend_reg_dev_count) X(ggml_backend_reg_dev_get) \
+  X(ggml_backend_free) X(ggml_backend_graph_compute) \
+  X(ggml_backend_reg_dev_count) X(ggml_backend_reg_dev_get) \
   X(ggml_backend_reg_get_proc_address) X(ggml_backend_sched_alloc_graph) \
   X(ggml_backend_sched_free) X(ggml_backend_sched_get_buffer_size) \
   X(ggml_backend_sched_graph_compute) X(ggml_backend_sched_new) X(ggml_backend_sched_reserve) \

@@ -59,15 +59,14 @@ sdk::Verdict Backend::probe(sdk::Host host) const {
   if (built_library().empty()) throw sdk::Failure("it was built without ggml; " + remedy);
 
   const Options options = read_options(host);
-  std::vector<Card> cards;
+  Survey found{};
   try {
-    cards = survey_cards(kind_.name, options.library);
+    found = survey(kind_.name, options);
   } catch (const sdk::Failure& failure) {
     if (failure.status() != REPRISE_UNSUPPORTED) throw;
     throw sdk::Failure(failure.what() + ("; " + remedy));
   }
-  const std::size_t index = choose_card(kind_, cards, options.device);
-  const Card& card = cards[index];
+  const auto& [index, card] = found;
   const std::string detail = "device " + std::to_string(index) + ", " + card.name + ", " +
                              std::to_string(card.free_bytes >> 20) + " of " +
                              std::to_string(card.total_bytes >> 20) + " MiB free";

@@ -28,7 +28,7 @@ bool is_within(const KernelLimits& limits, const ggml_tensor* op) {
 
 Device::Device(const Kind& kind, const Options& options) : kind_(&kind), options_(options) {
   const Library& library = open_library(kind.name, options.library);
-  const std::size_t index = choose_card(kind, library.cards, options.device);
+  const std::size_t index = choose_card(kind.name, library.cards, options.device);
   card_ = library.cards[index];
   ggml_backend_reg_t cpu = open_library("cpu", options.library).registry;
   devices_ = {ggml_backend_reg_dev_get(library.registry, index), ggml_backend_reg_dev_get(cpu, 0)};

@@ -12,8 +12,8 @@ bool Card::is_software() const {
          is_named("Basic Render");
 }
 
-std::size_t choose_card(const Kind& kind, const std::vector<Card>& cards, std::int64_t asked) {
-  const std::string name = kind.name;
+std::size_t choose_card(const std::string& name, const std::vector<Card>& cards,
+                        std::int64_t asked) {
   if (cards.empty()) {
     throw sdk::Failure("ggml finds no " + name + " device; check the GPU's driver");
   }

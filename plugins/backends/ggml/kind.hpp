@@ -49,7 +49,9 @@ struct Options {
   int threads = 0;
 };
 
-/// The index of the card that was asked for; with -1, the best. Throws if there is none.
-std::size_t choose_card(const Kind& kind, const std::vector<Card>& cards, std::int64_t asked);
+/// The index of the card that the plugin `name` was asked for; with -1, the best. Throws if there
+/// is none.
+std::size_t choose_card(const std::string& name, const std::vector<Card>& cards,
+                        std::int64_t asked);
 
 }  // namespace reprise::ggml

@@ -45,14 +45,15 @@ std::string read_patiently(int pipe) {
   }
 }
 
-std::string output_of(std::string program, std::string name, std::string folder) {
+std::string output_of(std::string program, std::string name, std::string folder,
+                      std::string device) {
   int ends[2];
   if (pipe(ends) != 0) throw sdk::Failure(std::string("no pipe: ") + std::strerror(errno));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  char* arguments[] = {program.data(), name.data(), folder.data(), nullptr};
+  char* arguments[] = {program.data(), name.data(), folder.data(), device.data(), nullptr};
   pid_t child = 0;
   const int failure = posix_spawn(&child, program.c_str(), &actions, nullptr, arguments, environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -70,23 +71,38 @@ std::string output_of(std::string program, std::string name, std::string folder)
 
 }  // namespace
 
-std::vector<Card> survey_cards(const std::string& name, const std::string& folder) {
+Survey survey(const std::string& name, const Options& options) {
   const std::string program = probe_program();
-  std::istringstream lines(output_of(program, name, folder));
+  const std::string device = std::to_string(options.device);
+  std::istringstream lines(output_of(program, name, options.library, device));
   std::vector<Card> cards;
+  std::optional<std::size_t> chosen;
+  std::string error;  // The first one of the trial; ggml follows it with places in its source.
   for (std::string line; std::getline(lines, line);) {
-    if (line == kEndLine) return cards;
     if (line.starts_with(kMissingLine)) {
       throw sdk::Failure(line.substr(kMissingLine.size()), REPRISE_UNSUPPORTED);
     }
-    if (!line.starts_with(kCardLine)) continue;
-    std::istringstream fields(line.substr(kCardLine.size()));
-    Card& card = cards.emplace_back();
-    fields >> card.total_bytes >> card.free_bytes >> card.integrated >> std::ws;
-    std::getline(fields, card.name);
+    if (line.starts_with(kCardLine)) {
+      std::istringstream fields(line.substr(kCardLine.size()));
+      Card& card = cards.emplace_back();
+      fields >> card.total_bytes >> card.free_bytes >> card.integrated >> std::ws;
+      std::getline(fields, card.name);
+    }
+    if (line == kListedLine) chosen = choose_card(name, cards, options.device);
+    if (!chosen) continue;
+    if (line == kComputedLine) return {*chosen, cards[*chosen]};
+    if (line.starts_with(kErrorLine) && error.empty()) error = line.substr(kErrorLine.size());
   }
-  throw sdk::Failure("the driver crashed or hung while it listed its devices; to see why, run " +
-                     program + " " + name + " " + folder);
+  const std::string command = program + " " + name + " " + options.library + " " + device;
+  if (!chosen) {
+    throw sdk::Failure("the driver crashed or hung while it listed its devices; to see why, run " +
+                       command);
+  }
+  throw sdk::Failure(cards[*chosen].name + " fails a first op (" +
+                     (error.empty() ? "the driver crashed or hung" : error) +
+                     "); update its driver, or use a ggml that was built for this card. To see "
+                     "more, run " +
+                     command);
 }
 
 }  // namespace reprise::ggml

@@ -1,4 +1,4 @@
-// Lists a device's cards from another process. A driver cannot be unloaded again, takes hundreds of
+// Finds and tries a card from another process. A driver cannot be unloaded again, takes hundreds of
 // megabytes, and may crash or hang; none of that should touch a server that then runs on the CPU.
 #pragma once
 
@@ -9,9 +9,17 @@ namespace reprise::ggml {
 /// How the lines of the program ggml-probe start. Drivers print lines of their own.
 inline constexpr std::string_view kCardLine = "reprise-card ";
 inline constexpr std::string_view kMissingLine = "reprise-missing ";
-inline constexpr std::string_view kEndLine = "reprise-end";
+inline constexpr std::string_view kListedLine = "reprise-listed";
+inline constexpr std::string_view kErrorLine = "reprise-error ";
+inline constexpr std::string_view kComputedLine = "reprise-computed";
 
-/// Throws with REPRISE_UNSUPPORTED if `folder` lacks ggml's libraries or they do not load.
-std::vector<Card> survey_cards(const std::string& name, const std::string& folder);
+struct Survey {
+  std::size_t index;
+  Card card;
+};
+
+/// The card that the options choose, once it has computed an op rightly. Throws otherwise; with
+/// REPRISE_UNSUPPORTED if their folder lacks ggml's libraries or those do not load.
+Survey survey(const std::string& name, const Options& options);
 
 }  // namespace reprise::ggml

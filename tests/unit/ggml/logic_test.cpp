@@ -3,8 +3,8 @@
 #include <random>
 
 #include "plugins/backends/ggml/extents.hpp"
+#include "plugins/backends/ggml/kind.hpp"
 #include "plugins/backends/ggml/node_shapes.hpp"
-#include "plugins/backends/vulkan/vulkan.hpp"
 #include "tests/support/catch.hpp"
 
 using namespace reprise;
@@ -57,10 +57,10 @@ TEST_CASE("sequences that grow side by side in a roomy pool never move") {
 
 TEST_CASE("the best card is a real one, with the most memory of its own") {
   std::vector<Card> cards = {{"llvmpipe (LLVM 15)", 900}, {"Iris", 800, 0, true}};
-  CHECK(choose_card(vulkan::kKind, cards, -1) == 1);
+  CHECK(choose_card("vulkan", cards, -1) == 1);
   cards.insert(cards.end(), {{"small", 4}, {"large", 8}, {"large", 8}});
-  CHECK(choose_card(vulkan::kKind, cards, -1) == 3);
-  CHECK(choose_card(vulkan::kKind, cards, 2) == 2);
-  CHECK_THROWS_WITH(choose_card(vulkan::kKind, cards, 5), ContainsSubstring("1 is Iris"));
-  CHECK_THROWS_WITH(choose_card(vulkan::kKind, {}, -1), ContainsSubstring("no vulkan device"));
+  CHECK(choose_card("vulkan", cards, -1) == 3);
+  CHECK(choose_card("vulkan", cards, 2) == 2);
+  CHECK_THROWS_WITH(choose_card("vulkan", cards, 5), ContainsSubstring("1 is Iris"));
+  CHECK_THROWS_WITH(choose_card("vulkan", {}, -1), ContainsSubstring("no vulkan device"));
 }

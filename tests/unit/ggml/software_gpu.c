@@ -1,6 +1,8 @@
-/* A Vulkan driver that is Mesa's software GPU, with two calls replaced. */
+/* A Vulkan driver that is Mesa's software GPU, with two calls replaced.
+ * With SOFTWARE_GPU_KERNELS set to "crash" or "skip", it lists its device but cannot compute. */
 #include <dlfcn.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,8 +30,16 @@ static int patient_fence_status(void* device, uint64_t fence) {
   return status;
 }
 
+static void skip_kernel(void* commands, uint32_t x, uint32_t y, uint32_t z) {
+  (void)commands, (void)x, (void)y, (void)z;
+}
+
 static Function own_device_function(void* device, const char* name) {
   const Function found = device_function(device, name);
+  const char* fault = getenv("SOFTWARE_GPU_KERNELS");
+  if (fault != NULL && strcmp(name, "vkCmdDispatch") == 0) {
+    return strcmp(fault, "crash") == 0 ? abort : (Function)skip_kernel;
+  }
   if (strcmp(name, "vkDestroyBuffer") == 0) return (Function)keep_buffer;
   if (strcmp(name, "vkGetFenceStatus") != 0) return found;
   fence_status = (FenceStatus)found;
