@@ -42,6 +42,20 @@ std::vector<StepShape> largest_steps(const State& state, const sdk::Limits& limi
   return {step_of(limits.state_slots, state, limits), step_of(1, state, limits)};
 }
 
+StepShape largest_plain_step(const State& state, const sdk::Limits& limits) {
+  sdk::Limits plain = limits;
+  plain.step_tokens = std::min(limits.state_slots, limits.step_tokens);
+  plain.draft_tokens = 0;
+  return step_of(limits.state_slots, state, plain);
+}
+
+bool is_plain(const StepShape& shape, const sdk::Limits& limits) {
+  return shape.feeds.size() <= std::max(limits.state_slots, 1U) &&
+         std::ranges::all_of(shape.feeds, [](const FeedShape& feed) {
+           return feed.count == 1 && feed.settled == 1;
+         });
+}
+
 sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
                        const Placement& placement) {
   Layout layout(device, graph, limits, placement, std::max(limits.context, limits.step_tokens));
@@ -65,6 +79,8 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
     most = {};
   };
   for (const StepShape& shape : largest_steps(state, limits)) count_in(Lowering(layout, shape));
+  charge();
+  count_in(Lowering(layout, largest_plain_step(state, limits)));
   charge();
   if (state.slots() > 0 && state.journal_rows() > 0) {
     count_in(Lowering(layout, Replay{0, state.journal_rows()}));

@@ -33,10 +33,11 @@ Model::Model(Device device, sdk::Graph graph, const sdk::Limits& limits)
   layout_.weights.upload();
   // What does not fit should stop the start, not a request.
   for (const StepShape& shape : largest_steps(layout_.state, limits)) {
-    stepper_.reserve(Lowering(layout_, shape));
+    other_.scheduler.reserve(Lowering(layout_, shape));
   }
+  plain_.scheduler.reserve(Lowering(layout_, largest_plain_step(layout_.state, limits)));
   if (layout_.state.slots() > 0 && layout_.state.journal_rows() > 0) {
-    replayer_.reserve(Lowering(layout_, Replay{0, layout_.state.journal_rows()}));
+    replay_.scheduler.reserve(Lowering(layout_, Replay{0, layout_.state.journal_rows()}));
   }
   for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
     has_input_ = has_input_ || graph_.nodes[index].op == "input";
@@ -84,22 +85,28 @@ StepShape Model::prepare(std::span<const sdk::Feed> feeds) const {
   return shape;
 }
 
+template <class Shape>
+void Model::Lane::rebuild(const Layout& layout, const Shape& shape) {
+  graph.reset();
+  auto lowered = std::make_unique<Lowering>(layout, shape);
+  scheduler.adopt(*lowered);
+  graph = std::move(lowered);
+}
+
 void Model::step(std::span<const sdk::Feed> feeds) {
   std::vector<sdk::Feed> fed(feeds.begin(), feeds.end());
   std::erase_if(fed, [](const sdk::Feed& feed) { return feed.tokens.empty(); });
   if (fed.empty()) return;
   const StepShape shape = prepare(fed);
-  if (!step_ || step_->shape() != shape) {
-    step_.reset();
-    auto lowered = std::make_unique<Lowering>(layout_, shape);
-    stepper_.adopt(*lowered);
-    step_ = std::move(lowered);
+  Lane& lane = is_plain(shape, limits_) ? plain_ : other_;
+  if (!lane.graph || lane.graph->shape() != shape) {
+    lane.rebuild(layout_, shape);
     ++graphs_built_;
   }
-  fill_inputs(*step_, fed);
+  fill_inputs(*lane.graph, fed);
   try {
-    stepper_.run(*step_);
-    read_results(fed);
+    lane.scheduler.run(*lane.graph);
+    read_results(*lane.graph, fed);
   } catch (...) {
     for (const sdk::Feed& feed : fed) sequence_of(feed).drop_slot();
     throw;
@@ -109,7 +116,7 @@ void Model::step(std::span<const sdk::Feed> feeds) {
   }
 }
 
-void Model::read_results(std::span<const sdk::Feed> feeds) const {
+void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const {
   const auto read = [](const ggml_tensor* rows, std::size_t width, std::size_t first,
                        std::size_t count, float* to) {
     ggml_backend_tensor_get(rows, to, first * width * sizeof(float), count * width * sizeof(float));
@@ -118,12 +125,12 @@ void Model::read_results(std::span<const sdk::Feed> feeds) const {
   std::size_t output = 0;
   for (const sdk::Feed& feed : feeds) {
     if (feed.output_count > 0) {
-      read(step_->logits(), graph_.nodes.back().width, output, feed.output_count, feed.logits);
+      read(step.logits(), graph_.nodes.back().width, output, feed.output_count, feed.logits);
     }
     for (std::size_t i = 0; feed.taps != nullptr && i < limits_.taps.size(); ++i) {
       if (feed.taps[i] == nullptr) continue;
       const sdk::Value node = limits_.taps[i];
-      read(step_->tap(node), graph_.nodes[node].width, token, feed.tokens.size(), feed.taps[i]);
+      read(step.tap(node), graph_.nodes[node].width, token, feed.tokens.size(), feed.taps[i]);
     }
     token += feed.tokens.size();
     output += feed.output_count;
@@ -131,14 +138,11 @@ void Model::read_results(std::span<const sdk::Feed> feeds) const {
 }
 
 void Model::replay(Replay wanted) {
-  if (!replay_ || replayed_ != wanted) {
-    replay_.reset();
-    auto lowered = std::make_unique<Lowering>(layout_, wanted);
-    replayer_.adopt(*lowered);
-    replay_ = std::move(lowered);
+  if (!replay_.graph || replayed_ != wanted) {
+    replay_.rebuild(layout_, wanted);
     replayed_ = wanted;
   }
-  replayer_.run(*replay_);
+  replay_.scheduler.run(*replay_.graph);
 }
 
 }  // namespace reprise::ggml

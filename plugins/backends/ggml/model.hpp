@@ -20,13 +20,23 @@ class Model : public sdk::Model {
   std::uint64_t graphs_built() const { return graphs_built_; }
   /// What the schedulers hold now.
   std::uint64_t scratch_bytes(Place place) const {
-    return stepper_.scratch_bytes(place) + replayer_.scratch_bytes(place);
+    return plain_.scheduler.scratch_bytes(place) + other_.scheduler.scratch_bytes(place) +
+           replay_.scheduler.scratch_bytes(place);
   }
 
  private:
+  /// A scheduler, and the one graph that it holds.
+  struct Lane {
+    std::unique_ptr<Lowering> graph;
+    Scheduler scheduler;
+
+    template <class Shape>
+    void rebuild(const Layout& layout, const Shape& shape);
+  };
+
   void check(const sdk::Feed& feed) const;
   StepShape prepare(std::span<const sdk::Feed> feeds) const;
-  void read_results(std::span<const sdk::Feed> feeds) const;
+  void read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const;
   void replay(Replay wanted);
 
   Device device_;
@@ -37,12 +47,12 @@ class Model : public sdk::Model {
   std::optional<std::int64_t> table_rows_;
   bool has_input_ = false;
   Pool pool_;
-  // A scheduler holds one graph. With a second one, `keep` does not displace the step's.
-  std::unique_ptr<Lowering> step_;
-  std::unique_ptr<Lowering> replay_;
+  // A new graph costs a fast card several steps' time. Plain steps have a lane of their own, so
+  // that drafts and prompts between them do not displace their graph; and so has `keep`.
+  Lane plain_{nullptr, Scheduler(layout_)};
+  Lane other_{nullptr, Scheduler(layout_)};
+  Lane replay_{nullptr, Scheduler(layout_)};
   Replay replayed_{};
-  Scheduler stepper_{layout_};
-  Scheduler replayer_{layout_};
   std::uint64_t graphs_built_ = 0;
 };
 

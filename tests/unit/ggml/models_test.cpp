@@ -37,6 +37,20 @@ TEST_CASE("a hybrid model agrees with the reference, and decodes on one graph") 
   CHECK_THROWS_WITH(feed(model, *sequence, kVocabulary, beyond), ContainsSubstring("vocabulary"));
 }
 
+TEST_CASE("plain steps and longer ones do not displace each other's graph") {
+  RandomModel weights(kHybrid);
+  const auto text = weights.tokens(28);
+  const Logits wanted = run_cold(weights.graph, with_threads(1), text);
+  ggml::Model model = on_gpu(weights.graph, kSmall);
+  const auto sequence = model.create();
+  // CUDA records a graph at its second run, and replays it from the third on.
+  for (std::size_t first = 0, count = 6; first < text.size(); first += count, count = 7 - count) {
+    const Logits got = feed(model, *sequence, kVocabulary, Tokens(text).subspan(first, count));
+    CHECK(error_at(got, wanted, first) < kWholeModel);
+  }
+  CHECK(model.graphs_built() == 2);
+}
+
 TEST_CASE("a sequence goes on after a fork, a move, an export and an import") {
   RandomModel weights(kHybrid);
   const auto text = weights.tokens(270);
