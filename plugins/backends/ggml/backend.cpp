@@ -40,7 +40,7 @@ sdk::Manifest Backend::manifest() const {
       kind_.summary,
       {integer("device", "-1", "The card's number; -1 is the best one", -1, 255),
        {"memory", REPRISE_OPTION_SIZE_OR_AUTO, "auto",
-        "The most to take of the card's memory; auto is all that is free"},
+        "The most to take of the card's memory; auto is what is free, less up to 1 GiB"},
        integer("kv_room", "16384",
                "Weights move to the CPU until the card has room for this many tokens", 1, 1 << 24),
        {"attention_on_cpu", REPRISE_OPTION_BOOLEAN, "false",

@@ -43,10 +43,6 @@ Device::Device(const Kind& kind, const Options& options) : kind_(&kind), options
   set_threads(backend(kHost), options.threads > 0 ? options.threads : half);
 }
 
-std::uint64_t Device::available_bytes() const {
-  return std::min(card_.free_bytes, options_.memory.value_or(UINT64_MAX));
-}
-
 std::string Device::key(const char* option) const {
   return std::string("plugin.") + kind_->name + "." + option;
 }

@@ -21,7 +21,7 @@ class Device {
   const Kind& kind() const { return *kind_; }
   const Options& options() const { return options_; }
   const Card& card() const { return card_; }
-  std::uint64_t available_bytes() const;
+  std::uint64_t available_bytes() const { return usable_bytes(card_, options_); }
   /// Such as "plugin.cuda.memory".
   std::string key(const char* option) const;
 

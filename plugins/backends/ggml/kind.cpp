@@ -12,6 +12,12 @@ bool Card::is_software() const {
          is_named("Basic Render");
 }
 
+std::uint64_t usable_bytes(const Card& card, const Options& options) {
+  constexpr std::uint64_t kLeftFree = 1 << 30;
+  if (options.memory) return std::min(card.free_bytes, *options.memory);
+  return card.free_bytes - std::min(kLeftFree, card.free_bytes / 4);
+}
+
 std::size_t choose_card(const std::string& name, const std::vector<Card>& cards,
                         std::int64_t asked) {
   if (cards.empty()) {

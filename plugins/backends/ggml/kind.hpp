@@ -49,6 +49,10 @@ struct Options {
   int threads = 0;
 };
 
+/// What a model may take of the card. Unless `memory` is given, some is left for other programs and
+/// for what ggml takes at first use, where a failure ends the process.
+std::uint64_t usable_bytes(const Card& card, const Options& options);
+
 /// The index of the card that the plugin `name` was asked for; with -1, the best. Throws if there
 /// is none.
 std::size_t choose_card(const std::string& name, const std::vector<Card>& cards,
