@@ -47,8 +47,8 @@ class Model : public sdk::Model {
   std::optional<std::int64_t> table_rows_;
   bool has_input_ = false;
   Pool pool_;
-  // A new graph costs a fast card several steps' time. Plain steps have a lane of their own, so
-  // that drafts and prompts between them do not displace their graph; and so has `keep`.
+  // A new graph must be planned, and CUDA must record it anew. Plain steps have a lane of their
+  // own, so that drafts and prompts between them do not displace their graph; and so has `keep`.
   Lane plain_{nullptr, Scheduler(layout_)};
   Lane other_{nullptr, Scheduler(layout_)};
   Lane replay_{nullptr, Scheduler(layout_)};
