@@ -1,13 +1,22 @@
 #include "core/cache/cache.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <thread>
 #include <utility>
+
+#include "core/base/log.hpp"
+#include "core/base/strings.hpp"
 
 namespace reprise::cache {
 namespace {
 
 /// Bounds the pause between two steps when a sequence's writes have fallen behind.
 constexpr std::size_t kPagesAtOnce = 16;
+constexpr std::chrono::microseconds kPauseForRoom(500);
+/// A prompt that may have been read elsewhere gives a distant tier the time to say so.
+constexpr double kDistantSeconds = 0.5;
 constexpr std::size_t kRecentEvents = 16;
 constexpr std::size_t kRecentRequests = 32;
 
@@ -35,14 +44,22 @@ std::uint32_t Cache::resident(const Prompt& prompt) const {
 }
 
 bool Cache::is_resident_turn(const Prompt& prompt) const {
-  return is_resident_turn(prompt, history_.closest(prompt));
+  return patience_for_tiers(prompt, history_.closest(prompt)) != kNever;
 }
 
-bool Cache::is_resident_turn(const Prompt& prompt, const History::Match& match) const {
-  if (!match.record || !match.record->receipt || !(match.follows || match.continued)) return false;
+/// How many seconds the prompt waits for the tiers before it goes on from what is resident.
+double Cache::patience_for_tiers(const Prompt& prompt, const History::Match& match) const {
+  if (!match.record || !match.record->receipt || has_later_replies(prompt, *match.record))
+    return kNever;
+  const bool is_next = match.follows || match.continued;
   const std::uint32_t most = std::min(match.common, prompt.limit());
-  return !has_later_replies(prompt, *match.record) &&
-         resident(prompt) >= (context_.hybrid() ? match.record->last_claim(most) : most);
+  if ((!is_next && !last_reply(prompt)) ||
+      resident(prompt) < (context_.hybrid() ? match.record->last_claim(most) : most)) {
+    return kNever;
+  }
+  // A raw prompt does not show whether it holds another server's turn, and an edit may return to a
+  // branch that only a tier has.
+  return is_next && prompt.conversation != nullptr ? kPromptSeconds : kDistantSeconds;
 }
 
 void Cache::maintain() {
@@ -106,11 +123,22 @@ double Cache::patience() const {
 
 void Cache::close() {
   if (context_.store == nullptr) return;
+  Store& store = *context_.store;
   closing_ = true;
+  // The fast tiers get everything first, as a supervisor may not wait for the slow ones.
+  for (maintain(); behind_; maintain()) std::this_thread::sleep_for(kPauseForRoom);
+  store.await(store.mark());
+  if (const WriteProgress progress = store.progress(store.mark()); progress.is_delayed) {
+    log::info(fmt::format("waiting for the writes to {}; {}", join(progress.behind, " and "),
+                          progress.is_at_risk
+                              ? "to stop now would lose them"
+                              : "a faster tier has them all, so a second signal loses nothing"));
+  }
   do {
+    store.flush();
     maintain();
-    context_.store->flush();
-  } while (behind_ || !saver_.idle());
+  } while (!saver_.idle());
+  store.flush();
 }
 
 CacheStatus Cache::status(std::string_view owner) const {

@@ -18,8 +18,8 @@ class Cache {
 
   /// How far along the prompt it could resume from what is resident.
   std::uint32_t resident(const Prompt& prompt) const;
-  /// Whether the prompt is the next turn of a conversation whose last was served here, and all of
-  /// that is still resident. Such a turn goes on without the tiers if they are slow.
+  /// Whether the prompt goes on with, or edits, a conversation whose last was served here, and all
+  /// of that is still resident. Such a turn goes on without the tiers if they are slow.
   bool is_resident_turn(const Prompt& prompt) const;
 
   /// Writes what is new or due, drops what is too old, and evicts down to the budgets, as far as it
@@ -36,7 +36,7 @@ class Cache {
  private:
   friend class Lease;
 
-  bool is_resident_turn(const Prompt& prompt, const History::Match& match) const;
+  double patience_for_tiers(const Prompt& prompt, const History::Match& match) const;
   double expire(double now);
   bool trim_states(bool all);
   void count(const Report& report, const std::string& owner);
@@ -46,7 +46,8 @@ class Cache {
   States states_;
   Saver saver_;
   Shelf shelf_;
-  bool behind_ = false;  ///< `maintain` left something for want of room in the store's queue.
+  bool behind_ = false;     ///< `maintain` left something for want of room in the store's queue.
+  bool has_peers_ = false;  ///< Another server has been seen to take one of our conversations on.
   bool closing_ = false;
   double next_due_ = kNever;
 

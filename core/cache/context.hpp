@@ -39,11 +39,12 @@ class Context {
   Runner& runner;
   const CacheOptions options;
   const Key root;
-  const std::vector<TierStatus> tiers;       ///< As they were at the start.
-  Store* const store;                        ///< Null if there are no tiers.
-  std::atomic<bool> tiers_are_slow = false;  ///< From a search that was late to one that is prompt.
-  std::atomic<std::uint64_t> answers = 0;    ///< Searches that have ended.
-  store::WorkQueue searches;                 ///< Its threads use only the members above.
+  const std::vector<TierStatus> tiers;  ///< As they were at the start.
+  Store* const store;                   ///< Null if there are no tiers.
+  /// The quickest search since one was late, in seconds: kNever until another has ended.
+  std::atomic<double> search_seconds = 0;
+  std::atomic<std::uint64_t> answers = 0;  ///< Searches that have ended.
+  store::WorkQueue searches;               ///< Its threads use only the members above.
 
   bool hybrid() const { return runner.capacity().state_bytes > 0; }
   std::size_t bytes_of(std::uint32_t tokens) const {

@@ -175,9 +175,10 @@ Payload History::dump(const Key& key) const {
   return {{bytes, bytes->data()}, bytes->size()};
 }
 
-void History::learn(std::vector<Record> stored, const Prompt& prompt, double now) {
-  if (stored.empty()) return;
-  const std::uint32_t known = closest(prompt).common;
+bool History::learn(std::vector<Record> stored, const Prompt& prompt, double now) {
+  if (stored.empty()) return false;
+  const Match before = closest(prompt);
+  bool went_further = false;
   std::list<std::shared_ptr<Record>> news;
   for (Record& record : stored) {
     const auto is_it = [&](const std::shared_ptr<Record>& other) {
@@ -186,14 +187,18 @@ void History::learn(std::vector<Record> stored, const Prompt& prompt, double now
              other->tokens.blocks == record.tokens.blocks;
     };
     // The others may be this process's own, and outdated.
-    if (knows(record.keys[0]) && is_ours(record) && record.common(prompt.tokens) <= known) continue;
+    if (knows(record.keys[0]) && is_ours(record) && record.common(prompt.tokens) <= before.common)
+      continue;
     if (std::ranges::any_of(records_, is_it) || std::ranges::any_of(news, is_it)) continue;
+    went_further = went_further || (before.continued && before.record->receipt && is_ours(record) &&
+                                    record.common(prompt.tokens) > before.common);
     record.partition = prompt.partition;
     record.known_since = now;
     news.push_back(std::make_shared<Record>(std::move(record)));
   }
   records_.splice(records_.begin(), news);
   trim();
+  return went_further;
 }
 
 double History::expire(double time) {

@@ -50,7 +50,8 @@ class History {
   Payload dump(const Key& key) const;
   /// Takes from the records that are stored under a prompt's keys those that are news: all, if it
   /// knows no conversation that opens alike; else other models', and any that went further along.
-  void learn(std::vector<Record> stored, const Prompt& prompt, double now);
+  /// True if it knew the conversation, and one did.
+  bool learn(std::vector<Record> stored, const Prompt& prompt, double now);
 
   std::size_t bytes() const;
 

@@ -29,7 +29,7 @@ Lease::~Lease() {
 void Lease::prepare(bool may_wait) {
   if (!restore_) {
     const History::Match match = cache_.history_.closest(prompt_);
-    const bool needs_no_tier = cache_.is_resident_turn(prompt_, match);
+    const double patience = cache_.patience_for_tiers(prompt_, match);
     entry_ = cache_.shelf_.lease(prompt_, match.follows ? match.record.get() : nullptr);
     if (entry_ == nullptr) return;
     // Pages that the last turn failed to write have not gone missing.
@@ -40,10 +40,9 @@ void Lease::prepare(bool may_wait) {
     resident_ = length();
     Search::Question question{.limit = prompt_.limit(), .touch = prompt_.keep};
     question.records = record_keys(prompt_);
-    if (needs_no_tier) question.records = {question.records.back()};
+    if (patience != kNever) question.records = {question.records.back()};
     restore_.emplace(context_, cache_.shelf_, *entry_, trail_,
-                     cache_.states_.along(trail_, prompt_.limit()), std::move(question),
-                     needs_no_tier);
+                     cache_.states_.along(trail_, prompt_.limit()), std::move(question), patience);
   }
   if (!restore_->advance(may_wait)) return;
   become_ready(std::move(restore_->result()));
@@ -52,10 +51,17 @@ void Lease::prepare(bool may_wait) {
 
 void Lease::become_ready(Restored restored) {
   learn_records(restored);
+  const bool went_unasked = restored.late || restored.record_loss.kind == Loss::Kind::tier_failed;
   late_ = std::move(restored.late);
   const History::Match match = cache_.history_.closest(prompt_);
   std::optional<Miss> miss = explain(context_, prompt_, trail_, match, restored);
   reused_ = length();
+  if (!miss && went_unasked && cache_.has_peers_ && prompt_.conversation == nullptr &&
+      reused_ < prompt_.limit()) {
+    miss = Miss{"tier_failed",
+                "the tiers did not say in time whether another server has read its new tokens, as "
+                "one has for earlier prompts"};
+  }
   if (!prompt_.left_at) {
     report_.reused = reused_;
     report_.source = restored.source;
@@ -82,7 +88,8 @@ void Lease::learn_records(Restored& restored) {
   const bool was_known = cache_.history_.knows(record_keys(prompt_).front());
   const bool is_lost =
       !was_known && (restored.records.empty() || restored.record_loss.kind == Loss::Kind::damaged);
-  cache_.history_.learn(std::move(restored.records), prompt_, context_.now());
+  if (cache_.history_.learn(std::move(restored.records), prompt_, context_.now()))
+    cache_.has_peers_ = true;
   if (!is_lost || restored.record_loss.kind == Loss::Kind::unknown) return;
   restored.record_loss.detail.insert(0, "the record of its last turn was lost: ");
   if (restored.record_loss.kind == Loss::Kind::damaged) {
@@ -203,7 +210,10 @@ bool Lease::settled() {
   if (context_.store == nullptr) return false;
   const WriteProgress progress = context_.store->progress(receipt_->mark);
   if (cache_.behind_) return progress.behind.size() == context_.tiers.size();
-  return progress.is_delayed && !progress.is_near;
+  if (!progress.is_near) return progress.is_delayed;
+  // Unless every turn is to be saved, all that there is to wait for is a warning.
+  return context_.persist_every() > 0 &&
+         (!progress.is_at_risk || context_.search_seconds > kPromptSeconds);
 }
 
 /// With cache.persist_every of 0, a client takes an answered turn for saved.

@@ -56,8 +56,8 @@ class Lease {
   /// Before `keep`, if ready, for state that cannot be trusted: takes back what it gave to the
   /// cache.
   void discard();
-  /// After `keep`: whether all that it had to write by now has been written, or has failed; or is
-  /// left only to tiers that are behind.
+  /// After `keep`: whether all that it had to write by now has been written, has failed, or is left
+  /// only to tiers that are not worth waiting for.
   bool settled();
   /// Once, last: adds a warning to the report if the conversation is not kept, and counts it
   /// if it was a client's.

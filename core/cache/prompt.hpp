@@ -43,6 +43,16 @@ struct Prompt {
   }
 };
 
+/// The place of its last reply among its messages, if it has one.
+inline std::optional<std::size_t> last_reply(const Prompt& prompt) {
+  if (prompt.conversation == nullptr) return {};
+  const std::vector<Message>& messages = prompt.conversation->messages;
+  for (std::size_t index = messages.size(); index-- > 0;) {
+    if (messages[index].role == Role::assistant) return index;
+  }
+  return {};
+}
+
 /// The messages after the system prompt.
 inline std::span<const Message> dialogue(const Conversation& conversation) {
   const auto& all = conversation.messages;

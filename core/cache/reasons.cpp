@@ -70,18 +70,8 @@ class Inquiry {
                 "recurrent state cannot be wound back; that reply was read again"};
   }
 
-  /// The place of the prompt's last reply among its messages.
-  std::optional<std::size_t> last_reply() const {
-    if (prompt_.conversation == nullptr) return {};
-    const std::vector<Message>& messages = prompt_.conversation->messages;
-    for (std::size_t index = messages.size(); index-- > 0;) {
-      if (messages[index].role == Role::assistant) return index;
-    }
-    return {};
-  }
-
   /// Without a reply it starts a run of its own, however like an earlier one it opens.
-  bool is_first_turn() const { return prompt_.conversation != nullptr && !last_reply(); }
+  bool is_first_turn() const { return prompt_.conversation != nullptr && !last_reply(prompt_); }
 
   /// For messages that are as they were, and tokens that are not.
   std::optional<Miss> by_lost_transcript() const {
@@ -119,7 +109,8 @@ class Inquiry {
              echo.tool_calls.empty();
     }
     const MessagePrint& print = before.messages[index];
-    return print.reasoning.equals(echo.reasoning) && print.labels == labels_of(echo);
+    return print.reasoning.equals(echo.reasoning) && print.calls == calls_of(echo) &&
+           print.labels == labels_of(echo);
   }
 
   Miss difference() const {
@@ -143,7 +134,7 @@ class Inquiry {
   /// Whoever gave a reply has read all before it. No record tells of that turn, so it was another
   /// server's, or its record is lost.
   std::optional<Miss> beyond_the_record() const {
-    const std::optional<std::size_t> reply = last_reply();
+    const std::optional<std::size_t> reply = last_reply(prompt_);
     if (!reply || prompt_.boundaries.size() <= *reply + 1) return {};
     const std::uint32_t reused = restored_.position;
     const std::uint32_t end = prompt_.boundaries[*reply + 1];

@@ -118,7 +118,8 @@ bool repeats_input(const Prompt& prompt, const Record& record) {
   const Outline& before = *record.outline;
   const Conversation& now = *prompt.conversation;
   const auto is_same = [](const MessagePrint& print, const Message& message) {
-    return print.gist == gist_of(message) && print.pictures == pictures_of(message);
+    return print.role == message.role && print.content.equals(message.content) &&
+           print.pictures == pictures_of(message);
   };
   return std::ranges::mismatch(before.messages, now.messages, is_same).in1 ==
              before.messages.end() &&

@@ -85,7 +85,8 @@ struct Record {
   std::optional<Miss> unfinished;
 };
 
-/// Whether the prompt has the messages and tools of `record`'s turn as they were.
+/// Whether the prompt has the messages and tools of `record`'s turn as they were. Calls and
+/// reasoning are passed over, since clients spell them anew.
 bool repeats_input(const Prompt& prompt, const Record& record);
 
 /// Whether the prompt holds replies after `record`'s input, other than one that its turn gave.

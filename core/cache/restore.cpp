@@ -16,7 +16,7 @@ constexpr std::size_t kReadAheadBlobs = 512;
 
 Restore::Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prompt,
                  std::map<std::uint32_t, Payload> states, Search::Question question,
-                 bool needs_no_tier)
+                 double patience)
     : context_(context),
       shelf_(shelf),
       entry_(entry),
@@ -24,7 +24,7 @@ Restore::Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prom
       states_(std::move(states)),
       question_(std::move(question)),
       believed_(entry.stored),
-      needs_no_tier_(needs_no_tier) {
+      patience_(patience) {
   for (const auto& [position, payload] : states_) question_.states.push_back(position);
   search(question_.limit);
 }
@@ -61,13 +61,13 @@ void Restore::search(std::uint32_t limit) {
 /// Ends the search, unless it must wait longer.
 std::optional<Search::Answer> Restore::answer(std::chrono::steady_clock::time_point until) {
   std::future<Search::Answer>& coming = search_->answer();
-  const bool goes_on = needs_no_tier_ && (context_.tiers_are_slow || silence() > kPromptSeconds);
+  const bool goes_on = std::max(silence(), context_.search_seconds.load()) > patience_;
   if (coming.wait_until(goes_on ? decltype(until)() : until) != std::future_status::timeout) {
-    needs_no_tier_ = false;
+    patience_ = kNever;
     return std::exchange(search_, nullptr)->answer().get();
   }
   if (!goes_on) return {};
-  context_.tiers_are_slow = true;
+  if (silence() > patience_) context_.search_seconds = kNever;
   result_.late = std::move(search_);
   std::vector<bool> stored = believed_;
   stored.resize(prompt_.pages().size());

@@ -31,10 +31,11 @@ struct Restored {
 /// time. After a bad blob it looks for the best place before that one.
 class Restore {
  public:
-  /// `states` are the resident resume points along the prompt. With `needs_no_tier`, it goes on
-  /// from what is resident unless the tiers answer promptly. The references must outlive it.
+  /// `states` are the resident resume points along the prompt. It goes on from what is resident if
+  /// the tiers do not answer within `patience` seconds, which may be kNever. The references must
+  /// outlive it.
   Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prompt,
-          std::map<std::uint32_t, Payload> states, Search::Question question, bool needs_no_tier);
+          std::map<std::uint32_t, Payload> states, Search::Question question, double patience);
 
   /// Works for some milliseconds at most, and waits for the tiers only if `may_wait`. True once the
   /// entry can be stepped; then call no more.
@@ -70,7 +71,7 @@ class Restore {
   Search::Question question_;
   std::vector<bool> believed_;  ///< The pages that had been given to the store before the search.
 
-  bool needs_no_tier_;
+  double patience_;
   std::unique_ptr<Search> search_;
   std::deque<Wanted> wanted_;
   std::deque<std::shared_future<Fetched>> fetching_;                      ///< The first of those.

@@ -94,10 +94,9 @@ Search::Search(Context& context, const Trail& prompt, Question question)
     try {
       const auto start = std::chrono::steady_clock::now();
       Answer answer = task->run();
-      if (std::chrono::steady_clock::now() - start <
-          std::chrono::duration<double>(kPromptSeconds)) {
-        task->context.tiers_are_slow = false;
-      }
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+      if (taken.count() < task->context.search_seconds)
+        task->context.search_seconds = taken.count();
       ++task->context.answers;
       task->result.set_value(std::move(answer));
     } catch (const std::exception&) {

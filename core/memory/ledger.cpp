@@ -203,6 +203,19 @@ Ledger::Charge Ledger::await(const std::string& owner, std::uint64_t bytes, Pati
   }
 }
 
+std::shared_ptr<void> Ledger::want(const std::string& owner, std::uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t needed = capped_sum(term_of(owner, "").lasting, bytes);
+  if (!borrows(owner) || needed > room_for(owner, Span::lasting)) return nullptr;
+  const auto want = wants_.insert(bytes);
+  press_wants();
+  return {this, [self = shared_from_this(), want](void* /*ledger*/) {
+            const std::lock_guard relock(self->mutex_);
+            self->wants_.erase(want);
+            self->press_wants();
+          }};
+}
+
 std::uint64_t Ledger::most_for(const std::string& owner, Span span) const {
   const std::lock_guard lock(mutex_);
   return room_for(owner, span);

@@ -67,6 +67,9 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   /// the brief ones of `held` bytes that the caller keeps while it waits.
   [[nodiscard]] Charge await(const std::string& owner, std::uint64_t bytes, Patience patience,
                              Span span = Span::brief, std::uint64_t held = 0);
+  /// For a caller that cannot wait: has the pool freed for a lasting charge while the result lasts.
+  /// Null if that could not be enough.
+  [[nodiscard]] std::shared_ptr<void> want(const std::string& owner, std::uint64_t bytes);
   /// The most that `owner` could hold in the host's memory, if it gave all back first.
   std::uint64_t most_for(const std::string& owner, Span span = Span::brief) const;
 

@@ -15,6 +15,8 @@ namespace reprise::http {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
+inline constexpr std::chrono::milliseconds kPauseForRoom(10);
+
 struct Request {
   std::string method;  ///< HEAD arrives as GET; the transport drops the response's body.
   std::string path;
@@ -22,6 +24,7 @@ struct Request {
   Headers headers;
   std::string body;
   std::shared_ptr<void> room;  ///< Set by Handler::admit, and kept until the response has left.
+  int waits = 0;               ///< Likewise: how many times in a row it has put off its answer.
 
   /// The first header of that name, in any case; empty if there is none.
   std::string_view header(std::string_view name) const;
@@ -66,7 +69,8 @@ class Handler {
   /// I/O thread, before the body is read. A response ends the request there.
   virtual std::optional<Response> screen(const Request& head) = 0;
   /// I/O thread, after `screen`: the body may take this many bytes. One of unknown length is
-  /// admitted again as it grows. A response ends the request there.
+  /// admitted again as it grows. A response ends the request there. If it leaves `head.waits` above
+  /// 0, no more is read, and it is asked again after kPauseForRoom.
   virtual std::optional<Response> admit(Request& /*head*/, std::uint64_t /*body_bytes*/) {
     return {};
   }

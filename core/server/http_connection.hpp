@@ -26,6 +26,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       : socket_(std::move(socket)),
         deadline_(socket_.get_executor()),
         heartbeat_timer_(socket_.get_executor()),
+        room_timer_(socket_.get_executor()),
         limits_(limits),
         handler_(handler),
         owner_(owner) {}
@@ -149,7 +150,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       state_ = State::head;
       expire_in(limits_.header_time);
     }
-    while ((state_ == State::head || state_ == State::body) && !inbox_.empty()) {
+    while ((state_ == State::head || state_ == State::body) && !inbox_.empty() &&
+           request_.waits == 0) {
       const RequestReader::Progress progress = reader_->take(inbox_);
       if (progress == RequestReader::Progress::wants_more) return;
       if (progress == RequestReader::Progress::failed) {
@@ -159,8 +161,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
       }
       if (state_ == State::head && reader_->has_head()) screen();
       if (state_ == State::body && reader_->body_bytes() > admitted_) admit();
-      if (state_ == State::body && reader_->is_done()) dispatch();
+      dispatch_if_whole();
     }
+  }
+
+  void dispatch_if_whole() {
+    if (state_ == State::body && request_.waits == 0 && reader_->is_done()) dispatch();
   }
 
   void copy_head() {
@@ -188,6 +194,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool admit() {
     admitted_ = reader_->body_bytes();
     std::optional<Response> response = handler_.admit(request_, admitted_);
+    if (!response && request_.waits > 0) await_room();
     if (!response) return true;
     keep_alive_ = false;
     reader_->take_body();
@@ -195,15 +202,26 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return false;
   }
 
+  void await_room() {
+    room_timer_.expires_after(kPauseForRoom);
+    room_timer_.async_wait([this, self = shared_from_this()](ErrorCode) {
+      if (state_ != State::body || request_.waits == 0 || !admit()) return;
+      dispatch_if_whole();
+      parse();
+      read();
+    });
+  }
+
   /// What has piled up behind the write under way is admitted as a body is. One that has fallen too
   /// far behind is dropped.
   bool has_room_for_backlog() {
     const std::uint64_t bytes = outbox_.size();
     if (bytes <= backlog_admitted_) return true;
-    backlog_admitted_ = 2 * bytes;
     backlog_.method = request_.method;
     backlog_.path = request_.path;
-    return !handler_.admit(backlog_, backlog_admitted_);
+    if (handler_.admit(backlog_, 2 * bytes)) return false;
+    if (backlog_.waits == 0) backlog_admitted_ = 2 * bytes;
+    return true;
   }
 
   void dispatch() {
@@ -268,6 +286,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   asio::ip::tcp::socket socket_;
   asio::steady_timer deadline_;
   asio::steady_timer heartbeat_timer_;
+  asio::steady_timer room_timer_;
   const Limits& limits_;
   Handler& handler_;
   Owner& owner_;

@@ -80,6 +80,13 @@ Ledger::Charge RequestRoom::to_hold(Ledger& ledger, std::uint64_t body_bytes) {
   return both(std::move(charge), counted);
 }
 
+std::shared_ptr<void> RequestRoom::make_way(Ledger& ledger, std::uint64_t body_bytes) {
+  const std::uint64_t bytes = kHeldPerRequest + body_bytes;
+  const std::uint64_t third = ledger.most_for(kRequestsOwner) / 3;
+  if (const std::lock_guard lock(mutex_); holding_ + bytes > third) return nullptr;
+  return ledger.want(kRequestsOwner, bytes);
+}
+
 Ledger::Charge RequestRoom::to_work(Ledger& ledger, std::string_view body) {
   const std::uint64_t room = ledger.most_for(kRequestsOwner) / 3 * 2;
   const std::uint64_t bytes = cost::to_work(body);

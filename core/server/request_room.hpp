@@ -26,6 +26,10 @@ class RequestRoom {
   /// For a request from before its body is read until it is answered. It never waits.
   Ledger::Charge to_hold(Ledger& ledger, std::uint64_t body_bytes);
 
+  /// After `to_hold` has found no room just now: has finished conversations make way while the
+  /// result lasts. Null if it is other requests that have the room.
+  std::shared_ptr<void> make_way(Ledger& ledger, std::uint64_t body_bytes);
+
   /// For parsing, rendering and tokenizing it, besides. It waits a while for others to finish that.
   Ledger::Charge to_work(Ledger& ledger, std::string_view body);
 

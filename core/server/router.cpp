@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/base/json.hpp"
 #include "core/base/log.hpp"
@@ -17,6 +18,7 @@ namespace {
 
 /// No client waits for them, so nothing else bounds how many a paused tier gathers.
 constexpr int kMostOptionalTasks = 16;
+constexpr int kMostWaits = std::chrono::seconds(5) / http::kPauseForRoom;
 
 bool is_at(const Route& route, std::string_view path) {
   const std::size_t open_end = route.path.find("{id}");
@@ -86,12 +88,20 @@ std::optional<http::Response> Router::admit(http::Request& head, std::uint64_t b
   if (body_bytes == 0) return std::nullopt;
   const std::lock_guard lock(mutex_);
   if (service_ == nullptr) return refuse(head, shutting_down());
+  Ledger& ledger = *service_->memory.ledger;
+  // What has made way for it must stay free until it is taken.
+  const int waits = std::exchange(head.waits, 0);
+  const std::shared_ptr<void> way = waits > 0 ? head.room : nullptr;
+  head.room.reset();
   try {
-    head.room.reset();
-    head.room = room_.to_hold(*service_->memory.ledger, body_bytes);
+    head.room = room_.to_hold(ledger, body_bytes);
     return std::nullopt;
   } catch (const ApiError& error) {
-    return refuse(head, error.refusal());
+    if (error.refusal().status == 429 && waits < kMostWaits)
+      head.room = room_.make_way(ledger, body_bytes);
+    if (!head.room) return refuse(head, error.refusal());
+    head.waits = waits + 1;
+    return std::nullopt;
   }
 }
 

@@ -89,6 +89,37 @@ def test_a_slow_redis_keeps_nothing_from_the_disk(serve, new_talk, redis):
     assert [talk.append(server).source for talk in talks] == ["disk"] * 4
 
 
+def test_a_stop_gives_the_disk_everything_before_it_waits_for_redis(serve, new_talk, redis):
+    talks = [new_talk(seed) for seed in range(8)]
+    with SlowLink(redis, bytes_per_second=3_000) as link:
+        tiers = {"use.tiers": ["disk", "redis"], "cache.persist_every": "1h"}
+        server = serve(using(link.url, timeout_ms=600_000) | tiers)
+        for talk in talks:
+            talk.say(server, 500)
+        server.process.send_signal(signal.SIGTERM)
+        server.wait_for_log("waiting for the writes to redis; a faster tier has them all")
+        server.kill()
+    server = serve()
+    assert {talk.append(server).source for talk in talks} == {"disk"}
+
+
+def test_raw_prompts_alternate_between_replicas_that_are_far_from_redis(serve, talk, redis):
+    with SlowLink(redis, delay=0.025) as link:
+        replicas = [serve(using(link.url, timeout_ms=1000)) for _ in range(2)]
+        prompt = ""
+        for turn in range(7):
+            if turn == 6:
+                redis.process.send_signal(signal.SIGSTOP)
+            known = len(prompt)
+            prompt += talk.digits(200)
+            body = {"prompt": prompt, "max_tokens": 1}
+            report = replicas[turn % 2].post("/v1/completions", **body)["reprise"]
+            if turn < 6:
+                assert report["reused"] >= known - 1
+        assert report["miss"]["reason"] == "tier_failed"
+        redis.process.send_signal(signal.SIGCONT)
+
+
 def test_a_password_works_and_is_never_shown(serve, talk, tmp_path):
     with Redis(tmp_path, "--requirepass", "s3cr@t") as redis:
         in_url = using(redis.url.replace("//", "//default:s3cr%40t@") + "/2")

@@ -2,7 +2,9 @@
 
 import base64
 import contextlib
+import http.client
 import io
+import json
 import random
 import re
 import string
@@ -325,3 +327,20 @@ def test_a_loan_from_a_pool_that_is_full_evicts_some_and_keeps_the_ceiling(start
     again = [turn(number) for number in reversed(range(conversations))]
     assert again[0][0] == 59 and [text for _, text in reversed(again)] == texts
     assert peak(server) <= 800 * MIB
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_conversations_make_way_for_a_body_that_is_over_the_requests_share(
+    start, tmp_path, chunked
+):
+    model = tiny_models.write_folder(tmp_path, **WIDE | {"context": 512, "layers": 64})
+    server = start({"memory.limit": "600M", "use.tiers": []}, model)
+    pool = server.health()["memory"]["plan"]
+    for number in range((pool["live_tokens"] + pool["cache_tokens"]) // 64 + 2):
+        server.post(RAW, prompt=[number] * 60, max_tokens=1)
+    body = json.dumps({"prompt": [1], "max_tokens": 1, "user": {"data": "iVBOR" + "A" * 29 * MIB}})
+    assert len(body) > parts(server)["requests in flight"]
+    with contextlib.closing(http.client.HTTPConnection(server.address, timeout=60)) as connection:
+        connection.request("POST", RAW, iter([body.encode()]) if chunked else body)
+        assert connection.getresponse().status == 200
+    assert peak(server) <= 600 * MIB

@@ -29,6 +29,10 @@ TEST_CASE("resident turns go on while every slot's request waits for a stalled t
       CHECK((reply.miss() == "none" && reply.read() < 80));
       CHECK(warns(reply, "a crash now would lose it"));
     }
+    Conversation edited = talk;
+    edited.messages[3].content = "Or rather";
+    edited.messages.resize(4);
+    CHECK(replica.answer(edited, kTick).miss() == "history_edited");
     // Nor does a hang-up wait for the lookup that it leaves behind.
     replica.rig->step();
     for (const Replica::Turn& turn : stuck) CHECK(!turn.reply->over);
@@ -99,6 +103,37 @@ TEST_CASE("a turn that went on without the tiers says so if they had more") {
   const Reply& reply = first.finish(again);
   CHECK(reply.miss() == "served_elsewhere");
   CHECK_THAT(reply.detail(), ContainsSubstring("too slow"));
+}
+
+TEST_CASE("a stop gives the faster tier all that is unsaved, though the queue is small") {
+  const bool hybrid = GENERATE(false, true);
+  Replica replica(new_shared_tier(), hybrid);
+  replica.local = new_shared_tier();
+  replica.options.persist_every = 1h;
+  replica.store_options.queue_bytes = kPageBytes;
+  replica.start();
+  std::vector<Conversation> talks;
+  for (unsigned seed = 0; seed < 6; ++seed) replica.answer(talks.emplace_back(opening(seed)));
+  replica.settle();
+
+  const auto points_in = [](const MemoryTier& tier) {
+    return std::ranges::count_if(tier.snapshot(), [](const auto& blob) {
+      constexpr std::size_t kKindAt = 104;
+      return blob.second.bytes[kKindAt] == std::byte{1};
+    });
+  };
+  std::future<void> stopped;
+  {
+    const Stall stall(*replica.link);
+    stopped = std::async(std::launch::async, [&] { replica.rig->cache.close(); });
+    const auto deadline = std::chrono::steady_clock::now() + 1min;
+    while (points_in(*replica.local) < 12) {
+      REQUIRE(std::chrono::steady_clock::now() < deadline);
+      std::this_thread::sleep_for(1ms);
+    }
+  }
+  stopped.get();
+  CHECK(points_in(*replica.shared) == points_in(*replica.local));
 }
 
 TEST_CASE("a stalled tier keeps nothing from the one before it, and catches up from it") {
