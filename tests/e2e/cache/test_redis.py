@@ -79,7 +79,7 @@ def test_replicas_agree_again_after_a_pause(tiers, serve, new_talk, redis, tmp_p
 def test_a_slow_redis_keeps_nothing_from_the_disk(serve, new_talk, redis):
     talks = [new_talk(seed, alphabet="the r") for seed in range(4)]
     with SlowLink(redis, bytes_per_second=30_000) as link:
-        server = serve(using(link.url) | {"use.tiers": ["disk", "redis"]})
+        server = serve(using(link.url, timeout_ms=600_000) | {"use.tiers": ["disk", "redis"]})
         for talk in talks:
             assert not talk.say(server, 2000).warnings
         disk, slow = server.health()["cache"]["tiers"]

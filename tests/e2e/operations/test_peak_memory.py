@@ -339,7 +339,7 @@ def test_conversations_make_way_for_a_body_that_is_over_the_requests_share(
     for number in range((pool["live_tokens"] + pool["cache_tokens"]) // 64 + 2):
         server.post(RAW, prompt=[number] * 60, max_tokens=1)
     body = json.dumps({"prompt": [1], "max_tokens": 1, "user": {"data": "iVBOR" + "A" * 29 * MIB}})
-    assert len(body) > parts(server)["requests in flight"]
+    assert len(body) > parts(server)["requests in flight"]["bytes"]
     with contextlib.closing(http.client.HTTPConnection(server.address, timeout=60)) as connection:
         connection.request("POST", RAW, iter([body.encode()]) if chunked else body)
         assert connection.getresponse().status == 200
