@@ -46,8 +46,7 @@ class Cache {
   States states_;
   Saver saver_;
   Shelf shelf_;
-  bool behind_ = false;     ///< `maintain` left something for want of room in the store's queue.
-  bool has_peers_ = false;  ///< Another server has been seen to take one of our conversations on.
+  bool behind_ = false;  ///< `maintain` left something for want of room in the store's queue.
   bool closing_ = false;
   double next_due_ = kNever;
 

@@ -45,6 +45,7 @@ class Context {
   std::atomic<double> search_seconds = 0;
   std::atomic<std::uint64_t> answers = 0;  ///< Searches that have ended.
   store::WorkQueue searches;               ///< Its threads use only the members above.
+  bool has_peers = false;  ///< Another server has been seen to take one of our conversations on.
 
   bool hybrid() const { return runner.capacity().state_bytes > 0; }
   std::size_t bytes_of(std::uint32_t tokens) const {

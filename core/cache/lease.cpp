@@ -51,17 +51,10 @@ void Lease::prepare(bool may_wait) {
 
 void Lease::become_ready(Restored restored) {
   learn_records(restored);
-  const bool went_unasked = restored.late || restored.record_loss.kind == Loss::Kind::tier_failed;
-  late_ = std::move(restored.late);
   const History::Match match = cache_.history_.closest(prompt_);
   std::optional<Miss> miss = explain(context_, prompt_, trail_, match, restored);
   reused_ = length();
-  if (!miss && went_unasked && cache_.has_peers_ && prompt_.conversation == nullptr &&
-      reused_ < prompt_.limit()) {
-    miss = Miss{"tier_failed",
-                "the tiers did not say in time whether another server has read its new tokens, as "
-                "one has for earlier prompts"};
-  }
+  late_ = std::move(restored.late);
   if (!prompt_.left_at) {
     report_.reused = reused_;
     report_.source = restored.source;
@@ -88,8 +81,9 @@ void Lease::learn_records(Restored& restored) {
   const bool was_known = cache_.history_.knows(record_keys(prompt_).front());
   const bool is_lost =
       !was_known && (restored.records.empty() || restored.record_loss.kind == Loss::Kind::damaged);
-  if (cache_.history_.learn(std::move(restored.records), prompt_, context_.now()))
-    cache_.has_peers_ = true;
+  if (cache_.history_.learn(std::move(restored.records), prompt_, context_.now())) {
+    context_.has_peers = true;
+  }
   if (!is_lost || restored.record_loss.kind == Loss::Kind::unknown) return;
   restored.record_loss.detail.insert(0, "the record of its last turn was lost: ");
   if (restored.record_loss.kind == Loss::Kind::damaged) {

@@ -48,7 +48,8 @@ class Inquiry {
       return Miss{reason_for(fault.kind), fault.detail};
     }
     std::optional<Miss> miss = outran_the_record() ? std::nullopt : by_record();
-    return miss ? miss : beyond_the_record();
+    if (miss) return miss;
+    return prompt_.conversation != nullptr ? beyond_the_record() : for_want_of_an_answer();
   }
 
  private:
@@ -159,6 +160,16 @@ class Inquiry {
                     "that answered them has not saved them, or they were evicted"};
   }
 
+  /// A raw prompt does not show where turns end, so only the tiers know whether its end is new.
+  std::optional<Miss> for_want_of_an_answer() const {
+    const bool has_answer =
+        !restored_.late && restored_.record_loss.kind != Loss::Kind::tier_failed;
+    if (has_answer || !context_.has_peers) return {};
+    return Miss{"tier_failed",
+                "the tiers did not say in time whether another server has read its new tokens, as "
+                "one has for earlier prompts"};
+  }
+
   /// Another server, or a branch that is forgotten, took the conversation further than any record.
   bool outran_the_record() const {
     const std::uint32_t reused = restored_.position;
@@ -204,8 +215,8 @@ class Inquiry {
     if (!record.receipt && !record.saved) {
       return {"evicted", lost +
                              " were only resident in the server that read them, which has stopped "
-                             "or has not saved them yet; a "
-                             "lower cache.persist_every loses less, and \"0s\" nothing"};
+                             "or has not saved them yet; a lower cache.persist_every loses less, "
+                             "and \"0s\" nothing"};
     }
     const TierStatus& tier = context_.tiers.back();
     return {"evicted",

@@ -239,9 +239,9 @@ class TieredStore final : public Store {
     if (holder && !read_back(*holder, blob)) {
       // What has been removed or replaced since is not missed.
       if (queue_.is_superseded(level)) return Loss{Loss::Kind::evicted, "it was replaced"};
-      const Loss loss{Loss::Kind::tier_failed,
-                      fmt::format("the {} tier was so far behind that the {} tier had dropped it",
-                                  shelf.name(), shelves_[*holder].name())};
+      Loss loss{Loss::Kind::tier_failed,
+                fmt::format("the {} tier was so far behind that the {} tier had dropped it",
+                            shelf.name(), shelves_[*holder].name())};
       shelf.note_loss(key, loss);
       return loss;
     }
@@ -258,11 +258,11 @@ class TieredStore final : public Store {
   }
 
   bool read_back(std::size_t holder, Blob& blob) {
-    std::optional<Blob> copy = shelves_[holder].read(blob.info.key).blob;
+    const std::optional<Blob> copy = shelves_[holder].read(blob.info.key).blob;
     // The holder may have given it back to the queue just now.
     const auto pending = copy ? std::nullopt : queue_.find(blob.info.key);
     if (!copy && !(pending && pending->payload)) return false;
-    blob.payload = copy ? std::move(copy->payload) : *pending->payload;
+    blob.payload = copy ? copy->payload : *pending->payload;
     return true;
   }
 
