@@ -61,14 +61,21 @@ bool may_echo(const Message& echo, const Fingerprint& written) {
   return content.size() < written.size || written.equals(content);
 }
 
-/// Separate runs with the same first question part at the first reply, if both have come so far.
+/// Separate runs with the same first question part at the first reply and what answers it, if both
+/// have come so far.
 bool replies_alike(const Outline& outline, const Prompt& prompt) {
   const std::vector<Message>& messages = prompt.conversation->messages;
   const auto before = std::ranges::find(outline.messages, Role::assistant, &MessagePrint::role);
   const auto now = std::ranges::find(messages, Role::assistant, &Message::role);
   if (now == messages.end()) return true;
-  return before == outline.messages.end() ? may_echo(*now, outline.reply.content)
-                                          : before->gist == gist_of(*now);
+  if (before == outline.messages.end()) return may_echo(*now, outline.reply.content);
+  if (before->gist == gist_of(*now)) return true;
+  // The record has the reply as it was sampled, and a client may spell it anew, but not its answer.
+  const auto is_input = [](const auto& message) { return message.role != Role::assistant; };
+  const auto answer_before = std::find_if(before, outline.messages.end(), is_input);
+  const auto answer_now = std::find_if(now, messages.end(), is_input);
+  return answer_before != outline.messages.end() && answer_now != messages.end() &&
+         answer_before->gist == gist_of(*answer_now);
 }
 
 /// Whether it has the record's tokens up to its own first reply, which may then have been edited. A

@@ -67,6 +67,22 @@ TEST_CASE("separate runs with one first question are new, and each goes on witho
   CHECK(site.turn(other).miss() == "other_model");
 }
 
+TEST_CASE("a change of tools is named though the client spells every reply anew") {
+  Anywhere site;
+  Conversation talk = opening(1);
+  const int turns = GENERATE(2, 5);
+  for (int turn = 0; turn < turns; ++turn) {
+    site.turn(talk);
+    talk.messages.end()[-2].tool_calls = {{"", "read", R"({"a":1})"}};
+  }
+  site.leave();
+  for (Message& message : talk.messages) {
+    for (ToolCall& call : message.tool_calls) call.arguments = R"({"a": 1})";
+  }
+  talk.tools = {"a tool"};
+  CHECK(site.turn(talk).miss() == "tools_changed");
+}
+
 TEST_CASE("what is unused for the longest age leaves memory, and is not written") {
   Site site(GENERATE(false, true));
   site.options.max_age = 30s;
