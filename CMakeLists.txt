@@ -6,17 +6,18 @@ option(REPRISE_WERROR "Treat compiler warnings as errors" OFF)
 option(REPRISE_FUZZ "Build the fuzzers, with clang, and by default with ASan and UBSan" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-include(cmake/Compiler.cmake)
-include(cmake/Dependencies.cmake)
+include(scripts/cmake/Compiler.cmake)
+include(scripts/cmake/Dependencies.cmake)
 include(sdk/cmake/RepriseConfig.cmake)
 
 # The build tree has the shape of an installed one, so the program finds its parts the same way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/lib/reprise/plugins)
 
+add_subdirectory(sdk/reference)
 add_subdirectory(plugins)
 add_subdirectory(core)
-include(cmake/Install.cmake)
+include(scripts/cmake/Install.cmake)
 
 if(REPRISE_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -3,16 +3,20 @@ if(REPRISE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# reprise_add_library(<name> <source>... [USES <target>...]) adds the static library reprise_<name>.
+# reprise_add_library(<name> [FROM <folder>...] [USES <target>...]) adds the static library
+# reprise_<name>, made of the sources in those folders: by default, in the folder <name>.
 function(reprise_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
-  add_library(reprise_${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FROM;USES")
+  if(NOT arg_FROM)
+    set(arg_FROM ${name})
+  endif()
+  list(TRANSFORM arg_FROM APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_FROM})
+  add_library(reprise_${name} STATIC ${sources})
   target_include_directories(reprise_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(reprise_${name} PUBLIC ${arg_USES})
 endfunction()
 
-file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt text/*/CMakeLists.txt)
-foreach(part ${parts})
-  get_filename_component(folder ${part} DIRECTORY)
-  add_subdirectory(${folder})
+foreach(floor lib engine chat server cli)
+  add_subdirectory(${floor})
 endforeach()

@@ -23,7 +23,8 @@ function(reprise_add_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
-file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt)
+file(GLOB suites CONFIGURE_DEPENDS support/plugins/*/CMakeLists.txt unit/*/CMakeLists.txt
+  unit/*/*/CMakeLists.txt)
 foreach(suite ${suites})
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})

@@ -1,3 +1,6 @@
+reprise_add_library(check USES reprise_reference reprise_service)
+reprise_add_library(simulate USES reprise_store)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(reprise ${sources})
 target_link_libraries(reprise PRIVATE

@@ -8,11 +8,11 @@
 #include <random>
 #include <set>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
 #include "core/cli/bench_ceilings.hpp"
-#include "core/hub/locate.hpp"
-#include "core/service/load_model.hpp"
+#include "core/engine/model/load_model.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/hub/locate.hpp"
 
 namespace reprise {
 namespace {

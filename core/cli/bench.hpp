@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/plugin/runtime.hpp"
-#include "core/text/tokenizer/tokenizer.hpp"
+#include "core/chat/tokenizer/tokenizer.hpp"
+#include "core/engine/plugin/runtime.hpp"
 
 namespace reprise {
 

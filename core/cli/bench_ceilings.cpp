@@ -9,7 +9,7 @@
 #include <reprise/ops.hpp>
 #include <vector>
 
-#include "core/base/platform.hpp"
+#include "core/lib/base/platform.hpp"
 
 namespace reprise {
 namespace {

@@ -6,11 +6,11 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
-#include "core/hub/locate.hpp"
-#include "core/service/load_model.hpp"
-#include "core/text/tokenizer/text_assets.hpp"
+#include "core/chat/tokenizer/text_assets.hpp"
+#include "core/engine/model/load_model.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/hub/locate.hpp"
 
 namespace reprise {
 namespace {

@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/base/json.hpp"
-#include "core/base/strings.hpp"
-#include "core/config/config.hpp"
-#include "core/service/generate.hpp"
-#include "core/service/load.hpp"
+#include "core/chat/service/generate.hpp"
+#include "core/chat/service/load.hpp"
+#include "core/engine/config/config.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

@@ -8,12 +8,12 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "core/base/json.hpp"
-#include "core/base/log.hpp"
-#include "core/base/strings.hpp"
-#include "core/config/quantity.hpp"
-#include "core/store/maintenance.hpp"
-#include "core/store/open.hpp"
+#include "core/engine/config/quantity.hpp"
+#include "core/engine/store/maintenance.hpp"
+#include "core/engine/store/open.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/plugin/registry.hpp"
+#include "core/engine/plugin/registry.hpp"
 
 namespace reprise {
 

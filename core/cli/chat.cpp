@@ -12,10 +12,10 @@
 #include <iostream>
 #include <mutex>
 
-#include "core/base/log.hpp"
-#include "core/base/strings.hpp"
-#include "core/server/chat_turn.hpp"
-#include "core/server/prompt.hpp"
+#include "core/chat/pipeline/chat_turn.hpp"
+#include "core/chat/pipeline/prompt.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/service/service.hpp"
+#include "core/chat/service/service.hpp"
 
 namespace reprise {
 

@@ -5,10 +5,10 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
-#include "core/base/strings.hpp"
-#include "core/check/child.hpp"
+#include "core/cli/check/child.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/config/sources.hpp"
+#include "core/engine/config/sources.hpp"
 
 namespace reprise {
 

@@ -8,8 +8,8 @@
 #include <functional>
 #include <string>
 
-#include "core/base/error.hpp"
-#include "core/plugin/runtime.hpp"
+#include "core/engine/plugin/runtime.hpp"
+#include "core/lib/base/error.hpp"
 
 namespace reprise {
 

@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "core/base/error.hpp"
-#include "core/base/log_capture.hpp"
-#include "core/base/partition.hpp"
-#include "core/base/strings.hpp"
 #include "core/cli/doctor_findings.hpp"
+#include "core/engine/partition.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/log_capture.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/base/json.hpp"
-#include "core/plugin/runtime.hpp"
+#include "core/engine/plugin/runtime.hpp"
+#include "core/lib/base/json.hpp"
 
 namespace reprise {
 

@@ -5,14 +5,14 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/base/strings.hpp"
+#include "core/chat/service/load.hpp"
 #include "core/cli/doctor_findings.hpp"
+#include "core/engine/model/load_model.hpp"
+#include "core/engine/model/plan_log.hpp"
+#include "core/engine/store/open.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/guards.hpp"
 #include "core/server/health.hpp"
-#include "core/service/load.hpp"
-#include "core/service/load_model.hpp"
-#include "core/service/plan_log.hpp"
-#include "core/store/open.hpp"
 
 namespace reprise {
 namespace {

@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/base/error.hpp"
-#include "core/base/strings.hpp"
 #include "core/cli/doctor_findings.hpp"
 #include "core/cli/replay_client.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

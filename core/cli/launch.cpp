@@ -12,11 +12,11 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
-#include "core/base/log.hpp"
-#include "core/base/strings.hpp"
 #include "core/cli/replay_client.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::launching {
 namespace {

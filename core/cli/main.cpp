@@ -7,9 +7,7 @@
 #include <cstdio>
 #include <memory>
 
-#include "core/base/error.hpp"
-#include "core/base/platform.hpp"
-#include "core/base/strings.hpp"
+#include "core/chat/service/load.hpp"
 #include "core/cli/bench.hpp"
 #include "core/cli/bench_kv.hpp"
 #include "core/cli/bench_profiles.hpp"
@@ -23,8 +21,10 @@
 #include "core/cli/reports.hpp"
 #include "core/cli/serve.hpp"
 #include "core/cli/simulate_command.hpp"
-#include "core/plugin/runtime.hpp"
-#include "core/service/load.hpp"
+#include "core/engine/plugin/runtime.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/platform.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "core/base/error.hpp"
-#include "core/base/strings.hpp"
 #include "core/cli/replay_client.hpp"
 #include "core/cli/replay_meter.hpp"
 #include "core/cli/replay_recording.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace replaying {

@@ -6,8 +6,8 @@
 #include <exception>
 #include <utility>
 
-#include "core/base/error.hpp"
-#include "core/base/strings.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::replaying {
 namespace {

@@ -5,9 +5,9 @@
 #include <chrono>
 #include <optional>
 
-#include "core/base/error.hpp"
-#include "core/base/strings.hpp"
 #include "core/cli/replay_recording.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::replaying {
 

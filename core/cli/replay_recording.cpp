@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "core/base/error.hpp"
-#include "core/base/file.hpp"
-#include "core/base/strings.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/file.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::replaying {
 namespace {

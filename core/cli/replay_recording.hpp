@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/base/json.hpp"
+#include "core/lib/base/json.hpp"
 
 namespace reprise::replaying {
 

@@ -5,11 +5,11 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
-#include "core/base/strings.hpp"
-#include "core/hub/locate.hpp"
-#include "core/plugin/descriptor.hpp"
+#include "core/engine/plugin/descriptor.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/base/strings.hpp"
+#include "core/lib/hub/locate.hpp"
 
 namespace reprise {
 namespace {

@@ -1,7 +1,7 @@
 // The commands that report. Each prints to standard output, for people or as JSON.
 #pragma once
 
-#include "core/plugin/runtime.hpp"
+#include "core/engine/plugin/runtime.hpp"
 
 namespace reprise {
 

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "core/config/settings.hpp"
-#include "core/service/service.hpp"
+#include "core/chat/service/service.hpp"
+#include "core/engine/config/settings.hpp"
 
 namespace reprise {
 

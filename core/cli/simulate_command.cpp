@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
-#include "core/base/strings.hpp"
-#include "core/config/quantity.hpp"
-#include "core/simulate/plot.hpp"
+#include "core/cli/simulate/plot.hpp"
+#include "core/engine/config/quantity.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/plugin/runtime.hpp"
+#include "core/engine/plugin/runtime.hpp"
 
 namespace reprise {
 

@@ -1,17 +1,5 @@
-reprise_add_library(http http.cpp slow_work.cpp
-  USES reprise_base PRIVATE Boost::headers Threads::Threads)
-
-reprise_add_library(server
-  chat_turn.cpp common_fields.cpp fields.cpp generation.cpp peer_fields.cpp prompt.cpp routes.cpp
-  prelude.cpp wishes.cpp
-  dashboard.cpp guards.cpp health.cpp router.cpp
-  anthropic/builtin_tools.cpp anthropic/conversation.cpp anthropic/replies.cpp anthropic/requests.cpp
-  openai/conversation.cpp openai/custom_tools.cpp openai/replies.cpp openai/requests.cpp
-  openai/routes.cpp openai/shared_fields.cpp
-  responses/builtin_tools.cpp responses/input.cpp responses/replies.cpp responses/requests.cpp
-  responses/store.cpp responses/tools.cpp
-  content.cpp metrics.cpp request_cost.cpp request_room.cpp
-  USES reprise_http reprise_service PRIVATE OpenSSL::Crypto)
+reprise_add_library(http USES reprise_base PRIVATE Boost::headers Threads::Threads)
+reprise_add_library(server FROM . anthropic openai responses USES reprise_http reprise_pipeline)
 
 # The dashboard is built into the program.
 file(GLOB pages CONFIGURE_DEPENDS dashboard/*)

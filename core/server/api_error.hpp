@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "core/base/error.hpp"
+#include "core/lib/base/error.hpp"
 
 namespace reprise {
 

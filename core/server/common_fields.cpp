@@ -6,9 +6,9 @@
 #include <charconv>
 #include <cmath>
 
-#include "core/base/strings.hpp"
+#include "core/chat/pipeline/prompt.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/peer_fields.hpp"
-#include "core/server/prompt.hpp"
 
 namespace reprise {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "core/server/chat_turn.hpp"
+#include "core/chat/pipeline/chat_turn.hpp"
 #include "core/server/content.hpp"
 #include "core/server/fields.hpp"
 #include "core/server/route.hpp"

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "core/base/strings.hpp"
-#include "core/memory/ledger.hpp"
-#include "core/text/tokenizer/unicode.hpp"
-#include "core/vision/pixels.hpp"
+#include "core/engine/memory/ledger.hpp"
+#include "core/lib/base/strings.hpp"
+#include "core/lib/base/unicode.hpp"
+#include "core/lib/image/pixels.hpp"
 
 namespace reprise {
 

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string_view>
 
+#include "core/chat/conversation.hpp"
 #include "core/server/api_error.hpp"
 #include "core/server/fields.hpp"
-#include "core/text/conversation.hpp"
 
 namespace reprise {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/server/http.hpp"
+#include "core/server/http/http.hpp"
 
 namespace reprise {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/base/strings.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/api_error.hpp"
 
 namespace reprise {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/base/json.hpp"
+#include "core/lib/base/json.hpp"
 
 namespace reprise {
 

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
-#include "core/base/log.hpp"
-#include "core/base/strings.hpp"
-#include "core/server/prompt.hpp"
+#include "core/chat/pipeline/prompt.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/request_room.hpp"
 
 namespace reprise {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/base/json.hpp"
-#include "core/server/chat_turn.hpp"
+#include "core/chat/pipeline/chat_turn.hpp"
+#include "core/lib/base/json.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {

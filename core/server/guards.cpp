@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "core/base/partition.hpp"
-#include "core/base/strings.hpp"
+#include "core/engine/partition.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

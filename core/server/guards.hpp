@@ -6,10 +6,10 @@
 #include <variant>
 #include <vector>
 
-#include "core/base/key.hpp"
-#include "core/config/settings.hpp"
+#include "core/engine/config/settings.hpp"
+#include "core/lib/base/key.hpp"
 #include "core/server/api_error.hpp"
-#include "core/server/http.hpp"
+#include "core/server/http/http.hpp"
 
 namespace reprise {
 

@@ -1,6 +1,6 @@
 #include "core/server/health.hpp"
 
-#include "core/base/platform.hpp"
+#include "core/lib/base/platform.hpp"
 #include "core/server/report_json.hpp"
 
 namespace reprise {

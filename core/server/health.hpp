@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/base/json.hpp"
+#include "core/lib/base/json.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {

@@ -5,8 +5,8 @@
 #include <array>
 #include <initializer_list>
 
-#include "core/base/platform.hpp"
-#include "core/base/strings.hpp"
+#include "core/lib/base/platform.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

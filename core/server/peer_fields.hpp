@@ -3,8 +3,8 @@
 // refuse.
 #pragma once
 
+#include "core/chat/service/service.hpp"
 #include "core/server/fields.hpp"
-#include "core/service/service.hpp"
 
 namespace reprise {
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/base/json.hpp"
+#include "core/lib/base/json.hpp"
 
 namespace reprise {
 namespace {

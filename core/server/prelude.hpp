@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "core/server/api_error.hpp"
-#include "core/server/http.hpp"
+#include "core/server/http/http.hpp"
 
 namespace reprise {
 

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/base/json.hpp"
-#include "core/cache/report.hpp"
+#include "core/engine/cache/report.hpp"
+#include "core/lib/base/json.hpp"
 
 namespace reprise {
 

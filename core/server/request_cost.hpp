@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/engine/request.hpp"
-#include "core/text/grammar/grammars.hpp"
+#include "core/chat/constraint/grammars.hpp"
+#include "core/engine/scheduler/request.hpp"
 
 namespace reprise::cost {
 

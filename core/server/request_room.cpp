@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/base/strings.hpp"
+#include "core/chat/service/service.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/api_error.hpp"
 #include "core/server/request_cost.hpp"
-#include "core/service/service.hpp"
 
 namespace reprise {
 namespace {

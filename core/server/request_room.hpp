@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/engine/request.hpp"
-#include "core/memory/ledger.hpp"
-#include "core/text/grammar/grammars.hpp"
+#include "core/chat/constraint/grammars.hpp"
+#include "core/engine/memory/ledger.hpp"
+#include "core/engine/scheduler/request.hpp"
 
 namespace reprise {
 

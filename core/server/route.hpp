@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
+#include "core/chat/service/service.hpp"
 #include "core/server/api_error.hpp"
-#include "core/server/http.hpp"
+#include "core/server/http/http.hpp"
 #include "core/server/prelude.hpp"
-#include "core/service/service.hpp"
 
 namespace reprise {
 

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/base/json.hpp"
-#include "core/base/log.hpp"
-#include "core/base/strings.hpp"
+#include "core/lib/base/json.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/dashboard.hpp"
 #include "core/server/generation.hpp"
 #include "core/server/health.hpp"

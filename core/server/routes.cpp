@@ -7,7 +7,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
-#include "core/base/strings.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/anthropic/messages.hpp"
 #include "core/server/openai/routes.hpp"
 #include "core/server/responses/responses.hpp"

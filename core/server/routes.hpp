@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/config/settings.hpp"
+#include "core/engine/config/settings.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/base/strings.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {

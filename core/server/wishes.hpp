@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/server/chat_turn.hpp"
+#include "core/chat/pipeline/chat_turn.hpp"
 #include "core/server/fields.hpp"
 
 namespace reprise {

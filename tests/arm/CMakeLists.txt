@@ -3,14 +3,14 @@ cmake_minimum_required(VERSION 3.25)
 project(RepriseOnArm LANGUAGES CXX)
 
 get_filename_component(root ../.. ABSOLUTE)
-include(${root}/cmake/Compiler.cmake)
+include(${root}/scripts/cmake/Compiler.cmake)
 include(${root}/sdk/cmake/RepriseConfig.cmake)
 
 set(cpu ${root}/plugins/backends/cpu)
 file(GLOB sources ${cpu}/*.cpp)
 list(REMOVE_ITEM sources ${cpu}/plugin.cpp ${cpu}/workers.cpp)
 add_executable(neon_check neon_check.cpp serial_workers.cpp ${sources} ${cpu}/kernels/neon.cpp
-  ${cpu}/kernels/portable.cpp ${root}/core/check/reference.cpp)
+  ${cpu}/kernels/portable.cpp ${root}/sdk/reference/reference.cpp)
 target_include_directories(neon_check PRIVATE ${root})
 target_link_libraries(neon_check PRIVATE Reprise::sdk -static)
 target_compile_options(neon_check PRIVATE -Wno-psabi)

@@ -2,7 +2,7 @@
 // Its argument is the instruction set that this processor should get.
 #include <cstdio>
 
-#include "tests/unit/cpu/harness.hpp"
+#include "tests/unit/plugins/cpu/harness.hpp"
 
 using namespace reprise;
 using namespace reprise::test;

@@ -1,10 +1,10 @@
 // What a tier returns: a blob, or in one, the cache's or the history's records, or a snapshot.
-#include "core/store/blob.hpp"
+#include "core/engine/store/blob.hpp"
 
 #include <xxhash.h>
 
-#include "core/cache/record_format.hpp"
-#include "core/text/history/records.hpp"
+#include "core/chat/transcript/records.hpp"
+#include "core/engine/cache/record_format.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/memory_tier.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/text/tokenizer/text_assets.hpp"
+#include "core/chat/tokenizer/text_assets.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace reprise::test {

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <span>
 
-#include "core/base/error.hpp"
-#include "core/base/log.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/log.hpp"
 #include "tests/fuzz/target.hpp"
 
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
 #include "tests/fuzz/target.hpp"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/text/grammar/pattern.hpp"
-#include "core/text/schema/validator.hpp"
-#include "core/text/tokenizer/unicode.hpp"
+#include "core/lib/base/unicode.hpp"
+#include "core/lib/grammar/pattern.hpp"
+#include "core/lib/schema/validator.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace reprise::test {

@@ -1,9 +1,9 @@
 // A model's output. The first bytes choose the format, the state of reasoning and where it is cut.
 #include <nlohmann/json.hpp>
 
-#include "core/base/error.hpp"
-#include "core/base/json.hpp"
-#include "core/text/reply/parser.hpp"
+#include "core/chat/reply/parser.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
 #include "tests/fuzz/samples.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/constrained.hpp"

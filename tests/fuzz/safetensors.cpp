@@ -1,5 +1,5 @@
 // A Hugging Face folder. The first byte chooses the file that the rest replaces.
-#include "core/model/safetensors.hpp"
+#include "core/lib/checkpoint/safetensors.hpp"
 #include "tests/fuzz/checkpoint_use.hpp"
 #include "tests/support/gguf_builder.hpp"
 #include "tests/support/scratch_folder.hpp"

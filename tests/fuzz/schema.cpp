@@ -1,6 +1,6 @@
 // A JSON Schema, for the answer or for a forced call, and then a random reply that it allows.
-#include "core/text/grammar/grammars.hpp"
-#include "core/text/reply/parser.hpp"
+#include "core/chat/constraint/grammars.hpp"
+#include "core/chat/reply/parser.hpp"
 #include "tests/fuzz/samples.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/constrained.hpp"

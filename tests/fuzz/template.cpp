@@ -1,5 +1,5 @@
 // A Jinja template, over the variables of tests/e2e/test_jinja.py and a conversation.
-#include "core/text/jinja/template.hpp"
+#include "core/lib/jinja/template.hpp"
 
 #include <fstream>
 

@@ -13,7 +13,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def unit_tests(tmp_path_factory):
-    """tests/unit/ggml's program, and its output. A software GPU spends most of its time compiling
+    """tests/unit/plugins/ggml's program, and its output. A software GPU spends most of its time compiling
     kernels on one core, so this runs beside the other tests and is awaited last."""
     output = tmp_path_factory.mktemp("unit") / "output"
     command = [build_folder() / "tests/bin/gpu_test", *(["*"] if gpu.FULL else [])]

@@ -1,4 +1,4 @@
-"""Random conversations over real chat templates; tests/unit/history/rehearsal.hpp has the rules."""
+"""Random conversations over real chat templates; tests/unit/chat/transcript/rehearsal.hpp has the rules."""
 
 import functools
 import json
@@ -66,7 +66,7 @@ def test_qwen_and_llama_keep_every_property(name):
     ],
 )
 def test_the_syntax_is_found_and_agents_stay_warm(name, vocabulary, syntax):
-    """tests/unit/history/agents_test.cpp has the conversations."""
+    """tests/unit/chat/transcript/agents_test.cpp has the conversations."""
     assert list(rehearse(name)["syntax"].values()) == syntax
     run_cases("agents_test", name, REPRISE_TEST_VOCABULARY=f"{MODELS}/ggml-vocab-{vocabulary}.gguf")
 

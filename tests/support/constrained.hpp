@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "core/text/constraint.hpp"
-#include "core/text/reply/syntax.hpp"
-#include "core/text/tokenizer/tokenizer.hpp"
-#include "core/text/tokenizer/vocabulary.hpp"
+#include "core/chat/reply/syntax.hpp"
+#include "core/chat/tokenizer/tokenizer.hpp"
+#include "core/chat/tokenizer/vocabulary.hpp"
+#include "core/engine/scheduler/constraint.hpp"
 
 namespace reprise::test {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/base/error.hpp"
+#include "core/lib/base/error.hpp"
 
 namespace reprise::test {
 

@@ -9,7 +9,7 @@ MIB, GIB = 1 << 20, 1 << 30
 
 
 def on_a_card(memory, **options):
-    """Settings for the cpu backend in the guise of a device: tests/unit/card."""
+    """Settings for the cpu backend in the guise of a device: tests/support/plugins/card."""
     chosen = {"plugins.path": str(build_folder() / "tests/plugins/card"), "use.backend": "card"}
     return chosen | {f"plugin.card.{k}": v for k, v in (options | {"memory": memory}).items()}
 

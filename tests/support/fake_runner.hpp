@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/model/runner.hpp"
+#include "core/engine/model/runner.hpp"
 
 namespace reprise::test {
 

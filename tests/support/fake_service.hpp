@@ -1,7 +1,7 @@
 // A service with the real template, prompter and engine over a fake model (link reprise_server).
 #pragma once
 
-#include "core/service/service.hpp"
+#include "core/chat/service/service.hpp"
 #include "tests/support/constrained.hpp"
 #include "tests/support/fake_runner.hpp"
 

@@ -1,4 +1,4 @@
-"""Holds up a compressor or a tier for as long as a test likes: tests/unit/stalling."""
+"""Holds up a compressor or a tier for as long as a test likes: tests/support/plugins/stalling."""
 
 import contextlib
 from collections.abc import Iterator

@@ -11,7 +11,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/store/tiered_store.hpp"
+#include "core/engine/store/tiered_store.hpp"
 #include "plugins/policies/places.hpp"
 
 namespace reprise::test {

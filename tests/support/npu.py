@@ -1,4 +1,4 @@
-"""The xdna backend on the simulated NPU of tests/unit/xdna."""
+"""The xdna backend on the simulated NPU of tests/unit/plugins/xdna."""
 
 import struct
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/check/random_model.hpp"
+#include "core/cli/check/random_model.hpp"
 
 namespace reprise::test {
 

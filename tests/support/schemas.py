@@ -11,7 +11,7 @@ NUMBERS = [0, 1, -1, 7, 10, 12, 123, -40, 0.1, 0.5, -2.25, 2**53 + 1]
 
 
 def constrain(*cases, model=None):
-    """One result for each case; tests/unit/grammar/constrain.cpp describes both."""
+    """One result for each case; tests/unit/chat/constraint/constrain.cpp describes both."""
     program = Path(os.environ["REPRISE_TEST_BUILD"]) / "tests/bin/constrain"
     command = [program, model] if model else [program]
     result = subprocess.run(command, input=json.dumps(cases).encode(), capture_output=True)

@@ -1,4 +1,4 @@
-"""A model that says what a test tells it to, through the backend in tests/unit/scripted.
+"""A model that says what a test tells it to, through the backend in tests/support/plugins/scripted.
 
     script = Script(tmp_path / "script")
     server = start(script.settings, script.write_model())

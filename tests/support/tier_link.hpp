@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "core/store/tier.hpp"
+#include "core/engine/store/tier.hpp"
 
 namespace reprise::test {
 

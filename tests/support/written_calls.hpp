@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/text/reply/syntax.hpp"
+#include "core/chat/reply/syntax.hpp"
 
 namespace reprise::test {
 

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/base/json.hpp"
-#include "core/engine/request.hpp"
-#include "core/text/tokenizer/tokenizer.hpp"
+#include "core/chat/tokenizer/tokenizer.hpp"
+#include "core/engine/scheduler/request.hpp"
+#include "core/lib/base/json.hpp"
 
 namespace reprise::openai {
 

@@ -3,10 +3,10 @@
 #include <array>
 #include <utility>
 
+#include "core/chat/pipeline/prompt.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/openai/shared_fields.hpp"
 #include "core/server/peer_fields.hpp"
-#include "core/server/prompt.hpp"
 
 namespace reprise::openai {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "core/server/chat_turn.hpp"
+#include "core/chat/pipeline/chat_turn.hpp"
 #include "core/server/content.hpp"
 #include "core/server/fields.hpp"
 #include "core/server/route.hpp"

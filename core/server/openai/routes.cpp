@@ -1,8 +1,8 @@
 #include "core/server/openai/routes.hpp"
 
+#include "core/chat/pipeline/prompt.hpp"
 #include "core/server/openai/logprobs.hpp"
 #include "core/server/openai/replies.hpp"
-#include "core/server/prompt.hpp"
 #include "core/server/request_room.hpp"
 
 namespace reprise::openai {

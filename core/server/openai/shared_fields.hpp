@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "core/server/chat_turn.hpp"
+#include "core/chat/pipeline/chat_turn.hpp"
 #include "core/server/content.hpp"
 
 namespace reprise::openai {

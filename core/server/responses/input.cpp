@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/base/strings.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/openai/custom_tools.hpp"
 #include "core/server/openai/shared_fields.hpp"

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/base/log.hpp"
-#include "core/base/strings.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/openai/shared_fields.hpp"

@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/base/partition.hpp"
-#include "core/text/conversation.hpp"
+#include "core/chat/conversation.hpp"
+#include "core/engine/partition.hpp"
 
 namespace reprise::responses {
 

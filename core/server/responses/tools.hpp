@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/server/chat_turn.hpp"
+#include "core/chat/pipeline/chat_turn.hpp"
 #include "core/server/fields.hpp"
 
 namespace reprise::responses {

@@ -1,4 +1,4 @@
-"""Gives tests/unit/models its models, and runs it."""
+"""Gives tests/unit/chat/service its models, and runs it."""
 
 import json
 import subprocess

@@ -1,6 +1,6 @@
 """The plan for published shapes, through the real families and the cpu backend's footprint.
 
-The weights are holes in a sparse file, and the devices are tests/unit/card. The expected figures
+The weights are holes in a sparse file, and the devices are tests/support/plugins/card. The expected figures
 come from the shapes alone.
 """
 

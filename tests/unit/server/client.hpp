@@ -8,7 +8,7 @@
 #include <array>
 #include <csignal>
 
-#include "core/server/http.hpp"
+#include "core/server/http/http.hpp"
 #include "tests/support/catch.hpp"
 
 namespace reprise::http {

@@ -1,4 +1,4 @@
-#include "core/base/error.hpp"
+#include "core/lib/base/error.hpp"
 #include "core/server/anthropic/messages.hpp"
 #include "core/server/openai/requests.hpp"
 #include "core/server/responses/responses.hpp"

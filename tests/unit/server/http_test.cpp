@@ -1,5 +1,5 @@
 // The transport alone, with limits small enough to reach, through plain sockets on loopback.
-#include "core/server/http.hpp"
+#include "core/server/http/http.hpp"
 
 #include <future>
 #include <stdexcept>

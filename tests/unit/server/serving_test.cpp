@@ -4,10 +4,10 @@
 #include <list>
 #include <thread>
 
+#include "core/server/http/slow_work.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/router.hpp"
 #include "core/server/routes.hpp"
-#include "core/server/slow_work.hpp"
 #include "tests/support/fake_service.hpp"
 #include "tests/unit/server/client.hpp"
 

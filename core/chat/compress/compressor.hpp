@@ -1,0 +1,99 @@
+// The host's side of history compression: docs/compression.md. A plugin decides what is cut; this
+// folds over the conversation, applies the cuts, and keeps them.
+#pragma once
+
+#include <reprise/compressor.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/chat/conversation.hpp"
+#include "core/chat/transcript/prompter.hpp"
+#include "core/engine/plugin/handle.hpp"
+
+namespace reprise {
+
+class Store;
+class Tokenizer;
+
+/// What a request adds to the stored cuts, if it is answered. Only a Compressor looks inside.
+struct PendingCuts;
+
+struct CompressedPrompt {
+  Prompt prompt;              ///< Of the shortened conversation, with the compressor's warnings.
+  Conversation conversation;  ///< As it was rendered.
+  std::uint32_t removed = 0;  ///< Tokens, over all epochs.
+  /// Empty unless an epoch has just rewritten earlier text: then the detail of that miss.
+  std::string epoch;
+  std::shared_ptr<const PendingCuts> pending;
+};
+
+/// Once started, any number of threads may use it at once. Its calls may wait for the store.
+class Compressor {
+ public:
+  using Render = std::function<Prompt(const Conversation&)>;
+
+  /// The client has left, or the server is stopping.
+  struct Abandoned : std::exception {
+    const char* what() const noexcept override { return "compression was interrupted"; }
+  };
+
+  static constexpr std::size_t kDefaultMemory = std::size_t{16} << 20;
+
+  struct Options {
+    const Tokenizer* tokenizer = nullptr;
+    std::uint32_t context = 0;
+    Store* store = nullptr;  ///< Null keeps the cuts in memory alone.
+    std::string model;       ///< For people who list the store.
+    /// The most bytes of cuts, and of conversations that wait for idle time.
+    std::size_t memory = kDefaultMemory;
+    /// Whether no request is being served; any thread. Empty: nothing is done ahead.
+    std::function<bool()> idle;
+    /// Cuts that have not been used for so long are forgotten. Empty for never.
+    std::optional<std::chrono::milliseconds> max_age;
+  };
+
+  /// See reprise_compressor_needs.
+  struct Needs {
+    std::uint64_t heap_bytes = 0;
+    std::uint64_t model_bytes = 0;
+    std::string device;
+  };
+
+  /// Before memory is planned, since the plugin may ask for a model. Throws Error.
+  explicit Compressor(const PluginHandle<reprise_compressor>& plugin);
+  ~Compressor();
+
+  /// `crowded` says that the device of its last answer has no room. Throws Error.
+  Needs needs(bool crowded);
+
+  /// What the options point to must outlive it. Throws Error if the plugin's marks do not suit the
+  /// context.
+  void start(Options options);
+
+  /// Uses only the cuts of `partition`, and remembers nothing. The prompt may still be too long.
+  /// Throws what `render` throws, or Abandoned if `cancelled` is set or `stop` is called while it
+  /// makes epochs.
+  CompressedPrompt compress(Conversation conversation, const Render& render,
+                            const std::atomic<bool>* cancelled = nullptr,
+                            const Partition& partition = {}) const;
+
+  /// Makes a request's cuts authoritative, and lets the plugin work ahead on its conversation.
+  void remember(const std::shared_ptr<const PendingCuts>& pending);
+
+  /// Interrupts all epochs and idle work, for good. After it, Options::idle is never called.
+  void stop();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace reprise

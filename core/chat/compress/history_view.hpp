@@ -1,0 +1,82 @@
+// A conversation up to one step as the ABI shows it to a plugin, and the changes that it asks for.
+#pragma once
+
+#include <reprise/compressor.h>
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/chat/compress/cuts.hpp"
+#include "core/chat/compress/fields.hpp"
+#include "core/engine/partition.hpp"
+
+namespace reprise {
+class Tokenizer;
+}
+
+namespace reprise::compress {
+
+class HistoryView {
+ public:
+  enum class Access { read, edit };
+
+  struct Sizes {
+    std::uint32_t tokens = 0;
+    std::vector<std::uint32_t> messages;  ///< May be empty.
+  };
+
+  /// All that it is given but the partition must outlive it.
+  HistoryView(std::span<const Message> messages, const Cuts& cuts, const Sizes& sizes,
+              const Tokenizer& tokenizer, std::function<bool()> interrupted, Access access,
+              const Partition& partition = {});
+  HistoryView(const HistoryView&) = delete;
+  HistoryView& operator=(const HistoryView&) = delete;
+
+  const reprise_history* get() const { return &history_; }
+
+  /// The earlier cuts with the plugin's changes.
+  const Cuts& edited() const { return edited_; }
+  /// The first message that it changed, or the number of messages.
+  std::size_t first_changed() const { return first_changed_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  static HistoryView& self(const reprise_history* history) {
+    return *static_cast<HistoryView*>(history->context);
+  }
+  void add_message(std::size_t index, const Cuts& cuts, std::uint32_t tokens);
+  void add_functions();
+  void cut(std::size_t message, std::size_t field, std::span<const reprise_cut* const> list);
+  void drop(std::size_t first, std::size_t end);
+
+  /// Structs, and the lists of pointers to them that the ABI wants.
+  template <class Struct>
+  struct Lists {
+    std::deque<Struct> items;
+    std::deque<std::vector<const Struct*>> lists;
+
+    void add(std::vector<const Struct*>& list, const Struct& item) {
+      list.push_back(&items.emplace_back(item));
+    }
+  };
+
+  std::span<const Message> source_;
+  const Tokenizer& tokenizer_;
+  std::function<bool()> interrupted_;
+  Access access_;
+  std::vector<std::vector<Field>> texts_;
+  Lists<reprise_cut> cuts_;
+  Lists<reprise_field> fields_;
+  Lists<reprise_message> messages_;
+  reprise_history history_{};
+
+  Cuts edited_;
+  std::size_t first_changed_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace reprise::compress

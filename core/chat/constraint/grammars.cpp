@@ -1,0 +1,74 @@
+#include "core/chat/constraint/grammars.hpp"
+
+#include <fmt/core.h>
+
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "core/chat/constraint/reply_constraint.hpp"
+#include "core/chat/constraint/reply_layout.hpp"
+#include "core/chat/reply/syntax.hpp"
+#include "core/lib/base/json.hpp"
+
+namespace reprise {
+
+ReplyParser::Options parsing_for(const ReplyWishes& wishes, const ReplySyntax& syntax) {
+  ReplyParser::Options options{.syntax = syntax,
+                               .withdrawn = wishes.withdrawn,
+                               .parallel = !wishes.one_call,
+                               .answer_schema = wishes.answer_schema,
+                               .strict_answer = wishes.strict_answer,
+                               .unquoted_answer = wishes.unquoted_answer,
+                               .prefill = wishes.prefill};
+  for (const ReplyWishes::Tool& tool : wishes.tools) {
+    if (wishes.calls == ReplyWishes::Calls::none) {
+      options.withdrawn.push_back(tool.name);
+      continue;
+    }
+    options.tools.push_back(fmt::format(R"({{"function":{{"name":{},"parameters":{}}}}})",
+                                        dump_json(tool.name),
+                                        tool.parameters.empty() ? "{}" : tool.parameters));
+    if (tool.strict) options.strict.push_back(tool.name);
+  }
+  return options;
+}
+
+struct Grammars::Impl {
+  std::shared_ptr<const grammar::TokenIndex> index() {
+    const std::lock_guard lock(mutex);
+    if (!built) built = std::make_shared<const grammar::TokenIndex>(tokenizer, end_tokens, markers);
+    return built;
+  }
+
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::vector<Token> end_tokens;
+  std::vector<Token> markers;
+  std::mutex mutex;
+  std::shared_ptr<const grammar::TokenIndex> built;
+};
+
+Grammars::Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens,
+                   std::vector<Token> markers)
+    : impl_(new Impl{std::move(tokenizer), std::move(end_tokens), std::move(markers)}) {}
+
+Grammars::~Grammars() = default;
+
+ConstrainedReply Grammars::constrain(const ReplyWishes& wishes, const ReplySyntax& syntax) const {
+  grammar::ReplyPlan plan = grammar::plan_reply(wishes, syntax);
+  ConstrainedReply result{nullptr, std::move(plan.warnings)};
+  if (!plan.is_needed()) return result;
+  std::optional<grammar::ReasoningBudget> budget;
+  if (plan.reasoning_budget) {
+    budget = {*plan.reasoning_budget, impl_->tokenizer->encode({syntax.think.after_reasoning})};
+  }
+  result.constraint = std::make_shared<grammar::ReplyConstraint>(
+      impl_->index(), grammar::lay_out_reply(std::move(plan), syntax), std::move(budget),
+      parsing_for(wishes, syntax));
+  return result;
+}
+
+std::uint64_t Grammars::memory_bound(const Tokenizer& tokenizer) {
+  return grammar::TokenIndex::memory_bound(tokenizer);
+}
+
+}  // namespace reprise

@@ -1,0 +1,237 @@
+#include "core/chat/pipeline/chat_turn.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/chat/pipeline/prompt.hpp"
+#include "core/chat/transcript/results.hpp"
+
+namespace reprise {
+namespace {
+
+void append_warnings(Request& request, std::vector<std::string> warnings) {
+  for (std::string& warning : warnings) request.warnings.push_back(std::move(warning));
+}
+
+void adopt_prompt(Request& request, Prompt& prompt) {
+  request.prompt = std::move(prompt.tokens);
+  request.conversation = std::move(prompt.conversation);
+  request.boundaries = std::move(prompt.boundaries);
+  request.pictures = std::move(prompt.pictures);
+  request.replayed = prompt.replayed;
+  request.recalled = std::move(prompt.recalled);
+  append_warnings(request, std::move(prompt.warnings));
+}
+
+/// Leaves the conversation in `chat` as it was rendered, which may be shorter.
+CompressedPrompt render_chat(const Service& service, const Prompter& prompter, ChatRequest& chat) {
+  throw_if_hung_up(chat.hung_up);
+  const Partition& partition = chat.request.partition;
+  if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation, partition)};
+  history::order_results(chat.conversation.messages);  // Cuts go by a message's place.
+  CompressedPrompt result = service.compressor->compress(
+      std::move(chat.conversation),
+      [&](const Conversation& part) { return prompter.render(part, partition); },
+      chat.hung_up.get(), partition);
+  chat.conversation = std::move(result.conversation);
+  chat.request.compressed = result.removed;
+  chat.request.epoch = std::move(result.epoch);
+  return result;
+}
+
+/// A template may drop what the assistant said, but it shows the rest.
+std::vector<std::string_view> shown_texts(const Conversation& conversation) {
+  std::vector<std::string_view> texts;
+  for (const Message& message : conversation.messages) {
+    if (message.role != Role::assistant) texts.emplace_back(message.content);
+  }
+  return texts;
+}
+
+/// For a template that cannot be told an effort. The higher ones have no limit.
+std::optional<std::uint32_t> budget_for(Effort effort) {
+  if (effort == Effort::minimal) return 256;
+  if (effort == Effort::low) return 1024;
+  return effort == Effort::medium ? std::optional(4096) : std::nullopt;
+}
+
+/// Adds what the prompt decides, and leaves in `wishes.tools` only those that may be called.
+void settle_wishes(ChatRequest& chat, const Prompt& prompt) {
+  ReplyWishes& wishes = chat.wishes;
+  const std::set<std::string> barred(wishes.withdrawn.begin(), wishes.withdrawn.end());
+  std::erase_if(wishes.tools, [&](const auto& tool) { return barred.contains(tool.name); });
+  wishes.withdrawn.insert(wishes.withdrawn.end(), prompt.withdrawn_tools.begin(),
+                          prompt.withdrawn_tools.end());
+  wishes.prefill = prompt.prefill;
+  for (const Message& message : chat.conversation.messages) {
+    if (message.role == Role::tool) wishes.follows_results = true;
+    if (message.role == Role::assistant) wishes.follows_results = false;
+  }
+  if (chat.conversation.effort && !prompt.has_effort && !wishes.reasoning_budget) {
+    wishes.reasoning_budget = budget_for(*chat.conversation.effort);
+  }
+}
+
+/// The answer is what a parser gives as content.
+class AnswerScope final : public StopScope {
+ public:
+  explicit AnswerScope(ReplyParser::Options options)
+      : parser_(without_judging(std::move(options))) {}
+
+  Step read(std::string_view character) override {
+    if (since_call_) *since_call_ += character.size();
+    return step(parser_.read(character));
+  }
+  Step finish(bool cut_off) override { return {step(parser_.finish(cut_off)).answer}; }
+
+ private:
+  static ReplyParser::Options without_judging(ReplyParser::Options options) {
+    options.judges_values = false;
+    return options;
+  }
+
+  Step step(const std::vector<ReplyPart>& parts) {
+    Step result{.undecided = parser_.undecided()};
+    bool ends_call = false;
+    for (const ReplyPart& part : parts) {
+      if (part.kind == ReplyPart::Kind::content) result.answer += part.text.size();
+      if (part.kind == ReplyPart::Kind::call_start) since_call_.reset();
+      ends_call = ends_call || part.kind == ReplyPart::Kind::call_end;
+    }
+    if (result.answer > 0) {
+      if (since_call_) result.answer = std::max(result.answer, *since_call_ - result.undecided);
+      since_call_.reset();
+    } else if (ends_call) {
+      since_call_ = result.undecided;
+    }
+    result.undecided = since_call_.value_or(result.undecided);
+    return result;
+  }
+
+  ReplyParser parser_;
+  /// The bytes after a call, until content or a call follows. The parser drops white space there,
+  /// but a stop string may start with it.
+  std::optional<std::size_t> since_call_;
+};
+
+/// Whether the client has sent earlier replies back, and all of them without their reasoning.
+bool drops_reasoning(const Conversation& conversation) {
+  bool has_replies = false;
+  for (const Message& message : conversation.messages) {
+    if (!message.reasoning.empty()) return false;
+    has_replies = has_replies || message.role == Role::assistant;
+  }
+  return has_replies;
+}
+
+}  // namespace
+
+std::string preview_prompt(const Service& service, ChatRequest& chat) {
+  Prompt prompt = render_chat(service, prompter_for(service, chat.conversation), chat).prompt;
+  // Clients know only the vocabulary's ids.
+  for (const PlacedPicture& placed : prompt.pictures) {
+    std::fill_n(prompt.tokens.begin() + placed.start, placed.picture->tokens(),
+                prompt.picture_token);
+  }
+  adopt_prompt(chat.request, prompt);
+  return std::move(prompt.text);
+}
+
+ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
+    : prompter_(&prompter_for(service, chat.conversation)),
+      tokenizer_(service.tokenizer.get()),
+      compressor_(service.compressor.get()),
+      partition_(chat.request.partition) {
+  Request& request = chat.request;
+  if (compressor_ == nullptr || !chat.compress) {
+    refuse_if_far_too_long(service, shown_texts(chat.conversation));
+  }
+  CompressedPrompt rendered = render_chat(service, *prompter_, chat);
+  throw_if_hung_up(chat.hung_up);
+  Prompt& prompt = rendered.prompt;
+  settle_wishes(chat, prompt);
+  parsing_ = parsing_for(chat.wishes, prompt.syntax);
+  for (const ReplyWishes::Tool& tool : chat.wishes.tools) offered_.push_back(tool.name);
+  request.marker_tokens = prompt.syntax.marker_tokens;
+  if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
+  adopt_prompt(request, prompt);
+  ConstrainedReply constrained = service.grammars->constrain(chat.wishes, prompt.syntax);
+  request.constraint = std::move(constrained.constraint);
+  append_warnings(request, std::move(constrained.warnings));
+  if (!request.cache) return;
+  pending_ = std::move(prompt.turn);
+  cuts_ = std::move(rendered.pending);
+  if (service.reads_ahead && chat.conversation.add_generation_prompt) {
+    to_read_ahead_ = std::move(chat.conversation);
+    prompt_ = request.prompt;
+  }
+}
+
+void ChatTurn::end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed) const {
+  if (cuts_) compressor_->remember(cuts_);
+  if (!pending_) return;
+  const std::size_t end_tokens = reply.reason == ReplyEnd::Reason::end_token ? 1 : 0;
+  prompter_->remember(*pending_, text,
+                      std::span(reply.tokens).first(reply.tokens.size() - end_tokens), parsed);
+}
+
+std::uint32_t ChatTurn::count_reasoning(const ReplyEnd& reply) const {
+  const std::string& close = parsing_.syntax.think.close;
+  std::string tail;
+  std::uint32_t count = 0;
+  for (const Token token : reply.tokens) {
+    ++count;
+    tail += tokenizer_->piece(token);
+    if (tail.find(close) != tail.npos) break;
+    tail.erase(0, tail.size() - std::min(tail.size(), close.size()));
+  }
+  return count;
+}
+
+std::optional<std::string> ChatTurn::unreadable_call(const ReplyEnd& reply) const {
+  const auto& [calls, think, markers] = parsing_.syntax;
+  if (calls.format != CallSyntax::Format::unknown || calls.before_name.empty()) return {};
+  std::string text;  // With its control tokens.
+  for (const Token token : reply.tokens) text += tokenizer_->piece(token);
+  const std::size_t reasoning_end = text.find(think.close);
+  for (auto at = text.find(calls.before_name, reasoning_end == text.npos ? 0 : reasoning_end);
+       at != text.npos; at = text.find(calls.before_name, at + 1)) {
+    const std::string_view rest = std::string_view(text).substr(at + calls.before_name.size());
+    for (const std::string& tool : offered_) {
+      if (rest.starts_with(tool)) return tool;
+    }
+  }
+  return {};
+}
+
+std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
+                                            const ParsedReply& parsed) const {
+  if (!to_read_ahead_) return std::nullopt;
+  Conversation next = *to_read_ahead_;
+  next.prefill.reset();
+  const std::string reasoning = drops_reasoning(next) ? "" : parsed.reasoning;
+  next.messages.push_back({Role::assistant, parsed.content, reasoning, parsed.calls});
+  const std::size_t known = next.messages.size();
+  // Templates decide what to show of a turn by what follows it.
+  for (const ToolCall& call : parsed.calls)
+    next.messages.push_back({Role::tool, "?", "", {}, call.id});
+  if (parsed.calls.empty()) next.messages.push_back({Role::user, "?"});
+  Prompt prompt = prompter_->render(next, partition_);
+  if (prompt.boundaries.size() <= known) return std::nullopt;
+  prompt.boundaries.resize(known + 1);
+  prompt.tokens.resize(prompt.boundaries.back());
+  prompt.conversation.messages.resize(known);
+
+  // Where nothing was rewritten, all that is new is the few tokens that close the reply.
+  std::vector<Token> cached = prompt_;
+  cached.insert(cached.end(), reply.tokens.begin(), reply.tokens.end());
+  const auto [ours, theirs] = std::ranges::mismatch(prompt.tokens, cached);
+  if (ours == prompt.tokens.end() || theirs == cached.end()) return std::nullopt;
+
+  Request request{.background = true, .max_tokens = 0, .partition = partition_};
+  prompt.warnings.clear();
+  adopt_prompt(request, prompt);
+  return request;
+}
+
+}  // namespace reprise

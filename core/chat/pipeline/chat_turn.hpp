@@ -1,0 +1,79 @@
+// A chat request from its messages to the record of its reply, for every protocol and the terminal.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/chat/constraint/grammars.hpp"
+#include "core/chat/reply/parser.hpp"
+#include "core/chat/service/service.hpp"
+
+namespace reprise {
+
+/// What a protocol adapter makes of a request.
+struct ChatRequest {
+  Request request;  ///< Still without a prompt.
+  Conversation conversation;
+  /// Its `tools` match the conversation's, one for one. Those in `withdrawn` may not be called.
+  ReplyWishes wishes;
+  bool compress = true;  ///< If the service has a compressor.
+  CancelFlag hung_up;    ///< If given, setting it ends the preparation at its next stage.
+};
+
+struct HungUp : std::exception {
+  const char* what() const noexcept override { return "the client has left"; }
+};
+
+/// `hung_up` may be null.
+inline void throw_if_hung_up(const CancelFlag& hung_up) {
+  if (hung_up && *hung_up) throw HungUp();
+}
+
+/// Gives `chat.request` its prompt, whatever its length, for a route that only shows or counts it.
+/// Returns the prompt's text. Throws Error if there is no template, or it refuses.
+std::string preview_prompt(const Service& service, ChatRequest& chat);
+
+/// It must not outlive the service. Its constructor, `end` and `read_ahead` may wait for a tier
+/// or take long: never call them on the engine's thread, or on one that delivers replies.
+class ChatTurn {
+ public:
+  /// Makes `chat.request` ready for the engine. Throws as preview_prompt does, and for a schema
+  /// that cannot be enforced or a prompt that is far too long.
+  ChatTurn(const Service& service, ChatRequest& chat);
+
+  ReplyParser parser() const { return ReplyParser(parsing_); }
+
+  /// Call it before the client hears of the end, so that its next request finds the record. `text`
+  /// is all that the engine gave, and `parsed` the parser's message, unless the client got `text`.
+  void end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed = nullptr) const;
+
+  /// How many of a reply's tokens it takes to reach the end of its reasoning.
+  std::uint32_t count_reasoning(const ReplyEnd& reply) const;
+
+  /// The tool that the reply calls in a format which the parser cannot read, if it does. Given as
+  /// text, such a call would pass for an answer.
+  std::optional<std::string> unreadable_call(const ReplyEnd& reply) const;
+
+  bool may_read_ahead() const { return to_read_ahead_.has_value(); }
+  /// The request that reads what the template will make of this turn once another follows it. Empty
+  /// if history is not rewritten, or if the cache has those tokens already.
+  std::optional<Request> read_ahead(const ReplyEnd& reply, const ParsedReply& parsed) const;
+
+ private:
+  Prompter* prompter_;
+  const Tokenizer* tokenizer_;
+  Compressor* compressor_;
+  Partition partition_;
+  std::shared_ptr<const PendingTurn> pending_;
+  std::shared_ptr<const PendingCuts> cuts_;
+  ReplyParser::Options parsing_;
+  std::vector<std::string> offered_;  ///< The tools' names.
+  std::optional<Conversation> to_read_ahead_;
+  std::vector<Token> prompt_;  ///< Only with that.
+};
+
+}  // namespace reprise

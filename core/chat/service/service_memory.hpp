@@ -1,0 +1,42 @@
+// The memory plan of a whole service: the model, its tiers, and what the server itself takes.
+#pragma once
+
+#include <memory>
+
+#include "core/engine/memory/ledger.hpp"
+#include "core/engine/memory/plan.hpp"
+#include "core/engine/memory/shared_charge.hpp"
+#include "core/engine/store/store.hpp"
+
+namespace reprise {
+
+struct Runtime;
+struct Service;
+
+/// The ledger's owner of bodies, parsed requests and rendered prompts.
+inline constexpr const char* kRequestsOwner = "requests in flight";
+
+enum class LoadDepth {
+  plan,  ///< The templates and the memory plan. No weight is read; there is no store and no engine.
+  ready
+};
+
+struct ServiceMemory {
+  std::shared_ptr<Ledger> ledger;
+  MemoryNeeds needs;  ///< What was planned for, without `scratch_bytes`.
+  MemoryPlan plan;
+  std::uint64_t history_bytes = 0;  ///< For the prompters; as much for stored responses.
+  std::vector<TierStatus> tiers;    ///< As the plan found them.
+  /// Room for the engine to decode a picture of any request that it was given.
+  std::shared_ptr<SharedCharge> decoding = std::make_shared<SharedCharge>();
+};
+
+/// Adds the server's own consumers to `needs`, opens the service's tiers, plans around what they
+/// take, and logs the plan. Call it once all plugins that need memory are among the consumers, and
+/// before any is allocated. `service.memory` must have its ledger. Throws Error.
+void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service, LoadDepth depth);
+
+/// Lets requests borrow the engine's pool, if its backend can lend it, until the result ends.
+std::shared_ptr<void> lend_pool(const Service& service);
+
+}  // namespace reprise

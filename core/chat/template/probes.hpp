@@ -1,0 +1,42 @@
+// The pieces of the small conversations that find out what a template does.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/chat/template/chat_template.hpp"
+#include "core/lib/base/error.hpp"
+
+namespace reprise::probe {
+
+inline constexpr const char* kQuestion = "ProbeQuestion";
+inline constexpr const char* kAnswer = "ProbeAnswer";
+inline constexpr const char* kThought = "ProbeThought";
+inline constexpr const char* kToolName = "probe_tool";
+inline constexpr const char* kArgument = "ProbeArgument";
+inline constexpr const char* kArguments = R"({"place": "ProbeArgument"})";
+inline constexpr const char* kCallId = "probe0001";  // Some templates demand nine characters.
+inline constexpr const char* kTool = R"({"type": "function", "function": {
+    "name": "probe_tool", "description": "Looks.", "parameters": {"type": "object",
+    "properties": {"place": {"type": "string", "description": "Where."}}, "required": ["place"]}}})";
+
+inline Message question() { return {Role::user, kQuestion}; }
+
+inline Message calls(std::size_t count, const char* text = "") {
+  return {Role::assistant, text, "", {count, ToolCall{kCallId, kToolName, kArguments}}};
+}
+
+inline Message result(const char* text = "Words") {
+  return {.role = Role::tool, .content = text, .tool_call_id = kCallId, .name = kToolName};
+}
+
+/// Empty if the template refuses.
+inline std::string text_of(const ChatTemplate& chat_template, const Conversation& conversation) {
+  try {
+    return chat_template.render(conversation).prompt.text;
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+}  // namespace reprise::probe

@@ -1,0 +1,182 @@
+#include "core/chat/tokenizer/bpe.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <queue>
+#include <tuple>
+
+#include "core/lib/base/strings.hpp"
+#include "core/lib/base/unicode.hpp"
+#include "core/lib/checkpoint/file_checks.hpp"
+
+namespace reprise {
+namespace {
+
+/// A visible Latin-1 byte is spelled as itself, and the 68 others count up from U+0100.
+constexpr auto kByteOfCharacter = [] {
+  std::array<int, 256 + 68> bytes{};
+  std::size_t next = 256;
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool visible = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+    bytes.at(byte) = visible ? byte : -1;
+    if (!visible) bytes.at(next++) = byte;
+  }
+  return bytes;
+}();
+
+/// Nothing if the spelling has a character that stands for no byte.
+std::optional<std::string> bytes_of(std::string_view spelling) {
+  std::string bytes;
+  while (!spelling.empty()) {
+    const Character character = first_character(spelling);
+    const auto code = static_cast<std::size_t>(character.code);
+    if (code >= kByteOfCharacter.size() || kByteOfCharacter.at(code) < 0) return std::nullopt;
+    bytes += static_cast<char>(kByteOfCharacter.at(code));
+    spelling.remove_prefix(character.bytes);
+  }
+  return bytes;
+}
+
+std::uint64_t pair_key(Token left, Token right) {
+  return static_cast<std::uint64_t>(left) << 32 | static_cast<std::uint32_t>(right);
+}
+
+}  // namespace
+
+/// One word as a linked list of tokens, with a heap of the merges that it allows.
+class Bpe::Word {
+ public:
+  explicit Word(const Bpe& bpe) : bpe_(bpe) {}
+
+  void encode(std::string_view text, std::vector<Token>& tokens) {
+    start(text);
+    while (!candidates_.empty()) {
+      const auto [rank, place, result] = candidates_.top();
+      candidates_.pop();
+      // An earlier merge may have taken either half.
+      const Merge* merge = merge_at(place);
+      if (merge != nullptr && merge->result == result) apply(place, result);
+    }
+    for (const Symbol& symbol : symbols_) {
+      if (symbol.token != kGone) tokens.push_back(symbol.token);
+    }
+  }
+
+ private:
+  static constexpr Token kGone = -1;
+  /// A link that is not below the number of symbols leads nowhere.
+  struct Symbol {
+    Token token;
+    std::uint32_t previous;
+    std::uint32_t next;
+  };
+  using Candidate = std::tuple<std::uint32_t, std::uint32_t, Token>;  // rank, place, result
+
+  void start(std::string_view text) {
+    symbols_.clear();
+    bool after_unknown = false;
+    for (const char byte : text) {
+      std::optional<Token> token = bpe_.byte_tokens_[static_cast<unsigned char>(byte)];
+      const bool is_unknown = !token;
+      if (is_unknown && !(after_unknown && bpe_.fuse_unknown_)) token = bpe_.unknown_;
+      after_unknown = is_unknown;
+      const auto place = static_cast<std::uint32_t>(symbols_.size());
+      if (token) symbols_.push_back({*token, place - 1, place + 1});
+    }
+    for (std::uint32_t place = 0; place < symbols_.size(); ++place) consider(place);
+  }
+
+  const Merge* merge_at(std::uint32_t place) const {
+    if (place >= symbols_.size()) return nullptr;
+    const Symbol& left = symbols_[place];
+    if (left.token == kGone || left.next >= symbols_.size()) return nullptr;
+    return bpe_.find_merge(left.token, symbols_[left.next].token);
+  }
+
+  void consider(std::uint32_t place) {
+    if (const Merge* merge = merge_at(place))
+      candidates_.emplace(merge->rank, place, merge->result);
+  }
+
+  void apply(std::uint32_t place, Token result) {
+    Symbol& left = symbols_[place];
+    Symbol& right = symbols_[left.next];
+    left.token = result;
+    left.next = right.next;
+    right.token = kGone;
+    if (left.next < symbols_.size()) symbols_[left.next].previous = place;
+    consider(left.previous);
+    consider(place);
+  }
+
+  const Bpe& bpe_;
+  std::vector<Symbol> symbols_;
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates_;
+};
+
+Bpe::Bpe(const Vocabulary& vocabulary)
+    : unknown_(vocabulary.unknown), fuse_unknown_(vocabulary.fuse_unknown) {
+  read_pieces(vocabulary);
+  read_merges(vocabulary);
+}
+
+void Bpe::read_pieces(const Vocabulary& vocabulary) {
+  std::size_t size = vocabulary.tokens.size();
+  for (const AddedToken& added : vocabulary.added) size = std::max<std::size_t>(size, added.id + 1);
+  pieces_.resize(size);
+  control_.resize(size);
+  for (const AddedToken& added : vocabulary.added) {
+    pieces_[added.id] = added.text;
+    control_[added.id] = added.control;
+  }
+  for (Token id = 0; static_cast<std::size_t>(id) < vocabulary.tokens.size(); ++id) {
+    const std::optional<std::string> bytes = bytes_of(vocabulary.tokens[id]);
+    std::string& piece = pieces_[id];
+    if (piece.empty()) piece = bytes.value_or(vocabulary.tokens[id]);
+    if (piece.empty() || piece != bytes || control_[id]) continue;
+    if (piece.size() == 1) byte_tokens_[static_cast<unsigned char>(piece.front())] = id;
+    if (vocabulary.ignore_merges) whole_words_.emplace(piece, id);
+  }
+}
+
+void Bpe::read_merges(const Vocabulary& vocabulary) {
+  boost::unordered_flat_map<std::string_view, Token> ids(vocabulary.tokens.size());
+  for (Token id = 0; static_cast<std::size_t>(id) < vocabulary.tokens.size(); ++id) {
+    if (!vocabulary.tokens[id].empty()) ids.emplace(vocabulary.tokens[id], id);
+  }
+  const auto id_of = [&](std::string_view spelling) {
+    const auto found = ids.find(spelling);
+    if (found == ids.end()) {
+      refuse_damaged(vocabulary.origin,
+                     fmt::format("a merge needs token {}, which it lacks", quote(spelling)));
+    }
+    return found->second;
+  };
+  merges_.reserve(vocabulary.merges.size());
+  for (std::uint32_t rank = 0; rank < vocabulary.merges.size(); ++rank) {
+    const auto& [left, right] = vocabulary.merges[rank];
+    const std::uint64_t key = pair_key(id_of(left), id_of(right));
+    const Token result = id_of(left + right);
+    if (!control_[result]) merges_[key] = {rank, result};
+  }
+}
+
+const Bpe::Merge* Bpe::find_merge(Token left, Token right) const {
+  const auto found = merges_.find(pair_key(left, right));
+  return found == merges_.end() ? nullptr : &found->second;
+}
+
+void Bpe::encode(std::span<const std::string_view> words, std::vector<Token>& tokens) const {
+  Word word(*this);
+  for (const std::string_view text : words) {
+    const auto whole = whole_words_.empty() ? whole_words_.end() : whole_words_.find(text);
+    if (whole != whole_words_.end()) {
+      tokens.push_back(whole->second);
+    } else {
+      word.encode(text, tokens);
+    }
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,55 @@
+#include "core/chat/transcript/prefill.hpp"
+
+#include <algorithm>
+
+#include "core/chat/reply/spaces.hpp"
+#include "core/chat/transcript/echo.hpp"
+
+namespace reprise::history {
+
+Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
+                       const Tokenizer& tokenizer) {
+  using Start = ThinkSyntax::Start;
+  PromptText prompt;
+  const auto add_literal = [&](std::string_view words) {
+    prompt.literal.push_back({prompt.text.size(), prompt.text.size() + words.size()});
+    prompt.text += words;
+  };
+  std::string_view content = message.content;
+  const bool may_reason =
+      think.start == Start::inside || (think.known && think.start != Start::closed);
+  if (may_reason && reply::strip_start(content).starts_with(think.open)) {
+    content = reply::strip_start(content).substr(think.open.size());
+    if (think.start == Start::inside) content = reply::strip_start(content);
+    if (think.start != Start::inside) prompt.text = think.open;
+  } else if (may_reason && (think.start == Start::inside || !message.reasoning.empty())) {
+    if (think.start != Start::inside) prompt.text = think.before_reasoning;
+    add_literal(message.reasoning);
+    if (!content.empty()) prompt.text += think.after_reasoning;
+  } else if (may_reason && !content.empty()) {
+    prompt.text = think.empty_block;
+  }
+  add_literal(content);
+  return {prompt.text, tokenizer.encode(prompt)};
+}
+
+std::optional<Prefill> Prefill::recall(const Message& message, Trail& trail,
+                                       std::span<const Token> header, const ReplySyntax& syntax,
+                                       const Tokenizer& tokenizer) {
+  if (message.content.empty() && message.reasoning.empty()) return {};
+  const std::string& last = message.content.empty() ? message.reasoning : message.content;
+  for (const Key& form : echo_forms(message, syntax.think, {})) {
+    const std::optional<Turn> reply = trail.find_reply(form);
+    // An echo may lack white space at its end, which the model would then not write again.
+    if (!reply || !reply->said || reply->said->content != message.content) continue;
+    const auto [past_header, rest] = std::ranges::mismatch(header, reply->tokens);
+    if (past_header != header.end()) continue;
+    Prefill prefill{"", {rest, reply->tokens.end()}, reply->replayed};
+    for (const Token token : prefill.tokens)
+      prefill.text += tokenizer.shown(token, syntax.marker_tokens);
+    if (prefill.text.ends_with(last)) return prefill;
+  }
+  return {};
+}
+
+}  // namespace reprise::history

@@ -1,0 +1,33 @@
+// The start of a reply that the client has written, and the model is to continue.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/chat/reply/syntax.hpp"
+#include "core/chat/tokenizer/tokenizer.hpp"
+#include "core/chat/transcript/trail.hpp"
+
+namespace reprise::history {
+
+/// What follows the reply's header.
+struct Prefill {
+  /// As the model would have written it. Content comes after a closed think block, and reasoning
+  /// alone leaves the block open.
+  static Prefill spell(const Message& message, const ThinkSyntax& think,
+                       const Tokenizer& tokenizer);
+
+  /// With its sampled tokens, if it is all of a reply that was given at the end of this trail,
+  /// after this header.
+  static std::optional<Prefill> recall(const Message& message, Trail& trail,
+                                       std::span<const Token> header, const ReplySyntax& syntax,
+                                       const Tokenizer& tokenizer);
+
+  std::string text;
+  std::vector<Token> tokens;
+  std::uint32_t replayed = 0;
+};
+
+}  // namespace reprise::history

@@ -1,0 +1,206 @@
+// What a backend promises of sequences, on a small dense model and a small hybrid one.
+#include <fmt/core.h>
+
+#include <reprise/quantize.hpp>
+
+#include "core/cli/check/random_model.hpp"
+#include "core/cli/check/trial.hpp"
+
+namespace reprise::check {
+namespace {
+
+constexpr double kModelError = 0.1;
+/// Past the edge of any usual page or span.
+constexpr std::uint32_t kLength = 270;
+constexpr std::uint32_t kCut = 131;
+constexpr std::size_t kLogits = ModelShape{}.vocabulary;
+
+class Scene {
+ public:
+  Scene(const Subject& subject, bool hybrid, const reprise_limits& limits = kTrialLimits)
+      : model({.head_size = 64, .layers = 1, .delta_layers = hybrid ? 1U : 0U}),
+        trial(backend_of(subject), model.graph, limits),
+        text(model.tokens(kLength)),
+        cold(trial.feed(trial.create(), text)) {}
+
+  Tokens between(std::size_t first, std::size_t end) const {
+    return Tokens(text).subspan(first, end - first);
+  }
+  Trial::Sequence up_to(std::size_t end) const {
+    Trial::Sequence sequence = trial.create();
+    trial.feed(sequence, between(0, end));
+    return sequence;
+  }
+
+  /// `rows` are the logits from position `first` on. They are the cold ones, to the bit if it
+  /// claims so.
+  void require_as_cold(const Floats& rows, std::size_t first, const std::string& what) const {
+    const auto wanted = std::span(cold).subspan(first * kLogits, rows.size());
+    require_close(rows, wanted, kLogits, kModelError, what);
+    require(trial.traits().exact == 0 ||
+                std::ranges::equal(std::as_bytes(std::span(rows)), std::as_bytes(wanted)),
+            what + ": it claims to be exact, but the bits differ");
+  }
+  void require_goes_on(const Trial::Sequence& sequence, std::size_t length,
+                       const std::string& what) const {
+    require_as_cold(trial.feed(sequence, between(length, length + 9)), length, what);
+  }
+
+  std::vector<std::byte> state_of(const Trial::Sequence& sequence) const {
+    std::vector<std::byte> state(trial.footprint().state_bytes);
+    sdk::checked(trial.table().export_state, sequence.get(), state.data());
+    return state;
+  }
+  void restore(const Trial::Sequence& sequence, const std::vector<std::byte>& state) const {
+    sdk::checked(trial.table().import_state, sequence.get(), state.data());
+  }
+
+  RandomModel model;
+  const Trial trial;
+  const std::vector<std::int32_t> text;
+  const Floats cold;
+};
+
+void agrees(const Subject& subject, bool hybrid) {
+  const Scene it(subject, hybrid);
+  const reprise_traits traits = it.trial.traits();
+  require(traits.numerics != nullptr && *traits.numerics != '\0' && traits.device != nullptr,
+          "its traits lack `numerics` or `device`");
+  require(it.trial.footprint().token_bytes > 0 && (it.trial.footprint().state_bytes > 0) == hybrid,
+          "its footprint has the wrong token_bytes or state_bytes");
+  require_close(it.cold, reference_rows(it.model.graph, {it.text}, {}), kLogits, kModelError,
+                "logits");
+}
+
+void batches(const Subject& subject, bool hybrid) {
+  const Scene it(subject, hybrid);
+  it.require_as_cold(it.trial.feed(it.trial.create(), it.text, 37), 0, "37 tokens a step");
+  it.require_as_cold(it.trial.feed(it.up_to(250), it.between(250, 260), 1), 250,
+                     "one token a step");
+  const auto deep = it.up_to(kCut);
+  const auto fresh = it.trial.create();
+  reprise_feed last_only = feed_of(fresh, it.between(0, 20));
+  last_only.output_count = 1;
+  const auto both = it.trial.step({last_only, feed_of(deep, it.between(kCut, kCut + 3))});
+  it.require_as_cold(both[0], 19, "the first of two feeds");
+  it.require_as_cold(both[1], kCut, "the second of two feeds");
+}
+
+void carries_on_from_exports(const Scene& it) {
+  const reprise_backend& table = it.trial.table();
+  const auto source = it.up_to(kCut);
+  const auto copy = it.trial.create();
+  for (const auto& [first, count] : {std::pair(0U, 128U), std::pair(128U, kCut - 128)}) {
+    const std::size_t size = count * it.trial.footprint().token_bytes;
+    std::vector bytes(size + 1, std::byte{0x5A});
+    sdk::checked(table.export_tokens, source.get(), first, count, bytes.data());
+    require(bytes[size] == std::byte{0x5A}, "`export_tokens` wrote past its room");
+    sdk::checked(table.reserve, copy.get(), count);
+    sdk::checked(table.import_tokens, copy.get(), count, bytes.data());
+  }
+  it.restore(copy, it.state_of(source));
+  it.require_goes_on(copy, kCut, "after an import");
+  it.require_goes_on(source, kCut, "after an export");
+}
+
+void exports(const Subject& subject, bool hybrid) { carries_on_from_exports({subject, hybrid}); }
+
+void holds_q8(const Subject& subject, bool hybrid) {
+  static constexpr reprise_kv_quantizer kBlocks{
+      sizeof kBlocks,
+      nullptr,
+      REPRISE_KV_LAYOUT_Q8_0,
+      1,
+      32,
+      34,
+      1,
+      [](auto, const float* row, std::size_t count, void* blocks) {
+        sdk::encode_q8({row, count}, static_cast<std::byte*>(blocks));
+      },
+      [](auto, const void* blocks, std::size_t count, float* row) {
+        sdk::decode_q8(static_cast<const std::byte*>(blocks), {row, count});
+      }};
+  reprise_limits limits = kTrialLimits;
+  limits.kv = &kBlocks;
+  const Scene it(subject, hybrid, limits);
+  require_close(it.cold, reference_rows(it.model.graph, {it.text}, {}), kLogits, kModelError,
+                "logits");
+  carries_on_from_exports(it);
+}
+
+/// A backend that refuses this could serve no model.
+void takes_a_decoder(const Subject& subject) {
+  const auto backend = backend_of(subject);
+  try {
+    const Trial trial(backend, RandomModel({.head_size = 64, .layers = 1}).graph);
+  } catch (const Skipped& reason) {
+    throw Error(std::string(reason.what()) + "; a backend for only some ops is a delegate");
+  }
+}
+
+void forks(const Subject& subject, bool hybrid) {
+  const Scene it(subject, hybrid);
+  const auto source = it.up_to(kCut);
+  const auto state = it.state_of(source);
+  it.trial.feed(source, it.between(kCut, kCut + 20));
+  reprise_sequence* forked = nullptr;
+  sdk::checked(it.trial.table().fork, source.get(), kCut, &forked);
+  const Trial::Sequence branch(forked, it.trial.table().release);
+  it.restore(branch, state);
+  it.require_goes_on(branch, kCut, "a fork");
+  it.trial.feed(branch, it.between(0, 30));
+  it.require_goes_on(source, kCut + 20, "the source of a fork");
+  sdk::checked(it.trial.table().truncate, branch.get(), kCut);
+  it.restore(branch, state);
+  it.require_goes_on(branch, kCut, "after `truncate`");
+}
+
+void keeps(const Subject& subject, bool hybrid) {
+  if (backend_of(subject).table->keep == nullptr) throw Skipped("it has no `keep`");
+  reprise_limits limits = kTrialLimits;
+  limits.draft_tokens = 4;
+  const Scene it(subject, hybrid, limits);
+  const auto sequence = it.up_to(kCut);
+  std::vector drafted(it.text.begin() + kCut, it.text.begin() + kCut + 3);
+  drafted.insert(drafted.end(), {1, 2});
+  reprise_feed feed = feed_of(sequence, drafted);
+  feed.draft_count = 4;
+  it.trial.step({feed});
+  sdk::checked(it.trial.table().keep, sequence.get(), 2);
+  it.require_goes_on(sequence, kCut + 3, "after keeping two of four");
+}
+
+void fills_up(const Subject& subject, bool hybrid) {
+  reprise_limits limits = kTrialLimits;
+  limits.pool_tokens = limits.context;
+  const Scene it(subject, hybrid, limits);
+  const auto kept = it.up_to(kCut);
+  const auto greedy = it.trial.create();
+  auto error = sdk::sized<reprise_error>();
+  const reprise_status status = it.trial.table().reserve(greedy.get(), limits.context, &error);
+  require(status == REPRISE_FULL, fmt::format("`reserve` beyond the pool gave status {}", status));
+  it.require_goes_on(kept, kCut, "after REPRISE_FULL");
+}
+
+}  // namespace
+
+Rules backend_sequence_rules(const Subject& subject) {
+  const std::pair<const char*, void (*)(const Subject&, bool)> promises[] = {
+      {"logits agree with the reference", agrees},
+      {"batching changes nothing", batches},
+      {"exported tokens and state carry a sequence on", exports},
+      {"keys and values may be Q8_0 blocks", holds_q8},
+      {"forks and truncation carry a sequence on", forks},
+      {"`keep` drops the other tentative tokens", keeps},
+      {"a full pool says so, and changes nothing", fills_up}};
+  Rules rules{{"it takes a plain decoder", [&] { takes_a_decoder(subject); }}};
+  for (const bool hybrid : {false, true}) {
+    for (const auto& [name, run] : promises) {
+      rules.push_back({fmt::format("{} model: {}", hybrid ? "hybrid" : "dense", name),
+                       std::bind_front(run, std::cref(subject), hybrid)});
+    }
+  }
+  return rules;
+}
+
+}  // namespace reprise::check

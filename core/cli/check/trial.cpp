@@ -1,0 +1,118 @@
+#include "core/cli/check/trial.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <numeric>
+#include <reprise/ops.hpp>
+
+#include "core/cli/check/delegate_watch.hpp"
+#include "core/engine/plugin/pairing.hpp"
+
+namespace reprise::check {
+
+Trial::Trial(PluginHandle<reprise_backend> backend, const sdk::Graph& graph,
+             const reprise_limits& limits)
+    : backend_(std::move(backend)),
+      graph_(graph),
+      width_(graph.nodes.back().width),
+      footprint_(sdk::sized<reprise_footprint>()),
+      model_(nullptr, table().unload) {
+  try {
+    for (const reprise_node* node : std::span(graph_.get()->nodes, graph_.get()->node_count)) {
+      sdk::checked(table().accepts, &table(), backend_.host, node);
+    }
+    sdk::checked(table().plan, &table(), backend_.host, graph_.get(), &limits, &footprint_);
+  } catch (const sdk::Failure& failure) {
+    if (failure.status() != REPRISE_UNSUPPORTED) throw;
+    throw Skipped(failure.what());
+  }
+  reprise_model* model = nullptr;
+  sdk::checked(table().load, &table(), backend_.host, graph_.get(), &limits, &model);
+  model_.reset(model);
+}
+
+reprise_traits Trial::traits() const {
+  auto traits = sdk::sized<reprise_traits>();
+  table().traits(model_.get(), &traits);
+  return traits;
+}
+
+Trial::Sequence Trial::create() const {
+  reprise_sequence* sequence = nullptr;
+  sdk::checked(table().create, model_.get(), &sequence);
+  return {sequence, table().release};
+}
+
+std::vector<Floats> Trial::step(std::vector<reprise_feed> feeds) const {
+  constexpr std::size_t kGuard = 64;
+  std::vector<Floats> logits(feeds.size());
+  std::vector<const reprise_feed*> list(feeds.size());
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    sdk::checked(table().reserve, feeds[i].sequence, feeds[i].token_count);
+    logits[i].assign(feeds[i].output_count * width_ + kGuard, NAN);
+    feeds[i].logits = logits[i].data();
+    list[i] = &feeds[i];
+  }
+  sdk::checked(table().step, model_.get(), list.data(), list.size());
+  for (Floats& rows : logits) {
+    require(std::all_of(rows.end() - kGuard, rows.end(), [](float it) { return std::isnan(it); }),
+            "a step wrote past the end of the logits");
+    rows.resize(rows.size() - kGuard);
+  }
+  return logits;
+}
+
+Floats Trial::feed(const Sequence& sequence, Tokens tokens, std::size_t chunk) const {
+  Floats all;
+  for (std::size_t done = 0; done < tokens.size(); done += chunk) {
+    const Tokens some = tokens.subspan(done, std::min(chunk, tokens.size() - done));
+    const Floats rows = step({feed_of(sequence, some)})[0];
+    all.insert(all.end(), rows.begin(), rows.end());
+  }
+  return all;
+}
+
+reprise_feed feed_of(const Trial::Sequence& sequence, Tokens tokens) {
+  const auto count = static_cast<std::uint32_t>(tokens.size());
+  return {sizeof(reprise_feed), sequence.get(), tokens.data(), count, count};
+}
+
+PluginHandle<reprise_backend> backend_of(const Subject& subject) {
+  auto whole = subject.handle<reprise_backend>(REPRISE_BACKEND_INTERFACE);
+  if (whole.table != nullptr) return whole;
+  return pair_backends(watched(subject.handle<reprise_delegate>(REPRISE_DELEGATE_INTERFACE)),
+                       subject.runtime.plugins.base_for(whole.name));
+}
+
+Dequantizer dequantizer_for(const Subject& subject) {
+  return [&subject](const sdk::Tensor& tensor) {
+    sdk::Graph graph;
+    sdk::append(graph, {"embed", {}, {tensor}});
+    std::vector<std::int32_t> rows(tensor.rows());
+    std::iota(rows.begin(), rows.end(), 0);
+    const Trial trial(subject.runtime.plugins.base_for(subject.plugin.name()), graph);
+    return trial.feed(trial.create(), rows);
+  };
+}
+
+void require_close(std::span<const float> got, std::span<const float> wanted, std::size_t width,
+                   double bound, const std::string& what) {
+  require(got.size() == wanted.size(), what + ": the number of rows is wrong");
+  const double usual = std::inner_product(wanted.begin(), wanted.end(), wanted.begin(), 0.0) /
+                       static_cast<double>(wanted.size()) * static_cast<double>(width);
+  for (std::size_t row = 0; row < wanted.size() / width; ++row) {
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = row * width; i < (row + 1) * width; ++i) {
+      error += std::pow(got[i] - wanted[i], 2);
+      size += std::pow(wanted[i], 2);
+    }
+    const double share = std::sqrt(error / std::max(size, usual));
+    if (share <= bound) continue;
+    throw Error(fmt::format("{}: row {} is off by {:.3g} of its length, and {} is allowed", what,
+                            row, share, bound));
+  }
+}
+
+}  // namespace reprise::check

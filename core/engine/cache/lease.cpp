@@ -1,0 +1,234 @@
+#include "core/engine/cache/lease.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "core/engine/cache/reasons.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/strings.hpp"
+
+namespace reprise::cache {
+
+Lease::Lease(Cache& cache, const Prompt& prompt, Report& report)
+    : cache_(cache),
+      context_(cache.context_),
+      report_(report),
+      trail_(context_.root, prompt.tokens, prompt.pictures, prompt.partition),
+      prompt_(prompt) {
+  prompt_.tokens = trail_.tokens();
+}
+
+Lease::~Lease() {
+  restore_.reset();
+  if (entry_ != nullptr) cache_.shelf_.drop(*entry_);
+}
+
+void Lease::prepare(bool may_wait) {
+  if (!restore_) {
+    const History::Match match = cache_.history_.closest(prompt_);
+    const double patience = cache_.patience_for_tiers(prompt_, match);
+    entry_ = cache_.shelf_.lease(prompt_, match.follows ? match.record.get() : nullptr);
+    if (entry_ == nullptr) return;
+    // Pages that the last turn failed to write have not gone missing.
+    if (entry_->receipt && entry_->receipt->fault) entry_->stored.clear();
+    entry_->trail.expect(prompt_.pictures);
+    entry_->keep = prompt_.keep;
+    entry_->receipt = receipt_;
+    resident_ = length();
+    Search::Question question{.limit = prompt_.limit(), .touch = prompt_.keep};
+    question.records = record_keys(prompt_);
+    if (patience != kNever) question.records = {question.records.back()};
+    restore_.emplace(context_, cache_.shelf_, *entry_, trail_,
+                     cache_.states_.along(trail_, prompt_.limit()), std::move(question), patience);
+  }
+  if (!restore_->advance(may_wait)) return;
+  become_ready(std::move(restore_->result()));
+  restore_.reset();
+}
+
+void Lease::become_ready(Restored restored) {
+  learn_records(restored);
+  const History::Match match = cache_.history_.closest(prompt_);
+  std::optional<Miss> miss = explain(context_, prompt_, trail_, match, restored);
+  reused_ = length();
+  late_ = std::move(restored.late);
+  if (!prompt_.left_at) {
+    report_.reused = reused_;
+    report_.source = restored.source;
+    report_.miss = std::move(miss);
+  } else if (reused_ < *prompt_.left_at) {
+    report_.warnings.push_back(fmt::format(
+        "the request was set aside while memory.live was full, and {} tokens were read again{}",
+        *prompt_.left_at - reused_, miss ? ": " + miss->detail : ""));
+    report_.miss = Miss{miss && is_loss(*miss) ? miss->reason : "evicted", report_.warnings.back()};
+  }
+  report_.warnings.insert(report_.warnings.end(), restored.warnings.begin(),
+                          restored.warnings.end());
+  ready_ = true;
+  if (!prompt_.keep) return;
+
+  if (context_.hybrid() && restored.point && cache_.states_.has_room(restored.point->size)) {
+    cache_.states_.add({point_info(context_, trail_, length()), *restored.point}, receipt_);
+  }
+  points_.emplace(context_, cache_.states_, *entry_, prompt_, match,
+                  std::max(resident_, restored.reach));
+}
+
+void Lease::learn_records(Restored& restored) {
+  const bool was_known = cache_.history_.knows(record_keys(prompt_).front());
+  const bool is_lost =
+      !was_known && (restored.records.empty() || restored.record_loss.kind == Loss::Kind::damaged);
+  if (cache_.history_.learn(std::move(restored.records), prompt_, context_.now())) {
+    context_.has_peers = true;
+  }
+  if (!is_lost || restored.record_loss.kind == Loss::Kind::unknown) return;
+  restored.record_loss.detail.insert(0, "the record of its last turn was lost: ");
+  if (restored.record_loss.kind == Loss::Kind::damaged) {
+    restored.warnings.push_back(restored.record_loss.detail);
+  }
+}
+
+/// The turn went on without the tiers. By now they may have said that it need not have read so
+/// much.
+void Lease::take_late_answer() {
+  const std::unique_ptr<Search> search = std::move(late_);
+  if (!search || report_.miss ||
+      search->answer().wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    return;
+  }
+  std::uint32_t known = 0;
+  for (const Record& record : search->answer().get().records) {
+    if (!cache_.history_.is_ours(record)) continue;
+    known =
+        std::max(known, record.last_claim(record.common(prompt_.tokens.first(prompt_.limit()))));
+  }
+  if (known <= reused_ + kClosingTokens) return;
+  report_.miss = Miss{"served_elsewhere",
+                      fmt::format("another server had read {} more of its tokens, but the tiers "
+                                  "were too slow to say so",
+                                  known - reused_)};
+}
+
+std::uint32_t Lease::stride() const {
+  return points_ ? points_->stride() : std::numeric_limits<std::uint32_t>::max();
+}
+
+void Lease::share_up_to(std::uint32_t position) {
+  if (points_) points_->share_up_to(position);
+}
+
+bool Lease::reserve(std::uint32_t count) {
+  // Reading makes states faster than a slow tier takes them. Decoding makes none until its end.
+  if (length() < prompt_.input_end() && prompt_.keep && !cache_.states_.has_room(0)) return false;
+  return cache_.shelf_.reserve(*entry_, count);
+}
+
+void Lease::advance(std::span<const Token> tokens) {
+  const std::uint32_t before = length();
+  entry_->trail.append(tokens);
+  if (points_) points_->passed(before);
+}
+
+void Lease::keep(std::uint32_t shown, std::string_view reply) {
+  ready_ = false;
+  restore_.reset();
+  if (entry_ == nullptr) return;
+  take_late_answer();
+  if (!prompt_.keep) return cache_.shelf_.drop(*std::exchange(entry_, nullptr));
+  const std::uint32_t end = std::min(shown, length());
+  if (!points_ || length() == reused_) {
+    entry_->truncate(end);
+    return cache_.shelf_.shelve(*std::exchange(entry_, nullptr));
+  }
+
+  const std::uint32_t resumes_at = points_->finish(end);
+  entry_->truncate(end);
+  const Trail kept = entry_->trail;
+  const auto record = std::make_shared<Record>(
+      Record::of(context_.options.identity, prompt_, kept.tokens(), reply));
+  record->known_since = context_.now();
+  if (end < prompt_.input_end()) record->unfinished = report_.miss;
+  points_->hand_over(record, cache_.history_);
+  cache_.saver_.save_record(*record, receipt_);
+  cache_.shelf_.shelve(*std::exchange(entry_, nullptr));
+  cache_.maintain();
+  wrote_ = true;
+  if (resumes_at > 0) warn_if_not_kept(kept, resumes_at);
+}
+
+void Lease::discard() {
+  restore_.reset();
+  late_.reset();
+  if (points_) {
+    std::vector<Key> keys = points_->made();
+    const auto pages = entry_->trail.pages().subspan(reused_ / kPageTokens);
+    keys.insert(keys.end(), pages.rbegin(), pages.rend());
+    for (const Key& key : keys) {
+      cache_.states_.drop(key);
+      if (context_.store != nullptr) context_.store->remove(key);
+    }
+    // Or the next turn would be told that more memory would have helped.
+    cache_.history_.forget(prompt_.partition, entry_->trail.tokens());
+  }
+  cache_.shelf_.drop(*std::exchange(entry_, nullptr));
+}
+
+/// For what is known at once. Failed writes are known only later.
+void Lease::warn_if_not_kept(const Trail& kept, std::uint32_t end) {
+  const std::size_t bytes = context_.bytes_of(page_start(end)) + context_.point_bytes(end);
+  const bool resident = cache_.shelf_.holds(prompt_.partition, kept.tokens().first(end)) &&
+                        (!context_.hybrid() || cache_.states_.find(kept.point(end)) != nullptr);
+  const std::string subject =
+      fmt::format("this conversation ({} tokens, {})", end, format_size(bytes));
+  if (context_.store == nullptr) {
+    if (resident) return;
+    unkept_ = subject +
+              " does not fit in memory.cache and there is no tier, so its next turn reads it "
+              "again; raise memory.cache, or add a tier to use.tiers";
+    return;
+  }
+  const TierStatus& tier = *std::ranges::max_element(context_.tiers, {}, &TierStatus::capacity);
+  if (bytes <= tier.capacity) return;
+  unkept_ = fmt::format(
+      "{} is too large for every tier, so {}; raise plugin.{}.size, which is {}", subject,
+      resident ? "an eviction or a restart loses it" : "its next turn reads it again", tier.name,
+      format_size(tier.capacity));
+}
+
+bool Lease::settled() {
+  was_awaited_ = true;
+  if (!wrote_ || (receipt_->pending == 0 && !cache_.behind_)) return true;
+  if (context_.store == nullptr) return false;
+  const WriteProgress progress = context_.store->progress(receipt_->mark);
+  if (cache_.behind_) return progress.behind.size() == context_.tiers.size();
+  if (!progress.is_near) return progress.is_delayed;
+  // Unless every turn is to be saved, all that there is to wait for is a warning.
+  return context_.persist_every() > 0 &&
+         (!progress.is_at_risk || context_.search_seconds > kPromptSeconds);
+}
+
+/// With cache.persist_every of 0, a client takes an answered turn for saved.
+void Lease::warn_if_at_risk() {
+  if (!wrote_ || !was_awaited_ || context_.store == nullptr || context_.persist_every() > 0) return;
+  const WriteProgress progress = context_.store->progress(receipt_->mark);
+  if (!progress.is_at_risk && !cache_.behind_) return;
+  unkept_ = fmt::format(
+      "this turn is not saved yet, so a crash now would lose it in spite of cache.persist_every: "
+      "writes to {} are behind; put a faster tier first in use.tiers",
+      progress.behind.empty() ? "the tiers" : join(progress.behind, " and "));
+}
+
+void Lease::close(bool for_client) {
+  if (!unkept_ && receipt_->fault) {
+    unkept_ = "this conversation could not be written: " + *receipt_->fault;
+  }
+  if (!unkept_) warn_if_at_risk();
+  if (unkept_) report_.warnings.push_back(*unkept_);
+  receipt_->reply_sent = true;
+  if (for_client) cache_.count(report_, prompt_.partition.owner());
+}
+
+}  // namespace reprise::cache

@@ -1,0 +1,257 @@
+#include "core/engine/cache/reasons.hpp"
+
+#include <fmt/core.h>
+
+#include <string>
+#include <vector>
+
+#include "core/engine/cache/difference.hpp"
+#include "core/engine/cache/places.hpp"
+#include "core/lib/base/strings.hpp"
+
+namespace reprise::cache {
+namespace {
+
+const char* reason_for(Loss::Kind kind) {
+  if (kind == Loss::Kind::damaged) return "damaged";
+  return kind == Loss::Kind::tier_failed ? "tier_failed" : "evicted";
+}
+
+Miss other_model(const ModelIdentity& before, const ModelIdentity& now) {
+  std::vector<std::string> changes;
+  if (before.weights != now.weights) {
+    changes.push_back(before.name == now.name
+                          ? fmt::format("the weights of {} have changed", quote(now.name))
+                          : fmt::format("the weights were those of {}", quote(before.name)));
+  }
+  if (before.kv_layout != now.kv_layout) {
+    changes.push_back(fmt::format("the KV layout (use.kv) was {} and is {}",
+                                  quote(before.kv_layout), quote(now.kv_layout)));
+  }
+  if (before.numerics != now.numerics) {
+    changes.push_back(fmt::format("the backend's numerics were {} and are {}",
+                                  quote(before.numerics), quote(now.numerics)));
+  }
+  return {"other_model", "its last turn was served otherwise: " + join(changes, "; ")};
+}
+
+class Inquiry {
+ public:
+  Inquiry(const Context& context, const Prompt& prompt, const Trail& trail,
+          const History::Match& match, const Restored& restored)
+      : context_(context), prompt_(prompt), trail_(trail), match_(match), restored_(restored) {}
+
+  std::optional<Miss> miss() const {
+    const std::uint32_t reused = restored_.position;
+    if (reused > 0 && reused == prompt_.limit()) return std::nullopt;
+    if (const Loss& fault = restored_.fault; fault.kind != Loss::Kind::unknown) {
+      return Miss{reason_for(fault.kind), fault.detail};
+    }
+    std::optional<Miss> miss = outran_the_record() ? std::nullopt : by_record();
+    if (miss) return miss;
+    return prompt_.conversation != nullptr ? beyond_the_record() : for_want_of_an_answer();
+  }
+
+ private:
+  std::optional<Miss> by_record() const {
+    if (match_.foreign) return by_foreign_record();
+    if (!match_.record) return without_record();
+
+    const Record& record = *match_.record;
+    const std::uint32_t reused = restored_.position;
+    const std::uint32_t evicted = std::max(expected(), reused) - reused;
+    const std::uint32_t edited = match_.continued ? 0 : record.length() - match_.common;
+    // When both happened, the reason is the one that cost more.
+    if (edited > evicted) return difference();
+    if (evicted > 0) return loss_of(evicted);
+    if (reused >= std::min(match_.common, prompt_.input_end())) return std::nullopt;
+    if (match_.common < record.length()) return difference();
+    return Miss{"not_cached",
+                "the previous reply ended in text that was held back, such as a stop string, and "
+                "recurrent state cannot be wound back; that reply was read again"};
+  }
+
+  /// Without a reply it starts a run of its own, however like an earlier one it opens.
+  bool is_first_turn() const { return prompt_.conversation != nullptr && !last_reply(prompt_); }
+
+  /// For messages that are as they were, and tokens that are not.
+  std::optional<Miss> by_lost_transcript() const {
+    const Record& record = *match_.record;
+    if (!repeats_input(prompt_, record)) return {};
+    if (has_later_replies(prompt_, record)) {
+      if (std::optional<Miss> miss = beyond_the_record()) return miss;
+    }
+    if (!prompt_.recalled) return {};
+    const auto& [has_all_replies, loss] = *prompt_.recalled;
+    const std::string lost = "the record of an earlier reply's tokens ";
+    if (!has_all_replies && loss.kind != Loss::Kind::unknown) {
+      return Miss{reason_for(loss.kind), lost + "is lost: " + loss.detail};
+    }
+    if (!is_in_unchanged_reply(match_.common) &&
+        !is_in_unchanged_reply(match_.common + record.blur()))
+      return {};
+    if (!has_all_replies) return Miss{"evicted", lost + "is neither in memory nor in a tier"};
+    if (record.receipt && match_.common >= record.input_end) return {};
+    return Miss{"served_elsewhere",
+                "two servers have given one of its replies different tokens, as one of them had no "
+                "record of it"};
+  }
+
+  /// An edited reply has no record either.
+  bool is_in_unchanged_reply(std::uint32_t position) const {
+    const Outline& before = *match_.record->outline;
+    const std::vector<Message>& messages = prompt_.conversation->messages;
+    const auto after = std::ranges::upper_bound(prompt_.boundaries, position);
+    const std::size_t index = after - prompt_.boundaries.begin() - 1;
+    if (index >= messages.size() || messages[index].role != Role::assistant) return false;
+    const Message& echo = messages[index];
+    if (index >= before.messages.size()) {
+      return before.reply.content.equals(echo.content) && echo.reasoning.empty() &&
+             echo.tool_calls.empty();
+    }
+    const MessagePrint& print = before.messages[index];
+    return print.reasoning.equals(echo.reasoning) && print.calls == calls_of(echo) &&
+           print.labels == labels_of(echo);
+  }
+
+  Miss difference() const {
+    if (std::optional<Miss> miss = by_lost_transcript()) return *miss;
+    Miss miss = describe_difference(*match_.record, prompt_, match_.common);
+    if (!is_first_turn()) return miss;
+    return {"new_conversation",
+            "it is a first turn, and parts from an earlier conversation: " + miss.detail};
+  }
+
+  Miss by_foreign_record() const {
+    const Record& record = *match_.foreign;
+    const ModelIdentity& ours = context_.options.identity;
+    const bool is_repeated =
+        (record.model.name == ours.name || record.model.weights == ours.weights) &&
+        record.has_prompt(prompt_.given());
+    if (!is_first_turn() || is_repeated) return other_model(record.model, ours);
+    return {"new_conversation", "it opens much as an earlier one did, which another model served"};
+  }
+
+  /// Whoever gave a reply has read all before it. No record tells of that turn, so it was another
+  /// server's, or its record is lost.
+  std::optional<Miss> beyond_the_record() const {
+    const std::optional<std::size_t> reply = last_reply(prompt_);
+    if (!reply || prompt_.boundaries.size() <= *reply + 1) return {};
+    const std::uint32_t reused = restored_.position;
+    const std::uint32_t end = prompt_.boundaries[*reply + 1];
+    if (reused >= end) return {};
+    if (const Record* record = match_.record.get();
+        record && match_.common == record->length() && !has_later_replies(prompt_, *record)) {
+      if (record->unfinished) return record->unfinished;
+      if (record->receipt || record->length() >= record->input_end) return {};
+    }
+    // A reply ends a few tokens before its message does, and has a resume point there.
+    const bool is_at_point = context_.hybrid() || reused % kPageTokens != 0;
+    if (is_at_point && reused > prompt_.boundaries[*reply] && reused + kClosingTokens >= end)
+      return {};
+    const std::string lost =
+        fmt::format("{} tokens, up to the end of message {},", end - reused, *reply);
+    if (const Loss& loss = restored_.record_loss; loss.kind == Loss::Kind::tier_failed) {
+      return Miss{"tier_failed", fmt::format("{} could not be looked for: {}", lost, loss.detail)};
+    }
+    return Miss{"served_elsewhere",
+                lost +
+                    " are of earlier turns that neither this server nor a tier has; the server "
+                    "that answered them has not saved them, or they were evicted"};
+  }
+
+  /// A raw prompt does not show where turns end, so only the tiers know whether its end is new.
+  std::optional<Miss> for_want_of_an_answer() const {
+    const bool has_answer =
+        !restored_.late && restored_.record_loss.kind != Loss::Kind::tier_failed;
+    if (has_answer || !context_.has_peers) return {};
+    return Miss{"tier_failed",
+                "the tiers did not say in time whether another server has read its new tokens, as "
+                "one has for earlier prompts"};
+  }
+
+  /// Another server, or a branch that is forgotten, took the conversation further than any record.
+  bool outran_the_record() const {
+    const std::uint32_t reused = restored_.position;
+    if (match_.record && reused < match_.common + kFewTokens) return false;
+    if (prompt_.boundaries.empty()) return match_.record != nullptr;
+    // Up to the end of its opening, a prompt may share its tokens with any conversation.
+    const auto opening_end = std::ranges::upper_bound(prompt_.boundaries, system_end(prompt_));
+    return !match_.foreign && opening_end != prompt_.boundaries.end() && reused >= *opening_end;
+  }
+
+  Miss without_record() const {
+    const Loss& loss = restored_.record_loss;
+    if (loss.kind == Loss::Kind::unknown) {
+      return {"new_conversation", "it continues no recent conversation"};
+    }
+    return {reason_for(loss.kind), loss.detail};
+  }
+
+  /// Where it would have resumed had nothing been lost.
+  std::uint32_t expected() const {
+    const std::uint32_t most = std::min(match_.common, prompt_.limit());
+    return std::max(context_.hybrid() ? 0 : page_start(most), match_.record->last_claim(most));
+  }
+
+  Miss loss_of(std::uint32_t tokens) const {
+    const std::string lost = fmt::format("{} of its tokens", tokens);
+    if (context_.store == nullptr) {
+      return {"evicted", lost +
+                             " did not stay resident, and there is no tier to take them; raise "
+                             "memory.cache (within memory.limit), or add a tier to use.tiers"};
+    }
+    const std::uint32_t position = expected();
+    const Loss loss = context_.store->loss(restored_.reach < page_start(position)
+                                               ? trail_.pages()[restored_.reach / kPageTokens]
+                                               : trail_.point(position));
+    if (loss.kind != Loss::Kind::unknown) {
+      return {reason_for(loss.kind), fmt::format("{} were lost: {}", lost, loss.detail)};
+    }
+    const Record& record = *match_.record;
+    if (record.receipt && record.receipt->fault) {
+      return {"tier_failed", fmt::format("{} were not written: {}", lost, *record.receipt->fault)};
+    }
+    if (!record.receipt && !record.saved) {
+      return {"evicted", lost +
+                             " were only resident in the server that read them, which has stopped "
+                             "or has not saved them yet; a lower cache.persist_every loses less, "
+                             "and \"0s\" nothing"};
+    }
+    const TierStatus& tier = context_.tiers.back();
+    return {"evicted",
+            fmt::format("{} are no longer in the {} tier ({}): they were deleted, or made way for "
+                        "others, which a larger plugin.{}.size would prevent",
+                        lost, tier.name, tier.place, tier.name)};
+  }
+
+  const Context& context_;
+  const Prompt& prompt_;
+  const Trail& trail_;
+  const History::Match& match_;
+  const Restored& restored_;
+};
+
+}  // namespace
+
+bool is_loss(const Miss& miss) {
+  return miss.reason == "evicted" || miss.reason == "damaged" || miss.reason == "tier_failed" ||
+         miss.reason == "not_cached";
+}
+
+std::optional<Miss> explain(const Context& context, const Prompt& prompt, const Trail& trail,
+                            const History::Match& match, const Restored& restored) {
+  if (prompt.needs_all_logits) {
+    return Miss{"not_cached", "a prompt that is scored is read from its start"};
+  }
+  std::optional<Miss> miss = Inquiry(context, prompt, trail, match, restored).miss();
+  const bool rewritten =
+      miss && (miss->reason == "history_edited" || miss->reason == "tools_changed");
+  if (rewritten && !prompt.epoch.empty()) {
+    miss = Miss{"compressed", std::string(prompt.epoch)};
+  }
+  if (!miss || prompt.keep) return miss;
+  return Miss{"not_cached", "the request asked not to be cached; " + miss->detail};
+}
+
+}  // namespace reprise::cache

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "core/engine/cache/history.hpp"
+#include "core/engine/cache/report.hpp"
+#include "core/engine/cache/restore.hpp"
+
+namespace reprise::cache {
+
+/// A reply's last token and those that close it are read by the next turn, for the first time. So
+/// are at most this many.
+inline constexpr std::uint32_t kClosingTokens = 8;
+
+/// Whether the reason is that stored state was lost, and not that the prompt is new or changed.
+bool is_loss(const Miss& miss);
+
+/// Why no more of `prompt`, whose tokens are `trail`, was restored; empty if all of a known
+/// conversation was.
+std::optional<Miss> explain(const Context& context, const Prompt& prompt, const Trail& trail,
+                            const History::Match& match, const Restored& restored);
+
+}  // namespace reprise::cache

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <reprise/drafter.h>
+
+#include <memory>
+#include <string>
+
+#include "core/engine/memory/plan.hpp"
+#include "core/engine/model/runner.hpp"
+#include "core/engine/plugin/registry.hpp"
+
+namespace reprise {
+
+/// A drafter plugin on its way to serving. Each call throws Error, with the plugin's name.
+class OpenDrafter {
+ public:
+  OpenDrafter(PluginRegistry& plugins, const std::string& name);
+
+  const std::string& name() const { return plugin_.name; }
+  std::uint32_t max_depth() const { return traits_.max_depth; }
+  bool fixed_depth() const { return traits_.fixed != 0; }
+  /// The name of the served model's node that it reads; or empty.
+  std::string tap() const { return traits_.tap != nullptr ? traits_.tap : ""; }
+
+  /// Its memory beside a served model with these limits, a tap of this width, and perhaps a
+  /// recurrent state.
+  Consumer plan(const reprise_limits& limits, std::uint32_t tap_width, bool hybrid);
+  /// Once, after `plan` and after the served model has been loaded.
+  AnnexFormat load(const reprise_limits& limits);
+
+  const reprise_drafter& table() const { return *plugin_.table; }
+  reprise_drafting* handle() const { return handle_.get(); }
+  std::uint32_t tap_width() const { return tap_width_; }
+
+ private:
+  PluginHandle<reprise_drafter> plugin_;
+  std::unique_ptr<reprise_drafting, void (*)(reprise_drafting*)> handle_;
+  reprise_draft_traits traits_{};
+  AnnexFormat annex_;
+  std::uint32_t tap_width_ = 0;
+};
+
+}  // namespace reprise

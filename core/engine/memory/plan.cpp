@@ -1,0 +1,238 @@
+#include "core/engine/memory/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/strings.hpp"
+
+namespace reprise {
+namespace {
+
+constexpr std::uint64_t kMiB = 1 << 20;
+/// An automatic context shorter than this would serve nobody.
+constexpr std::uint32_t kShortestContext = 512;
+/// A conversation's newest two, its system prompt's, and those of its recent messages.
+constexpr std::uint64_t kRecentPoints = 12;
+constexpr std::uint64_t kTokensPerOlderPoint = 2048;
+constexpr std::uint64_t kMostPagesAhead = 512;
+
+class Planner {
+ public:
+  explicit Planner(const MemoryNeeds& needs) : needs_(needs), point_(needs.whole_point_bytes()) {}
+
+  MemoryPlan plan() const {
+    const std::uint32_t shortest = shortest_context();
+    if (!fits(least(shortest))) {
+      if (needs_.allow_over_limit) return plan_over_limit();
+      refuse(least(shortest));
+    }
+
+    const std::uint64_t states = first_states(least(shortest));
+    MemoryPlan plan = least(chosen_context(states), states);
+    share_the_rest(plan);
+    // What is offered must pass the check above, though a shorter context may take more scratch.
+    if (!needs_.tier_bytes) plan.tier_bytes = std::min(plan.tier_bytes, spare(least(shortest)));
+    return finished(plan);
+  }
+
+ private:
+  MemoryPlan finished(MemoryPlan plan) const {
+    plan.resident_tokens = needs_.cache ? plan.cache_tokens : plan.pool_tokens();
+    return plan;
+  }
+
+  /// The given sizes, and one request: as long as would fit the limit without those sizes.
+  MemoryPlan plan_over_limit() const {
+    MemoryNeeds bare = needs_;
+    bare.live.reset();
+    bare.cache = bare.tier_bytes = 0;
+    MemoryNeeds unlimited = needs_;
+    Planner beyond(unlimited);
+    beyond.ignores_limit_ = true;
+    if (!needs_.context) {
+      unlimited.trained_context = std::max(shortest_context(), Planner(bare).chosen_context(0));
+    }
+    const std::uint64_t states = point_ > 0 ? 2 : 0;
+    const MemoryPlan smallest = least(shortest_context(), states);
+    if (!beyond.fits(smallest)) beyond.refuse(smallest);
+    return finished(least(beyond.chosen_context(states), states));
+  }
+
+  std::uint32_t shortest_context() const {
+    return needs_.context.value_or(std::min(needs_.trained_context, kShortestContext));
+  }
+
+  std::uint32_t chosen_context(std::uint64_t states) const {
+    return longest_context(shortest_context(), needs_.context.value_or(needs_.trained_context),
+                           states);
+  }
+
+  std::uint64_t whole_grains(std::uint64_t tokens) const {
+    return (tokens + needs_.token_grain - 1) / needs_.token_grain * needs_.token_grain;
+  }
+
+  std::uint64_t tokens_in(std::uint64_t bytes) const {
+    return bytes / std::max<std::uint64_t>(needs_.token_bytes, 1) / needs_.token_grain *
+           needs_.token_grain;
+  }
+
+  std::uint64_t points(std::uint32_t context) const {
+    return point_ > 0 ? kRecentPoints + context / kTokensPerOlderPoint : 0;
+  }
+
+  /// In the host's memory.
+  std::uint64_t spare(const MemoryPlan& plan) const {
+    return plan_accounts(needs_, plan)[0].spare();
+  }
+
+  std::optional<Account> overrun(const MemoryPlan& plan) const {
+    for (const Account& account : plan_accounts(needs_, plan)) {
+      if (account.is_over() && !(ignores_limit_ && account.device.empty())) return account;
+    }
+    return {};
+  }
+
+  bool fits(const MemoryPlan& plan) const {
+    return !overrun(plan) && plan.live_tokens >= plan.context;
+  }
+
+  /// As many more tokens, up to `wanted`, as every account has room for.
+  std::uint64_t more_tokens(const MemoryPlan& plan, std::uint64_t wanted) const {
+    MemoryPlan larger = plan;
+    ++larger.cache_tokens;
+    const std::vector<Account> now = plan_accounts(needs_, plan);
+    const std::vector<Account> then = plan_accounts(needs_, larger);
+    for (std::size_t i = 0; i < now.size(); ++i) {
+      const std::uint64_t each = then[i].total() - now[i].total();
+      if (each > 0) wanted = std::min(wanted, now[i].spare() / each);
+    }
+    return wanted / needs_.token_grain * needs_.token_grain;
+  }
+
+  /// The sizes that were given, one request, and `states` if memory.cache is "auto".
+  MemoryPlan least(std::uint32_t context, std::uint64_t states = 0) const {
+    MemoryPlan plan{context};
+    plan.conversation_bytes = whole_grains(context) * needs_.token_bytes + points(context) * point_;
+    plan.scratch_bytes = needs_.scratch_bytes(context);
+    plan.margin = std::clamp(needs_.limit / 30, 64 * kMiB, 2048 * kMiB);
+    if (needs_.largest_blob > 0) {
+      // A turn's two resume points should not have to wait for each other.
+      plan.queue_bytes = std::max(std::min(needs_.limit / 32, 256 * kMiB), 2 * needs_.largest_blob);
+      const std::uint64_t share = std::min(needs_.limit / 128 / needs_.slots, 64 * kMiB);
+      plan.read_ahead_bytes =
+          std::clamp(share, 2 * needs_.page_bytes, kMostPagesAhead * needs_.page_bytes);
+    }
+    plan.turn_record_bytes = needs_.turn_record_bytes;
+    plan.tier_bytes = needs_.tier_bytes.value_or(0);
+    plan.live_tokens = needs_.live ? tokens_in(*needs_.live) : whole_grains(context);
+    plan.cache_states = states;
+    if (needs_.cache) divide_cache(*needs_.cache, plan);
+    return plan;
+  }
+
+  /// As a full conversation divides; but tokens are of no use without the states to resume from.
+  void divide_cache(std::uint64_t bytes, MemoryPlan& plan) const {
+    if (needs_.point_bytes > 0) {
+      const double conversations =
+          static_cast<double>(bytes) / static_cast<double>(plan.conversation_bytes);
+      const auto in_proportion =
+          static_cast<std::uint64_t>(conversations * static_cast<double>(points(plan.context)));
+      const std::uint64_t most = bytes / needs_.point_bytes;
+      plan.cache_states =
+          std::min(most, std::max(in_proportion, std::min(kRecentPoints, (most + 1) / 2)));
+    } else {
+      plan.cache_states = bytes > 0 ? points(plan.context) : 0;
+    }
+    plan.cache_tokens = tokens_in(bytes - plan.cache_states * needs_.point_bytes);
+  }
+
+  /// The states that come before a longer context: up to a quarter of what is free, or two.
+  std::uint64_t first_states(const MemoryPlan& smallest) const {
+    if (needs_.cache || point_ == 0) return 0;
+    const std::uint64_t most = spare(smallest) / point_;
+    return std::min(most, std::clamp<std::uint64_t>(most / 4, 2, kRecentPoints));
+  }
+
+  /// `low` fits, or is 0.
+  std::uint32_t longest_context(std::uint32_t low, std::uint32_t high, std::uint64_t states) const {
+    if (fits(least(high, states))) return high;
+    while (high - low > 1) {
+      const std::uint32_t middle = low + (high - low) / 2;
+      (fits(least(middle, states)) ? low : high) = middle;
+    }
+    return low;
+  }
+
+  /// Each automatic part would like a full conversation a slot; all get the same fraction of that.
+  void share_the_rest(MemoryPlan& plan) const {
+    const std::uint64_t full_slots = needs_.slots * whole_grains(plan.context);
+    const std::uint64_t more_live = needs_.live ? 0 : full_slots - plan.live_tokens;
+    const std::uint64_t tokens = more_live + (needs_.cache ? 0 : full_slots);
+    const std::uint64_t states =
+        needs_.cache ? 0 : needs_.slots * points(plan.context) - plan.cache_states;
+    const std::uint64_t tiers = needs_.tier_bytes ? 0 : needs_.slots * plan.conversation_bytes;
+    MemoryPlan wished = plan;
+    wished.cache_tokens += tokens;
+    wished.cache_states += states;
+    wished.tier_bytes += tiers;
+    const std::uint64_t wanted =
+        plan_accounts(needs_, wished)[0].total() - plan_accounts(needs_, plan)[0].total();
+    const double fraction =
+        wanted <= spare(plan) ? 1 : static_cast<double>(spare(plan)) / static_cast<double>(wanted);
+    const auto share = [&](std::uint64_t wish) {
+      return static_cast<std::uint64_t>(fraction * static_cast<double>(wish));
+    };
+
+    plan.cache_states += share(states);
+    plan.tier_bytes += std::min(share(tiers), spare(plan));
+    const std::uint64_t granted = more_tokens(plan, tokens);
+    plan.live_tokens += std::min(granted, more_live);
+    plan.cache_tokens += granted - std::min(granted, more_live);
+  }
+
+  [[noreturn]] void refuse(const MemoryPlan& plan) const {
+    std::vector<std::string> ways;
+    if (const std::uint32_t shorter = longest_context(0, plan.context, 0); shorter > 1) {
+      ways.push_back(fmt::format("set model.context to {} or less", shorter));
+    }
+    const std::optional<Account> over = overrun(plan);
+    if (!over) {
+      ways.emplace_back("raise memory.live, or hold keys and values in fewer bits (use.kv)");
+      throw Error(fmt::format(
+          "memory.live of {} does not hold one request of {} tokens, which takes {}; {}",
+          format_size(needs_.live.value_or(0)), plan.context,
+          format_size(whole_grains(plan.context) * needs_.token_bytes), join(ways)));
+    }
+    throw Error(fmt::format("the model does not fit with {} tokens of context: {}; {}",
+                            plan.context, over->describe(),
+                            join(ways_out(std::move(ways), plan, *over))));
+  }
+
+  std::vector<std::string> ways_out(std::vector<std::string> ways, const MemoryPlan& plan,
+                                    const Account& over) const {
+    const bool is_host = over.device.empty();
+    const bool was_given = needs_.live || needs_.cache.value_or(0) > 0 || plan.tier_bytes > 0;
+    if (needs_.live) ways.emplace_back("lower memory.live");
+    if (needs_.cache.value_or(0) > 0) ways.emplace_back("lower memory.cache");
+    if (is_host && plan.tier_bytes > 0) ways.emplace_back("lower the size of the tiers in memory");
+    if (needs_.slots > 1) ways.emplace_back("lower server.slots");
+    ways.emplace_back("hold keys and values in fewer bits (use.kv)");
+    ways.emplace_back("use smaller weights (model.weights)");
+    if (is_host && (was_given || needs_.context)) ways.emplace_back("set memory.allow_over_limit");
+    ways.emplace_back(is_host ? "or raise the limit" : "or choose another device (use.backend)");
+    return ways;
+  }
+
+  const MemoryNeeds& needs_;
+  std::uint64_t point_;
+  bool ignores_limit_ = false;  ///< The host's; a device's always holds.
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const MemoryNeeds& needs) { return Planner(needs).plan(); }
+
+}  // namespace reprise

@@ -1,0 +1,65 @@
+#include "core/engine/model/held_tensor.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <reprise/quantize.hpp>
+#include <reprise/tensor.hpp>
+
+#include "core/lib/base/error.hpp"
+
+namespace reprise {
+
+HeldTensor::HeldTensor(std::string name, StoredTensor stored)
+    : name_(std::move(name)), stored_(std::move(stored)) {
+  view_ = {
+      sizeof view_,
+      name_.c_str(),
+      stored_.type,
+      static_cast<std::uint32_t>(stored_.shape.size()),
+      stored_.shape.data(),
+      this,
+      [](const reprise_tensor* tensor, std::uint64_t first_row, std::uint64_t row_count,
+         void* destination, reprise_error* error) {
+        return sdk::guarded(error, [&] {
+          static_cast<const HeldTensor*>(tensor->context)->read(first_row, row_count, destination);
+        });
+      }};
+}
+
+std::uint64_t HeldTensor::stored_bytes() const {
+  const sdk::Tensor held(&view_);
+  return held.rows() * sdk::find_type(stored_.type)->bytes(held.columns());
+}
+
+void HeldTensor::hold_as(reprise_type type) {
+  if (sdk::find_type(stored_.type)->is_float() &&
+      sdk::Tensor(&view_).columns() % sdk::find_type(type)->block_values == 0) {
+    view_.type = type;
+  }
+}
+
+void HeldTensor::read(std::uint64_t first_row, std::uint64_t row_count, void* destination) const {
+  const sdk::Tensor held(&view_);
+  if (first_row > held.rows() || row_count > held.rows() - first_row) {
+    throw Error("a plugin read beyond the end of tensor " + name_ + "; report it to its maker");
+  }
+  const std::uint64_t row_bytes = sdk::find_type(stored_.type)->bytes(held.columns());
+  const std::uint64_t offset = stored_.offset + first_row * row_bytes;
+  if (view_.type == stored_.type) {
+    return stored_.file->read(offset, row_count * row_bytes, destination);
+  }
+  constexpr std::uint64_t kRowsAtOnce = 16;
+  for (std::uint64_t row = 0; row < row_count; row += kRowsAtOnce) {
+    const std::vector<std::uint64_t> shape = {std::min(kRowsAtOnce, row_count - row),
+                                              held.columns()};
+    const HeldTensor piece(name_, {stored_.type, shape, stored_.file, offset + row * row_bytes});
+    const std::vector<float> values = sdk::Tensor(piece.view()).floats();
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      throw Error("tensor " + name_ + " holds a value that is not finite; fetch the model again");
+    }
+    (view_.type == REPRISE_Q8_0 ? sdk::encode_q8 : sdk::encode_q4)(
+        values, static_cast<std::byte*>(destination) + row * held.row_bytes());
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,155 @@
+#include "core/engine/model/load_model.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/engine/cache/trail.hpp"
+#include "core/engine/model/plan_log.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/strings.hpp"
+
+namespace reprise {
+namespace {
+
+/// Enough to make reading the weights a small part of a step, and few enough to cancel promptly.
+constexpr std::uint32_t kStepTokens = 256;
+constexpr std::uint32_t kStepOutputs = 32;
+/// What the sampler keeps beside the step's logits, in rows of them.
+constexpr std::uint64_t kSamplerRows = 8;
+
+}  // namespace
+
+BackendMemory memory_of(const PluginHandle<reprise_backend>& backend) {
+  if (backend.table->device == nullptr) return {};
+  auto device = sdk::sized<reprise_device>();
+  try {
+    sdk::checked(backend.table->device, backend.table, backend.host, &device);
+  } catch (const sdk::Failure& failure) {
+    throw Error(
+        fmt::format("backend {} cannot tell its device's memory: {}; set use.backend to another",
+                    backend.name, failure.what()));
+  }
+  if (device.total_bytes == 0) return {{}, device.host_bytes};
+  return {Device{backend.name, std::min(device.available_bytes, device.total_bytes),
+                 device.unified != 0},
+          device.host_bytes};
+}
+
+PluginHandle<reprise_kv_quantizer> chosen_kv(Runtime& runtime) {
+  if (runtime.settings.kv.empty()) return {};
+  return runtime.plugins.get<reprise_kv_quantizer>(runtime.settings.kv, REPRISE_KV_INTERFACE);
+}
+
+ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend,
+                         const Checkpoint& checkpoint)
+    : settings_(runtime.settings), backend_(std::move(backend)), kv_(chosen_kv(runtime)) {
+  graph_ = std::make_unique<const ModelGraph>(
+      checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights);
+  footprint_ = plan_on_backend(backend_, *graph_, limits());
+}
+
+std::uint32_t ModelLoader::allow_drafts(std::uint32_t depth, const std::string& tap) {
+  if (backend_.table->keep == nullptr) {
+    throw Error(fmt::format("backend {} cannot check drafts", backend_.name));
+  }
+  std::vector<std::uint32_t> taps = tap.empty() ? std::vector<std::uint32_t>() : graph_->named(tap);
+  if (!tap.empty() && taps.size() != 1) {
+    throw Error(fmt::format("the model has no single node named {}", quote(tap)));
+  }
+  reprise_limits wider = limits();
+  wider.draft_tokens = depth;
+  wider.taps = taps.data();
+  wider.tap_count = taps.size();
+  footprint_ = plan_on_backend(backend_, *graph_, wider);
+  draft_tokens_ = depth;
+  taps_ = std::move(taps);
+  return taps_.empty() ? 0 : graph_->view()->nodes[taps_[0]]->width;
+}
+
+void ModelLoader::allow_pictures() {
+  reprise_limits wider = limits();
+  wider.pictures = 1;
+  footprint_ = plan_on_backend(backend_, *graph_, wider);
+  pictures_ = true;
+}
+
+reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
+  const std::uint32_t slots = settings_.server.slots;
+  return {
+      .size = sizeof(reprise_limits),
+      .context = context ? *context : settings_.model.context.value_or(graph_->trained_context()),
+      .step_tokens = std::max(kStepTokens, 2 * slots),
+      .step_outputs = std::max(kStepOutputs, slots),
+      .state_slots = slots,
+      .kv = kv_.table,
+      .draft_tokens = draft_tokens_,
+      .pictures = pictures_ ? 1 : 0,
+      .taps = taps_.data(),
+      .tap_count = taps_.size()};
+}
+
+MemoryNeeds ModelLoader::needs() const {
+  const std::uint64_t page_bytes = cache::kPageTokens * footprint_.token_bytes;
+  MemoryNeeds needs{
+      .limit = settings_.memory_limit,
+      .weight_bytes = footprint_.weight_bytes,
+      .scratch_bytes =
+          [this](std::uint32_t context) {
+            return plan_on_backend(backend_, *graph_, limits(context)).scratch_bytes;
+          },
+      .token_bytes = footprint_.token_bytes,
+      .token_grain = footprint_.token_grain,
+      .state_bytes = footprint_.state_bytes,
+      .point_bytes = footprint_.state_bytes > 0 ? footprint_.state_bytes + page_bytes : 0,
+      .trained_context = graph_->trained_context(),
+      .context = settings_.model.context,
+      .slots = settings_.server.slots,
+      .live = settings_.memory_live,
+      .cache = settings_.memory_cache,
+      .allow_over_limit = settings_.allow_over_limit};
+  const std::uint64_t rows = limits().step_outputs + kSamplerRows;
+  needs.consumers.push_back({"logits", rows * graph_->vocabulary() * sizeof(float)});
+  const auto [device, host_bytes] = memory_of(backend_);
+  needs.consumers.push_back({"driver", host_bytes});
+  needs.consumers.push_back({"the part on the CPU", footprint_.host_bytes,
+                             footprint_.host_token_bytes, footprint_.host_state_bytes});
+  if (device) {
+    needs.devices = {*device};
+    needs.device = device->name;
+  }
+  return needs;
+}
+
+std::string ModelLoader::kv_layout() const {
+  if (kv_.table == nullptr) return "f16";
+  // Two plugins may fill one layout in different ways.
+  return fmt::format("{} ({}, revision {}{})", kv_.name, kv_.table->layout, kv_.table->revision,
+                     kv_.table->rotate != 0 ? ", rotated" : "");
+}
+
+std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {
+  const auto start = std::chrono::steady_clock::now();
+  reprise_limits chosen = limits(plan.context);
+  chosen.pool_tokens = plan.pool_tokens();
+  auto runner = std::make_unique<BackendRunner>(backend_, std::move(graph_), chosen, footprint_);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  log::info(fmt::format("loaded in {:.1f} s: family {}, weights {}, keys and values {}, on {}",
+                        took.count(), runner->graph().family(), runner->graph().weight_types(),
+                        kv_layout(), runner->description()));
+  return runner;
+}
+
+std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
+                                          const PluginHandle<reprise_backend>& backend,
+                                          const Checkpoint& checkpoint) {
+  ModelLoader loader(runtime, backend, checkpoint);
+  runtime.plugins.warn_of_unused_options();
+  const MemoryNeeds needs = loader.needs();
+  const MemoryPlan plan = plan_memory(needs);
+  log_memory(needs, plan);
+  return loader.load(plan);
+}
+
+}  // namespace reprise

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <reprise/family.h>
+
+#include <map>
+#include <memory>
+#include <reprise/graph.hpp>
+#include <string>
+
+#include "core/engine/config/settings.hpp"
+#include "core/engine/model/held_tensor.hpp"
+#include "core/engine/plugin/handle.hpp"
+
+namespace reprise {
+
+/// Which graph of a checkpoint is wanted.
+struct GraphChoice {
+  std::string part = {};  ///< Such as REPRISE_PART_MTP; empty for the main model.
+  /// Unless 0, only what the named nodes of this many first layers need. It gives no logits.
+  std::uint32_t layers = 0;
+};
+
+/// The graph that a family gives for a checkpoint, checked, with its weights in their final types.
+class ModelGraph {
+ public:
+  using Tensors = std::map<std::string, HeldTensor, std::less<>>;
+
+  /// Throws Error if the family refuses the checkpoint or gives a graph that breaks a rule.
+  ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_family>& family,
+             WeightFormat weights, const GraphChoice& choice = {});
+
+  const reprise_graph* view() const { return cut_ ? cut_->get() : view_.get(); }
+  const sdk::Graph& graph() const { return graph_; }
+  /// Those that the family asked for, less those of the layers that were cut.
+  const Tensors& tensors() const { return tensors_; }
+  const std::string& family() const { return family_; }
+  /// The width of the last node, before any cut.
+  std::uint32_t vocabulary() const { return vocabulary_; }
+  /// The nodes of a name such as REPRISE_TAP_KEYS, layer by layer; for reprise_limits::taps.
+  std::vector<sdk::Value> named(std::string_view name) const;
+  /// Of the rows that a feed must give; 0 if the graph has no input node.
+  std::uint32_t input_width() const;
+  std::uint32_t trained_context() const { return graph_.trained_context; }
+  /// The matrices' types, the most used first: such as "Q4_K, Q6_K".
+  std::string weight_types() const;
+
+ private:
+  void check_rules() const;
+  void cut(std::uint32_t layers);
+  void choose_types(WeightFormat weights);
+
+  std::string family_;
+  Tensors tensors_;
+  std::unique_ptr<const reprise_graph, void (*)(const reprise_graph*)> view_;
+  sdk::Graph graph_;
+  std::unique_ptr<sdk::ExportedGraph> cut_;
+  std::uint32_t vocabulary_ = 0;
+};
+
+}  // namespace reprise

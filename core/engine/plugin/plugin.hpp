@@ -1,0 +1,69 @@
+#pragma once
+
+#include <reprise/plugin.h>
+
+#include <atomic>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/engine/config/assignment.hpp"
+
+struct reprise_models;
+
+namespace reprise {
+
+/// A checked plugin, with the values of its options and the host object through which it sees them.
+class LoadedPlugin {
+ public:
+  struct Option {
+    const reprise_option* declared;
+    Setting setting;
+    std::string text;  ///< As the plugin reads it.
+    bool is_default = true;
+  };
+  struct Verdict {
+    bool usable = false;
+    int priority = 0;
+    std::string detail;
+  };
+
+  /// The result lasts until the process ends, as the ABI promises of a host. Throws Error for a
+  /// descriptor that is not valid.
+  static LoadedPlugin& adopt(const reprise_plugin& descriptor, std::filesystem::path file);
+  /// The plugin that was given `host`.
+  static const LoadedPlugin& of(const reprise_host* host) {
+    return *static_cast<const LoadedPlugin*>(host->context);
+  }
+  LoadedPlugin(const LoadedPlugin&) = delete;
+  LoadedPlugin& operator=(const LoadedPlugin&) = delete;
+
+  std::string name() const { return descriptor_.name; }
+  const reprise_plugin& descriptor() const { return descriptor_; }
+  const std::filesystem::path& file() const { return file_; }
+  const std::vector<Option>& options() const { return options_; }
+  const reprise_host* host() const { return &host_; }
+  /// Null if the plugin lacks that interface.
+  const void* table(const char* id) const { return descriptor_.find_interface(&descriptor_, id); }
+
+  /// Only before the plugin is given its host. Throws Error for a value that the option refuses.
+  void set_option(std::size_t index, const Assignment& assignment);
+  /// What its host gives for REPRISE_MODELS_INTERFACE; null while no model is served.
+  const reprise_models* models() const { return models_; }
+  void offer(const reprise_models* models) { models_ = models; }
+  /// Probes on the first call.
+  const Verdict& verdict();
+
+ private:
+  LoadedPlugin(const reprise_plugin& descriptor, std::filesystem::path file);
+
+  const reprise_plugin& descriptor_;
+  std::filesystem::path file_;
+  reprise_host host_;
+  std::vector<Option> options_;
+  std::optional<Verdict> verdict_;
+  std::atomic<const reprise_models*> models_ = nullptr;
+};
+
+}  // namespace reprise

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <reprise/backend.h>
+#include <reprise/family.h>
+
+#include <filesystem>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/engine/plugin/handle.hpp"
+#include "core/engine/plugin/plugin.hpp"
+
+namespace reprise {
+
+/// The plugins that were found. For the main thread; its handles last until the process ends.
+/// A plugin is probed only when it is considered for use.
+class PluginRegistry {
+ public:
+  struct Skipped {
+    std::filesystem::path file;
+    std::string reason;
+  };
+
+  /// Loads each *.so in `folders`, which are absolute and may be single files; of two with one name
+  /// the first wins. A file that is no usable plugin is skipped with a warning, as are options of a
+  /// plugin that is absent. Throws Error for an unknown option or a bad value.
+  PluginRegistry(const std::vector<std::filesystem::path>& folders,
+                 const std::vector<Assignment>& options);
+
+  /// The named backend; for "auto", the usable one of highest priority. Logs the choice. A
+  /// delegate counts as a backend, and comes paired with the best one that can serve beside it.
+  PluginHandle<reprise_backend> backend(const std::string& name_or_auto);
+  /// The best backend that can serve beside a delegate. Throws Error.
+  PluginHandle<reprise_backend> base_for(const std::string& delegate);
+  /// The first usable family that describes `architecture`. Throws Error, with the known ones.
+  PluginHandle<reprise_family> family(const std::string& architecture);
+
+  /// The interface `id` of the named plugin, which descriptor.cpp must know. Throws Error if the
+  /// plugin is absent, lacks the interface or fails its probe.
+  template <class Table>
+  PluginHandle<Table> get(const std::string& name, const char* id) {
+    const LoadedPlugin& plugin = use(name, id);
+    return {name, static_cast<const Table*>(plugin.table(id)), plugin.host()};
+  }
+
+  /// Without a probe. Throws Error, with the alternatives, unless that plugin has the interface.
+  LoadedPlugin& find(const std::string& name, const char* id) const;
+
+  /// Warns of each option that the user set for a plugin that has given no handle, and is not among
+  /// those `planned`. Call it once all are chosen.
+  void warn_of_unused_options(const std::set<std::string>& planned = {}) const;
+
+  const std::vector<LoadedPlugin*>& all() const { return plugins_; }
+  const std::vector<Skipped>& skipped() const { return skipped_; }
+
+ private:
+  void load(const std::filesystem::path& file);
+  void apply(const Assignment& option);
+  std::vector<LoadedPlugin*> offering(const char* id) const;
+  LoadedPlugin& use(const std::string& name, const char* id);
+  std::string best_backend() const;
+
+  std::vector<LoadedPlugin*> plugins_;
+  std::vector<Skipped> skipped_;
+  std::set<std::string> in_use_;
+};
+
+}  // namespace reprise

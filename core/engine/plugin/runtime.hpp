@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "core/engine/config/settings.hpp"
+#include "core/engine/config/sources.hpp"
+#include "core/engine/plugin/registry.hpp"
+
+namespace reprise {
+
+/// What every command starts from.
+struct Runtime {
+  Settings settings;
+  PluginRegistry plugins;
+  std::vector<Setting> effective;  ///< The core's keys and then the plugins', with their origins.
+};
+
+/// Reads the settings, sets the log's level and loads the plugins, probing none. Throws Error.
+/// For example: start_runtime({.assignments = {"model.source=model.gguf"}}).
+/// Unless empty, `first_plugin` is a file that is loaded before all others.
+Runtime start_runtime(const Overrides& overrides, const std::filesystem::path& first_plugin = {});
+
+/// `message`, and the line or the variable of each setting that it names and the user gave there.
+std::string with_origins(const std::string& message, const std::vector<Setting>& effective);
+
+}  // namespace reprise

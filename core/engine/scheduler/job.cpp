@@ -1,0 +1,294 @@
+#include "core/engine/scheduler/job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "core/engine/scheduler/logits.hpp"
+
+namespace reprise {
+namespace {
+
+/// The longest that a reply's last event waits for the tiers. Later faults go to the log.
+constexpr auto kLongestHold = std::chrono::seconds(2);
+constexpr double kLongestSilence = 2;
+
+}  // namespace
+
+Job::Job(Submission submission, JobContext& context, std::uint64_t number)
+    : context_(context),
+      request_(std::move(submission.request)),
+      sink_(std::move(submission.sink)),
+      cancelled_(std::move(submission.cancelled)),
+      tokens_(std::move(request_.prompt)),
+      prompt_length_(tokens_.size()),
+      reply_cap_(context.capacity.context - prompt_length_),
+      pictures_(request_.pictures, context.encoder),
+      writer_(request_.stop, request_.stop_scope.get(), request_.keeps_stop),
+      log_(context.console, number) {
+  request_.score_prompt = request_.score_prompt && request_.logprobs;
+  report_.warnings = std::move(request_.warnings);
+  report_.replayed = request_.replayed;
+  report_.compressed = request_.compressed;
+  if (request_.max_tokens.value_or(1) > reply_cap_) {
+    report_.warnings.push_back(
+        fmt::format("max_tokens was lowered to {}, which is all that the prompt leaves of the "
+                    "context of {} tokens",
+                    reply_cap_, context.capacity.context));
+  } else if (request_.max_tokens) {
+    reply_cap_ = *request_.max_tokens;
+  }
+}
+
+cache::Prompt Job::prompt() const {
+  const auto written = static_cast<std::uint32_t>(tokens_.size() - prompt_length_);
+  return {tokens_,
+          request_.conversation ? &*request_.conversation : nullptr,
+          request_.boundaries,
+          request_.score_prompt && written == 0,
+          request_.cache,
+          written,
+          left_at_,
+          request_.epoch,
+          request_.pictures,
+          request_.partition,
+          request_.recalled};
+}
+
+LiveRequest Job::progress() const {
+  const char* phase = !lease_     ? "waiting"
+                      : !ready()  ? "restoring"
+                      : reading() ? "reading"
+                                  : "writing";
+  return {log_.number(),
+          phase,
+          prompt_length_,
+          ready() ? std::min<std::size_t>(lease_->length(), prompt_length_) : 0,
+          tokens_.size() - prompt_length_,
+          request_.partition.owner()};
+}
+
+void Job::start(cache::Cache& cache) {
+  lease_ = std::make_unique<cache::Lease>(cache, prompt(), report_);
+  if (!left_at_) log_.admitted();
+}
+
+void Job::prepare(bool may_wait) {
+  lease_->prepare(may_wait);
+  if (ready() && !left_at_) log_.started(unread().size());
+}
+
+void Job::set_aside() {
+  if (ready()) left_at_ = lease_->length();
+  prompt_scores_ = {};
+  reserved_ = 0;
+  ++context_.counts.set_aside;
+  log_.set_aside(tokens_.size());
+  keep_work(tokens_.size());
+}
+
+bool Job::is_resident_turn(const cache::Cache& cache) {
+  if (!is_resident_turn_) is_resident_turn_ = cache.is_resident_turn(prompt());
+  return *is_resident_turn_;
+}
+
+/// Tiers that have answered since it gave way are slow, but not stuck. If it kept giving way to
+/// them, it would never be restored on a busy server.
+bool Job::stalled() const {
+  if (!lease_) return false;
+  const bool are_alive = gave_way_at_ && lease_->answers() > *gave_way_at_;
+  return lease_->silence() > (are_alive ? kLongestSilence : cache::kPromptSeconds);
+}
+
+void Job::give_way() {
+  gave_way_at_ = lease_->answers();
+  is_resident_turn_ = false;
+  keep_work(tokens_.size());
+  lease_.reset();
+}
+
+void Job::note_drafter_fault(const std::string& fault) {
+  const std::string warning = "the drafter failed, which costs only speed: " + fault;
+  if (std::ranges::count(report_.warnings, warning) == 0) report_.warnings.push_back(warning);
+}
+
+bool Job::reserve(std::size_t count) {
+  reserved_ = std::max(reserved_, lease_->length() + count);
+  return lease_->reserve(count);
+}
+
+std::size_t Job::stride() {
+  return std::min<std::size_t>(
+      {unread().size(), lease_->stride(), pictures_.stride(lease_->length())});
+}
+
+std::size_t Job::rows_for(std::size_t count) const {
+  if (prompt().needs_all_logits) return count;
+  return count == unread().size() && reply_cap_ > 0 ? 1 : 0;
+}
+
+void Job::absorb(const Feed& feed) {
+  const std::size_t first = lease_->length();
+  const std::size_t count = feed.tokens.size() - feed.tentative;
+  const bool was_reading = reading();
+  try {
+    if (feed.tentative > 0) return write_tokens(feed);
+    lease_->advance(feed.tokens);
+    if (was_reading) {
+      report_.read += count;
+      if (first < prompt_length_) log_.read_down_to(unread().size());
+      if (prompt().needs_all_logits) score_prompt(first, feed.logits);
+    }
+    if (!unread().empty()) return;
+    if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
+    if (const auto reason = write_token(feed.logits.last(context_.capacity.vocabulary))) {
+      finish_text(*reason);
+    }
+  } catch (const NonFiniteLogits&) {
+    lease_->discard();  // Whatever made them so may be in the sequence too.
+    throw;
+  }
+}
+
+/// `logits` has a row for each token from `first` on, and each row scores the token after it.
+void Job::score_prompt(std::size_t first, std::span<const float> logits) {
+  const std::size_t width = context_.capacity.vocabulary;
+  for (std::size_t next = first + 1; next < prompt_length_ && !logits.empty(); ++next) {
+    prompt_scores_.tokens.push_back(score(logits.first(width), tokens_[next],
+                                          request_.logprobs.value_or(0), context_.text.size));
+    logits = logits.subspan(width);
+  }
+  if (unread().empty()) sink_(std::move(prompt_scores_));
+}
+
+Token Job::draw(std::span<const float> logits) {
+  Constraint* const constraint = request_.constraint.get();
+  const auto among = [&](std::span<const std::uint64_t> allowed) {
+    return context_.sampler.draw(logits.first(context_.text.size), request_.sampling, tokens_,
+                                 prompt_length_, allowed);
+  };
+  if (constraint == nullptr) return among({});
+  const std::span<const std::uint64_t> allowed = constraint->allowed();
+  const std::span<const std::uint64_t> fallback = constraint->fallback();
+  Token token = among(fallback.empty() ? allowed : std::span<const std::uint64_t>());
+  if (!fallback.empty() && !has_token(allowed, token)) token = among(fallback);
+  constraint->accept(token);
+  return token;
+}
+
+/// Draws a token from each row for as long as the drafts are what was drawn, so the reply and the
+/// sequence come out as they would have a token at a time.
+void Job::write_tokens(const Feed& feed) {
+  const std::size_t width = context_.capacity.vocabulary;
+  std::uint32_t accepted = 0;
+  const auto settle = [&] {
+    feed.sequence->keep(accepted);
+    lease_->advance(feed.tokens.first(1 + accepted));
+  };
+  std::optional<ReplyEnd::Reason> reason;
+  try {
+    for (;; ++accepted) {
+      reason = write_token(feed.logits.subspan(accepted * width, width));
+      if (reason || accepted == feed.tentative || tokens_.back() != feed.tokens[1 + accepted])
+        break;
+    }
+  } catch (const std::exception&) {
+    settle();
+    throw;
+  }
+  settle();
+  report_.drafted += feed.tentative;
+  report_.accepted += accepted;
+  context_.counts.drafted += feed.tentative;
+  context_.counts.accepted += accepted;
+  if (reason) finish_text(*reason);
+}
+
+/// Returns why the reply ends here, if it does.
+std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) {
+  const Token token = draw(logits);
+  tokens_.push_back(token);
+  ++context_.counts.reply_tokens;
+  const bool ends = std::ranges::count(context_.end_tokens, token) > 0;
+  if ((ends && !request_.ignore_eos) || std::ranges::count(request_.stop_tokens, token) > 0) {
+    return ReplyEnd::Reason::end_token;
+  }
+
+  if (request_.logprobs) {
+    scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
+  }
+  std::string text =
+      writer_.write(ends ? std::string_view() : context_.text.shown(token, request_.marker_tokens));
+  send_text(std::move(text), writer_.tokens_begun());
+  if (writer_.stopped() || tokens_.size() == longest()) return ReplyEnd::Reason::length;
+  return std::nullopt;
+}
+
+/// Ends for `reason`, unless the text has met a stop string.
+void Job::finish_text(ReplyEnd::Reason reason) {
+  std::string rest = writer_.finish(reason != ReplyEnd::Reason::end_token);
+  send_text(std::move(rest), writer_.stopped() ? writer_.tokens_begun() : scores_.size());
+  end(writer_.stopped() ? ReplyEnd::Reason::stop_string : reason);
+}
+
+/// Sends `text`, with the scores that have not gone yet of the reply's first `tokens`.
+void Job::send_text(std::string text, std::size_t tokens) {
+  ReplyText event{std::move(text)};
+  for (; scores_sent_ < std::min(tokens, scores_.size()); ++scores_sent_) {
+    event.scores.push_back(std::move(scores_[scores_sent_]));
+  }
+  if (!event.text.empty() || !event.scores.empty()) sink_(std::move(event));
+}
+
+void Job::end(ReplyEnd::Reason reason) {
+  ReplyEnd event{reason, static_cast<std::uint32_t>(prompt_length_),
+                 static_cast<std::uint32_t>(tokens_.size() - prompt_length_)};
+  const auto reply = std::span(tokens_).subspan(prompt_length_);
+  const auto given =
+      reason == ReplyEnd::Reason::end_token ? reply : reply.first(writer_.tokens_shown());
+  event.tokens.assign(given.begin(), given.end());
+  event.stop = writer_.stop();
+  last_event_ = std::move(event);
+  EngineStatus& counts = context_.counts;
+  if (!background()) ++(reason == ReplyEnd::Reason::cancelled ? counts.cancelled : counts.finished);
+  keep_work(prompt_length_ + writer_.tokens_shown());
+}
+
+void Job::fail(const std::string& message) {
+  log_.failed(message);
+  last_event_ = ReplyFailure{message};
+  if (!background()) ++context_.counts.failed;
+  keep_work(prompt_length_ + writer_.tokens_shown());
+}
+
+bool Job::deliver(bool may_hold) {
+  if (!last_event_) return false;
+  auto* const end = std::get_if<ReplyEnd>(&*last_event_);
+  const bool awaited =
+      end != nullptr && !cancel_requested() && context_.console.now() - ended_ < kLongestHold;
+  if (may_hold && awaited && lease_ && !lease_->settled()) return false;
+  if (lease_) lease_->close(!background());
+  if (end != nullptr) {
+    end->report = std::move(report_);
+    log_.ended(*end, ended_, context_.told);
+  }
+  sink_(std::move(*last_event_));
+  return true;
+}
+
+void Job::keep_work(std::size_t shown) {
+  ended_ = context_.console.now();
+  pictures_.release();
+  if (!lease_) return;
+  try {
+    lease_->keep(shown, writer_.text());
+  } catch (const std::exception& error) {
+    // The reply is right all the same.
+    report_.warnings.push_back(
+        fmt::format("this conversation could not be kept: {}", error.what()));
+  }
+}
+
+}  // namespace reprise

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/engine/model/runner.hpp"
+#include "core/engine/scheduler/picture_encoder.hpp"
+
+namespace reprise {
+
+/// Takes one prompt's pictures to the model. A feed is all text, or all within one picture.
+///
+/// A picture that starts at position p puts its tokens at (p, p + row, p + column), and the text
+/// goes on after its longer side. So positions follow from the prompt alone, and a resume point
+/// needs none.
+class PromptPictures {
+ public:
+  /// Both must outlive it. The encoder may be null if there are no pictures.
+  PromptPictures(std::span<const PlacedPicture> pictures, PictureEncoder* encoder)
+      : pictures_(pictures), encoder_(encoder) {}
+
+  /// The most tokens that a feed from `index` on may have: 0 while it waits for a picture. Has the
+  /// next picture encoded, and throws Error if that failed.
+  std::uint32_t stride(std::uint32_t index);
+  /// Adds what a feed from `index` on needs, after `stride`. Valid until the next call.
+  void complete(Feed& feed, std::uint32_t index);
+  /// Lets go of the picture in hand.
+  void release() { encoding_.reset(); }
+
+ private:
+  const PlacedPicture* next_from(std::uint32_t index) const;
+
+  std::span<const PlacedPicture> pictures_;
+  PictureEncoder* encoder_;
+  const PlacedPicture* encoded_ = nullptr;
+  std::shared_ptr<const Encoding> encoding_;
+  std::vector<std::int32_t> positions_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,134 @@
+#include "core/engine/scheduler/request_log.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <string>
+
+namespace reprise {
+namespace {
+
+constexpr double kProgressSeconds = 3;
+constexpr double kNotableWaitSeconds = 0.1;
+constexpr std::size_t kMostTold = 256;
+
+double seconds(Console::Time from, Console::Time to) {
+  return std::chrono::duration<double>(to - from).count();
+}
+
+std::string speed(std::size_t tokens, double elapsed) {
+  if (tokens == 0 || elapsed <= 0) return {};
+  return fmt::format(" at {:.1f} tokens/s", static_cast<double>(tokens) / elapsed);
+}
+
+std::string rough_time(double time) {
+  const auto whole = static_cast<std::uint64_t>(std::ceil(time));
+  if (whole < 60) return fmt::format("{} s", whole);
+  return fmt::format("{} min {} s", whole / 60, whole % 60);
+}
+
+std::string warnings_of(const Report& report, ToldWarnings& told) {
+  if (told.size() > kMostTold) told.clear();
+  std::string text;
+  std::size_t repeated = 0;
+  for (const std::string& warning : report.warnings) {
+    if (told.insert(std::hash<std::string>()(warning)).second) {
+      text += "; warning: " + warning;
+    } else {
+      ++repeated;
+    }
+  }
+  return repeated == 0 ? text : fmt::format("{}; warnings as before: {}", text, repeated);
+}
+
+const char* name_of(ReplyEnd::Reason reason) {
+  switch (reason) {
+    case ReplyEnd::Reason::end_token:
+      return "end token";
+    case ReplyEnd::Reason::stop_string:
+      return "stop string";
+    case ReplyEnd::Reason::length:
+      return "length";
+    case ReplyEnd::Reason::cancelled:
+      break;
+  }
+  return "cancelled";
+}
+
+}  // namespace
+
+RequestLog::RequestLog(const Console& console, std::uint64_t number)
+    : console_(console), number_(number), arrival_(console.now()) {}
+
+std::string RequestLog::name() const {
+  return number_ == 0 ? "read-ahead" : fmt::format("request {}", number_);
+}
+
+void RequestLog::started(std::size_t unread) {
+  start_ = last_progress_ = console_.now();
+  to_read_ = unread_at_progress_ = unread;
+}
+
+void RequestLog::read_down_to(std::size_t unread) {
+  const Console::Time now = console_.now();
+  if (unread == 0) {
+    prompt_end_ = now;
+    return;
+  }
+  const double elapsed = seconds(last_progress_, now);
+  if (elapsed < kProgressSeconds) return;
+  // Reading slows with depth, so the latest speed predicts better than the mean.
+  const std::size_t lately = unread_at_progress_ - unread;
+  const double left = elapsed * static_cast<double>(unread) / static_cast<double>(lately);
+  console_.write(log::Level::info, fmt::format("{}: reading, {} of {} tokens{}, about {} left",
+                                               name(), to_read_ - unread, to_read_,
+                                               speed(lately, elapsed), rough_time(left)));
+  last_progress_ = now;
+  unread_at_progress_ = unread;
+}
+
+void RequestLog::set_aside(std::size_t tokens) const {
+  console_.write(log::Level::info,
+                 fmt::format("{}: set aside at {} tokens until another request ends, as the pool "
+                             "is full; a larger memory.live would spare it the wait",
+                             name(), tokens));
+}
+
+void RequestLog::ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const {
+  if (number_ == 0) {
+    if (end.report.read == 0) return;
+    const bool yielded = end.reason == ReplyEnd::Reason::cancelled;
+    return console_.write(log::Level::info, fmt::format("{}: read {}{}", name(), end.report.read,
+                                                        yielded ? ", then made way" : ""));
+  }
+  const Console::Time admission = admission_.value_or(time);
+  const Console::Time start = start_.value_or(time);
+  const Console::Time prompt_end = prompt_end_.value_or(time);
+  const Report& report = end.report;
+  // The reply's first token comes from the step that ends the prompt.
+  const std::size_t decoded = end.reply_tokens > 0 ? end.reply_tokens - 1 : 0;
+
+  std::string line =
+      fmt::format("request {}: prompt {}, reused {} ({}), read {}{}, wrote {}{} ({})", number_,
+                  end.prompt_tokens, report.reused, report.source, report.read,
+                  speed(report.read, seconds(start, prompt_end)), end.reply_tokens,
+                  speed(decoded, seconds(prompt_end, time)), name_of(end.reason));
+  if (report.drafted > 0)
+    line += fmt::format("; accepted {} of {} drafts", report.accepted, report.drafted);
+  if (report.compressed > 0) line += fmt::format("; compressed away {}", report.compressed);
+  if (const double wait = seconds(arrival_, admission); wait >= kNotableWaitSeconds) {
+    line += fmt::format("; waited {:.1f} s", wait);
+  }
+  if (const double wait = seconds(admission, start); wait >= kNotableWaitSeconds) {
+    line += fmt::format("; restored in {:.1f} s", wait);
+  }
+  if (report.miss) line += fmt::format("; miss {}: {}", report.miss->reason, report.miss->detail);
+  line += warnings_of(report, told);
+  console_.write(log::Level::info, line);
+}
+
+void RequestLog::failed(std::string_view message) const {
+  console_.write(log::Level::error, fmt::format("{}: failed: {}", name(), message));
+}
+
+}  // namespace reprise

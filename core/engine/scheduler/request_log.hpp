@@ -1,0 +1,58 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "core/engine/scheduler/request.hpp"
+#include "core/lib/base/log.hpp"
+
+namespace reprise {
+
+/// Where the time comes from and lines go. Tests replace both.
+struct Console {
+  using Time = std::chrono::steady_clock::time_point;
+  std::function<Time()> now = [] { return std::chrono::steady_clock::now(); };
+  std::function<void(log::Level, std::string_view)> write = log::write;
+};
+
+/// The warnings that the console has shown lately. Agents earn the same ones at every turn.
+using ToldWarnings = std::set<std::size_t>;
+
+/// One request on the console: progress during a long read, and one line at its end.
+class RequestLog {
+ public:
+  /// The console must outlive the log. Number 0 is a read in the background.
+  RequestLog(const Console& console, std::uint64_t number);
+
+  std::uint64_t number() const { return number_; }
+  /// The request has left the queue.
+  void admitted() { admission_ = console_.now(); }
+  /// What was cached has been restored, and `unread` prompt tokens are ahead of it.
+  void started(std::size_t unread);
+  /// A step has left `unread` of them.
+  void read_down_to(std::size_t unread);
+  void set_aside(std::size_t tokens) const;
+  void ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const;
+  void failed(std::string_view message) const;
+
+ private:
+  std::string name() const;
+
+  const Console& console_;
+  std::uint64_t number_;
+  Console::Time arrival_;
+  std::optional<Console::Time> admission_;
+  std::optional<Console::Time> start_;
+  std::optional<Console::Time> prompt_end_;
+  std::size_t to_read_ = 0;
+  Console::Time last_progress_;
+  std::size_t unread_at_progress_ = 0;
+};
+
+}  // namespace reprise

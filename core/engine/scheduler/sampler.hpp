@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/engine/scheduler/sampling.hpp"
+
+namespace reprise {
+
+/// The number in [0, 1) that decides the token at `position`.
+double uniform_at(std::uint64_t seed, std::size_t position);
+
+/// Chooses tokens. It holds only scratch space, so a draw depends on its arguments alone.
+class Sampler {
+ public:
+  /// The token after `history`, whose first `prompt_length` tokens are the prompt. `logits` has one
+  /// for each id that may be drawn. The filters rank equal logits by id, and the tokens that pass
+  /// them share [0, 1) in the order of their ids. Throws Error if a logit is not finite, or if the
+  /// bias rules every token out. `allowed` is as Constraint::allowed gives it.
+  Token draw(std::span<const float> logits, const Sampling& sampling,
+             std::span<const Token> history, std::size_t prompt_length,
+             std::span<const std::uint64_t> allowed = {});
+
+ private:
+  std::span<const float> confine(std::span<const float> logits,
+                                 std::span<const std::uint64_t> allowed);
+  std::span<const float> adjust(std::span<const float> logits, const Sampling& sampling,
+                                std::span<const Token> history, std::size_t prompt_length);
+  template <class Change>
+  void change_each_distinct(std::span<const Token> tokens, Change change);
+  std::size_t draw_index(std::span<const float> logits, float peak, const Sampling& sampling,
+                         double uniform);
+
+  std::vector<float> adjusted_;
+  std::vector<float> weights_;
+  std::vector<std::uint32_t> counts_;  ///< All zero between calls.
+};
+
+}  // namespace reprise

@@ -1,0 +1,116 @@
+#include "core/engine/store/index.hpp"
+
+#include <algorithm>
+
+namespace reprise::store {
+
+using Kind = BlobInfo::Kind;
+
+const Entry* Index::find(const Key& key) const {
+  const auto found = nodes_.find(key);
+  return found == nodes_.end() ? nullptr : &found->second.entry;
+}
+
+Index::Leaves& Index::leaves_like(const Entry& entry) {
+  if (entry.info.kind == Kind::record) return leaves_[kRecord];
+  return leaves_[entry.info.newest || entry.growing ? kNewest : kOrdinary];
+}
+
+void Index::insert(Entry entry) {
+  const Key key = entry.info.key;
+  erase(key);
+  bytes_ += entry.bytes;
+  if (entry.info.kind == Kind::record) {
+    record_bytes_ += entry.bytes;
+    ++records_;
+  }
+  if (entry.info.parent) {
+    ++children_[*entry.info.parent];
+    if (const auto found = nodes_.find(*entry.info.parent); found != nodes_.end()) {
+      Node& parent = found->second;
+      leaves_like(parent.entry).erase({parent.rank, found->first});
+      if (entry.info.kind == Kind::page || entry.info.newest) parent.entry.growing = false;
+    }
+  }
+  const double rank = policy_.rank(entry.item());
+  if (is_leaf(key)) leaves_like(entry).emplace(rank, key);
+  nodes_.emplace(key, Node{std::move(entry), rank});
+}
+
+void Index::erase(const Key& key) {
+  const auto gone = nodes_.extract(key);
+  if (!gone) return;
+  const Entry& entry = gone.mapped().entry;
+  leaves_like(entry).erase({gone.mapped().rank, gone.key()});
+  bytes_ -= entry.bytes;
+  if (entry.info.kind == Kind::record) {
+    record_bytes_ -= entry.bytes;
+    --records_;
+  }
+  if (!entry.info.parent || --children_[*entry.info.parent] > 0) return;
+  children_.erase(*entry.info.parent);
+  if (const auto parent = nodes_.find(*entry.info.parent); parent != nodes_.end()) {
+    leaves_like(parent->second.entry).emplace(parent->second.rank, parent->first);
+  }
+}
+
+void Index::for_each(const std::function<void(const Entry&)>& visit) const {
+  for (const auto& [key, node] : nodes_) visit(node.entry);
+}
+
+bool Index::could_fit(Kind kind, std::uint64_t bytes, std::optional<Key> parent,
+                      std::uint64_t capacity) const {
+  if (bytes_ + bytes <= capacity) return true;
+  if (kind != Kind::record) bytes += std::min(record_bytes_, capacity / kRecordShareDivisor);
+  // Every entry has a header's bytes, so this ends even if parents form a circle.
+  while (parent && bytes <= capacity) {
+    const Entry* ancestor = find(*parent);
+    if (ancestor == nullptr) break;
+    bytes += ancestor->bytes;
+    parent = ancestor->info.parent;
+  }
+  return bytes <= capacity;
+}
+
+const Entry* Index::lowest(Class of, const Entry* blob) const {
+  for (const auto& [rank, key] : leaves_[of]) {
+    if (blob == nullptr || (key != blob->info.parent && key != blob->info.key)) return find(key);
+  }
+  return nullptr;
+}
+
+std::optional<Key> Index::next_victim(std::uint64_t capacity, const Entry* blob) const {
+  const Entry* record = lowest(kRecord, blob);
+  if (records_ > kMostRecords && record != nullptr) return record->info.key;
+
+  const Entry* replaced = blob != nullptr ? find(blob->info.key) : nullptr;
+  const std::uint64_t staying = bytes_ - (replaced != nullptr ? replaced->bytes : 0);
+  if (staying + (blob != nullptr ? blob->bytes : 0) <= capacity) return {};
+
+  if (record_bytes_ > capacity / kRecordShareDivisor && record != nullptr) return record->info.key;
+  const Entry* victim = lowest(kOrdinary, blob);
+  const Entry* newest = lowest(kNewest, blob);
+  if (victim == nullptr ||
+      (newest != nullptr && newest->last_used + kHeadStartSeconds < victim->last_used)) {
+    victim = newest;
+  }
+  if (victim == nullptr) victim = record;
+  return victim != nullptr ? std::optional(victim->info.key) : std::nullopt;
+}
+
+std::vector<Key> Index::unused_since(double time) const {
+  std::vector<Key> unused;
+  KeyMap<std::uint32_t> going;  // For each parent, how many of its children.
+  for (const Leaves& leaves : leaves_) {
+    for (const auto& [rank, leaf] : leaves) {
+      for (const Entry* entry = find(leaf); entry != nullptr && entry->last_used < time;) {
+        unused.push_back(entry->info.key);
+        const std::optional<Key>& parent = entry->info.parent;
+        entry = parent && ++going[*parent] == children_.at(*parent) ? find(*parent) : nullptr;
+      }
+    }
+  }
+  return unused;
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,243 @@
+#include "core/engine/store/open.hpp"
+
+#include <fmt/core.h>
+#include <reprise/policy.h>
+#include <reprise/tier.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <new>
+#include <reprise/error.hpp>
+
+#include "core/engine/store/blob.hpp"
+#include "core/engine/store/key_map.hpp"
+#include "core/engine/store/tiered_store.hpp"
+#include "core/lib/base/strings.hpp"
+
+namespace reprise {
+namespace {
+
+static_assert(sizeof(Key) == REPRISE_KEY_BYTES);
+static_assert(static_cast<int>(BlobInfo::Kind::resume_point) == REPRISE_ITEM_RESUME_POINT &&
+              static_cast<int>(BlobInfo::Kind::record) == REPRISE_ITEM_RECORD);
+static_assert(static_cast<int>(Place::Kind::system_end) == REPRISE_PLACE_SYSTEM_END &&
+              static_cast<int>(Place::Kind::last_user_message) == REPRISE_PLACE_LAST_USER_MESSAGE &&
+              static_cast<int>(Place::Kind::branch) == REPRISE_PLACE_BRANCH &&
+              static_cast<int>(Place::Kind::within_message) == REPRISE_PLACE_WITHIN_MESSAGE);
+
+template <class Function, class... Arguments>
+void call(Function function, Arguments... arguments) {
+  try {
+    sdk::checked(function, arguments...);
+  } catch (const sdk::Failure& failure) {
+    if (failure.status() == REPRISE_FULL) throw TierFull(failure.what());
+    throw Error(failure.what());
+  }
+}
+
+template <class Table, class... Arguments>
+void open(const char* kind, const PluginHandle<Table>& plugin, Arguments... arguments) {
+  try {
+    call(plugin.table->open, plugin.table, plugin.host, arguments...);
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot open the {} {}: {}", plugin.name, kind, error.what()));
+  }
+}
+
+template <std::size_t Size>
+std::string text_of(const char (&buffer)[Size]) {
+  return {buffer, std::find(buffer, buffer + Size, '\0')};
+}
+
+const std::uint8_t* bytes_of(std::span<const Key> keys) {
+  return reinterpret_cast<const std::uint8_t*>(keys.data());
+}
+
+class PluginTier final : public Tier {
+ public:
+  PluginTier(PluginRegistry& plugins, const std::string& name, const reprise_tier_needs& needs)
+      : plugin_(plugins.get<reprise_tier>(name, REPRISE_TIER_INTERFACE)) {
+    open("tier", plugin_, &needs, &blobs_);
+  }
+  PluginTier(const PluginTier&) = delete;
+  ~PluginTier() override { plugin_.table->close(blobs_); }
+
+  Traits traits() const override {
+    auto it = sdk::sized<reprise_tier_traits>();
+    plugin_.table->traits(blobs_, &it);
+    return {plugin_.name,      text_of(it.place), it.capacity,      it.durable != 0,
+            it.in_memory != 0, it.shared != 0,    text_of(it.fault)};
+  }
+
+  void put(const Key& key, std::span<const std::byte> head, std::span<const std::byte> body,
+           double now) override {
+    call(plugin_.table->put, blobs_, key.data(), head.data(), head.size(), body.data(), body.size(),
+         now);
+  }
+
+  std::optional<Prefix> get(const Key& key, std::uint64_t limit) override {
+    std::optional<Prefix> prefix;
+    const reprise_blob_sink sink{sizeof sink, &prefix, limit, reserve};
+    call(plugin_.table->get, blobs_, key.data(), &sink);
+    return prefix;
+  }
+
+  std::vector<std::optional<Prefix>> get_each(std::span<const Key> keys,
+                                              std::uint64_t limit) override {
+    const reprise_tier& table = *plugin_.table;
+    if (table.size < offsetof(reprise_tier, get_each) + sizeof table.get_each ||
+        table.get_each == nullptr) {
+      return Tier::get_each(keys, limit);
+    }
+    std::vector<std::optional<Prefix>> prefixes(keys.size());
+    std::vector<reprise_blob_sink> sinks(keys.size());
+    std::vector<const reprise_blob_sink*> list(keys.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      sinks[i] = {sizeof(reprise_blob_sink), &prefixes[i], limit, reserve};
+      list[i] = &sinks[i];
+    }
+    call(table.get_each, blobs_, bytes_of(keys), keys.size(), list.data());
+    return prefixes;
+  }
+
+  std::vector<bool> contains(std::span<const Key> keys) override {
+    std::vector<std::uint8_t> found(keys.size());
+    call(plugin_.table->contains, blobs_, bytes_of(keys), keys.size(), found.data());
+    return {found.begin(), found.end()};
+  }
+
+  void touch(std::span<const Key> keys, double now) override {
+    call(plugin_.table->touch, blobs_, bytes_of(keys), keys.size(), now);
+  }
+
+  void remove(const Key& key) override { call(plugin_.table->remove, blobs_, key.data()); }
+
+  std::vector<Listed> list() override {
+    Listing listing;
+    const reprise_blob_visitor visitor{sizeof visitor, &listing, visit};
+    call(plugin_.table->list, blobs_, &visitor);
+    if (!listing.is_whole) throw std::bad_alloc();
+    // A tier may visit a blob twice.
+    store::KeySet seen;
+    std::erase_if(listing.blobs, [&](const Listed& blob) { return !seen.insert(blob.key).second; });
+    return std::move(listing.blobs);
+  }
+
+ private:
+  struct Listing {
+    std::vector<Listed> blobs;
+    bool is_whole = true;
+  };
+
+  static void* reserve(const reprise_blob_sink* sink, std::uint64_t whole) noexcept {
+    try {
+      const std::size_t size = std::min(sink->limit, whole);
+      const std::shared_ptr<std::byte[]> room(new std::byte[size]);
+      *static_cast<std::optional<Prefix>*>(sink->context) = Prefix{{room, size}, whole};
+      return room.get();
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+  }
+
+  static void visit(const reprise_blob_visitor* visitor, const std::uint8_t* key,
+                    std::uint64_t bytes, double last_used) noexcept {
+    auto& listing = *static_cast<Listing*>(visitor->context);
+    try {
+      listing.blobs.push_back({{}, bytes, std::isfinite(last_used) ? last_used : 0});
+      std::copy_n(key, sizeof(Key), listing.blobs.back().key.begin());
+    } catch (const std::bad_alloc&) {
+      listing.is_whole = false;
+    }
+  }
+
+  PluginHandle<reprise_tier> plugin_;
+  reprise_blobs* blobs_ = nullptr;
+};
+
+class PluginPolicy final : public Policy {
+ public:
+  PluginPolicy(PluginRegistry& plugins, const std::string& name)
+      : plugin_(plugins.get<reprise_policy>(name, REPRISE_POLICY_INTERFACE)) {
+    open("policy", plugin_, &rules_);
+  }
+  PluginPolicy(const PluginPolicy&) = delete;
+  ~PluginPolicy() override { plugin_.table->close(rules_); }
+
+  double rank(const CacheItem& item) const override {
+    const reprise_cache_item plain = plain_item(item);
+    const double rank = plugin_.table->rank(rules_, &plain);
+    // A rank that is no number would break every container that is ordered by it.
+    return std::isnan(rank) ? -HUGE_VAL : rank;
+  }
+
+  std::vector<bool> choose(std::span<const Place> places) const override {
+    std::vector<reprise_place> plain(places.size());
+    std::vector<const reprise_place*> list(places.size());
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      plain[i] = {sizeof(reprise_place), static_cast<std::int32_t>(places[i].kind),
+                  places[i].position, places[i].later_messages};
+      list[i] = &plain[i];
+    }
+    std::vector<std::uint8_t> wanted(places.size());
+    plugin_.table->choose(rules_, list.data(), list.size(), wanted.data());
+    return {wanted.begin(), wanted.end()};
+  }
+
+  bool admits(const TierStatus& tier, const CacheItem& item) const override {
+    const reprise_policy_tier plain_tier{sizeof plain_tier, tier.name.c_str(), tier.capacity,
+                                         tier.bytes,        tier.durable,      tier.in_memory};
+    const reprise_cache_item plain = plain_item(item);
+    return plugin_.table->admits(rules_, &plain_tier, &plain) != 0;
+  }
+
+ private:
+  static reprise_cache_item plain_item(const CacheItem& item) {
+    return {sizeof(reprise_cache_item),
+            static_cast<std::int32_t>(item.kind),
+            item.tokens,
+            item.end,
+            item.uses,
+            item.bytes,
+            item.last_used};
+  }
+
+  PluginHandle<reprise_policy> plugin_;
+  reprise_rules* rules_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Policy> open_policy(PluginRegistry& plugins, const std::string& name) {
+  return std::make_unique<PluginPolicy>(plugins, name);
+}
+
+std::unique_ptr<Store> open_store(PluginRegistry& plugins, const std::vector<std::string>& tiers,
+                                  const Policy& policy, const StoreOptions& options) {
+  // Past `ulimit -f` a write should fail, not end the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  reprise_tier_needs needs{sizeof needs, options.context_bytes,
+                           options.largest_blob + store::kBlobHeaderBytes, options.memory_bytes};
+  std::vector<std::shared_ptr<Tier>> opened;
+  for (const std::string& name : tiers) {
+    if (std::ranges::count(tiers, name) > 1) {
+      throw Error(fmt::format("use.tiers names {} twice; name it once", quote(name)));
+    }
+    opened.push_back(std::make_shared<PluginTier>(plugins, name, needs));
+    const Tier::Traits traits = opened.back()->traits();
+    if (traits.in_memory) needs.memory_bytes -= std::min(needs.memory_bytes, traits.capacity);
+  }
+  return make_store(std::move(opened), policy, options);
+}
+
+std::unique_ptr<Tier> open_tier(PluginRegistry& plugins, const std::string& name) {
+  return std::make_unique<PluginTier>(plugins, name, sdk::sized<reprise_tier_needs>());
+}
+
+std::unique_ptr<Tier> inspect_tier(PluginRegistry& plugins, const std::string& name) {
+  return std::make_unique<PluginTier>(
+      plugins, name, reprise_tier_needs{.size = sizeof(reprise_tier_needs), .inspecting = 1});
+}
+
+}  // namespace reprise

@@ -1,0 +1,326 @@
+#include "core/engine/store/tiered_store.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "core/engine/store/shelf.hpp"
+#include "core/engine/store/work_queue.hpp"
+#include "core/engine/store/write_queue.hpp"
+
+namespace reprise {
+namespace {
+
+using store::Blob;
+using store::Change;
+using store::keep_graver;
+using store::Shelf;
+using store::WriteQueue;
+
+/// Enough reads in flight to keep an SSD busy while others are being checked.
+constexpr std::size_t kReaders = 4;
+/// Small blobs are asked for together, which spares a distant tier's round trips.
+constexpr std::size_t kBatchBytes = 4 << 20;
+constexpr std::size_t kBatchBlobs = 256;
+
+std::vector<TierStatus> describe(const std::vector<std::shared_ptr<Tier>>& tiers) {
+  std::vector<TierStatus> all;
+  for (const auto& tier : tiers) {
+    const Tier::Traits traits = tier->traits();
+    all.push_back({.name = traits.name, .durable = traits.durable});
+  }
+  return all;
+}
+
+class TieredStore final : public Store {
+ public:
+  TieredStore(std::vector<std::shared_ptr<Tier>> tiers, const Policy& policy, StoreOptions options)
+      : options_(std::move(options)),
+        budget_(options_.write_budget),
+        queue_(describe(tiers), options_.queue_bytes),
+        writers_(tiers.size()) {
+    for (auto& tier : tiers) {
+      shelves_.emplace_back(std::move(tier), policy, budget_,
+                            std::bind_front(&TieredStore::before_eviction, this, shelves_.size()));
+    }
+    // Reads ask the tiers themselves, so only writes wait for this first listing.
+    queue_.add({Change::Kind::settle});
+    for (std::size_t level = 0; level < shelves_.size(); ++level) {
+      writers_.post([this, level] { serve(level); });
+    }
+  }
+  ~TieredStore() override {
+    TieredStore::flush();
+    queue_.close();
+  }
+
+  bool has_room(std::size_t bytes) override { return queue_.has_room(bytes); }
+  std::shared_future<WriteFault> put(BlobInfo info, Payload payload) override {
+    return queue_.add({Change::Kind::put, {std::move(info), std::move(payload)}});
+  }
+  void remove(const Key& key) override { queue_.add({Change::Kind::remove, {{key}}}); }
+  void touch(std::span<const Key> keys) override {
+    queue_.add({Change::Kind::touch, {}, {keys.begin(), keys.end()}, options_.clock()});
+  }
+  std::uint64_t mark() const override { return queue_.mark(); }
+  WriteProgress progress(std::uint64_t mark) const override { return queue_.progress(mark); }
+  void await(std::uint64_t mark) const override { queue_.await(mark); }
+  void flush() override { queue_.add({Change::Kind::settle}).wait(); }
+
+  bool is_listed(const Key& key) const override {
+    if (const auto pending = queue_.find(key)) return pending->payload || pending->holder;
+    return std::ranges::any_of(shelves_,
+                               [&](const Shelf& shelf) { return shelf.entry(key).has_value(); });
+  }
+
+  std::vector<bool> contains(std::span<const Key> keys) override {
+    std::vector<bool> found(keys.size());
+    std::vector<std::size_t> open;
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const auto pending = queue_.find(keys[i]);
+      if (!pending) open.push_back(i);
+      found[i] = pending && (pending->payload || pending->holder);
+    }
+    for (auto shelf = shelves_.begin(); shelf != shelves_.end() && !open.empty(); ++shelf) {
+      std::vector<Key> asked(open.size());
+      std::ranges::transform(open, asked.begin(), [&](std::size_t i) { return keys[i]; });
+      const std::vector<bool> answers = shelf->contains(asked);
+      for (std::size_t i = 0; i < open.size(); ++i) found[open[i]] = answers[i];
+      std::erase_if(open, [&](std::size_t i) { return found[i]; });
+    }
+    return found;
+  }
+
+  std::vector<std::future<Fetched>> fetch_each(std::span<const Key> keys,
+                                               std::size_t likely_bytes) override {
+    const std::size_t most =
+        std::clamp<std::size_t>(kBatchBytes / (likely_bytes + 1), 1, kBatchBlobs);
+    std::vector<std::future<Fetched>> futures;
+    while (futures.size() < keys.size()) {
+      std::vector<Read> batch;
+      for (const Key& key : keys.subspan(futures.size())) {
+        Read read{key};
+        futures.push_back(read.result.get_future());
+        const auto pending = queue_.find(key);
+        if (pending && !pending->holder) {
+          read.result.set_value(pending->payload ? queued(*pending->payload) : Fetched{});
+          continue;
+        }
+        // The faster tiers may have an outdated record.
+        if (pending) read.first_level = *pending->holder;
+        batch.push_back(std::move(read));
+        if (batch.size() == most) break;
+      }
+      if (batch.empty()) continue;
+      readers_.post([this, reads = std::move(batch), likely_bytes]() mutable {
+        read_each(std::move(reads), likely_bytes);
+      });
+    }
+    return futures;
+  }
+
+  std::vector<Fetched> fetch_copies(const Key& key, std::size_t likely_bytes) override {
+    std::vector<Fetched> copies;
+    const auto pending = queue_.find(key);
+    if (pending && pending->payload) copies.push_back(queued(*pending->payload));
+    for (std::size_t level = 0; level < shelves_.size(); ++level) {
+      Shelf& shelf = shelves_[level];
+      Shelf::Found found = std::move(shelf.read_each({&key, 1}, likely_bytes).front());
+      if (found.blob) {
+        shelf.count_hit();
+        copies.push_back({std::move(found.blob->payload), shelf.name(), level});
+      } else if (found.fault.kind != Loss::Kind::unknown) {
+        copies.push_back({{}, shelf.name(), level, std::move(found.fault)});
+      }
+    }
+    if (copies.empty()) copies.push_back({.loss = loss(key)});
+    return copies;
+  }
+
+  Loss loss(const Key& key) const override {
+    Loss loss;
+    for (const Shelf& shelf : shelves_) keep_graver(loss, shelf.loss(key));
+    return loss;
+  }
+
+  std::vector<TierStatus> status() const override {
+    std::vector<TierStatus> all(shelves_.size());
+    std::ranges::transform(shelves_, all.begin(), &Shelf::status);
+    return all;
+  }
+
+ private:
+  struct Read {
+    Key key{};
+    std::size_t first_level = 0;
+    Loss fault;
+    std::promise<Fetched> result;
+  };
+
+  Fetched queued(const Payload& payload) const { return {payload, shelves_.front().name()}; }
+
+  void read_each(std::vector<Read> reads, std::size_t likely_bytes) {
+    for (std::size_t level = 0; level < shelves_.size() && !reads.empty(); ++level) {
+      Shelf& shelf = shelves_[level];
+      std::vector<Key> keys;
+      for (const Read& read : reads) {
+        if (read.first_level <= level) keys.push_back(read.key);
+      }
+      std::vector<Shelf::Found> found = shelf.read_each(keys, likely_bytes);
+      std::vector<Read> open;
+      auto next = found.begin();
+      for (Read& read : reads) {
+        Shelf::Found answer = read.first_level <= level ? std::move(*next++) : Shelf::Found{};
+        if (answer.blob) {
+          shelf.count_hit();
+          read.result.set_value({std::move(answer.blob->payload), shelf.name(), level, read.fault});
+        } else {
+          keep_graver(read.fault, std::move(answer.fault));
+          open.push_back(std::move(read));
+        }
+      }
+      reads = std::move(open);
+    }
+    for (Read& read : reads) {
+      const bool has_fault = read.fault.kind != Loss::Kind::unknown;
+      read.result.set_value({.loss = has_fault ? read.fault : loss(read.key)});
+    }
+  }
+
+  /// The tier's writing thread.
+  void serve(std::size_t level) {
+    using namespace std::chrono_literals;
+    const auto pause =
+        std::clamp<std::chrono::milliseconds>(options_.max_age.value_or(24h) / 8, 50ms, 10min);
+    auto next_expiry = WriteQueue::Clock::now() + pause;
+    while (true) {
+      if (std::optional<WriteQueue::Task> task = queue_.take(level, next_expiry)) {
+        const std::optional<Loss> refusal = make_change(level, *task);
+        task.reset();  // Whoever hears of the end finds the payload let go.
+        queue_.finish(level, refusal);
+      } else if (queue_.is_closed()) {
+        return;
+      }
+      if (WriteQueue::Clock::now() < next_expiry) continue;
+      expire(shelves_[level]);
+      next_expiry = WriteQueue::Clock::now() + pause;
+    }
+  }
+
+  void expire(Shelf& shelf) const {
+    if (!options_.max_age) return;
+    shelf.expire(options_.clock() - std::chrono::duration<double>(*options_.max_age).count());
+  }
+
+  std::optional<Loss> make_change(std::size_t level, WriteQueue::Task& task) {
+    Shelf& shelf = shelves_[level];
+    Change& change = task.change;
+    switch (change.kind) {
+      case Change::Kind::put:
+        return write(level, change.blob, task.holder);
+      case Change::Kind::remove:
+        shelf.remove(change.blob.info.key);
+        break;
+      case Change::Kind::touch:
+        shelf.touch(change.keys, change.used_at);
+        break;
+      case Change::Kind::settle:
+        shelf.settle();
+        expire(shelf);
+        break;
+    }
+    return {};
+  }
+
+  std::optional<Loss> write(std::size_t level, Blob& blob, std::optional<std::size_t> holder) {
+    Shelf& shelf = shelves_[level];
+    const Key& key = blob.info.key;
+    if (holder && !read_back(*holder, blob)) {
+      // What has been removed or replaced since is not missed.
+      if (queue_.is_superseded(level)) return Loss{Loss::Kind::evicted, "it was replaced"};
+      Loss loss{Loss::Kind::tier_failed,
+                fmt::format("the {} tier was so far behind that the {} tier had dropped it",
+                            shelf.name(), shelves_[*holder].name())};
+      shelf.note_loss(key, loss);
+      return loss;
+    }
+    std::optional<Shelf::Refusal> refusal = shelf.write(blob, options_.clock());
+    if (refusal && refusal->lacks_parent) refusal = write_with_ancestors(shelf, blob, *refusal);
+    if (!refusal) return {};
+    // An outdated record would be found in place of another tier's new one.
+    if (blob.info.kind == BlobInfo::Kind::record && shelf.entry(key) &&
+        queue_.may_be_elsewhere(level)) {
+      shelf.remove(key);
+      shelf.note_loss(key, refusal->loss);
+    }
+    return refusal->loss;
+  }
+
+  bool read_back(std::size_t holder, Blob& blob) {
+    const std::optional<Blob> copy = shelves_[holder].read(blob.info.key).blob;
+    // The holder may have given it back to the queue just now.
+    const auto pending = copy ? std::nullopt : queue_.find(blob.info.key);
+    if (!copy && !(pending && pending->payload)) return false;
+    blob.payload = copy ? copy->payload : *pending->payload;
+    return true;
+  }
+
+  /// Memory must not lose the only copy of what a slower tier is still to get. A durable tier has
+  /// kept its promise, and is not held up for that.
+  void before_eviction(std::size_t level, const Key& key) {
+    Shelf& shelf = shelves_[level];
+    if (!queue_.release(key, level) || shelf.status().durable) return;
+    if (std::optional<Blob> blob = shelf.read(key).blob) {
+      queue_.give_back(key, level, std::move(blob->payload));
+    }
+  }
+
+  /// Copies what `shelf` lacks from the other tiers first. So a conversation that goes on returns
+  /// to a fast tier after a restart, and to a disk that lost it while a faster tier did not.
+  std::optional<Shelf::Refusal> write_with_ancestors(Shelf& shelf, const Blob& blob,
+                                                     const Shelf::Refusal& otherwise) {
+    std::vector<Key> lacking;
+    std::uint64_t bytes = blob.bytes();
+    const std::uint64_t capacity = shelf.status().capacity;
+    std::optional<Key> key = blob.info.parent;
+    while (key && !shelf.entry(*key)) {
+      std::optional<store::Entry> copy;
+      for (const Shelf& other : shelves_) copy = copy ? copy : other.entry(*key);
+      if (!copy || (bytes += copy->bytes) > capacity) return otherwise;
+      lacking.push_back(*key);
+      key = copy->info.parent;
+    }
+    if (!shelf.could_fit(blob.info.kind, bytes, key)) return otherwise;
+    for (; !lacking.empty(); lacking.pop_back()) {
+      std::optional<Blob> ancestor;
+      for (Shelf& other : shelves_) {
+        if (!ancestor && &other != &shelf) ancestor = other.read(lacking.back()).blob;
+      }
+      if (!ancestor) return otherwise;
+      if (auto refusal = shelf.write(*ancestor, options_.clock())) {
+        shelf.note_loss(blob.info.key, refusal->loss);
+        return refusal;
+      }
+    }
+    return shelf.write(blob, options_.clock());
+  }
+
+  const StoreOptions options_;
+  store::WriteBudget budget_;
+  WriteQueue queue_;
+  std::deque<Shelf> shelves_;
+
+  // Last, so that their threads end before anything that they use.
+  store::WorkQueue writers_;  ///< One for each tier.
+  store::WorkQueue readers_{kReaders};
+};
+
+}  // namespace
+
+std::unique_ptr<Store> make_store(std::vector<std::shared_ptr<Tier>> tiers, const Policy& policy,
+                                  const StoreOptions& options) {
+  return std::make_unique<TieredStore>(std::move(tiers), policy, options);
+}
+
+}  // namespace reprise

@@ -1,0 +1,145 @@
+#include "core/lib/checkpoint/hugging_face.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/lib/base/strings.hpp"
+#include "core/lib/checkpoint/file_checks.hpp"
+#include "core/lib/checkpoint/safetensors.hpp"
+
+namespace reprise {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kMaxConfigBytes = 4U << 20;
+
+/// Lists that hold neither only numbers nor only strings are keyed by index: "a.0.b".
+void flatten(const std::string& key, const Json& value, Checkpoint& checkpoint) {
+  if (key.size() > kMaxNameBytes) {
+    refuse_damaged(checkpoint.path / "config.json", fmt::format("key {} is too long", quote(key)));
+  }
+  if (value.is_null()) return;
+  // Iterating over a single value visits that value.
+  const auto all = [&](auto test) { return std::all_of(value.begin(), value.end(), test); };
+  if (!value.is_object() && all([](const Json& v) { return v.is_number() || v.is_boolean(); })) {
+    std::vector<double> numbers;
+    for (const Json& item : value) {
+      numbers.push_back(item.is_number() ? item.get<double>() : item.get<bool>() ? 1 : 0);
+    }
+    checkpoint.metadata[key] = std::move(numbers);
+  } else if (!value.is_object() && all([](const Json& item) { return item.is_string(); })) {
+    std::vector<std::string> texts;
+    for (const Json& item : value) texts.push_back(item.get<std::string>());
+    checkpoint.metadata[key] = std::move(texts);
+  } else {
+    for (const auto& item : value.items()) {
+      flatten(key.empty() ? item.key() : key + "." + item.key(), item.value(), checkpoint);
+    }
+  }
+}
+
+void refuse_quantized(const fs::path& folder, const Json& config) {
+  const Json& method = member(member(config, "quantization_config"), "quant_method");
+  std::string kind;
+  if (method.is_string()) {
+    kind = "weights quantized with " + quote(method.get<std::string>());
+  } else if (member(config, "quantization").is_object()) {
+    kind = "MLX weights";
+  } else if (!member(config, "quantization_config").is_null()) {
+    kind = "quantized weights";
+  } else {
+    return;
+  }
+  refuse_file(folder, fmt::format("holds {}, which are not supported; use the original model or a "
+                                  "GGUF file",
+                                  kind));
+}
+
+/// How pictures are prepared, from where transformers 4 or 5 saves that.
+void add_preprocessor(Checkpoint& checkpoint) {
+  const fs::path alone = checkpoint.path / "preprocessor_config.json";
+  const fs::path with_others = checkpoint.path / "processor_config.json";
+  if (is_present(alone))
+    flatten("preprocessor", read_json_file(alone, kMaxConfigBytes), checkpoint);
+  if (!is_present(with_others)) return;
+  flatten("preprocessor", member(read_json_file(with_others, kMaxConfigBytes), "image_processor"),
+          checkpoint);
+}
+
+/// Says what the folder holds in place of the weights that we read.
+[[noreturn]] void refuse_other_weights(const fs::path& folder) {
+  std::map<std::string, std::string> by_extension;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    std::string& first = by_extension[entry->path().extension().string()];
+    if (first.empty() || name < first) first = name;
+  }
+  if (error)
+    refuse_file(folder, fmt::format("cannot be read: {}; check its permissions", error.message()));
+  const auto refuse_if_held = [&](const std::string& extension, std::string_view fault) {
+    if (!by_extension.contains(extension)) return;
+    refuse_file(folder, fmt::format("holds {}, {}", quote(by_extension[extension]), fault));
+  };
+  if (is_present(folder / "adapter_config.json")) {
+    refuse_file(folder, "holds a LoRA adapter, not a model; merge it into its base model first");
+  }
+  refuse_if_held(".gguf", "but no safetensors model; give the path of that file");
+  refuse_if_held(".q4nx",
+                 "a Q4NX container, which is not supported; use the original model or a GGUF file");
+  refuse_if_held(".safetensors",
+                 "but neither model.safetensors nor model.safetensors.index.json; "
+                 "download the whole model");
+  for (const char* extension : {".bin", ".pth", ".pt"}) {
+    refuse_if_held(extension,
+                   "but PyTorch pickles are not supported; save the model as "
+                   "safetensors, or use a GGUF file");
+  }
+  refuse_file(folder, "has no model.safetensors; give the folder of a whole model, or a GGUF file");
+}
+
+}  // namespace
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+Json read_json_file(const fs::path& path, std::uint64_t limit) {
+  refuse_placeholder(File(path));
+  Json document = parse_json(read_text_file(path, limit), printable(path.string()));
+  if (!document.is_object()) refuse_damaged(path, "it is not a JSON object");
+  return document;
+}
+
+const Json& member(const Json& object, std::string_view key) {
+  static const Json null;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+Checkpoint open_hugging_face_folder(const fs::path& folder) {
+  const fs::path whole = folder / "model.safetensors";
+  const fs::path index = folder / "model.safetensors.index.json";
+  const fs::path config_path = folder / "config.json";
+  if (!is_present(whole) && !is_present(index)) refuse_other_weights(folder);
+  if (!is_present(config_path)) refuse_file(folder, "has no config.json; download the whole model");
+
+  const Json config = read_json_file(config_path, kMaxConfigBytes);
+  refuse_quantized(folder, config);
+  const Json& architecture = member(config, "model_type");
+  if (!architecture.is_string()) refuse_damaged(config_path, "it has no model_type");
+
+  Checkpoint checkpoint{.path = folder,
+                        .format = REPRISE_FORMAT_HUGGING_FACE,
+                        .architecture = architecture.get<std::string>()};
+  flatten("", config, checkpoint);
+  add_preprocessor(checkpoint);
+  checkpoint.tensors = is_present(whole) ? read_safetensors(whole) : read_safetensors_shards(index);
+  return checkpoint;
+}
+
+}  // namespace reprise

@@ -1,0 +1,108 @@
+#include "core/lib/hub/locate.hpp"
+
+#include <fmt/core.h>
+#include <strings.h>
+
+#include <optional>
+
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/platform.hpp"
+#include "core/lib/base/strings.hpp"
+#include "core/lib/hub/cache.hpp"
+#include "core/lib/hub/download.hpp"
+
+namespace reprise {
+namespace {
+namespace fs = std::filesystem;
+
+bool is_offline() {
+  const std::string value = environment_variable("HF_HUB_OFFLINE");
+  return std::ranges::any_of(
+      std::initializer_list<const char*>{"1", "on", "yes", "true"},
+      [&value](const char* yes) { return strcasecmp(value.c_str(), yes) == 0; });
+}
+
+std::optional<LocatedModel> find_on_disk(const std::string& source) {
+  std::error_code unreadable;
+  if (!fs::exists(source, unreadable)) return {};
+  const fs::path path = fs::absolute(source);
+  // The name is the one that the user gave, even if it is a link's.
+  const fs::path normal = path.lexically_normal();
+  return LocatedModel{(normal.has_filename() ? normal : normal.parent_path()).filename(), path};
+}
+
+std::optional<LocatedModel> find_in_cache(const std::string& source) {
+  const std::optional<HubId> id = parse_hub_id(source);
+  const auto path = id ? hub::RepositoryCache(*id).find_model() : std::nullopt;
+  if (!path) return {};
+  return LocatedModel{source, *path};
+}
+
+LocatedModel download(const std::string& source) {
+  const std::optional<HubId> id = parse_hub_id(source);
+  if (!id) {
+    std::error_code failure;
+    [[maybe_unused]] const auto status = fs::status(source, failure);
+    throw Error(failure.message() + "; give a GGUF file, a folder, or a hub id as OWNER/NAME");
+  }
+  if (is_offline()) {
+    throw Error(
+        "it is not whole in the cache, and HF_HUB_OFFLINE is set; unset that to download it");
+  }
+  log::info("asking the hub for " + source);
+  return {source, hub::download_model(*id)};
+}
+
+LocatedModel refresh(const std::string& source) {
+  try {
+    return download(source);
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot check or update {}: {}", source, error.what()));
+  }
+}
+
+LocatedModel announce(LocatedModel model, std::string_view how) {
+  log::info(fmt::format("model {} ({}): {}", model.name, how, model.path.string()));
+  return model;
+}
+
+LocatedModel download_first(const std::vector<std::string>& sources) {
+  std::vector<std::string> reasons;
+  for (const std::string& source : sources) {
+    try {
+      return announce(download(source), "downloaded");
+    } catch (const Error& error) {
+      reasons.push_back(source + ": " + error.what());
+      if (&source != &sources.back()) log::warning("passing over " + reasons.back());
+    }
+  }
+  throw Error("cannot get the model " + join(reasons, ". Nor "));
+}
+
+LocatedModel choose(const std::vector<std::string>& sources, bool update) {
+  for (auto source = sources.begin(); source != sources.end(); ++source) {
+    const auto on_disk = find_on_disk(*source);
+    const auto found = on_disk ? on_disk : find_in_cache(*source);
+    if (!found) continue;
+    for (auto earlier = sources.begin(); earlier != source; ++earlier) {
+      log::info(
+          fmt::format("passing over {}: it is not on this machine{}", *earlier,
+                      parse_hub_id(*earlier) ? "; `reprise pull " + *earlier + "` gets it" : ""));
+    }
+    if (on_disk) return announce(*found, "on disk");
+    if (update && !is_offline()) return announce(refresh(*source), "checked against the hub");
+    return announce(*found, "cached");
+  }
+  return download_first(sources);
+}
+
+}  // namespace
+
+LocatedModel locate_model(const std::vector<std::string>& sources) {
+  return choose(sources, false);
+}
+
+LocatedModel pull_model(const std::vector<std::string>& sources) { return choose(sources, true); }
+
+}  // namespace reprise

@@ -1,2 +1,0 @@
-reprise_add_test(cache faults_test.cpp model_test.cpp promises_test.cpp together_test.cpp
-  USES reprise_engine reprise_store)

@@ -1,0 +1,2 @@
+reprise_add_test(reply_parser damage_test.cpp parser_test.cpp syntax_test.cpp
+  USES reprise_reply reprise_template)

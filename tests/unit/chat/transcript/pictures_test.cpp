@@ -1,0 +1,96 @@
+// With REPRISE_TEST_TEMPLATE set, it runs over that template.
+#include "tests/support/catch.hpp"
+#include "tests/unit/chat/transcript/agent.hpp"
+
+namespace reprise::test {
+namespace {
+
+/// It knows no tools, so results go through the Hermes fallback.
+constexpr const char* kSeeing = R"(
+{%- for m in messages %}{{ '<|in|>' + m.role + '\n' }}
+  {%- if m.content is string %}{{ m.content }}{% else %}{% for part in m.content %}
+    {{- '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}
+  {%- endfor %}{% endif %}{{ '<|out|>\n' }}
+{%- endfor %}{% if add_generation_prompt %}{{ '<|in|>assistant\n' }}{% endif %})";
+
+std::shared_ptr<const Picture> picture_of(std::uint8_t pixels, std::uint32_t rows = 3) {
+  return std::make_shared<const Picture>(Picture{.key = {pixels}, .rows = rows, .columns = 4});
+}
+
+/// The tokens as text, with each picture as its number of tokens.
+std::string with_pictures(const Prompt& prompt) {
+  const std::span tokens(prompt.tokens);
+  std::string text;
+  std::uint32_t from = 0;
+  for (const PlacedPicture& placed : prompt.pictures) {
+    text += history::spell(agent_tokenizer(), tokens.subspan(from, placed.start - from));
+    text += fmt::format("[{}]", placed.picture->tokens());
+    CHECK(tokens[placed.start] == picture_token(*placed.picture, 0));
+    from = placed.end();
+  }
+  CHECK(std::ranges::min(tokens.subspan(from)) >= 0);
+  return text + history::spell(agent_tokenizer(), tokens.subspan(from));
+}
+
+TEST_CASE("pictures stand in their places, and each turn appends") {
+  const ChatTemplate seeing(given_template().value_or(kSeeing), "test", {});
+  Agent agent(seeing, agent_tokenizer());
+  auto& messages = agent.conversation.messages;
+  messages[1] = {.content = "A <|image_pad|> and\xFF", .pictures = {{1, picture_of(1)}}};
+  agent.reply(agent.call("run", {}));
+  messages.back().pictures = {{0, picture_of(2, 2)}, {6, picture_of(3, 5)}};
+  agent.say(Role::system, "Look.");
+  agent.restart();
+  const Prompt prompt = agent.render();
+  CHECK(begins_with(prompt.tokens, agent.served));
+  const std::string text = with_pictures(prompt);
+  CHECK_THAT(text, ContainsSubstring("A<|vision_start|>[12]<|vision_end|> <|image_pad|> and\xFF"));
+  CHECK_THAT(text, ContainsSubstring("<tool_response>\n<|vision_start|>[8]<|vision_end|>Result"
+                                     "<|vision_start|>[20]<|vision_end|> of"));
+  CHECK_THAT(prompt.text, ContainsSubstring("A<|vision_start|><|image_pad|><|vision_end|>"));
+  CHECK(prompt.conversation.messages[3].pictures == messages[3].pictures);
+  CHECK(prompt.boundaries[3] < prompt.pictures.at(1).start);
+  CHECK(prompt.boundaries[4] > prompt.pictures.at(2).end());
+
+  // Other pixels change those tokens alone.
+  messages[1].pictures[0].picture = picture_of(9);
+  const Prompt other = agent.render();
+  const PlacedPicture& first = prompt.pictures[0];
+  CHECK(std::ranges::mismatch(prompt.tokens, other.tokens).in1 ==
+        prompt.tokens.begin() + first.start);
+  CHECK(std::ranges::equal(std::span(prompt.tokens).subspan(first.end()),
+                           std::span(other.tokens).subspan(first.end())));
+  messages[1].pictures[0].at = 0;
+  CHECK_THAT(with_pictures(agent.render()), ContainsSubstring("[12]<|vision_end|>A <"));
+}
+
+TEST_CASE("the picture's token in a sampled reply is no picture") {
+  const ChatTemplate seeing(given_template().value_or(kSeeing), "test", {});
+  Prompter prompter(seeing, agent_tokenizer(), {});
+  Conversation conversation{{{.content = "Hi"}}};
+  conversation.reasoning = Reasoning::off;
+  prompter.remember(*prompter.render(conversation).turn, "So",
+                    agent_tokenizer().encode({"So<|image_pad|>"}));
+  conversation.messages.push_back({Role::assistant, "So"});
+  conversation.messages.push_back({.pictures = {{0, picture_of(1)}}});
+  CHECK_THAT(with_pictures(prompter.render(conversation)),
+             ContainsSubstring("So<|image_pad|>") && ContainsSubstring("<|vision_start|>[12]"));
+}
+
+TEST_CASE("a picture that cannot be shown is an error only if the user has just sent it") {
+  const auto render = [](const std::string& source, Role role) {
+    const ChatTemplate chat_template(source, "test", {});
+    return Prompter(chat_template, agent_tokenizer(), {})
+        .render({{{.content = "Hi"},
+                  {Role::assistant, "So"},
+                  {.role = role, .pictures = {{0, picture_of(1)}}}}});
+  };
+  CHECK_THROWS_WITH(render(kHermesTemplate, Role::user), ContainsSubstring("template shows none"));
+  CHECK(contains(render(kSeeing, Role::system).text, "[A picture is left out"));
+  CHECK(contains(render(kHermesTemplate, Role::tool).text, "[A picture is left out"));
+  CHECK_THROWS_WITH(render("{% set messages = messages[:1] %}" + std::string(kSeeing), Role::user),
+                    ContainsSubstring("shows 0 pictures, but the messages have 1"));
+}
+
+}  // namespace
+}  // namespace reprise::test

@@ -1,8 +1,0 @@
-#define REPRISE_INTRINSICS "tests/unit/cpu/emulated_intrinsics.hpp"
-#include "plugins/backends/cpu/kernels/isa_avx512.hpp"
-#include "plugins/backends/cpu/kernels/vnni_codes.hpp"
-
-#include "plugins/backends/cpu/kernels/table.hpp"
-#include "tests/unit/cpu/all_kernels.hpp"
-
-const reprise::cpu::Kernels& reprise::test::emulated_avx512() { return cpu::kKernels; }

@@ -1,2 +1,0 @@
-reprise_add_test(engine cache_test.cpp drafts_test.cpp engine_test.cpp loans_test.cpp pool_test.cpp reply_test.cpp scheduler_test.cpp
-  USES reprise_engine)

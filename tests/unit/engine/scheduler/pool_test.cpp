@@ -1,0 +1,114 @@
+// Requests that share one pool, and those that only fill idle time.
+#include "tests/unit/engine/scheduler/rig.hpp"
+
+namespace reprise::test {
+namespace {
+
+Capacity pool_for_one_context() {
+  Capacity capacity = kRoomy;
+  capacity.pool_tokens = capacity.context;
+  return capacity;
+}
+
+Request read_ahead(const std::string& prompt) {
+  Request request = raw(prompt, 0);
+  request.background = true;
+  return request;
+}
+
+TEST_CASE("nothing is reserved for max_tokens") {
+  Rig rig(pool_for_one_context(), Layout::extents);
+  for (const char* prompt : {"a", "b", "c", "d", "e"}) rig.add(raw(prompt, 500));
+  rig.step(100);
+  CHECK(rig.scheduler.status().running == 4);
+  CHECK(rig.scheduler.status().waiting == 1);
+  CHECK(rig.replies[3].text.size() == 100);
+  rig.scheduler.cancel_all();
+  CHECK(rig.scheduler.status().cancelled == 5);
+}
+
+TEST_CASE("a prompt that lacks room waits, and none passes it") {
+  Rig rig(pool_for_one_context(), Layout::extents);
+  const Reply& first = rig.add(raw(repeated(300, 'a'), 20));
+  const Reply& second = rig.add(raw(repeated(300, 'b'), 1));
+  const Reply& third = rig.add(raw("c", 1));
+  rig.step_until([&] { return first.over; });
+  CHECK_FALSE(third.over);
+  rig.drain();
+  CHECK(second.text.size() == 1);
+}
+
+TEST_CASE("without a tier, what was set aside is read again, and the reply says so") {
+  Rig rig(pool_for_one_context(), GENERATE(Layout::shared_pages, Layout::extents));
+  const Request older = raw("a", 500);
+  Request younger = raw("b", 400);
+  younger.cache = GENERATE(true, false);
+  rig.add(older);
+  const Reply& reply = rig.run(younger);
+  CHECK(rig.replies.front().text == cold_reply(older));
+  CHECK(rig.replies.front().end.report.warnings.empty());
+  CHECK(reply.text == cold_reply(younger));
+  CHECK(reply.read() > 256);
+  CHECK_THAT(reply.end.report.warnings.at(0), ContainsSubstring("256 tokens were read again"));
+  CHECK(rig.scheduler.status().set_aside == 1);
+}
+
+TEST_CASE("a request that was set aside can be cancelled") {
+  Rig rig(pool_for_one_context());
+  rig.add(raw("a", 500));
+  const Reply& aside = rig.add(raw("b", 500));
+  rig.step_until([&] { return rig.scheduler.status().set_aside > 0; });
+  *aside.cancel = true;
+  rig.step();
+  CHECK(aside.end.reason == Reason::cancelled);
+  CHECK(aside.text.size() == 256);
+  rig.drain();
+}
+
+TEST_CASE("a prompt that is set aside while it is scored is scored once, whole") {
+  Rig rig(pool_for_one_context());
+  rig.add(raw(repeated(150, 'a'), 300));
+  rig.step(3);
+  Request request = raw(repeated(340, 'b'), 1);
+  request.score_prompt = true;
+  request.logprobs = 0;
+  const Reply& reply = rig.run(request);
+  CHECK(rig.scheduler.status().set_aside == 1);
+  CHECK(reply.prompt_scores.size() == 339);
+}
+
+TEST_CASE("a read-ahead waits for requests, and spares the next one its tokens") {
+  Rig rig;
+  const Reply& request = rig.add(raw("busy", 5));
+  rig.add(read_ahead(repeated(100, 'a')));
+  rig.step_until([&] { return request.over; });
+  CHECK(rig.runner.tokens_fed == 8);
+  rig.drain();
+  CHECK(rig.lines.back() == "read-ahead: read 100");
+  CHECK(rig.run(raw(repeated(100, 'a') + "next")).read() == 4);
+  CHECK(rig.scheduler.status().finished == 2);
+  CHECK(rig.cache.status().read == 8);
+}
+
+TEST_CASE("a read-ahead yields at once, and its work is kept") {
+  Rig rig(kRoomy, Layout::shared_pages, 1);
+  const Reply& ahead = rig.add(read_ahead(repeated(100, 'a')));
+  rig.step(2);
+  const Reply& request = rig.add(raw("now", 1));
+  rig.step();
+  CHECK(request.over);
+  CHECK(ahead.end.reason == Reason::cancelled);
+  CHECK(rig.run(raw(repeated(100, 'a'))).reused() == 16);
+}
+
+TEST_CASE("read-aheads that wait are few, and end when their turn comes first") {
+  Rig rig(kRoomy, Layout::shared_pages, 2);
+  for (const char letter : {'a', 'b', 'c'}) rig.add(read_ahead(repeated(100, letter)));
+  rig.run(raw(repeated(101, 'c')));
+  CHECK(rig.replies[0].end.reason == Reason::cancelled);
+  CHECK(rig.replies[1].read() == 100);
+  CHECK(rig.replies[2].end.reason == Reason::cancelled);
+}
+
+}  // namespace
+}  // namespace reprise::test

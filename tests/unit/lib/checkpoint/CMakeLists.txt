@@ -1,0 +1,1 @@
+reprise_add_test(checkpoint checkpoint_test.cpp USES reprise_checkpoint)

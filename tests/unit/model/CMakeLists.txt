@@ -1,1 +1,0 @@
-reprise_add_test(checkpoint checkpoint_test.cpp USES reprise_model)

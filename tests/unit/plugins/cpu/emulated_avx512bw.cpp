@@ -1,0 +1,7 @@
+#define REPRISE_INTRINSICS "tests/unit/plugins/cpu/emulated_intrinsics.hpp"
+#include "plugins/backends/cpu/kernels/isa_avx512.hpp"
+#include "plugins/backends/cpu/kernels/paired_codes.hpp"
+#include "plugins/backends/cpu/kernels/table.hpp"
+#include "tests/unit/plugins/cpu/all_kernels.hpp"
+
+const reprise::cpu::Kernels& reprise::test::emulated_avx512bw() { return cpu::kKernels; }

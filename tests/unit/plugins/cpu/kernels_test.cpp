@@ -1,0 +1,239 @@
+// Every instruction set against the reference, and against each other.
+#include "tests/support/catch.hpp"
+#include "tests/support/random_model.hpp"
+#include "tests/unit/plugins/cpu/all_kernels.hpp"
+#include "tests/unit/plugins/cpu/harness.hpp"
+
+using namespace reprise;
+using namespace reprise::test;
+
+namespace {
+
+using Wanted = std::function<Logits(const cpu::InstructionSet&)>;
+
+/// Holds each instruction set within `bound` of what is wanted of it, whole and token by token, and
+/// the x86 ones to the same bits.
+void check_against(const Wanted& wanted, const sdk::Graph& graph,
+                   const std::vector<std::int32_t>& tokens, double bound,
+                   const reprise_kv_quantizer* kv) {
+  Logits x86;
+  for (const auto& set : all_instruction_sets()) {
+    CAPTURE(set.name);
+    const Logits got = run_cold(graph, {set, 2}, tokens, SIZE_MAX, kv);
+    CHECK(worst_error(got, wanted(set), graph.nodes.back().width) < bound);
+    CHECK(same_bits(got, run_cold(graph, {set, 1}, tokens, 1, kv)));
+    if (set.name == "portable") continue;
+    if (x86.empty()) x86 = got;
+    CHECK(same_bits(got, x86));
+  }
+}
+
+void check_all_sets(const sdk::Graph& graph, const std::vector<std::int32_t>& tokens,
+                    double bound) {
+  const Logits reference = reference_logits(graph, tokens);
+  check_against([&](const auto&) { return Logits(reference); }, graph, tokens, bound, nullptr);
+}
+
+std::vector<std::int32_t> count_to(std::size_t count) {
+  std::vector<std::int32_t> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), 0);
+  return tokens;
+}
+
+/// Rows that lose nothing when they are quantized: small integers, with 127 in every block.
+void fill_with_codes(MemoryTensor& table, std::mt19937& random) {
+  const std::size_t columns = table.tensor().columns();
+  for (std::size_t i = 0; i < table.bytes.size() / 4; ++i) {
+    const float code = i % columns % 32 == 0 ? 127 : static_cast<int>(random() % 255) - 127;
+    table.put(4 * i, i / columns == 0 ? 127 : i / columns == 1 ? -127 : code);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("every x86 instruction set is tested, natively or emulated") {
+  for (const std::string name : {"avx2", "avx512bw", "avx512"}) {
+    INFO(name << " is missing; if this build was configured on another processor, delete it");
+    CHECK(std::ranges::any_of(all_instruction_sets(), [&](const cpu::InstructionSet& set) {
+      return set.name == name || set.name == "emulated " + name;
+    }));
+  }
+}
+
+TEST_CASE("products are right for every weight type, tile and edge") {
+  std::mt19937 random(1);
+  for (const sdk::TypeInfo& info : sdk::kTypes) {
+    for (const std::uint64_t rows : {15, 49}) {
+      CAPTURE(info.name, rows);
+      const std::uint64_t columns = info.is_float() ? 77 : 3 * info.block_values;
+      MemoryTensor table(REPRISE_F32, {39, columns});
+      MemoryTensor matrix(info.type, {rows, columns});
+      MemoryTensor bias(REPRISE_F16, {rows});
+      fill_with_codes(table, random);
+      matrix.randomize(random, 1);
+      bias.randomize(random, 100);
+      sdk::Graph graph;
+      const sdk::Value x = sdk::append(graph, {"embed", {}, {table.tensor()}});
+      sdk::append(graph, {"matmul", {x}, {matrix.tensor(), bias.tensor()}});
+      check_all_sets(graph, count_to(39), 1e-5);
+    }
+  }
+}
+
+TEST_CASE("a product has the same bits for every count of tokens") {
+  std::mt19937 random(7);
+  const auto tokens = count_to(cpu::kTileTokens);
+  for (const sdk::TypeInfo& info : sdk::kTypes) {
+    MemoryTensor table(REPRISE_F32, {tokens.size(), 512});
+    MemoryTensor matrix(info.type, {17, 512});
+    table.randomize(random, 1);
+    matrix.randomize(random, 1);
+    sdk::Graph graph;
+    const sdk::Value x = sdk::append(graph, {"embed", {}, {table.tensor()}});
+    sdk::append(graph, {"matmul", {x}, {matrix.tensor()}});
+    for (const auto& set : all_instruction_sets()) {
+      const Logits alone = run_cold(graph, {set, 1}, tokens, 1);
+      for (std::size_t count = 2; count <= tokens.size(); ++count) {
+        CAPTURE(info.name, set.name, count);
+        CHECK(same_bits(run_cold(graph, {set, 1}, tokens, count), alone));
+      }
+    }
+  }
+}
+
+TEST_CASE("the largest codes times the largest inputs overflow nothing") {
+  std::mt19937 random(2);
+  const std::map<reprise_type, std::vector<std::size_t>> scale_offsets = {
+      {REPRISE_Q8_0, {0}},    {REPRISE_Q4_0, {0}},    {REPRISE_Q5_0, {0}},
+      {REPRISE_Q5_1, {0, 2}}, {REPRISE_Q4_K, {0, 2}}, {REPRISE_Q5_K, {0, 2}},
+      {REPRISE_Q6_K, {208}},  {REPRISE_Q4_1, {0, 2}}, {REPRISE_Q2_K, {80, 82}},
+      {REPRISE_Q3_K, {108}},  {REPRISE_IQ4_NL, {0}},  {REPRISE_IQ4_XS, {0}},
+      {REPRISE_IQ3_XXS, {0}}, {REPRISE_IQ3_S, {0}},   {REPRISE_IQ2_S, {0}}};
+  for (const auto& [type, offsets] : scale_offsets) {
+    for (const std::uint8_t byte : {0xFF, 0x7F, 0x80}) {
+      CAPTURE(type, byte);
+      MemoryTensor table(REPRISE_F32, {6, 256});
+      MemoryTensor matrix(type, {16, 256});
+      fill_with_codes(table, random);
+      std::ranges::fill(matrix.bytes, byte);
+      for (std::size_t at = 0; at < matrix.bytes.size(); at += matrix.tensor().type().block_bytes) {
+        for (const std::size_t offset : offsets) matrix.put(at + offset, sdk::to_f16(1));
+      }
+      sdk::Graph graph;
+      sdk::append(
+          graph,
+          {"matmul", {sdk::append(graph, {"embed", {}, {table.tensor()}})}, {matrix.tensor()}});
+      check_all_sets(graph, count_to(6), 1e-5);
+    }
+  }
+}
+
+TEST_CASE("whole models agree with the reference, across pages and spans") {
+  // The bound is that of keys and values in 16 bits.
+  for (const ModelShape& shape :
+       {ModelShape{.width = 50, .heads = 3, .key_heads = 1, .head_size = 32},
+        ModelShape{.width = 24, .heads = 2, .key_heads = 2, .head_size = 80, .layers = 1},
+        ModelShape{.type = REPRISE_BF16, .heads = 14, .key_heads = 2, .head_size = 16}}) {
+    CAPTURE(shape.heads, shape.head_size);
+    RandomModel model(shape);
+    check_all_sets(model.graph, model.tokens(shape.heads == 3 ? 530 : 270), 1e-2);
+  }
+}
+
+TEST_CASE("mixtures of experts agree with the reference") {
+  RandomModel model({.width = 48, .head_size = 24, .experts = 5});
+  check_all_sets(model.graph, model.tokens(70), 1e-2);
+}
+
+TEST_CASE("delta nets agree with the reference") {
+  RandomModel model({.width = 40, .layers = 0, .delta_layers = 2});
+  check_all_sets(model.graph, model.tokens(90), 1e-4);
+}
+
+TEST_CASE("quantized keys and values are read as their plugin decodes them") {
+  for (const std::uint32_t head_size : {64, 96}) {
+    CAPTURE(head_size);
+    RandomModel model({.heads = 5, .head_size = head_size, .layers = 1});
+    const auto tokens = model.tokens(275);
+    const auto decoded = [&](const reprise_kv_quantizer* kv) {
+      return [&, kv](const cpu::InstructionSet& set) {
+        return run_cold(model.graph, {set, 2}, tokens, SIZE_MAX, kv);
+      };
+    };
+    check_against(decoded(&kForeignQ8), model.graph, tokens, 1e-2, &kQ8);
+    check_against(decoded(&kForeignQ4), model.graph, tokens, 1e-2, &kQ4);
+    const Logits q8 = decoded(&kQ8)(cpu::choose_instruction_set("auto"));
+    const Logits q4 = decoded(&kQ4)(cpu::choose_instruction_set("auto"));
+
+    const Logits wanted = reference_logits(model.graph, tokens);
+    CHECK(worst_error(q8, wanted, ModelShape{}.vocabulary) < 0.05);
+    CHECK(worst_error(q4, wanted, ModelShape{}.vocabulary) < 0.6);
+    CHECK(worst_error(q4, q8, ModelShape{}.vocabulary) > 0.05);
+  }
+}
+
+TEST_CASE("a quantized model stays near the reference") {
+  RandomModel model({.type = REPRISE_Q8_0, .layers = 1});
+  check_all_sets(model.graph, model.tokens(70), 5e-2);
+}
+
+TEST_CASE("swiglu's exp is accurate over its whole range") {
+  std::vector<float> gates(4096);
+  for (std::size_t i = 0; i < gates.size(); ++i) gates[i] = (i - 2047.5F) * 0.04F;
+  gates[0] = -1e30F;
+  gates[1] = 1e30F;
+  const std::vector<float> ones(gates.size(), 1);
+  for (const auto& set : all_instruction_sets()) {
+    std::vector<float> got(gates.size());
+    set.kernels->swiglu(gates.data(), ones.data(), gates.size(), got.data());
+    CHECK(std::abs(got[0]) < 1e-8);
+    for (std::size_t i = 1; i < gates.size(); ++i) {
+      CAPTURE(set.name, gates[i]);
+      REQUIRE(std::abs(got[i] * (1 + std::exp(-double{gates[i]})) / gates[i] - 1) < 5e-7);
+    }
+  }
+}
+
+TEST_CASE("keys and values beyond 16 bits saturate") {
+  std::vector<float> values(16, 1e9F);
+  values[1] = -INFINITY;
+  for (const auto& set : all_instruction_sets()) {
+    std::uint16_t halves[16];
+    set.kernels->to_halves(values.data(), 16, halves);
+    CHECK(sdk::from_f16(halves[0]) == 65504);
+    CHECK(sdk::from_f16(halves[1]) == -65504);
+  }
+}
+
+TEST_CASE("a value that is not a number is not quantized away") {
+  std::mt19937 random(3);
+  for (const reprise_type type : {REPRISE_Q8_0, REPRISE_Q4_0}) {
+    MemoryTensor table(REPRISE_F32, {32, 32});
+    MemoryTensor matrix(type, {1, 32});
+    table.randomize(random, 1);
+    matrix.randomize(random, 1);
+    for (std::size_t i = 0; i < 32; ++i) table.put(4 * 33 * i, NAN);
+    sdk::Graph graph;
+    sdk::append(
+        graph,
+        {"matmul", {sdk::append(graph, {"embed", {}, {table.tensor()}})}, {matrix.tensor()}});
+    for (const auto& set : all_instruction_sets()) {
+      for (const float logit : run_cold(graph, {set, 1}, count_to(32))) REQUIRE(std::isnan(logit));
+    }
+  }
+}
+
+TEST_CASE("a custom op runs its function across the ABI") {
+  std::mt19937 random(4);
+  MemoryTensor table(REPRISE_F32, {9, 5});
+  table.randomize(random, 1);
+  sdk::Graph graph;
+  const sdk::Value x = sdk::append(graph, {"embed", {}, {table.tensor()}});
+  const auto product = [](const float* const* in, float* out) { out[0] = in[0][1] * in[1][4]; };
+  sdk::append(graph, {.op = "custom", .inputs = {x, x}, .function = product, .width = 1});
+  const sdk::ExportedGraph exported(graph);
+  const Logits got = run_cold(sdk::import_graph(*exported.get()),
+                              {cpu::choose_instruction_set("auto"), 2}, count_to(9));
+  const auto values = table.tensor().floats();
+  for (std::size_t t = 0; t < 9; ++t) CHECK(got[t] == values[5 * t + 1] * values[5 * t + 4]);
+}

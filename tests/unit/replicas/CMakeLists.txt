@@ -1,2 +1,0 @@
-reprise_add_test(replicas simulation_test.cpp slow_tier_test.cpp
-  USES reprise_engine reprise_history reprise_store)
