@@ -152,7 +152,7 @@ std::optional<std::string> read_message(bool interactive) {
 }  // namespace
 
 int chat(Service& service, const ChatOptions& options) {
-  prompter_for(service, {});
+  prompt_builder_for(service, {});
   // The engine's line for each request would land in the middle of a reply; the summary has its
   // facts.
   if (log::is_shown(log::Level::info) && !log::is_shown(log::Level::debug)) {

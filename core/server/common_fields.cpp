@@ -108,7 +108,7 @@ std::int64_t last_token(const Service& service) {
   return std::int64_t{service.runner->capacity().vocabulary} - 1;
 }
 
-Request parse_common(const Call& call, RequestBody& body, std::string_view stop_key) {
+Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key) {
   const Service& service = call.service;
   Request request = default_request(service);
   request.partition = Partition(call.partition.owner(), body["cache_salt"].string_or_empty());
@@ -127,13 +127,13 @@ Request parse_common(const Call& call, RequestBody& body, std::string_view stop_
   return request;
 }
 
-ChatRequest parse_common_chat(const Call& call, RequestBody& body, std::string_view stop_key) {
+ChatRequest parse_common_chat(const RouteCall& call, RequestBody& body, std::string_view stop_key) {
   ChatRequest chat{.request = parse_common(call, body, stop_key), .hung_up = call.hung_up};
   if (const Field variables = body["chat_template_kwargs"]) {
     chat.conversation.template_variables = variables.object_text();
   }
   chat.conversation.add_generation_prompt = body["add_generation_prompt"].boolean_or(true);
-  parse_peer_wishes(body, chat.wishes);
+  parse_peer_output_options(body, chat.output_options);
   chat.compress = body["compress"].boolean_or(true);
   return chat;
 }

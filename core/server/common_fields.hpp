@@ -16,10 +16,10 @@ inline constexpr std::int64_t kLargestCount = std::numeric_limits<std::uint32_t>
 std::int64_t last_token(const Service& service);
 
 /// The model's name, sampling, `cache`, `cache_salt`, and the stop strings under `stop_key`.
-Request parse_common(const Call& call, RequestBody& body, std::string_view stop_key);
+Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key);
 
 /// Those, and what a request may tell the template.
-ChatRequest parse_common_chat(const Call& call, RequestBody& body, std::string_view stop_key);
+ChatRequest parse_common_chat(const RouteCall& call, RequestBody& body, std::string_view stop_key);
 
 /// Reads pictures into the chat's partition, for as long as its client stays.
 ReadPicture picture_reader(const Service& service, const ChatRequest& chat);

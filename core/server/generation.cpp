@@ -8,7 +8,7 @@
 #include "core/chat/pipeline/prompt.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
-#include "core/server/request_room.hpp"
+#include "core/server/request_memory.hpp"
 
 namespace reprise {
 namespace {
@@ -17,8 +17,8 @@ namespace {
 /// to a slow task.
 class Delivery : public std::enable_shared_from_this<Delivery> {
  public:
-  Delivery(const Call& call, std::optional<ChatTurn> turn, std::shared_ptr<ReplyFormat> format,
-           bool stream, Ledger::Charge room)
+  Delivery(const RouteCall& call, std::optional<ChatTurn> turn,
+           std::shared_ptr<ResponseEncoder> format, bool stream, Ledger::Charge room)
       : room_(std::move(room)),
         responder_(call.responder),
         if_possible_(call.if_possible),
@@ -29,7 +29,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     if (turn_) parser_.emplace(turn_->parser());
   }
 
-  void start(const Call& call, Request request) {
+  void start(const RouteCall& call, Request request) {
     throw_if_hung_up(call.hung_up);
     const std::lock_guard lock(mutex_);
     const std::size_t prompt_tokens = request.prompt.size();
@@ -199,13 +199,13 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
 
   Ledger::Charge room_;  ///< First, so that it ends last.
   std::shared_ptr<http::Responder> responder_;
-  decltype(Call::if_possible) if_possible_;
+  decltype(RouteCall::if_possible) if_possible_;
   std::mutex mutex_;  ///< Held for each step, so that the first event waits for `start`.
   std::optional<ChatTurn> turn_;  ///< A raw completion has neither of these two.
   std::optional<ReplyParser> parser_;
-  std::shared_ptr<ReplyFormat> format_;
+  std::shared_ptr<ResponseEncoder> format_;
   bool stream_;
-  ScoreRoom score_room_;
+  ScoreMemory score_room_;
   CancelFlag cancel_;
   std::optional<std::uint32_t> max_tokens_;
   std::string text_;
@@ -223,26 +223,27 @@ std::string named_event(const Json& data) {
                      dump_json(data));
 }
 
-void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format,
+void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> format,
               bool stream) {
   if (stream) call.prelude->expect_stream();
-  ExtraRoom extra(call.service, call.request.body);
+  ExtraMemory extra(call.service, call.request.body);
   extra.to_render(chat.conversation);
-  chat.wishes.make_room = extra.for_schemas();
+  chat.output_options.make_room = extra.for_schemas();
   ChatTurn turn(call.service, chat);
-  Ledger::Charge room = extra.to_answer(chat.request, chat.wishes);
+  Ledger::Charge room = extra.to_answer(chat.request, chat.output_options);
   std::make_shared<Delivery>(call, std::move(turn), std::move(format), stream, std::move(room))
       ->start(call, std::move(chat.request));
 }
 
-void generate(const Call& call, Request raw, std::shared_ptr<ReplyFormat> format, bool stream) {
-  Ledger::Charge room = ExtraRoom(call.service, call.request.body).to_answer(raw);
+void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncoder> format,
+              bool stream) {
+  Ledger::Charge room = ExtraMemory(call.service, call.request.body).to_answer(raw);
   std::make_shared<Delivery>(call, std::nullopt, std::move(format), stream, std::move(room))
       ->start(call, std::move(raw));
 }
 
-std::string preview(const Call& call, ChatRequest& chat) {
-  ExtraRoom extra(call.service, call.request.body);
+std::string preview(const RouteCall& call, ChatRequest& chat) {
+  ExtraMemory extra(call.service, call.request.body);
   extra.to_render(chat.conversation);
   return preview_prompt(call.service, chat);
 }

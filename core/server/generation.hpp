@@ -34,9 +34,9 @@ struct Answer {
 
 /// How one protocol spells one reply. Its calls come one at a time, in the order of the
 /// reply's events, and must not wait.
-class ReplyFormat {
+class ResponseEncoder {
  public:
-  virtual ~ReplyFormat() = default;
+  virtual ~ResponseEncoder() = default;
 
   /// Comes before any text, if the request asked for it.
   virtual void set_prompt_scores(const PromptScores& /*scores*/) {}
@@ -65,10 +65,12 @@ std::string named_event(const Json& data);
 
 /// They prepare the request and submit it, and the reply follows. They throw what ChatTurn and
 /// Engine::submit do, before any of the reply is sent. A hang-up cancels the request.
-void generate(const Call& call, ChatRequest chat, std::shared_ptr<ReplyFormat> format, bool stream);
-void generate(const Call& call, Request raw, std::shared_ptr<ReplyFormat> format, bool stream);
+void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> format,
+              bool stream);
+void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncoder> format,
+              bool stream);
 
 /// As preview_prompt, with the memory that it takes on the ledger.
-std::string preview(const Call& call, ChatRequest& chat);
+std::string preview(const RouteCall& call, ChatRequest& chat);
 
 }  // namespace reprise

@@ -55,7 +55,7 @@ Json activity_json(const EngineStatus& it, const std::string& caller) {
           {"finished", it.finished},
           {"cancelled", it.cancelled},
           {"failed", it.failed},
-          {"set_aside", it.set_aside},
+          {"set_aside", it.preempt},
           {"reply_tokens", it.reply_tokens},
           {"drafted", it.drafted},
           {"accepted", it.accepted},
@@ -96,7 +96,7 @@ Json cache_json(const Service& service, const std::string& caller) {
   return cache;
 }
 
-void answer_health(const Call& call) {
+void answer_health(const RouteCall& call) {
   const Service& service = call.service;
   const std::string& caller = call.partition.owner();
   Json memory = memory_json(service.memory);

@@ -97,16 +97,17 @@ void parse_peer_fields(const Service& service, RequestBody& body, Request& reque
   }
 }
 
-void parse_peer_wishes(RequestBody& body, ReplyWishes& wishes) {
+void parse_peer_output_options(RequestBody& body, OutputOptions& output_options) {
   for (const char* key : {"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens",
                           "thinking_token_budget"}) {
-    if (const auto budget = limit_in(body[key])) wishes.reasoning_budget = budget;
+    if (const auto budget = limit_in(body[key])) output_options.reasoning_budget = budget;
   }
   const auto ask = [&](const Field& where, std::string schema, bool unquoted = false) {
-    if (!wishes.answer_schema.empty()) where.refuse("is a second format for the answer; give one");
-    wishes.answer_schema = std::move(schema);
-    wishes.strict_answer = true;
-    wishes.unquoted_answer = unquoted;
+    if (!output_options.answer_schema.empty())
+      where.refuse("is a second format for the answer; give one");
+    output_options.answer_schema = std::move(schema);
+    output_options.strict_answer = true;
+    output_options.unquoted_answer = unquoted;
   };
   const Field outputs = body["structured_outputs"];
   for (const Field& other : {outputs["grammar"], outputs["structural_tag"]}) {

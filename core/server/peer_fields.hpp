@@ -12,6 +12,6 @@ namespace reprise {
 void parse_peer_fields(const Service& service, RequestBody& body, Request& request);
 
 /// Those that constrain the answer, or limit the reasoning.
-void parse_peer_wishes(RequestBody& body, ReplyWishes& wishes);
+void parse_peer_output_options(RequestBody& body, OutputOptions& output_options);
 
 }  // namespace reprise

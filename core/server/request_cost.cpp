@@ -127,7 +127,7 @@ std::uint64_t to_render(const Conversation& conversation) {
   return bytes;
 }
 
-std::uint64_t to_answer(const Request& request, const ReplyWishes& wishes) {
+std::uint64_t to_answer(const Request& request, const OutputOptions& output_options) {
   const auto& biases = request.sampling.logit_bias;
   std::uint64_t bytes =
       kPerKeptToken * request.prompt.size() + biases.capacity() * sizeof biases[0];
@@ -137,11 +137,12 @@ std::uint64_t to_answer(const Request& request, const ReplyWishes& wishes) {
 
   // One reads the reply, and a constraint and stop strings may each follow it with their own.
   const std::uint64_t parsers = 1 + (request.constraint ? 1 : 0) + (request.stop_scope ? 1 : 0);
-  for (const ReplyWishes::Tool& tool : wishes.tools) {
+  for (const OutputOptions::Tool& tool : output_options.tools) {
     bytes += parsers * (in_a_parser(tool.parameters) + 3 * tool.name.size()) +
              kSchemaCopies * tool.parameters.size();
   }
-  return bytes + (parsers + kSchemaCopies) * (wishes.answer_schema.size() + wishes.prefill.size());
+  return bytes + (parsers + kSchemaCopies) *
+                     (output_options.answer_schema.size() + output_options.prefill.size());
 }
 
 }  // namespace reprise::cost

@@ -19,6 +19,6 @@ std::uint64_t to_work(std::string_view body);
 std::uint64_t to_render(const Conversation& conversation);
 
 /// What stays of a request from when the engine has it until it is answered.
-std::uint64_t to_answer(const Request& request, const ReplyWishes& wishes);
+std::uint64_t to_answer(const Request& request, const OutputOptions& output_options);
 
 }  // namespace reprise::cost

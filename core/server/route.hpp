@@ -14,7 +14,7 @@
 namespace reprise {
 
 /// A request that has passed the guards, while the model is ready.
-struct Call {
+struct RouteCall {
   const Service& service;  ///< Only until the route's function returns.
   const http::Request& request;
   std::shared_ptr<http::Responder> responder;
@@ -34,7 +34,7 @@ struct Route {
   std::string_view path;  ///< One that ends in "{id}" takes whatever stands in that place.
   /// That of a POST runs as a slow task, with room to work on its body. That of a GET runs on a
   /// worker, and must not wait. Until it has begun a reply, it may throw Error to refuse.
-  std::function<void(const Call&)> answer;
+  std::function<void(const RouteCall&)> answer;
   /// Null for a route that several protocols have: the client's is found by `client_header`.
   ErrorShape error_shape;
   /// Null for a route that has no streams.

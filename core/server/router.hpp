@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/server/guards.hpp"
-#include "core/server/request_room.hpp"
+#include "core/server/request_memory.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {
@@ -50,7 +50,7 @@ class Router : public http::Handler {
   const Guards guards_;
   std::vector<Route> routes_;
   const ErrorShape error_shape_;
-  RequestRoom room_;
+  RequestMemory room_;
   std::atomic<int> optional_tasks_ = 0;
 
   mutable std::mutex mutex_;

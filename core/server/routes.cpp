@@ -35,7 +35,7 @@ Json model_json(const Service& service) {
           {"pictures", service.tower != nullptr}};
 }
 
-void list_models(const Call& call) {
+void list_models(const RouteCall& call) {
   // Codex wants `models`. An entry there would replace its own instructions, so there is none.
   call.responder->send(json_response(dump_json({{"object", "list"},
                                                 {"data", Json::array({model_json(call.service)})},
@@ -57,7 +57,7 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-void show_model(const Call& call) {
+void show_model(const RouteCall& call) {
   const std::string id = percent_decoded(call.request.path).substr(sizeof "/v1/models");
   if (id != call.service.name) {
     throw ApiError(

@@ -3,8 +3,8 @@
 
 #include <xxhash.h>
 
-#include "core/chat/transcript/records.hpp"
-#include "core/engine/cache/record_format.hpp"
+#include "core/chat/transcript/transcript_store.hpp"
+#include "core/engine/cache/summary_format.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/memory_tier.hpp"
 
@@ -51,15 +51,16 @@ void read_as_blob(std::string bytes, bool reseal) {
 void read_as_cache_records(std::string_view input) {
   const std::vector<Token> tokens(40, 7);
   std::vector<std::byte> again;
-  for (const cache::Record& record : cache::parse_records(std::as_bytes(std::span(input)))) {
+  for (const cache::ConversationSummary& record :
+       cache::parse_records(std::as_bytes(std::span(input)))) {
     expect(record.common(tokens) <= tokens.size(), "no more is common than there is");
     cache::append_record(again, record);
   }
   expect(again.size() == input.size(), "records are written as they were read");
 }
 
-void expect_known_ids(const history::Record& record) {
-  for (const history::Turn& turn : record.turns) {
+void expect_known_ids(const transcript::TranscriptNode& record) {
+  for (const transcript::Segment& turn : record.turns) {
     for (const Token token : turn.tokens) expect(std::size_t(token) < kVocabulary, "ids are known");
   }
 }
@@ -69,7 +70,7 @@ void read_as_history_record(std::string_view input) {
   store::write_blob(*site.tier, {{kKey, BlobInfo::Kind::record}, payload_of(input)}, 0);
   Loss loss;
   const auto record =
-      history::Records(site.store.get(), "m", kVocabulary, 1 << 20).find(kKey, loss);
+      transcript::TranscriptStore(site.store.get(), "m", kVocabulary, 1 << 20).find(kKey, loss);
   expect(record != nullptr || !loss.detail.empty(), "a damaged record is a reported loss");
   if (!record) throw Error(loss.detail);
   expect_known_ids(*record);
@@ -79,7 +80,7 @@ void read_as_snapshot(std::string_view input) {
   static const Site site;
   store::write_blob(*site.tier, {{kKey, BlobInfo::Kind::record}, payload_of(input)}, 0);
   const auto found =
-      history::Records(site.store.get(), "m", kVocabulary, 1 << 20).find_snapshots(kKey);
+      transcript::TranscriptStore(site.store.get(), "m", kVocabulary, 1 << 20).find_snapshots(kKey);
   if (found.empty()) throw Error("the snapshot is damaged");
   for (const auto& [key, record] : *found.front()) expect_known_ids(*record);
 }
@@ -88,8 +89,8 @@ std::string cache_seed() {
   const std::vector<Token> tokens(40, 7);
   const Conversation conversation{{{Role::user, "Hi"}}, {"{}"}};
   const std::vector<std::uint32_t> boundaries{0, 30};
-  cache::Record record =
-      cache::Record::of({"m"}, {tokens, &conversation, boundaries}, tokens, "Yes");
+  cache::ConversationSummary record =
+      cache::ConversationSummary::of({"m"}, {tokens, &conversation, boundaries}, tokens, "Yes");
   record.claims = {{30, kKey}};
   std::vector<std::byte> bytes;
   cache::append_record(bytes, record);
@@ -100,10 +101,13 @@ std::string cache_seed() {
 
 std::vector<std::string> seeds() {
   const Site site;
-  history::Turn turn{.tokens = {1, 2, 3}, .starts = {0}, .spill = "\n"};
+  transcript::Segment turn{.tokens = {1, 2, 3}, .starts = {0}, .spill = "\n"};
   turn.said = Message{Role::assistant, "Yes", "Hm", {{"", "read", "{}"}}};
-  history::Records(site.store.get(), "m", kVocabulary, 1 << 20)
-      .put({kKey, {}, std::make_shared<const history::Record>(history::Record{{turn}, {"text"}})},
+  transcript::TranscriptStore(site.store.get(), "m", kVocabulary, 1 << 20)
+      .put({kKey,
+            {},
+            std::make_shared<const transcript::TranscriptNode>(
+                transcript::TranscriptNode{{turn}, {"text"}})},
            "owner");
   site.store->flush();
   const std::string blob = text_of(site.tier->snapshot().at(kKey).bytes);

@@ -12,8 +12,9 @@ constexpr std::size_t kAnswer = kCallFormats.size();
 constexpr int kMaxReplyTokens = 100;
 
 /// What masks cannot enforce is judged then, so the answer need not be found good.
-void judge_answer(const ReplyWishes& wishes, const ReplySyntax& syntax, const std::string& text) {
-  ReplyParser::Options options = parsing_for(wishes, syntax);
+void judge_answer(const OutputOptions& output_options, const ReplySyntax& syntax,
+                  const std::string& text) {
+  ReplyParser::Options options = parsing_for(output_options, syntax);
   options.strict_answer = true;
   ReplyParser parser(std::move(options));
   parser.read(text);
@@ -59,19 +60,20 @@ void fuzz(std::string_view input) {
   const std::size_t use = take_choice(input, kAnswer + 1);
   if (input.empty()) return;
   const ReplySyntax syntax = syntax_named(kCallFormats[use % kAnswer]);
-  const ReplyWishes wishes = use == kAnswer
-                                 ? ReplyWishes{std::string(input)}
-                                 : ReplyWishes{.tools = {{"f", std::string(input), true}},
-                                               .calls = ReplyWishes::Calls::named,
-                                               .named = "f"};
-  const auto constraint = grammars.constrain(wishes, syntax).constraint;
+  const OutputOptions output_options =
+      use == kAnswer ? OutputOptions{std::string(input)}
+                     : OutputOptions{.tools = {{"f", std::string(input), true}},
+                                     .calls = OutputOptions::Calls::named,
+                                     .named = "f"};
+  const auto constraint = grammars.constrain(output_options, syntax).constraint;
   Walker walker(*tokenizer, kEndToken, std::hash<std::string_view>()(input));
   std::string text;
   for (int count = 0; count < kMaxReplyTokens; ++count) {
     const Token token = walker.draw(constraint->allowed());
     expect(token >= 0, "no reply has a dead end");
     if (token == kEndToken)
-      return use == kAnswer ? judge_answer(wishes, syntax, text) : expect_a_call(syntax, text);
+      return use == kAnswer ? judge_answer(output_options, syntax, text)
+                            : expect_a_call(syntax, text);
     constraint->accept(token);
     text += tokenizer->piece(token);
   }

@@ -1,4 +1,5 @@
-// A service with the real template, prompter and engine over a fake model (link reprise_server).
+// A service with the real template, prompt builder and engine over a fake model (link
+// reprise_server).
 #pragma once
 
 #include "core/chat/service/service.hpp"
@@ -22,8 +23,8 @@ inline Service fake_service(std::unique_ptr<PictureReader> pictures,
   service.grammars = std::make_unique<Grammars>(service.tokenizer, std::vector{kEndToken});
   service.chat.chat_template = std::make_unique<ChatTemplate>(kFakeTemplate, "the template",
                                                               std::map<std::string, std::string>());
-  service.chat.prompter = std::make_unique<Prompter>(
-      *service.chat.chat_template, *service.tokenizer, Prompter::Options{.memory = 1 << 20});
+  service.chat.prompt_builder = std::make_unique<PromptBuilder>(
+      *service.chat.chat_template, *service.tokenizer, PromptBuilder::Options{.memory = 1 << 20});
   service.pictures = std::move(pictures);
   auto runner = std::make_unique<FakeRunner>(
       Capacity{.vocabulary = static_cast<std::uint32_t>(service.tokenizer->size()),

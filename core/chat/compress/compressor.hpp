@@ -15,7 +15,7 @@
 #include <string>
 
 #include "core/chat/conversation.hpp"
-#include "core/chat/transcript/prompter.hpp"
+#include "core/chat/transcript/prompt_builder.hpp"
 #include "core/engine/plugin/handle.hpp"
 
 namespace reprise {

@@ -12,16 +12,16 @@
 
 namespace reprise {
 
-ReplyParser::Options parsing_for(const ReplyWishes& wishes, const ReplySyntax& syntax) {
+ReplyParser::Options parsing_for(const OutputOptions& output_options, const ReplySyntax& syntax) {
   ReplyParser::Options options{.syntax = syntax,
-                               .withdrawn = wishes.withdrawn,
-                               .parallel = !wishes.one_call,
-                               .answer_schema = wishes.answer_schema,
-                               .strict_answer = wishes.strict_answer,
-                               .unquoted_answer = wishes.unquoted_answer,
-                               .prefill = wishes.prefill};
-  for (const ReplyWishes::Tool& tool : wishes.tools) {
-    if (wishes.calls == ReplyWishes::Calls::none) {
+                               .withdrawn = output_options.withdrawn,
+                               .parallel = !output_options.one_call,
+                               .answer_schema = output_options.answer_schema,
+                               .strict_answer = output_options.strict_answer,
+                               .unquoted_answer = output_options.unquoted_answer,
+                               .prefill = output_options.prefill};
+  for (const OutputOptions::Tool& tool : output_options.tools) {
+    if (output_options.calls == OutputOptions::Calls::none) {
       options.withdrawn.push_back(tool.name);
       continue;
     }
@@ -53,8 +53,9 @@ Grammars::Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token
 
 Grammars::~Grammars() = default;
 
-ConstrainedReply Grammars::constrain(const ReplyWishes& wishes, const ReplySyntax& syntax) const {
-  grammar::ReplyPlan plan = grammar::plan_reply(wishes, syntax);
+ConstrainedReply Grammars::constrain(const OutputOptions& output_options,
+                                     const ReplySyntax& syntax) const {
+  grammar::ReplyPlan plan = grammar::plan_reply(output_options, syntax);
   ConstrainedReply result{nullptr, std::move(plan.warnings)};
   if (!plan.is_needed()) return result;
   std::optional<grammar::ReasoningBudget> budget;
@@ -63,7 +64,7 @@ ConstrainedReply Grammars::constrain(const ReplyWishes& wishes, const ReplySynta
   }
   result.constraint = std::make_shared<grammar::ReplyConstraint>(
       impl_->index(), grammar::lay_out_reply(std::move(plan), syntax), std::move(budget),
-      parsing_for(wishes, syntax));
+      parsing_for(output_options, syntax));
   return result;
 }
 

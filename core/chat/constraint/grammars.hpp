@@ -15,7 +15,7 @@ namespace reprise {
 
 class Tokenizer;
 
-struct ReplyWishes {
+struct OutputOptions {
   struct Tool {
     std::string name;        ///< As the model writes it.
     std::string parameters;  ///< A JSON Schema, as text. Empty allows any object.
@@ -45,11 +45,11 @@ struct ReplyWishes {
   std::function<void(std::uint64_t bytes)> make_room;
 };
 
-/// How the reply to these wishes is read.
-ReplyParser::Options parsing_for(const ReplyWishes& wishes, const ReplySyntax& syntax);
+/// How the reply to these output options is read.
+ReplyParser::Options parsing_for(const OutputOptions& output_options, const ReplySyntax& syntax);
 
 struct ConstrainedReply {
-  std::shared_ptr<Constraint> constraint;  ///< Null if the wishes rule nothing out.
+  std::shared_ptr<Constraint> constraint;  ///< Null if the output options rule nothing out.
   std::vector<std::string> warnings;       ///< What is not enforced.
 };
 
@@ -63,9 +63,9 @@ class Grammars {
   ~Grammars();
 
   /// Throws Error, for a 400, if a schema is malformed, too large or cannot be satisfied, if a
-  /// call is required and no such tool may be called, or if the wishes rule the prefill out; and
-  /// what `make_room` throws. The constraint may outlive this object.
-  ConstrainedReply constrain(const ReplyWishes& wishes, const ReplySyntax& syntax) const;
+  /// call is required and no such tool may be called, or if the output options rule the prefill
+  /// out; and what `make_room` throws. The constraint may outlive this object.
+  ConstrainedReply constrain(const OutputOptions& output_options, const ReplySyntax& syntax) const;
 
   /// The most memory that it holds for this vocabulary, requests' own grammars aside.
   static std::uint64_t memory_bound(const Tokenizer& tokenizer);

@@ -13,7 +13,7 @@
 namespace reprise::grammar {
 namespace {
 
-using Wish = ReplyWishes::Calls;
+using Wish = OutputOptions::Calls;
 
 /// Whether the text can stand between "<parameter=" or "<function=" and ">", or in quotes, as it
 /// is.
@@ -50,21 +50,21 @@ void check_for_xml(const Schema& schema, std::string_view what) {
 
 class Planner {
  public:
-  Planner(const ReplyWishes& wishes, const ReplySyntax& syntax)
-      : wishes_(wishes),
+  Planner(const OutputOptions& output_options, const ReplySyntax& syntax)
+      : output_options_(output_options),
         syntax_(syntax),
-        forced_(wishes.calls == Wish::required || wishes.calls == Wish::named),
-        budget_{.meter = Meter(wishes.make_room)} {}
+        forced_(output_options.calls == Wish::required || output_options.calls == Wish::named),
+        budget_{.meter = Meter(output_options.make_room)} {}
 
   ReplyPlan plan() {
     if (syntax_.think.start != ThinkSyntax::Start::closed) {
-      plan_.reasoning_budget = wishes_.reasoning_budget;
+      plan_.reasoning_budget = output_options_.reasoning_budget;
     }
-    if (!wishes_.answer_schema.empty()) {
-      plan_.answer = compile(wishes_.answer_schema, "the answer's schema", Purpose::answer,
-                             wishes_.strict_answer);
-      plan_.unquoted_answer = wishes_.unquoted_answer;
-      plan_.words_start_answer = wishes_.follows_results;
+    if (!output_options_.answer_schema.empty()) {
+      plan_.answer = compile(output_options_.answer_schema, "the answer's schema", Purpose::answer,
+                             output_options_.strict_answer);
+      plan_.unquoted_answer = output_options_.unquoted_answer;
+      plan_.words_start_answer = output_options_.follows_results;
     }
     plan_calls();
     for (const ReplyPlan::Tool& tool : plan_.tools) make_room_to_spell(tool.name);
@@ -80,21 +80,22 @@ class Planner {
   }
 
   void plan_calls() {
-    std::vector<const ReplyWishes::Tool*> callable;
-    for (const ReplyWishes::Tool& tool : wishes_.tools) {
-      if (wishes_.calls == Wish::none) break;
-      if (wishes_.calls != Wish::named || tool.name == wishes_.named) callable.push_back(&tool);
+    std::vector<const OutputOptions::Tool*> callable;
+    for (const OutputOptions::Tool& tool : output_options_.tools) {
+      if (output_options_.calls == Wish::none) break;
+      if (output_options_.calls != Wish::named || tool.name == output_options_.named)
+        callable.push_back(&tool);
     }
     if (forced_ && callable.empty()) {
-      throw Error(wishes_.calls == Wish::named
+      throw Error(output_options_.calls == Wish::named
                       ? fmt::format("tool_choice names {}, which is not among the tools; add it",
-                                    quote(wishes_.named))
+                                    quote(output_options_.named))
                       : "tool_choice requires a call, but there are no tools; add one");
     }
-    plan_.strict = forced_ || std::ranges::any_of(callable, &ReplyWishes::Tool::strict);
+    plan_.strict = forced_ || std::ranges::any_of(callable, &OutputOptions::Tool::strict);
     if (syntax_.calls.format == CallSyntax::Format::unknown) return plan_unknown_calls();
-    plan_.barred = wishes_.withdrawn;
-    for (const ReplyWishes::Tool& tool : wishes_.tools) {
+    plan_.barred = output_options_.withdrawn;
+    for (const OutputOptions::Tool& tool : output_options_.tools) {
       if (callable.empty()) plan_.barred.push_back(tool.name);
     }
     check_count(plan_.barred.size());
@@ -103,12 +104,13 @@ class Planner {
       if (!plan_.barred.empty()) plan_.calls = ReplyPlan::Calls::barred;
       return;
     }
-    plan_.one_call = wishes_.one_call;
-    if (!plan_.strict && wishes_.withdrawn.empty() && !plan_.answer) return;
+    plan_.one_call = output_options_.one_call;
+    if (!plan_.strict && output_options_.withdrawn.empty() && !plan_.answer) return;
     check_count(callable.size());
     plan_.calls = forced_ ? ReplyPlan::Calls::required : ReplyPlan::Calls::optional;
-    plan_.one_call = wishes_.one_call || wishes_.calls == Wish::named || !syntax_.calls.parallel;
-    for (const ReplyWishes::Tool* tool : callable) add_tool(*tool);
+    plan_.one_call =
+        output_options_.one_call || output_options_.calls == Wish::named || !syntax_.calls.parallel;
+    for (const OutputOptions::Tool* tool : callable) add_tool(*tool);
   }
 
   void plan_unknown_calls() {
@@ -125,7 +127,7 @@ class Planner {
     throw Error(fmt::format("there are over {} tools; send fewer", kMaxConstrainedTools));
   }
 
-  void add_tool(const ReplyWishes::Tool& tool) {
+  void add_tool(const OutputOptions::Tool& tool) {
     if (!is_label(tool.name, kMaxToolNameBytes)) {
       throw Error(
           fmt::format("the tool name {} cannot be written in a call; use up to {} letters, "
@@ -183,7 +185,7 @@ class Planner {
     return plan_.schemas.emplace_back(std::move(schema)).get();
   }
 
-  const ReplyWishes& wishes_;
+  const OutputOptions& output_options_;
   const ReplySyntax& syntax_;
   bool forced_;
   ReplyPlan plan_;
@@ -193,8 +195,8 @@ class Planner {
 
 }  // namespace
 
-ReplyPlan plan_reply(const ReplyWishes& wishes, const ReplySyntax& syntax) {
-  return Planner(wishes, syntax).plan();
+ReplyPlan plan_reply(const OutputOptions& output_options, const ReplySyntax& syntax) {
+  return Planner(output_options, syntax).plan();
 }
 
 }  // namespace reprise::grammar

@@ -1,4 +1,4 @@
-// What a request's wishes come to: which calls and answers are allowed, with which schemas.
+// What a request's output options come to: which calls and answers are allowed, with which schemas.
 #pragma once
 
 #include <memory>
@@ -43,6 +43,6 @@ struct ReplyPlan {
 };
 
 /// Throws as Grammars::constrain does.
-ReplyPlan plan_reply(const ReplyWishes& wishes, const ReplySyntax& syntax);
+ReplyPlan plan_reply(const OutputOptions& output_options, const ReplySyntax& syntax);
 
 }  // namespace reprise::grammar

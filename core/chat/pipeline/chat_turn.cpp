@@ -24,14 +24,16 @@ void adopt_prompt(Request& request, Prompt& prompt) {
 }
 
 /// Leaves the conversation in `chat` as it was rendered, which may be shorter.
-CompressedPrompt render_chat(const Service& service, const Prompter& prompter, ChatRequest& chat) {
+CompressedPrompt render_chat(const Service& service, const PromptBuilder& prompt_builder,
+                             ChatRequest& chat) {
   throw_if_hung_up(chat.hung_up);
   const Partition& partition = chat.request.partition;
-  if (!service.compressor || !chat.compress) return {prompter.render(chat.conversation, partition)};
-  history::order_results(chat.conversation.messages);  // Cuts go by a message's place.
+  if (!service.compressor || !chat.compress)
+    return {prompt_builder.render(chat.conversation, partition)};
+  transcript::order_results(chat.conversation.messages);  // Cuts go by a message's place.
   CompressedPrompt result = service.compressor->compress(
       std::move(chat.conversation),
-      [&](const Conversation& part) { return prompter.render(part, partition); },
+      [&](const Conversation& part) { return prompt_builder.render(part, partition); },
       chat.hung_up.get(), partition);
   chat.conversation = std::move(result.conversation);
   chat.request.compressed = result.removed;
@@ -55,20 +57,22 @@ std::optional<std::uint32_t> budget_for(Effort effort) {
   return effort == Effort::medium ? std::optional(4096) : std::nullopt;
 }
 
-/// Adds what the prompt decides, and leaves in `wishes.tools` only those that may be called.
-void settle_wishes(ChatRequest& chat, const Prompt& prompt) {
-  ReplyWishes& wishes = chat.wishes;
-  const std::set<std::string> barred(wishes.withdrawn.begin(), wishes.withdrawn.end());
-  std::erase_if(wishes.tools, [&](const auto& tool) { return barred.contains(tool.name); });
-  wishes.withdrawn.insert(wishes.withdrawn.end(), prompt.withdrawn_tools.begin(),
-                          prompt.withdrawn_tools.end());
-  wishes.prefill = prompt.prefill;
+/// Adds what the prompt decides, and leaves in `output_options.tools` only those that may be
+/// called.
+void settle_output_options(ChatRequest& chat, const Prompt& prompt) {
+  OutputOptions& output_options = chat.output_options;
+  const std::set<std::string> barred(output_options.withdrawn.begin(),
+                                     output_options.withdrawn.end());
+  std::erase_if(output_options.tools, [&](const auto& tool) { return barred.contains(tool.name); });
+  output_options.withdrawn.insert(output_options.withdrawn.end(), prompt.withdrawn_tools.begin(),
+                                  prompt.withdrawn_tools.end());
+  output_options.prefill = prompt.prefill;
   for (const Message& message : chat.conversation.messages) {
-    if (message.role == Role::tool) wishes.follows_results = true;
-    if (message.role == Role::assistant) wishes.follows_results = false;
+    if (message.role == Role::tool) output_options.follows_results = true;
+    if (message.role == Role::assistant) output_options.follows_results = false;
   }
-  if (chat.conversation.effort && !prompt.has_effort && !wishes.reasoning_budget) {
-    wishes.reasoning_budget = budget_for(*chat.conversation.effort);
+  if (chat.conversation.effort && !prompt.has_effort && !output_options.reasoning_budget) {
+    output_options.reasoning_budget = budget_for(*chat.conversation.effort);
   }
 }
 
@@ -127,7 +131,7 @@ bool drops_reasoning(const Conversation& conversation) {
 }  // namespace
 
 std::string preview_prompt(const Service& service, ChatRequest& chat) {
-  Prompt prompt = render_chat(service, prompter_for(service, chat.conversation), chat).prompt;
+  Prompt prompt = render_chat(service, prompt_builder_for(service, chat.conversation), chat).prompt;
   // Clients know only the vocabulary's ids.
   for (const PlacedPicture& placed : prompt.pictures) {
     std::fill_n(prompt.tokens.begin() + placed.start, placed.picture->tokens(),
@@ -138,7 +142,7 @@ std::string preview_prompt(const Service& service, ChatRequest& chat) {
 }
 
 ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
-    : prompter_(&prompter_for(service, chat.conversation)),
+    : prompt_builder_(&prompt_builder_for(service, chat.conversation)),
       tokenizer_(service.tokenizer.get()),
       compressor_(service.compressor.get()),
       partition_(chat.request.partition) {
@@ -146,16 +150,16 @@ ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
   if (compressor_ == nullptr || !chat.compress) {
     refuse_if_far_too_long(service, shown_texts(chat.conversation));
   }
-  CompressedPrompt rendered = render_chat(service, *prompter_, chat);
+  CompressedPrompt rendered = render_chat(service, *prompt_builder_, chat);
   throw_if_hung_up(chat.hung_up);
   Prompt& prompt = rendered.prompt;
-  settle_wishes(chat, prompt);
-  parsing_ = parsing_for(chat.wishes, prompt.syntax);
-  for (const ReplyWishes::Tool& tool : chat.wishes.tools) offered_.push_back(tool.name);
+  settle_output_options(chat, prompt);
+  parsing_ = parsing_for(chat.output_options, prompt.syntax);
+  for (const OutputOptions::Tool& tool : chat.output_options.tools) offered_.push_back(tool.name);
   request.marker_tokens = prompt.syntax.marker_tokens;
   if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
   adopt_prompt(request, prompt);
-  ConstrainedReply constrained = service.grammars->constrain(chat.wishes, prompt.syntax);
+  ConstrainedReply constrained = service.grammars->constrain(chat.output_options, prompt.syntax);
   request.constraint = std::move(constrained.constraint);
   append_warnings(request, std::move(constrained.warnings));
   if (!request.cache) return;
@@ -171,8 +175,8 @@ void ChatTurn::end(std::string_view text, const ReplyEnd& reply, const ParsedRep
   if (cuts_) compressor_->remember(cuts_);
   if (!pending_) return;
   const std::size_t end_tokens = reply.reason == ReplyEnd::Reason::end_token ? 1 : 0;
-  prompter_->remember(*pending_, text,
-                      std::span(reply.tokens).first(reply.tokens.size() - end_tokens), parsed);
+  prompt_builder_->remember(
+      *pending_, text, std::span(reply.tokens).first(reply.tokens.size() - end_tokens), parsed);
 }
 
 std::uint32_t ChatTurn::count_reasoning(const ReplyEnd& reply) const {
@@ -216,7 +220,7 @@ std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
   for (const ToolCall& call : parsed.calls)
     next.messages.push_back({Role::tool, "?", "", {}, call.id});
   if (parsed.calls.empty()) next.messages.push_back({Role::user, "?"});
-  Prompt prompt = prompter_->render(next, partition_);
+  Prompt prompt = prompt_builder_->render(next, partition_);
   if (prompt.boundaries.size() <= known) return std::nullopt;
   prompt.boundaries.resize(known + 1);
   prompt.tokens.resize(prompt.boundaries.back());

@@ -19,7 +19,7 @@ struct ChatRequest {
   Request request;  ///< Still without a prompt.
   Conversation conversation;
   /// Its `tools` match the conversation's, one for one. Those in `withdrawn` may not be called.
-  ReplyWishes wishes;
+  OutputOptions output_options;
   bool compress = true;  ///< If the service has a compressor.
   CancelFlag hung_up;    ///< If given, setting it ends the preparation at its next stage.
 };
@@ -64,7 +64,7 @@ class ChatTurn {
   std::optional<Request> read_ahead(const ReplyEnd& reply, const ParsedReply& parsed) const;
 
  private:
-  Prompter* prompter_;
+  PromptBuilder* prompt_builder_;
   const Tokenizer* tokenizer_;
   Compressor* compressor_;
   Partition partition_;

@@ -21,19 +21,19 @@ Request default_request(const Service& service) {
   return request;
 }
 
-Prompter& prompter_for(const Service& service, const Conversation& conversation) {
+PromptBuilder& prompt_builder_for(const Service& service, const Conversation& conversation) {
   // A client that drops its tools to compact must keep the template that its history was read in.
   const bool has_tools = !conversation.tools.empty() ||
                          std::ranges::any_of(conversation.messages, [](const Message& message) {
                            return !message.tool_calls.empty();
                          });
-  if (has_tools && service.tool_chat.prompter) return *service.tool_chat.prompter;
-  if (!service.chat.prompter) {
+  if (has_tools && service.tool_chat.prompt_builder) return *service.tool_chat.prompt_builder;
+  if (!service.chat.prompt_builder) {
     throw Error(fmt::format(
         "the model {} has no chat template; set model.template to one, or use /v1/completions",
         quote(service.name)));
   }
-  return *service.chat.prompter;
+  return *service.chat.prompt_builder;
 }
 
 void refuse_if_far_too_long(const Service& service, std::span<const std::string_view> texts) {

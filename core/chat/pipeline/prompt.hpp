@@ -15,7 +15,7 @@ std::uint64_t random_bits();
 Request default_request(const Service& service);
 
 /// Throws Error if the model has no chat template.
-Prompter& prompter_for(const Service& service, const Conversation& conversation);
+PromptBuilder& prompt_builder_for(const Service& service, const Conversation& conversation);
 
 /// Throws PromptTooLong if a part of these texts is enough to show that they are far beyond the
 /// context. The engine has the exact check, but tokenizing many megabytes takes seconds.

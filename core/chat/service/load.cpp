@@ -8,7 +8,7 @@
 #include "core/chat/template/reply_syntax.hpp"
 #include "core/chat/tokenizer/text_assets.hpp"
 #include "core/chat/vision/vision.hpp"
-#include "core/engine/cache/trail.hpp"
+#include "core/engine/cache/page_chain.hpp"
 #include "core/engine/draft/drafting.hpp"
 #include "core/engine/model/digest_memo.hpp"
 #include "core/engine/model/load_model.hpp"
@@ -76,22 +76,22 @@ ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service&
   return identity;
 }
 
-void add_prompters(Service& service, const Settings& settings) {
+void add_prompt_builders(Service& service, const Settings& settings) {
   const std::size_t formats = service.tool_chat.chat_template ? 2 : 1;
-  const Prompter::Options options{.mode = settings.history_render == HistoryRender::append
-                                              ? Prompter::Mode::append
-                                              : Prompter::Mode::as_template,
-                                  .store = service.store.get(),
-                                  .model = service.name,
-                                  .memory = service.memory.history_bytes / formats,
-                                  .durable = settings.cache.persist_every.count() == 0,
-                                  .appends_tools = settings.history_tools == HistoryRender::append,
-                                  .max_age = settings.cache.max_age};
-  service.reads_ahead = options.mode == Prompter::Mode::as_template;
+  const PromptBuilder::Options options{
+      .mode = settings.history_render == HistoryRender::append ? PromptBuilder::Mode::append
+                                                               : PromptBuilder::Mode::as_template,
+      .store = service.store.get(),
+      .model = service.name,
+      .memory = service.memory.history_bytes / formats,
+      .durable = settings.cache.persist_every.count() == 0,
+      .appends_tools = settings.history_tools == HistoryRender::append,
+      .max_age = settings.cache.max_age};
+  service.reads_ahead = options.mode == PromptBuilder::Mode::as_template;
   for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
     if (!format->chat_template) continue;
-    format->prompter =
-        std::make_unique<Prompter>(*format->chat_template, *service.tokenizer, options);
+    format->prompt_builder =
+        std::make_unique<PromptBuilder>(*format->chat_template, *service.tokenizer, options);
   }
 }
 
@@ -159,7 +159,7 @@ Service load_service(Runtime& runtime, LoadDepth depth) {
   warn_of_missing_tokens(service);
   log_sampling(text);
 
-  add_prompters(service, settings);
+  add_prompt_builders(service, settings);
   const CacheOptions caching{.store = service.store.get(),
                              .policy = service.policy.get(),
                              .identity = identity,

@@ -10,7 +10,7 @@
 #include "core/chat/service/service_memory.hpp"
 #include "core/chat/template/chat_template.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/chat/transcript/prompter.hpp"
+#include "core/chat/transcript/prompt_builder.hpp"
 #include "core/chat/vision/picture_reader.hpp"
 #include "core/engine/scheduler/engine.hpp"
 #include "core/engine/store/policy.hpp"
@@ -18,10 +18,10 @@
 
 namespace reprise {
 
-/// A chat template, and the prompter over it. Both are null if there is no such template.
+/// A chat template, and the prompt builder over it. Both are null if there is no such template.
 struct ChatFormat {
   std::unique_ptr<const ChatTemplate> chat_template;
-  std::unique_ptr<Prompter> prompter;
+  std::unique_ptr<PromptBuilder> prompt_builder;
 };
 
 /// A model that is ready for requests: all that the server and the terminal chat need.

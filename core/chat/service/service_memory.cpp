@@ -8,7 +8,7 @@
 #include <reprise/error.hpp>
 
 #include "core/chat/service/service.hpp"
-#include "core/engine/cache/trail.hpp"
+#include "core/engine/cache/page_chain.hpp"
 #include "core/engine/model/plan_log.hpp"
 #include "core/engine/store/open.hpp"
 #include "core/lib/base/platform.hpp"
@@ -17,7 +17,7 @@
 namespace reprise {
 namespace {
 
-/// So that RequestRoom lets in a prompt of the full context, at six bytes a token.
+/// So that RequestMemory lets in a prompt of the full context, at six bytes a token.
 constexpr std::uint64_t kRequestBytesPerToken = 288;
 /// A reply's text as the writer, the parser and the protocol each keep it, and its tokens' places.
 constexpr std::uint64_t kReplyBytesPerToken = 64;
@@ -27,7 +27,7 @@ constexpr std::uint64_t kMostForRequests = 1 << 30;
 
 void add_own_consumers(MemoryNeeds& needs, Service& service) {
   service.memory.history_bytes =
-      std::clamp<std::uint64_t>(needs.limit / 128, kLeastHistory, Prompter::kDefaultMemory);
+      std::clamp<std::uint64_t>(needs.limit / 128, kLeastHistory, PromptBuilder::kDefaultMemory);
   needs.turn_record_bytes = service.memory.history_bytes;
   needs.consumers.push_back({"tokenizer", tokenizer_bytes(*service.tokenizer)});
   needs.consumers.push_back({"history records", service.memory.history_bytes});

@@ -25,7 +25,7 @@ struct ServiceMemory {
   std::shared_ptr<Ledger> ledger;
   MemoryNeeds needs;  ///< What was planned for, without `scratch_bytes`.
   MemoryPlan plan;
-  std::uint64_t history_bytes = 0;  ///< For the prompters; as much for stored responses.
+  std::uint64_t history_bytes = 0;  ///< For the prompt builders; as much for stored responses.
   std::vector<TierStatus> tiers;    ///< As the plan found them.
   /// Room for the engine to decode a picture of any request that it was given.
   std::shared_ptr<SharedCharge> decoding = std::make_shared<SharedCharge>();

@@ -7,7 +7,7 @@
 
 #include "core/chat/reply/spaces.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 using reply::Schema;
@@ -104,4 +104,4 @@ std::string canonical_arguments(const std::string& arguments, const Schema& sche
   return value ? Reducer(line_ends).reduce(*value, schema) : "!" + arguments;
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -5,7 +5,7 @@
 
 #include "core/chat/reply/tool_schemas.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 /// Without regard to the order of keys, spacing, escapes, or 5.0 for 5.
 std::string canonical(const Json& value);
@@ -17,4 +17,4 @@ enum class LineEnds { as_written, trimmed };
 std::string canonical_arguments(const std::string& arguments, const reply::Schema& schema,
                                 LineEnds line_ends);
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -8,7 +8,7 @@
 #include "core/chat/transcript/pictures.hpp"
 #include "core/chat/transcript/prefill.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 constexpr const char* kUnclear =
@@ -31,15 +31,16 @@ void add_prefill(Prompt& prompt, const Prefill& prefill) {
 }
 
 /// Gives the newest turns their tools, and the prompt all that `remember` will need.
-void await_reply(Prompt& prompt, Recollection& found, Splice::Rest rest, const std::string& owner) {
+void await_reply(Prompt& prompt, TranscriptMatch& found, Splice::Rest rest,
+                 const std::string& owner) {
   std::size_t end = found.done;
-  for (Turn& turn : rest.turns) {
+  for (Segment& turn : rest.turns) {
     end += turn.starts.size();
     turn.tools = end > found.change ? found.tools.current().key : found.tools_before;
   }
-  found.trail.stop_asking();
+  found.cursor.stop_asking();
   prompt.turn = std::make_shared<const PendingTurn>(
-      PendingTurn{std::move(found.trail), std::move(rest), prompt.syntax.think,
+      PendingTurn{std::move(found.cursor), std::move(rest), prompt.syntax.think,
                   found.tools.current().definitions, found.openings, found.tools.opening().key,
                   prompt.prefill, found.snapshot, owner});
 }
@@ -52,7 +53,7 @@ struct Composer::Rendering {
   ThinkSyntax think;
   std::vector<std::string> warnings;
 
-  Prompt join(std::span<const Turn> turns, const ReplySyntax& usual) {
+  Prompt join(std::span<const Segment> turns, const ReplySyntax& usual) {
     Prompt prompt = splice.join(turns);
     prompt.syntax = {usual.calls, think, usual.marker_tokens};
     prompt.warnings = warnings;
@@ -61,7 +62,7 @@ struct Composer::Rendering {
 };
 
 Composer::Composer(const ChatTemplate& source, const Tokenizer& tokens,
-                   const Prompter::Options& options)
+                   const PromptBuilder::Options& options)
     : chat_template(source),
       tokenizer(tokens),
       mode(options.mode),
@@ -75,9 +76,10 @@ Composer::Composer(const ChatTemplate& source, const Tokenizer& tokens,
       identity(identity_of(source, tokens)),
       records(options.store, options.model, tokens.size(), options.memory, options.max_age) {}
 
-Composer::Rendering Composer::render(const Conversation& conversation, const Draft& draft) const {
-  const std::optional<bool> reasoning = draft.variables.reasoning;
-  auto [text, warnings] = chat_template.render(conversation, draft.tool_use);
+Composer::Rendering Composer::render(const Conversation& conversation,
+                                     const PromptInput& input) const {
+  const std::optional<bool> reasoning = input.variables.reasoning;
+  auto [text, warnings] = chat_template.render(conversation, input.tool_use);
   Layout layout = lay_out(chat_template, seams, conversation, text);
   ThinkSyntax think = syntax.think;
   think.switched_off = reasoning == false;
@@ -104,37 +106,37 @@ Composer::Rendering Composer::render(const Conversation& conversation, const Dra
           std::move(warnings)};
 }
 
-Prompt Composer::from_template(const Draft& draft) const {
-  Prompt prompt = render(draft.conversation, draft).join({}, syntax);
-  if (const auto& message = draft.conversation.prefill) {
+Prompt Composer::from_template(const PromptInput& input) const {
+  Prompt prompt = render(input.conversation, input).join({}, syntax);
+  if (const auto& message = input.conversation.prefill) {
     add_prefill(prompt, Prefill::spell(*message, prompt.syntax.think, tokenizer));
   }
-  prompt.conversation.tools = draft.conversation.tools;
-  if (mode == Prompter::Mode::append &&
-      std::ranges::count(draft.conversation.messages, Role::assistant, &Message::role) > 0) {
+  prompt.conversation.tools = input.conversation.tools;
+  if (mode == PromptBuilder::Mode::append &&
+      std::ranges::count(input.conversation.messages, Role::assistant, &Message::role) > 0) {
     prompt.warnings.emplace_back(kUnclear);
   }
   return prompt;
 }
 
-Prompt Composer::along_records(Draft& draft, std::size_t limit) {
-  const Key root = draft.partition.scoped(KeyBuilder("reprise history variables")
+Prompt Composer::along_records(PromptInput& input, std::size_t limit) {
+  const Key root = input.partition.scoped(KeyBuilder("reprise history variables")
                                               .key(identity)
-                                              .text(draft.variables.identity)
+                                              .text(input.variables.identity)
                                               .finish());
   const Setting setting{
       tokenizer,    seams, syntax, records, chat_template.shows_name_of(Role::assistant),
       appends_tools};
-  Recollection found = recall(setting, root, draft.conversation, limit);
-  Conversation shown = draft.conversation;
+  TranscriptMatch found = recall(setting, root, input.conversation, limit);
+  Conversation shown = input.conversation;
   shown.tools = found.tools.opening().definitions;
   for (const auto& [index, notice] : found.notices)
     shown.messages[index].content += "\n\n" + notice;
 
-  Rendering rendering = render(shown, draft);
-  if (!rendering.exact) return from_template(draft);
+  Rendering rendering = render(shown, input);
+  if (!rendering.exact) return from_template(input);
   if (const auto misfit = rendering.splice.first_misfit(found.turns)) {
-    Prompt prompt = along_records(draft, *misfit);
+    Prompt prompt = along_records(input, *misfit);
     prompt.warnings.push_back(fmt::format(
         "the chat template has moved text into or out of message {}, so that message and those "
         "after it are as the template renders them, in spite of history.render = \"append\"",
@@ -146,35 +148,36 @@ Prompt Composer::along_records(Draft& draft, std::size_t limit) {
   prompt.conversation.tools = shown.tools;
   prompt.withdrawn_tools = found.tools.withdrawn();
   if (const auto warning = found.tools.warning()) prompt.warnings.push_back(*warning);
-  if (limit == shown.messages.size()) prompt.recalled = {found.has_all_replies, found.trail.loss()};
-  if (!found.has_all_replies && found.trail.loss().kind != Loss::Kind::unknown) {
+  if (limit == shown.messages.size())
+    prompt.recalled = {found.has_all_replies, found.cursor.loss()};
+  if (!found.has_all_replies && found.cursor.loss().kind != Loss::Kind::unknown) {
     prompt.warnings.push_back(fmt::format(
         "the record of an earlier turn is lost ({}), so message {} and those after it are as the "
         "template renders them",
-        found.trail.loss().detail, found.done));
+        found.cursor.loss().detail, found.done));
   }
   std::size_t index = 0;
-  for (Turn& turn : found.turns) {
-    if (turn.said) draft.echoes[index] = std::move(*turn.said);
+  for (Segment& turn : found.turns) {
+    if (turn.said) input.echoes[index] = std::move(*turn.said);
     index += turn.starts.size();
   }
   if (!shown.add_generation_prompt) return prompt;
-  auto rest = rendering.splice.cut_rest(draft.conversation.messages);
-  if (const auto& message = draft.conversation.prefill) {
+  auto rest = rendering.splice.cut_rest(input.conversation.messages);
+  if (const auto& message = input.conversation.prefill) {
     std::optional<Prefill> prefill;
     if (rest && rest->turns.empty()) {
-      prefill = Prefill::recall(*message, found.trail, rest->header, prompt.syntax, tokenizer);
+      prefill = Prefill::recall(*message, found.cursor, rest->header, prompt.syntax, tokenizer);
     }
     if (!prefill) prefill = Prefill::spell(*message, prompt.syntax.think, tokenizer);
     add_prefill(prompt, *prefill);
     if (rest) std::ranges::copy(prefill->tokens, std::back_inserter(rest->header));
   }
   if (rest) {
-    await_reply(prompt, found, std::move(*rest), draft.partition.owner());
+    await_reply(prompt, found, std::move(*rest), input.partition.owner());
   } else {
     prompt.warnings.emplace_back(kUnclear);
   }
   return prompt;
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

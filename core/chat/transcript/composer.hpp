@@ -9,8 +9,8 @@
 namespace reprise {
 
 struct PendingTurn {
-  history::Trail trail;        ///< Up to the last turn that was known.
-  history::Splice::Rest rest;  ///< The turns after that.
+  transcript::TranscriptCursor cursor;  ///< Up to the last turn that was known.
+  transcript::Splice::Rest rest;        ///< The turns after that.
   ThinkSyntax think;
   std::vector<std::string> tools;  ///< Those that the reply may call.
   Key openings;
@@ -20,10 +20,10 @@ struct PendingTurn {
   std::string owner;
 };
 
-namespace history {
+namespace transcript {
 
 /// One request on its way to a prompt.
-struct Draft {
+struct PromptInput {
   Conversation conversation;  ///< As it is staged.
   Variables variables;
   std::vector<std::string> warnings;
@@ -34,16 +34,17 @@ struct Draft {
 
 /// All that is known of one template and vocabulary.
 struct Composer {
-  Composer(const ChatTemplate& source, const Tokenizer& tokens, const Prompter::Options& options);
+  Composer(const ChatTemplate& source, const Tokenizer& tokens,
+           const PromptBuilder::Options& options);
 
   /// Of the prompt's conversation, both fill in only the tools.
-  Prompt from_template(const Draft& draft) const;
+  Prompt from_template(const PromptInput& input) const;
   /// Uses the records of the messages before `limit`.
-  Prompt along_records(Draft& draft, std::size_t limit);
+  Prompt along_records(PromptInput& input, std::size_t limit);
 
   const ChatTemplate& chat_template;
   const Tokenizer& tokenizer;
-  Prompter::Mode mode;
+  PromptBuilder::Mode mode;
   bool appends_tools;
   Seams seams;
   Habits habits;
@@ -52,12 +53,12 @@ struct Composer {
   bool switches_only_header;
   std::optional<Token> picture_token;
   Key identity;
-  Records records;
+  TranscriptStore records;
 
  private:
   struct Rendering;
-  Rendering render(const Conversation& conversation, const Draft& draft) const;
+  Rendering render(const Conversation& conversation, const PromptInput& input) const;
 };
 
-}  // namespace history
+}  // namespace transcript
 }  // namespace reprise

@@ -5,7 +5,7 @@
 #include "core/chat/transcript/canonical.hpp"
 #include "core/lib/base/unicode.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
@@ -148,4 +148,4 @@ std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> marke
   return std::string(text);
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

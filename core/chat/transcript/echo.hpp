@@ -10,7 +10,7 @@
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/lib/base/key.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 std::string_view trim(std::string_view text);
 
@@ -28,4 +28,4 @@ std::vector<Key> echo_forms(const Message& message, const ThinkSyntax& think,
 std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> markers,
                         std::span<const Token> tokens, std::string_view text);
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

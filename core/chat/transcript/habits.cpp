@@ -2,7 +2,7 @@
 
 #include "core/chat/template/probes.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 constexpr const char* kLater = "ProbeLater";
@@ -108,4 +108,4 @@ Habits Habits::strictest() {
           .takes_call_without_result = false};
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -3,7 +3,7 @@
 
 #include "core/chat/transcript/seams.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 struct Habits {
   static Habits of(const ChatTemplate& chat_template, const Seams& seams);
@@ -24,4 +24,4 @@ struct Habits {
   bool append_only = true;  ///< A longer conversation starts as the shorter one did.
 };
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -6,7 +6,7 @@
 #include "core/chat/transcript/echo.hpp"
 #include "core/lib/base/error.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 using Span = PromptText::Span;
@@ -240,4 +240,4 @@ std::string spell(const Tokenizer& tokenizer, std::span<const Token> tokens) {
   return text;
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -8,7 +8,7 @@
 
 #include "core/chat/transcript/seams.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 /// Whether a turn starts at this message, or at the end. A turn is one message of the assistant's,
 /// or all the others in a row: those may share a header, so they are never spliced.
@@ -52,4 +52,4 @@ Encoded encode_with_places(const Tokenizer& tokenizer, const PromptText& prompt,
 
 std::string spell(const Tokenizer& tokenizer, std::span<const Token> tokens);
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

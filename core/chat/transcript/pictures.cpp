@@ -4,7 +4,7 @@
 
 #include "core/chat/template/probes.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 std::optional<Token> discover_picture_token(const ChatTemplate& chat_template,
                                             const Tokenizer& tokenizer) {
@@ -73,4 +73,4 @@ void place_pictures(Prompt& prompt, const std::vector<Message>& messages,
   expand_pictures(prompt.tokens, prompt.boundaries, prompt.pictures);
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

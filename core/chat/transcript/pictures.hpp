@@ -7,9 +7,9 @@
 
 #include "core/chat/template/chat_template.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/chat/transcript/prompter.hpp"
+#include "core/chat/transcript/prompt_builder.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 /// The middle one of the control tokens that the template writes for a picture, if it writes any.
 std::optional<Token> discover_picture_token(const ChatTemplate& chat_template,
@@ -25,4 +25,4 @@ bool drop_unshown_pictures(std::vector<Message>& messages, bool template_shows_p
 void place_pictures(Prompt& prompt, const std::vector<Message>& messages,
                     const std::set<std::size_t>& sampled);
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -5,7 +5,7 @@
 #include "core/chat/reply/spaces.hpp"
 #include "core/chat/transcript/echo.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
                        const Tokenizer& tokenizer) {
@@ -33,13 +33,13 @@ Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
   return {prompt.text, tokenizer.encode(prompt)};
 }
 
-std::optional<Prefill> Prefill::recall(const Message& message, Trail& trail,
+std::optional<Prefill> Prefill::recall(const Message& message, TranscriptCursor& cursor,
                                        std::span<const Token> header, const ReplySyntax& syntax,
                                        const Tokenizer& tokenizer) {
   if (message.content.empty() && message.reasoning.empty()) return {};
   const std::string& last = message.content.empty() ? message.reasoning : message.content;
   for (const Key& form : echo_forms(message, syntax.think, {})) {
-    const std::optional<Turn> reply = trail.find_reply(form);
+    const std::optional<Segment> reply = cursor.find_reply(form);
     // An echo may lack white space at its end, which the model would then not write again.
     if (!reply || !reply->said || reply->said->content != message.content) continue;
     const auto [past_header, rest] = std::ranges::mismatch(header, reply->tokens);
@@ -52,4 +52,4 @@ std::optional<Prefill> Prefill::recall(const Message& message, Trail& trail,
   return {};
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

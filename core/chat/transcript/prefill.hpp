@@ -8,9 +8,9 @@
 
 #include "core/chat/reply/syntax.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/chat/transcript/trail.hpp"
+#include "core/chat/transcript/transcript_cursor.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 /// What follows the reply's header.
 struct Prefill {
@@ -21,7 +21,7 @@ struct Prefill {
 
   /// With its sampled tokens, if it is all of a reply that was given at the end of this trail,
   /// after this header.
-  static std::optional<Prefill> recall(const Message& message, Trail& trail,
+  static std::optional<Prefill> recall(const Message& message, TranscriptCursor& cursor,
                                        std::span<const Token> header, const ReplySyntax& syntax,
                                        const Tokenizer& tokenizer);
 
@@ -30,4 +30,4 @@ struct Prefill {
   std::uint32_t replayed = 0;
 };
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -6,14 +6,14 @@
 #include "core/chat/transcript/echo.hpp"
 #include "core/chat/transcript/layout.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 /// Tool lists that are remembered for one system prompt and first message.
 constexpr std::size_t kMaxOpenings = 8;
 
 /// Adds the closer, less the control tokens at its start that the model has written itself.
-void close_reply(const Tokenizer& tokenizer, const std::string& closer, Turn& reply) {
+void close_reply(const Tokenizer& tokenizer, const std::string& closer, Segment& reply) {
   const std::vector<Token> tokens = tokenizer.encode({closer});
   const auto text = std::ranges::find_if_not(
       tokens, [&](const Token token) { return tokenizer.is_control(token); });
@@ -38,9 +38,9 @@ Key list_key(const Key& root, const Key& tools) {
 }
 
 /// The list in the spelling that it was first sent in.
-std::optional<ToolList> find_list(Trail& trail, const Key& root, const Key& tools) {
+std::optional<ToolList> find_list(TranscriptCursor& cursor, const Key& root, const Key& tools) {
   if (tools == Key{}) return ToolList();
-  const std::vector<std::string> definitions = trail.find_texts(list_key(root, tools));
+  const std::vector<std::string> definitions = cursor.find_texts(list_key(root, tools));
   const auto is_json = [](const std::string& text) { return reply::try_parse(text).has_value(); };
   if (definitions.empty() || !std::ranges::all_of(definitions, is_json)) return {};
   return ToolList::of(definitions);
@@ -68,7 +68,8 @@ Key snapshot_key(const Key& root, std::span<const Message> messages, std::size_t
 
 /// Those of the turn that gave the last reply. If that was not written, or the conversation has
 /// been cut back, an earlier or a later one still has most of it.
-std::vector<std::shared_ptr<const Snapshot>> snapshots_for(Records& records, const Key& root,
+std::vector<std::shared_ptr<const Snapshot>> snapshots_for(TranscriptStore& records,
+                                                           const Key& root,
                                                            const Conversation& conversation) {
   const std::size_t replied = replied_up_to(conversation);
   const std::size_t count = std::bit_floor(conversation.prefill ? replied : replied - 1);
@@ -95,7 +96,7 @@ class Walk {
     }
   }
 
-  Recollection up_to(std::size_t limit, const ToolList& wanted) && {
+  TranscriptMatch up_to(std::size_t limit, const ToolList& wanted) && {
     while (found_.done < limit && follow(wanted)) {
     }
     found_.has_all_replies = found_.done >= std::min(replied_, limit);
@@ -114,8 +115,8 @@ class Walk {
     if (seam == nullptr) return false;
     const bool is_reply = conversation_.messages[first].role == Role::assistant;
     const Key messages = digest(std::span(conversation_.messages).subspan(first, end - first));
-    if (first >= replied_) found_.trail.stop_asking();  // The template gives new input as well.
-    const Turn* turn = found_.trail.peek(messages);
+    if (first >= replied_) found_.cursor.stop_asking();  // The template gives new input as well.
+    const Segment* turn = found_.cursor.peek(messages);
     if (turn == nullptr || turn->starts.size() != end - first ||
         (is_reply && turn->context != context_of(*seam, {}))) {
       return is_reply && follow_echo(messages, *seam);
@@ -124,12 +125,12 @@ class Walk {
     if (end - 1 == found_.change && turn->tools != wanted.key) return false;
     if (!is_reply && turn->tools != found_.tools.current().key) {
       const auto list =
-          turn->tools == wanted.key ? wanted : find_list(found_.trail, root_, turn->tools);
+          turn->tools == wanted.key ? wanted : find_list(found_.cursor, root_, turn->tools);
       if (!list) return false;
       tell(end - 1, *list);
     }
     add(*turn);
-    found_.trail.follow();
+    found_.cursor.follow();
     return true;
   }
 
@@ -140,7 +141,7 @@ class Walk {
     // The schemas are those that the reply was written for.
     const std::vector<std::string>& tools = found_.tools.current().definitions;
     for (const Key& form : echo_forms(message, setting_.syntax.think, tools)) {
-      std::optional<Turn> turn = found_.trail.find_reply(form);
+      std::optional<Segment> turn = found_.cursor.find_reply(form);
       if (!turn) continue;
       turn->messages = messages;
       turn->context = context_of(seam, {});
@@ -149,19 +150,19 @@ class Walk {
       add(*turn);
       // Recorded alone, so that the turns after it are found whichever way it is spelled next time,
       // and so that a later reply with the same text does not take its place.
-      found_.trail.extend({std::move(*turn)});
+      found_.cursor.extend({std::move(*turn)});
       return true;
     }
     return false;
   }
 
-  void add(const Turn& turn) {
+  void add(const Segment& turn) {
     found_.turns.push_back(turn);
     found_.done += turn.starts.size();
   }
 
   void keep(const ToolList& list) {
-    if (!list.tools.empty()) found_.trail.keep_texts(list_key(root_, list.key), list.definitions);
+    if (!list.tools.empty()) found_.cursor.keep_texts(list_key(root_, list.key), list.definitions);
   }
 
   void tell(std::size_t message, const ToolList& list) {
@@ -173,15 +174,15 @@ class Walk {
   const Setting& setting_;
   const Key& root_;
   const Conversation& conversation_;
-  Recollection found_;
+  TranscriptMatch found_;
   std::size_t replied_;
 };
 
 /// The messages up to and with the last sampled reply.
-std::size_t reach_of(const Recollection& found) {
+std::size_t reach_of(const TranscriptMatch& found) {
   std::size_t done = 0;
   std::size_t reach = 0;
-  for (const Turn& turn : found.turns) {
+  for (const Segment& turn : found.turns) {
     done += turn.starts.size();
     if (turn.said) reach = done;
   }
@@ -190,8 +191,8 @@ std::size_t reach_of(const Recollection& found) {
 
 std::string as_text(const Key& key) { return {key.begin(), key.end()}; }
 
-Recollection recall_from(const Setting& setting, const Sources& sources, const Key& root,
-                         const Conversation& conversation, std::size_t limit) {
+TranscriptMatch recall_from(const Setting& setting, const Sources& sources, const Key& root,
+                            const Conversation& conversation, std::size_t limit) {
   const auto& messages = conversation.messages;
   const std::size_t opening_end = messages.empty() ? 0 : end_of_turn(conversation, 0);
   // An opening alone is a new conversation, which gets today's date and not an earlier one's.
@@ -200,14 +201,14 @@ Recollection recall_from(const Setting& setting, const Sources& sources, const K
                            .key(root)
                            .key(digest(std::span(messages).first(opening_end)))
                            .finish();
-  Trail lookups(sources, root);
+  TranscriptCursor lookups(sources, root);
   ToolList wanted = ToolList::of(conversation.tools);
   if (!wanted.tools.empty()) {
     auto first_spelling = lookups.find_texts(list_key(root, wanted.key));
     if (first_spelling.size() == wanted.tools.size())
       wanted.definitions = std::move(first_spelling);
   }
-  Recollection best = Walk(setting, sources, root, conversation, wanted).up_to(limit, wanted);
+  TranscriptMatch best = Walk(setting, sources, root, conversation, wanted).up_to(limit, wanted);
 
   const auto unknown = std::span(messages).subspan(reach_of(best));
   if (limit > 0 && std::ranges::count(unknown, Role::assistant, &Message::role) > 0) {
@@ -219,7 +220,7 @@ Recollection recall_from(const Setting& setting, const Sources& sources, const K
       // Told later of a tool that has come or gone, a model calls the others less well too.
       if (!setting.appends_tools && !wanted.tools.empty() && !opening->has_names_of(wanted))
         continue;
-      Recollection found =
+      TranscriptMatch found =
           Walk(setting, sources, root, conversation, *opening).up_to(limit, wanted);
       if (reach_of(found) > reach_of(best)) best = std::move(found);
     }
@@ -233,35 +234,35 @@ Recollection recall_from(const Setting& setting, const Sources& sources, const K
 
 }  // namespace
 
-Recollection recall(const Setting& setting, const Key& root, const Conversation& conversation,
-                    std::size_t limit) {
-  Records& records = setting.records;
+TranscriptMatch recall(const Setting& setting, const Key& root, const Conversation& conversation,
+                       std::size_t limit) {
+  TranscriptStore& records = setting.records;
   const auto from = [&](std::shared_ptr<const Snapshot> snapshot, bool asks_tiers) {
     return recall_from(setting, {&records, std::move(snapshot), asks_tiers}, root, conversation,
                        limit);
   };
   if (replied_up_to(conversation) == 0 || !records.has_tiers()) return from(nullptr, true);
-  if (Recollection own = from(nullptr, false); own.has_all_replies) return own;
+  if (TranscriptMatch own = from(nullptr, false); own.has_all_replies) return own;
 
   // Whoever gave the last reply decides the tokens before it, so its records outrank our own.
   std::vector<std::shared_ptr<const Snapshot>> choices = snapshots_for(records, root, conversation);
   choices.emplace_back();
-  std::optional<Recollection> best;
+  std::optional<TranscriptMatch> best;
   for (std::shared_ptr<const Snapshot>& snapshot : choices) {
-    Recollection found = from(std::move(snapshot), true);
+    TranscriptMatch found = from(std::move(snapshot), true);
     if (found.has_all_replies) return found;
     if (!best || reach_of(found) > reach_of(*best)) best = std::move(found);
   }
   return std::move(best).value();
 }
 
-void file_opening(Trail& trail, const Key& openings, const Key& tools) {
+void file_opening(TranscriptCursor& cursor, const Key& openings, const Key& tools) {
   if (tools == Key{}) return;
-  std::vector<std::string> lists = trail.find_texts(openings);
+  std::vector<std::string> lists = cursor.find_texts(openings);
   std::erase(lists, as_text(tools));
   lists.insert(lists.begin(), as_text(tools));
   lists.resize(std::min(lists.size(), kMaxOpenings));
-  trail.keep_texts(openings, std::move(lists));
+  cursor.keep_texts(openings, std::move(lists));
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -7,25 +7,25 @@
 #include "core/chat/reply/syntax.hpp"
 #include "core/chat/transcript/seams.hpp"
 #include "core/chat/transcript/tool_log.hpp"
-#include "core/chat/transcript/trail.hpp"
+#include "core/chat/transcript/transcript_cursor.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 /// What stays the same from one request to the next.
 struct Setting {
   const Tokenizer& tokenizer;
   const Seams& seams;
   const ReplySyntax& syntax;
-  Records& records;
+  TranscriptStore& records;
   bool shows_speakers = false;  ///< The template writes the name of the assistant that spoke.
-  bool appends_tools = false;   ///< As Prompter::Options has it.
+  bool appends_tools = false;   ///< As PromptBuilder::Options has it.
 };
 
-struct Recollection {
-  Trail trail;  ///< After the last of `turns`.
+struct TranscriptMatch {
+  TranscriptCursor cursor;  ///< After the last of `turns`.
   /// It ends with the request's list, which holds from `change` on.
   ToolLog tools;
-  std::vector<Turn> turns;
+  std::vector<Segment> turns;
   std::size_t done = 0;  ///< The messages in `turns`.
   /// What the model is told about its tools, by the message that it ends.
   std::map<std::size_t, std::string> notices;
@@ -41,10 +41,10 @@ struct Recollection {
 /// `limit` on. The opening gets other tools than the request's only if that leads to a sampled
 /// reply, and never none if the request has some. If memory has all of the conversation's replies,
 /// the tiers are not asked.
-Recollection recall(const Setting& setting, const Key& root, const Conversation& conversation,
-                    std::size_t limit);
+TranscriptMatch recall(const Setting& setting, const Key& root, const Conversation& conversation,
+                       std::size_t limit);
 
 /// Lets `recall` find this opening's list from a request that has another.
-void file_opening(Trail& trail, const Key& openings, const Key& tools);
+void file_opening(TranscriptCursor& cursor, const Key& openings, const Key& tools);
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 /// For each of `inputs`, the place of the call that it answers; or the number of calls.
@@ -62,4 +62,4 @@ void order_results(std::vector<Message>& messages) {
   }
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

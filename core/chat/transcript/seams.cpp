@@ -6,7 +6,7 @@
 
 #include "core/chat/template/probes.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 using Ending = Seams::Ending;
@@ -214,4 +214,4 @@ const Seam* Seams::after(const Conversation& conversation, std::size_t index,
                  last ? Role::assistant : messages[index + 1].role, with_tools);
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

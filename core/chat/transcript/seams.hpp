@@ -9,7 +9,7 @@
 #include "core/chat/template/chat_template.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 /// The template's own text on both sides of the place where one message ends and the next starts:
 /// as much of it as was the same in every trial.
@@ -35,4 +35,4 @@ class Seams {
   std::map<std::tuple<Ending, Role, bool>, Seam> seams_;
 };
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

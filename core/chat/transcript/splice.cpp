@@ -1,6 +1,6 @@
 #include "core/chat/transcript/splice.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 Splice::Splice(const Tokenizer& tokenizer, const Seams& seams, const Conversation& conversation,
                PromptText text, std::vector<std::size_t> starts)
@@ -18,21 +18,21 @@ Key Splice::context_at(std::size_t first) const {
   return context_of(seam, slice(text_, first_byte(first), starts_[end]));
 }
 
-std::optional<std::size_t> Splice::first_misfit(std::span<const Turn> turns) const {
+std::optional<std::size_t> Splice::first_misfit(std::span<const Segment> turns) const {
   std::size_t first = 0;
-  for (const Turn& turn : turns) {
+  for (const Segment& turn : turns) {
     if (turn.context != context_at(first)) return first;
     first += turn.starts.size();
   }
   return {};
 }
 
-Prompt Splice::join(std::span<const Turn> turns) {
+Prompt Splice::join(std::span<const Segment> turns) {
   Prompt prompt;
   const auto add_boundary = [&](std::uint32_t token) {
     prompt.boundaries.push_back(static_cast<std::uint32_t>(prompt.tokens.size()) + token);
   };
-  for (const Turn& turn : turns) {
+  for (const Segment& turn : turns) {
     for (const std::uint32_t start : turn.starts) add_boundary(start);
     prompt.tokens.insert(prompt.tokens.end(), turn.tokens.begin(), turn.tokens.end());
     prompt.replayed += turn.replayed;
@@ -65,8 +65,8 @@ std::optional<Splice::Rest> Splice::cut_rest(std::span<const Message> messages) 
     const bool cuts_control = !end.spill.empty() && end.token < rest_.tokens.size() &&
                               tokenizer_.is_control(rest_.tokens[end.token]);
     if (!rest_.exact || cuts_control) return {};
-    Turn& turn = rest.turns.emplace_back(
-        Turn{digest(messages.subspan(first, next - first)), context_at(first)});
+    Segment& turn = rest.turns.emplace_back(
+        Segment{digest(messages.subspan(first, next - first)), context_at(first)});
     turn.tokens.assign(rest_.tokens.begin() + begin, rest_.tokens.begin() + end.token);
     for (; first < next; ++first) turn.starts.push_back(rest_.places[first - done_].token - begin);
     turn.spill = end.spill;
@@ -76,4 +76,4 @@ std::optional<Splice::Rest> Splice::cut_rest(std::span<const Message> messages) 
   return rest;
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "core/chat/transcript/layout.hpp"
-#include "core/chat/transcript/prompter.hpp"
-#include "core/chat/transcript/records.hpp"
+#include "core/chat/transcript/prompt_builder.hpp"
+#include "core/chat/transcript/transcript_store.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 class Splice {
  public:
@@ -17,13 +17,13 @@ class Splice {
 
   /// The first message of these turns into or out of which the template has since moved some of the
   /// request's text. Old and new turns together would then lose that text or repeat it.
-  std::optional<std::size_t> first_misfit(std::span<const Turn> turns) const;
+  std::optional<std::size_t> first_misfit(std::span<const Segment> turns) const;
 
   /// Gives the tokens, the text, the boundaries and the count of replayed tokens. Call it once.
-  Prompt join(std::span<const Turn> turns);
+  Prompt join(std::span<const Segment> turns);
 
   struct Rest {
-    std::vector<Turn> turns;
+    std::vector<Segment> turns;
     std::vector<Token> header;  ///< What opens the reply.
   };
 
@@ -46,4 +46,4 @@ class Splice {
   Encoded rest_;
 };
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -9,7 +9,7 @@
 
 #include "core/chat/reply/spaces.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 constexpr std::string_view kBillingLine = "x-anthropic-billing-header:";
@@ -228,4 +228,4 @@ Staged stage(const std::vector<Message>& messages, const Habits& habits) {
   return std::move(stager).finish();
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -6,7 +6,7 @@
 
 #include "core/chat/transcript/habits.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 /// Removes, from system messages, the lines that a client changes with every request for its
 /// vendor's accounts. Returns whether there were any.
@@ -23,4 +23,4 @@ struct Staged {
 /// must be in the order of their calls.
 Staged stage(const std::vector<Message>& messages, const Habits& habits);
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

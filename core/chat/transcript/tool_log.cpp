@@ -8,7 +8,7 @@
 #include "core/chat/transcript/canonical.hpp"
 #include "core/lib/base/strings.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -113,4 +113,4 @@ std::optional<std::string> ToolLog::warning() const {
          join(clauses, "; ");
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

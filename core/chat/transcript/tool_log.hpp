@@ -9,7 +9,7 @@
 
 #include "core/lib/base/key.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 struct ToolList {
   struct Tool {
@@ -49,4 +49,4 @@ class ToolLog {
   std::map<std::string, Key> shown_;  ///< The latest definition of each name.
 };
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -4,7 +4,7 @@
 
 #include "core/chat/transcript/canonical.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 Variables Variables::of(const Conversation& conversation, const ThinkSyntax& think,
                         const chat::EffortSyntax& efforts, bool header_only) {
@@ -40,4 +40,4 @@ Variables Variables::of(const Conversation& conversation, const ThinkSyntax& thi
   return variables;
 }
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

@@ -8,7 +8,7 @@
 #include "core/chat/reply/syntax.hpp"
 #include "core/chat/template/efforts.hpp"
 
-namespace reprise::history {
+namespace reprise::transcript {
 
 struct Variables {
   /// `header_only`: the switch changes nothing but the reply's header.
@@ -22,4 +22,4 @@ struct Variables {
   bool has_effort = false;        ///< The template is told one.
 };
 
-}  // namespace reprise::history
+}  // namespace reprise::transcript

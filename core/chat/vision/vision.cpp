@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/chat/vision/tower.hpp"
+#include "core/chat/vision/vision_encoder.hpp"
 #include "core/engine/model/digest_memo.hpp"
 #include "core/engine/model/weights_digest.hpp"
 #include "core/lib/base/error.hpp"
@@ -122,8 +122,9 @@ void Vision::add_to(MemoryNeeds& needs) const {
   const std::uint64_t patches =
       std::uint64_t{limits_.step_tokens} * format_.input_width() * (sizeof(float) + 2);
   needs.consumers.push_back({.name = "pictures",
-                             .fixed_bytes = patches + (vision::Tower::kKeptPictures + 1) * encoded +
-                                            vision::Gallery::kMemoryBytes,
+                             .fixed_bytes = patches +
+                                            (vision::VisionEncoder::kKeptPictures + 1) * encoded +
+                                            vision::PictureCache::kMemoryBytes,
                              .slot_bytes = encoded});
 }
 
@@ -139,10 +140,10 @@ void Vision::load(Service& service) {
   identity.key(weights).text(runner->numerics());
   identity.bytes(std::as_bytes(std::span(format_.mean)))
       .bytes(std::as_bytes(std::span(format_.deviation)));
-  auto gallery = std::make_unique<vision::Gallery>(format_, identity.finish(),
-                                                   service.memory.ledger, kRequestsOwner);
-  service.tower = std::make_unique<vision::Tower>(std::move(runner), *gallery);
-  service.pictures = std::move(gallery);
+  auto picture_cache = std::make_unique<vision::PictureCache>(
+      format_, identity.finish(), service.memory.ledger, kRequestsOwner);
+  service.tower = std::make_unique<vision::VisionEncoder>(std::move(runner), *picture_cache);
+  service.pictures = std::move(picture_cache);
   log::info(fmt::format("pictures: up to {} tokens each, of {} x {} pixels", format_.most_tokens,
                         format_.token_side(), format_.token_side()));
 }

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <random>
 
-#include "core/engine/cache/trail.hpp"
+#include "core/engine/cache/page_chain.hpp"
 #include "core/engine/store/blob.hpp"
 #include "core/engine/store/key_map.hpp"
 #include "core/engine/store/open.hpp"

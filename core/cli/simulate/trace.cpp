@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/engine/cache/trail.hpp"
+#include "core/engine/cache/page_chain.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/file.hpp"
 #include "core/lib/base/json.hpp"

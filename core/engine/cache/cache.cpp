@@ -30,26 +30,28 @@ void note_recent(std::vector<Event>& events, Event event, std::size_t most = kRe
 
 Cache::Cache(Runner& runner, CacheOptions options, Clock clock)
     : context_(runner, std::move(options), std::move(clock)),
-      history_(context_.options.identity, context_.options.record_bytes),
+      conversations_(context_.options.identity, context_.options.record_bytes),
       states_(context_),
-      saver_(context_, states_, history_),
-      shelf_(context_, saver_) {}
+      write_back_(context_, states_, conversations_),
+      resident_set_(context_, write_back_) {}
 
-std::uint32_t Cache::resident(const Prompt& prompt) const {
-  const std::uint32_t longest = shelf_.longest(prompt);
+std::uint32_t Cache::resident(const PromptView& prompt) const {
+  const std::uint32_t longest = resident_set_.longest(prompt);
   if (!context_.hybrid()) return longest;
-  const Trail trail(context_.root, prompt.tokens.first(longest), prompt.pictures, prompt.partition);
-  const auto states = states_.along(trail, longest);
+  const PageChain chain(context_.root, prompt.tokens.first(longest), prompt.pictures,
+                        prompt.partition);
+  const auto states = states_.along(chain, longest);
   return states.empty() ? 0 : states.rbegin()->first;
 }
 
-bool Cache::is_resident_turn(const Prompt& prompt) const {
-  return patience_for_tiers(prompt, history_.closest(prompt)) != kNever;
+bool Cache::is_resident_turn(const PromptView& prompt) const {
+  return patience_for_tiers(prompt, conversations_.closest(prompt)) != kNever;
 }
 
 /// How many seconds the prompt waits for the tiers before it goes on from what is resident.
-double Cache::patience_for_tiers(const Prompt& prompt, const History::Match& match) const {
-  if (!match.record || !match.record->receipt || has_later_replies(prompt, *match.record))
+double Cache::patience_for_tiers(const PromptView& prompt,
+                                 const ConversationIndex::Match& match) const {
+  if (!match.record || !match.record->write_status || has_later_replies(prompt, *match.record))
     return kNever;
   const bool is_next = match.follows || match.continued;
   const std::uint32_t most = std::min(match.common, prompt.limit());
@@ -63,28 +65,28 @@ double Cache::patience_for_tiers(const Prompt& prompt, const History::Match& mat
 }
 
 void Cache::maintain() {
-  bool done = saver_.poll();
+  bool done = write_back_.poll();
   bool pages_done = true;
   const double now = context_.now();
   next_due_ = expire(now);
-  for (Entry& entry : shelf_.entries()) {
-    if (!saver_.save_pages(entry, kPagesAtOnce)) {
+  for (ResidentSequence& entry : resident_set_.entries()) {
+    if (!write_back_.save_pages(entry, kPagesAtOnce)) {
       pages_done = false;
     } else if (closing_ || entry.due_at <= now) {
-      done = saver_.persist(entry) && done;
+      done = write_back_.persist(entry) && done;
     }
     next_due_ = std::min(next_due_, entry.due_at);
   }
   // What is evicted goes to the store after the pages that it depends on.
-  const bool trimmed = pages_done && shelf_.trim() && trim_states(closing_ && done);
+  const bool trimmed = pages_done && resident_set_.trim() && trim_states(closing_ && done);
   behind_ = !done || !trimmed;
 
   const std::lock_guard lock(status_mutex_);
-  status_.sequences = shelf_.sequences();
-  status_.tokens = shelf_.tokens();
+  status_.sequences = resident_set_.sequences();
+  status_.tokens = resident_set_.tokens();
   status_.states = states_.size();
   status_.state_bytes = states_.bytes();
-  for (Eviction& eviction : shelf_.take_evictions()) {
+  for (Eviction& eviction : resident_set_.take_evictions()) {
     ++status_.evictions;
     std::vector<Eviction>& recent = recent_[eviction.owner].recent_evictions;
     note_recent(recent, std::move(eviction));
@@ -95,12 +97,12 @@ void Cache::maintain() {
 double Cache::expire(double now) {
   if (!context_.options.max_age) return kNever;
   const double age = std::chrono::duration<double>(*context_.options.max_age).count();
-  double earliest = std::min(states_.expire(now - age), history_.expire(now - age));
-  for (auto next = shelf_.entries().begin(); next != shelf_.entries().end();) {
-    Entry& entry = *next++;
+  double earliest = std::min(states_.expire(now - age), conversations_.expire(now - age));
+  for (auto next = resident_set_.entries().begin(); next != resident_set_.entries().end();) {
+    ResidentSequence& entry = *next++;
     if (entry.leased) continue;
     if (entry.last_used < now - age) {
-      shelf_.drop(entry);
+      resident_set_.drop(entry);
     } else {
       earliest = std::min(earliest, entry.last_used);
     }
@@ -110,15 +112,15 @@ double Cache::expire(double now) {
 
 bool Cache::trim_states(bool all) {
   while (states_.size() > 0 && (all || !states_.has_room(0))) {
-    const States::Point& victim = states_.victim();
-    if (!saver_.save_point(victim)) return false;
+    const ResumePointCache::Point& victim = states_.victim();
+    if (!write_back_.save_point(victim)) return false;
     states_.drop(Key(victim.blob.info.key));
   }
   return true;
 }
 
 double Cache::patience() const {
-  return behind_ || !saver_.idle() ? 0 : std::max(0.0, next_due_ - context_.now());
+  return behind_ || !write_back_.idle() ? 0 : std::max(0.0, next_due_ - context_.now());
 }
 
 void Cache::close() {
@@ -137,7 +139,7 @@ void Cache::close() {
   do {
     store.flush();
     maintain();
-  } while (!saver_.idle());
+  } while (!write_back_.idle());
   store.flush();
 }
 

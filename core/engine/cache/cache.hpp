@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/engine/cache/shelf.hpp"
+#include "core/engine/cache/resident_set.hpp"
 #include "core/engine/cache/status.hpp"
 
 namespace reprise::cache {
@@ -17,10 +17,10 @@ class Cache {
   Cache(Runner& runner, CacheOptions options, Clock clock = std::chrono::steady_clock::now);
 
   /// How far along the prompt it could resume from what is resident.
-  std::uint32_t resident(const Prompt& prompt) const;
+  std::uint32_t resident(const PromptView& prompt) const;
   /// Whether the prompt goes on with, or edits, a conversation whose last was served here, and all
   /// of that is still resident. Such a turn goes on without the tiers if they are slow.
-  bool is_resident_turn(const Prompt& prompt) const;
+  bool is_resident_turn(const PromptView& prompt) const;
 
   /// Writes what is new or due, drops what is too old, and evicts down to the budgets, as far as it
   /// can without waiting.
@@ -36,16 +36,16 @@ class Cache {
  private:
   friend class Lease;
 
-  double patience_for_tiers(const Prompt& prompt, const History::Match& match) const;
+  double patience_for_tiers(const PromptView& prompt, const ConversationIndex::Match& match) const;
   double expire(double now);
   bool trim_states(bool all);
   void count(const Report& report, const std::string& owner);
 
   Context context_;
-  History history_;
-  States states_;
-  Saver saver_;
-  Shelf shelf_;
+  ConversationIndex conversations_;
+  ResumePointCache states_;
+  WriteBack write_back_;
+  ResidentSet resident_set_;
   bool behind_ = false;  ///< `maintain` left something for want of room in the store's queue.
   bool closing_ = false;
   double next_due_ = kNever;

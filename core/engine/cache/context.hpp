@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/engine/cache/options.hpp"
-#include "core/engine/cache/trail.hpp"
+#include "core/engine/cache/page_chain.hpp"
 #include "core/engine/model/runner.hpp"
 #include "core/engine/store/work_queue.hpp"
 
@@ -57,8 +57,8 @@ class Context {
   }
 
   /// What may follow a blob's own bytes: the drafter's identity, and then what it keeps.
-  std::size_t annex_bytes(std::uint32_t tokens, bool with_state) const {
-    const AnnexFormat& format = runner.capacity().annex;
+  std::size_t drafter_bytes(std::uint32_t tokens, bool with_state) const {
+    const DrafterStateFormat& format = runner.capacity().drafter_state;
     const std::size_t bytes = tokens * format.token_bytes + (with_state ? format.state_bytes : 0);
     return bytes > 0 ? sizeof(Key) + bytes : 0;
   }

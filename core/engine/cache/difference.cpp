@@ -95,7 +95,8 @@ std::string reply_difference(const Outline& before, const Conversation& after, s
 
 }  // namespace
 
-Miss describe_difference(const Record& earlier, const Prompt& prompt, std::size_t common) {
+Miss describe_difference(const ConversationSummary& earlier, const PromptView& prompt,
+                         std::size_t common) {
   const bool in_reply = common >= earlier.prompt_length;
   if (!earlier.outline || prompt.conversation == nullptr) {
     return {"history_edited", fmt::format("token {}{} differs from the earlier {}", common,

@@ -12,37 +12,37 @@
 
 namespace reprise::cache {
 
-Lease::Lease(Cache& cache, const Prompt& prompt, Report& report)
+Lease::Lease(Cache& cache, const PromptView& prompt, Report& report)
     : cache_(cache),
       context_(cache.context_),
       report_(report),
-      trail_(context_.root, prompt.tokens, prompt.pictures, prompt.partition),
+      chain_(context_.root, prompt.tokens, prompt.pictures, prompt.partition),
       prompt_(prompt) {
-  prompt_.tokens = trail_.tokens();
+  prompt_.tokens = chain_.tokens();
 }
 
 Lease::~Lease() {
   restore_.reset();
-  if (entry_ != nullptr) cache_.shelf_.drop(*entry_);
+  if (entry_ != nullptr) cache_.resident_set_.drop(*entry_);
 }
 
 void Lease::prepare(bool may_wait) {
   if (!restore_) {
-    const History::Match match = cache_.history_.closest(prompt_);
+    const ConversationIndex::Match match = cache_.conversations_.closest(prompt_);
     const double patience = cache_.patience_for_tiers(prompt_, match);
-    entry_ = cache_.shelf_.lease(prompt_, match.follows ? match.record.get() : nullptr);
+    entry_ = cache_.resident_set_.lease(prompt_, match.follows ? match.record.get() : nullptr);
     if (entry_ == nullptr) return;
     // Pages that the last turn failed to write have not gone missing.
-    if (entry_->receipt && entry_->receipt->fault) entry_->stored.clear();
-    entry_->trail.expect(prompt_.pictures);
+    if (entry_->write_status && entry_->write_status->fault) entry_->stored.clear();
+    entry_->chain.expect(prompt_.pictures);
     entry_->keep = prompt_.keep;
-    entry_->receipt = receipt_;
+    entry_->write_status = write_status_;
     resident_ = length();
     Search::Question question{.limit = prompt_.limit(), .touch = prompt_.keep};
     question.records = record_keys(prompt_);
     if (patience != kNever) question.records = {question.records.back()};
-    restore_.emplace(context_, cache_.shelf_, *entry_, trail_,
-                     cache_.states_.along(trail_, prompt_.limit()), std::move(question), patience);
+    restore_.emplace(context_, cache_.resident_set_, *entry_, chain_,
+                     cache_.states_.along(chain_, prompt_.limit()), std::move(question), patience);
   }
   if (!restore_->advance(may_wait)) return;
   become_ready(std::move(restore_->result()));
@@ -51,8 +51,8 @@ void Lease::prepare(bool may_wait) {
 
 void Lease::become_ready(Restored restored) {
   learn_records(restored);
-  const History::Match match = cache_.history_.closest(prompt_);
-  std::optional<Miss> miss = explain(context_, prompt_, trail_, match, restored);
+  const ConversationIndex::Match match = cache_.conversations_.closest(prompt_);
+  std::optional<Miss> miss = explain(context_, prompt_, chain_, match, restored);
   reused_ = length();
   late_ = std::move(restored.late);
   if (!prompt_.left_at) {
@@ -71,17 +71,17 @@ void Lease::become_ready(Restored restored) {
   if (!prompt_.keep) return;
 
   if (context_.hybrid() && restored.point && cache_.states_.has_room(restored.point->size)) {
-    cache_.states_.add({point_info(context_, trail_, length()), *restored.point}, receipt_);
+    cache_.states_.add({point_info(context_, chain_, length()), *restored.point}, write_status_);
   }
   points_.emplace(context_, cache_.states_, *entry_, prompt_, match,
                   std::max(resident_, restored.reach));
 }
 
 void Lease::learn_records(Restored& restored) {
-  const bool was_known = cache_.history_.knows(record_keys(prompt_).front());
+  const bool was_known = cache_.conversations_.knows(record_keys(prompt_).front());
   const bool is_lost =
       !was_known && (restored.records.empty() || restored.record_loss.kind == Loss::Kind::damaged);
-  if (cache_.history_.learn(std::move(restored.records), prompt_, context_.now())) {
+  if (cache_.conversations_.learn(std::move(restored.records), prompt_, context_.now())) {
     context_.has_peers = true;
   }
   if (!is_lost || restored.record_loss.kind == Loss::Kind::unknown) return;
@@ -100,8 +100,8 @@ void Lease::take_late_answer() {
     return;
   }
   std::uint32_t known = 0;
-  for (const Record& record : search->answer().get().records) {
-    if (!cache_.history_.is_ours(record)) continue;
+  for (const ConversationSummary& record : search->answer().get().records) {
+    if (!cache_.conversations_.is_ours(record)) continue;
     known =
         std::max(known, record.last_claim(record.common(prompt_.tokens.first(prompt_.limit()))));
   }
@@ -112,8 +112,8 @@ void Lease::take_late_answer() {
                                   known - reused_)};
 }
 
-std::uint32_t Lease::stride() const {
-  return points_ ? points_->stride() : std::numeric_limits<std::uint32_t>::max();
+std::uint32_t Lease::max_chunk() const {
+  return points_ ? points_->max_chunk() : std::numeric_limits<std::uint32_t>::max();
 }
 
 void Lease::share_up_to(std::uint32_t position) {
@@ -123,12 +123,12 @@ void Lease::share_up_to(std::uint32_t position) {
 bool Lease::reserve(std::uint32_t count) {
   // Reading makes states faster than a slow tier takes them. Decoding makes none until its end.
   if (length() < prompt_.input_end() && prompt_.keep && !cache_.states_.has_room(0)) return false;
-  return cache_.shelf_.reserve(*entry_, count);
+  return cache_.resident_set_.reserve(*entry_, count);
 }
 
 void Lease::advance(std::span<const Token> tokens) {
   const std::uint32_t before = length();
-  entry_->trail.append(tokens);
+  entry_->chain.append(tokens);
   if (points_) points_->passed(before);
 }
 
@@ -137,23 +137,23 @@ void Lease::keep(std::uint32_t shown, std::string_view reply) {
   restore_.reset();
   if (entry_ == nullptr) return;
   take_late_answer();
-  if (!prompt_.keep) return cache_.shelf_.drop(*std::exchange(entry_, nullptr));
+  if (!prompt_.keep) return cache_.resident_set_.drop(*std::exchange(entry_, nullptr));
   const std::uint32_t end = std::min(shown, length());
   if (!points_ || length() == reused_) {
     entry_->truncate(end);
-    return cache_.shelf_.shelve(*std::exchange(entry_, nullptr));
+    return cache_.resident_set_.release(*std::exchange(entry_, nullptr));
   }
 
   const std::uint32_t resumes_at = points_->finish(end);
   entry_->truncate(end);
-  const Trail kept = entry_->trail;
-  const auto record = std::make_shared<Record>(
-      Record::of(context_.options.identity, prompt_, kept.tokens(), reply));
+  const PageChain kept = entry_->chain;
+  const auto record = std::make_shared<ConversationSummary>(
+      ConversationSummary::of(context_.options.identity, prompt_, kept.tokens(), reply));
   record->known_since = context_.now();
   if (end < prompt_.input_end()) record->unfinished = report_.miss;
-  points_->hand_over(record, cache_.history_);
-  cache_.saver_.save_record(*record, receipt_);
-  cache_.shelf_.shelve(*std::exchange(entry_, nullptr));
+  points_->hand_over(record, cache_.conversations_);
+  cache_.write_back_.save_record(*record, write_status_);
+  cache_.resident_set_.release(*std::exchange(entry_, nullptr));
   cache_.maintain();
   wrote_ = true;
   if (resumes_at > 0) warn_if_not_kept(kept, resumes_at);
@@ -164,22 +164,22 @@ void Lease::discard() {
   late_.reset();
   if (points_) {
     std::vector<Key> keys = points_->made();
-    const auto pages = entry_->trail.pages().subspan(reused_ / kPageTokens);
+    const auto pages = entry_->chain.pages().subspan(reused_ / kPageTokens);
     keys.insert(keys.end(), pages.rbegin(), pages.rend());
     for (const Key& key : keys) {
       cache_.states_.drop(key);
       if (context_.store != nullptr) context_.store->remove(key);
     }
     // Or the next turn would be told that more memory would have helped.
-    cache_.history_.forget(prompt_.partition, entry_->trail.tokens());
+    cache_.conversations_.forget(prompt_.partition, entry_->chain.tokens());
   }
-  cache_.shelf_.drop(*std::exchange(entry_, nullptr));
+  cache_.resident_set_.drop(*std::exchange(entry_, nullptr));
 }
 
 /// For what is known at once. Failed writes are known only later.
-void Lease::warn_if_not_kept(const Trail& kept, std::uint32_t end) {
+void Lease::warn_if_not_kept(const PageChain& kept, std::uint32_t end) {
   const std::size_t bytes = context_.bytes_of(page_start(end)) + context_.point_bytes(end);
-  const bool resident = cache_.shelf_.holds(prompt_.partition, kept.tokens().first(end)) &&
+  const bool resident = cache_.resident_set_.holds(prompt_.partition, kept.tokens().first(end)) &&
                         (!context_.hybrid() || cache_.states_.find(kept.point(end)) != nullptr);
   const std::string subject =
       fmt::format("this conversation ({} tokens, {})", end, format_size(bytes));
@@ -200,9 +200,9 @@ void Lease::warn_if_not_kept(const Trail& kept, std::uint32_t end) {
 
 bool Lease::settled() {
   was_awaited_ = true;
-  if (!wrote_ || (receipt_->pending == 0 && !cache_.behind_)) return true;
+  if (!wrote_ || (write_status_->pending == 0 && !cache_.behind_)) return true;
   if (context_.store == nullptr) return false;
-  const WriteProgress progress = context_.store->progress(receipt_->mark);
+  const WriteProgress progress = context_.store->progress(write_status_->mark);
   if (cache_.behind_) return progress.behind.size() == context_.tiers.size();
   if (!progress.is_near) return progress.is_delayed;
   // Unless every turn is to be saved, all that there is to wait for is a warning.
@@ -213,7 +213,7 @@ bool Lease::settled() {
 /// With cache.persist_every of 0, a client takes an answered turn for saved.
 void Lease::warn_if_at_risk() {
   if (!wrote_ || !was_awaited_ || context_.store == nullptr || context_.persist_every() > 0) return;
-  const WriteProgress progress = context_.store->progress(receipt_->mark);
+  const WriteProgress progress = context_.store->progress(write_status_->mark);
   if (!progress.is_at_risk && !cache_.behind_) return;
   unkept_ = fmt::format(
       "this turn is not saved yet, so a crash now would lose it in spite of cache.persist_every: "
@@ -222,12 +222,12 @@ void Lease::warn_if_at_risk() {
 }
 
 void Lease::close(bool for_client) {
-  if (!unkept_ && receipt_->fault) {
-    unkept_ = "this conversation could not be written: " + *receipt_->fault;
+  if (!unkept_ && write_status_->fault) {
+    unkept_ = "this conversation could not be written: " + *write_status_->fault;
   }
   if (!unkept_) warn_if_at_risk();
   if (unkept_) report_.warnings.push_back(*unkept_);
-  receipt_->reply_sent = true;
+  write_status_->reply_sent = true;
   if (for_client) cache_.count(report_, prompt_.partition.owner());
 }
 

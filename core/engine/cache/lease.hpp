@@ -10,7 +10,7 @@
 
 #include "core/engine/cache/cache.hpp"
 #include "core/engine/cache/restore.hpp"
-#include "core/engine/cache/turn_points.hpp"
+#include "core/engine/cache/resume_point_planner.hpp"
 
 namespace reprise::cache {
 
@@ -21,7 +21,7 @@ class Lease {
  public:
   /// The cache, the report, and the prompt's conversation, boundaries and pictures must outlive the
   /// lease. The pool must be able to hold the prompt beside the other leases.
-  Lease(Cache& cache, const Prompt& prompt, Report& report);
+  Lease(Cache& cache, const PromptView& prompt, Report& report);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   /// Without `keep`, gives the sequence up.
@@ -39,9 +39,9 @@ class Lease {
 
   /// These are for a lease that is ready.
   Sequence& sequence() { return *entry_->sequence; }
-  std::uint32_t length() const { return entry_->trail.length(); }
+  std::uint32_t length() const { return entry_->chain.length(); }
   /// The most tokens that the next step may take, so that it ends at a resume point.
-  std::uint32_t stride() const;
+  std::uint32_t max_chunk() const;
   /// Asks for a resume point at or shortly before `position`, for a prompt that parts there.
   void share_up_to(std::uint32_t position);
   /// Makes room for `count` more tokens; false if that must wait for the tiers. The room lapses at
@@ -68,22 +68,23 @@ class Lease {
   void learn_records(Restored& restored);
   void take_late_answer();
   void warn_if_at_risk();
-  void warn_if_not_kept(const Trail& kept, std::uint32_t end);
+  void warn_if_not_kept(const PageChain& kept, std::uint32_t end);
 
   Cache& cache_;
   Context& context_;
   Report& report_;
-  const Trail trail_;  ///< The prompt's.
-  Prompt prompt_;
-  std::shared_ptr<Receipt> receipt_ = std::make_shared<Receipt>();
+  const PageChain chain_;  ///< The prompt's.
+  PromptView prompt_;
+  std::shared_ptr<WriteStatus> write_status_ = std::make_shared<WriteStatus>();
 
-  Entry* entry_ = nullptr;
+  ResidentSequence* entry_ = nullptr;
   std::uint32_t resident_ = 0;  ///< Tokens that the entry began with,
   std::uint32_t reused_ = 0;    ///< and that it had when it became ready.
   std::optional<Restore> restore_;
   std::unique_ptr<Search> late_;  ///< If it became ready without the tiers' answer.
   bool ready_ = false;
-  std::optional<TurnPoints> points_;  ///< From then until `keep`, unless nothing is to be kept.
+  std::optional<ResumePointPlanner>
+      points_;  ///< From then until `keep`, unless nothing is to be kept.
   bool wrote_ = false;
   bool was_awaited_ = false;  ///< Someone has asked whether it is settled.
   std::optional<std::string> unkept_;

@@ -7,12 +7,12 @@ namespace {
 
 constexpr std::uint32_t kWithinMessage = 1024;
 
-std::span<const std::uint32_t> message_starts(const Prompt& prompt) {
+std::span<const std::uint32_t> message_starts(const PromptView& prompt) {
   return prompt.boundaries.empty() ? prompt.boundaries
                                    : prompt.boundaries.first(prompt.boundaries.size() - 1);
 }
 
-std::uint32_t last_user_message(const Prompt& prompt) {
+std::uint32_t last_user_message(const PromptView& prompt) {
   if (prompt.conversation == nullptr) return 0;
   const std::vector<Message>& messages = prompt.conversation->messages;
   for (std::size_t index = std::min(messages.size(), prompt.boundaries.size()); index-- > 0;) {
@@ -22,7 +22,7 @@ std::uint32_t last_user_message(const Prompt& prompt) {
 }
 
 /// Where several kinds of place coincide, the one that is written last here stands.
-std::map<std::uint32_t, Place::Kind> kinds_of_place(const Prompt& prompt,
+std::map<std::uint32_t, Place::Kind> kinds_of_place(const PromptView& prompt,
                                                     std::span<const std::uint32_t> branches) {
   std::map<std::uint32_t, Place::Kind> kinds;
   for (std::uint32_t at = kWithinMessage; at < prompt.input_end(); at += kWithinMessage) {
@@ -44,7 +44,7 @@ std::map<std::uint32_t, Place::Kind> kinds_of_place(const Prompt& prompt,
 
 }  // namespace
 
-std::uint32_t system_end(const Prompt& prompt) {
+std::uint32_t system_end(const PromptView& prompt) {
   if (prompt.conversation == nullptr) return 0;
   const std::size_t first =
       prompt.conversation->messages.size() - dialogue(*prompt.conversation).size();
@@ -52,7 +52,7 @@ std::uint32_t system_end(const Prompt& prompt) {
                                           : 0;
 }
 
-std::vector<std::uint32_t> optional_points(const Prompt& prompt,
+std::vector<std::uint32_t> optional_points(const PromptView& prompt,
                                            std::span<const std::uint32_t> branches,
                                            const Policy& policy) {
   const std::span<const std::uint32_t> starts = message_starts(prompt);

@@ -37,9 +37,9 @@ Miss other_model(const ModelIdentity& before, const ModelIdentity& now) {
 
 class Inquiry {
  public:
-  Inquiry(const Context& context, const Prompt& prompt, const Trail& trail,
-          const History::Match& match, const Restored& restored)
-      : context_(context), prompt_(prompt), trail_(trail), match_(match), restored_(restored) {}
+  Inquiry(const Context& context, const PromptView& prompt, const PageChain& chain,
+          const ConversationIndex::Match& match, const Restored& restored)
+      : context_(context), prompt_(prompt), chain_(chain), match_(match), restored_(restored) {}
 
   std::optional<Miss> miss() const {
     const std::uint32_t reused = restored_.position;
@@ -57,7 +57,7 @@ class Inquiry {
     if (match_.foreign) return by_foreign_record();
     if (!match_.record) return without_record();
 
-    const Record& record = *match_.record;
+    const ConversationSummary& record = *match_.record;
     const std::uint32_t reused = restored_.position;
     const std::uint32_t evicted = std::max(expected(), reused) - reused;
     const std::uint32_t edited = match_.continued ? 0 : record.length() - match_.common;
@@ -76,7 +76,7 @@ class Inquiry {
 
   /// For messages that are as they were, and tokens that are not.
   std::optional<Miss> by_lost_transcript() const {
-    const Record& record = *match_.record;
+    const ConversationSummary& record = *match_.record;
     if (!repeats_input(prompt_, record)) return {};
     if (has_later_replies(prompt_, record)) {
       if (std::optional<Miss> miss = beyond_the_record()) return miss;
@@ -91,7 +91,7 @@ class Inquiry {
         !is_in_unchanged_reply(match_.common + record.blur()))
       return {};
     if (!has_all_replies) return Miss{"evicted", lost + "is neither in memory nor in a tier"};
-    if (record.receipt && match_.common >= record.input_end) return {};
+    if (record.write_status && match_.common >= record.input_end) return {};
     return Miss{"served_elsewhere",
                 "two servers have given one of its replies different tokens, as one of them had no "
                 "record of it"};
@@ -123,7 +123,7 @@ class Inquiry {
   }
 
   Miss by_foreign_record() const {
-    const Record& record = *match_.foreign;
+    const ConversationSummary& record = *match_.foreign;
     const ModelIdentity& ours = context_.options.identity;
     const bool is_repeated =
         (record.model.name == ours.name || record.model.weights == ours.weights) &&
@@ -140,10 +140,10 @@ class Inquiry {
     const std::uint32_t reused = restored_.position;
     const std::uint32_t end = prompt_.boundaries[*reply + 1];
     if (reused >= end) return {};
-    if (const Record* record = match_.record.get();
+    if (const ConversationSummary* record = match_.record.get();
         record && match_.common == record->length() && !has_later_replies(prompt_, *record)) {
       if (record->unfinished) return record->unfinished;
-      if (record->receipt || record->length() >= record->input_end) return {};
+      if (record->write_status || record->length() >= record->input_end) return {};
     }
     // A reply ends a few tokens before its message does, and has a resume point there.
     const bool is_at_point = context_.hybrid() || reused % kPageTokens != 0;
@@ -203,16 +203,17 @@ class Inquiry {
     }
     const std::uint32_t position = expected();
     const Loss loss = context_.store->loss(restored_.reach < page_start(position)
-                                               ? trail_.pages()[restored_.reach / kPageTokens]
-                                               : trail_.point(position));
+                                               ? chain_.pages()[restored_.reach / kPageTokens]
+                                               : chain_.point(position));
     if (loss.kind != Loss::Kind::unknown) {
       return {reason_for(loss.kind), fmt::format("{} were lost: {}", lost, loss.detail)};
     }
-    const Record& record = *match_.record;
-    if (record.receipt && record.receipt->fault) {
-      return {"tier_failed", fmt::format("{} were not written: {}", lost, *record.receipt->fault)};
+    const ConversationSummary& record = *match_.record;
+    if (record.write_status && record.write_status->fault) {
+      return {"tier_failed",
+              fmt::format("{} were not written: {}", lost, *record.write_status->fault)};
     }
-    if (!record.receipt && !record.saved) {
+    if (!record.write_status && !record.saved) {
       return {"evicted", lost +
                              " were only resident in the server that read them, which has stopped "
                              "or has not saved them yet; a lower cache.persist_every loses less, "
@@ -226,9 +227,9 @@ class Inquiry {
   }
 
   const Context& context_;
-  const Prompt& prompt_;
-  const Trail& trail_;
-  const History::Match& match_;
+  const PromptView& prompt_;
+  const PageChain& chain_;
+  const ConversationIndex::Match& match_;
   const Restored& restored_;
 };
 
@@ -239,12 +240,13 @@ bool is_loss(const Miss& miss) {
          miss.reason == "not_cached";
 }
 
-std::optional<Miss> explain(const Context& context, const Prompt& prompt, const Trail& trail,
-                            const History::Match& match, const Restored& restored) {
+std::optional<Miss> explain(const Context& context, const PromptView& prompt,
+                            const PageChain& chain, const ConversationIndex::Match& match,
+                            const Restored& restored) {
   if (prompt.needs_all_logits) {
     return Miss{"not_cached", "a prompt that is scored is read from its start"};
   }
-  std::optional<Miss> miss = Inquiry(context, prompt, trail, match, restored).miss();
+  std::optional<Miss> miss = Inquiry(context, prompt, chain, match, restored).miss();
   const bool rewritten =
       miss && (miss->reason == "history_edited" || miss->reason == "tools_changed");
   if (rewritten && !prompt.epoch.empty()) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/engine/cache/history.hpp"
+#include "core/engine/cache/conversation_index.hpp"
 #include "core/engine/cache/report.hpp"
 #include "core/engine/cache/restore.hpp"
 
@@ -15,9 +15,10 @@ inline constexpr std::uint32_t kClosingTokens = 8;
 /// Whether the reason is that stored state was lost, and not that the prompt is new or changed.
 bool is_loss(const Miss& miss);
 
-/// Why no more of `prompt`, whose tokens are `trail`, was restored; empty if all of a known
+/// Why no more of `prompt`, whose tokens are `chain`, was restored; empty if all of a known
 /// conversation was.
-std::optional<Miss> explain(const Context& context, const Prompt& prompt, const Trail& trail,
-                            const History::Match& match, const Restored& restored);
+std::optional<Miss> explain(const Context& context, const PromptView& prompt,
+                            const PageChain& chain, const ConversationIndex::Match& match,
+                            const Restored& restored);
 
 }  // namespace reprise::cache

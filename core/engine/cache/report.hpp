@@ -16,7 +16,7 @@ struct Miss {
 
 struct Report {
   std::uint32_t reused = 0;
-  std::uint32_t read = 0;  ///< Prompt tokens given to the backend, counted at the call.
+  std::uint32_t read = 0;  ///< PromptView tokens given to the backend, counted at the call.
   std::string source = "none";
   std::optional<Miss> miss;  ///< Empty when all of a known conversation was reused.
   std::vector<std::string> warnings;
@@ -24,7 +24,7 @@ struct Report {
   std::uint32_t replayed = 0;
   std::uint32_t drafted = 0;  ///< Proposed tokens that the model checked.
   std::uint32_t accepted = 0;
-  std::uint32_t compressed = 0;  ///< Prompt tokens that a compressor removed.
+  std::uint32_t compressed = 0;  ///< PromptView tokens that a compressor removed.
 };
 
 }  // namespace reprise

@@ -14,11 +14,11 @@ constexpr std::size_t kReadAheadBlobs = 512;
 
 }  // namespace
 
-Restore::Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prompt,
-                 std::map<std::uint32_t, Payload> states, Search::Question question,
-                 double patience)
+Restore::Restore(Context& context, ResidentSet& resident_set, ResidentSequence& entry,
+                 const PageChain& prompt, std::map<std::uint32_t, Payload> states,
+                 Search::Question question, double patience)
     : context_(context),
-      shelf_(shelf),
+      resident_set_(resident_set),
       entry_(entry),
       prompt_(prompt),
       states_(std::move(states)),
@@ -52,7 +52,7 @@ bool Restore::advance(bool may_wait) {
 void Restore::search(std::uint32_t limit) {
   wanted_.clear();
   fetching_.clear();
-  question_.resident = entry_.trail.length();
+  question_.resident = entry_.chain.length();
   question_.limit = limit;
   waiting_since_ = context_.now();
   search_ = std::make_unique<Search>(context_, prompt_, question_);
@@ -83,7 +83,7 @@ void Restore::plan(Search::Answer answer) {
   believed_ = std::move(answer.stored);
   result_.reach = answer.reach;
   const std::uint32_t end = result_.position = answer.position;
-  for (std::uint32_t at = page_start(entry_.trail.length()); at < page_start(end);
+  for (std::uint32_t at = page_start(entry_.chain.length()); at < page_start(end);
        at += kPageTokens) {
     wanted_.push_back({prompt_.pages()[at / kPageTokens], at, at + kPageTokens});
   }
@@ -120,9 +120,9 @@ void Restore::read_ahead() {
       fetching_.push_back(fetched.share());
     }
   };
-  fetch(false, context_.bytes_of(kPageTokens) + context_.annex_bytes(kPageTokens, false));
+  fetch(false, context_.bytes_of(kPageTokens) + context_.drafter_bytes(kPageTokens, false));
   const std::uint32_t end = wanted_.back().end;
-  fetch(true, context_.point_bytes(end) + context_.annex_bytes(end % kPageTokens, true));
+  fetch(true, context_.point_bytes(end) + context_.drafter_bytes(end % kPageTokens, true));
 }
 
 /// False if it must wait for room.
@@ -133,7 +133,8 @@ bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
   }
   const std::size_t size =
       wanted.is_point ? context_.point_bytes(wanted.end) : context_.bytes_of(kPageTokens);
-  // What follows the model's own bytes can only be a drafter's annex, which starts with a key.
+  // What follows the model's own bytes can only be a drafter's drafter state, which starts with a
+  // key.
   if (fetched.payload->size != size && fetched.payload->size < size + sizeof(Key)) {
     context_.store->remove(wanted.key);
     fall_back(wanted,
@@ -145,7 +146,7 @@ bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
     result_.point = fetched.payload;
   } else {
     if (!make_room(wanted.start, wanted.end)) return false;
-    import(wanted.start, wanted.end, Run(context_, *fetched.payload, kPageTokens, false));
+    import(wanted.start, wanted.end, BlobParts(context_, *fetched.payload, kPageTokens, false));
     entry_.stored.resize(wanted.start / kPageTokens);
     entry_.stored.push_back(true);
   }
@@ -176,32 +177,34 @@ void Restore::fall_back(const Wanted& wanted, Loss loss) {
 
 /// Leaves the entry at `start`, with room up to `end`.
 bool Restore::make_room(std::uint32_t start, std::uint32_t end) {
-  if (entry_.trail.length() > start) entry_.truncate(start);
-  return shelf_.reserve(entry_, end - start);
+  if (entry_.chain.length() > start) entry_.truncate(start);
+  return resident_set_.reserve(entry_, end - start);
 }
 
-void Restore::import(std::uint32_t start, std::uint32_t end, const Run& run) {
+void Restore::import(std::uint32_t start, std::uint32_t end, const BlobParts& run) {
   const std::uint32_t count = end - start;
   entry_.sequence->import_tokens(count, run.tokens);
-  if (Annex* annex = entry_.sequence->annex()) annex->import_annex_tokens(count, run.annex_tokens);
-  entry_.trail.append(prompt_.tokens().subspan(start, count));
+  if (DrafterState* drafter_state = entry_.sequence->drafter_state())
+    drafter_state->import_drafter_tokens(count, run.drafter_tokens);
+  entry_.chain.append(prompt_.tokens().subspan(start, count));
 }
 
 bool Restore::finish() {
   const std::uint32_t end = result_.position;
   const std::uint32_t start = page_start(end);
   const auto point = [&] {
-    return Run(context_, result_.point ? *result_.point : states_.at(end), end - start, true);
+    return BlobParts(context_, result_.point ? *result_.point : states_.at(end), end - start, true);
   };
-  if (entry_.trail.length() < end) {
+  if (entry_.chain.length() < end) {
     if (!make_room(start, end)) return false;
     import(start, end, point());
-  } else if (entry_.trail.length() > end) {
+  } else if (entry_.chain.length() > end) {
     entry_.truncate(end);
   }
   if (context_.hybrid() && end > 0) {
     entry_.sequence->import_state(point().state);
-    if (Annex* annex = entry_.sequence->annex()) annex->import_annex_state(point().annex_state);
+    if (DrafterState* drafter_state = entry_.sequence->drafter_state())
+      drafter_state->import_drafter_recurrent(point().drafter_recurrent);
   }
 
   entry_.stored = std::move(believed_);

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "core/engine/cache/resident_set.hpp"
 #include "core/engine/cache/search.hpp"
-#include "core/engine/cache/shelf.hpp"
 
 namespace reprise::cache {
 
@@ -22,7 +22,7 @@ struct Restored {
   std::optional<Payload> point;  ///< The one that a tier gave.
   Loss fault;                    ///< Of the first blob that was there but could not be used.
   std::vector<std::string> warnings;
-  std::vector<Record> records;
+  std::vector<ConversationSummary> records;
   Loss record_loss;
   std::unique_ptr<Search> late;  ///< If it went on without the tiers' answer.
 };
@@ -34,8 +34,9 @@ class Restore {
   /// `states` are the resident resume points along the prompt. It goes on from what is resident if
   /// the tiers do not answer within `patience` seconds, which may be kNever. The references must
   /// outlive it.
-  Restore(Context& context, Shelf& shelf, Entry& entry, const Trail& prompt,
-          std::map<std::uint32_t, Payload> states, Search::Question question, double patience);
+  Restore(Context& context, ResidentSet& resident_set, ResidentSequence& entry,
+          const PageChain& prompt, std::map<std::uint32_t, Payload> states,
+          Search::Question question, double patience);
 
   /// Works for some milliseconds at most, and waits for the tiers only if `may_wait`. True once the
   /// entry can be stepped; then call no more.
@@ -60,13 +61,13 @@ class Restore {
   bool take(const Wanted& wanted, const Fetched& fetched);
   void fall_back(const Wanted& wanted, Loss loss);
   bool make_room(std::uint32_t start, std::uint32_t end);
-  void import(std::uint32_t start, std::uint32_t end, const Run& run);
+  void import(std::uint32_t start, std::uint32_t end, const BlobParts& run);
   bool finish();
 
   Context& context_;
-  Shelf& shelf_;
-  Entry& entry_;
-  const Trail& prompt_;
+  ResidentSet& resident_set_;
+  ResidentSequence& entry_;
+  const PageChain& prompt_;
   std::map<std::uint32_t, Payload> states_;
   Search::Question question_;
   std::vector<bool> believed_;  ///< The pages that had been given to the store before the search.

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <utility>
 
-#include "core/engine/cache/record_format.hpp"
+#include "core/engine/cache/summary_format.hpp"
 #include "core/lib/base/error.hpp"
 
 namespace reprise::cache {
@@ -71,13 +71,13 @@ struct Search::Task {
   }
 
   Context& context;
-  const Trail prompt;
+  const PageChain prompt;
   const Question question;
   const std::weak_ptr<void> interest;
   std::promise<Answer> result;
 };
 
-Search::Search(Context& context, const Trail& prompt, Question question)
+Search::Search(Context& context, const PageChain& prompt, Question question)
     : interest_(std::make_shared<char>()) {
   if (context.store == nullptr) {
     std::promise<Answer> result;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/engine/cache/context.hpp"
-#include "core/engine/cache/record.hpp"
+#include "core/engine/cache/conversation_summary.hpp"
 
 namespace reprise::cache {
 
@@ -27,14 +27,14 @@ class Search {
     std::vector<bool> stored;  ///< For each page of the prompt.
     /// Up to here the KV can be had from what is resident and from whole pages.
     std::uint32_t reach = 0;
-    std::uint32_t position = 0;   ///< The best place to resume from.
-    bool fetch_point = false;     ///< That takes a resume point from a tier.
-    std::vector<Record> records;  ///< From every tier, so some may come twice.
+    std::uint32_t position = 0;                ///< The best place to resume from.
+    bool fetch_point = false;                  ///< That takes a resume point from a tier.
+    std::vector<ConversationSummary> records;  ///< From every tier, so some may come twice.
     Loss record_loss;
   };
 
   /// The context must outlive the search.
-  Search(Context& context, const Trail& prompt, Question question);
+  Search(Context& context, const PageChain& prompt, Question question);
 
   std::future<Answer>& answer() { return answer_; }
 

@@ -41,12 +41,13 @@ Drafter* Drafting::load(std::unique_ptr<Runner>& runner, const MemoryPlan& plan)
   if (!drafter_) return nullptr;
   reprise_limits limits = loader_.limits(plan.context);
   limits.pool_tokens = plan.pool_tokens();
-  const AnnexFormat annex = drafter_->load(limits);
+  const DrafterStateFormat drafter_state = drafter_->load(limits);
   log::info(fmt::format(
       "drafter: {}, {} {} tokens a step", drafter_->name(),
       drafter_->fixed_depth() ? "always checked, for up to" : "where it pays, for up to",
       drafter_->max_depth()));
-  auto both = std::make_unique<DraftingRunner>(std::move(runner), std::move(*drafter_), annex);
+  auto both =
+      std::make_unique<DraftingRunner>(std::move(runner), std::move(*drafter_), drafter_state);
   Drafter* const drafter = both.get();
   runner = std::move(both);
   return drafter;

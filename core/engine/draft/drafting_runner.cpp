@@ -3,26 +3,26 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/engine/draft/tracked_sequence.hpp"
+#include "core/engine/draft/drafted_sequence.hpp"
 
 namespace reprise {
 namespace {
 
-TrackedSequence& tracked(Sequence* sequence) { return static_cast<TrackedSequence&>(*sequence); }
+DraftedSequence& tracked(Sequence* sequence) { return static_cast<DraftedSequence&>(*sequence); }
 
 }  // namespace
 
 DraftingRunner::DraftingRunner(std::unique_ptr<Runner> model, OpenDrafter drafter,
-                               const AnnexFormat& annex)
+                               const DrafterStateFormat& drafter_state)
     : model_(std::move(model)),
       drafter_(std::move(drafter)),
       capacity_(model_->capacity()),
       tap_(std::size_t{capacity_.step_tokens} * drafter_.tap_width()) {
-  capacity_.annex = annex;
+  capacity_.drafter_state = drafter_state;
 }
 
 std::unique_ptr<Sequence> DraftingRunner::create() {
-  return std::make_unique<TrackedSequence>(drafter_, model_->create());
+  return std::make_unique<DraftedSequence>(drafter_, model_->create());
 }
 
 void DraftingRunner::step(std::span<const Feed> feeds) {
@@ -44,7 +44,7 @@ void DraftingRunner::propose(std::span<Draft> drafts) {
   std::vector<reprise_proposal*> asked;
   proposals.reserve(drafts.size());
   for (Draft& draft : drafts) {
-    const TrackedSequence& sequence = tracked(draft.sequence);
+    const DraftedSequence& sequence = tracked(draft.sequence);
     draft.tokens.resize(draft.most);
     draft.probabilities.resize(draft.most);
     proposals.push_back({sizeof(reprise_proposal), sequence.track(), draft.history.data(),

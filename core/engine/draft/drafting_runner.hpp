@@ -12,8 +12,9 @@ namespace reprise {
 /// it, so the cache keeps both without knowing. No failure of the drafter is thrown.
 class DraftingRunner : public Runner, public Drafter {
  public:
-  /// The drafter has been loaded, which gave `annex`.
-  DraftingRunner(std::unique_ptr<Runner> model, OpenDrafter drafter, const AnnexFormat& annex);
+  /// The drafter has been loaded, which gave `drafter_state`.
+  DraftingRunner(std::unique_ptr<Runner> model, OpenDrafter drafter,
+                 const DrafterStateFormat& drafter_state);
 
   const Capacity& capacity() const override { return capacity_; }
   std::unique_ptr<Sequence> create() override;

@@ -4,7 +4,7 @@
 
 #include <reprise/error.hpp>
 
-#include "core/engine/cache/trail.hpp"
+#include "core/engine/cache/page_chain.hpp"
 #include "core/lib/base/error.hpp"
 
 namespace reprise {
@@ -48,10 +48,11 @@ Consumer OpenDrafter::plan(const reprise_limits& limits, std::uint32_t tap_width
         "it has a recurrent state, which is saved only with a hybrid model's; draft for a "
         "dense model with a dense one");
   }
-  annex_ = {{}, needs.export_token_bytes, needs.export_state_bytes};
+  drafter_state_ = {{}, needs.export_token_bytes, needs.export_state_bytes};
   tap_width_ = tap_width;
   const std::uint64_t row_bytes = tap_width * sizeof(float);
-  const std::uint64_t exported = cache::kPageTokens * annex_.token_bytes + annex_.state_bytes;
+  const std::uint64_t exported =
+      cache::kPageTokens * drafter_state_.token_bytes + drafter_state_.state_bytes;
   return {.name = "drafter " + name(),
           .fixed_bytes = needs.fixed_bytes + limits.step_tokens * row_bytes,
           .token_bytes = needs.token_bytes,
@@ -61,11 +62,11 @@ Consumer OpenDrafter::plan(const reprise_limits& limits, std::uint32_t tap_width
           .owner = name()};
 }
 
-AnnexFormat OpenDrafter::load(const reprise_limits& limits) {
+DrafterStateFormat OpenDrafter::load(const reprise_limits& limits) {
   Key identity{};
   call_or_refuse(name(), table().load, handle(), &limits, identity.data());
-  annex_.identity = KeyBuilder("reprise.annex/1").text(name()).key(identity).finish();
-  return annex_;
+  drafter_state_.identity = KeyBuilder("reprise.annex/1").text(name()).key(identity).finish();
+  return drafter_state_;
 }
 
 }  // namespace reprise

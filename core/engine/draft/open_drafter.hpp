@@ -26,7 +26,7 @@ class OpenDrafter {
   /// recurrent state.
   Consumer plan(const reprise_limits& limits, std::uint32_t tap_width, bool hybrid);
   /// Once, after `plan` and after the served model has been loaded.
-  AnnexFormat load(const reprise_limits& limits);
+  DrafterStateFormat load(const reprise_limits& limits);
 
   const reprise_drafter& table() const { return *plugin_.table; }
   reprise_drafting* handle() const { return handle_.get(); }
@@ -36,7 +36,7 @@ class OpenDrafter {
   PluginHandle<reprise_drafter> plugin_;
   std::unique_ptr<reprise_drafting, void (*)(reprise_drafting*)> handle_;
   reprise_draft_traits traits_{};
-  AnnexFormat annex_;
+  DrafterStateFormat drafter_state_;
   std::uint32_t tap_width_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The memory of a running server: what the plan set aside, and what is drawn on it.
+// The memory of a running server: what the plan preempted, and what is drawn on it.
 #pragma once
 
 #include <chrono>
@@ -57,7 +57,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   /// functions are not called again.
   void set_credit(std::optional<Credit> credit);
 
-  /// Call it before allocating. It draws on what the plan set aside for `owner` on that device,
+  /// Call it before allocating. It draws on what the plan preempted for `owner` on that device,
   /// then on what the plan left over, and for the borrower then on what is free in the pool. It
   /// never waits. Throws OverLimit.
   [[nodiscard]] Charge charge(const std::string& owner, const std::string& device,

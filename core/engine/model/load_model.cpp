@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/engine/cache/trail.hpp"
+#include "core/engine/cache/page_chain.hpp"
 #include "core/engine/model/plan_log.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"

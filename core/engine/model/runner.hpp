@@ -14,23 +14,23 @@ namespace reprise {
 
 /// What a drafter keeps of a sequence. It travels at the end of the model's own blobs, under their
 /// keys, and no reply depends on it. None of its functions throws.
-class Annex {
+class DrafterState {
  public:
-  virtual ~Annex() = default;
+  virtual ~DrafterState() = default;
 
   /// Writes that of a range of tokens, and unless `state` is empty, that at the sequence's length.
   /// False if there is none.
-  virtual bool export_annex(std::uint32_t first, std::uint32_t count, std::span<std::byte> tokens,
-                            std::span<std::byte> state) = 0;
+  virtual bool export_drafter_state(std::uint32_t first, std::uint32_t count,
+                                    std::span<std::byte> tokens, std::span<std::byte> state) = 0;
   /// Each follows the sequence's own import. The bytes are empty if the blob had none of this kind.
-  virtual void import_annex_tokens(std::uint32_t count, std::span<const std::byte> bytes) = 0;
-  virtual void import_annex_state(std::span<const std::byte> bytes) = 0;
+  virtual void import_drafter_tokens(std::uint32_t count, std::span<const std::byte> bytes) = 0;
+  virtual void import_drafter_recurrent(std::span<const std::byte> bytes) = 0;
 };
 
-struct AnnexFormat {
+struct DrafterStateFormat {
   Key identity{};
   std::uint64_t token_bytes = 0;
-  std::uint64_t state_bytes = 0;  ///< Only a hybrid model's annex may have any.
+  std::uint64_t state_bytes = 0;  ///< Only a hybrid model's drafter state may have any.
 };
 
 /// The model's state after a run of tokens. It must not outlive its Runner.
@@ -62,7 +62,7 @@ class Sequence {
   virtual void export_state(std::span<std::byte> bytes) const = 0;
   virtual void import_state(std::span<const std::byte> bytes) = 0;
 
-  virtual Annex* annex() { return nullptr; }
+  virtual DrafterState* drafter_state() { return nullptr; }
 };
 
 inline constexpr std::size_t kPositionAxes = 3;
@@ -95,7 +95,7 @@ struct Capacity {
   std::uint64_t state_bytes = 0;  ///< 0 for a dense model, which resumes at any token.
   std::uint32_t state_slots = 0;
   std::uint32_t draft_tokens = 0;  ///< Tentative tokens in one feed.
-  AnnexFormat annex;
+  DrafterStateFormat drafter_state;
   /// Null unless the pool can be lent. A loan that leaves less than a context ends by itself, so a
   /// sequence that finds no room has only to wait.
   PoolLoans* loans = nullptr;

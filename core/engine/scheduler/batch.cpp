@@ -80,7 +80,8 @@ std::vector<Batcher::Share> Batcher::plan(std::list<Job>& jobs) const {
     if (job.done() || !job.ready()) continue;
     if (job.reading()) {
       job.attempt([&] {
-        if (const std::size_t stride = job.stride(); stride > 0) readers.push_back({&job, stride});
+        if (const std::size_t max_chunk = job.max_chunk(); max_chunk > 0)
+          readers.push_back({&job, max_chunk});
       });
     } else {
       shares.push_back({&job, 1, 1});

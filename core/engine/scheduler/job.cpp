@@ -26,7 +26,7 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
       prompt_length_(tokens_.size()),
       reply_cap_(context.capacity.context - prompt_length_),
       pictures_(request_.pictures, context.encoder),
-      writer_(request_.stop, request_.stop_scope.get(), request_.keeps_stop),
+      detokenizer_(request_.stop, request_.stop_scope.get(), request_.keeps_stop),
       log_(context.console, number) {
   request_.score_prompt = request_.score_prompt && request_.logprobs;
   report_.warnings = std::move(request_.warnings);
@@ -42,7 +42,7 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
   }
 }
 
-cache::Prompt Job::prompt() const {
+cache::PromptView Job::prompt() const {
   const auto written = static_cast<std::uint32_t>(tokens_.size() - prompt_length_);
   return {tokens_,
           request_.conversation ? &*request_.conversation : nullptr,
@@ -80,12 +80,12 @@ void Job::prepare(bool may_wait) {
   if (ready() && !left_at_) log_.started(unread().size());
 }
 
-void Job::set_aside() {
+void Job::preempt() {
   if (ready()) left_at_ = lease_->length();
   prompt_scores_ = {};
   reserved_ = 0;
-  ++context_.counts.set_aside;
-  log_.set_aside(tokens_.size());
+  ++context_.counts.preempt;
+  log_.preempt(tokens_.size());
   keep_work(tokens_.size());
 }
 
@@ -119,9 +119,9 @@ bool Job::reserve(std::size_t count) {
   return lease_->reserve(count);
 }
 
-std::size_t Job::stride() {
+std::size_t Job::max_chunk() {
   return std::min<std::size_t>(
-      {unread().size(), lease_->stride(), pictures_.stride(lease_->length())});
+      {unread().size(), lease_->max_chunk(), pictures_.max_chunk(lease_->length())});
 }
 
 std::size_t Job::rows_for(std::size_t count) const {
@@ -219,18 +219,18 @@ std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) 
   if (request_.logprobs) {
     scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
   }
-  std::string text =
-      writer_.write(ends ? std::string_view() : context_.text.shown(token, request_.marker_tokens));
-  send_text(std::move(text), writer_.tokens_begun());
-  if (writer_.stopped() || tokens_.size() == longest()) return ReplyEnd::Reason::length;
+  std::string text = detokenizer_.write(ends ? std::string_view()
+                                             : context_.text.shown(token, request_.marker_tokens));
+  send_text(std::move(text), detokenizer_.tokens_begun());
+  if (detokenizer_.stopped() || tokens_.size() == longest()) return ReplyEnd::Reason::length;
   return std::nullopt;
 }
 
 /// Ends for `reason`, unless the text has met a stop string.
 void Job::finish_text(ReplyEnd::Reason reason) {
-  std::string rest = writer_.finish(reason != ReplyEnd::Reason::end_token);
-  send_text(std::move(rest), writer_.stopped() ? writer_.tokens_begun() : scores_.size());
-  end(writer_.stopped() ? ReplyEnd::Reason::stop_string : reason);
+  std::string rest = detokenizer_.finish(reason != ReplyEnd::Reason::end_token);
+  send_text(std::move(rest), detokenizer_.stopped() ? detokenizer_.tokens_begun() : scores_.size());
+  end(detokenizer_.stopped() ? ReplyEnd::Reason::stop_string : reason);
 }
 
 /// Sends `text`, with the scores that have not gone yet of the reply's first `tokens`.
@@ -247,20 +247,20 @@ void Job::end(ReplyEnd::Reason reason) {
                  static_cast<std::uint32_t>(tokens_.size() - prompt_length_)};
   const auto reply = std::span(tokens_).subspan(prompt_length_);
   const auto given =
-      reason == ReplyEnd::Reason::end_token ? reply : reply.first(writer_.tokens_shown());
+      reason == ReplyEnd::Reason::end_token ? reply : reply.first(detokenizer_.tokens_shown());
   event.tokens.assign(given.begin(), given.end());
-  event.stop = writer_.stop();
+  event.stop = detokenizer_.stop();
   last_event_ = std::move(event);
   EngineStatus& counts = context_.counts;
   if (!background()) ++(reason == ReplyEnd::Reason::cancelled ? counts.cancelled : counts.finished);
-  keep_work(prompt_length_ + writer_.tokens_shown());
+  keep_work(prompt_length_ + detokenizer_.tokens_shown());
 }
 
 void Job::fail(const std::string& message) {
   log_.failed(message);
   last_event_ = ReplyFailure{message};
   if (!background()) ++context_.counts.failed;
-  keep_work(prompt_length_ + writer_.tokens_shown());
+  keep_work(prompt_length_ + detokenizer_.tokens_shown());
 }
 
 bool Job::deliver(bool may_hold) {
@@ -283,7 +283,7 @@ void Job::keep_work(std::size_t shown) {
   pictures_.release();
   if (!lease_) return;
   try {
-    lease_->keep(shown, writer_.text());
+    lease_->keep(shown, detokenizer_.text());
   } catch (const std::exception& error) {
     // The reply is right all the same.
     report_.warnings.push_back(

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "core/engine/cache/lease.hpp"
+#include "core/engine/scheduler/detokenizer.hpp"
 #include "core/engine/scheduler/engine.hpp"
 #include "core/engine/scheduler/prompt_pictures.hpp"
-#include "core/engine/scheduler/reply_writer.hpp"
 #include "core/engine/scheduler/request_log.hpp"
 #include "core/engine/scheduler/sampler.hpp"
 
@@ -43,7 +43,7 @@ class Job {
   /// The context must outlive the job. `number` names it on the console.
   Job(Submission submission, JobContext& context, std::uint64_t number);
 
-  cache::Prompt prompt() const;
+  cache::PromptView prompt() const;
   /// The prompt, then the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
   /// The room that its sequence needs for those, or has been given.
@@ -59,7 +59,7 @@ class Job {
   void prepare(bool may_wait);
   bool ready() const { return lease_ && lease_->ready(); }
   /// Leaves its work to the cache, which may move it to a tier, until it is started again.
-  void set_aside();
+  void preempt();
   /// Whether a slow tier keeps it from getting ready.
   bool stalled() const;
   /// For a job that is stalled: gives up its place, until it is started again.
@@ -69,12 +69,12 @@ class Job {
 
   /// What follows, up to `absorb`, is for a job that is ready.
   cache::Lease& lease() { return *lease_; }
-  /// It is still in its prompt, or in what was lost while it was set aside.
+  /// It is still in its prompt, or in what was lost while it was preempted.
   bool reading() const { return lease_->length() < prompt_length_ || unread().size() > 1; }
   /// The tokens that the model has yet to see: the rest of the prompt, or the last one drawn.
   std::span<const Token> unread() const { return std::span(tokens_).subspan(lease_->length()); }
   /// How many of those the next step may take: none while a picture is being encoded.
-  std::size_t stride();
+  std::size_t max_chunk();
   /// Adds to the next step's feed what the prompt's pictures call for.
   void complete(Feed& feed) { pictures_.complete(feed, lease_->length()); }
   /// The rows of logits that it wants from a step over `count` unread tokens.
@@ -123,11 +123,11 @@ class Job {
   std::size_t prompt_length_;
   std::size_t reply_cap_;
   std::size_t reserved_ = 0;
-  std::optional<std::uint32_t> left_at_;  ///< Where it had got to when it was last set aside.
+  std::optional<std::uint32_t> left_at_;  ///< Where it had got to when it was last preempted.
   std::optional<bool> is_resident_turn_;
   std::optional<std::uint64_t> gave_way_at_;  ///< Lease::answers, when it last did.
   PromptPictures pictures_;
-  ReplyWriter writer_;
+  Detokenizer detokenizer_;
   PromptScores prompt_scores_;
   std::vector<ScoredToken> scores_;  ///< Of the reply's tokens; the first scores_sent_ are spent.
   std::size_t scores_sent_ = 0;

@@ -13,7 +13,7 @@ const PlacedPicture* PromptPictures::next_from(std::uint32_t index) const {
   return next == pictures_.end() ? nullptr : &*next;
 }
 
-std::uint32_t PromptPictures::stride(std::uint32_t index) {
+std::uint32_t PromptPictures::max_chunk(std::uint32_t index) {
   const PlacedPicture* const next = next_from(index);
   if (next != encoded_) release();
   if (next == nullptr) return std::numeric_limits<std::uint32_t>::max();

@@ -23,8 +23,8 @@ class PromptPictures {
 
   /// The most tokens that a feed from `index` on may have: 0 while it waits for a picture. Has the
   /// next picture encoded, and throws Error if that failed.
-  std::uint32_t stride(std::uint32_t index);
-  /// Adds what a feed from `index` on needs, after `stride`. Valid until the next call.
+  std::uint32_t max_chunk(std::uint32_t index);
+  /// Adds what a feed from `index` on needs, after `max_chunk`. Valid until the next call.
   void complete(Feed& feed, std::uint32_t index);
   /// Lets go of the picture in hand.
   void release() { encoding_.reset(); }

@@ -53,7 +53,7 @@ struct Request {
   std::string epoch;
   Partition
       partition;  ///< It reuses, waits for and is compared with only the requests in this one.
-  std::optional<Recalled> recalled;  ///< As the Prompter's prompt has it, to explain a miss.
+  std::optional<Recalled> recalled;  ///< As the PromptBuilder's prompt has it, to explain a miss.
 };
 
 /// The model's own log-probability, before bias, penalties and temperature.

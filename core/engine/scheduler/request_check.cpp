@@ -6,8 +6,8 @@
 #include <cmath>
 #include <string_view>
 
+#include "core/engine/scheduler/detokenizer.hpp"
 #include "core/engine/scheduler/engine.hpp"
-#include "core/engine/scheduler/reply_writer.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {
@@ -62,7 +62,7 @@ void check_request(const Request& request, const Capacity& capacity) {
   if (!std::ranges::is_sorted(request.boundaries)) throw Error("the message boundaries fall");
   check_sampling(request.sampling, capacity);
   for (const std::string& stop : request.stop) {
-    if (ReplyWriter().write(stop) == stop) continue;
+    if (Detokenizer().write(stop) == stop) continue;
     throw Error(fmt::format("the stop string {} is not UTF-8; use whole characters", quote(stop)));
   }
 }

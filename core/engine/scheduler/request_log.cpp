@@ -87,7 +87,7 @@ void RequestLog::read_down_to(std::size_t unread) {
   unread_at_progress_ = unread;
 }
 
-void RequestLog::set_aside(std::size_t tokens) const {
+void RequestLog::preempt(std::size_t tokens) const {
   console_.write(log::Level::info,
                  fmt::format("{}: set aside at {} tokens until another request ends, as the pool "
                              "is full; a larger memory.live would spare it the wait",

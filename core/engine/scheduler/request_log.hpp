@@ -37,7 +37,7 @@ class RequestLog {
   void started(std::size_t unread);
   /// A step has left `unread` of them.
   void read_down_to(std::size_t unread);
-  void set_aside(std::size_t tokens) const;
+  void preempt(std::size_t tokens) const;
   void ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const;
   void failed(std::string_view message) const;
 

@@ -20,7 +20,7 @@ std::uint32_t most_slots(const Capacity& capacity) {
 }
 
 /// Whether `next` is the turn that `ahead` was to prepare for, or a later one.
-bool overtakes(const cache::Prompt& next, const cache::Prompt& ahead) {
+bool overtakes(const cache::PromptView& next, const cache::PromptView& ahead) {
   const std::size_t count = ahead.boundaries.size();
   const std::size_t last_message = count >= 2 ? ahead.boundaries[count - 2] : ahead.input_end();
   return next.partition == ahead.partition &&
@@ -130,7 +130,7 @@ void Scheduler::prepare(Job& job) {
 void Scheduler::make_room() {
   const Capacity& capacity = context_.capacity;
   while (running_.size() > 1 && pool_claim(running_, capacity) > capacity.usable_tokens()) {
-    running_.back().set_aside();
+    running_.back().preempt();
     waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
   }
 }
@@ -185,7 +185,7 @@ bool Scheduler::fits(const Job& job) const {
 /// Whether a running job is about to read a good part of this one's prompt. If so, it is asked to
 /// leave a place to resume from.
 bool Scheduler::awaits_prefix(const Job& job) {
-  const cache::Prompt prompt = job.prompt();
+  const cache::PromptView prompt = job.prompt();
   const auto wanted = prompt.tokens.first(prompt.limit());
   Job* reader = nullptr;
   std::size_t coming = cache::kFewTokens - 1;

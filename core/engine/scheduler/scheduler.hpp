@@ -62,7 +62,7 @@ class Scheduler {
   std::size_t slots_;
   Batcher batcher_;
   std::uint64_t added_ = 0;
-  std::list<Job> waiting_;     ///< Those that were set aside, then the others in order of arrival.
+  std::list<Job> waiting_;     ///< Those that were preempted, then the others in order of arrival.
   std::list<Job> background_;  ///< They wait for all others.
   std::list<Job> running_;     ///< The last one makes way first.
   std::list<Job> ending_;      ///< Done, but for their last event. They hold no slot.

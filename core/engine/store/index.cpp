@@ -6,17 +6,17 @@ namespace reprise::store {
 
 using Kind = BlobInfo::Kind;
 
-const Entry* Index::find(const Key& key) const {
+const IndexEntry* Index::find(const Key& key) const {
   const auto found = nodes_.find(key);
   return found == nodes_.end() ? nullptr : &found->second.entry;
 }
 
-Index::Leaves& Index::leaves_like(const Entry& entry) {
+Index::Leaves& Index::leaves_like(const IndexEntry& entry) {
   if (entry.info.kind == Kind::record) return leaves_[kRecord];
   return leaves_[entry.info.newest || entry.growing ? kNewest : kOrdinary];
 }
 
-void Index::insert(Entry entry) {
+void Index::insert(IndexEntry entry) {
   const Key key = entry.info.key;
   erase(key);
   bytes_ += entry.bytes;
@@ -40,7 +40,7 @@ void Index::insert(Entry entry) {
 void Index::erase(const Key& key) {
   const auto gone = nodes_.extract(key);
   if (!gone) return;
-  const Entry& entry = gone.mapped().entry;
+  const IndexEntry& entry = gone.mapped().entry;
   leaves_like(entry).erase({gone.mapped().rank, gone.key()});
   bytes_ -= entry.bytes;
   if (entry.info.kind == Kind::record) {
@@ -54,7 +54,7 @@ void Index::erase(const Key& key) {
   }
 }
 
-void Index::for_each(const std::function<void(const Entry&)>& visit) const {
+void Index::for_each(const std::function<void(const IndexEntry&)>& visit) const {
   for (const auto& [key, node] : nodes_) visit(node.entry);
 }
 
@@ -64,7 +64,7 @@ bool Index::could_fit(Kind kind, std::uint64_t bytes, std::optional<Key> parent,
   if (kind != Kind::record) bytes += std::min(record_bytes_, capacity / kRecordShareDivisor);
   // Every entry has a header's bytes, so this ends even if parents form a circle.
   while (parent && bytes <= capacity) {
-    const Entry* ancestor = find(*parent);
+    const IndexEntry* ancestor = find(*parent);
     if (ancestor == nullptr) break;
     bytes += ancestor->bytes;
     parent = ancestor->info.parent;
@@ -72,24 +72,24 @@ bool Index::could_fit(Kind kind, std::uint64_t bytes, std::optional<Key> parent,
   return bytes <= capacity;
 }
 
-const Entry* Index::lowest(Class of, const Entry* blob) const {
+const IndexEntry* Index::lowest(Class of, const IndexEntry* blob) const {
   for (const auto& [rank, key] : leaves_[of]) {
     if (blob == nullptr || (key != blob->info.parent && key != blob->info.key)) return find(key);
   }
   return nullptr;
 }
 
-std::optional<Key> Index::next_victim(std::uint64_t capacity, const Entry* blob) const {
-  const Entry* record = lowest(kRecord, blob);
+std::optional<Key> Index::next_victim(std::uint64_t capacity, const IndexEntry* blob) const {
+  const IndexEntry* record = lowest(kRecord, blob);
   if (records_ > kMostRecords && record != nullptr) return record->info.key;
 
-  const Entry* replaced = blob != nullptr ? find(blob->info.key) : nullptr;
+  const IndexEntry* replaced = blob != nullptr ? find(blob->info.key) : nullptr;
   const std::uint64_t staying = bytes_ - (replaced != nullptr ? replaced->bytes : 0);
   if (staying + (blob != nullptr ? blob->bytes : 0) <= capacity) return {};
 
   if (record_bytes_ > capacity / kRecordShareDivisor && record != nullptr) return record->info.key;
-  const Entry* victim = lowest(kOrdinary, blob);
-  const Entry* newest = lowest(kNewest, blob);
+  const IndexEntry* victim = lowest(kOrdinary, blob);
+  const IndexEntry* newest = lowest(kNewest, blob);
   if (victim == nullptr ||
       (newest != nullptr && newest->last_used + kHeadStartSeconds < victim->last_used)) {
     victim = newest;
@@ -103,7 +103,7 @@ std::vector<Key> Index::unused_since(double time) const {
   KeyMap<std::uint32_t> going;  // For each parent, how many of its children.
   for (const Leaves& leaves : leaves_) {
     for (const auto& [rank, leaf] : leaves) {
-      for (const Entry* entry = find(leaf); entry != nullptr && entry->last_used < time;) {
+      for (const IndexEntry* entry = find(leaf); entry != nullptr && entry->last_used < time;) {
         unused.push_back(entry->info.key);
         const std::optional<Key>& parent = entry->info.parent;
         entry = parent && ++going[*parent] == children_.at(*parent) ? find(*parent) : nullptr;

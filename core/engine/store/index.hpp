@@ -14,7 +14,7 @@
 
 namespace reprise::store {
 
-struct Entry {
+struct IndexEntry {
   BlobInfo info;
   std::uint64_t bytes = 0;
   double last_used = 0;
@@ -38,11 +38,11 @@ class Index {
   explicit Index(const Policy& policy) : policy_(policy) {}
 
   /// Valid until the next change.
-  const Entry* find(const Key& key) const;
+  const IndexEntry* find(const Key& key) const;
   /// Replaces any entry with its key. Its parent need not be here.
-  void insert(Entry entry);
+  void insert(IndexEntry entry);
   void erase(const Key& key);
-  void for_each(const std::function<void(const Entry&)>& visit) const;
+  void for_each(const std::function<void(const IndexEntry&)>& visit) const;
 
   bool is_leaf(const Key& key) const { return !children_.contains(key); }
   std::uint64_t count() const { return nodes_.size(); }
@@ -54,20 +54,20 @@ class Index {
                  std::uint64_t capacity) const;
   /// What must go for `blob`, if any, to be added within `capacity`. Empty once there is room, and
   /// when nothing more may go.
-  std::optional<Key> next_victim(std::uint64_t capacity, const Entry* blob = nullptr) const;
+  std::optional<Key> next_victim(std::uint64_t capacity, const IndexEntry* blob = nullptr) const;
   /// Those that were last used before `time`, as were all that depend on them; children first.
   std::vector<Key> unused_since(double time) const;
 
  private:
   enum Class { kOrdinary, kNewest, kRecord, kClasses };
   struct Node {
-    Entry entry;
+    IndexEntry entry;
     double rank = 0;
   };
   using Leaves = std::set<std::pair<double, Key>>;
 
-  Leaves& leaves_like(const Entry& entry);
-  const Entry* lowest(Class of, const Entry* blob) const;
+  Leaves& leaves_like(const IndexEntry& entry);
+  const IndexEntry* lowest(Class of, const IndexEntry* blob) const;
 
   const Policy& policy_;
   KeyMap<Node> nodes_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "core/engine/store/shelf.hpp"
+#include "core/engine/store/tier_state.hpp"
 #include "core/engine/store/work_queue.hpp"
 #include "core/engine/store/write_queue.hpp"
 
@@ -15,7 +15,7 @@ namespace {
 using store::Blob;
 using store::Change;
 using store::keep_graver;
-using store::Shelf;
+using store::TierState;
 using store::WriteQueue;
 
 /// Enough reads in flight to keep an SSD busy while others are being checked.
@@ -41,12 +41,13 @@ class TieredStore final : public Store {
         queue_(describe(tiers), options_.queue_bytes),
         writers_(tiers.size()) {
     for (auto& tier : tiers) {
-      shelves_.emplace_back(std::move(tier), policy, budget_,
-                            std::bind_front(&TieredStore::before_eviction, this, shelves_.size()));
+      tier_states_.emplace_back(
+          std::move(tier), policy, budget_,
+          std::bind_front(&TieredStore::before_eviction, this, tier_states_.size()));
     }
     // Reads ask the tiers themselves, so only writes wait for this first listing.
     queue_.add({Change::Kind::settle});
-    for (std::size_t level = 0; level < shelves_.size(); ++level) {
+    for (std::size_t level = 0; level < tier_states_.size(); ++level) {
       writers_.post([this, level] { serve(level); });
     }
   }
@@ -70,8 +71,9 @@ class TieredStore final : public Store {
 
   bool is_listed(const Key& key) const override {
     if (const auto pending = queue_.find(key)) return pending->payload || pending->holder;
-    return std::ranges::any_of(shelves_,
-                               [&](const Shelf& shelf) { return shelf.entry(key).has_value(); });
+    return std::ranges::any_of(tier_states_, [&](const TierState& tier_state) {
+      return tier_state.entry(key).has_value();
+    });
   }
 
   std::vector<bool> contains(std::span<const Key> keys) override {
@@ -82,10 +84,11 @@ class TieredStore final : public Store {
       if (!pending) open.push_back(i);
       found[i] = pending && (pending->payload || pending->holder);
     }
-    for (auto shelf = shelves_.begin(); shelf != shelves_.end() && !open.empty(); ++shelf) {
+    for (auto tier_state = tier_states_.begin(); tier_state != tier_states_.end() && !open.empty();
+         ++tier_state) {
       std::vector<Key> asked(open.size());
       std::ranges::transform(open, asked.begin(), [&](std::size_t i) { return keys[i]; });
-      const std::vector<bool> answers = shelf->contains(asked);
+      const std::vector<bool> answers = tier_state->contains(asked);
       for (std::size_t i = 0; i < open.size(); ++i) found[open[i]] = answers[i];
       std::erase_if(open, [&](std::size_t i) { return found[i]; });
     }
@@ -124,14 +127,14 @@ class TieredStore final : public Store {
     std::vector<Fetched> copies;
     const auto pending = queue_.find(key);
     if (pending && pending->payload) copies.push_back(queued(*pending->payload));
-    for (std::size_t level = 0; level < shelves_.size(); ++level) {
-      Shelf& shelf = shelves_[level];
-      Shelf::Found found = std::move(shelf.read_each({&key, 1}, likely_bytes).front());
+    for (std::size_t level = 0; level < tier_states_.size(); ++level) {
+      TierState& tier_state = tier_states_[level];
+      TierState::Found found = std::move(tier_state.read_each({&key, 1}, likely_bytes).front());
       if (found.blob) {
-        shelf.count_hit();
-        copies.push_back({std::move(found.blob->payload), shelf.name(), level});
+        tier_state.count_hit();
+        copies.push_back({std::move(found.blob->payload), tier_state.name(), level});
       } else if (found.fault.kind != Loss::Kind::unknown) {
-        copies.push_back({{}, shelf.name(), level, std::move(found.fault)});
+        copies.push_back({{}, tier_state.name(), level, std::move(found.fault)});
       }
     }
     if (copies.empty()) copies.push_back({.loss = loss(key)});
@@ -140,13 +143,13 @@ class TieredStore final : public Store {
 
   Loss loss(const Key& key) const override {
     Loss loss;
-    for (const Shelf& shelf : shelves_) keep_graver(loss, shelf.loss(key));
+    for (const TierState& tier_state : tier_states_) keep_graver(loss, tier_state.loss(key));
     return loss;
   }
 
   std::vector<TierStatus> status() const override {
-    std::vector<TierStatus> all(shelves_.size());
-    std::ranges::transform(shelves_, all.begin(), &Shelf::status);
+    std::vector<TierStatus> all(tier_states_.size());
+    std::ranges::transform(tier_states_, all.begin(), &TierState::status);
     return all;
   }
 
@@ -158,23 +161,25 @@ class TieredStore final : public Store {
     std::promise<Fetched> result;
   };
 
-  Fetched queued(const Payload& payload) const { return {payload, shelves_.front().name()}; }
+  Fetched queued(const Payload& payload) const { return {payload, tier_states_.front().name()}; }
 
   void read_each(std::vector<Read> reads, std::size_t likely_bytes) {
-    for (std::size_t level = 0; level < shelves_.size() && !reads.empty(); ++level) {
-      Shelf& shelf = shelves_[level];
+    for (std::size_t level = 0; level < tier_states_.size() && !reads.empty(); ++level) {
+      TierState& tier_state = tier_states_[level];
       std::vector<Key> keys;
       for (const Read& read : reads) {
         if (read.first_level <= level) keys.push_back(read.key);
       }
-      std::vector<Shelf::Found> found = shelf.read_each(keys, likely_bytes);
+      std::vector<TierState::Found> found = tier_state.read_each(keys, likely_bytes);
       std::vector<Read> open;
       auto next = found.begin();
       for (Read& read : reads) {
-        Shelf::Found answer = read.first_level <= level ? std::move(*next++) : Shelf::Found{};
+        TierState::Found answer =
+            read.first_level <= level ? std::move(*next++) : TierState::Found{};
         if (answer.blob) {
-          shelf.count_hit();
-          read.result.set_value({std::move(answer.blob->payload), shelf.name(), level, read.fault});
+          tier_state.count_hit();
+          read.result.set_value(
+              {std::move(answer.blob->payload), tier_state.name(), level, read.fault});
         } else {
           keep_graver(read.fault, std::move(answer.fault));
           open.push_back(std::move(read));
@@ -203,62 +208,63 @@ class TieredStore final : public Store {
         return;
       }
       if (WriteQueue::Clock::now() < next_expiry) continue;
-      expire(shelves_[level]);
+      expire(tier_states_[level]);
       next_expiry = WriteQueue::Clock::now() + pause;
     }
   }
 
-  void expire(Shelf& shelf) const {
+  void expire(TierState& tier_state) const {
     if (!options_.max_age) return;
-    shelf.expire(options_.clock() - std::chrono::duration<double>(*options_.max_age).count());
+    tier_state.expire(options_.clock() - std::chrono::duration<double>(*options_.max_age).count());
   }
 
   std::optional<Loss> make_change(std::size_t level, WriteQueue::Task& task) {
-    Shelf& shelf = shelves_[level];
+    TierState& tier_state = tier_states_[level];
     Change& change = task.change;
     switch (change.kind) {
       case Change::Kind::put:
         return write(level, change.blob, task.holder);
       case Change::Kind::remove:
-        shelf.remove(change.blob.info.key);
+        tier_state.remove(change.blob.info.key);
         break;
       case Change::Kind::touch:
-        shelf.touch(change.keys, change.used_at);
+        tier_state.touch(change.keys, change.used_at);
         break;
       case Change::Kind::settle:
-        shelf.settle();
-        expire(shelf);
+        tier_state.settle();
+        expire(tier_state);
         break;
     }
     return {};
   }
 
   std::optional<Loss> write(std::size_t level, Blob& blob, std::optional<std::size_t> holder) {
-    Shelf& shelf = shelves_[level];
+    TierState& tier_state = tier_states_[level];
     const Key& key = blob.info.key;
     if (holder && !read_back(*holder, blob)) {
       // What has been removed or replaced since is not missed.
       if (queue_.is_superseded(level)) return Loss{Loss::Kind::evicted, "it was replaced"};
       Loss loss{Loss::Kind::tier_failed,
                 fmt::format("the {} tier was so far behind that the {} tier had dropped it",
-                            shelf.name(), shelves_[*holder].name())};
-      shelf.note_loss(key, loss);
+                            tier_state.name(), tier_states_[*holder].name())};
+      tier_state.note_loss(key, loss);
       return loss;
     }
-    std::optional<Shelf::Refusal> refusal = shelf.write(blob, options_.clock());
-    if (refusal && refusal->lacks_parent) refusal = write_with_ancestors(shelf, blob, *refusal);
+    std::optional<TierState::Refusal> refusal = tier_state.write(blob, options_.clock());
+    if (refusal && refusal->lacks_parent)
+      refusal = write_with_ancestors(tier_state, blob, *refusal);
     if (!refusal) return {};
     // An outdated record would be found in place of another tier's new one.
-    if (blob.info.kind == BlobInfo::Kind::record && shelf.entry(key) &&
+    if (blob.info.kind == BlobInfo::Kind::record && tier_state.entry(key) &&
         queue_.may_be_elsewhere(level)) {
-      shelf.remove(key);
-      shelf.note_loss(key, refusal->loss);
+      tier_state.remove(key);
+      tier_state.note_loss(key, refusal->loss);
     }
     return refusal->loss;
   }
 
   bool read_back(std::size_t holder, Blob& blob) {
-    const std::optional<Blob> copy = shelves_[holder].read(blob.info.key).blob;
+    const std::optional<Blob> copy = tier_states_[holder].read(blob.info.key).blob;
     // The holder may have given it back to the queue just now.
     const auto pending = copy ? std::nullopt : queue_.find(blob.info.key);
     if (!copy && !(pending && pending->payload)) return false;
@@ -269,47 +275,48 @@ class TieredStore final : public Store {
   /// Memory must not lose the only copy of what a slower tier is still to get. A durable tier has
   /// kept its promise, and is not held up for that.
   void before_eviction(std::size_t level, const Key& key) {
-    Shelf& shelf = shelves_[level];
-    if (!queue_.release(key, level) || shelf.status().durable) return;
-    if (std::optional<Blob> blob = shelf.read(key).blob) {
+    TierState& tier_state = tier_states_[level];
+    if (!queue_.release(key, level) || tier_state.status().durable) return;
+    if (std::optional<Blob> blob = tier_state.read(key).blob) {
       queue_.give_back(key, level, std::move(blob->payload));
     }
   }
 
-  /// Copies what `shelf` lacks from the other tiers first. So a conversation that goes on returns
-  /// to a fast tier after a restart, and to a disk that lost it while a faster tier did not.
-  std::optional<Shelf::Refusal> write_with_ancestors(Shelf& shelf, const Blob& blob,
-                                                     const Shelf::Refusal& otherwise) {
+  /// Copies what `tier_state` lacks from the other tiers first. So a conversation that goes on
+  /// returns to a fast tier after a restart, and to a disk that lost it while a faster tier did
+  /// not.
+  std::optional<TierState::Refusal> write_with_ancestors(TierState& tier_state, const Blob& blob,
+                                                         const TierState::Refusal& otherwise) {
     std::vector<Key> lacking;
     std::uint64_t bytes = blob.bytes();
-    const std::uint64_t capacity = shelf.status().capacity;
+    const std::uint64_t capacity = tier_state.status().capacity;
     std::optional<Key> key = blob.info.parent;
-    while (key && !shelf.entry(*key)) {
-      std::optional<store::Entry> copy;
-      for (const Shelf& other : shelves_) copy = copy ? copy : other.entry(*key);
+    while (key && !tier_state.entry(*key)) {
+      std::optional<store::IndexEntry> copy;
+      for (const TierState& other : tier_states_) copy = copy ? copy : other.entry(*key);
       if (!copy || (bytes += copy->bytes) > capacity) return otherwise;
       lacking.push_back(*key);
       key = copy->info.parent;
     }
-    if (!shelf.could_fit(blob.info.kind, bytes, key)) return otherwise;
+    if (!tier_state.could_fit(blob.info.kind, bytes, key)) return otherwise;
     for (; !lacking.empty(); lacking.pop_back()) {
       std::optional<Blob> ancestor;
-      for (Shelf& other : shelves_) {
-        if (!ancestor && &other != &shelf) ancestor = other.read(lacking.back()).blob;
+      for (TierState& other : tier_states_) {
+        if (!ancestor && &other != &tier_state) ancestor = other.read(lacking.back()).blob;
       }
       if (!ancestor) return otherwise;
-      if (auto refusal = shelf.write(*ancestor, options_.clock())) {
-        shelf.note_loss(blob.info.key, refusal->loss);
+      if (auto refusal = tier_state.write(*ancestor, options_.clock())) {
+        tier_state.note_loss(blob.info.key, refusal->loss);
         return refusal;
       }
     }
-    return shelf.write(blob, options_.clock());
+    return tier_state.write(blob, options_.clock());
   }
 
   const StoreOptions options_;
   store::WriteBudget budget_;
   WriteQueue queue_;
-  std::deque<Shelf> shelves_;
+  std::deque<TierState> tier_states_;
 
   // Last, so that their threads end before anything that they use.
   store::WorkQueue writers_;  ///< One for each tier.

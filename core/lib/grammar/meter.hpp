@@ -9,7 +9,7 @@ namespace reprise::grammar {
 /// Counts the memory that compiling one request's grammar takes, and asks for room ahead of it.
 class Meter {
  public:
-  /// `make_room` is as in ReplyWishes, and what it throws passes through `add`.
+  /// `make_room` is as in OutputOptions, and what it throws passes through `add`.
   explicit Meter(std::function<void(std::uint64_t)> make_room = nullptr)
       : make_room_(std::move(make_room)) {}
 

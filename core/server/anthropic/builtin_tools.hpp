@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/server/wishes.hpp"
+#include "core/server/tool_fields.hpp"
 
 namespace reprise::anthropic {
 

@@ -73,7 +73,7 @@ Json error_object(const Refusal& refusal) {
 
 std::string ping() { return named_event({{"type", "ping"}}); }
 
-class MessageFormat : public ReplyFormat {
+class MessageFormat : public ResponseEncoder {
  public:
   MessageFormat(std::string model, bool may_think)
       : model_(std::move(model)), may_think_(may_think) {}
@@ -199,7 +199,7 @@ class MessageFormat : public ReplyFormat {
 
 }  // namespace
 
-std::shared_ptr<ReplyFormat> message_format(const Service& service, bool may_think) {
+std::shared_ptr<ResponseEncoder> message_format(const Service& service, bool may_think) {
   return std::make_shared<MessageFormat>(service.name, may_think);
 }
 

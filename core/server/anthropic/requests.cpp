@@ -4,7 +4,7 @@
 #include "core/server/anthropic/builtin_tools.hpp"
 #include "core/server/anthropic/messages.hpp"
 #include "core/server/common_fields.hpp"
-#include "core/server/wishes.hpp"
+#include "core/server/tool_fields.hpp"
 
 namespace reprise::anthropic {
 namespace {
@@ -39,11 +39,11 @@ void parse_tool_choice(const Field& choice, ChatRequest& chat) {
   } else if (type.string() == "tool") {
     require_call(chat, choice, choice["name"].string());
   } else if (type.string() == "none") {
-    chat.wishes.calls = ReplyWishes::Calls::none;
+    chat.output_options.calls = OutputOptions::Calls::none;
   } else if (type.string() != "auto") {
     type.expected(R"("auto", "any", "tool" or "none")");
   }
-  chat.wishes.one_call = choice["disable_parallel_tool_use"].boolean_or(false);
+  chat.output_options.one_call = choice["disable_parallel_tool_use"].boolean_or(false);
 }
 
 /// A client that has asked for neither thinking nor an effort takes the first block for the answer.
@@ -58,7 +58,7 @@ void parse_thinking(RequestBody& body, ChatRequest& chat) {
     reasoning = Reasoning::off;
   } else if (type == "enabled") {
     reasoning = Reasoning::on;
-    chat.wishes.reasoning_budget = thinking["budget_tokens"].integer(0, kLargestCount);
+    chat.output_options.reasoning_budget = thinking["budget_tokens"].integer(0, kLargestCount);
   } else if (type == "adaptive") {
     if (reasoning == Reasoning::on) reasoning = Reasoning::as_template;
   } else {
@@ -71,12 +71,12 @@ void parse_answer_format(RequestBody& body, ChatRequest& chat) {
   const Field format = current ? current : body["output_format"];
   if (!format) return;
   if (format["type"].string() != "json_schema") format["type"].expected(R"("json_schema")");
-  chat.wishes.answer_schema = format["schema"].object_text();
-  chat.wishes.strict_answer = true;
-  chat.wishes.unquoted_answer = false;
+  chat.output_options.answer_schema = format["schema"].object_text();
+  chat.output_options.strict_answer = true;
+  chat.output_options.unquoted_answer = false;
 }
 
-void create_message(const Call& call) {
+void create_message(const RouteCall& call) {
   RequestBody body(call.request.body);
   const bool stream = body["stream"].boolean_or(false);
   ChatRequest chat = parse_request(call, body);
@@ -84,7 +84,7 @@ void create_message(const Call& call) {
   generate(call, std::move(chat), message_format(call.service, may_think), stream);
 }
 
-void count_tokens(const Call& call) {
+void count_tokens(const RouteCall& call) {
   RequestBody body(call.request.body);
   ChatRequest chat = parse_request(call, body);
   preview(call, chat);
@@ -95,7 +95,7 @@ void count_tokens(const Call& call) {
 
 }  // namespace
 
-ChatRequest parse_request(const Call& call, RequestBody& body) {
+ChatRequest parse_request(const RouteCall& call, RequestBody& body) {
   ChatRequest chat = parse_common_chat(call, body, "stop_sequences");
   if (const Field most = body["max_tokens"]) {
     chat.request.max_tokens = most.integer(0, kLargestCount);

@@ -1,7 +1,7 @@
 #include "core/server/openai/custom_tools.hpp"
 #include "core/server/openai/requests.hpp"
 #include "core/server/openai/shared_fields.hpp"
-#include "core/server/wishes.hpp"
+#include "core/server/tool_fields.hpp"
 
 namespace reprise::openai {
 namespace {
@@ -75,7 +75,7 @@ void parse_tools(RequestBody& body, ChatRequest& chat, ReplyOptions& reply) {
       add_tool(chat, tool, std::move(definition), tool.object_text());
     } else if (tool["type"].string() == "custom") {
       add_tool(chat, tool, parse_custom_tool(body, tool["custom"]));
-      reply.custom_tools.insert(chat.wishes.tools.back().name);
+      reply.custom_tools.insert(chat.output_options.tools.back().name);
     } else {
       warn_of_hosted_tool(body, tool);
     }
@@ -84,12 +84,12 @@ void parse_tools(RequestBody& body, ChatRequest& chat, ReplyOptions& reply) {
   for (std::size_t i = 0; i < functions.size(); ++i) {
     add_tool(chat, functions.at(i), parse_tool(functions.at(i), "parameters"));
   }
-  chat.wishes.one_call = reply.function_call = functions.size() > 0 && tools.size() == 0;
+  chat.output_options.one_call = reply.function_call = functions.size() > 0 && tools.size() == 0;
   const Field choice = body["function_call"];
   if (choice.is_object()) {
     require_call(chat, choice, choice["name"].string());
   } else if (choice.is(R"("none")")) {
-    chat.wishes.calls = ReplyWishes::Calls::none;
+    chat.output_options.calls = OutputOptions::Calls::none;
   } else if (choice && !choice.is(R"("auto")")) {
     choice.expected(R"("auto", "none", or an object that names a function)");
   }

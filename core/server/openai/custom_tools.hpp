@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/server/wishes.hpp"
+#include "core/server/tool_fields.hpp"
 
 namespace reprise::openai {
 

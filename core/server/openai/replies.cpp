@@ -14,7 +14,7 @@ namespace {
 std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
 /// What the two routes share: all but the inside of their one choice.
-class Format : public ReplyFormat {
+class Format : public ResponseEncoder {
  public:
   struct Names {
     const char* id_prefix;
@@ -233,12 +233,12 @@ const char* error_type(int status) {
 
 }  // namespace
 
-std::shared_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions options) {
+std::shared_ptr<ResponseEncoder> chat_format(const Service& service, ReplyOptions options) {
   const Format::Names names{"chatcmpl-", "chat.completion", "chat.completion.chunk"};
   return std::make_shared<ChatCompletionFormat>(service, std::move(options), names);
 }
 
-std::shared_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options) {
+std::shared_ptr<ResponseEncoder> completion_format(const Service& service, ReplyOptions options) {
   const Format::Names names{"cmpl-", "text_completion", "text_completion"};
   return std::make_shared<CompletionFormat>(service, std::move(options), names);
 }

@@ -6,8 +6,8 @@
 
 namespace reprise::openai {
 
-std::shared_ptr<ReplyFormat> chat_format(const Service& service, ReplyOptions options);
-std::shared_ptr<ReplyFormat> completion_format(const Service& service, ReplyOptions options);
+std::shared_ptr<ResponseEncoder> chat_format(const Service& service, ReplyOptions options);
+std::shared_ptr<ResponseEncoder> completion_format(const Service& service, ReplyOptions options);
 
 std::string error_json(const Refusal& refusal);
 StreamShape stream_shape(const Service& service);

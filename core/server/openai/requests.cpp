@@ -59,12 +59,12 @@ std::size_t parse_raw_prompt(const Service& service, Field prompt, Request& requ
 
 /// Its text is all answer, and no parser follows it to check what masks cannot enforce.
 void constrain_completion(const Service& service, RequestBody& body, Request& request) {
-  ReplyWishes wishes;
-  parse_peer_wishes(body, wishes);
-  parse_answer_format(body["response_format"], "json_schema", wishes);
-  const bool strict = std::exchange(wishes.strict_answer, false);
+  OutputOptions output_options;
+  parse_peer_output_options(body, output_options);
+  parse_answer_format(body["response_format"], "json_schema", output_options);
+  const bool strict = std::exchange(output_options.strict_answer, false);
   const ReplySyntax plain{{}, {.start = ThinkSyntax::Start::closed}};
-  ConstrainedReply constrained = service.grammars->constrain(wishes, plain);
+  ConstrainedReply constrained = service.grammars->constrain(output_options, plain);
   for (std::string& warning : constrained.warnings) {
     if (strict) throw Error(warning + "; remove them, or use /v1/chat/completions");
     body.warn(std::move(warning));
@@ -74,7 +74,7 @@ void constrain_completion(const Service& service, RequestBody& body, Request& re
 
 }  // namespace
 
-ParsedChat parse_chat(const Call& call, RequestBody& body) {
+ParsedChat parse_chat(const RouteCall& call, RequestBody& body) {
   ParsedChat parsed{parse_common_chat(call, body, "stop")};
   ChatRequest& chat = parsed.chat;
   parsed.reply = parse_reply_options(body, 1, chat.request);
@@ -96,7 +96,7 @@ ParsedChat parse_chat(const Call& call, RequestBody& body) {
   parse_tool_choice(body, chat, [](const Field& tool) {
     return tool[tool["custom"] ? "custom" : "function"]["name"].string();
   });
-  parse_answer_format(body["response_format"], "json_schema", chat.wishes);
+  parse_answer_format(body["response_format"], "json_schema", chat.output_options);
   parse_reasoning(body, body["reasoning_effort"], chat);
   parsed.reply.shows_reasoning =
       body["include_reasoning"].boolean_or(true) && !body["reasoning"]["exclude"].boolean_or(false);
@@ -108,7 +108,7 @@ ParsedChat parse_chat(const Call& call, RequestBody& body) {
   return parsed;
 }
 
-ParsedCompletion parse_completion(const Call& call, RequestBody& body) {
+ParsedCompletion parse_completion(const RouteCall& call, RequestBody& body) {
   const Service& service = call.service;
   ParsedCompletion parsed{parse_common(call, body, "stop")};
   Request& request = parsed.request;

@@ -31,8 +31,8 @@ struct ParsedCompletion {
   ReplyOptions reply;
 };
 
-ParsedChat parse_chat(const Call& call, RequestBody& body);
-ParsedCompletion parse_completion(const Call& call, RequestBody& body);
+ParsedChat parse_chat(const RouteCall& call, RequestBody& body);
+ParsedCompletion parse_completion(const RouteCall& call, RequestBody& body);
 
 // The parts of a chat request that the template sees.
 std::vector<Message> parse_messages(RequestBody& body, const ReadPicture& pictures);

@@ -3,7 +3,7 @@
 #include "core/chat/pipeline/prompt.hpp"
 #include "core/server/openai/logprobs.hpp"
 #include "core/server/openai/replies.hpp"
-#include "core/server/request_room.hpp"
+#include "core/server/request_memory.hpp"
 
 namespace reprise::openai {
 namespace {
@@ -12,33 +12,33 @@ namespace {
 constexpr std::uint64_t kBytesPerId = 48;
 constexpr std::uint64_t kBytesPerPiece = 384;
 
-void chat_completions(const Call& call) {
+void chat_completions(const RouteCall& call) {
   RequestBody body(call.request.body);
   ParsedChat parsed = parse_chat(call, body);
   generate(call, std::move(parsed.chat), chat_format(call.service, parsed.reply),
            parsed.reply.stream);
 }
 
-void completions(const Call& call) {
+void completions(const RouteCall& call) {
   RequestBody body(call.request.body);
   ParsedCompletion parsed = parse_completion(call, body);
   generate(call, std::move(parsed.request), completion_format(call.service, parsed.reply),
            parsed.reply.stream);
 }
 
-void send(const Call& call, Json reply, const std::vector<std::string>& warnings = {}) {
+void send(const RouteCall& call, Json reply, const std::vector<std::string>& warnings = {}) {
   if (!warnings.empty()) reply["reprise"]["warnings"] = warnings;
   call.responder->send(json_response(dump_json(reply)));
 }
 
-void apply_template(const Call& call) {
+void apply_template(const RouteCall& call) {
   RequestBody body(call.request.body);
   ChatRequest chat = parse_chat(call, body).chat;
   const std::string prompt = preview(call, chat);
   send(call, {{"prompt", prompt}}, chat.request.warnings);
 }
 
-Request tokenize_chat(const Call& call, RequestBody& body) {
+Request tokenize_chat(const RouteCall& call, RequestBody& body) {
   ChatRequest chat = parse_chat(call, body).chat;
   preview(call, chat);
   return std::move(chat.request);
@@ -53,13 +53,13 @@ Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
   return request;
 }
 
-void tokenize(const Call& call) {
+void tokenize(const RouteCall& call) {
   const Tokenizer& tokenizer = *call.service.tokenizer;
   RequestBody body(call.request.body);
   const bool with_pieces = body["with_pieces"].boolean_or(false);
   const Request request =
       body["messages"] ? tokenize_chat(call, body) : tokenize_content(tokenizer, body);
-  ExtraRoom extra(call.service, call.request.body);
+  ExtraMemory extra(call.service, call.request.body);
   extra.add(request.prompt.size() * (with_pieces ? kBytesPerPiece : kBytesPerId), "send less text");
   Json tokens = Json::array();
   for (const Token token : request.prompt) {

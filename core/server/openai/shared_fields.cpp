@@ -5,7 +5,7 @@
 #include "core/lib/base/strings.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/content.hpp"
-#include "core/server/wishes.hpp"
+#include "core/server/tool_fields.hpp"
 
 namespace reprise::openai {
 namespace {
@@ -21,16 +21,16 @@ void allow_only(const Field& allowed, ChatRequest& chat,
     tools.at(i)["type"].string_or_empty();
     names.insert(name);
   }
-  for (const ReplyWishes::Tool& tool : chat.wishes.tools) {
-    if (!names.contains(tool.name)) chat.wishes.withdrawn.push_back(tool.name);
+  for (const OutputOptions::Tool& tool : chat.output_options.tools) {
+    if (!names.contains(tool.name)) chat.output_options.withdrawn.push_back(tool.name);
   }
   const Field mode = allowed["mode"];
   if (mode.string() != "auto" && mode.string() != "required") {
     mode.expected(R"("auto" or "required")");
   }
-  chat.wishes.named.clear();
-  chat.wishes.calls =
-      mode.string() == "auto" ? ReplyWishes::Calls::automatic : ReplyWishes::Calls::required;
+  chat.output_options.named.clear();
+  chat.output_options.calls =
+      mode.string() == "auto" ? OutputOptions::Calls::automatic : OutputOptions::Calls::required;
 }
 
 /// Chat Completions has the URL in an object, and Responses in the part itself.
@@ -87,7 +87,7 @@ Message parse_content(Role role, const Field& content, ContentReader& reader) {
 
 void parse_tool_choice(RequestBody& body, ChatRequest& chat,
                        const std::function<std::string(const Field&)>& name_of) {
-  if (!body["parallel_tool_calls"].boolean_or(true)) chat.wishes.one_call = true;
+  if (!body["parallel_tool_calls"].boolean_or(true)) chat.output_options.one_call = true;
   const Field choice = body["tool_choice"];
   if (choice.is_object()) {
     const Field type = choice["type"];
@@ -102,13 +102,14 @@ void parse_tool_choice(RequestBody& body, ChatRequest& chat,
   } else if (choice.is(R"("required")")) {
     require_call(chat, choice);
   } else if (choice.is(R"("none")")) {
-    chat.wishes.calls = ReplyWishes::Calls::none;
+    chat.output_options.calls = OutputOptions::Calls::none;
   } else if (choice && !choice.is(R"("auto")")) {
     choice.expected(R"("auto", "none", "required", or an object that names a tool)");
   }
 }
 
-void parse_answer_format(const Field& format, std::string_view inner_key, ReplyWishes& wishes) {
+void parse_answer_format(const Field& format, std::string_view inner_key,
+                         OutputOptions& output_options) {
   if (!format) return;
   const Field type = format["type"];
   if (type.string() == "text") return;
@@ -120,13 +121,13 @@ void parse_answer_format(const Field& format, std::string_view inner_key, ReplyW
   const Field schema = holder["schema"];
   holder.accept({"name"});
   const bool strict = holder["strict"].boolean_or(false);
-  if (!wishes.answer_schema.empty()) {
-    if (schema || wishes.unquoted_answer)
+  if (!output_options.answer_schema.empty()) {
+    if (schema || output_options.unquoted_answer)
       format.refuse("is a second format for the answer; give one");
     return;
   }
-  wishes.answer_schema = schema ? schema.object_text() : R"({"type": "object"})";
-  wishes.strict_answer = strict;
+  output_options.answer_schema = schema ? schema.object_text() : R"({"type": "object"})";
+  output_options.strict_answer = strict;
 }
 
 void parse_reasoning(RequestBody& body, const Field& effort, ChatRequest& chat) {
@@ -147,7 +148,7 @@ void parse_reasoning(RequestBody& body, const Field& effort, ChatRequest& chat) 
   if (chat.conversation.reasoning == Reasoning::off) {
     return body.warn(budget.name() + " has no effect: reasoning is off");
   }
-  chat.wishes.reasoning_budget = budget.integer(0, kLargestCount);
+  chat.output_options.reasoning_budget = budget.integer(0, kLargestCount);
 }
 
 }  // namespace reprise::openai

@@ -20,7 +20,8 @@ void parse_tool_choice(RequestBody& body, ChatRequest& chat,
                        const std::function<std::string(const Field&)>& name_of);
 
 /// The schema and its name are members of `format`, or of its member `inner_key` if there is one.
-void parse_answer_format(const Field& format, std::string_view inner_key, ReplyWishes& wishes);
+void parse_answer_format(const Field& format, std::string_view inner_key,
+                         OutputOptions& output_options);
 
 /// `reasoning`, with its `effort` and `max_tokens`. `effort` wins over the former.
 void parse_reasoning(RequestBody& body, const Field& effort, ChatRequest& chat);

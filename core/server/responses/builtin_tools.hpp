@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/server/wishes.hpp"
+#include "core/server/tool_fields.hpp"
 
 namespace reprise::responses {
 

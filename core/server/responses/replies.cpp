@@ -18,7 +18,7 @@ Json usage_json(const Answer& answer) {
       {"total_tokens", end.prompt_tokens + end.reply_tokens}};
 }
 
-class ResponseFormat : public ReplyFormat {
+class ResponseFormat : public ResponseEncoder {
  public:
   ResponseFormat(const std::string& model, ResponseOptions options)
       : running_({{"id", options.id},
@@ -146,7 +146,7 @@ class ResponseFormat : public ReplyFormat {
 
 }  // namespace
 
-std::shared_ptr<ReplyFormat> response_format(const Service& service, ResponseOptions options) {
+std::shared_ptr<ResponseEncoder> response_format(const Service& service, ResponseOptions options) {
   return std::make_shared<ResponseFormat>(service.name, std::move(options));
 }
 

@@ -40,7 +40,7 @@ void parse_settings(RequestBody& body, ChatRequest& chat) {
     chat.request.max_tokens = most.integer(1, kLargestCount);
   }
   openai::parse_tool_choice(body, chat, model_name);
-  openai::parse_answer_format(body["text"]["format"], "", chat.wishes);
+  openai::parse_answer_format(body["text"]["format"], "", chat.output_options);
   openai::parse_reasoning(body, body["reasoning"]["effort"], chat);
   warn_unless(body, body["truncation"], R"("disabled")");
   warn_unless(body, body["include"], "[]");
@@ -60,7 +60,7 @@ std::string repeated_settings(RequestBody& body, const ChatRequest& chat) {
        {"reasoning", as_sent("reasoning", {{"effort", nullptr}, {"summary", nullptr}})},
        {"temperature", chat.request.sampling.temperature},
        {"top_p", chat.request.sampling.top_p},
-       {"parallel_tool_calls", !chat.wishes.one_call},
+       {"parallel_tool_calls", !chat.output_options.one_call},
        {"tool_choice", as_sent("tool_choice", "auto")},
        {"tools", as_sent("tools", Json::array())}});
 }
@@ -74,7 +74,7 @@ StreamShape shape_before_parsing(const Service& service) {
   return {[] { return kHeartbeatComment; }, failure};
 }
 
-void create_response(const Call& call, const std::shared_ptr<ResponseStore>& store) {
+void create_response(const RouteCall& call, const std::shared_ptr<ResponseStore>& store) {
   RequestBody body(call.request.body);
   refuse_hosted_state(body);
   ChatRequest chat = parse_common_chat(call, body, "stop");
@@ -106,8 +106,8 @@ void create_response(const Call& call, const std::shared_ptr<ResponseStore>& sto
   chat.request.warnings = body.warnings();
 
   const auto format = response_format(call.service, std::move(options));
-  call.prelude->respell({std::bind_front(&ReplyFormat::heartbeat, format),
-                         std::bind_front(&ReplyFormat::stream_failure, format)});
+  call.prelude->respell({std::bind_front(&ResponseEncoder::heartbeat, format),
+                         std::bind_front(&ResponseEncoder::stream_failure, format)});
   try {
     generate(call, std::move(chat), format, stream);
   } catch (const PromptTooLong& error) {
@@ -122,7 +122,7 @@ void create_response(const Call& call, const std::shared_ptr<ResponseStore>& sto
 
 Route route(std::optional<std::chrono::milliseconds> max_age) {
   const auto store = std::make_shared<ResponseStore>(max_age);
-  return {"POST", "/v1/responses", [store](const Call& call) { create_response(call, store); },
+  return {"POST", "/v1/responses", [store](const RouteCall& call) { create_response(call, store); },
           openai::error_json, shape_before_parsing};
 }
 

@@ -31,6 +31,6 @@ struct ResponseOptions {
   std::function<bool(Message, ReplyItems)> store;
 };
 
-std::shared_ptr<ReplyFormat> response_format(const Service& service, ResponseOptions options);
+std::shared_ptr<ResponseEncoder> response_format(const Service& service, ResponseOptions options);
 
 }  // namespace reprise::responses

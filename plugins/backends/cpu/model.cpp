@@ -38,7 +38,8 @@ sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
   const Delegation delegation(graph, state, limits, kernels);
   const std::size_t scratch =
       make_schedule(graph, state, limits, kernels, delegation.nodes()).buffer_bytes +
-      stage_scratch_bytes(graph, state, limits, options) + state.tape_bytes() * limits.state_slots;
+      stage_scratch_bytes(graph, state, limits, options) +
+      state.journal_bytes() * limits.state_slots;
   return {Weights::bytes_for(graph, limits) + delegation.bytes(), scratch, state.token_bytes,
           kPageTokens, state.recurrent_bytes()};
 }

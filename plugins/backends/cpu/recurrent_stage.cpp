@@ -1,7 +1,7 @@
 // Stages that carry a state from token to token. A task takes all of a sequence's tokens, for a
 // part of the state that is independent of the rest.
 //
-// Tentative tokens leave the state alone. Their inputs go to the sequence's tape, from which the
+// Tentative tokens leave the state alone. Their inputs go to the sequence's journal, from which the
 // same kernels later apply those that are kept.
 #include <algorithm>
 
@@ -46,7 +46,7 @@ std::vector<float> taps_by_row(const sdk::Tensor& tensor, std::size_t stride) {
   return rows;
 }
 
-/// Its tape has a row of inputs for each token.
+/// Its journal has a row of inputs for each token.
 class Convolution {
  public:
   Convolution(const Bindings& bindings, const Instruction& instruction)
@@ -67,12 +67,13 @@ class Convolution {
     kernel_(job);
     for (std::size_t t = 0; t < run.drafts; ++t) {
       std::copy_n(job.input + (run.firm + t) * job.stride, job.channels,
-                  run.sequence->tape() + place_.tape + t * job.stride + first);
+                  run.sequence->journal() + place_.journal + t * job.stride + first);
     }
   }
 
   void replay(const PagedSequence& sequence, std::size_t count, std::size_t part) const {
-    ConvolutionJob job = make_job(sequence, part * kTaskChannels, sequence.tape() + place_.tape, 0);
+    ConvolutionJob job =
+        make_job(sequence, part * kTaskChannels, sequence.journal() + place_.journal, 0);
     job.kept = count;
     kernel_(job);
   }
@@ -98,7 +99,7 @@ class Convolution {
   std::vector<float> weights_;
 };
 
-/// Its tape has for each token the prepared row without the queries, after the values.
+/// Its journal has for each token the prepared row without the queries, after the values.
 class Delta {
  public:
   Delta(const Bindings& bindings, const Instruction& instruction)
@@ -131,13 +132,13 @@ class Delta {
     for (std::size_t t = strip; t < run.drafts; t += parts()) {
       const std::size_t row = run.first + run.firm + t;
       std::copy(prepared_[row] + shape_.keys(), prepared_[row] + shape_.prepared_width(),
-                std::copy_n(values_[row], shape_.values(), tape(*run.sequence)[t]));
+                std::copy_n(values_[row], shape_.values(), journal(*run.sequence)[t]));
     }
   }
 
   /// Nobody wants the results, so any queries will do, and they may replace the taped values.
   void replay(const PagedSequence& sequence, std::size_t count, std::size_t strip) const {
-    const FloatRows values = tape(sequence);
+    const FloatRows values = journal(sequence);
     DeltaJob job =
         make_job(sequence, strip, count, {values.data + shape_.values(), values.stride}, values);
     job.queries = job.keys;
@@ -146,8 +147,8 @@ class Delta {
   }
 
  private:
-  FloatRows tape(const PagedSequence& sequence) const {
-    return {sequence.tape() + place_.tape, shape_.taped_width()};
+  FloatRows journal(const PagedSequence& sequence) const {
+    return {sequence.journal() + place_.journal, shape_.journaled_width()};
   }
 
   /// The gates follow the keys.

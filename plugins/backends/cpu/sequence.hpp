@@ -1,5 +1,5 @@
 // Keys and values live in pages of kPageTokens tokens, which sequences share until one writes.
-// A recurrent state has a slot of its own, with a tape for tentative tokens.
+// A recurrent state has a slot of its own, with a journal for tentative tokens.
 #pragma once
 
 #include <cstdint>
@@ -21,13 +21,13 @@ struct StateMemory {
       : layout(std::move(state_layout)),
         pages(layout.page_bytes(), limits.pool_tokens / kPageTokens),
         slots(layout.recurrent_bytes(), limits.state_slots),
-        tapes(layout.tape_bytes() * limits.state_slots, Region::Pages::small) {}
+        journals(layout.journal_bytes() * limits.state_slots, Region::Pages::small) {}
 
   StateLayout layout;
   Pool pages;
   Pool slots;
-  Region tapes;
-  /// Applies the first tokens on a sequence's tape to its recurrent state.
+  Region journals;
+  /// Applies the first tokens on a sequence's journal to its recurrent state.
   std::function<void(const PagedSequence&, std::size_t count)> replay;
 };
 
@@ -58,9 +58,9 @@ class PagedSequence : public sdk::Sequence {
   /// Throws if the sequence has none.
   float* recurrent_state() const;
   /// Only for a sequence that has a recurrent state.
-  float* tape() const {
-    return reinterpret_cast<float*>(memory_.tapes.data()) +
-           slot_.value_or(0) * memory_.layout.tape_floats;
+  float* journal() const {
+    return reinterpret_cast<float*>(memory_.journals.data()) +
+           slot_.value_or(0) * memory_.layout.journal_floats;
   }
 
   /// Throws unless `count` more tokens can be stepped without touching another sequence.

@@ -29,7 +29,7 @@ struct Row {
 
 using Rows = std::span<const Row>;
 using Stage = std::function<void(Rows rows)>;
-/// Applies the first tokens on a sequence's tape to one part of its recurrent state.
+/// Applies the first tokens on a sequence's journal to one part of its recurrent state.
 using Replay = std::function<void(const PagedSequence& sequence, std::size_t count)>;
 
 /// Few enough bytes of weights for the threads to finish close together when decoding.

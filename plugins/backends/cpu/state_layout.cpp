@@ -24,8 +24,8 @@ StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
       if (mutual) passing = &added;
       token_bytes += share.bytes() / kPageTokens;
     } else if (node.op == "convolution") {
-      recurrent[index] = {recurrent_floats, tape_floats};
-      tape_floats += limits.draft_tokens * row_floats(node.width);
+      recurrent[index] = {recurrent_floats, journal_floats};
+      journal_floats += limits.draft_tokens * row_floats(node.width);
       recurrent_floats += (node.weights[0].columns() - 1) * row_floats(node.width);
     } else if (node.op == "gated_delta") {
       const DeltaShape shape(graph, node);
@@ -35,8 +35,8 @@ StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
                                std::to_string(shape.value_size),
                            REPRISE_UNSUPPORTED);
       }
-      recurrent[index] = {recurrent_floats, tape_floats};
-      tape_floats += limits.draft_tokens * shape.taped_width();
+      recurrent[index] = {recurrent_floats, journal_floats};
+      journal_floats += limits.draft_tokens * shape.journaled_width();
       recurrent_floats += shape.key_size * node.width;
     }
   }

@@ -30,7 +30,7 @@ struct DeltaShape {
   /// A prepared row: the normalised queries, the keys, then each value head's decay and beta.
   std::size_t prepared_width() const { return 2 * (keys() + value_heads); }
   std::size_t values() const { return value_heads * value_size; }
-  std::size_t taped_width() const { return row_floats(values() + prepared_width() - keys()); }
+  std::size_t journaled_width() const { return row_floats(values() + prepared_width() - keys()); }
   std::size_t strip_floats() const { return key_size * kStripColumns; }
 
   std::size_t key_size;
@@ -39,10 +39,10 @@ struct DeltaShape {
   std::size_t value_size;
 };
 
-/// Offsets, in floats, in a sequence's recurrent state and in its tape.
+/// Offsets, in floats, in a sequence's recurrent state and in its journal.
 struct RecurrentPlace {
   std::size_t state;
-  std::size_t tape;
+  std::size_t journal;
 };
 
 /// Heads are padded with zeros to a size that the kernels take.
@@ -55,7 +55,7 @@ struct StateLayout {
 
   std::size_t page_bytes() const { return token_bytes * kPageTokens; }
   std::size_t recurrent_bytes() const { return recurrent_floats * sizeof(float); }
-  std::size_t tape_bytes() const { return tape_floats * sizeof(float); }
+  std::size_t journal_bytes() const { return journal_floats * sizeof(float); }
   bool has_state(sdk::Value node) const {
     return shares.contains(node) || recurrent.contains(node);
   }
@@ -64,7 +64,7 @@ struct StateLayout {
   std::size_t token_bytes = 0;
   std::map<sdk::Value, RecurrentPlace> recurrent;
   std::size_t recurrent_floats = 0;
-  std::size_t tape_floats = 0;
+  std::size_t journal_floats = 0;
 };
 
 }  // namespace reprise::cpu

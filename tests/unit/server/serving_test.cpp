@@ -59,7 +59,7 @@ class SlowPictures final : public PictureReader {
 std::vector<Route> routes_with_slow_completions(Gate& gate) {
   std::vector<Route> routes = all_routes({});
   Route& route = *std::ranges::find(routes, "/v1/completions", &Route::path);
-  route.answer = [&gate, answer = route.answer](const Call& call) {
+  route.answer = [&gate, answer = route.answer](const RouteCall& call) {
     gate.pass();
     answer(call);
   };

@@ -8,9 +8,9 @@ namespace reprise::test {
 namespace {
 
 /// Whether it may be a whole reply, with a token for each byte.
-bool admits(const Grammars& grammars, const ReplyWishes& wishes, const ReplySyntax& syntax,
-            std::string_view text) {
-  const auto constraint = grammars.constrain(wishes, syntax).constraint;
+bool admits(const Grammars& grammars, const OutputOptions& output_options,
+            const ReplySyntax& syntax, std::string_view text) {
+  const auto constraint = grammars.constrain(output_options, syntax).constraint;
   REQUIRE(constraint);
   for (const unsigned char byte : text) {
     if (!has_token(constraint->allowed(), byte)) return false;
@@ -20,13 +20,13 @@ bool admits(const Grammars& grammars, const ReplyWishes& wishes, const ReplySynt
 }
 
 /// Each of these brings a grammar about. The first three hold no call to its schema.
-std::vector<ReplyWishes> switches() {
-  const ReplyWishes::Tool save{"save", kSaveSchema};
+std::vector<OutputOptions> switches() {
+  const OutputOptions::Tool save{"save", kSaveSchema};
   return {{.tools = {save}, .one_call = true},
           {.tools = {save}, .withdrawn = {"gone"}},
           {.tools = {save, {"other", "{}", true}}},
           {.tools = {{"save", kSaveSchema, true}}},
-          {.tools = {save}, .calls = ReplyWishes::Calls::required},
+          {.tools = {save}, .calls = OutputOptions::Calls::required},
           {.answer_schema = R"({"type": "integer"})", .tools = {save}}};
 }
 
@@ -34,7 +34,7 @@ TEST_CASE("every well-formed call is admitted") {
   const Grammars grammars(seam_tokenizer(false), {kEndToken});
   const ReplySyntax syntax = syntax_named(GENERATE("hermes", "xml", "llama"));
   CallWriter writer(syntax.calls, 6);
-  const std::vector<ReplyWishes> all = switches();
+  const std::vector<OutputOptions> all = switches();
   for (std::size_t round = 0; round < 90; ++round) {
     const std::string call = writer.marked(writer.body(writer.arguments()));
     CAPTURE(call, round % all.size());

@@ -1,6 +1,6 @@
 // constrain [MODEL], for the tests that judge constrained replies with an outside validator.
 //
-// Reads a JSON list of cases: the members of ReplyWishes, and "format", "think", "walks" and
+// Reads a JSON list of cases: the members of OutputOptions, and "format", "think", "walks" and
 // "texts". For each it prints {"error"}, or {"warnings", "walks", "texts"}: what the reply parser
 // makes of that many random replies, and whether each text is allowed as a whole reply.
 // Without MODEL, texts are cut into tokens at random; with it, as its tokenizer does, and
@@ -22,21 +22,22 @@
 namespace reprise::test {
 namespace {
 
-ReplyWishes wishes_of(const Json& item) {
-  ReplyWishes wishes{.withdrawn = item.value("withdrawn", std::vector<std::string>()),
-                     .one_call = item.value("one_call", false)};
-  if (item.contains("schema")) wishes.answer_schema = item["schema"].dump();
-  wishes.strict_answer = item.value("strict", false);
+OutputOptions output_options_of(const Json& item) {
+  OutputOptions output_options{.withdrawn = item.value("withdrawn", std::vector<std::string>()),
+                               .one_call = item.value("one_call", false)};
+  if (item.contains("schema")) output_options.answer_schema = item["schema"].dump();
+  output_options.strict_answer = item.value("strict", false);
   for (const Json& tool : item.value("tools", Json::array())) {
-    wishes.tools.push_back({tool["name"], tool["parameters"].dump(), tool.value("strict", false)});
+    output_options.tools.push_back(
+        {tool["name"], tool["parameters"].dump(), tool.value("strict", false)});
   }
-  using Calls = ReplyWishes::Calls;
-  wishes.named = item.value("choice", "auto");
-  wishes.calls = wishes.named == "auto"       ? Calls::automatic
-                 : wishes.named == "none"     ? Calls::none
-                 : wishes.named == "required" ? Calls::required
-                                              : Calls::named;
-  return wishes;
+  using Calls = OutputOptions::Calls;
+  output_options.named = item.value("choice", "auto");
+  output_options.calls = output_options.named == "auto"       ? Calls::automatic
+                         : output_options.named == "none"     ? Calls::none
+                         : output_options.named == "required" ? Calls::required
+                                                              : Calls::named;
+  return output_options;
 }
 
 class Case {
@@ -46,14 +47,14 @@ class Case {
         tokenizer_(*assets.tokenizer),
         end_(assets.end_tokens.at(0)),
         grammars_(grammars),
-        wishes_(wishes_of(item)),
+        output_options_(output_options_of(item)),
         syntax_(syntax_named(item.value("format", "hermes"))) {
     syntax_.think.known = item.contains("think");
     if (item.value("think", "") == "inside") syntax_.think.start = ThinkSyntax::Start::inside;
   }
 
   Json run(bool random_cuts) {
-    const ConstrainedReply first = grammars_.constrain(wishes_, syntax_);
+    const ConstrainedReply first = grammars_.constrain(output_options_, syntax_);
     Json result{{"warnings", first.warnings}, {"constrained", first.constraint != nullptr}};
     result["walks"] = result["texts"] = Json::array();
     Walker walker(tokenizer_, end_, random_());
@@ -68,7 +69,7 @@ class Case {
  private:
   /// It begins with the case's "start", which must be allowed.
   Json walk(Walker& walker) {
-    const auto constraint = grammars_.constrain(wishes_, syntax_).constraint;
+    const auto constraint = grammars_.constrain(output_options_, syntax_).constraint;
     std::string text = item_.value("start", "");
     if (!follows(*constraint, cut(text))) throw std::runtime_error("refused: " + text);
     for (int left = 30000;; --left) {
@@ -82,7 +83,7 @@ class Case {
   }
 
   Json parsed(const std::string& text) const {
-    ReplyParser::Options options{syntax_, {}, wishes_.withdrawn};
+    ReplyParser::Options options{syntax_, {}, output_options_.withdrawn};
     for (const Json& tool : item_.value("tools", Json::array())) {
       options.tools.push_back(Json{{"function", tool}}.dump());
     }
@@ -129,14 +130,14 @@ class Case {
 
   bool allows(std::vector<Token> tokens) {
     tokens.push_back(end_);
-    return follows(*grammars_.constrain(wishes_, syntax_).constraint, tokens);
+    return follows(*grammars_.constrain(output_options_, syntax_).constraint, tokens);
   }
 
   const Json& item_;
   const Tokenizer& tokenizer_;
   Token end_;
   const Grammars& grammars_;
-  ReplyWishes wishes_;
+  OutputOptions output_options_;
   ReplySyntax syntax_;
   std::mt19937 random_{item_.value("seed", 1U)};
   std::vector<double> microseconds_;

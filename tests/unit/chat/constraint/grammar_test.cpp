@@ -9,7 +9,7 @@
 namespace reprise::test {
 namespace {
 
-using Calls = ReplyWishes::Calls;
+using Calls = OutputOptions::Calls;
 using grammar::Readings;
 
 constexpr const char* kSchema = R"({"type": "object", "required": ["a", "b"],
@@ -41,12 +41,13 @@ TEST_CASE("short cuts and remembered masks allow exactly the tokens whose bytes 
   const Grammars grammars(tokenizer, {kEndToken});
   ReplySyntax syntax = syntax_named(format);
   syntax.think.known = true;
-  const ReplyWishes wishes{.tools = {{"f", kSchema, true}}, .calls = calls};
-  const auto automaton = grammar::lay_out_reply(grammar::plan_reply(wishes, syntax), syntax);
+  const OutputOptions output_options{.tools = {{"f", kSchema, true}}, .calls = calls};
+  const auto automaton =
+      grammar::lay_out_reply(grammar::plan_reply(output_options, syntax), syntax);
   Walker walker(*tokenizer, kEndToken, 1);
 
   for (int steps = calls == Calls::required ? 400 : 60; steps > 0;) {
-    const auto constraint = grammars.constrain(wishes, syntax).constraint;
+    const auto constraint = grammars.constrain(output_options, syntax).constraint;
     Readings readings(grammar::Reading{automaton->start});
     std::string text;
     for (Token token = 0; token != kEndToken && --steps > 0; constraint->accept(token)) {
@@ -60,7 +61,7 @@ TEST_CASE("short cuts and remembered masks allow exactly the tokens whose bytes 
       if (tokenizer->is_control(token)) continue;
       text += tokenizer->piece(token);
       // In Markdown code the constraint follows the parser, which the automaton alone cannot.
-      ReplyParser parser(parsing_for(wishes, syntax));
+      ReplyParser parser(parsing_for(output_options, syntax));
       const auto enters_code = [&](const char byte) {
         return parser.read({&byte, 1}), parser.in_code();
       };
@@ -112,17 +113,18 @@ TEST_CASE("a budget leaves alone a reply that does not reason, or stops in time"
 
 TEST_CASE("a constraint starts after the prefill, which must fit it") {
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
-  ReplyWishes wishes{.answer_schema = R"({"const": [7]})", .prefill = "["};
-  const auto constraint = grammars.constrain(wishes, {}).constraint;
+  OutputOptions output_options{.answer_schema = R"({"const": [7]})", .prefill = "["};
+  const auto constraint = grammars.constrain(output_options, {}).constraint;
   CHECK((has_token(constraint->allowed(), '7') && !has_token(constraint->allowed(), '[')));
-  wishes.prefill = "Sure:";
-  CHECK_THROWS_WITH(grammars.constrain(wishes, {}), ContainsSubstring("to be continued"));
+  output_options.prefill = "Sure:";
+  CHECK_THROWS_WITH(grammars.constrain(output_options, {}), ContainsSubstring("to be continued"));
 }
 
 TEST_CASE("an unquoted answer is the string itself") {
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
-  const ReplyWishes wishes{.answer_schema = R"({"enum": ["a\"", "ab"]})", .unquoted_answer = true};
-  const auto constraint = grammars.constrain(wishes, {}).constraint;
+  const OutputOptions output_options{.answer_schema = R"({"enum": ["a\"", "ab"]})",
+                                     .unquoted_answer = true};
+  const auto constraint = grammars.constrain(output_options, {}).constraint;
   CHECK((!has_token(constraint->allowed(), '"') && !has_token(constraint->allowed(), kEndToken)));
   constraint->accept('a');
   CHECK((has_token(constraint->allowed(), '"') && !has_token(constraint->allowed(), kEndToken)));
@@ -143,10 +145,10 @@ TEST_CASE("wishes that rule nothing out need no constraint, and read no schema")
 TEST_CASE("calls in an unknown format cannot be forced") {
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
   const ReplySyntax syntax{{CallSyntax::Format::unknown}};
-  ReplyWishes wishes{.tools = {{"f", "{}", true}}};
-  CHECK(!grammars.constrain(wishes, syntax).constraint);
-  wishes.calls = Calls::required;
-  CHECK_THROWS_AS(grammars.constrain(wishes, syntax), Error);
+  OutputOptions output_options{.tools = {{"f", "{}", true}}};
+  CHECK(!grammars.constrain(output_options, syntax).constraint);
+  output_options.calls = Calls::required;
+  CHECK_THROWS_AS(grammars.constrain(output_options, syntax), Error);
 }
 
 TEST_CASE("the index of a vocabulary keeps to its bound") {

@@ -33,7 +33,7 @@ struct Replica {
   void start() {
     if (link) link->is_cut = true;
     rig.reset();
-    prompter.reset();
+    prompt_builder.reset();
     store.reset();
     std::vector<std::shared_ptr<Tier>> tiers{link = std::make_shared<TierLink>(shared)};
     if (local) tiers.insert(tiers.begin(), local);
@@ -41,8 +41,8 @@ struct Replica {
     store->flush();
     options.store = store.get();
     options.policy = &policy;
-    prompter = std::make_unique<Prompter>(chat_template, replica_tokenizer(),
-                                          Prompter::Options{.store = store.get()});
+    prompt_builder = std::make_unique<PromptBuilder>(chat_template, replica_tokenizer(),
+                                                     PromptBuilder::Options{.store = store.get()});
     rig = std::make_unique<Rig>(capacity, Layout::shared_pages, 2, options);
   }
 
@@ -54,7 +54,7 @@ struct Replica {
   };
 
   Turn begin(const Conversation& talk) const {
-    Turn turn{prompter->render(talk), raw("", 12)};
+    Turn turn{prompt_builder->render(talk), raw("", 12)};
     for (const char letter : {'m', 'o', 'r'})
       turn.request.sampling.logit_bias.emplace_back(letter, 50);
     turn.request.prompt = turn.prompt.tokens;
@@ -76,7 +76,7 @@ struct Replica {
     REQUIRE(reply.failure.empty());
     REQUIRE((*reply.cancel ? cold_reply(turn.request).starts_with(reply.text)
                            : cold_reply(turn.request) == reply.text));
-    prompter->remember(*turn.prompt.turn, reply.text, reply.end.tokens);
+    prompt_builder->remember(*turn.prompt.turn, reply.text, reply.end.tokens);
     return reply;
   }
 
@@ -103,7 +103,7 @@ struct Replica {
   LruPolicy policy;
   std::shared_ptr<TierLink> link;
   std::unique_ptr<Store> store;
-  std::unique_ptr<Prompter> prompter;
+  std::unique_ptr<PromptBuilder> prompt_builder;
   std::unique_ptr<Rig> rig;
 };
 

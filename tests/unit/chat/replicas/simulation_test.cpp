@@ -86,7 +86,7 @@ class Simulation {
         text.erase(at, block.size());
       return text;
     };
-    REQUIRE(without_blocks(history::spell(replica_tokenizer(), prompt.tokens)) ==
+    REQUIRE(without_blocks(transcript::spell(replica_tokenizer(), prompt.tokens)) ==
             without_blocks(replica.chat_template.render(talk).prompt.text));
   }
 
@@ -135,8 +135,8 @@ class Simulation {
     if (is_faulty_) return;
     replica.settle();
     ++client.calm_turns;
-    REQUIRE(replicas_[0].prompter->render(client.talk).tokens ==
-            replicas_[1].prompter->render(client.talk).tokens);
+    REQUIRE(replicas_[0].prompt_builder->render(client.talk).tokens ==
+            replicas_[1].prompt_builder->render(client.talk).tokens);
   }
 
   void hang_up(Client& client, const Replica& replica) {

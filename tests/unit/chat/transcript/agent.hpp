@@ -44,16 +44,16 @@ class Agent {
   }
 
   void restart() {
-    prompter_.reset();
+    prompt_builder_.reset();
     store_.reset();
     store_ = make_store({disk_}, policy_);
-    prompter_ = std::make_unique<Prompter>(
+    prompt_builder_ = std::make_unique<PromptBuilder>(
         template_, tokenizer_,
-        Prompter::Options{.store = store_.get(), .appends_tools = appends_tools});
+        PromptBuilder::Options{.store = store_.get(), .appends_tools = appends_tools});
   }
 
-  const Prompter& prompter() const { return *prompter_; }
-  Prompt render() const { return prompter_->render(conversation); }
+  const PromptBuilder& prompt_builder() const { return *prompt_builder_; }
+  Prompt render() const { return prompt_builder_->render(conversation); }
   /// Whether the prompt starts with the last one and all of its reply.
   bool is_warm() const { return begins_with(render().tokens, served); }
 
@@ -93,7 +93,7 @@ class Agent {
     parser.finish(cut_off);
     Tokens sampled;
     for (const char byte : text) sampled.push_back(tokenizer_.encode({{byte}}).at(0));
-    if (prompt.turn) prompter_->remember(*prompt.turn, text, sampled, &parser.message());
+    if (prompt.turn) prompt_builder_->remember(*prompt.turn, text, sampled, &parser.message());
     served = prompt.tokens;
     served.insert(served.end(), sampled.begin(), sampled.end());
 
@@ -122,7 +122,7 @@ class Agent {
   LruPolicy policy_;
   std::shared_ptr<MemoryTier> disk_ = std::make_shared<MemoryTier>("disk", 1 << 26);
   std::unique_ptr<Store> store_;
-  std::unique_ptr<Prompter> prompter_;
+  std::unique_ptr<PromptBuilder> prompt_builder_;
   std::size_t last_reply_ = 0;
 };
 

@@ -38,8 +38,8 @@ TEST_CASE("a tool loop and the next question read only what is new") {
   }
   // After the sampled call comes what the template writes after one.
   const std::string own = session.chat_template.render(agent.conversation).prompt.text;
-  const std::string tail = history::spell(agent_tokenizer(), Tokens(agent.render().tokens))
-                               .substr(history::spell(agent_tokenizer(), agent.served).size());
+  const std::string tail = transcript::spell(agent_tokenizer(), Tokens(agent.render().tokens))
+                               .substr(transcript::spell(agent_tokenizer(), agent.served).size());
   CHECK(own.ends_with(agent.render().syntax.calls.after_arguments + tail));
   agent.reply("Done.");
   agent.say(Role::user, "More.");
@@ -139,7 +139,7 @@ TEST_CASE("system messages stay in place, and billing lines are left out") {
     const Prompt prompt = agent.render();
     REQUIRE(begins_with(prompt.tokens, agent.served));
     const auto tail = std::span(prompt.tokens).subspan(agent.served.size());
-    CHECK(contains(history::spell(agent_tokenizer(), tail), messages.back().content));
+    CHECK(contains(transcript::spell(agent_tokenizer(), tail), messages.back().content));
     CHECK(
         (warns_of(prompt, "billing line") && prompt.conversation.messages[0].content == "Rules."));
     CHECK(
@@ -159,7 +159,7 @@ TEST_CASE("on request, a change of tools is told where it happened, and the open
     const Prompt prompt = agent.render();
     REQUIRE(begins_with(prompt.tokens, agent.served));
     CHECK(prompt.conversation.tools == std::vector<std::string>{kEditTool, kRunTool});
-    return prompt.text.substr(history::spell(agent_tokenizer(), agent.served).size());
+    return prompt.text.substr(transcript::spell(agent_tokenizer(), agent.served).size());
   };
   session.run_a_command();
   tools = {kEditTool, kFindTool, kRunTool};
@@ -290,7 +290,7 @@ TEST_CASE("reasoning is switched off and on without a re-read, or the prompt war
   CHECK(agent.render().syntax.think.start != ThinkSyntax::Start::closed);
   CHECK(warns_of(agent.render(), "has no effect") == !known);
   // These templates reason exactly if they also rewrite earlier turns.
-  CHECK(agent.prompter().is_append_only() == !known);
+  CHECK(agent.prompt_builder().is_append_only() == !known);
 }
 
 }  // namespace

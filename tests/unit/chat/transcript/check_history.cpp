@@ -14,24 +14,24 @@
 namespace reprise::test {
 namespace {
 
-Json describe(const Prompter& prompter) {
+Json describe(const PromptBuilder& prompt_builder) {
   try {
     const auto [calls, think, markers] =
-        prompter.render({{probe::question()}, {probe::kTool}}).syntax;
+        prompt_builder.render({{probe::question()}, {probe::kTool}}).syntax;
     const std::array formats = {"hermes", "xml", "bare_json", "unknown"};
     const std::array starts = {"undecided", "inside", "closed"};
     return {{"calls", formats.at(static_cast<std::size_t>(calls.format))},
             {"parallel", calls.parallel},
             {"think", think.known ? starts.at(static_cast<std::size_t>(think.start)) : ""},
             {"switch", think.switch_variable},
-            {"append_only", prompter.is_append_only()}};
+            {"append_only", prompt_builder.is_append_only()}};
   } catch (const Error&) {
     return {};
   }
 }
 
 /// Whatever a client was given must be taken back, if the template takes a plain reply at all.
-void check_replies_as_history(const Prompter& prompter, Findings& findings) {
+void check_replies_as_history(const PromptBuilder& prompt_builder, Findings& findings) {
   const auto refusal = [&](const Message& reply) -> std::string {
     Conversation conversation{{probe::question(), reply}, {probe::kTool}};
     for (const ToolCall& call : reply.tool_calls) {
@@ -39,17 +39,17 @@ void check_replies_as_history(const Prompter& prompter, Findings& findings) {
     }
     if (reply.tool_calls.empty()) conversation.messages.push_back(probe::question());
     try {
-      prompter.render(conversation);
+      prompt_builder.render(conversation);
       return "";
     } catch (const Error& error) {
       return error.what();
     }
   };
-  if (describe(prompter).is_null() || !refusal({Role::assistant, "Words"}).empty()) return;
+  if (describe(prompt_builder).is_null() || !refusal({Role::assistant, "Words"}).empty()) return;
   std::vector<Message> replies = {{Role::assistant},
                                   {Role::assistant, "", "Cut off"},
                                   {Role::assistant, "<think>a</think></think><tool_call>{"}};
-  if (prompter.render({{probe::question()}, {probe::kTool}}).syntax.calls.format !=
+  if (prompt_builder.render({{probe::question()}, {probe::kTool}}).syntax.calls.format !=
       CallSyntax::Format::unknown) {
     replies.push_back(probe::calls(2, "Words"));
     for (const char* arguments : {"", "{}", R"({"place": "cut)", R"({"a": [null, {"b": 1.5}]})"}) {
@@ -75,14 +75,15 @@ int main(int argc, char** argv) try {
           : load_text_assets(open_checkpoint(argv[2])).tokenizer;
   const ChatTemplate chat_template(read_text_file(argv[1], 1 << 20), argv[1],
                                    {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-  Prompter prompter(chat_template, *tokenizer, {});
-  const Prompter plain(chat_template, *tokenizer, {Prompter::Mode::as_template});
+  PromptBuilder prompt_builder(chat_template, *tokenizer, {});
+  const PromptBuilder plain(chat_template, *tokenizer, {PromptBuilder::Mode::as_template});
   test::Findings findings;
   test::Rehearsal rehearsal(chat_template, *tokenizer, argv[3], findings);
-  for (unsigned seed = 0; seed < 24; ++seed) rehearsal.play(prompter, plain, seed);
-  test::check_replies_as_history(prompter, findings);
-  for (unsigned seed = 0; seed < 60; ++seed) test::check_any_history(prompter, seed, findings);
-  std::cout << dump_json({{"syntax", test::describe(prompter)},
+  for (unsigned seed = 0; seed < 24; ++seed) rehearsal.play(prompt_builder, plain, seed);
+  test::check_replies_as_history(prompt_builder, findings);
+  for (unsigned seed = 0; seed < 60; ++seed)
+    test::check_any_history(prompt_builder, seed, findings);
+  std::cout << dump_json({{"syntax", test::describe(prompt_builder)},
                           {"counts", findings.counts},
                           {"examples", findings.examples}});
   return 0;

@@ -83,26 +83,28 @@ Message assistant(const std::string& text, const std::string& reasoning = "") {
 }
 
 struct Rig {
-  explicit Rig(const char* source, std::size_t bytes_held = Prompter::kDefaultMemory)
+  explicit Rig(const char* source, std::size_t bytes_held = PromptBuilder::kDefaultMemory)
       : chat_template(source, "test", {}), memory(bytes_held) {
     restart();
   }
 
   void restart() {
-    prompter.reset();
+    prompt_builder.reset();
     store.reset();
     store = make_store({disk}, policy);
-    prompter.emplace(chat_template, tokenizer(),
-                     Prompter::Options{.store = store.get(), .memory = memory});
+    prompt_builder.emplace(chat_template, tokenizer(),
+                           PromptBuilder::Options{.store = store.get(), .memory = memory});
   }
 
-  Prompt render(const Messages& messages) const { return prompter.value().render({messages}); }
+  Prompt render(const Messages& messages) const {
+    return prompt_builder.value().render({messages});
+  }
 
   /// Returns the prompt and the reply.
   Tokens reply(const Messages& messages, std::string_view text, const Tokens& tokens) {
     Prompt prompt = render(messages);
     REQUIRE(prompt.turn);
-    prompter.value().remember(*prompt.turn, text, tokens);
+    prompt_builder.value().remember(*prompt.turn, text, tokens);
     prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
     return prompt.tokens;
   }
@@ -119,16 +121,17 @@ struct Rig {
   LruPolicy policy;
   std::shared_ptr<MemoryTier> disk = std::make_shared<MemoryTier>("disk", 1 << 26);
   std::unique_ptr<Store> store;
-  std::optional<Prompter> prompter;
+  std::optional<PromptBuilder> prompt_builder;
 };
 
 TEST_CASE("random conversations keep every property") {
   const char* source = GENERATE(kForgetful, kPlain, kBracketed, kSimple);
-  Rig rig(source, GENERATE(std::size_t{0}, Prompter::kDefaultMemory));
-  const Prompter plain(rig.chat_template, tokenizer(), {Prompter::Mode::as_template});
+  Rig rig(source, GENERATE(std::size_t{0}, PromptBuilder::kDefaultMemory));
+  const PromptBuilder plain(rig.chat_template, tokenizer(), {PromptBuilder::Mode::as_template});
   Findings findings;
   Rehearsal rehearsal(rig.chat_template, tokenizer(), "<|unused|>", findings);
-  for (unsigned seed = 0; seed < 12; ++seed) rehearsal.play(rig.prompter.value(), plain, seed);
+  for (unsigned seed = 0; seed < 12; ++seed)
+    rehearsal.play(rig.prompt_builder.value(), plain, seed);
   CAPTURE(source);
   for (const auto& [what, example] : findings.examples) {
     CAPTURE(what, example);
@@ -140,7 +143,7 @@ TEST_CASE("random conversations keep every property") {
 TEST_CASE("a boundary is the first token of a message's header") {
   const Rig rig(kForgetful);
   const Message calls{Role::assistant, "", "", {{"1", "f", "{}"}, {"2", "f", "{}"}}};
-  const Prompt prompt = rig.prompter.value().render(
+  const Prompt prompt = rig.prompt_builder.value().render(
       {{user("<|out|>\n<|in|>assistant\n"), calls, {Role::tool, ""}, {Role::tool, "b"}},
        {R"({"function": {"name": "f"}})"}});
   const std::vector<std::string> starts = {"<|in|>user\n<|out|>", "<|in|>assistant\n<think>\n\n",
@@ -149,7 +152,7 @@ TEST_CASE("a boundary is the first token of a message's header") {
   REQUIRE(prompt.boundaries.size() == starts.size());
   for (std::size_t index = 0; index < starts.size(); ++index) {
     const auto rest = std::span(prompt.tokens).subspan(prompt.boundaries[index]);
-    CHECK(history::spell(tokenizer(), rest).substr(0, starts[index].size()) == starts[index]);
+    CHECK(transcript::spell(tokenizer(), rest).substr(0, starts[index].size()) == starts[index]);
   }
 }
 
@@ -232,15 +235,17 @@ TEST_CASE("rendering remembers nothing, and records belong to their template and
 
   rig.reply({user("Hi")}, "Hmm</think>Yes");
   CHECK(rig.render(next).replayed > 0);
-  CHECK(rig.prompter.value().render({next, {}, R"({"mood": 1})"}).replayed == 0);
-  CHECK(rig.prompter.value().render({next, {}, R"({"enable_thinking": false})"}).replayed > 0);
-  const ChatTemplate other(std::string("New ") + kForgetful, "other", {});
-  CHECK(Prompter(other, tokenizer(), {.store = rig.store.get()}).render({next}).replayed == 0);
-  const Tokenizer wider(history_vocabulary({"<|in|>", "<|out|>"}));
-  CHECK(Prompter(rig.chat_template, wider, {.store = rig.store.get()}).render({next}).replayed ==
+  CHECK(rig.prompt_builder.value().render({next, {}, R"({"mood": 1})"}).replayed == 0);
+  CHECK(rig.prompt_builder.value().render({next, {}, R"({"enable_thinking": false})"}).replayed >
         0);
-  const Prompter plain(rig.chat_template, tokenizer(),
-                       {Prompter::Mode::as_template, rig.store.get()});
+  const ChatTemplate other(std::string("New ") + kForgetful, "other", {});
+  CHECK(PromptBuilder(other, tokenizer(), {.store = rig.store.get()}).render({next}).replayed == 0);
+  const Tokenizer wider(history_vocabulary({"<|in|>", "<|out|>"}));
+  CHECK(
+      PromptBuilder(rig.chat_template, wider, {.store = rig.store.get()}).render({next}).replayed ==
+      0);
+  const PromptBuilder plain(rig.chat_template, tokenizer(),
+                            {PromptBuilder::Mode::as_template, rig.store.get()});
   CHECK(plain.render({next}).tokens == rig.as_template(next));
   CHECK_FALSE(plain.render({next}).turn);
 }
@@ -262,7 +267,7 @@ TEST_CASE("a template that moves or runs together messages is followed, with a w
   Rig rig(source);
   Messages messages = {{Role::system, "Rule"}, user("Hi")};
   const Prompt first = rig.render(messages);
-  if (first.turn) rig.prompter.value().remember(*first.turn, "Yes", bytes("Yes"));
+  if (first.turn) rig.prompt_builder.value().remember(*first.turn, "Yes", bytes("Yes"));
   messages.insert(messages.end(), {assistant("Yes"), user("More")});
   const Prompt prompt = rig.render(messages);
   CAPTURE(source);
@@ -298,8 +303,8 @@ TEST_CASE("a system message stays in place with a template that hoists it or wan
 TEST_CASE("without a reply's header the last boundary is the end, and nothing is remembered") {
   Rig rig(kForgetful);
   const Tokens served = rig.reply({user("Hi")}, "Hmm</think>Yes");
-  const Prompt prompt =
-      rig.prompter.value().render({{user("Hi"), assistant("Yes"), user("More")}, {}, "", false});
+  const Prompt prompt = rig.prompt_builder.value().render(
+      {{user("Hi"), assistant("Yes"), user("More")}, {}, "", false});
   CHECK(begins_with(prompt.tokens, served));
   CHECK(prompt.text.ends_with("Yes<|out|>\n<|in|>user\nMore<|out|>\n"));
   CHECK(prompt.boundaries.back() == prompt.tokens.size());
@@ -357,12 +362,14 @@ TEST_CASE("records that the store has lost are written again") {
 
 TEST_CASE("without a store, the least recently used records leave a full memory") {
   const ChatTemplate chat_template(kSimple, "test", {});
-  Prompter prompter(chat_template, tokenizer(), {.memory = 8000});
+  PromptBuilder prompt_builder(chat_template, tokenizer(), {.memory = 8000});
   const auto replayed = [&](int number) {
-    return prompter.render({{user(std::to_string(number)), assistant("Yes"), user("")}}).replayed;
+    return prompt_builder.render({{user(std::to_string(number)), assistant("Yes"), user("")}})
+        .replayed;
   };
   for (int number = 0; number < 50; ++number) {
-    prompter.remember(*prompter.render({{user(std::to_string(number))}}).turn, "Yes", bytes("Yes"));
+    prompt_builder.remember(*prompt_builder.render({{user(std::to_string(number))}}).turn, "Yes",
+                            bytes("Yes"));
     CHECK(replayed(0) == 3);
   }
   CHECK(replayed(1) == 0);
@@ -381,7 +388,8 @@ TEST_CASE("conversations that share an opening run at once") {
       for (int turn = 0; turn < 20; ++turn) {
         const Prompt prompt = rig.render(messages);
         appended[number] += begins_with(prompt.tokens, served) ? 1 : 0;
-        rig.prompter.value().remember(*prompt.turn, "Hmm</think>Yes", bytes("Hmm</think>Yes"));
+        rig.prompt_builder.value().remember(*prompt.turn, "Hmm</think>Yes",
+                                            bytes("Hmm</think>Yes"));
         served = prompt.tokens;
         messages.insert(messages.end(), {assistant("Yes"), user("More")});
       }

@@ -23,13 +23,13 @@ std::string with_pictures(const Prompt& prompt) {
   std::string text;
   std::uint32_t from = 0;
   for (const PlacedPicture& placed : prompt.pictures) {
-    text += history::spell(agent_tokenizer(), tokens.subspan(from, placed.start - from));
+    text += transcript::spell(agent_tokenizer(), tokens.subspan(from, placed.start - from));
     text += fmt::format("[{}]", placed.picture->tokens());
     CHECK(tokens[placed.start] == picture_token(*placed.picture, 0));
     from = placed.end();
   }
   CHECK(std::ranges::min(tokens.subspan(from)) >= 0);
-  return text + history::spell(agent_tokenizer(), tokens.subspan(from));
+  return text + transcript::spell(agent_tokenizer(), tokens.subspan(from));
 }
 
 TEST_CASE("pictures stand in their places, and each turn appends") {
@@ -66,21 +66,21 @@ TEST_CASE("pictures stand in their places, and each turn appends") {
 
 TEST_CASE("the picture's token in a sampled reply is no picture") {
   const ChatTemplate seeing(given_template().value_or(kSeeing), "test", {});
-  Prompter prompter(seeing, agent_tokenizer(), {});
+  PromptBuilder prompt_builder(seeing, agent_tokenizer(), {});
   Conversation conversation{{{.content = "Hi"}}};
   conversation.reasoning = Reasoning::off;
-  prompter.remember(*prompter.render(conversation).turn, "So",
-                    agent_tokenizer().encode({"So<|image_pad|>"}));
+  prompt_builder.remember(*prompt_builder.render(conversation).turn, "So",
+                          agent_tokenizer().encode({"So<|image_pad|>"}));
   conversation.messages.push_back({Role::assistant, "So"});
   conversation.messages.push_back({.pictures = {{0, picture_of(1)}}});
-  CHECK_THAT(with_pictures(prompter.render(conversation)),
+  CHECK_THAT(with_pictures(prompt_builder.render(conversation)),
              ContainsSubstring("So<|image_pad|>") && ContainsSubstring("<|vision_start|>[12]"));
 }
 
 TEST_CASE("a picture that cannot be shown is an error only if the user has just sent it") {
   const auto render = [](const std::string& source, Role role) {
     const ChatTemplate chat_template(source, "test", {});
-    return Prompter(chat_template, agent_tokenizer(), {})
+    return PromptBuilder(chat_template, agent_tokenizer(), {})
         .render({{{.content = "Hi"},
                   {Role::assistant, "So"},
                   {.role = role, .pictures = {{0, picture_of(1)}}}}});

@@ -1,4 +1,4 @@
-// Seeded random conversations through a Prompter, and the properties that must hold for them.
+// Seeded random conversations through a PromptBuilder, and the properties that must hold for them.
 #pragma once
 
 #include <fmt/core.h>
@@ -12,7 +12,7 @@
 #include "core/chat/tokenizer/gguf_conventions.hpp"
 #include "core/chat/tokenizer/vocabulary.hpp"
 #include "core/chat/transcript/layout.hpp"
-#include "core/chat/transcript/prompter.hpp"
+#include "core/chat/transcript/prompt_builder.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -68,13 +68,13 @@ class Rehearsal {
         findings_(findings) {}
 
   /// One conversation, in append mode, with `plain` in the other.
-  void play(Prompter& prompter, const Prompter& plain, unsigned seed) {
+  void play(PromptBuilder& prompt_builder, const PromptBuilder& plain, unsigned seed) {
     random_.seed(seed);
     Conversation conversation = opening(seed);
     Tokens kept;
     for (int step = 0; step < 8; ++step) {
       if (!accepts(conversation)) return findings_.note("refused");
-      const Prompt prompt = prompter.render(conversation);
+      const Prompt prompt = prompt_builder.render(conversation);
       const Prompt own = plain.render(conversation);
       const PromptText theirs = template_.render(conversation).prompt;
       const Tokens expected = tokenizer_.encode(theirs);
@@ -99,7 +99,7 @@ class Rehearsal {
       check_boundaries(conversation, prompt);
       check_boundaries(conversation, own);
       check_edit(plain, conversation, own, false);
-      kept = answer(prompter, conversation, prompt);
+      kept = answer(prompt_builder, conversation, prompt);
       if (!prompt.turn && warns(prompt)) kept.clear();
     }
   }
@@ -169,7 +169,7 @@ class Rehearsal {
   }
 
   /// Replies, and goes on. Returns what the next prompt must start with.
-  Tokens answer(Prompter& prompter, Conversation& conversation, const Prompt& prompt) {
+  Tokens answer(PromptBuilder& prompt_builder, Conversation& conversation, const Prompt& prompt) {
     const ThinkSyntax& think = prompt.syntax.think;
     const bool opened = think.start == ThinkSyntax::Start::inside;
     const bool thinks = opened || (think.start == ThinkSyntax::Start::undecided && chance(2));
@@ -179,10 +179,10 @@ class Rehearsal {
                     thinks ? "hmm" + think.after_reasoning : "", said, chance(2) ? "\n" : "");
     Tokens sampled;  // A token for each byte, which is not how the tokenizer splits it.
     for (const char byte : text) sampled.push_back(tokenizer_.encode({{byte}})[0]);
-    if (prompt.turn) prompter.remember(*prompt.turn, text, sampled);
-    findings_.expect(prompter.render(conversation).tokens == prompt.tokens, "regenerates",
+    if (prompt.turn) prompt_builder.remember(*prompt.turn, text, sampled);
+    findings_.expect(prompt_builder.render(conversation).tokens == prompt.tokens, "regenerates",
                      prompt.text);
-    check_edit(prompter, conversation, prompt, chance(2));
+    check_edit(prompt_builder, conversation, prompt, chance(2));
 
     Tokens kept = prompt.tokens;
     if (chance(2)) {
@@ -201,7 +201,7 @@ class Rehearsal {
 
   /// The prompt without what templates rewrite, and without white space.
   std::string gist(const Tokens& tokens) const {
-    std::string text = history::spell(tokenizer_, tokens);
+    std::string text = transcript::spell(tokenizer_, tokens);
     for (const std::string_view part : {"<think>", "</think>", "hmm", "\n", " "}) {
       for (auto at = text.find(part); at != text.npos; at = text.find(part, at)) {
         text.erase(at, part.size());
@@ -215,13 +215,13 @@ class Rehearsal {
     const bool sound = bounds.size() == conversation.messages.size() + 1 &&
                        std::ranges::is_sorted(bounds) && bounds.back() <= prompt.tokens.size();
     findings_.expect(sound, "boundaries rise", prompt.text);
-    const std::string whole = history::spell(tokenizer_, prompt.tokens);
+    const std::string whole = transcript::spell(tokenizer_, prompt.tokens);
     for (std::size_t index = 0; sound && index + 1 < bounds.size(); ++index) {
       const std::string mark = mark_of(conversation.messages[index].content);
       if (whole.find(mark) == whole.npos) continue;  // The template drops it.
       const auto part =
           std::span(prompt.tokens).subspan(bounds[index], bounds[index + 1] - bounds[index]);
-      const std::string text = history::spell(tokenizer_, part);
+      const std::string text = transcript::spell(tokenizer_, part);
       findings_.expect(text.find(mark) != text.npos, "boundaries enclose",
                        fmt::format("{}\n----\n{}: {}", prompt.text, index, text));
       if (index > 0 && conversation.messages[index].role != Role::tool && !part.empty()) {
@@ -230,8 +230,8 @@ class Rehearsal {
     }
   }
 
-  void check_edit(const Prompter& prompter, Conversation conversation, const Prompt& before,
-                  bool truncate) {
+  void check_edit(const PromptBuilder& prompt_builder, Conversation conversation,
+                  const Prompt& before, bool truncate) {
     const std::size_t index = random_() % conversation.messages.size();
     Message& message = conversation.messages[index];
     const std::string old_mark = mark_of(message.content);
@@ -241,8 +241,8 @@ class Rehearsal {
     if (truncate && (message.role == Role::user || message.role == Role::tool))
       conversation.messages.resize(index + 1);
     if (!accepts(conversation)) return;
-    const Prompt after = prompter.render(conversation);
-    const std::string text = history::spell(tokenizer_, after.tokens);
+    const Prompt after = prompt_builder.render(conversation);
+    const std::string text = transcript::spell(tokenizer_, after.tokens);
     const std::string both = before.text + "\n----\n" + text;
     findings_.expect(text.find(old_mark) == text.npos && text.find(new_mark) != text.npos,
                      "edits win", both);

@@ -1,4 +1,4 @@
-// Histories of any shape, which a Prompter must take whatever its template refuses.
+// Histories of any shape, which a PromptBuilder must take whatever its template refuses.
 #pragma once
 
 #include "tests/unit/chat/reply/templates.hpp"
@@ -36,11 +36,12 @@ inline Conversation any_history(unsigned seed) {
   return conversation;
 }
 
-inline void check_any_history(const Prompter& prompter, unsigned seed, Findings& findings) {
+inline void check_any_history(const PromptBuilder& prompt_builder, unsigned seed,
+                              Findings& findings) {
   const Conversation conversation = any_history(seed);
   std::string text;
   try {
-    text = prompter.render(conversation).text;
+    text = prompt_builder.render(conversation).text;
   } catch (const Error& error) {
     return findings.expect(false, "any shape is taken", fmt::format("{}: {}", seed, error.what()));
   }

@@ -27,7 +27,7 @@ std::string refusing(const std::string& condition, const std::string& rest) {
 
 Prompt prompt_of(const std::string& source, const Conversation& conversation) {
   const ChatTemplate chat_template(source, "test", {});
-  return Prompter(chat_template, agent_tokenizer(), {}).render(conversation);
+  return PromptBuilder(chat_template, agent_tokenizer(), {}).render(conversation);
 }
 
 TEST_CASE("a history of any shape is taken, with all its text and its results in order") {
@@ -44,9 +44,9 @@ TEST_CASE("a history of any shape is taken, with all its text and its results in
           "m.tool_calls | length == 3 or not messages | selectattr('role', 'eq', 'user') | list",
           kXmlTemplate));
   const ChatTemplate chat_template(source, "test", {});
-  const Prompter prompter(chat_template, agent_tokenizer(), {});
+  const PromptBuilder prompt_builder(chat_template, agent_tokenizer(), {});
   Findings findings;
-  for (unsigned seed = 0; seed < 150; ++seed) check_any_history(prompter, seed, findings);
+  for (unsigned seed = 0; seed < 150; ++seed) check_any_history(prompt_builder, seed, findings);
   for (const auto& [what, example] : findings.examples) {
     CAPTURE(source, what, example);
     CHECK_FALSE(what.starts_with("broken"));

@@ -1,7 +1,7 @@
 // When something goes wrong, the answer stays right and the reply says what happened.
 #include <future>
 
-#include "core/engine/cache/record_format.hpp"
+#include "core/engine/cache/summary_format.hpp"
 #include "core/engine/store/blob.hpp"
 #include "tests/unit/engine/cache/site.hpp"
 
@@ -275,7 +275,7 @@ TEST_CASE("a stored record holds no text, and any bytes in its place are harmles
   talk.tools = {"a secret tool"};
   site.turn(talk);
   const Request request = chat(talk);
-  const cache::Prompt prompt{request.prompt, &talk, request.boundaries};
+  const cache::PromptView prompt{request.prompt, &talk, request.boundaries};
   const Key key = cache::record_keys(prompt).front();
   const Payload stored = site.store->fetch(key).get().payload.value_or(Payload{});
   const std::vector<std::byte> sound(stored.bytes().begin(), stored.bytes().end());

@@ -71,7 +71,7 @@ class Game {
 
   /// The furthest that any branch promises along the prompt, short of a blob that is damaged.
   std::uint32_t promise(std::span<const Token> prompt) {
-    const cache::Trail trail = site_.trail_of(prompt);
+    const cache::PageChain trail = site_.trail_of(prompt);
     const auto pages = trail.pages();
     const std::size_t sound =
         std::ranges::find_if(pages, [&](const Key& key) { return is_damaged(key); }) -
@@ -164,7 +164,7 @@ class Game {
   void damage(const Branch& branch) {
     site_.rig->drain();
     site_.store->flush();
-    const cache::Trail trail = site_.trail_of(branch.fed);
+    const cache::PageChain trail = site_.trail_of(branch.fed);
     const Key key =
         below(2) == 0 ? trail.pages()[below(trail.pages().size())] : trail.point(trail.length());
     if (!site_.disk->contains({&key, 1})[0]) return;

@@ -194,12 +194,13 @@ TEST_CASE("a fork that finds no room takes its source over") {
 
 TEST_CASE("the memory of conversations is bounded, and forgets the oldest") {
   constexpr std::size_t kLimit = 50000;
-  cache::History history({}, kLimit);
+  cache::ConversationIndex history({}, kLimit);
   const auto tokens = [](Token first) { return std::vector<Token>(1000, first); };
   for (Token first = 0; first < 50; ++first) {
     const std::vector<Token> turn = tokens(first);
-    history.remember(std::make_shared<cache::Record>(cache::Record::of({}, {turn}, turn, "")), turn,
-                     nullptr);
+    history.remember(std::make_shared<cache::ConversationSummary>(
+                         cache::ConversationSummary::of({}, {turn}, turn, "")),
+                     turn, nullptr);
     CHECK(history.bytes() <= kLimit);
   }
   CHECK(history.closest({tokens(49)}).common == 1000);

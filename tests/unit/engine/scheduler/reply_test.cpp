@@ -6,8 +6,8 @@
 #include <numeric>
 #include <random>
 
+#include "core/engine/scheduler/detokenizer.hpp"
 #include "core/engine/scheduler/logits.hpp"
-#include "core/engine/scheduler/reply_writer.hpp"
 #include "core/engine/scheduler/sampler.hpp"
 #include "tests/support/catch.hpp"
 
@@ -152,7 +152,7 @@ void check_every_split(const std::string& bytes, const std::vector<std::string>&
     }
   }
   for (const auto& tokens : splits) {
-    ReplyWriter writer(stops);
+    Detokenizer writer(stops);
     std::string text;
     bool whole_characters = true;
     for (const std::string& token : tokens) {

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "core/chat/vision/picture_cache.hpp"
+#include "core/engine/model/runner.hpp"
+#include "core/engine/scheduler/picture_encoder.hpp"
+
+namespace reprise::vision {
+
+/// Encodes pictures one at a time on a thread of its own, as one can take many seconds. It keeps
+/// the latest results, for prompts that are read again from before a picture.
+class VisionEncoder : public PictureEncoder {
+ public:
+  /// The results that it keeps would hold this many pictures of the largest size.
+  static constexpr std::uint64_t kKeptPictures = 8;
+
+  /// The picture cache must outlive it.
+  VisionEncoder(std::unique_ptr<Runner> model, PictureCache& picture_cache);
+  /// Waits for the picture under way.
+  ~VisionEncoder() override;
+
+  std::shared_ptr<const Encoding> encode(const std::shared_ptr<const Picture>& picture) override;
+
+ private:
+  struct Task {
+    std::shared_ptr<const Picture> picture;
+    std::weak_ptr<Encoding> result;
+  };
+
+  void serve();
+  std::vector<float> run(const Picture& picture);
+  void keep(const Key& key, std::shared_ptr<Encoding> result);
+
+  std::unique_ptr<Runner> model_;
+  PictureCache& picture_cache_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<Task> tasks_;                                     ///< The first may be under way.
+  std::list<std::pair<Key, std::shared_ptr<Encoding>>> kept_;  ///< The last used first.
+  std::size_t kept_values_ = 0;
+  bool stopping_ = false;
+  std::thread thread_;  ///< Last, so that it starts when the rest is ready.
+};
+
+}  // namespace reprise::vision
