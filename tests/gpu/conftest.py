@@ -13,8 +13,8 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def unit_tests(tmp_path_factory):
-    """tests/unit/plugins/ggml's program, and its output. A software GPU spends most of its time compiling
-    kernels on one core, so this runs beside the other tests and is awaited last."""
+    """tests/unit/plugins/ggml's program, and its output. A software GPU spends most of its time
+    compiling kernels on one core, so this runs beside the other tests and is awaited last."""
     output = tmp_path_factory.mktemp("unit") / "output"
     command = [build_folder() / "tests/bin/gpu_test", *(["*"] if gpu.FULL else [])]
     variables = gpu.environment()

@@ -63,7 +63,7 @@ def test_appends_drafts_and_a_restart(name, kv, tmp_path, tmp_path_factory):
     with Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu:
 
         def check(server, turn):
-            """cpu rounds to 4 bits in another way; tests/unit/plugins/ggml compares the two losses."""
+            """cpu rounds to 4 bits in another way; tests/unit/plugins/ggml compares the losses."""
             check_answer(server if kv == "q4" else cpu, talk, turn, TOLERANCES[kv])
 
         with GpuServer(model, tmp_path, common | drafting) as server:

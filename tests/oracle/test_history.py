@@ -1,4 +1,7 @@
-"""Random conversations over real chat templates; tests/unit/chat/transcript/rehearsal.hpp has the rules."""
+"""Random conversations over real chat templates.
+
+tests/unit/chat/transcript/rehearsal.hpp has the rules.
+"""
 
 import functools
 import json

@@ -1,4 +1,4 @@
-"""Drives tests/unit/chat/template/render_templates.cpp, which says what a case and an answer hold."""
+"""Drives tests/unit/chat/template/render_templates.cpp, which describes cases and answers."""
 
 import json
 import os

@@ -1,5 +1,7 @@
 #include "core/chat/pipeline/prompt.hpp"
 
+#include "core/lib/base/unicode.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -48,7 +50,7 @@ void refuse_if_far_too_long(const Service& service, std::span<const std::string_
   for (std::string_view text : texts) {
     while (!text.empty()) {
       std::size_t size = std::min(kSlice, text.size());
-      while (size < text.size() && (text[size] & 0xC0) == 0x80) ++size;
+      while (size < text.size() && is_continuation_byte(text[size])) ++size;
       tokens += service.tokenizer->encode({std::string(text.substr(0, size))}).size();
       bytes += size;
       text.remove_prefix(size);

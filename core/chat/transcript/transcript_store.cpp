@@ -1,82 +1,20 @@
 #include "core/chat/transcript/transcript_store.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
+
+#include "core/lib/base/binary.hpp"
 
 namespace reprise::transcript {
 namespace {
 
-// The payload is the version and then the record, field by field. A list starts with its length. A
-// snapshot's is any number of keys, each followed by such a record.
-static_assert(std::endian::native == std::endian::little && sizeof(Token) == 4);
+// The payload is the version and then the record, field by field. A snapshot's is any number of
+// keys, each followed by such a record.
+static_assert(sizeof(Token) == 4);
 
 constexpr std::size_t kEntryOverhead = 256;
 /// For each reply, so that a tier that takes nothing is not offered a whole history every time.
 constexpr std::size_t kMaxRewrites = 16;
 constexpr std::size_t kLikelySnapshotBytes = 4 << 20;
-
-class Writer {
- public:
-  template <class Value>
-  void value(const Value& value) {
-    append(std::as_bytes(std::span(&value, 1)));
-  }
-
-  template <class List>
-  void list(const List& items) {
-    value(static_cast<std::uint32_t>(items.size()));
-    append(std::as_bytes(std::span(items)));
-  }
-
-  void texts(const std::vector<std::string>& items) {
-    value(static_cast<std::uint32_t>(items.size()));
-    for (const std::string& item : items) list(item);
-  }
-
-  Payload payload() const { return {{bytes_, bytes_->data()}, bytes_->size()}; }
-
- private:
-  void append(std::span<const std::byte> more) {
-    bytes_->insert(bytes_->end(), more.begin(), more.end());
-  }
-
-  std::shared_ptr<std::vector<std::byte>> bytes_ = std::make_shared<std::vector<std::byte>>();
-};
-
-struct Reader {
-  std::span<const std::byte> rest;
-
-  template <class Value>
-  bool value(Value& value) {
-    return take(&value, sizeof value);
-  }
-
-  template <class List>
-  bool list(List& items) {
-    constexpr std::size_t kItem = sizeof(typename List::value_type);
-    std::uint32_t count = 0;
-    if (!value(count) || count > rest.size() / kItem) return false;
-    items.resize(count);
-    return count == 0 || take(items.data(), count * kItem);
-  }
-
-  bool texts(std::vector<std::string>& items) {
-    std::uint32_t count = 0;
-    if (!value(count)) return false;
-    while (items.size() < count) {
-      if (!list(items.emplace_back())) return false;
-    }
-    return true;
-  }
-
-  bool take(void* destination, std::size_t size) {
-    if (size > rest.size()) return false;
-    std::memcpy(destination, rest.data(), size);
-    rest = rest.subspan(size);
-    return true;
-  }
-};
 
 /// The content, the reasoning, and then each call's name and arguments; or nothing.
 std::vector<std::string> flatten(const std::optional<Message>& said) {
@@ -96,56 +34,56 @@ std::optional<Message> unflatten(const std::vector<std::string>& texts) {
   return said;
 }
 
-void encode(const TranscriptNode& record, Writer& writer) {
-  writer.value(kRecordVersion);
-  writer.value(static_cast<std::uint32_t>(record.turns.size()));
-  for (const Segment& turn : record.turns) {
-    writer.value(turn.messages);
-    writer.value(turn.context);
-    writer.list(turn.tokens);
-    writer.list(turn.starts);
-    writer.list(turn.spill);
-    writer.value(turn.replayed);
-    writer.value(turn.tools);
-    writer.texts(flatten(turn.said));
+struct NodeFormat {
+  static void fields(auto& io, binary::Is<TranscriptNode> auto& record) {
+    std::uint32_t version = kRecordVersion;
+    io(version);
+    io.require(version == kRecordVersion);
+    io(record.turns, record.texts);
   }
-  writer.texts(record.texts);
-}
 
-bool is_sound(const Segment& turn, std::size_t vocabulary) {
+  template <binary::Is<Segment> T>
+  static void fields(auto& io, T& turn) {
+    std::vector<std::string> said = flatten(turn.said);
+    io(turn.messages, turn.context, turn.tokens, turn.starts, turn.spill, turn.replayed, turn.tools,
+       said);
+    io.require(!turn.starts.empty() && std::ranges::is_sorted(turn.starts) &&
+               turn.starts.back() <= turn.tokens.size() && turn.replayed <= turn.tokens.size());
+    if constexpr (!std::is_const_v<T>) turn.said = unflatten(said);
+  }
+};
+
+using NodeWriter = binary::Writer<NodeFormat>;
+using NodeReader = binary::Reader<NodeFormat>;
+
+std::shared_ptr<const TranscriptNode> read_node(NodeReader& reader, std::size_t vocabulary) {
+  auto record = std::make_shared<const TranscriptNode>(reader.next<TranscriptNode>());
   const auto is_known = [=](Token token) { return static_cast<std::size_t>(token) < vocabulary; };
-  return std::ranges::all_of(turn.tokens, is_known) && !turn.starts.empty() &&
-         std::ranges::is_sorted(turn.starts) && turn.starts.back() <= turn.tokens.size() &&
-         turn.replayed <= turn.tokens.size();
+  for (const Segment& turn : record->turns)
+    reader.require(std::ranges::all_of(turn.tokens, is_known));
+  return record;
 }
 
-std::shared_ptr<const TranscriptNode> decode(Reader& reader, std::size_t vocabulary) {
-  std::uint32_t version = 0;
-  std::uint32_t count = 0;
-  if (!reader.value(version) || version != kRecordVersion || !reader.value(count)) return nullptr;
-  auto record = std::make_shared<TranscriptNode>();
-  while (record->turns.size() < count) {
-    Segment& turn = record->turns.emplace_back();
-    std::vector<std::string> said;
-    const bool whole = reader.value(turn.messages) && reader.value(turn.context) &&
-                       reader.list(turn.tokens) && reader.list(turn.starts) &&
-                       reader.list(turn.spill) && reader.value(turn.replayed) &&
-                       reader.value(turn.tools) && reader.texts(said);
-    if (!whole || !is_sound(turn, vocabulary)) return nullptr;
-    turn.said = unflatten(said);
-  }
-  return reader.texts(record->texts) ? record : nullptr;
+/// Null if the payload is damaged.
+std::shared_ptr<const TranscriptNode> decode(const Payload& payload, std::size_t vocabulary) try {
+  NodeReader reader(payload.bytes(), "a transcript");
+  auto record = read_node(reader, vocabulary);
+  return reader.is_done() ? record : nullptr;
+} catch (const Error&) {
+  return nullptr;
 }
 
-std::shared_ptr<const Snapshot> decode_snapshot(Reader reader, std::size_t vocabulary) {
+/// Null if the payload is damaged.
+std::shared_ptr<const Snapshot> decode_snapshot(const Payload& payload,
+                                                std::size_t vocabulary) try {
   auto snapshot = std::make_shared<Snapshot>();
-  while (!reader.rest.empty()) {
-    Key key{};
-    auto record = reader.value(key) ? decode(reader, vocabulary) : nullptr;
-    if (!record) return nullptr;
-    (*snapshot)[key] = std::move(record);
+  for (NodeReader reader(payload.bytes(), "a transcript"); !reader.is_done();) {
+    const auto key = reader.next<Key>();
+    (*snapshot)[key] = read_node(reader, vocabulary);
   }
   return snapshot;
+} catch (const Error&) {
+  return nullptr;
 }
 
 std::size_t bytes_of(const TranscriptNode& record) {
@@ -180,9 +118,8 @@ std::shared_ptr<const TranscriptNode> TranscriptStore::find(const Key& key, Loss
     if (fetched.loss.kind != Loss::Kind::unknown) loss = fetched.loss;
     return nullptr;
   }
-  Reader reader{fetched.payload->bytes()};
-  auto record = decode(reader, vocabulary_);
-  if (!record || !reader.rest.empty()) {
+  auto record = decode(*fetched.payload, vocabulary_);
+  if (!record) {
     loss = {Loss::Kind::damaged, "the copy in the " + fetched.tier + " tier is damaged"};
     return nullptr;
   }
@@ -195,7 +132,7 @@ std::vector<std::shared_ptr<const Snapshot>> TranscriptStore::find_snapshots(con
   if (!has_durable_tier_) return snapshots;
   // Without a snapshot the records are looked for one by one, which tells of any fault.
   for (const Fetched& copy : store_->fetch_copies(key, kLikelySnapshotBytes)) {
-    auto snapshot = copy.payload ? decode_snapshot({copy.payload->bytes()}, vocabulary_) : nullptr;
+    auto snapshot = copy.payload ? decode_snapshot(*copy.payload, vocabulary_) : nullptr;
     if (snapshot) snapshots.insert(snapshots.begin(), std::move(snapshot));
   }
   return snapshots;
@@ -213,13 +150,11 @@ void TranscriptStore::put(const FiledNode& filed, const std::string& owner) {
 void TranscriptStore::put_snapshot(const Key& key, std::span<const FiledNode> records,
                                    const std::string& owner) {
   if (!has_durable_tier_) return;
-  Writer writer;
-  for (const FiledNode& filed : records) {
-    writer.value(filed.key);
-    encode(*filed.record, writer);
-  }
+  std::vector<std::byte> bytes;
+  NodeWriter writer(bytes);
+  for (const FiledNode& filed : records) writer(filed.key, *filed.record);
   store_->put({.key = key, .kind = BlobInfo::Kind::record, .model = model_, .owner = owner},
-              writer.payload());
+              Payload::of(std::move(bytes)));
 }
 
 void TranscriptStore::touch(std::span<const FiledNode> used) {
@@ -248,10 +183,11 @@ void TranscriptStore::write(const FiledNode& filed, const std::string& owner) {
                 .model = model_,
                 .owner = owner};
   for (const Segment& turn : filed.record->turns) info.tokens += turn.tokens.size();
-  Writer writer;
-  encode(*filed.record, writer);
+  std::vector<std::byte> bytes;
+  NodeWriter writer(bytes);
+  writer(*filed.record);
   // A tier that fails also fails the reply's pages, and those are reported.
-  store_->put(std::move(info), writer.payload());
+  store_->put(std::move(info), Payload::of(std::move(bytes)));
 }
 
 }  // namespace reprise::transcript

@@ -125,11 +125,6 @@ std::vector<Assignment> read_chain(fs::path file) {
   }
 }
 
-std::string trimmed(const std::string& text) {
-  const std::size_t first = text.find_first_not_of(' ');
-  return first == text.npos ? "" : text.substr(first, text.find_last_not_of(' ') + 1 - first);
-}
-
 Assignment parse_set(const std::string& text) {
   const std::size_t equals = text.find('=');
   if (equals == text.npos) {
@@ -137,8 +132,8 @@ Assignment parse_set(const std::string& text) {
     throw Error(fmt::format("--set {} has no \"=\"; write --set KEY=VALUE",
                             quote(text.substr(0, text.find_first_of(" :")))));
   }
-  return parse_assignment(trimmed(text.substr(0, equals)), trimmed(text.substr(equals + 1)),
-                          "--set");
+  return parse_assignment(std::string(trim(text.substr(0, equals), " ")),
+                          std::string(trim(text.substr(equals + 1), " ")), "--set");
 }
 
 }  // namespace

@@ -21,6 +21,13 @@ struct Payload {
   std::shared_ptr<const std::byte[]> data;
   std::size_t size = 0;
 
+  /// Takes over a string or a vector of bytes, without copying it.
+  template <class Buffer>
+  static Payload of(Buffer buffer) {
+    const auto owned = std::make_shared<const Buffer>(std::move(buffer));
+    return {{owned, reinterpret_cast<const std::byte*>(owned->data())}, owned->size()};
+  }
+
   std::span<const std::byte> bytes() const { return {data.get(), size}; }
 };
 

@@ -6,22 +6,18 @@
 #include <algorithm>
 #include <array>
 
+#include "core/lib/base/unicode.hpp"
+
 namespace reprise {
 
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    utf8proc_int32_t code = 0;
-    const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-    utf8proc_ssize_t length =
-        utf8proc_iterate(bytes, static_cast<utf8proc_ssize_t>(text.size()), &code);
-    if (length > 0 && utf8proc_category(code) != UTF8PROC_CATEGORY_CC) {
-      result += text.substr(0, length);
-    } else {
-      result += fmt::format("\\x{:02x}", bytes[0]);
-      length = 1;
-    }
-    text.remove_prefix(length);
+    const auto [code, bytes] = first_character(text);
+    const bool shows = code >= 0 && utf8proc_category(code) != UTF8PROC_CATEGORY_CC;
+    result += shows ? std::string(text.substr(0, bytes))
+                    : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(shows ? bytes : 1);
   }
   return result;
 }
@@ -32,7 +28,7 @@ std::string quote(std::string_view text) {
 }
 
 std::size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+  return text.size() - std::ranges::count_if(text, is_continuation_byte);
 }
 
 std::string format_size(std::uint64_t bytes) {

@@ -59,6 +59,11 @@ Character last_character(std::string_view text) {
   return {};
 }
 
+std::string to_utf8(std::int32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+}
+
 std::size_t valid_utf8_length(std::string_view text) {
   std::size_t length = 0;
   while (length < text.size()) {

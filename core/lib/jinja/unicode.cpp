@@ -9,6 +9,8 @@
 namespace reprise::jinja {
 namespace {
 
+constexpr std::int32_t kReplacementCode = 0xFFFD;
+
 bool in_categories(std::int32_t code, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(code);
   return category >= first && category <= last;
@@ -42,19 +44,13 @@ std::string raised(std::int32_t code, bool only_first) {
 
 Char char_at(std::string_view text, std::size_t begin) {
   if (begin >= text.size()) return {0, text.size(), text.size()};
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data()) + begin;
-  if (*bytes < 0x80) return {*bytes, begin, begin + 1};
-  utf8proc_int32_t code = 0;
-  const utf8proc_ssize_t length =
-      utf8proc_iterate(bytes, static_cast<utf8proc_ssize_t>(text.size() - begin), &code);
-  return length > 0 ? Char{code, begin, begin + length} : Char{0xFFFD, begin, begin + 1};
+  const auto [code, bytes] = first_character(text.substr(begin));
+  return {code < 0 ? kReplacementCode : code, begin, begin + bytes};
 }
 
 Char char_before(std::string_view text, std::size_t end) {
-  for (std::size_t length = 2; length <= 4 && length <= end; ++length) {
-    if (const Char found = char_at(text, end - length); found.end == end) return found;
-  }
-  return char_at(text.substr(0, end), end - 1);
+  const auto [code, bytes] = last_character(text.substr(0, end));
+  return {code < 0 ? kReplacementCode : code, end - bytes, end};
 }
 
 Chars::Chars(std::string_view text) : text_(text) { Budget::spend(1 + text.size() / 8); }
@@ -70,11 +66,6 @@ std::size_t char_offset(std::string_view text, std::size_t index) {
   for (; index > 0 && offset < text.size(); --index) offset = char_at(text, offset).end;
   Budget::spend(1 + offset / 8);
   return offset;
-}
-
-std::string to_utf8(std::int32_t code) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
 }
 
 bool is_space(std::int32_t code) {

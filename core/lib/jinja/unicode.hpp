@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/lib/base/unicode.hpp"
 #include "core/lib/jinja/text.hpp"
 
 namespace reprise::jinja {
@@ -43,7 +44,6 @@ class Chars {
 std::size_t count_chars(std::string_view text);
 /// Where character number `index` begins; the size of `text` if it has too few.
 std::size_t char_offset(std::string_view text, std::size_t index);
-std::string to_utf8(std::int32_t code);
 
 bool is_space(std::int32_t code);
 bool is_line_break(std::int32_t code);

@@ -10,6 +10,7 @@
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/engine/scheduler/request.hpp"
 #include "core/lib/base/json.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::openai {
 
@@ -84,9 +85,7 @@ class LogprobTable {
     columns_["token_logprobs"].push_back(std::move(logprob));
     columns_["top_logprobs"].push_back(std::move(top));
     columns_["text_offset"].push_back(characters_);
-    if (!in_text) return;
-    characters_ += std::count_if(piece.begin(), piece.end(),
-                                 [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+    if (in_text) characters_ += count_characters(piece);
   }
 
   const Tokenizer& tokenizer_;

@@ -1,7 +1,7 @@
 """The plan for published shapes, through the real families and the cpu backend's footprint.
 
-The weights are holes in a sparse file, and the devices are tests/support/plugins/card. The expected figures
-come from the shapes alone.
+The weights are holes in a sparse file, and the devices are tests/support/plugins/card. The
+expected figures come from the shapes alone.
 """
 
 import json
