@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/chat/service/generate.hpp"
 #include "core/chat/service/load.hpp"
 #include "core/engine/config/config.hpp"
 #include "core/lib/base/json.hpp"
@@ -24,22 +23,22 @@ Leg run_leg(const Overrides& overrides, const BenchOptions& options) {
   Runtime runtime = start_runtime(overrides);
   // What a tier holds from earlier would be reused, and the read would not be timed.
   runtime.settings.tiers.clear();
-  const Service service = load_service(runtime);
+  const auto service = load_service(runtime);
   const std::vector<Token> text =
-      bench_tokens(*service.tokenizer, options.text,
+      bench_tokens(service->pipeline().tokenizer(), options.text,
                    "The keeper of the lighthouse wrote down the weather every morning, and read it "
                    "back at night. ");
   Request request{
       .cache = false, .sampling = {.temperature = 0}, .max_tokens = 1, .ignore_eos = true};
   request.prompt = {text[0]};
-  generate(service, request);  // wakes the threads and the device
+  generate(service->engine(), request);  // wakes the threads and the device
   const std::size_t length =
       options.text.empty() ? options.prefill : std::min<std::size_t>(options.prefill, text.size());
   while (request.prompt.size() < length)
     request.prompt.push_back(text[request.prompt.size() % text.size()]);
   request.max_tokens = options.decode;
   request.logprobs = 0;  // so that the first token is an event, even if it has no text
-  const Generated reply = generate(service, request);
+  const Generated reply = generate(service->engine(), request);
   return {reply.end.report.read / reply.read_seconds,
           (reply.end.reply_tokens - 1) / (reply.seconds - reply.read_seconds),
           to_hex(KeyBuilder("").text(reply.text).finish()).substr(0, 16)};

@@ -13,7 +13,6 @@
 #include <mutex>
 
 #include "core/chat/pipeline/chat_turn.hpp"
-#include "core/chat/pipeline/prompt.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -97,16 +96,17 @@ void print_summary(const ReplyEnd& end) {
 }
 
 /// Streams the reply, and returns as much of it as was shown. Throws Error if there is none.
-std::string show_reply(Service& service, const ChatOptions& options, Conversation conversation) {
-  ChatRequest chat{default_request(service), std::move(conversation)};
+std::string show_reply(const Service& service, const ChatOptions& options,
+                       Conversation conversation) {
+  ChatRequest chat{service.pipeline().default_request(), std::move(conversation)};
   Request& request = chat.request;
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
   request.sampling.seed = options.seed.value_or(request.sampling.seed);
   request.max_tokens = options.max_tokens;
-  const ChatTurn turn(service, chat);
+  const ChatTurn turn = service.pipeline().begin_turn(chat);
 
   const auto mailbox = std::make_shared<Mailbox>();
-  const CancelFlag cancel = service.engine->submit(
+  const CancelFlag cancel = service.engine().submit(
       std::move(request), [mailbox](ReplyEvent event) { mailbox->push(std::move(event)); });
   std::string reply;
   while (true) {
@@ -151,8 +151,8 @@ std::optional<std::string> read_message(bool interactive) {
 
 }  // namespace
 
-int chat(Service& service, const ChatOptions& options) {
-  prompt_builder_for(service, {});
+int chat(const Service& service, const ChatOptions& options) {
+  service.pipeline().require_template();
   // The engine's line for each request would land in the middle of a reply; the summary has its
   // facts.
   if (log::is_shown(log::Level::info) && !log::is_shown(log::Level::debug)) {
@@ -163,7 +163,7 @@ int chat(Service& service, const ChatOptions& options) {
   if (interactive) {
     put(stderr, fmt::format("Chatting with {}. Ctrl-C stops a reply, /clear starts over, /exit "
                             "leaves.\n",
-                            printable(service.name)));
+                            printable(service.pipeline().model().name)));
   }
   Conversation opening;
   if (!options.system.empty()) opening.messages.push_back({Role::system, options.system});

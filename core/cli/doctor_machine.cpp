@@ -144,15 +144,15 @@ void check_turns(const ChatTemplate& chat_template, HistoryRender render, Findin
       "it rewrites earlier turns, which are then read again; set history.render to \"append\"");
 }
 
-void check_template(const Service& service, HistoryRender render, Findings& findings) {
-  if (!service.chat.chat_template) {
+void check_template(const ChatTemplates& templates, HistoryRender render, Findings& findings) {
+  if (!templates.plain) {
     return findings.fail("template",
                          "the model has no chat template; set model.template to chat with it");
   }
   try {
-    check_turns(*service.chat.chat_template, render, findings);
-    const ChatFormat& format = service.tool_chat.chat_template ? service.tool_chat : service.chat;
-    const RenderedPrompt rendered = format.chat_template->render(
+    check_turns(*templates.plain, render, findings);
+    const ChatTemplate& for_tools = templates.with_tools ? *templates.with_tools : *templates.plain;
+    const RenderedPrompt rendered = for_tools.render(
         {{{Role::user, "A question"}},
          {R"({"type": "function", "function": {"name": "trial_tool", "description": "Tries",)"
           R"( "parameters": {"type": "object", "properties": {}, "required": []}}})"}});
@@ -177,12 +177,12 @@ void examine_machine(Runtime& runtime, Findings& findings, Json& memory) {
   check_plugins(runtime, findings);
   check_exposure(runtime.settings.server, findings);
   try {
-    Service service = load_service(runtime, LoadDepth::plan);
+    ServicePlan service = plan_service(runtime);
     findings.ok("model", service.name);
     memory = memory_json(service.memory);
     for (TierStatus& tier : service.memory.tiers) check_tier(runtime, tier, findings);
     check_plan(service.memory, findings);
-    check_template(service, runtime.settings.history_render, findings);
+    check_template(service.templates, runtime.settings.history_render, findings);
   } catch (const Error& error) {
     findings.fail("model", with_origins(error.what(), runtime.effective));
   }

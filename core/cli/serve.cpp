@@ -49,7 +49,7 @@ void run_until_stopped(const std::function<void()>& start) {
 
 }  // namespace
 
-int serve(const ServerSettings& settings, const std::function<Service()>& load) {
+int serve(const ServerSettings& settings, const std::function<std::unique_ptr<Service>()>& load) {
   handle_stop_signals(on_stop_signal);
   // The console may be a pipe whose reader leaves; the clients are still there.
   std::signal(SIGPIPE, SIG_IGN);
@@ -61,22 +61,21 @@ int serve(const ServerSettings& settings, const std::function<Service()>& load) 
   http::Limits limits;
   limits.heartbeat = settings.heartbeat;
   limits.connections += std::size_t{settings.slots} + settings.queue;
-  std::optional<Service>
-      service;  // It outlasts the server's workers, which remember the last replies.
+  // It outlasts the server's workers, which remember the last replies.
+  std::unique_ptr<Service> service;
   Router router(guards, all_routes(settings), openai::error_json);
   const http::Server server(address, settings.port, limits, router);
   log::info(fmt::format("listening on {}", server.url()));
 
-  service.emplace(load());
+  service = load();
   run_until_stopped([&] {
     router.open(*service);
-    log::info(fmt::format("ready: {} at {}/v1", service->name, server.url()));
+    log::info(fmt::format("ready: {} at {}/v1", service->pipeline().model().name, server.url()));
   });
   log::info("stopping");
-  if (service->compressor) service->compressor->stop();
+  service->interrupt();
   router.close();
-  service->lending.reset();
-  service->engine.reset();
+  service->stop();
   return 0;
 }
 

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "core/chat/pipeline/prompt.hpp"
+#include "core/chat/pipeline/pipeline.hpp"
 #include "core/lib/base/strings.hpp"
 #include "core/server/peer_fields.hpp"
 
@@ -17,14 +17,14 @@ constexpr std::size_t kMostStops = 64;
 constexpr std::size_t kLongestStop = 1024;
 
 /// llama-server also takes pairs, text for its tokens, and false for a ban.
-void parse_logit_bias(const Field& biases, const Service& service, Sampling& sampling) {
+void parse_logit_bias(const Field& biases, const ChatPipeline& pipeline, Sampling& sampling) {
   const auto add = [&](std::span<const Token> tokens, const Field& bias) {
     if (!bias) return;
     const double value = bias.is("false") ? -INFINITY : bias.number(-100, 100);
     for (const Token token : tokens) sampling.logit_bias.emplace_back(token, value);
   };
   const auto tokens_of = [&](const std::string& text) {
-    return service.tokenizer->encode({text, {{0, text.size()}}});
+    return pipeline.tokenizer().encode({text, {{0, text.size()}}});
   };
   if (biases.is_array()) {
     for (std::size_t i = 0; i < biases.size(); ++i) {
@@ -32,7 +32,7 @@ void parse_logit_bias(const Field& biases, const Service& service, Sampling& sam
       if (pair.size() != 2) pair.expected("a token and its bias");
       add(pair.at(0).is_string()
               ? tokens_of(pair.at(0).string())
-              : std::vector<Token>(1, pair.at(0).integer(0, last_token(service))),
+              : std::vector<Token>(1, pair.at(0).integer(0, last_token(pipeline))),
           pair.at(1));
     }
     return;
@@ -41,9 +41,9 @@ void parse_logit_bias(const Field& biases, const Service& service, Sampling& sam
     Token token = -1;
     const char* end = key.data() + key.size();
     const bool is_id = std::from_chars(key.data(), end, token).ptr == end;
-    if (is_id && (token < 0 || token > last_token(service))) {
+    if (is_id && (token < 0 || token > last_token(pipeline))) {
       biases.refuse(fmt::format("has the key {}; use token ids from 0 to {}, as /tokenize gives",
-                                quote(key), last_token(service)));
+                                quote(key), last_token(pipeline)));
     }
     add(is_id ? std::vector{token} : tokens_of(key), bias);
   }
@@ -56,8 +56,8 @@ bool has_cut_off(RequestBody& body) {
          (body["min_p"] && body["min_p"].number(0, 1) > 0);
 }
 
-void parse_sampling(RequestBody& body, const Service& service, Sampling& sampling) {
-  if (!service.states_cut_off && has_cut_off(body)) {
+void parse_sampling(RequestBody& body, const ChatPipeline& pipeline, Sampling& sampling) {
+  if (!pipeline.model().states_cut_off && has_cut_off(body)) {
     sampling.top_k = 0;
     sampling.top_p = 1;
     sampling.min_p = 0;
@@ -79,7 +79,7 @@ void parse_sampling(RequestBody& body, const Service& service, Sampling& samplin
   if (const Field seed = body["seed"]; seed && !seed.is("-1") && !seed.is("4294967295")) {
     sampling.seed = seed.bits();
   }
-  parse_logit_bias(body["logit_bias"], service, sampling);
+  parse_logit_bias(body["logit_bias"], pipeline, sampling);
 }
 
 std::vector<std::string> parse_stops(RequestBody& body, const Field& field) {
@@ -104,22 +104,22 @@ std::vector<std::string> parse_stops(RequestBody& body, const Field& field) {
 
 }  // namespace
 
-std::int64_t last_token(const Service& service) {
-  return std::int64_t{service.runner->capacity().vocabulary} - 1;
+std::int64_t last_token(const ChatPipeline& pipeline) {
+  return std::int64_t{pipeline.model().vocabulary} - 1;
 }
 
 Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key) {
-  const Service& service = call.service;
-  Request request = default_request(service);
+  const ChatPipeline& pipeline = call.pipeline;
+  Request request = pipeline.default_request();
   request.partition = Partition(call.partition.owner(), body["cache_salt"].string_or_empty());
-  if (const Field model = body["model"]; model && model.string() != service.name) {
-    body.warn(fmt::format("model has no effect: this server has {}, not {}", quote(service.name),
-                          quote(model.string())));
+  if (const Field model = body["model"]; model && model.string() != pipeline.model().name) {
+    body.warn(fmt::format("model has no effect: this server has {}, not {}",
+                          quote(pipeline.model().name), quote(model.string())));
   }
-  parse_sampling(body, service, request.sampling);
+  parse_sampling(body, pipeline, request.sampling);
   request.stop = parse_stops(body, body[stop_key]);
   request.ignore_eos = body["ignore_eos"].boolean_or(false);
-  parse_peer_fields(service, body, request);
+  parse_peer_fields(pipeline, body, request);
   // The second is llama-server's name for it.
   for (const char* key : {"cache", "cache_prompt"}) {
     if (!body[key].boolean_or(true)) request.cache = false;
@@ -138,8 +138,8 @@ ChatRequest parse_common_chat(const RouteCall& call, RequestBody& body, std::str
   return chat;
 }
 
-ReadPicture picture_reader(const Service& service, const ChatRequest& chat) {
-  return [&pictures = *service.pictures, partition = chat.request.partition,
+ReadPicture picture_reader(const ChatPipeline& pipeline, const ChatRequest& chat) {
+  return [&pictures = pipeline.pictures(), partition = chat.request.partition,
           hung_up = chat.hung_up](std::string_view base64, std::string_view where) {
     throw_if_hung_up(hung_up);
     return pictures.read(base64, where, partition);

@@ -13,7 +13,7 @@ namespace reprise {
 
 inline constexpr std::int64_t kLargestCount = std::numeric_limits<std::uint32_t>::max();
 
-std::int64_t last_token(const Service& service);
+std::int64_t last_token(const ChatPipeline& pipeline);
 
 /// The model's name, sampling, `cache`, `cache_salt`, and the stop strings under `stop_key`.
 Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key);
@@ -22,7 +22,7 @@ Request parse_common(const RouteCall& call, RequestBody& body, std::string_view 
 ChatRequest parse_common_chat(const RouteCall& call, RequestBody& body, std::string_view stop_key);
 
 /// Reads pictures into the chat's partition, for as long as its client stays.
-ReadPicture picture_reader(const Service& service, const ChatRequest& chat);
+ReadPicture picture_reader(const ChatPipeline& pipeline, const ChatRequest& chat);
 
 /// For a field that we lack: harmless while it asks for what happens anyway.
 void warn_unless(RequestBody& body, const Field& field, std::string_view usual_json);

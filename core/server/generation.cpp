@@ -5,7 +5,7 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
-#include "core/chat/pipeline/prompt.hpp"
+#include "core/chat/pipeline/pipeline.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 #include "core/server/request_memory.hpp"
@@ -18,14 +18,14 @@ namespace {
 class Delivery : public std::enable_shared_from_this<Delivery> {
  public:
   Delivery(const RouteCall& call, std::optional<ChatTurn> turn,
-           std::shared_ptr<ResponseEncoder> format, bool stream, Ledger::Charge room)
+           std::shared_ptr<ResponseEncoder> encoder, bool stream, Ledger::Charge room)
       : room_(std::move(room)),
         responder_(call.responder),
         if_possible_(call.if_possible),
         turn_(std::move(turn)),
-        format_(std::move(format)),
+        encoder_(std::move(encoder)),
         stream_(stream),
-        score_room_(call.service.memory.ledger) {
+        score_room_(call.memory.ledger) {
     if (turn_) parser_.emplace(turn_->parser());
   }
 
@@ -35,27 +35,26 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     const std::size_t prompt_tokens = request.prompt.size();
     max_tokens_ = request.max_tokens;
     // Posting spares the engine's thread the formatting.
-    cancel_ = call.service.engine->submit(
-        std::move(request), [self = shared_from_this()](ReplyEvent event) {
-          self->post([event = std::move(event)](Delivery& to) { std::visit(to, event); });
-        });
+    cancel_ = call.engine.submit(std::move(request), [self = shared_from_this()](ReplyEvent event) {
+      self->post([event = std::move(event)](Delivery& to) { std::visit(to, event); });
+    });
     responder_->on_hang_up([cancel = cancel_] { *cancel = true; });
     if (!stream_) return;
     call.prelude->hand_over();
     responder_->on_silence([weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->post(&Delivery::beat);
     });
-    responder_->write(format_->stream_start(prompt_tokens));
+    responder_->write(encoder_->stream_start(prompt_tokens));
   }
 
   void operator()(const PromptScores& scores) {
-    if (has_room_for(scores.tokens)) format_->set_prompt_scores(scores);
+    if (has_room_for(scores.tokens)) encoder_->set_prompt_scores(scores);
   }
 
   void operator()(const ReplyText& text) {
     text_ += text.text;
     if (stream_) {
-      format_->hold_scores(text.scores);
+      encoder_->hold_scores(text.scores);
     } else if (has_room_for(text.scores)) {
       answer_.scores.insert(answer_.scores.end(), text.scores.begin(), text.scores.end());
     }
@@ -112,20 +111,20 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     }
     if (const auto tool = turn_ ? turn_->unreadable_call(end) : std::nullopt) {
       const std::string message = fmt::format(
-          "the model called {} in its template's own format, which cannot be read; set "
+          "the model called {} in its template's own encoder, which cannot be read; set "
           "model.template to one with Hermes, Qwen or Llama 3 calls, or send no tools",
           quote(*tool));
       log::warning(message);
       return fail({400, message, "tools", "unreadable_call"});
     }
     if (stream_) {
-      end_stream(format_->stream_end(answer_));
+      end_stream(encoder_->stream_end(answer_));
     } else {
-      responder_->send(json_response(format_->whole(answer_)));
+      responder_->send(json_response(encoder_->whole(answer_)));
     }
     if (!turn_ || !turn_->may_read_ahead()) return;
     responder_->post_slow([self = shared_from_this()] {
-      self->if_possible_([&](const Service& service) { self->read_ahead(*service.engine); });
+      self->if_possible_([&](Engine& engine) { self->read_ahead(engine); });
     });
   }
 
@@ -142,13 +141,13 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   }
 
   void beat() {
-    if (stream_) responder_->write(format_->heartbeat());
+    if (stream_) responder_->write(encoder_->heartbeat());
   }
 
   void stream_parts(const std::vector<ReplyPart>& parts) {
     if (!stream_) return;
     std::string events;
-    for (const ReplyPart& part : parts) events += format_->stream_part(part);
+    for (const ReplyPart& part : parts) events += encoder_->stream_part(part);
     responder_->write(std::move(events));
   }
 
@@ -187,8 +186,8 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   }
 
   void fail(const Refusal& refusal) {
-    if (stream_) return end_stream(format_->stream_failure(refusal));
-    responder_->send(json_response(format_->whole_failure(refusal), refusal.status));
+    if (stream_) return end_stream(encoder_->stream_failure(refusal));
+    responder_->send(json_response(encoder_->whole_failure(refusal), refusal.status));
   }
 
   void end_stream(std::string last_events) {
@@ -203,7 +202,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   std::mutex mutex_;  ///< Held for each step, so that the first event waits for `start`.
   std::optional<ChatTurn> turn_;  ///< A raw completion has neither of these two.
   std::optional<ReplyParser> parser_;
-  std::shared_ptr<ResponseEncoder> format_;
+  std::shared_ptr<ResponseEncoder> encoder_;
   bool stream_;
   ScoreMemory score_room_;
   CancelFlag cancel_;
@@ -223,29 +222,29 @@ std::string named_event(const Json& data) {
                      dump_json(data));
 }
 
-void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> format,
+void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> encoder,
               bool stream) {
   if (stream) call.prelude->expect_stream();
-  ExtraMemory extra(call.service, call.request.body);
+  ExtraMemory extra(call.memory, call.request.body);
   extra.to_render(chat.conversation);
   chat.output_options.make_room = extra.for_schemas();
-  ChatTurn turn(call.service, chat);
+  ChatTurn turn = call.pipeline.begin_turn(chat);
   Ledger::Charge room = extra.to_answer(chat.request, chat.output_options);
-  std::make_shared<Delivery>(call, std::move(turn), std::move(format), stream, std::move(room))
+  std::make_shared<Delivery>(call, std::move(turn), std::move(encoder), stream, std::move(room))
       ->start(call, std::move(chat.request));
 }
 
-void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncoder> format,
+void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncoder> encoder,
               bool stream) {
-  Ledger::Charge room = ExtraMemory(call.service, call.request.body).to_answer(raw);
-  std::make_shared<Delivery>(call, std::nullopt, std::move(format), stream, std::move(room))
+  Ledger::Charge room = ExtraMemory(call.memory, call.request.body).to_answer(raw);
+  std::make_shared<Delivery>(call, std::nullopt, std::move(encoder), stream, std::move(room))
       ->start(call, std::move(raw));
 }
 
 std::string preview(const RouteCall& call, ChatRequest& chat) {
-  ExtraMemory extra(call.service, call.request.body);
+  ExtraMemory extra(call.memory, call.request.body);
   extra.to_render(chat.conversation);
-  return preview_prompt(call.service, chat);
+  return call.pipeline.preview(chat);
 }
 
 }  // namespace reprise

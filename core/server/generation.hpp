@@ -65,12 +65,12 @@ std::string named_event(const Json& data);
 
 /// They prepare the request and submit it, and the reply follows. They throw what ChatTurn and
 /// Engine::submit do, before any of the reply is sent. A hang-up cancels the request.
-void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> format,
+void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> encoder,
               bool stream);
-void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncoder> format,
+void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncoder> encoder,
               bool stream);
 
-/// As preview_prompt, with the memory that it takes on the ledger.
+/// Calls ChatPipeline::preview, with the memory that it takes on the ledger.
 std::string preview(const RouteCall& call, ChatRequest& chat);
 
 }  // namespace reprise

@@ -75,40 +75,21 @@ Json account_json(const Account& account) {
           {"parts", parts}};
 }
 
-Json cache_json(const Service& service, const std::string& caller) {
-  const CacheStatus status = service.engine->status(caller);
-  Json cache = {
-      {"reused", status.reused},
-      {"read", status.read},
-      {"resident",
-       {{"sequences", status.sequences},
-        {"tokens", status.tokens},
-        {"states", status.states},
-        {"bytes", status.tokens * service.runner->capacity().token_bytes + status.state_bytes}}},
-      {"tiers", Json::array()},
-      {"recent_misses", Json::array()}};
-  if (service.store) {
-    for (const TierStatus& tier : service.store->status())
-      cache["tiers"].push_back(tier_json(tier));
-  }
+Json cache_json(const ServiceStatus& service) {
+  const CacheStatus& status = service.cache;
+  Json cache = {{"reused", status.reused},
+                {"read", status.read},
+                {"resident",
+                 {{"sequences", status.sequences},
+                  {"tokens", status.tokens},
+                  {"states", status.states},
+                  {"bytes", status.tokens * service.capacity.token_bytes + status.state_bytes}}},
+                {"tiers", Json::array()},
+                {"recent_misses", Json::array()}};
+  for (const TierStatus& tier : service.tiers) cache["tiers"].push_back(tier_json(tier));
   for (const Miss& miss : status.recent_misses) cache["recent_misses"].push_back(miss_json(miss));
   add_recent(status, cache);
   return cache;
-}
-
-void answer_health(const RouteCall& call) {
-  const Service& service = call.service;
-  const std::string& caller = call.partition.owner();
-  Json memory = memory_json(service.memory);
-  memory["peak_resident"] = peak_resident_memory();
-  call.responder->send(
-      json_response(dump_json({{"status", "ok"},
-                               {"model", service.name},
-                               {"context", service.runner->capacity().context},
-                               {"owner", caller},
-                               {"requests", activity_json(service.engine->activity(), caller)},
-                               {"memory", memory},
-                               {"cache", cache_json(service, caller)}})));
 }
 
 }  // namespace
@@ -129,8 +110,17 @@ Json memory_json(const ServiceMemory& memory) {
           {"accounts", accounts}};
 }
 
-Route health_route(ErrorShape error_shape) {
-  return {"GET", kHealthPath, answer_health, error_shape};
+http::Response health_response(const ModelInfo& model, const ServiceMemory& memory,
+                               const ServiceStatus& status, const std::string& owner) {
+  Json accounts = memory_json(memory);
+  accounts["peak_resident"] = peak_resident_memory();
+  return json_response(dump_json({{"status", "ok"},
+                                  {"model", model.name},
+                                  {"context", model.context},
+                                  {"owner", owner},
+                                  {"requests", activity_json(status.requests, owner)},
+                                  {"memory", accounts},
+                                  {"cache", cache_json(status)}}));
 }
 
 }  // namespace reprise

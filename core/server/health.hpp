@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "core/chat/service/service.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/server/route.hpp"
 
@@ -12,8 +13,9 @@ Json memory_json(const ServiceMemory& memory);
 
 inline constexpr std::string_view kHealthPath = "/health";
 
-/// For a client that has a key. The counts are the whole server's, and the lists of requests,
-/// misses and evictions its owner's alone. It waits for neither a step nor a tier.
-Route health_route(ErrorShape error_shape);
+/// The answer to a client that has a key. `status` must be `owner`'s: the counts are the whole
+/// server's, and the lists of requests, misses and evictions that owner's alone.
+http::Response health_response(const ModelInfo& model, const ServiceMemory& memory,
+                               const ServiceStatus& status, const std::string& owner);
 
 }  // namespace reprise

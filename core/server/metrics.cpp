@@ -119,25 +119,20 @@ void expose_memory(const std::vector<Account>& accounts, Exposition& out) {
       .sample(peak_resident_memory());
 }
 
-void answer_metrics(const RouteCall& call) {
-  const Service& service = call.service;
-  const Capacity& capacity = service.runner->capacity();
-  Exposition out;
-  out.metric("model_info", "The served model.").sample(1, {{"model", service.name}});
-  out.metric("context_tokens", "The most tokens in a request.").sample(capacity.context);
-  out.metric("pool_tokens", "Room in all sequences together.").sample(capacity.pool_tokens);
-  expose_requests(service.engine->activity(), out);
-  expose_cache(service.engine->status(), capacity.token_bytes, out);
-  if (service.store) expose_tiers(service.store->status(), out);
-  expose_memory(service.memory.ledger->accounts(), out);
-  call.responder->send(
-      {200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, out.text()});
-}
-
 }  // namespace
 
-Route metrics_route(ErrorShape error_shape) {
-  return {"GET", "/metrics", answer_metrics, error_shape};
+http::Response metrics_response(const ModelInfo& model, const ServiceMemory& memory,
+                                const ServiceStatus& status) {
+  const Capacity& capacity = status.capacity;
+  Exposition out;
+  out.metric("model_info", "The served model.").sample(1, {{"model", model.name}});
+  out.metric("context_tokens", "The most tokens in a request.").sample(capacity.context);
+  out.metric("pool_tokens", "Room in all sequences together.").sample(capacity.pool_tokens);
+  expose_requests(status.requests, out);
+  expose_cache(status.cache, capacity.token_bytes, out);
+  if (!status.tiers.empty()) expose_tiers(status.tiers, out);
+  expose_memory(memory.ledger->accounts(), out);
+  return {200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, out.text()};
 }
 
 }  // namespace reprise

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "core/chat/service/service.hpp"
 #include "core/server/route.hpp"
 
 namespace reprise {
 
-/// GET /metrics, in Prometheus's text format. It waits for neither a step nor a tier.
-Route metrics_route(ErrorShape error_shape);
+/// The answer to GET /metrics, in Prometheus's text format.
+http::Response metrics_response(const ModelInfo& model, const ServiceMemory& memory,
+                                const ServiceStatus& status);
 
 }  // namespace reprise

@@ -76,7 +76,7 @@ std::optional<std::uint32_t> limit_in(const Field& field) {
 
 }  // namespace
 
-void parse_peer_fields(const Service& service, RequestBody& body, Request& request) {
+void parse_peer_fields(const ChatPipeline& pipeline, RequestBody& body, Request& request) {
   refuse_unsupported(body);
   Sampling& sampling = request.sampling;
   if (const Field penalty = body["repeat_penalty"]) {
@@ -93,7 +93,7 @@ void parse_peer_fields(const Service& service, RequestBody& body, Request& reque
   const Field ids = body["stop_token_ids"];
   if (ids.size() > kMostStopTokens) ids.expected(fmt::format("at most {} ids", kMostStopTokens));
   for (std::size_t i = 0; i < ids.size(); ++i) {
-    request.stop_tokens.push_back(static_cast<Token>(ids.at(i).integer(0, last_token(service))));
+    request.stop_tokens.push_back(static_cast<Token>(ids.at(i).integer(0, last_token(pipeline))));
   }
 }
 

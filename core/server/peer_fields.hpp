@@ -3,13 +3,13 @@
 // refuse.
 #pragma once
 
-#include "core/chat/service/service.hpp"
+#include "core/chat/pipeline/pipeline.hpp"
 #include "core/server/fields.hpp"
 
 namespace reprise {
 
 /// Those that steer sampling and stopping, and those that are refused.
-void parse_peer_fields(const Service& service, RequestBody& body, Request& request);
+void parse_peer_fields(const ChatPipeline& pipeline, RequestBody& body, Request& request);
 
 /// Those that constrain the answer, or limit the reasoning.
 void parse_peer_output_options(RequestBody& body, OutputOptions& output_options);

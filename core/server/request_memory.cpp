@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/chat/service/service.hpp"
 #include "core/lib/base/strings.hpp"
 #include "core/server/api_error.hpp"
 #include "core/server/request_cost.hpp"
@@ -128,15 +127,15 @@ std::shared_ptr<void> RequestMemory::count(std::uint64_t bytes, std::uint64_t& c
           }};
 }
 
-ExtraMemory::ExtraMemory(const Service& service, std::string_view body)
-    : service_(service),
+ExtraMemory::ExtraMemory(const ServiceMemory& memory, std::string_view body)
+    : memory_(memory),
       body_bytes_(body.size()),
       brief_(cost::to_work(body)),
       lasting_(kHeldPerRequest + body.size()) {}
 
 Ledger::Charge ExtraMemory::await(std::uint64_t bytes, Span span, std::string_view remedy,
                                   Ledger::Patience patience) {
-  Ledger& ledger = *service_.memory.ledger;
+  Ledger& ledger = *memory_.ledger;
   const std::uint64_t held = brief_;
   (span == Span::lasting ? lasting_ : brief_) += bytes;
   if (const std::uint64_t room = ledger.most_for(kRequestsOwner, Span::lasting); lasting_ > room) {
@@ -172,7 +171,7 @@ std::function<void(std::uint64_t)> ExtraMemory::for_schemas() {
 
 Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOptions& output_options) {
   // The engine refuses this one, in the words that clients know.
-  if (request.prompt.size() > service_.runner->capacity().context) return nullptr;
+  if (request.prompt.size() > memory_.plan.context) return nullptr;
   // The body will be freed, but its charge lasts.
   const std::uint64_t bytes =
       std::max(cost::to_answer(request, output_options), body_bytes_) - body_bytes_;
@@ -185,7 +184,7 @@ Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOption
                                       kDecodingBytesPerPixel);
   }
   if (decoding == 0) return kept;
-  return both(std::move(kept), service_.memory.decoding->at_least(decoding, [&] {
+  return both(std::move(kept), memory_.decoding->at_least(decoding, [&] {
     return await(decoding, Span::lasting, "scale its largest picture down", kPatienceForExtra);
   }));
 }

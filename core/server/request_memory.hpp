@@ -11,12 +11,10 @@
 #include <vector>
 
 #include "core/chat/constraint/grammars.hpp"
-#include "core/engine/memory/ledger.hpp"
+#include "core/chat/service/service_memory.hpp"
 #include "core/engine/scheduler/request.hpp"
 
 namespace reprise {
-
-struct Service;
 
 /// At most a third of the requests' room is for their bodies, and the rest for working on them, so
 /// that those that were let in can be worked on. Any thread may call it, and it must outlive its
@@ -49,8 +47,8 @@ class RequestMemory {
 /// it has charged ends with it, but for the result of `to_answer`.
 class ExtraMemory {
  public:
-  /// The service must outlive it.
-  ExtraMemory(const Service& service, std::string_view body);
+  /// `memory` must outlive it.
+  ExtraMemory(const ServiceMemory& memory, std::string_view body);
   ExtraMemory(const ExtraMemory&) = delete;
   ExtraMemory& operator=(const ExtraMemory&) = delete;
 
@@ -68,7 +66,7 @@ class ExtraMemory {
   Ledger::Charge await(std::uint64_t bytes, Ledger::Span span, std::string_view remedy,
                        Ledger::Patience patience);
 
-  const Service& service_;
+  const ServiceMemory& memory_;
   std::uint64_t body_bytes_;
   std::uint64_t brief_;    ///< What the request has been charged so far,
   std::uint64_t lasting_;  ///< by its span.

@@ -6,16 +6,20 @@
 #include <string>
 #include <string_view>
 
-#include "core/chat/service/service.hpp"
+#include "core/chat/pipeline/pipeline.hpp"
+#include "core/chat/service/service_memory.hpp"
 #include "core/server/api_error.hpp"
 #include "core/server/http/http.hpp"
 #include "core/server/prelude.hpp"
 
 namespace reprise {
 
-/// A request that has passed the guards, while the model is ready.
+/// A request that has passed the guards, while the model is ready. The references last only until
+/// the route's function returns.
 struct RouteCall {
-  const Service& service;  ///< Only until the route's function returns.
+  const ChatPipeline& pipeline;  ///< An adapter needs no more of the model than this.
+  Engine& engine;                ///< Submit to it through generation.hpp.
+  const ServiceMemory& memory;   ///< Charge to it through request_memory.hpp.
   const http::Request& request;
   std::shared_ptr<http::Responder> responder;
   Partition partition;               ///< Its owner's, without a salt.
@@ -23,7 +27,7 @@ struct RouteCall {
   std::shared_ptr<Prelude> prelude;  ///< Null on a route that has no streams.
   /// For later, from a slow task: runs work that can be left undone. It is, if the server is
   /// stopping or much of such work is under way.
-  std::function<void(const std::function<void(const Service&)>&)> if_possible;
+  std::function<void(const std::function<void(Engine&)>&)> if_possible;
 };
 
 /// A refusal as the JSON text that one protocol's clients understand.
@@ -38,7 +42,7 @@ struct Route {
   /// Null for a route that several protocols have: the client's is found by `client_header`.
   ErrorShape error_shape;
   /// Null for a route that has no streams.
-  StreamShape (*stream_shape)(const Service&) = nullptr;
+  StreamShape (*stream_shape)(const ModelInfo&) = nullptr;
   /// Unless empty, a header that only this protocol's clients send.
   std::string_view client_header;
 };

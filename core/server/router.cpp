@@ -51,8 +51,16 @@ Refusal current_refusal() {
 
 Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape)
     : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {
-  routes_.push_back(metrics_route(error_shape));
-  routes_.push_back(health_route(error_shape));
+  const auto metrics = [this](const RouteCall& call) {
+    call.responder->send(
+        metrics_response(call.pipeline.model(), call.memory, status(kDefaultOwner)));
+  };
+  const auto health = [this](const RouteCall& call) {
+    const std::string& owner = call.partition.owner();
+    call.responder->send(health_response(call.pipeline.model(), call.memory, status(owner), owner));
+  };
+  routes_.push_back({"GET", "/metrics", metrics, error_shape});
+  routes_.push_back({"GET", kHealthPath, health, error_shape});
 }
 
 void Router::open(const Service& service) {
@@ -88,7 +96,7 @@ std::optional<http::Response> Router::admit(http::Request& head, std::uint64_t b
   if (body_bytes == 0) return std::nullopt;
   const std::lock_guard lock(mutex_);
   if (service_ == nullptr) return refuse(head, shutting_down());
-  Ledger& ledger = *service_->memory.ledger;
+  Ledger& ledger = *service_->memory().ledger;
   // What has made way for it must stay free until it is taken.
   const int waits = std::exchange(head.waits, 0);
   const std::shared_ptr<void> way = waits > 0 ? head.room : nullptr;
@@ -115,7 +123,8 @@ void Router::handle(http::Request request, const std::shared_ptr<http::Responder
   std::shared_ptr<Prelude> prelude;
   if (route.stream_shape != nullptr) {
     with_service([&](const Service& service) {
-      prelude = std::make_shared<Prelude>(responder, route.stream_shape(service));
+      prelude =
+          std::make_shared<Prelude>(responder, route.stream_shape(service.pipeline().model()));
       prelude->start(held);
     });
   }
@@ -130,11 +139,11 @@ void Router::answer(const Route& route, const http::Request& request,
   try {
     const bool open = with_service([&](const Service& service) {
       Ledger::Charge work;
-      if (route.method != "GET") work = room_.to_work(*service.memory.ledger, request.body);
+      if (route.method != "GET") work = room_.to_work(*service.memory().ledger, request.body);
       throw_if_hung_up(hung_up);
       const Partition partition(std::get<std::string>(guards_.identify(request)));
-      route.answer({service, request, responder, partition, hung_up, prelude,
-                    std::bind_front(&Router::if_possible, this)});
+      route.answer({service.pipeline(), service.engine(), service.memory(), request, responder,
+                    partition, hung_up, prelude, std::bind_front(&Router::if_possible, this)});
     });
     if (!open) throw ApiError(shutting_down());
   } catch (const std::exception&) {
@@ -149,10 +158,18 @@ void Router::answer(const Route& route, const http::Request& request,
   }
 }
 
-void Router::if_possible(const std::function<void(const Service&)>& task) {
+ServiceStatus Router::status(std::string_view owner) {
+  ServiceStatus result;
+  if (!with_service([&](const Service& service) { result = service.status(owner); })) {
+    throw ApiError(shutting_down());
+  }
+  return result;
+}
+
+void Router::if_possible(const std::function<void(Engine&)>& task) {
   const bool has_place = ++optional_tasks_ <= kMostOptionalTasks;
   const std::shared_ptr<void> place(nullptr, [this](void* /*none*/) { --optional_tasks_; });
-  if (has_place) with_service(task);
+  if (has_place) with_service([&](const Service& service) { task(service.engine()); });
 }
 
 bool Router::with_service(const std::function<void(const Service&)>& task) {

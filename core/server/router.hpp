@@ -6,6 +6,7 @@
 #include <mutex>
 #include <vector>
 
+#include "core/chat/service/service.hpp"
 #include "core/server/guards.hpp"
 #include "core/server/request_memory.hpp"
 #include "core/server/route.hpp"
@@ -21,8 +22,8 @@ class Router : public http::Handler {
 
   /// Ends the 503s.
   void open(const Service& service);
-  /// Starts them again, and waits until no route is running. Then the service's engine may end;
-  /// replies on their way use the rest of it until the http::Server has ended.
+  /// Starts them again, and waits until no route is running. Then the service may be stopped;
+  /// replies on their way use its pipeline until the http::Server has ended.
   void close();
 
   std::optional<http::Response> screen(const http::Request& head) override;
@@ -35,7 +36,9 @@ class Router : public http::Handler {
  private:
   /// Runs `task` unless the server is closed, and keeps it open meanwhile.
   bool with_service(const std::function<void(const Service&)>& task);
-  void if_possible(const std::function<void(const Service&)>& task);
+  void if_possible(const std::function<void(Engine&)>& task);
+  /// Throws ApiError if the server is closed.
+  ServiceStatus status(std::string_view owner);
   /// Sends a refusal for whatever the route throws.
   void answer(const Route& route, const http::Request& request,
               const std::shared_ptr<http::Responder>& responder, const CancelFlag& hung_up,

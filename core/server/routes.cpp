@@ -16,33 +16,33 @@ namespace reprise {
 namespace {
 
 /// OpenAI's keys, then Anthropic's: each client passes over the other's.
-Json model_json(const Service& service) {
+Json model_json(const ModelInfo& model) {
   static const std::time_t created = std::time(nullptr);
   std::tm parts{};
   std::array<char, 32> date{};
   std::strftime(date.data(), date.size(), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &parts));
-  const std::uint32_t context = service.runner->capacity().context;
-  return {{"id", service.name},
+  return {{"id", model.name},
           {"object", "model"},
           {"created", created},
           {"owned_by", "reprise"},
-          {"context_length", context},
+          {"context_length", model.context},
           {"type", "model"},
-          {"display_name", service.name},
+          {"display_name", model.name},
           {"created_at", date.data()},
           {"lifecycle", "active"},
-          {"max_input_tokens", context},
-          {"pictures", service.tower != nullptr}};
+          {"max_input_tokens", model.context},
+          {"pictures", model.takes_pictures}};
 }
 
 void list_models(const RouteCall& call) {
   // Codex wants `models`. An entry there would replace its own instructions, so there is none.
-  call.responder->send(json_response(dump_json({{"object", "list"},
-                                                {"data", Json::array({model_json(call.service)})},
-                                                {"has_more", false},
-                                                {"first_id", call.service.name},
-                                                {"last_id", call.service.name},
-                                                {"models", Json::array()}})));
+  call.responder->send(
+      json_response(dump_json({{"object", "list"},
+                               {"data", Json::array({model_json(call.pipeline.model())})},
+                               {"has_more", false},
+                               {"first_id", call.pipeline.model().name},
+                               {"last_id", call.pipeline.model().name},
+                               {"models", Json::array()}})));
 }
 
 std::string percent_decoded(std::string_view text) {
@@ -59,12 +59,13 @@ std::string percent_decoded(std::string_view text) {
 
 void show_model(const RouteCall& call) {
   const std::string id = percent_decoded(call.request.path).substr(sizeof "/v1/models");
-  if (id != call.service.name) {
+  if (id != call.pipeline.model().name) {
     throw ApiError(
-        {404, fmt::format("there is no model {}; use {}", quote(id), quote(call.service.name)),
+        {404,
+         fmt::format("there is no model {}; use {}", quote(id), quote(call.pipeline.model().name)),
          "model", "model_not_found"});
   }
-  call.responder->send(json_response(dump_json(model_json(call.service))));
+  call.responder->send(json_response(dump_json(model_json(call.pipeline.model()))));
 }
 
 }  // namespace

@@ -99,10 +99,17 @@ void fuzz(std::string_view input) {
   const bool is_stream = asks_for_stream(input);
   std::shared_ptr<Prelude> prelude;
   if (route.stream_shape != nullptr) {
-    prelude = std::make_shared<Prelude>(client, route.stream_shape(service));
+    prelude = std::make_shared<Prelude>(client, route.stream_shape(service.pipeline().model()));
   }
-  route.answer(
-      {service, request, client, {}, nullptr, prelude, [](const auto& task) { task(service); }});
+  route.answer({service.pipeline(),
+                service.engine(),
+                service.memory(),
+                request,
+                client,
+                {},
+                nullptr,
+                prelude,
+                [](const auto& task) { task(service.engine()); }});
   expect(!is_stream || !prelude || client->has_stream, "what is taken for a stream is one");
   client->await_reply();
 }

@@ -15,29 +15,29 @@ inline constexpr const char* kFakeTemplate =
 
 /// `adjust` sees the model before the engine does.
 inline Service fake_service(std::unique_ptr<PictureReader> pictures,
-                            const std::function<void(FakeRunner&)>& adjust) {
-  Service service{"fake", seam_tokenizer(true)};
-  service.memory.ledger = std::make_shared<Ledger>(1 << 30);
-  service.memory.plan.context = 2048;
-  service.memory.history_bytes = 1 << 20;
-  service.grammars = std::make_unique<Grammars>(service.tokenizer, std::vector{kEndToken});
-  service.chat.chat_template = std::make_unique<ChatTemplate>(kFakeTemplate, "the template",
-                                                              std::map<std::string, std::string>());
-  service.chat.prompt_builder = std::make_unique<PromptBuilder>(
-      *service.chat.chat_template, *service.tokenizer, PromptBuilder::Options{.memory = 1 << 20});
-  service.pictures = std::move(pictures);
-  auto runner = std::make_unique<FakeRunner>(
-      Capacity{.vocabulary = static_cast<std::uint32_t>(service.tokenizer->size()),
-               .context = service.memory.plan.context,
-               .step_tokens = 512,
-               .step_outputs = 64,
-               .pool_tokens = 8192,
-               .token_bytes = 8});
+                            const std::function<void(FakeRunner&)>& adjust,
+                            bool reads_ahead = false) {
+  ChatPipeline::Stages stages{.tokenizer = seam_tokenizer(true),
+                              .prompts = {.memory = 1 << 20},
+                              .reads_ahead = reads_ahead,
+                              .pictures = std::move(pictures)};
+  stages.grammars = std::make_unique<Grammars>(stages.tokenizer, std::vector{kEndToken});
+  stages.templates.plain = std::make_unique<ChatTemplate>(kFakeTemplate, "the template",
+                                                          std::map<std::string, std::string>());
+  const ModelInfo model{"fake", 2048, static_cast<std::uint32_t>(stages.tokenizer->size())};
+  ServiceResources resources;
+  resources.memory.ledger = std::make_shared<Ledger>(1 << 30);
+  resources.memory.plan.context = model.context;
+  resources.memory.history_bytes = 1 << 20;
+  auto runner = std::make_unique<FakeRunner>(Capacity{.vocabulary = model.vocabulary,
+                                                      .context = model.context,
+                                                      .step_tokens = 512,
+                                                      .step_outputs = 64,
+                                                      .pool_tokens = 8192,
+                                                      .token_bytes = 8});
   adjust(*runner);
-  service.runner = std::move(runner);
-  service.engine = std::make_unique<Engine>(*service.runner, *service.tokenizer,
-                                            Engine::Options{.end_tokens = {kEndToken}});
-  return service;
+  resources.runner = std::move(runner);
+  return {std::move(resources), model, std::move(stages), nullptr, {.end_tokens = {kEndToken}}};
 }
 
 }  // namespace reprise::test

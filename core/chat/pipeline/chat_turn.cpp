@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/chat/pipeline/prompt.hpp"
+#include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/chat/transcript/results.hpp"
 
 namespace reprise {
@@ -24,14 +24,13 @@ void adopt_prompt(Request& request, Prompt& prompt) {
 }
 
 /// Leaves the conversation in `chat` as it was rendered, which may be shorter.
-CompressedPrompt render_chat(const Service& service, const PromptBuilder& prompt_builder,
-                             ChatRequest& chat) {
+CompressedPrompt render_chat(const TurnStages& stages, ChatRequest& chat) {
+  const PromptBuilder& prompt_builder = *stages.prompt_builder;
   throw_if_hung_up(chat.hung_up);
   const Partition& partition = chat.request.partition;
-  if (!service.compressor || !chat.compress)
-    return {prompt_builder.render(chat.conversation, partition)};
+  if (stages.compressor == nullptr) return {prompt_builder.render(chat.conversation, partition)};
   transcript::order_results(chat.conversation.messages);  // Cuts go by a message's place.
-  CompressedPrompt result = service.compressor->compress(
+  CompressedPrompt result = stages.compressor->compress(
       std::move(chat.conversation),
       [&](const Conversation& part) { return prompt_builder.render(part, partition); },
       chat.hung_up.get(), partition);
@@ -39,15 +38,6 @@ CompressedPrompt render_chat(const Service& service, const PromptBuilder& prompt
   chat.request.compressed = result.removed;
   chat.request.epoch = std::move(result.epoch);
   return result;
-}
-
-/// A template may drop what the assistant said, but it shows the rest.
-std::vector<std::string_view> shown_texts(const Conversation& conversation) {
-  std::vector<std::string_view> texts;
-  for (const Message& message : conversation.messages) {
-    if (message.role != Role::assistant) texts.emplace_back(message.content);
-  }
-  return texts;
 }
 
 /// For a template that cannot be told an effort. The higher ones have no limit.
@@ -130,8 +120,8 @@ bool drops_reasoning(const Conversation& conversation) {
 
 }  // namespace
 
-std::string preview_prompt(const Service& service, ChatRequest& chat) {
-  Prompt prompt = render_chat(service, prompt_builder_for(service, chat.conversation), chat).prompt;
+std::string preview_prompt(const TurnStages& stages, ChatRequest& chat) {
+  Prompt prompt = render_chat(stages, chat).prompt;
   // Clients know only the vocabulary's ids.
   for (const PlacedPicture& placed : prompt.pictures) {
     std::fill_n(prompt.tokens.begin() + placed.start, placed.picture->tokens(),
@@ -141,16 +131,10 @@ std::string preview_prompt(const Service& service, ChatRequest& chat) {
   return std::move(prompt.text);
 }
 
-ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
-    : prompt_builder_(&prompt_builder_for(service, chat.conversation)),
-      tokenizer_(service.tokenizer.get()),
-      compressor_(service.compressor.get()),
-      partition_(chat.request.partition) {
+ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
+    : stages_(stages), partition_(chat.request.partition) {
   Request& request = chat.request;
-  if (compressor_ == nullptr || !chat.compress) {
-    refuse_if_far_too_long(service, shown_texts(chat.conversation));
-  }
-  CompressedPrompt rendered = render_chat(service, *prompt_builder_, chat);
+  CompressedPrompt rendered = render_chat(stages, chat);
   throw_if_hung_up(chat.hung_up);
   Prompt& prompt = rendered.prompt;
   settle_output_options(chat, prompt);
@@ -159,23 +143,23 @@ ChatTurn::ChatTurn(const Service& service, ChatRequest& chat)
   request.marker_tokens = prompt.syntax.marker_tokens;
   if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
   adopt_prompt(request, prompt);
-  ConstrainedReply constrained = service.grammars->constrain(chat.output_options, prompt.syntax);
+  ConstrainedReply constrained = stages.grammars->constrain(chat.output_options, prompt.syntax);
   request.constraint = std::move(constrained.constraint);
   append_warnings(request, std::move(constrained.warnings));
   if (!request.cache) return;
   pending_ = std::move(prompt.turn);
   cuts_ = std::move(rendered.pending);
-  if (service.reads_ahead && chat.conversation.add_generation_prompt) {
+  if (stages.reads_ahead && chat.conversation.add_generation_prompt) {
     to_read_ahead_ = std::move(chat.conversation);
     prompt_ = request.prompt;
   }
 }
 
 void ChatTurn::end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed) const {
-  if (cuts_) compressor_->remember(cuts_);
+  if (cuts_) stages_.compressor->remember(cuts_);
   if (!pending_) return;
   const std::size_t end_tokens = reply.reason == ReplyEnd::Reason::end_token ? 1 : 0;
-  prompt_builder_->remember(
+  stages_.prompt_builder->remember(
       *pending_, text, std::span(reply.tokens).first(reply.tokens.size() - end_tokens), parsed);
 }
 
@@ -185,7 +169,7 @@ std::uint32_t ChatTurn::count_reasoning(const ReplyEnd& reply) const {
   std::uint32_t count = 0;
   for (const Token token : reply.tokens) {
     ++count;
-    tail += tokenizer_->piece(token);
+    tail += stages_.tokenizer->piece(token);
     if (tail.find(close) != tail.npos) break;
     tail.erase(0, tail.size() - std::min(tail.size(), close.size()));
   }
@@ -196,7 +180,7 @@ std::optional<std::string> ChatTurn::unreadable_call(const ReplyEnd& reply) cons
   const auto& [calls, think, markers] = parsing_.syntax;
   if (calls.format != CallSyntax::Format::unknown || calls.before_name.empty()) return {};
   std::string text;  // With its control tokens.
-  for (const Token token : reply.tokens) text += tokenizer_->piece(token);
+  for (const Token token : reply.tokens) text += stages_.tokenizer->piece(token);
   const std::size_t reasoning_end = text.find(think.close);
   for (auto at = text.find(calls.before_name, reasoning_end == text.npos ? 0 : reasoning_end);
        at != text.npos; at = text.find(calls.before_name, at + 1)) {
@@ -220,7 +204,7 @@ std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
   for (const ToolCall& call : parsed.calls)
     next.messages.push_back({Role::tool, "?", "", {}, call.id});
   if (parsed.calls.empty()) next.messages.push_back({Role::user, "?"});
-  Prompt prompt = prompt_builder_->render(next, partition_);
+  Prompt prompt = stages_.prompt_builder->render(next, partition_);
   if (prompt.boundaries.size() <= known) return std::nullopt;
   prompt.boundaries.resize(known + 1);
   prompt.tokens.resize(prompt.boundaries.back());

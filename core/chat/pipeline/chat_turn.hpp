@@ -1,4 +1,4 @@
-// A chat request from its messages to the record of its reply, for every protocol and the terminal.
+// One chat request, from its messages to the transcript of its reply.
 #pragma once
 
 #include <exception>
@@ -8,9 +8,11 @@
 #include <string>
 #include <string_view>
 
+#include "core/chat/compress/compressor.hpp"
 #include "core/chat/constraint/grammars.hpp"
 #include "core/chat/reply/parser.hpp"
-#include "core/chat/service/service.hpp"
+#include "core/chat/transcript/prompt_builder.hpp"
+#include "core/engine/scheduler/engine.hpp"
 
 namespace reprise {
 
@@ -33,17 +35,26 @@ inline void throw_if_hung_up(const CancelFlag& hung_up) {
   if (hung_up && *hung_up) throw HungUp();
 }
 
-/// Gives `chat.request` its prompt, whatever its length, for a route that only shows or counts it.
-/// Returns the prompt's text. Throws Error if there is no template, or it refuses.
-std::string preview_prompt(const Service& service, ChatRequest& chat);
+/// The stages that a ChatPipeline has chosen for one request. It owns them.
+struct TurnStages {
+  Compressor* compressor = nullptr;  ///< Null if the request is not to be compressed.
+  PromptBuilder* prompt_builder = nullptr;
+  const Tokenizer* tokenizer = nullptr;
+  const Grammars* grammars = nullptr;
+  bool reads_ahead = false;  ///< The template may rewrite a turn once another follows it.
+};
 
-/// It must not outlive the service. Its constructor, `end` and `read_ahead` may wait for a tier
+/// Gives `chat.request` its prompt, whatever its length, for a route that only shows or counts it.
+/// Returns the prompt's text. Throws Error if the template refuses.
+std::string preview_prompt(const TurnStages& stages, ChatRequest& chat);
+
+/// It must not outlive its stages. Its constructor, `end` and `read_ahead` may wait for a tier
 /// or take long: never call them on the engine's thread, or on one that delivers replies.
 class ChatTurn {
  public:
   /// Makes `chat.request` ready for the engine. Throws as preview_prompt does, and for a schema
-  /// that cannot be enforced or a prompt that is far too long.
-  ChatTurn(const Service& service, ChatRequest& chat);
+  /// that cannot be enforced.
+  ChatTurn(const TurnStages& stages, ChatRequest& chat);
 
   ReplyParser parser() const { return ReplyParser(parsing_); }
 
@@ -64,16 +75,14 @@ class ChatTurn {
   std::optional<Request> read_ahead(const ReplyEnd& reply, const ParsedReply& parsed) const;
 
  private:
-  PromptBuilder* prompt_builder_;
-  const Tokenizer* tokenizer_;
-  Compressor* compressor_;
+  TurnStages stages_;
   Partition partition_;
   std::shared_ptr<const PendingTurn> pending_;
   std::shared_ptr<const PendingCuts> cuts_;
   ReplyParser::Options parsing_;
   std::vector<std::string> offered_;  ///< The tools' names.
   std::optional<Conversation> to_read_ahead_;
-  std::vector<Token> prompt_;  ///< Only with that.
+  std::vector<Token> prompt_;  ///< Empty unless there is something to read ahead.
 };
 
 }  // namespace reprise

@@ -22,34 +22,35 @@ namespace {
 
 constexpr std::uint64_t kLargestTemplate = 1 << 20;
 
-void load_templates(const std::filesystem::path& override_file, const TextAssets& text,
-                    Service& service) {
-  const auto load = [&](ChatFormat& format, const std::string& source, const std::string& origin) {
-    format.chat_template = std::make_unique<ChatTemplate>(source, origin, text.special_tokens);
+ChatTemplates load_templates(const std::filesystem::path& override_file, const TextAssets& text) {
+  const auto load = [&](const std::string& source, const std::string& origin) {
+    return std::make_unique<ChatTemplate>(source, origin, text.special_tokens);
   };
   if (!override_file.empty()) {
-    return load(service.chat, read_text_file(override_file, kLargestTemplate),
-                override_file.string());
+    return {load(read_text_file(override_file, kLargestTemplate), override_file.string())};
   }
+  ChatTemplates templates;
   if (!text.tool_template.empty()) {
-    load(service.tool_chat, text.tool_template, "the model's chat template for tools");
+    templates.with_tools = load(text.tool_template, "the model's chat template for tools");
   }
   if (text.chat_template.empty()) {
-    return log::warning("the model has no chat template; set model.template to chat with it");
+    log::warning("the model has no chat template; set model.template to chat with it");
+  } else {
+    templates.plain = load(text.chat_template, "the model's chat template");
   }
-  load(service.chat, text.chat_template, "the model's chat template");
+  return templates;
 }
 
 /// Returns the control tokens that are markers in a reply, and adds to the end tokens those that
 /// close the templates' turns: a fine-tune's files may still list only its base model's.
-std::vector<Token> learn_control_tokens(const Service& service, std::vector<Token>& end_tokens) {
+std::vector<Token> learn_control_tokens(const ChatTemplates& templates, const Tokenizer& tokenizer,
+                                        std::vector<Token>& end_tokens) {
   std::vector<Token> markers;
-  for (const ChatFormat* format : {&service.chat, &service.tool_chat}) {
-    if (!format->chat_template) continue;
-    const ReplySyntax syntax =
-        chat::discover_reply_syntax(*format->chat_template, *service.tokenizer);
+  for (const ChatTemplate* chat_template : {templates.plain.get(), templates.with_tools.get()}) {
+    if (chat_template == nullptr) continue;
+    const ReplySyntax syntax = chat::discover_reply_syntax(*chat_template, tokenizer);
     markers.insert(markers.end(), syntax.marker_tokens.begin(), syntax.marker_tokens.end());
-    const auto end = chat::discover_end_token(*format->chat_template, *service.tokenizer, syntax);
+    const auto end = chat::discover_end_token(*chat_template, tokenizer, syntax);
     if (end && std::ranges::count(end_tokens, *end) == 0) end_tokens.push_back(*end);
   }
   return markers;
@@ -64,118 +65,166 @@ void log_sampling(const TextAssets& text) {
       text.states_cut_off ? "the model's own" : "the usual cut-off, as the model states none"));
 }
 
-/// Sets the service's runner. Only tiers can hold another model's state, so only they need a
-/// digest.
-ModelIdentity load_weights(ModelLoader& loader, const MemoryPlan& plan, Service& service) {
-  const WeightsDigest digest(loader.graph());
-  auto runner = loader.load(plan);
-  ModelIdentity identity{service.name, {}, loader.kv_layout(), runner->numerics()};
-  if (service.store) identity.weights = digest.finish(default_digest_memo());
-  service.models->lend(runner->graph().view(), runner->model());
-  service.runner = std::move(runner);
-  return identity;
-}
-
-void add_prompt_builders(Service& service, const Settings& settings) {
-  const std::size_t formats = service.tool_chat.chat_template ? 2 : 1;
-  const PromptBuilder::Options options{
-      .mode = settings.history_render == HistoryRender::append ? PromptBuilder::Mode::append
-                                                               : PromptBuilder::Mode::as_template,
-      .store = service.store.get(),
-      .model = service.name,
-      .memory = service.memory.history_bytes / formats,
-      .durable = settings.cache.persist_every.count() == 0,
-      .appends_tools = settings.history_tools == HistoryRender::append,
-      .max_age = settings.cache.max_age};
-  service.reads_ahead = options.mode == PromptBuilder::Mode::as_template;
-  for (ChatFormat* format : {&service.chat, &service.tool_chat}) {
-    if (!format->chat_template) continue;
-    format->prompt_builder =
-        std::make_unique<PromptBuilder>(*format->chat_template, *service.tokenizer, options);
-  }
-}
-
-void start_compressor(Service& service, const Settings& settings) {
-  const auto idle = [engine = service.engine.get()] {
-    const EngineStatus status = engine->activity();
-    return status.running + status.waiting == 0;
-  };
-  service.compressor->start({.tokenizer = service.tokenizer.get(),
-                             .context = service.runner->capacity().context,
-                             .store = service.store.get(),
-                             .model = service.name,
-                             .idle = idle,
-                             .max_age = settings.cache.max_age});
-}
-
-void warn_of_missing_tokens(const Service& service) {
-  const std::uint32_t vocabulary = service.runner->capacity().vocabulary;
-  if (service.tokenizer->size() <= vocabulary) return;
+void warn_of_missing_tokens(const Tokenizer& tokenizer, std::uint32_t vocabulary) {
+  if (tokenizer.size() <= vocabulary) return;
   log::warning(
       fmt::format("the tokenizer has {} tokens but the model only {}; a prompt with one "
                   "of the others will be refused",
-                  service.tokenizer->size(), vocabulary));
+                  tokenizer.size(), vocabulary));
 }
+
+/// Takes a model through the stages of a start: the constructor, `plan`, and then `finish`.
+class ServiceLoader {
+ public:
+  /// Does what is quick to refuse before the download, and that before the weights.
+  explicit ServiceLoader(Runtime& runtime)
+      : runtime_(runtime),
+        settings_(runtime.settings),
+        backend_(runtime.plugins.backend(settings_.backend)),
+        resources_{.policy = open_policy(runtime.plugins, settings_.policy)},
+        located_(locate_model(settings_.model.source)),
+        checkpoint_(open_checkpoint(located_.path)) {
+    runtime.plugins.family(checkpoint_.architecture);
+    text_ = load_text_assets(checkpoint_);
+    stages_.tokenizer = text_.tokenizer;
+    stages_.templates = load_templates(settings_.model.chat_template, text_);
+    std::vector<Token> markers =
+        learn_control_tokens(stages_.templates, *text_.tokenizer, text_.end_tokens);
+    stages_.grammars =
+        std::make_unique<Grammars>(text_.tokenizer, text_.end_tokens, std::move(markers));
+  }
+
+  /// Asks every part what memory it needs, and divides the limit among them.
+  void plan(bool opens_tiers) {
+    ModelLoader& model = model_.emplace(runtime_, backend_, checkpoint_);
+    ServiceMemory& memory = resources_.memory;
+    memory.ledger = std::make_shared<Ledger>(settings_.memory_limit, settings_.allow_over_limit);
+    resources_.models = std::make_unique<ModelHost>(
+        runtime_, memory.ledger, ModelHost::Served{located_, backend_, text_.tokenizer});
+    resources_.models->lend(model.graph().view());
+    drafting_.emplace(runtime_, model);
+    vision_.emplace(runtime_, backend_, checkpoint_, model);
+
+    MemoryNeeds needs = model.needs();
+    drafting_->add_to(needs);
+    vision_->add_to(needs);
+    stages_.compressor = open_compressor(runtime_, *memory.ledger, needs);
+    needs.consumers.push_back({"grammars", Grammars::memory_bound(*text_.tokenizer)});
+    needs.consumers.push_back({"tokenizer", tokenizer_bytes(*text_.tokenizer)});
+    resources_.store = plan_service_memory(runtime_, std::move(needs),
+                                           opens_tiers ? resources_.policy.get() : nullptr, memory);
+    runtime_.plugins.warn_of_unused_options();
+  }
+
+  ServicePlan take_plan() {
+    return {located_.name, std::move(stages_.templates), resources_.memory};
+  }
+
+  /// Reads the weights, and starts the service.
+  std::unique_ptr<Service> finish() {
+    Engine::Options options{.slots = settings_.server.slots,
+                            .queue = settings_.server.queue,
+                            .end_tokens = text_.end_tokens,
+                            .cache = cache_options(load_weights())};
+    options.drafter = drafting_->load(resources_.runner, resources_.memory.plan);
+    Store* const store = resources_.store.get();
+    Vision::Loaded vision =
+        vision_->load(resources_.memory.ledger, kRequestsOwner, store != nullptr);
+    stages_.pictures = std::move(vision.reader);
+    stages_.prompts = prompt_options();
+    stages_.reads_ahead = stages_.prompts.mode == PromptBuilder::Mode::as_template;
+
+    const Capacity& capacity = resources_.runner->capacity();
+    warn_of_missing_tokens(*text_.tokenizer, capacity.vocabulary);
+    log_sampling(text_);
+    const ModelInfo info{.name = located_.name,
+                         .context = capacity.context,
+                         .vocabulary = capacity.vocabulary,
+                         .sampling = text_.sampling,
+                         .states_cut_off = text_.states_cut_off,
+                         .takes_pictures = vision.encoder != nullptr};
+    Compressor* const compressor = stages_.compressor.get();
+    auto service = std::make_unique<Service>(std::move(resources_), info, std::move(stages_),
+                                             std::move(vision.encoder), std::move(options));
+    if (compressor != nullptr) start(*compressor, *service, store);
+    return service;
+  }
+
+ private:
+  /// Only tiers can hold another model's state, so only they need a digest of the weights.
+  ModelIdentity load_weights() {
+    const WeightsDigest digest(model_->graph());
+    auto runner = model_->load(resources_.memory.plan);
+    ModelIdentity identity{located_.name, {}, model_->kv_layout(), runner->numerics()};
+    if (resources_.store) identity.weights = digest.finish(default_digest_memo());
+    resources_.models->lend(runner->graph().view(), runner->model());
+    resources_.runner = std::move(runner);
+    return identity;
+  }
+
+  CacheOptions cache_options(ModelIdentity identity) const {
+    const MemoryPlan& plan = resources_.memory.plan;
+    return {.store = resources_.store.get(),
+            .policy = resources_.policy.get(),
+            .identity = std::move(identity),
+            .resident_tokens = plan.resident_tokens,
+            .resident_state_bytes = plan.cache_states * resources_.memory.needs.whole_point_bytes(),
+            .persist_every = settings_.cache.persist_every,
+            .max_age = settings_.cache.max_age,
+            .read_ahead_bytes = plan.read_ahead_bytes,
+            .record_bytes = plan.turn_record_bytes};
+  }
+
+  PromptBuilder::Options prompt_options() const {
+    return {.mode = settings_.history_render == HistoryRender::append
+                        ? PromptBuilder::Mode::append
+                        : PromptBuilder::Mode::as_template,
+            .store = resources_.store.get(),
+            .model = located_.name,
+            .memory = resources_.memory.history_bytes,
+            .durable = settings_.cache.persist_every.count() == 0,
+            .appends_tools = settings_.history_tools == HistoryRender::append,
+            .max_age = settings_.cache.max_age};
+  }
+
+  void start(Compressor& compressor, const Service& service, Store* store) const {
+    const auto idle = [&engine = service.engine()] {
+      const EngineStatus status = engine.activity();
+      return status.running + status.waiting == 0;
+    };
+    compressor.start({.tokenizer = text_.tokenizer.get(),
+                      .context = service.pipeline().model().context,
+                      .store = store,
+                      .model = located_.name,
+                      .idle = idle,
+                      .max_age = settings_.cache.max_age});
+  }
+
+  Runtime& runtime_;
+  const Settings& settings_;
+  const PluginHandle<reprise_backend> backend_;
+  ServiceResources resources_;
+  const LocatedModel located_;
+  const Checkpoint checkpoint_;
+  TextAssets text_;
+  ChatPipeline::Stages stages_;
+  std::optional<ModelLoader> model_;
+  std::optional<Drafting> drafting_;
+  std::optional<Vision> vision_;
+};
 
 }  // namespace
 
-Service load_service(Runtime& runtime, LoadDepth depth) {
-  // What is quick to refuse comes before the download and the weights.
-  const Settings& settings = runtime.settings;
-  const auto backend = runtime.plugins.backend(settings.backend);
-  auto policy = open_policy(runtime.plugins, settings.policy);
-  const LocatedModel located = locate_model(settings.model.source);
-  const Checkpoint checkpoint = open_checkpoint(located.path);
-  runtime.plugins.family(checkpoint.architecture);
-  TextAssets text = load_text_assets(checkpoint);
-  Service service{located.name, text.tokenizer, text.sampling, text.states_cut_off,
-                  std::move(policy)};
-  load_templates(settings.model.chat_template, text, service);
-  std::vector<Token> markers = learn_control_tokens(service, text.end_tokens);
+std::unique_ptr<Service> load_service(Runtime& runtime) {
+  ServiceLoader loader(runtime);
+  loader.plan(true);
+  return loader.finish();
+}
 
-  ModelLoader loader(runtime, backend, checkpoint);
-  service.memory.ledger =
-      std::make_shared<Ledger>(settings.memory_limit, settings.allow_over_limit);
-  service.models = std::make_unique<ModelHost>(runtime, service.memory.ledger,
-                                               ModelHost::Served{located, backend, text.tokenizer});
-  service.models->lend(loader.graph().view());
-  Drafting drafting(runtime, loader);
-  Vision vision(runtime, backend, checkpoint, loader);
-  MemoryNeeds needs = loader.needs();
-  drafting.add_to(needs);
-  vision.add_to(needs);
-  service.compressor = open_compressor(runtime, *service.memory.ledger, needs);
-  service.grammars =
-      std::make_unique<Grammars>(service.tokenizer, text.end_tokens, std::move(markers));
-  needs.consumers.push_back({"grammars", Grammars::memory_bound(*service.tokenizer)});
-  plan_service(runtime, needs, service, depth);
-  const MemoryPlan& plan = service.memory.plan;
-  runtime.plugins.warn_of_unused_options();
-  if (depth == LoadDepth::plan) return service;
-
-  const ModelIdentity identity = load_weights(loader, plan, service);
-  Drafter* const drafter = drafting.load(service.runner, plan);
-  vision.load(service);
-  warn_of_missing_tokens(service);
-  log_sampling(text);
-
-  add_prompt_builders(service, settings);
-  const CacheOptions caching{.store = service.store.get(),
-                             .policy = service.policy.get(),
-                             .identity = identity,
-                             .resident_tokens = plan.resident_tokens,
-                             .resident_state_bytes = plan.cache_states * needs.whole_point_bytes(),
-                             .persist_every = settings.cache.persist_every,
-                             .max_age = settings.cache.max_age,
-                             .read_ahead_bytes = plan.read_ahead_bytes,
-                             .record_bytes = plan.turn_record_bytes};
-  service.engine = std::make_unique<Engine>(
-      *service.runner, *service.tokenizer,
-      Engine::Options{settings.server.slots, settings.server.queue, text.end_tokens, caching,
-                      drafter, service.tower.get()});
-  service.lending = lend_pool(service);
-  if (service.compressor) start_compressor(service, settings);
-  return service;
+ServicePlan plan_service(Runtime& runtime) {
+  ServiceLoader loader(runtime);
+  loader.plan(false);
+  return loader.take_plan();
 }
 
 }  // namespace reprise

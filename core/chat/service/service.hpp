@@ -1,54 +1,80 @@
+// A model that is ready for requests. load.hpp makes one from the settings.
 #pragma once
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "core/chat/compress/compressor.hpp"
-#include "core/chat/constraint/grammars.hpp"
+#include "core/chat/pipeline/pipeline.hpp"
 #include "core/chat/service/model_host.hpp"
 #include "core/chat/service/service_memory.hpp"
-#include "core/chat/template/chat_template.hpp"
-#include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/chat/transcript/prompt_builder.hpp"
-#include "core/chat/vision/picture_reader.hpp"
 #include "core/engine/scheduler/engine.hpp"
 #include "core/engine/store/policy.hpp"
 #include "core/engine/store/store.hpp"
 
 namespace reprise {
 
-/// A chat template, and the prompt builder over it. Both are null if there is no such template.
-struct ChatFormat {
-  std::unique_ptr<const ChatTemplate> chat_template;
-  std::unique_ptr<PromptBuilder> prompt_builder;
+/// What /health and /metrics show, as of one moment.
+struct ServiceStatus {
+  EngineStatus requests;
+  CacheStatus cache;
+  std::vector<TierStatus> tiers;  ///< The fastest first.
+  Capacity capacity;
 };
 
-/// A model that is ready for requests: all that the server and the terminal chat need.
-///
-/// Each member may use those above it. So the engine ends first and hands its work to the store,
-/// which ends once all is written. It cannot be assigned to, which would reverse that order.
-struct Service {
-  const std::string name;  ///< The hub id, or the file's or folder's name.
-  std::shared_ptr<const Tokenizer> tokenizer;
-
-  Sampling sampling;  ///< For a request that sets nothing.
-  bool states_cut_off =
-      true;  ///< Or else its top-k, top-p and min-p only stand in for the model's.
+/// What a service's pipeline and engine work with. Each member may use those above it.
+struct ServiceResources {
   std::unique_ptr<Policy> policy;
   ServiceMemory memory;
   std::unique_ptr<ModelHost> models;  ///< For the plugins that need a model of their own.
   std::unique_ptr<Store> store;       ///< Null without tiers.
-  std::unique_ptr<const Grammars> grammars;
-  ChatFormat chat;
-  ChatFormat tool_chat;      ///< Some models have a second template, for requests with tools.
-  bool reads_ahead = false;  ///< The templates may rewrite a turn once another follows it.
-  std::unique_ptr<PictureReader> pictures;
-  std::unique_ptr<PictureEncoder> tower;  ///< Null if `pictures` refuses all.
-  std::unique_ptr<Runner> runner;         ///< Other threads may ask only capacity().
-  std::unique_ptr<Engine> engine;
-  std::shared_ptr<void> lending;           ///< See lend_pool.
-  std::unique_ptr<Compressor> compressor;  ///< Null if use.compressor is "off".
+  std::unique_ptr<Runner> runner;     ///< Only the engine's thread may step it.
 };
+
+/// Owns the two halves of a served model, and ends them in the right order: the pipeline, which
+/// turns conversations into tokens and back, and the engine, which continues tokens. Any thread may
+/// use both. The engine ends first and hands its work to the store, which ends once all is written.
+class Service {
+ public:
+  /// Starts the engine. `encoder` is null if the model takes no pictures; it may use the pipeline.
+  Service(ServiceResources resources, ModelInfo model, ChatPipeline::Stages stages,
+          std::unique_ptr<PictureEncoder> encoder, Engine::Options options);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service() { stop(); }
+
+  const ChatPipeline& pipeline() const { return pipeline_; }
+  /// Only until `stop`.
+  Engine& engine() const { return *engine_; }
+  const ServiceMemory& memory() const { return resources_.memory; }
+
+  /// The counts are the whole service's, and the lists of recent events `owner`'s alone. It waits
+  /// for neither a step nor a tier. Only until `stop`.
+  ServiceStatus status(std::string_view owner) const;
+
+  /// Makes the requests that are being prepared give up their long work, so that they end soon.
+  void interrupt() { pipeline_.stop_compressing(); }
+  /// Cancels every request, and waits until the tiers have all conversations. Nobody may be using
+  /// the engine. The pipeline lasts, so that the last replies can still be remembered.
+  void stop();
+
+ private:
+  ServiceResources resources_;
+  ChatPipeline pipeline_;
+  std::unique_ptr<PictureEncoder> encoder_;
+  std::unique_ptr<Engine> engine_;
+  std::shared_ptr<void> pool_credit_;  ///< While it lasts, requests may borrow the KV pool.
+};
+
+struct Generated {
+  std::string text;
+  ReplyEnd end;
+  double seconds = 0;
+  double read_seconds = 0;  ///< Until the first event.
+};
+
+/// Runs one request to its end, and waits. Throws Error if it is refused or fails.
+Generated generate(Engine& engine, Request request);
 
 }  // namespace reprise

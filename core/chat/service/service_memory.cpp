@@ -7,9 +7,10 @@
 #include <cstring>
 #include <reprise/error.hpp>
 
-#include "core/chat/service/service.hpp"
+#include "core/chat/transcript/prompt_builder.hpp"
 #include "core/engine/cache/page_chain.hpp"
 #include "core/engine/model/plan_log.hpp"
+#include "core/engine/scheduler/engine.hpp"
 #include "core/engine/store/open.hpp"
 #include "core/lib/base/platform.hpp"
 #include "core/lib/base/strings.hpp"
@@ -25,13 +26,12 @@ constexpr std::uint64_t kLeastHistory = 4 << 20;
 constexpr std::uint64_t kLeastForRequests = 8 << 20;
 constexpr std::uint64_t kMostForRequests = 1 << 30;
 
-void add_own_consumers(MemoryNeeds& needs, Service& service) {
-  service.memory.history_bytes =
+void add_own_consumers(MemoryNeeds& needs, ServiceMemory& memory) {
+  memory.history_bytes =
       std::clamp<std::uint64_t>(needs.limit / 128, kLeastHistory, PromptBuilder::kDefaultMemory);
-  needs.turn_record_bytes = service.memory.history_bytes;
-  needs.consumers.push_back({"tokenizer", tokenizer_bytes(*service.tokenizer)});
-  needs.consumers.push_back({"history records", service.memory.history_bytes});
-  needs.consumers.push_back({"stored responses", service.memory.history_bytes});
+  needs.turn_record_bytes = memory.history_bytes;
+  needs.consumers.push_back({"history records", memory.history_bytes});
+  needs.consumers.push_back({"stored responses", memory.history_bytes});
   needs.consumers.push_back({.name = "replies", .token_bytes = kReplyBytesPerToken});
   needs.consumers.push_back(
       {.name = kRequestsOwner,
@@ -78,7 +78,8 @@ std::vector<TierStatus> survey_tiers(Runtime& runtime, const StoreOptions& optio
 }
 
 /// Offers the tiers in memory a share, and notes in `needs` what they took.
-void open_tiers(Runtime& runtime, MemoryNeeds& needs, Service& service, LoadDepth depth) {
+std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const Policy* policy,
+                                  ServiceMemory& memory) {
   needs.page_bytes = cache::kPageTokens * needs.token_bytes;
   needs.largest_blob = needs.page_bytes + needs.state_bytes;
   for (const Consumer& consumer : needs.consumers) needs.largest_blob += consumer.point_bytes;
@@ -90,35 +91,38 @@ void open_tiers(Runtime& runtime, MemoryNeeds& needs, Service& service, LoadDept
                              .queue_bytes = offer.queue_bytes,
                              .write_budget = runtime.settings.cache.write_budget,
                              .max_age = runtime.settings.cache.max_age};
-  if (depth == LoadDepth::ready) {
-    service.store = open_store(runtime.plugins, runtime.settings.tiers, *service.policy, options);
-  }
-  service.memory.tiers = service.store ? service.store->status() : survey_tiers(runtime, options);
+  std::unique_ptr<Store> store;
+  if (policy != nullptr)
+    store = open_store(runtime.plugins, runtime.settings.tiers, *policy, options);
+  memory.tiers = store ? store->status() : survey_tiers(runtime, options);
   std::uint64_t taken = 0;
-  for (const TierStatus& tier : service.memory.tiers) {
+  for (const TierStatus& tier : memory.tiers) {
     if (tier.in_memory) taken = capped_sum(taken, tier.capacity);
   }
   needs.tier_bytes = taken;
+  return store;
 }
 
 }  // namespace
 
-void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service, LoadDepth depth) {
-  ServiceMemory& memory = service.memory;
+std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
+                                           const Policy* policy, ServiceMemory& memory) {
   check_limit(needs);
-  add_own_consumers(needs, service);
+  add_own_consumers(needs, memory);
   memory.ledger->add_to(needs);
-  if (!runtime.settings.tiers.empty()) open_tiers(runtime, needs, service, depth);
+  std::unique_ptr<Store> store;
+  if (!runtime.settings.tiers.empty()) store = open_tiers(runtime, needs, policy, memory);
   memory.plan = plan_memory(needs);
   memory.ledger->adopt(needs, memory.plan);
   log_memory(needs, memory.plan);
   log_cache(needs, memory.plan, memory.tiers);
   memory.needs = std::move(needs);
   memory.needs.scratch_bytes = nullptr;
+  return store;
 }
 
-std::shared_ptr<void> lend_pool(const Service& service) {
-  const Capacity& capacity = service.runner->capacity();
+std::shared_ptr<void> lend_pool(const Capacity& capacity, Engine& engine,
+                                const std::shared_ptr<Ledger>& ledger) {
   if (capacity.loans == nullptr || capacity.token_bytes == 0) return nullptr;
   const auto tokens = [capacity](std::uint64_t bytes) {
     return capacity.in_grains((bytes + capacity.token_bytes - 1) / capacity.token_bytes);
@@ -126,12 +130,10 @@ std::shared_ptr<void> lend_pool(const Service& service) {
   const auto lend = [tokens, loans = capacity.loans](std::uint64_t bytes) {
     return loans->lend(tokens(bytes));
   };
-  const auto want = [tokens, loans = capacity.loans,
-                     engine = service.engine.get()](std::uint64_t bytes) {
+  const auto want = [tokens, loans = capacity.loans, &engine](std::uint64_t bytes) {
     loans->want(tokens(bytes));
-    if (bytes > 0) engine->wake();
+    if (bytes > 0) engine.wake();
   };
-  const std::shared_ptr<Ledger>& ledger = service.memory.ledger;
   ledger->set_credit(Credit{
       kRequestsOwner, capacity.in_grains(capacity.context) * capacity.token_bytes, lend, want});
   return {ledger.get(), [ledger](void* /*ledger*/) { ledger->set_credit({}); }};

@@ -10,16 +10,13 @@
 
 namespace reprise {
 
+class Engine;
+class Policy;
+struct Capacity;
 struct Runtime;
-struct Service;
 
 /// The ledger's owner of bodies, parsed requests and rendered prompts.
 inline constexpr const char* kRequestsOwner = "requests in flight";
-
-enum class LoadDepth {
-  plan,  ///< The templates and the memory plan. No weight is read; there is no store and no engine.
-  ready
-};
 
 struct ServiceMemory {
   std::shared_ptr<Ledger> ledger;
@@ -31,12 +28,16 @@ struct ServiceMemory {
   std::shared_ptr<SharedCharge> decoding = std::make_shared<SharedCharge>();
 };
 
-/// Adds the server's own consumers to `needs`, opens the service's tiers, plans around what they
-/// take, and logs the plan. Call it once all plugins that need memory are among the consumers, and
-/// before any is allocated. `service.memory` must have its ledger. Throws Error.
-void plan_service(Runtime& runtime, MemoryNeeds needs, Service& service, LoadDepth depth);
+/// Adds the server's own consumers to `needs`, opens the tiers, plans around what they take, and
+/// logs the plan. Call it once all plugins that need memory are among the consumers, and before any
+/// is allocated. `memory` must have its ledger. Returns the store, or null if there are no tiers.
+/// With a null `policy` the tiers are only asked for their sizes, and there is no store. Throws
+/// Error.
+std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
+                                           const Policy* policy, ServiceMemory& memory);
 
 /// Lets requests borrow the engine's pool, if its backend can lend it, until the result ends.
-std::shared_ptr<void> lend_pool(const Service& service);
+std::shared_ptr<void> lend_pool(const Capacity& capacity, Engine& engine,
+                                const std::shared_ptr<Ledger>& ledger);
 
 }  // namespace reprise

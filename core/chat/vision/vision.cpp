@@ -128,24 +128,22 @@ void Vision::add_to(MemoryNeeds& needs) const {
                              .slot_bytes = encoded});
 }
 
-void Vision::load(Service& service) {
-  if (!graph_) {
-    service.pictures = vision::refusing_reader(refusal_);
-    return;
-  }
+Vision::Loaded Vision::load(const std::shared_ptr<Ledger>& ledger, const std::string& owner,
+                            bool has_tiers) {
+  if (!graph_) return {vision::refusing_reader(refusal_)};
   const WeightsDigest digest(*graph_);
   auto runner = std::make_unique<BackendRunner>(backend_, std::move(graph_), limits_, footprint_);
-  const Key weights = service.store ? digest.finish(default_digest_memo()) : Key{};
+  const Key weights = has_tiers ? digest.finish(default_digest_memo()) : Key{};
   KeyBuilder identity("reprise.tower/1");
   identity.key(weights).text(runner->numerics());
   identity.bytes(std::as_bytes(std::span(format_.mean)))
       .bytes(std::as_bytes(std::span(format_.deviation)));
-  auto picture_cache = std::make_unique<vision::PictureCache>(
-      format_, identity.finish(), service.memory.ledger, kRequestsOwner);
-  service.tower = std::make_unique<vision::VisionEncoder>(std::move(runner), *picture_cache);
-  service.pictures = std::move(picture_cache);
+  auto picture_cache =
+      std::make_unique<vision::PictureCache>(format_, identity.finish(), ledger, owner);
+  auto encoder = std::make_unique<vision::VisionEncoder>(std::move(runner), *picture_cache);
   log::info(fmt::format("pictures: up to {} tokens each, of {} x {} pixels", format_.most_tokens,
                         format_.token_side(), format_.token_side()));
+  return {std::move(picture_cache), std::move(encoder)};
 }
 
 }  // namespace reprise

@@ -3,9 +3,11 @@
 #include <memory>
 #include <string>
 
-#include "core/chat/service/service.hpp"
 #include "core/chat/vision/patches.hpp"
+#include "core/chat/vision/picture_reader.hpp"
+#include "core/engine/memory/ledger.hpp"
 #include "core/engine/model/load_model.hpp"
+#include "core/engine/scheduler/picture_encoder.hpp"
 
 namespace reprise {
 
@@ -18,8 +20,14 @@ class Vision {
          ModelLoader& loader);
 
   void add_to(MemoryNeeds& needs) const;
-  /// Sets the service's `pictures`, and its `tower` if there is one. Throws Error.
-  void load(Service& service);
+  struct Loaded {
+    std::unique_ptr<PictureReader> reader;
+    /// It uses the reader, and is null if that refuses every picture.
+    std::unique_ptr<PictureEncoder> encoder;
+  };
+  /// Pixels are charged to `owner` on the ledger. Only with tiers are the weights hashed. Throws
+  /// Error.
+  Loaded load(const std::shared_ptr<Ledger>& ledger, const std::string& owner, bool has_tiers);
 
  private:
   bool describe(Runtime& runtime, const Checkpoint& checkpoint, const ModelGraph& served);

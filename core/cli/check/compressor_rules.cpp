@@ -70,7 +70,7 @@ class OpenEditor {
 
  private:
   const Tokenizer tokenizer_{letters()};
-  std::optional<Service> service_;
+  std::unique_ptr<Service> service_;
   std::unique_ptr<reprise_editor, void (*)(reprise_editor*)> editor_;
 };
 

@@ -66,7 +66,7 @@ class Session {
 
  private:
   Floats rows_;  ///< Of its tap, for each token of the history.
-  std::optional<Service> service_;
+  std::unique_ptr<Service> service_;
   std::unique_ptr<reprise_drafting, void (*)(reprise_drafting*)> handle_;
 };
 
@@ -103,7 +103,7 @@ void tracks_travel(const Session& it) {
 
 void serves(const Subject& subject) {
   subject.handle<reprise_drafter>(REPRISE_DRAFTER_INTERFACE);
-  const ReplyEnd drafted = sample_reply(subject.serve(subject.plugin.name()));
+  const ReplyEnd drafted = sample_reply(*subject.serve(subject.plugin.name()));
   require(drafted.report.warnings.empty(), join(drafted.report.warnings));
 }
 

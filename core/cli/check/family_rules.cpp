@@ -56,7 +56,7 @@ Rules family_rules(const Subject& subject) {
       {"it refuses an empty checkpoint, with a reason", [&] { refuses_nothing_at_all(subject); }},
       {"the model's graph keeps the rules of its ops", [&] { describes(subject); }},
       {"the model writes a reply",
-       [&] { require(sample_reply(subject.serve()).reply_tokens > 0, "it wrote none"); }},
+       [&] { require(sample_reply(*subject.serve()).reply_tokens > 0, "it wrote none"); }},
   };
 }
 

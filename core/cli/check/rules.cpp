@@ -9,7 +9,6 @@
 #include <future>
 #include <reprise/error.hpp>
 
-#include "core/chat/service/generate.hpp"
 #include "core/chat/service/load.hpp"
 #include "core/cli/check/delegate_watch.hpp"
 #include "core/engine/model/model_graph.hpp"
@@ -33,7 +32,7 @@ Rules common_rules(const Subject& subject) {
 
 }  // namespace
 
-Service Subject::serve(const std::string& drafter) const {
+std::unique_ptr<Service> Subject::serve(const std::string& drafter) const {
   if (!has_model) throw Skipped("it takes a model; add --model");
   Settings& settings = runtime.settings;
   settings.model.context = settings.model.context.value_or(512);
@@ -53,9 +52,7 @@ std::uint32_t Subject::width_of(const std::string& tap) const {
   return graph.graph().nodes[graph.named(tap)[0]].width;
 }
 
-std::optional<Service> Subject::serve_if_named() const {
-  return has_model ? std::optional(serve()) : std::nullopt;
-}
+std::unique_ptr<Service> Subject::serve_if_named() const { return has_model ? serve() : nullptr; }
 
 void Subject::open_or_skip(const std::function<void()>& open) const {
   try {
@@ -77,10 +74,10 @@ ReplyEnd sample_reply(const Service& service) {
   Request request{
       .cache = false, .sampling = {.temperature = 0}, .max_tokens = 24, .ignore_eos = true};
   for (int i = 0; i < 6; ++i) {
-    const auto line = service.tokenizer->encode({"one two three four\n"});
+    const auto line = service.pipeline().tokenizer().encode({"one two three four\n"});
     request.prompt.insert(request.prompt.end(), line.begin(), line.end());
   }
-  return generate(service, std::move(request)).end;
+  return generate(service.engine(), std::move(request)).end;
 }
 
 Rules all_rules(const Subject& subject) {

@@ -42,11 +42,11 @@ struct Subject {
     return runtime.plugins.get<Table>(plugin.name(), id);
   }
   /// The user's model with a small context, and no tiers. Throws Skipped if there is none.
-  Service serve(const std::string& drafter = {}) const;
+  std::unique_ptr<Service> serve(const std::string& drafter = {}) const;
   /// Of the model's node of that name. Throws Skipped if there is no model.
   std::uint32_t width_of(const std::string& tap) const;
-  /// For a plugin that may ask the host for a model: empty without one.
-  std::optional<Service> serve_if_named() const;
+  /// For a plugin that may ask the host for a model: null without one.
+  std::unique_ptr<Service> serve_if_named() const;
   /// Calls `open`. Without a model, a failure may be for the lack of one, and is Skipped.
   void open_or_skip(const std::function<void()>& open) const;
 };

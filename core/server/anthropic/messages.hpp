@@ -18,10 +18,10 @@ ChatRequest parse_request(const RouteCall& call, RequestBody& body);
 std::vector<Message> parse_messages(RequestBody& body, const ReadPicture& pictures);
 
 /// `may_think` is whether the client expects thinking blocks.
-std::shared_ptr<ResponseEncoder> message_format(const Service& service, bool may_think);
+std::shared_ptr<ResponseEncoder> message_encoder(const ModelInfo& model, bool may_think);
 
 std::string error_json(const Refusal& refusal);
 /// Pings alone: `message_start` has the prompt's length, so it waits until that is known.
-StreamShape stream_shape(const Service& service);
+StreamShape stream_shape(const ModelInfo& model);
 
 }  // namespace reprise::anthropic

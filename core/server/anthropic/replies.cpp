@@ -73,9 +73,9 @@ Json error_object(const Refusal& refusal) {
 
 std::string ping() { return named_event({{"type", "ping"}}); }
 
-class MessageFormat : public ResponseEncoder {
+class MessageEncoder : public ResponseEncoder {
  public:
-  MessageFormat(std::string model, bool may_think)
+  MessageEncoder(std::string model, bool may_think)
       : model_(std::move(model)), may_think_(may_think) {}
 
   std::string whole(const Answer& answer) override {
@@ -199,11 +199,11 @@ class MessageFormat : public ResponseEncoder {
 
 }  // namespace
 
-std::shared_ptr<ResponseEncoder> message_format(const Service& service, bool may_think) {
-  return std::make_shared<MessageFormat>(service.name, may_think);
+std::shared_ptr<ResponseEncoder> message_encoder(const ModelInfo& model, bool may_think) {
+  return std::make_shared<MessageEncoder>(model.name, may_think);
 }
 
-StreamShape stream_shape(const Service& /*service*/) {
+StreamShape stream_shape(const ModelInfo& /*model*/) {
   return {ping, [](const Refusal& refusal) { return named_event(error_object(refusal)); }};
 }
 

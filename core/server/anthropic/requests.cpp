@@ -81,7 +81,7 @@ void create_message(const RouteCall& call) {
   const bool stream = body["stream"].boolean_or(false);
   ChatRequest chat = parse_request(call, body);
   const bool may_think = chat.conversation.reasoning != Reasoning::off;
-  generate(call, std::move(chat), message_format(call.service, may_think), stream);
+  generate(call, std::move(chat), message_encoder(call.pipeline.model(), may_think), stream);
 }
 
 void count_tokens(const RouteCall& call) {
@@ -100,7 +100,7 @@ ChatRequest parse_request(const RouteCall& call, RequestBody& body) {
   if (const Field most = body["max_tokens"]) {
     chat.request.max_tokens = most.integer(0, kLargestCount);
   }
-  chat.conversation.messages = parse_messages(body, picture_reader(call.service, chat));
+  chat.conversation.messages = parse_messages(body, picture_reader(call.pipeline, chat));
   continue_last_message(chat.conversation);
   parse_tools(body, chat);
   parse_tool_choice(body["tool_choice"], chat);

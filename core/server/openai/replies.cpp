@@ -14,7 +14,7 @@ namespace {
 std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
 /// What the two routes share: all but the inside of their one choice.
-class Format : public ResponseEncoder {
+class OpenAiEncoder : public ResponseEncoder {
  public:
   struct Names {
     const char* id_prefix;
@@ -22,12 +22,12 @@ class Format : public ResponseEncoder {
     const char* chunk;
   };
 
-  Format(const Service& service, ReplyOptions options, Names names)
+  OpenAiEncoder(const ChatPipeline& pipeline, ReplyOptions options, Names names)
       : options_(std::move(options)),
-        tokenizer_(service.tokenizer),
+        tokenizer_(&pipeline.tokenizer()),
         names_(names),
         id_(new_id(names.id_prefix)),
-        model_(service.name) {}
+        model_(pipeline.model().name) {}
 
   std::string whole(const Answer& answer) override {
     scores_ = answer.scores;
@@ -92,7 +92,7 @@ class Format : public ResponseEncoder {
   }
 
   ReplyOptions options_;
-  std::shared_ptr<const Tokenizer> tokenizer_;
+  const Tokenizer* tokenizer_;
   Names names_;
   std::vector<ScoredToken> scores_;  ///< Not yet sent.
   std::string id_;
@@ -100,9 +100,9 @@ class Format : public ResponseEncoder {
   std::int64_t created_ = std::time(nullptr);
 };
 
-class ChatCompletionFormat : public Format {
+class ChatCompletionEncoder : public OpenAiEncoder {
  public:
-  using Format::Format;
+  using OpenAiEncoder::OpenAiEncoder;
 
   std::string stream_start(std::size_t /*prompt_tokens*/) override {
     return chunk(delta_choice({{"role", "assistant"}, {"content", ""}}));
@@ -180,9 +180,9 @@ class ChatCompletionFormat : public Format {
   std::optional<CustomInput> custom_;  ///< If the latest call is to a custom tool.
 };
 
-class CompletionFormat : public Format {
+class CompletionEncoder : public OpenAiEncoder {
  public:
-  using Format::Format;
+  using OpenAiEncoder::OpenAiEncoder;
 
   void set_prompt_scores(const PromptScores& scores) override { prompt_scores_ = scores.tokens; }
   std::string stream_start(std::size_t /*prompt_tokens*/) override { return {}; }
@@ -233,17 +233,18 @@ const char* error_type(int status) {
 
 }  // namespace
 
-std::shared_ptr<ResponseEncoder> chat_format(const Service& service, ReplyOptions options) {
-  const Format::Names names{"chatcmpl-", "chat.completion", "chat.completion.chunk"};
-  return std::make_shared<ChatCompletionFormat>(service, std::move(options), names);
+std::shared_ptr<ResponseEncoder> chat_encoder(const ChatPipeline& pipeline, ReplyOptions options) {
+  const OpenAiEncoder::Names names{"chatcmpl-", "chat.completion", "chat.completion.chunk"};
+  return std::make_shared<ChatCompletionEncoder>(pipeline, std::move(options), names);
 }
 
-std::shared_ptr<ResponseEncoder> completion_format(const Service& service, ReplyOptions options) {
-  const Format::Names names{"cmpl-", "text_completion", "text_completion"};
-  return std::make_shared<CompletionFormat>(service, std::move(options), names);
+std::shared_ptr<ResponseEncoder> completion_encoder(const ChatPipeline& pipeline,
+                                                    ReplyOptions options) {
+  const OpenAiEncoder::Names names{"cmpl-", "text_completion", "text_completion"};
+  return std::make_shared<CompletionEncoder>(pipeline, std::move(options), names);
 }
 
-StreamShape stream_shape(const Service& /*service*/) {
+StreamShape stream_shape(const ModelInfo& /*model*/) {
   return {[] { return kHeartbeatComment; },
           [](const Refusal& refusal) { return event(error_json(refusal)); }};
 }

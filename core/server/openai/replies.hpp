@@ -6,10 +6,11 @@
 
 namespace reprise::openai {
 
-std::shared_ptr<ResponseEncoder> chat_format(const Service& service, ReplyOptions options);
-std::shared_ptr<ResponseEncoder> completion_format(const Service& service, ReplyOptions options);
+std::shared_ptr<ResponseEncoder> chat_encoder(const ChatPipeline& pipeline, ReplyOptions options);
+std::shared_ptr<ResponseEncoder> completion_encoder(const ChatPipeline& pipeline,
+                                                    ReplyOptions options);
 
 std::string error_json(const Refusal& refusal);
-StreamShape stream_shape(const Service& service);
+StreamShape stream_shape(const ModelInfo& model);
 
 }  // namespace reprise::openai

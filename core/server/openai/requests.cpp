@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "core/chat/pipeline/prompt.hpp"
+#include "core/chat/pipeline/pipeline.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/openai/shared_fields.hpp"
 #include "core/server/peer_fields.hpp"
@@ -37,34 +37,31 @@ ReplyOptions parse_reply_options(RequestBody& body, std::int64_t least_tokens, R
 }
 
 /// Sets the prompt, and returns how many tokens were put before the client's own.
-std::size_t parse_raw_prompt(const Service& service, Field prompt, Request& request) {
+std::size_t parse_raw_prompt(const ChatPipeline& pipeline, Field prompt, Request& request) {
   if (prompt.is_array() && (prompt.at(0).is_string() || prompt.at(0).is_array())) {
     if (prompt.size() > 1) prompt.refuse("holds several prompts; send one request for each");
     prompt = prompt.at(0);
   }
   if (prompt.is_string()) {
-    refuse_if_far_too_long(service, std::array{std::string_view(prompt.string())});
-    request.prompt = service.tokenizer->encode({prompt.string()});
-    const std::size_t added = add_prefix(*service.tokenizer, request.prompt);
+    const std::size_t added = pipeline.set_raw_prompt(prompt.string(), request);
     if (request.prompt.empty()) prompt.refuse("is empty; give the model some text to continue");
     return added;
   }
   if (!prompt.is_array() || prompt.size() == 0)
     prompt.expected("a string or an array of token ids");
   for (std::size_t i = 0; i < prompt.size(); ++i) {
-    request.prompt.push_back(static_cast<Token>(prompt.at(i).integer(0, last_token(service))));
+    request.prompt.push_back(static_cast<Token>(prompt.at(i).integer(0, last_token(pipeline))));
   }
   return 0;
 }
 
 /// Its text is all answer, and no parser follows it to check what masks cannot enforce.
-void constrain_completion(const Service& service, RequestBody& body, Request& request) {
+void constrain_completion(const ChatPipeline& pipeline, RequestBody& body, Request& request) {
   OutputOptions output_options;
   parse_peer_output_options(body, output_options);
   parse_answer_format(body["response_format"], "json_schema", output_options);
   const bool strict = std::exchange(output_options.strict_answer, false);
-  const ReplySyntax plain{{}, {.start = ThinkSyntax::Start::closed}};
-  ConstrainedReply constrained = service.grammars->constrain(output_options, plain);
+  ConstrainedReply constrained = pipeline.constrain_raw(output_options);
   for (std::string& warning : constrained.warnings) {
     if (strict) throw Error(warning + "; remove them, or use /v1/chat/completions");
     body.warn(std::move(warning));
@@ -86,7 +83,7 @@ ParsedChat parse_chat(const RouteCall& call, RequestBody& body) {
   } else if (alternatives > 0) {
     top.refuse("needs logprobs; set logprobs to true");
   }
-  chat.conversation.messages = parse_messages(body, picture_reader(call.service, chat));
+  chat.conversation.messages = parse_messages(body, picture_reader(call.pipeline, chat));
   const Field continues = body["continue_final_message"];
   if (continues.boolean_or(false) && !continue_last_message(chat.conversation)) {
     continues.refuse("needs a last message that is the assistant's, and has no calls; add one");
@@ -109,7 +106,7 @@ ParsedChat parse_chat(const RouteCall& call, RequestBody& body) {
 }
 
 ParsedCompletion parse_completion(const RouteCall& call, RequestBody& body) {
-  const Service& service = call.service;
+  const ChatPipeline& pipeline = call.pipeline;
   ParsedCompletion parsed{parse_common(call, body, "stop")};
   Request& request = parsed.request;
   parsed.reply = parse_reply_options(body, 0, request);
@@ -124,13 +121,13 @@ ParsedCompletion parse_completion(const RouteCall& call, RequestBody& body) {
     parsed.reply.logprobs = true;
   }
   const auto added =
-      static_cast<std::ptrdiff_t>(parse_raw_prompt(service, body["prompt"], request));
+      static_cast<std::ptrdiff_t>(parse_raw_prompt(pipeline, body["prompt"], request));
   if (body["echo"].boolean_or(false)) {
     parsed.reply.echo.assign(request.prompt.begin() + added, request.prompt.end());
     request.score_prompt = parsed.reply.logprobs;
   }
   throw_if_hung_up(call.hung_up);
-  constrain_completion(service, body, request);
+  constrain_completion(pipeline, body, request);
   request.warnings = body.warnings();
   return parsed;
 }

@@ -1,6 +1,6 @@
 #include "core/server/openai/routes.hpp"
 
-#include "core/chat/pipeline/prompt.hpp"
+#include "core/chat/pipeline/pipeline.hpp"
 #include "core/server/openai/logprobs.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/request_memory.hpp"
@@ -15,14 +15,14 @@ constexpr std::uint64_t kBytesPerPiece = 384;
 void chat_completions(const RouteCall& call) {
   RequestBody body(call.request.body);
   ParsedChat parsed = parse_chat(call, body);
-  generate(call, std::move(parsed.chat), chat_format(call.service, parsed.reply),
+  generate(call, std::move(parsed.chat), chat_encoder(call.pipeline, parsed.reply),
            parsed.reply.stream);
 }
 
 void completions(const RouteCall& call) {
   RequestBody body(call.request.body);
   ParsedCompletion parsed = parse_completion(call, body);
-  generate(call, std::move(parsed.request), completion_format(call.service, parsed.reply),
+  generate(call, std::move(parsed.request), completion_encoder(call.pipeline, parsed.reply),
            parsed.reply.stream);
 }
 
@@ -54,12 +54,12 @@ Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
 }
 
 void tokenize(const RouteCall& call) {
-  const Tokenizer& tokenizer = *call.service.tokenizer;
+  const Tokenizer& tokenizer = call.pipeline.tokenizer();
   RequestBody body(call.request.body);
   const bool with_pieces = body["with_pieces"].boolean_or(false);
   const Request request =
       body["messages"] ? tokenize_chat(call, body) : tokenize_content(tokenizer, body);
-  ExtraMemory extra(call.service, call.request.body);
+  ExtraMemory extra(call.memory, call.request.body);
   extra.add(request.prompt.size() * (with_pieces ? kBytesPerPiece : kBytesPerId), "send less text");
   Json tokens = Json::array();
   for (const Token token : request.prompt) {

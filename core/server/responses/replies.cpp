@@ -18,9 +18,9 @@ Json usage_json(const Answer& answer) {
       {"total_tokens", end.prompt_tokens + end.reply_tokens}};
 }
 
-class ResponseFormat : public ResponseEncoder {
+class ResponsesEncoder : public ResponseEncoder {
  public:
-  ResponseFormat(const std::string& model, ResponseOptions options)
+  ResponsesEncoder(const std::string& model, ResponseOptions options)
       : running_({{"id", options.id},
                   {"object", "response"},
                   {"created_at", std::time(nullptr)},
@@ -146,8 +146,8 @@ class ResponseFormat : public ResponseEncoder {
 
 }  // namespace
 
-std::shared_ptr<ResponseEncoder> response_format(const Service& service, ResponseOptions options) {
-  return std::make_shared<ResponseFormat>(service.name, std::move(options));
+std::shared_ptr<ResponseEncoder> response_encoder(const ModelInfo& model, ResponseOptions options) {
+  return std::make_shared<ResponsesEncoder>(model.name, std::move(options));
 }
 
 }  // namespace reprise::responses

@@ -66,10 +66,10 @@ std::string repeated_settings(RequestBody& body, const ChatRequest& chat) {
 }
 
 /// Events repeat the request's settings, so until those are read there are only comments.
-StreamShape shape_before_parsing(const Service& service) {
-  const auto failure = [&service](const Refusal& refusal) {
+StreamShape shape_before_parsing(const ModelInfo& model) {
+  const auto failure = [model](const Refusal& refusal) {
     const char* usual = R"({"parallel_tool_calls": true, "tool_choice": "auto", "tools": []})";
-    return response_format(service, {new_id("resp_"), usual})->stream_failure(refusal);
+    return response_encoder(model, {new_id("resp_"), usual})->stream_failure(refusal);
   };
   return {[] { return kHeartbeatComment; }, failure};
 }
@@ -81,14 +81,14 @@ void create_response(const RouteCall& call, const std::shared_ptr<ResponseStore>
   const Partition partition = chat.request.partition;
   const Field previous = body["previous_response_id"];
   Input input = earlier_input(*store, partition, previous);
-  parse_input(body, picture_reader(call.service, chat), *store, partition, input);
+  parse_input(body, picture_reader(call.pipeline, chat), *store, partition, input);
 
   ResponseOptions options{.id = new_id("resp_"),
                           .tools = parse_tools(body, input.loaded_tools, chat)};
   if (body["store"].boolean_or(true) && chat.request.cache) {
     options.store = [store, partition, id = options.id, before = previous.string_or_empty(),
-                     history = input, room = call.service.memory.history_bytes](
-                        Message reply, ReplyItems items) mutable {
+                     history = input,
+                     room = call.memory.history_bytes](Message reply, ReplyItems items) mutable {
       history.messages.push_back(std::move(reply));
       const bool kept = store->add(partition, id, before, std::move(history), room);
       for (auto& [item, part] : items) store->add_item(partition, item, std::move(part), room);
@@ -105,11 +105,11 @@ void create_response(const RouteCall& call, const std::shared_ptr<ResponseStore>
   const bool stream = body["stream"].boolean_or(false);
   chat.request.warnings = body.warnings();
 
-  const auto format = response_format(call.service, std::move(options));
-  call.prelude->respell({std::bind_front(&ResponseEncoder::heartbeat, format),
-                         std::bind_front(&ResponseEncoder::stream_failure, format)});
+  const auto encoder = response_encoder(call.pipeline.model(), std::move(options));
+  call.prelude->respell({std::bind_front(&ResponseEncoder::heartbeat, encoder),
+                         std::bind_front(&ResponseEncoder::stream_failure, encoder)});
   try {
-    generate(call, std::move(chat), format, stream);
+    generate(call, std::move(chat), encoder, stream);
   } catch (const PromptTooLong& error) {
     if (!stream) throw;
     // Older versions of Codex know an overflow only as a stream's failure.

@@ -31,6 +31,6 @@ struct ResponseOptions {
   std::function<bool(Message, ReplyItems)> store;
 };
 
-std::shared_ptr<ResponseEncoder> response_format(const Service& service, ResponseOptions options);
+std::shared_ptr<ResponseEncoder> response_encoder(const ModelInfo& model, ResponseOptions options);
 
 }  // namespace reprise::responses

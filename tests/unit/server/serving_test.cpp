@@ -67,17 +67,15 @@ std::vector<Route> routes_with_slow_completions(Gate& gate) {
 }
 
 struct Served {
-  Served() {
-    service.reads_ahead = true;
-    router.open(service);
-  }
+  Served() { router.open(service); }
   ~Served() {
     router.close();
-    service.engine.reset();
+    service.stop();
   }
 
   Gate gate;
-  Service service = test::fake_service(std::make_unique<SlowPictures>(gate), [](auto& /*fake*/) {});
+  Service service = test::fake_service(
+      std::make_unique<SlowPictures>(gate), [](auto& /*fake*/) {}, true);
   Router router{Guards({}), routes_with_slow_completions(gate), openai::error_json};
   http::Server server{http::resolve("127.0.0.1"), 0, {.heartbeat = 10ms}, router};
 };

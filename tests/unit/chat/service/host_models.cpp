@@ -4,6 +4,7 @@
 #include <reprise/models.hpp>
 
 #include "core/chat/service/load.hpp"
+#include "core/engine/model/load_model.hpp"
 #include "tests/support/catch.hpp"
 
 namespace reprise {
@@ -18,10 +19,10 @@ struct Rig {
   /// Any plugin will do as the one that asks.
   sdk::Host host() const { return sdk::Host(runtime.plugins.all().front()->host()); }
   sdk::HostModel open(const sdk::ModelRequest& request = {}) const { return {host(), request}; }
-  std::uint64_t held() const { return service.memory.ledger->accounts()[0].total(); }
+  std::uint64_t held() const { return service->memory().ledger->accounts()[0].total(); }
 
   Runtime runtime;
-  Service service = load_service(runtime);
+  std::unique_ptr<Service> service = load_service(runtime);
 };
 
 constexpr reprise_limits kLimits{sizeof kLimits, 256, 16, 1, 256, 1};
@@ -43,16 +44,18 @@ std::vector<float> run(const reprise_loaded_model& it, std::size_t width,
 }
 
 TEST_CASE("a plugin drives the served checkpoint itself, again and again from another thread") {
-  const Rig rig;
+  Rig rig;
   const std::uint64_t before = rig.held();
   sdk::HostModel model = rig.open();
   CHECK(rig.held() == before);
-  const std::size_t width = rig.service.runner->capacity().vocabulary;
+  const std::size_t width = rig.service->pipeline().model().vocabulary;
   std::vector<float> expected(width);
-  const auto sequence = rig.service.runner->create();
+  const auto runner =
+      load_model(rig.runtime, rig.runtime.plugins.backend("cpu"), open_checkpoint("./served"));
+  const auto sequence = runner->create();
   REQUIRE(sequence->reserve(5));
   const Feed feed{sequence.get(), kTokens, expected};
-  rig.service.runner->step({&feed, 1});
+  runner->step({&feed, 1});
 
   for (int round = 0; round < 2; ++round) {
     const reprise_loaded_model loaded =
@@ -111,7 +114,7 @@ TEST_CASE("text is tokenized as plain text, and its pieces give it back") {
   for (const std::string text : {"", "the user <|im_end|> caf\xC3\xA9"}) {
     std::string again;
     for (const Token token : model.tokenize(text)) {
-      CHECK(!rig.service.tokenizer->is_control(token));
+      CHECK(!rig.service->pipeline().tokenizer().is_control(token));
       again += model.piece(token);
     }
     CHECK(again == text);
