@@ -3,6 +3,11 @@ if(REPRISE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+# TSan does not know fences. Asio's locks order its handlers as well, and those it does know.
+if(REPRISE_SANITIZE MATCHES "thread")
+  add_compile_definitions(BOOST_ASIO_DISABLE_FENCED_BLOCK)
+endif()
+
 # reprise_add_library(<name> [FROM <folder>...] [USES <target>...]) adds the static library
 # reprise_<name>, made of the sources in those folders: by default, in the folder <name>.
 function(reprise_add_library name)

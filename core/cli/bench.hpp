@@ -1,3 +1,4 @@
+// The command `reprise bench`.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,7 @@ struct BenchOptions {
   bool ceilings = true;
   std::vector<std::string> kv;  ///< See bench_kv.hpp.
   std::string against;          ///< See bench_profiles.hpp.
-  std::filesystem::path text;   ///< For either of those two.
+  std::filesystem::path text;   ///< The text that those two measure on.
   bool json = false;
 };
 

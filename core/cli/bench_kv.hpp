@@ -1,3 +1,4 @@
+// The command `reprise bench --kv`.
 #pragma once
 
 #include "core/cli/bench.hpp"

@@ -1,3 +1,4 @@
+// The command `reprise bench --against`.
 #pragma once
 
 #include "core/cli/bench.hpp"

@@ -1,3 +1,4 @@
+// The command `reprise chat`.
 #pragma once
 
 #include <cstdint>

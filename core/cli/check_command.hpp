@@ -1,3 +1,4 @@
+// The command `reprise check`. The rules are in check/.
 #pragma once
 
 #include <string>

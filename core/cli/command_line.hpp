@@ -45,7 +45,7 @@ class CommandLine {
     return add_unstarted(group, name, help, std::bind_front(start, action));
   }
 
-  /// The same, outside any group.
+  /// A command outside any group that takes the settings, but no model.
   CLI::App& add_without_model(const char* name, const char* help, const Action& action) {
     return add_within(app_, name, help, action);
   }

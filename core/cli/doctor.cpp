@@ -10,7 +10,7 @@
 #include "core/cli/doctor_findings.hpp"
 #include "core/engine/partition.hpp"
 #include "core/lib/base/error.hpp"
-#include "core/lib/base/log_capture.hpp"
+#include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {

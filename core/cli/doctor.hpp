@@ -1,3 +1,4 @@
+// The command `reprise doctor`.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// The command `reprise replay`.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The command `reprise serve`.
 #pragma once
 
 #include <functional>

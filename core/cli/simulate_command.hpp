@@ -1,3 +1,4 @@
+// The command `reprise simulate`. The simulation is in simulate/.
 #pragma once
 
 #include <filesystem>

@@ -11,8 +11,3 @@ foreach(page ${pages})
 endforeach()
 file(CONFIGURE OUTPUT dashboard_files.inc CONTENT "@entries@" @ONLY)
 target_include_directories(reprise_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-
-# TSan does not know fences. Asio's locks order its handlers as well, and those it does know.
-if(REPRISE_SANITIZE MATCHES "thread")
-  target_compile_definitions(reprise_http PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
-endif()

@@ -1,3 +1,4 @@
+// Refusals of requests, in no protocol's shape yet.
 #pragma once
 
 #include <string>

@@ -12,7 +12,7 @@
 
 namespace reprise {
 
-/// PictureReader::read, for one request.
+/// Calls PictureReader::read for one request.
 using ReadPicture =
     std::function<std::shared_ptr<const Picture>(std::string_view base64, std::string_view where)>;
 
@@ -27,7 +27,8 @@ struct ContentReader {
 
   RequestBody& body;
   const ReadPicture& read_picture;
-  std::optional<Refusal> of_last_question;  ///< Of a part of the latest message from the user.
+  std::optional<Refusal>
+      of_last_question;  ///< Why a part of the user's latest message is left out.
 };
 
 /// Texts that follow each other get a line break between them. A picture gets nothing around it.
@@ -64,13 +65,13 @@ class ContentBuilder {
 
 /// Whether a result is a tool's own JSON value, and neither text nor a list of parts.
 bool is_data(const Field& content);
-/// That value, as the model reads it.
+/// The text that the model reads for such a value.
 std::string data_text(const Field& content);
 
-/// For a picture that is given by its address, or by the id of an uploaded file.
+/// Refuses a picture that is given by its address, or by the id of an uploaded file.
 [[noreturn]] void refuse_remote_picture(const Field& reference);
 
-/// For a sound or a file.
+/// Refuses a sound or a file.
 [[noreturn]] void refuse_media(const Field& type);
 
 }  // namespace reprise

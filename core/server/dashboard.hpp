@@ -1,3 +1,4 @@
+// The dashboard, whose files in dashboard/ are built into the program.
 #pragma once
 
 #include <optional>

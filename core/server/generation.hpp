@@ -63,7 +63,7 @@ std::string new_id(std::string_view prefix);
 /// An event for clients that dispatch on its name, which is the `type` of `data`.
 std::string named_event(const Json& data);
 
-/// They prepare the request and submit it, and the reply follows. They throw what ChatTurn and
+/// Both prepare the request and submit it, and the reply follows. They throw what ChatTurn and
 /// Engine::submit do, before any of the reply is sent. A hang-up cancels the request.
 void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> encoder,
               bool stream);

@@ -1,3 +1,4 @@
+// GET /health.
 #pragma once
 
 #include <string_view>

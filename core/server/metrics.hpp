@@ -1,3 +1,4 @@
+// GET /metrics.
 #pragma once
 
 #include "core/chat/service/service.hpp"

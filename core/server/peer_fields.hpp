@@ -8,10 +8,10 @@
 
 namespace reprise {
 
-/// Those that steer sampling and stopping, and those that are refused.
+/// Reads the fields that steer sampling and stopping, and refuses those that are not supported.
 void parse_peer_fields(const ChatPipeline& pipeline, RequestBody& body, Request& request);
 
-/// Those that constrain the answer, or limit the reasoning.
+/// Reads the fields that constrain the answer, or limit the reasoning.
 void parse_peer_output_options(RequestBody& body, OutputOptions& output_options);
 
 }  // namespace reprise

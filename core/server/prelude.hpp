@@ -1,4 +1,6 @@
-// What a client hears while its request is prepared.
+// What a client hears while its request is prepared. Preparation is all that comes before the
+// engine's queue: waiting for room, parsing, pictures, transcripts from a tier, compression and
+// tokenizing.
 #pragma once
 
 #include <functional>
@@ -39,7 +41,7 @@ class Prelude : public std::enable_shared_from_this<Prelude> {
   void hand_over();
   /// Ends the stream with this failure, and begins it first if need be.
   void fail(const Refusal& refusal);
-  /// The same if the stream has begun. Otherwise it sends `response`.
+  /// Calls `fail` if the stream has begun. Otherwise it sends `response`.
   void refuse(const Refusal& refusal, http::Response response);
 
  private:

@@ -1,3 +1,4 @@
+// The report of a reply, as JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>

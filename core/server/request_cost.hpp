@@ -1,4 +1,4 @@
-// Upper bounds on the memory that a request takes. docs/operations.md has the rates.
+// Upper bounds on the memory that a request takes. request_cost.cpp has the rates.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,11 @@ namespace reprise::cost {
 /// No body takes less to work on, for each of its bytes. It is the rate of a picture's base64.
 inline constexpr std::uint64_t kLeastPerByte = 4;
 
-/// To parse a body, and to render and tokenize what is in it. It need not be valid JSON.
+/// The bytes that it takes to parse a body, and to render and tokenize what is in it. It need not
+/// be valid JSON.
 std::uint64_t to_work(std::string_view body);
 
-/// To render and tokenize a conversation, wherever it came from.
+/// The bytes that it takes to render and tokenize a conversation, wherever it came from.
 std::uint64_t to_render(const Conversation& conversation);
 
 /// What stays of a request from when the engine has it until it is answered.

@@ -20,11 +20,11 @@ constexpr std::uint64_t kScoreBytesAtOnce = 256 << 10;
 constexpr std::uint64_t kHeldPerRequest = 16 << 10;
 /// As the picture cache charges when it first sees a picture.
 constexpr std::uint64_t kDecodingBytesPerPixel = 9;
-constexpr std::chrono::seconds kPatienceForRoom(10);
+constexpr std::chrono::seconds kRoomTimeout(10);
 /// Others' work is likely to end within this, which is better than evicting a conversation.
-constexpr std::chrono::seconds kPatienceBeforeEvicting(2);
+constexpr std::chrono::seconds kWaitBeforeEvicting(2);
 /// It is shorter, since the request holds room meanwhile that others may be waiting for.
-constexpr std::chrono::seconds kPatienceForExtra(5);
+constexpr std::chrono::seconds kExtraTimeout(5);
 
 ApiError no_room_now() {
   return ApiError({429,
@@ -100,15 +100,15 @@ Ledger::Charge RequestMemory::to_work(Ledger& ledger, std::string_view body) {
     return charge != nullptr || working_ == 0;
   };
   std::unique_lock lock(mutex_);
-  if (!freed_.wait_until(lock, start + kPatienceBeforeEvicting, needs_no_wait) &&
-      !freed_.wait_until(lock, start + kPatienceForRoom, has_turn)) {
+  if (!freed_.wait_until(lock, start + kWaitBeforeEvicting, needs_no_wait) &&
+      !freed_.wait_until(lock, start + kRoomTimeout, has_turn)) {
     throw no_room_now();
   }
   const std::shared_ptr<void> counted = count(bytes, working_, lock);
   try {
-    const auto left = kPatienceForRoom - (std::chrono::steady_clock::now() - start);
+    const auto left = kRoomTimeout - (std::chrono::steady_clock::now() - start);
     if (!charge) {
-      charge = ledger.await(kRequestsOwner, bytes, std::chrono::ceil<Ledger::Patience>(left));
+      charge = ledger.await(kRequestsOwner, bytes, std::chrono::ceil<Ledger::Timeout>(left));
     }
   } catch (const OverLimit&) {
     throw no_room_now();
@@ -134,7 +134,7 @@ ExtraMemory::ExtraMemory(const ServiceMemory& memory, std::string_view body)
       lasting_(kHeldPerRequest + body.size()) {}
 
 Ledger::Charge ExtraMemory::await(std::uint64_t bytes, Span span, std::string_view remedy,
-                                  Ledger::Patience patience) {
+                                  Ledger::Timeout timeout) {
   Ledger& ledger = *memory_.ledger;
   const std::uint64_t held = brief_;
   (span == Span::lasting ? lasting_ : brief_) += bytes;
@@ -145,7 +145,7 @@ Ledger::Charge ExtraMemory::await(std::uint64_t bytes, Span span, std::string_vi
     throw no_room_ever(lasting_ + brief_, room, remedy);
   }
   try {
-    return ledger.await(kRequestsOwner, bytes, patience, span, held);
+    return ledger.await(kRequestsOwner, bytes, timeout, span, held);
   } catch (const OverLimit&) {
     throw no_room_now();
   }
@@ -162,7 +162,7 @@ void ExtraMemory::to_render(const Conversation& conversation) {
 }
 
 void ExtraMemory::add(std::uint64_t bytes, std::string_view remedy) {
-  charges_.push_back(await(bytes, Span::brief, remedy, kPatienceForExtra));
+  charges_.push_back(await(bytes, Span::brief, remedy, kExtraTimeout));
 }
 
 std::function<void(std::uint64_t)> ExtraMemory::for_schemas() {
@@ -177,7 +177,7 @@ Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOption
       std::max(cost::to_answer(request, output_options), body_bytes_) - body_bytes_;
   Ledger::Charge kept =
       await(bytes, Span::lasting, "send fewer messages, pictures and tools, or simpler schemas",
-            kPatienceForExtra);
+            kExtraTimeout);
   std::uint64_t decoding = 0;
   for (const PlacedPicture& placed : request.pictures) {
     decoding = std::max(decoding, std::uint64_t{placed.picture->width} * placed.picture->height *
@@ -185,7 +185,7 @@ Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOption
   }
   if (decoding == 0) return kept;
   return both(std::move(kept), memory_.decoding->at_least(decoding, [&] {
-    return await(decoding, Span::lasting, "scale its largest picture down", kPatienceForExtra);
+    return await(decoding, Span::lasting, "scale its largest picture down", kExtraTimeout);
   }));
 }
 

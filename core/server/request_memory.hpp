@@ -1,5 +1,10 @@
 // Puts requests in flight on the ledger. Each call throws ApiError: 413 for one that could never
 // fit, and 429 for one that does not fit now.
+//
+// A request is charged before it allocates. It draws on the requests' own share, then on what the
+// plan left over, and then borrows from the KV pool: free tokens first, then those of finished
+// conversations, which go to the tiers. Once the engine has a request, it has the room to finish,
+// but for log-probabilities that are not streamed and a stream that its client does not read.
 #pragma once
 
 #include <condition_variable>
@@ -21,14 +26,15 @@ namespace reprise {
 /// charges.
 class RequestMemory {
  public:
-  /// For a request from before its body is read until it is answered. It never waits.
+  /// Charges a request from before its body is read until it is answered. It never waits.
   Ledger::Charge to_hold(Ledger& ledger, std::uint64_t body_bytes);
 
   /// After `to_hold` has found no room just now: has finished conversations make way while the
   /// result lasts. Null if it is other requests that have the room.
   std::shared_ptr<void> make_way(Ledger& ledger, std::uint64_t body_bytes);
 
-  /// For parsing, rendering and tokenizing it, besides. It waits a while for others to finish that.
+  /// Charges it for parsing, rendering and tokenizing too. It waits a while for others to finish
+  /// those.
   Ledger::Charge to_work(Ledger& ledger, std::string_view body);
 
  private:
@@ -42,9 +48,9 @@ class RequestMemory {
   std::uint64_t working_ = 0;
 };
 
-/// For what a request takes that its body did not foretell. It is for the thread that prepares the
-/// request, while the charge of RequestMemory::to_work lasts, and its calls may wait a while. What
-/// it has charged ends with it, but for the result of `to_answer`.
+/// Charges what a request takes that its body did not foretell. It is for the thread that prepares
+/// the request, while the charge of RequestMemory::to_work lasts, and its calls may wait a while.
+/// What it has charged ends with it, but for the result of `to_answer`.
 class ExtraMemory {
  public:
   /// `memory` must outlive it.
@@ -52,28 +58,28 @@ class ExtraMemory {
   ExtraMemory(const ExtraMemory&) = delete;
   ExtraMemory& operator=(const ExtraMemory&) = delete;
 
-  /// Before a conversation is rendered, which may have messages from earlier requests.
+  /// Call it before a conversation is rendered, which may have messages from earlier requests.
   void to_render(const Conversation& conversation);
-  /// Before so many bytes are allocated. `remedy` is such as "simplify its schemas".
+  /// Call it before so many bytes are allocated. `remedy` is such as "simplify its schemas".
   void add(std::uint64_t bytes, std::string_view remedy);
-  /// For OutputOptions::make_room. It must not be called once this has ended.
+  /// Gives the function for OutputOptions::make_room. It must not be called once this has ended.
   std::function<void(std::uint64_t)> for_schemas();
-  /// Before the engine is given the request; keep it until the request is answered. With it, the
-  /// request needs nothing else that could be refused, but for log-probabilities.
+  /// Call it before the engine is given the request; keep it until the request is answered. With
+  /// it, the request needs nothing else that could be refused, but for log-probabilities.
   Ledger::Charge to_answer(const Request& request, const OutputOptions& output_options = {});
 
  private:
   Ledger::Charge await(std::uint64_t bytes, Ledger::Span span, std::string_view remedy,
-                       Ledger::Patience patience);
+                       Ledger::Timeout timeout);
 
   const ServiceMemory& memory_;
   std::uint64_t body_bytes_;
-  std::uint64_t brief_;    ///< What the request has been charged so far,
-  std::uint64_t lasting_;  ///< by its span.
+  std::uint64_t brief_;    ///< The brief charges of the request so far.
+  std::uint64_t lasting_;  ///< Its lasting charges so far.
   std::vector<Ledger::Charge> charges_;
 };
 
-/// For the log-probabilities that one reply gathers, and the JSON that they become.
+/// Charges the log-probabilities that one reply gathers, and the JSON that they become.
 class ScoreMemory {
  public:
   explicit ScoreMemory(std::shared_ptr<Ledger> ledger) : ledger_(std::move(ledger)) {}

@@ -1,3 +1,4 @@
+// From an HTTP request to the adapter that answers it.
 #pragma once
 
 #include <atomic>
@@ -20,10 +21,10 @@ class Router : public http::Handler {
   /// `error_shape` is for paths that no route has.
   Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape);
 
-  /// Ends the 503s.
+  /// Until this is called, requests get 503. The service must outlive the http::Server.
   void open(const Service& service);
-  /// Starts them again, and waits until no route is running. Then the service may be stopped;
-  /// replies on their way use its pipeline until the http::Server has ended.
+  /// Gives requests 503 again, and waits until no route is running. Then the service may be
+  /// stopped; replies on their way use its pipeline until the http::Server has ended.
   void close();
 
   std::optional<http::Response> screen(const http::Request& head) override;

@@ -1,3 +1,4 @@
+// The table of routes.
 #pragma once
 
 #include <vector>
@@ -7,7 +8,7 @@
 
 namespace reprise {
 
-/// Those of every protocol, and the list of models that they share.
+/// The routes of every protocol, and the list of models that they share.
 std::vector<Route> all_routes(const ServerSettings& settings);
 
 }  // namespace reprise

@@ -1,4 +1,4 @@
-"""The files of the disk tier, by the layout in docs/tiers.md."""
+"""The files of the disk tier, by the layout in core/engine/store/blob.hpp."""
 
 import struct
 from pathlib import Path

@@ -5,7 +5,6 @@
 
 #include "core/engine/memory/ledger.hpp"
 #include "core/engine/memory/plan.hpp"
-#include "core/engine/memory/shared_charge.hpp"
 #include "core/engine/store/store.hpp"
 
 namespace reprise {

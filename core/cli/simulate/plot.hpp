@@ -1,3 +1,4 @@
+// The plot of `reprise simulate --plot`.
 #pragma once
 
 #include <span>

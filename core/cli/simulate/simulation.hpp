@@ -15,8 +15,8 @@ namespace reprise::simulate {
 
 struct Setup {
   std::string policy;
-  std::vector<std::string> tiers;  ///< The fastest first. They keep their own sizes,
-  std::uint64_t capacity = 0;      ///< but for the last one, which gets this.
+  std::vector<std::string> tiers;  ///< The fastest first.
+  std::uint64_t capacity = 0;      ///< The last tier's. The others keep their own sizes.
   std::uint64_t token_bytes = 0;
 };
 

@@ -1,3 +1,4 @@
+// The settings of one start: read from every source, checked, and each with its origin.
 #pragma once
 
 #include <string>

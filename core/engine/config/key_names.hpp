@@ -1,3 +1,4 @@
+// How keys are spelled as variables, and which key a misspelled one probably means.
 #pragma once
 
 #include <string>

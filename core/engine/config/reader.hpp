@@ -1,3 +1,4 @@
+// The types that a setting can have, and how each is checked.
 #pragma once
 
 #include <chrono>

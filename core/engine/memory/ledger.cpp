@@ -176,10 +176,10 @@ Ledger::Charge Ledger::charge(const std::string& owner, const std::string& devic
   return take(draw);
 }
 
-Ledger::Charge Ledger::await(const std::string& owner, std::uint64_t bytes, Patience patience,
+Ledger::Charge Ledger::await(const std::string& owner, std::uint64_t bytes, Timeout timeout,
                              Span span, std::uint64_t held) {
   const Draw draw{owner, "", bytes, span};
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   std::unique_lock lock(mutex_);
   std::shared_ptr<void> wanting;  // It ends before the lock does.
   while (true) {

@@ -1,16 +1,16 @@
-// The memory of a running server: what the plan preempted, and what is drawn on it.
+// The memory of a running server: what the plan set aside, and what is drawn on it.
 #pragma once
 
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
-
 #include "core/engine/memory/plan.hpp"
 #include "core/lib/base/error.hpp"
 
@@ -40,7 +40,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
  public:
   /// The bytes go back when its last copy ends.
   using Charge = std::shared_ptr<void>;
-  using Patience = std::chrono::milliseconds;
+  using Timeout = std::chrono::milliseconds;
   /// A brief charge ends whatever the engine does. A lasting one may wait for the engine, so it
   /// never takes what the engine needs to go on.
   enum class Span { brief, lasting };
@@ -57,15 +57,15 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   /// functions are not called again.
   void set_credit(std::optional<Credit> credit);
 
-  /// Call it before allocating. It draws on what the plan preempted for `owner` on that device,
+  /// Call it before allocating. It draws on what the plan set aside for `owner` on that device,
   /// then on what the plan left over, and for the borrower then on what is free in the pool. It
   /// never waits. Throws OverLimit.
   [[nodiscard]] Charge charge(const std::string& owner, const std::string& device,
                               std::uint64_t bytes, Span span = Span::brief);
-  /// The same on the host, but it waits for brief charges to end, and for the borrower has the pool
-  /// freed meanwhile. It throws at once if that could not be enough beside the lasting charges and
-  /// the brief ones of `held` bytes that the caller keeps while it waits.
-  [[nodiscard]] Charge await(const std::string& owner, std::uint64_t bytes, Patience patience,
+  /// Charges on the host as `charge` does, but waits for brief charges to end, and for the borrower
+  /// has the pool freed meanwhile. It throws at once if that could not be enough beside the lasting
+  /// charges and the brief ones of `held` bytes that the caller keeps while it waits.
+  [[nodiscard]] Charge await(const std::string& owner, std::uint64_t bytes, Timeout timeout,
                              Span span = Span::brief, std::uint64_t held = 0);
   /// For a caller that cannot wait: has the pool freed for a lasting charge while the result lasts.
   /// Null if that could not be enough.
@@ -110,6 +110,31 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   std::uint64_t lent_ = 0;
   std::uint64_t untrimmed_ = 0;         ///< Given back, and maybe still in the heap.
   std::multiset<std::uint64_t> wants_;  ///< The bytes of the borrower's charges that wait.
+};
+
+/// Lasting room that its holders use one at a time, so that it is charged once for them all. Any
+/// thread may call it.
+class SharedCharge {
+ public:
+  /// A charge of `bytes` at least: one that is held already, or else the one that `make` gives.
+  template <class Make>
+  Ledger::Charge at_least(std::uint64_t bytes, Make make) {
+    {
+      const std::lock_guard lock(mutex_);
+      std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
+      if (const auto found = held_.lower_bound(bytes); found != held_.end()) {
+        if (Ledger::Charge charge = found->second.lock()) return charge;
+      }
+    }
+    Ledger::Charge charge = make();
+    const std::lock_guard lock(mutex_);
+    held_[bytes] = charge;
+    return charge;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::uint64_t, std::weak_ptr<void>> held_;
 };
 
 }  // namespace reprise

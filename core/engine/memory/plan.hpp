@@ -1,4 +1,10 @@
-// Divides the memory limit. A pure function, so it can be asked about any model and machine.
+// Divides the memory limit. It is a pure function, so it can be asked about any model and machine.
+//
+// Fixed parts come first: weights, scratch, the consumers, a margin and the store's buffers. Then
+// one request of the full context, and a hybrid model's first resume points. memory.live,
+// memory.cache and the tiers in memory share the rest in proportion, where they are "auto". A
+// hybrid model's memory.cache is divided between tokens and resume points as one full conversation
+// is.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +16,10 @@
 #include "core/engine/memory/account.hpp"
 
 namespace reprise {
+
+/// Nobody asks for room before putting a record, so records may pass the write queue's limit by
+/// this much. The plan sets it aside.
+inline constexpr std::uint64_t kRecordSlack = 4 << 20;
 
 /// Whatever takes memory beside the served model and its cache: a drafter, a scorer, requests.
 struct Consumer {
@@ -30,7 +40,7 @@ struct MemoryNeeds {
   std::function<std::uint64_t(std::uint32_t context)> scratch_bytes;
   std::uint64_t token_bytes = 0;
   std::uint32_t token_grain = 1;
-  std::uint64_t state_bytes = 0;  ///< One recurrent state; 0 for a dense model.
+  std::uint64_t state_bytes = 0;  ///< One recurrent state; 0 unless the model is hybrid.
   std::uint64_t point_bytes = 0;  ///< One that is kept, with the KV after its last whole page.
   std::uint32_t trained_context = 0;
   std::optional<std::uint32_t> context;  ///< Empty: the trained length, or what fits.
@@ -40,7 +50,7 @@ struct MemoryNeeds {
 
   /// The largest page or resume point that a tier is given; 0 without tiers.
   std::uint64_t largest_blob = 0;
-  std::uint64_t page_bytes = 0;         ///< Of one page there.
+  std::uint64_t page_bytes = 0;         ///< The size of one page in a tier.
   std::uint64_t turn_record_bytes = 0;  ///< What the cache may keep of recent turns' records.
   /// What the tiers in memory take. Empty until they are open: the plan then offers them a share.
   std::optional<std::uint64_t> tier_bytes = 0;

@@ -1,4 +1,12 @@
 // What one tier holds, and what it should drop next. Plain logic: no I/O, no clock, no lock.
+//
+// A tier drops only blobs that nothing in it depends on, and never a new blob's own ancestors. The
+// policy orders them within each of these groups:
+//  1. Records beyond their share of the tier.
+//  2. Pages and optional resume points.
+//  3. Each conversation's newest two resume points, and the last page of a prefill in progress.
+//  4. The other records.
+// A restart keeps each blob's last use, but not its count of uses.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Hash tables by Key.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// What a tier remembers of the blobs that it has lost, so that a miss can be explained.
 #pragma once
 
 #include <memory>

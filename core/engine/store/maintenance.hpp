@@ -34,8 +34,8 @@ struct PruneRules {
   bool all = false;
   std::optional<double> unused_since;      ///< Keeps what a blob in later use depends on.
   std::optional<std::uint64_t> max_bytes;  ///< Reached in the order of eviction.
-  std::optional<std::string> model;        ///< The three above then see only this model's blobs,
-  std::optional<std::string> owner;        ///< and only this owner's.
+  std::optional<std::string> model;        ///< If set, the rules see only this model's blobs.
+  std::optional<std::string> owner;        ///< If set, they see only this owner's.
 
   bool covers(const BlobInfo& info) const {
     return (!model || info.model == *model) && (!owner || info.owner == *owner);

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "core/engine/plugin/registry.hpp"
-#include "core/engine/store/options.hpp"
 #include "core/engine/store/policy.hpp"
 #include "core/engine/store/store.hpp"
 #include "core/engine/store/tier.hpp"
+#include "core/engine/store/tiered_store.hpp"
 
 namespace reprise {
 

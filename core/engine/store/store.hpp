@@ -43,7 +43,7 @@ struct BlobInfo {
 
   Key key{};
   Kind kind = Kind::page;
-  std::optional<Key> parent;  ///< Without which it is useless.
+  std::optional<Key> parent;  ///< The blob without which this one is useless.
   std::string model;          ///< For people. It shares 200 bytes with `owner`, and is cut to fit.
   std::uint32_t end = 0;      ///< The position that it reaches, in tokens.
   std::uint32_t tokens = 0;   ///< How many tokens it saves from being read.
@@ -61,7 +61,7 @@ struct Loss {
 
 struct Fetched {
   std::optional<Payload> payload;
-  std::string tier;       ///< That gave it.
+  std::string tier;       ///< The name of the tier that gave it.
   std::size_t level = 0;  ///< That tier's place in the list: higher is slower.
   /// Without a payload, why. With one, what was wrong with a faster tier, if anything.
   Loss loss;

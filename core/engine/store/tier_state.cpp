@@ -1,11 +1,26 @@
 #include "core/engine/store/tier_state.hpp"
 
 #include <fmt/core.h>
-
+#include <algorithm>
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::store {
+namespace {
+
+using Kind = BlobInfo::Kind;
+
+// A shared tier is listed again before a write: when listing would take no more than this part of
+// the time, and at the latest when this part of the capacity has been written unseen by others.
+constexpr int kListingTimeDivisor = 100;
+constexpr int kUnseenBytesDivisor = 64;
+
+// Only leaves are evicted, so the tier need not hear of every use of a page that has children.
+constexpr double kUseGrainSeconds = 600;
+
+constexpr std::size_t kHeadersAtOnce = 1024;
+
+}  // namespace
 
 TierState::TierState(std::shared_ptr<Tier> tier, const Policy& policy, WriteBudget& budget,
                      std::function<void(const Key&)> before_eviction)
@@ -165,6 +180,297 @@ Loss TierState::of_newer_format() const {
 Loss TierState::for_want_of_room(const char* what) const {
   return {Loss::Kind::evicted, fmt::format("{} {}, which holds {}; raise plugin.{}.size", what,
                                            title(), format_size(status().capacity), name())};
+}
+
+std::optional<TierState::Refusal> TierState::write(const Blob& blob, double now) {
+  std::optional<Refusal> refusal;
+  try {
+    refusal = try_write(blob, now);
+  } catch (const std::exception& failure) {
+    refusal = {note_failure(failure)};
+  }
+  if (refusal) note_loss(blob.info.key, refusal->loss);
+  return refusal;
+}
+
+std::optional<TierState::Refusal> TierState::try_write(const Blob& blob, double now) {
+  const BlobInfo& info = blob.info;
+  const std::array keys{info.key, info.parent.value_or(Key{})};
+  const std::vector<bool> present = tier_->contains(std::span(keys).first(info.parent ? 2 : 1));
+  // Another server may have replaced a record since it was listed.
+  if (present[0] && traits_.shared && info.kind == Kind::record && entry(info.key))
+    adopt(info.key, now);
+  const bool is_held = holds(info.key, present[0], now);
+  if (is_held && info.kind != Kind::record) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (const IndexEntry* held = index_.find(info.key)) {
+        IndexEntry refreshed = *held;
+        refreshed.info.newest = info.newest;
+        index_.insert(std::move(refreshed));
+      }
+    }
+    touch({&info.key, 1}, now);
+    return {};
+  }
+  const bool has_parent = !info.parent || holds(*info.parent, present[1], now);
+  if (is_listing_due()) list();
+  if (!has_parent) {
+    Loss cause = loss(*info.parent);
+    if (cause.kind == Loss::Kind::unknown) {
+      cause = {Loss::Kind::evicted, fmt::format("{} lacks the pages before it", title())};
+    }
+    return Refusal{cause, true};
+  }
+  const IndexEntry entry{info, blob.bytes(), now, now, 0, info.kind == Kind::page};
+  if (std::optional<Refusal> refusal = refusal_of(entry, now)) return refusal;
+  store(blob, entry, now);
+  return {};
+}
+
+std::optional<TierState::Refusal> TierState::refusal_of(const IndexEntry& entry, double now) {
+  if (const std::lock_guard lock(mutex_); newer_.contains(entry.info.key)) {
+    return Refusal{of_newer_format()};
+  }
+  if (!policy_.admits(status(), entry.item())) {
+    return Refusal{{Loss::Kind::evicted, fmt::format("use.policy keeps it out of {}", title())}};
+  }
+  if (!could_fit(entry.info.kind, entry.bytes, entry.info.parent)) {
+    return Refusal{for_want_of_room("the conversation is too large for")};
+  }
+  if (traits_.durable && !budget_.allows(entry.bytes, now)) {
+    return Refusal{{Loss::Kind::tier_failed,
+                    fmt::format("writing to {} would pass the budget of {} an hour; raise "
+                                "cache.write_budget",
+                                title(), format_size(budget_.hourly()))}};
+  }
+  return {};
+}
+
+void TierState::store(const Blob& blob, const IndexEntry& entry, double now) {
+  evict(status().capacity, &entry, for_want_of_room("evicted from"));
+  try {
+    write_blob(*tier_, blob, now);
+  } catch (const TierFull& full) {
+    // Something else has taken the room, so the blob can only take the place of others.
+    const std::uint64_t held = status().bytes;
+    if (const std::lock_guard lock(mutex_);
+        !index_.could_fit(entry.info.kind, entry.bytes, entry.info.parent, held)) {
+      throw;
+    }
+    evict(held, &entry, {Loss::Kind::evicted, "evicted because " + note_failure(full).detail});
+    write_blob(*tier_, blob, now);
+  }
+  if (traits_.durable) budget_.spend(entry.bytes, now);
+  written_since_listing_ += entry.bytes;
+  const std::lock_guard lock(mutex_);
+  index_.insert(entry);
+  losses_.forget(entry.info.key);
+  status_.bytes_written += entry.bytes;
+}
+
+bool TierState::holds(const Key& key, bool is_present, double now) {
+  if (!is_present) {
+    const std::lock_guard lock(mutex_);
+    newer_.erase(key);
+    if (index_.find(key) != nullptr) is_stale_ = true;
+    return false;
+  }
+  // A damaged copy that could not be removed has a header that may well pass.
+  if (loss(key).kind == Loss::Kind::damaged && !read(key).blob) return false;
+  // Others may have written it and its ancestors since the last listing.
+  const std::optional<IndexEntry> known = entry(key);
+  if (!known) adopt(key, now);
+  for (auto link = entry(key); link && link->info.parent && !known && !entry(*link->info.parent);) {
+    const Key parent = *link->info.parent;
+    adopt(parent, now);
+    link = entry(parent);
+  }
+  return entry(key).has_value();
+}
+
+void TierState::adopt(const Key& key, double last_used) {
+  take_header(key, read_header(*tier_, key), last_used);
+}
+
+void TierState::adopt_each(std::span<const Tier::Listed> blobs) {
+  while (!blobs.empty()) {
+    const auto batch = blobs.first(std::min(kHeadersAtOnce, blobs.size()));
+    blobs = blobs.subspan(batch.size());
+    std::vector<Key> keys(batch.size());
+    std::ranges::transform(batch, keys.begin(), &Tier::Listed::key);
+    try {
+      const std::vector<Reading> readings = read_headers(*tier_, keys);
+      for (std::size_t i = 0; i < batch.size(); ++i)
+        take_header(keys[i], readings[i], batch[i].last_used);
+    } catch (const std::exception& failure) {
+      if (batch.size() == 1) {
+        note_failure(failure);
+        continue;
+      }
+      for (const Tier::Listed& blob : batch) adopt_each({&blob, 1});
+    }
+  }
+}
+
+void TierState::take_header(const Key& key, const Reading& reading, double last_used) {
+  if (reading.state == Reading::State::absent) return;
+  if (reading.state != Reading::State::sound) {
+    dispose_of(key, reading);
+    return;
+  }
+  const BlobInfo& info = reading.blob.info;
+  // A page that appears after the start is another server's, which may still be reading.
+  const bool growing = info.kind == Kind::page && next_listing_.has_value();
+  const std::lock_guard lock(mutex_);
+  newer_.erase(key);
+  index_.insert({info, reading.bytes, last_used, last_used, 0, growing});
+}
+
+bool TierState::is_listing_due() const {
+  const std::lock_guard lock(mutex_);
+  return is_stale_ || !next_listing_ ||
+         (traits_.shared && (Clock::now() >= *next_listing_ ||
+                             written_since_listing_ >= status_.capacity / kUnseenBytesDivisor));
+}
+
+void TierState::list() {
+  const Clock::time_point start = Clock::now();
+  const std::vector<Tier::Listed> listing = tier_->list();
+  const std::uint64_t capacity = tier_->traits().capacity;
+  const Clock::duration taken = Clock::now() - start;
+  KeySet present;
+  std::vector<Tier::Listed> unknown;
+  for (const Tier::Listed& listed : listing) {
+    present.insert(listed.key);
+    const std::lock_guard lock(mutex_);
+    if (const IndexEntry* known = index_.find(listed.key); known && known->bytes == listed.bytes) {
+      // Tiers round times; a whole second later means that another server has used it.
+      if (listed.last_used < known->last_used + 1) continue;
+      IndexEntry used = *known;
+      used.last_used = used.noted_use = listed.last_used;
+      index_.insert(std::move(used));
+    } else if (!newer_.contains(listed.key)) {
+      unknown.push_back(listed);
+    }
+  }
+  adopt_each(unknown);
+  next_listing_ = Clock::now() + taken * kListingTimeDivisor;
+  written_since_listing_ = 0;
+
+  const Loss loss = vanished();
+  const std::lock_guard lock(mutex_);
+  std::vector<Key> gone;
+  index_.for_each([&](const IndexEntry& entry) {
+    if (!present.contains(entry.info.key)) gone.push_back(entry.info.key);
+  });
+  for (const Key& key : gone) {
+    index_.erase(key);
+    losses_.note(key, loss);
+  }
+  std::erase_if(newer_, [&](const Key& key) { return !present.contains(key); });
+  // A tier that cannot tell its capacity just now is not emptied for that.
+  if (capacity > 0) status_.capacity = capacity;
+  is_stale_ = false;
+}
+
+void TierState::evict(std::uint64_t capacity, const IndexEntry* blob, const Loss& why) {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    const std::optional<Key> victim = index_.next_victim(capacity, blob);
+    if (!victim) return;
+    // The reason is there before anyone can miss the blob.
+    losses_.note(*victim, why);
+    lock.unlock();
+    before_eviction_(*victim);
+    discard(*victim);
+    lock.lock();
+    ++status_.evictions;
+  }
+}
+
+void TierState::discard(const Key& key) {
+  {
+    const std::lock_guard lock(mutex_);
+    index_.erase(key);
+  }
+  try {
+    if (traits_.shared && read_header(*tier_, key).state == Reading::State::newer_format) return;
+    tier_->remove(key);
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    is_stale_ = true;
+    throw;
+  }
+}
+
+void TierState::remove(const Key& key) {
+  try {
+    discard(key);
+  } catch (const std::exception& failure) {
+    note_failure(failure);
+  }
+  const std::lock_guard lock(mutex_);
+  losses_.forget(key);
+}
+
+void TierState::touch(std::span<const Key> keys, double now) {
+  std::vector<Key> to_note;
+  std::vector<Tier::Listed> unknown;
+  for (const Key& key : keys) {
+    const std::lock_guard lock(mutex_);
+    const IndexEntry* known = index_.find(key);
+    if (known == nullptr) {
+      if (traits_.shared && !newer_.contains(key)) unknown.push_back({key, 0, now});
+      continue;
+    }
+    IndexEntry used = *known;
+    used.last_used = now;
+    ++used.uses;
+    if (index_.is_leaf(key) || now >= used.noted_use + kUseGrainSeconds) {
+      used.noted_use = now;
+      to_note.push_back(key);
+    }
+    index_.insert(std::move(used));
+  }
+  adopt_each(unknown);
+  for (const Tier::Listed& blob : unknown) {
+    if (entry(blob.key)) to_note.push_back(blob.key);
+  }
+  try {
+    if (!to_note.empty()) tier_->touch(to_note, now);
+  } catch (const std::exception& failure) {
+    note_failure(failure);
+  }
+}
+
+void TierState::trim_to_capacity() {
+  try {
+    if (is_listing_due() || (traits_.shared && written_since_listing_ > 0)) list();
+    evict(status().capacity, nullptr, for_want_of_room("evicted from"));
+  } catch (const std::exception& failure) {
+    note_failure(failure);
+  }
+}
+
+void TierState::expire(double time) {
+  const auto unused = [&] {
+    const std::lock_guard lock(mutex_);
+    return index_.unused_since(time);
+  };
+  try {
+    // Another server may have used what seems unused here.
+    if (is_listing_due() || (traits_.shared && !unused().empty())) list();
+    const Loss why{
+        Loss::Kind::evicted,
+        fmt::format("deleted from {}, as it had not been used for cache.max_age", title())};
+    for (const Key& key : unused()) {
+      note_loss(key, why);
+      discard(key);
+    }
+  } catch (const std::exception& failure) {
+    note_failure(failure);
+  }
 }
 
 }  // namespace reprise::store

@@ -33,10 +33,10 @@ class TierState {
   TierState(std::shared_ptr<Tier> tier, const Policy& policy, WriteBudget& budget,
             std::function<void(const Key&)> before_eviction);
 
-  // For any thread (shelf.cpp). No lock is held while the tier is called.
+  // For any thread. No lock is held while the tier is called.
   const std::string& name() const { return traits_.name; }
   std::vector<bool> contains(std::span<const Key> keys);
-  /// They remove a damaged copy.
+  /// Both check each blob, and remove one that is damaged.
   Found read(const Key& key) { return std::move(read_each({&key, 1}, 0).front()); }
   std::vector<Found> read_each(std::span<const Key> keys, std::size_t likely_bytes);
   void count_hit();
@@ -46,13 +46,13 @@ class TierState {
   void note_loss(const Key& key, const Loss& loss);
   TierStatus status() const;
 
-  // For the one thread that writes (shelf_writes.cpp).
+  // For the one thread that writes.
   /// Makes room and stores the blob, or refreshes the one that is there.
   std::optional<Refusal> write(const Blob& blob, double now);
   void remove(const Key& key);
   void touch(std::span<const Key> keys, double now);
   /// Brings the tier within its capacity, counting what others have added since our last listing.
-  void settle();
+  void trim_to_capacity();
   /// Deletes what was last used before `time`, unless a blob that stays depends on it.
   void expire(double time);
 

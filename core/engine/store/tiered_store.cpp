@@ -46,7 +46,7 @@ class TieredStore final : public Store {
           std::bind_front(&TieredStore::before_eviction, this, tier_states_.size()));
     }
     // Reads ask the tiers themselves, so only writes wait for this first listing.
-    queue_.add({Change::Kind::settle});
+    queue_.add({Change::Kind::trim_to_capacity});
     for (std::size_t level = 0; level < tier_states_.size(); ++level) {
       writers_.post([this, level] { serve(level); });
     }
@@ -67,7 +67,7 @@ class TieredStore final : public Store {
   std::uint64_t mark() const override { return queue_.mark(); }
   WriteProgress progress(std::uint64_t mark) const override { return queue_.progress(mark); }
   void await(std::uint64_t mark) const override { queue_.await(mark); }
-  void flush() override { queue_.add({Change::Kind::settle}).wait(); }
+  void flush() override { queue_.add({Change::Kind::trim_to_capacity}).wait(); }
 
   bool is_listed(const Key& key) const override {
     if (const auto pending = queue_.find(key)) return pending->payload || pending->holder;
@@ -230,8 +230,8 @@ class TieredStore final : public Store {
       case Change::Kind::touch:
         tier_state.touch(change.keys, change.used_at);
         break;
-      case Change::Kind::settle:
-        tier_state.settle();
+      case Change::Kind::trim_to_capacity:
+        tier_state.trim_to_capacity();
         expire(tier_state);
         break;
     }

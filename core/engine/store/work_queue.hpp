@@ -1,66 +1,36 @@
+// A pool of threads for calls that may block. It keeps Asio, which is slow to compile, in one file.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
+#include <cstddef>
+#include <functional>
 #include <future>
-#include <mutex>
-#include <thread>
+#include <memory>
 #include <type_traits>
-#include <vector>
 
 namespace reprise::store {
 
-/// Threads that start tasks in the order of posting. The destructor finishes them all.
+/// Starts tasks in the order of posting. Any thread may post. The destructor finishes them all.
 class WorkQueue {
  public:
-  explicit WorkQueue(std::size_t threads) {
-    try {
-      while (threads_.size() < threads) threads_.emplace_back([this] { work(); });
-    } catch (...) {
-      stop();
-      throw;
-    }
-  }
-  ~WorkQueue() { stop(); }
+  explicit WorkQueue(std::size_t threads);
+  ~WorkQueue();
 
-  /// The future may keep what `task` has captured.
+  /// The future gives the task's result or exception, and may keep what the task has captured.
   template <class Task>
   std::future<std::invoke_result_t<Task>> post(Task task) {
-    std::packaged_task<std::invoke_result_t<Task>()> packaged(std::move(task));
-    auto result = packaged.get_future();
-    const std::lock_guard lock(mutex_);
-    tasks_.emplace_back([run = std::move(packaged)]() mutable { run(); });
-    changed_.notify_one();
+    auto packaged =
+        std::make_shared<std::packaged_task<std::invoke_result_t<Task>()>>(std::move(task));
+    auto result = packaged->get_future();
+    enqueue([packaged = std::move(packaged)] { (*packaged)(); });
     return result;
   }
 
  private:
-  void work() {
-    while (true) {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [&] { return stopping_ || !tasks_.empty(); });
-      if (tasks_.empty()) return;
-      std::packaged_task<void()> task = std::move(tasks_.front());
-      tasks_.pop_front();
-      lock.unlock();
-      task();
-    }
-  }
+  struct Pool;
 
-  void stop() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    changed_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
-  }
+  void enqueue(std::function<void()> task);
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::packaged_task<void()>> tasks_;
-  bool stopping_ = false;
-  std::vector<std::thread> threads_;
+  std::unique_ptr<Pool> pool_;
 };
 
 }  // namespace reprise::store

@@ -1,3 +1,4 @@
+// cache.write_budget: a limit on what is written to durable tiers, to spare the disk.
 #pragma once
 
 #include <algorithm>

@@ -12,31 +12,33 @@
 #include <set>
 #include <vector>
 
+#include "core/engine/memory/plan.hpp"
 #include "core/engine/store/blob.hpp"
 #include "core/engine/store/key_map.hpp"
 
 namespace reprise::store {
 
 struct Change {
-  enum class Kind { put, remove, touch, settle };
+  enum class Kind { put, remove, touch, trim_to_capacity };
 
-  Kind kind = Kind::settle;
+  Kind kind = Kind::trim_to_capacity;
   Blob blob;              ///< Of a removal, only the key.
-  std::vector<Key> keys;  ///< Those that were used,
-  double used_at = 0;     ///< and when.
+  std::vector<Key> keys;  ///< For a touch: the blobs that were used.
+  double used_at = 0;     ///< For a touch: when they were used.
 };
 
 /// A slow tier must not fill the queue for the others. So when room is short, a payload that one
 /// tier has stored is let go, and the tiers that still lack it read it back from that one, its
 /// *holder*. Any thread may call. Tiers are named by their level, the fastest first.
+///
+/// A tier in memory hands such a payload back before it evicts it. A durable one does not, so the
+/// slower tier then misses that blob.
 class WriteQueue {
  public:
   using Clock = std::chrono::steady_clock;
 
   /// A tier that has this many changes before it is given no more blobs.
   static constexpr std::size_t kMostChanges = 16'384;
-  /// Nobody asks for room before putting a record, so records may pass the limit by this much.
-  static constexpr std::uint64_t kRecordSlack = 4 << 20;
 
   /// What a key will hold once its changes are made. With neither member it is to be removed.
   struct Pending {
@@ -51,7 +53,7 @@ class WriteQueue {
   /// `limit` bounds the payloads that wait.
   WriteQueue(std::vector<TierStatus> tiers, std::uint64_t limit);
 
-  /// As the Store's functions of these names.
+  /// These four have the contracts of the Store's functions of the same names.
   bool has_room(std::size_t bytes);
   std::uint64_t mark() const;
   WriteProgress progress(std::uint64_t mark) const;
@@ -86,7 +88,7 @@ class WriteQueue {
     std::size_t bytes = 0;  ///< Of its payload, held or not.
     bool has_payload = false;
     std::optional<std::size_t> holder;
-    std::size_t unfinished = 0;  ///< Tiers.
+    std::size_t unfinished = 0;  ///< How many tiers have yet to make it.
     bool is_stored = false;
     Loss gravest;
     std::promise<WriteFault> result;
@@ -97,7 +99,7 @@ class WriteQueue {
     std::uint64_t bytes = 0;
   };
 
-  // These need the lock.
+  // The caller of these holds mutex_, which guards every member below it.
   bool make_room(std::size_t bytes, std::uint64_t limit);
   void let_go(Entry& entry);
   void end_for_tier(const std::shared_ptr<Entry>& entry, std::size_t level,

@@ -1,3 +1,4 @@
+// The exception whose message is meant for users.
 #pragma once
 
 #include <stdexcept>

@@ -1,3 +1,4 @@
+// Reading files that may be damaged, huge, or changed meanwhile.
 #pragma once
 
 #include <cstdint>

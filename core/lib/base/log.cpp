@@ -6,7 +6,7 @@
 #include <array>
 #include <mutex>
 
-#include "core/lib/base/log_capture.hpp"
+#include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::log {

@@ -1,7 +1,9 @@
 // The console log, on standard error. Any thread may write.
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace reprise::log {
 
@@ -17,5 +19,19 @@ inline void debug(std::string_view line) { write(Level::debug, line); }
 inline void info(std::string_view line) { write(Level::info, line); }
 inline void warning(std::string_view line) { write(Level::warning, line); }
 inline void error(std::string_view line) { write(Level::error, line); }
+
+/// While one lives, the log writes nothing, and its warnings and errors are kept. One at a time.
+class Capture {
+ public:
+  Capture();
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  std::vector<std::string> warnings() const;
+
+ private:
+  mutable std::vector<std::string> lines_;
+};
 
 }  // namespace reprise::log

@@ -1,3 +1,4 @@
+// Text on its way from a template to a tokenizer.
 #pragma once
 
 #include <cstddef>

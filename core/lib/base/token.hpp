@@ -1,3 +1,4 @@
+// A token is its id in the vocabulary.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Downloading a model from the hub into the standard cache.
 #pragma once
 
 #include <filesystem>

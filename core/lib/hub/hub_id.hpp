@@ -1,3 +1,4 @@
+// How a model on the hub is named.
 #pragma once
 
 #include <algorithm>

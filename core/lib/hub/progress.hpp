@@ -1,3 +1,4 @@
+// The progress of a download, for people.
 #pragma once
 
 #include <fmt/core.h>

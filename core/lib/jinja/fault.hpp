@@ -1,3 +1,4 @@
+// The errors of parsing and rendering a template.
 #pragma once
 
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-// Walks the syntax tree: statements in execute.cpp, expressions in evaluate.cpp.
+// Renders a template by walking its syntax tree.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Splits a template's source into text and the tokens of its tags.
 #pragma once
 
 #include <string>

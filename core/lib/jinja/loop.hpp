@@ -1,3 +1,4 @@
+// The variable `loop` of a for block.
 #pragma once
 
 #include <functional>

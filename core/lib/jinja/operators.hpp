@@ -1,3 +1,4 @@
+// The arithmetic and comparison operators, with Python's rules.
 #pragma once
 
 #include "core/lib/jinja/value.hpp"

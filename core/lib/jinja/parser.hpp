@@ -1,4 +1,4 @@
-// Recursive descent. The grammar is in parse_statement.cpp and parse_expression.cpp.
+// Turns a template's tokens into a syntax tree, by recursive descent.
 #pragma once
 
 #include <map>

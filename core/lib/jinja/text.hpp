@@ -1,3 +1,4 @@
+// A string that knows which of its bytes are literal: those that came from the request.
 #pragma once
 
 #include <cstdint>

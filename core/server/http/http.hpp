@@ -24,7 +24,7 @@ struct Request {
   Headers headers;
   std::string body;
   std::shared_ptr<void> room;  ///< Set by Handler::admit, and kept until the response has left.
-  int waits = 0;               ///< Likewise: how many times in a row it has put off its answer.
+  int waits = 0;               ///< How many times in a row Handler::admit has put off its answer.
 
   /// The first header of that name, in any case; empty if there is none.
   std::string_view header(std::string_view name) const;
@@ -58,7 +58,8 @@ class Responder {
   /// Runs `task` on a worker, after this request's Handler::handle and its earlier tasks. All
   /// requests share a few workers, so it must neither wait nor take long.
   virtual void post(std::function<void()> task) = 0;
-  /// Runs `task` on a thread of its own, beside this request's other tasks. It may do both.
+  /// Runs `task` on a thread of its own, beside this request's other tasks. It may wait and take
+  /// long.
   virtual void post_slow(std::function<void()> task) = 0;
 };
 

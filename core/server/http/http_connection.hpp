@@ -7,6 +7,10 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/http/chunk_encode.hpp>
+#include <boost/beast/http/message.hpp>
+
 #include "core/server/http/http_reader.hpp"
 
 namespace reprise::http {
@@ -60,13 +64,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void write(std::string_view bytes) {
     if (head_only_ || bytes.empty()) return;
     if (!has_room_for_backlog()) return close();
-    outbox_ += chunked_ ? fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes) : bytes;
+    outbox_ +=
+        chunked_ ? beast::buffers_to_string(beast::http::make_chunk(asio::buffer(bytes))) : bytes;
     flush();
     await_silence();
   }
 
   void end_stream() {
-    if (chunked_ && !head_only_) outbox_ += "0\r\n\r\n";
+    if (chunked_ && !head_only_)
+      outbox_ += beast::buffers_to_string(beast::http::make_chunk_last());
     finish();
   }
 
@@ -101,6 +107,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   static constexpr std::chrono::seconds kLinger{3};
   static constexpr std::uint64_t kFreeBacklog = 64 << 10;
 
+  static std::string serialize_head(int status, const Headers& headers) {
+    beast::http::response_header<> head;
+    head.result(status);
+    for (const auto& [name, value] : headers) head.insert(name, value);
+    const beast::http::fields::writer writer(head, head.version(), head.result_int());
+    return beast::buffers_to_string(writer.get());
+  }
+
   static bool has_expired(const asio::steady_timer& timer) {
     return timer.expiry() <= asio::steady_timer::clock_type::now();
   }
@@ -122,12 +136,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     });
   }
 
-  void await_request(State state, Limits::Duration patience) {
+  void await_request(State state, Limits::Duration timeout) {
     state_ = state;
     request_ = {};
     head_only_ = false;
     reader_ = std::make_unique<RequestReader>(limits_);
-    expire_in(patience);
+    expire_in(timeout);
     parse();
     read();
   }
@@ -186,7 +200,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     state_ = State::body;
     expire_in(limits_.body_time);
     if (chunked_ && beast::iequals(request_.header("Expect"), "100-continue")) {
-      outbox_ += "HTTP/1.1 100 Continue\r\n\r\n";
+      outbox_ += serialize_head(100, {});
       flush();
     }
   }
@@ -236,10 +250,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void queue_head(int status, Headers headers) {
     for (auto& header : handler_.common_headers(request_)) headers.push_back(std::move(header));
     headers.emplace_back("Connection", keep_alive_ ? "keep-alive" : "close");
-    const std::string reason = beast::http::obsolete_reason(beast::http::int_to_status(status));
-    outbox_ += fmt::format("HTTP/1.1 {} {}\r\n", status, reason);
-    for (const auto& [name, value] : headers) outbox_ += fmt::format("{}: {}\r\n", name, value);
-    outbox_ += "\r\n";
+    outbox_ += serialize_head(status, headers);
   }
 
   void finish() {

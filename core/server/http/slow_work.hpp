@@ -1,3 +1,5 @@
+// Threads for work that may wait. Asio's pool has a fixed size, and keeps the stacks of idle
+// threads.
 #pragma once
 
 #include <condition_variable>

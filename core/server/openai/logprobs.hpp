@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fmt/core.h>
-#include <utf8proc.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -11,13 +10,11 @@
 #include "core/engine/scheduler/request.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/lib/base/unicode.hpp"
 
 namespace reprise::openai {
 
-inline bool is_utf8(std::string_view text) {
-  return utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                            static_cast<utf8proc_ssize_t>(text.size()), nullptr, 0, {}) >= 0;
-}
+inline bool is_utf8(std::string_view text) { return valid_utf8_length(text) == text.size(); }
 
 inline Json byte_values(std::string_view piece) {
   return std::vector<unsigned char>(piece.begin(), piece.end());

@@ -1,3 +1,4 @@
+// OpenAI's Chat Completions and Completions.
 #pragma once
 
 #include <vector>

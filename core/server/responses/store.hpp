@@ -1,3 +1,4 @@
+// The responses that later requests may refer to by id.
 #pragma once
 
 #include <chrono>
@@ -53,8 +54,8 @@ class ResponseStore {
     Key previous{};  ///< Zero for none.
     std::shared_ptr<const Input> added;
     Clock::time_point used;
-    std::size_t count = 0;  ///< Of messages, with those before.
-    std::size_t lists = 0;  ///< Likewise, of loaded tools.
+    std::size_t count = 0;  ///< Its messages, with those of earlier responses.
+    std::size_t lists = 0;  ///< Its lists of loaded tools, with the earlier ones.
     std::size_t bytes = 0;
     std::size_t chain_bytes = 0;
   };

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "core/engine/memory/ledger.hpp"
-#include "core/engine/memory/shared_charge.hpp"
 #include "core/engine/model/pool_loans.hpp"
 #include "tests/support/catch.hpp"
 
@@ -99,7 +98,7 @@ TEST_CASE(
 TEST_CASE("a charge that waits asks for what it lacks, and takes its wish back when it ends") {
   Bank bank;
   bank.used = kPool;
-  CHECK_THROWS_AS(bank.ledger->await("requests", kShare + 1, Ledger::Patience(20)), OverLimit);
+  CHECK_THROWS_AS(bank.ledger->await("requests", kShare + 1, Ledger::Timeout(20)), OverLimit);
   CHECK(bank.loans.unmet_want() == 0);
 
   auto waiting = std::async(std::launch::async, [&] {

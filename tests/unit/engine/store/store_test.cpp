@@ -311,7 +311,7 @@ TEST_CASE("a tier that never answers is passed over in the end, and a record nev
   alone.restart();
   alone.disk->hold_writes(true);
   alone.store->put(info("a"), content(key("a")));
-  CHECK_THAT(put(*alone.store, "r", Kind::record, false, store::WriteQueue::kRecordSlack),
+  CHECK_THAT(put(*alone.store, "r", Kind::record, false, kRecordSlack),
              ContainsSubstring("too far behind"));
   alone.disk->hold_writes(false);
 }
