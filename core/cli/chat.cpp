@@ -15,6 +15,7 @@
 #include "core/chat/pipeline/chat_turn.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/server/anthropic/billing_line.hpp"
 
 namespace reprise {
 namespace {
@@ -103,6 +104,7 @@ std::string show_reply(const Service& service, const ChatOptions& options,
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
   request.sampling.seed = options.seed.value_or(request.sampling.seed);
   request.max_tokens = options.max_tokens;
+  drop_billing_lines(chat.conversation.messages, chat.request.warnings);
   const ChatTurn turn = service.pipeline().begin_turn(chat);
 
   const auto mailbox = std::make_shared<Mailbox>();
@@ -151,7 +153,7 @@ std::optional<std::string> read_message(bool interactive) {
 
 }  // namespace
 
-int chat(const Service& service, const ChatOptions& options) {
+int run_chat(const Service& service, const ChatOptions& options) {
   service.pipeline().require_template();
   // The engine's line for each request would land in the middle of a reply; the summary has its
   // facts.

@@ -18,6 +18,6 @@ struct ChatOptions {
 
 /// `reprise chat`: each line of standard input is a message, and the replies go to standard output.
 /// Returns the exit status. Throws Error if the model has no chat template.
-int chat(const Service& service, const ChatOptions& options);
+int run_chat(const Service& service, const ChatOptions& options);
 
 }  // namespace reprise

@@ -55,7 +55,7 @@ void add_chat(CommandLine& line) {
   CLI::App& command = line.add("chat", "Talk to a model in the terminal", [=](Runtime& runtime) {
     // CLI::Range lets this one through.
     if (std::isnan(options->temperature.value_or(0))) throw Error("--temperature must be a number");
-    return chat(*load_service(runtime), *options);
+    return run_chat(*load_service(runtime), *options);
   });
   command.add_option("--system", options->system, "The system prompt");
   command.add_option("--temperature", options->temperature, "0 always takes the likeliest token")

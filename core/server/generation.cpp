@@ -8,6 +8,7 @@
 #include "core/chat/pipeline/pipeline.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/server/anthropic/billing_line.hpp"
 #include "core/server/request_memory.hpp"
 
 namespace reprise {
@@ -227,6 +228,7 @@ void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseE
   if (stream) call.prelude->expect_stream();
   ExtraMemory extra(call.memory, call.request.body);
   extra.to_render(chat.conversation);
+  drop_billing_lines(chat.conversation.messages, chat.request.warnings);
   chat.output_options.make_room = extra.for_schemas();
   ChatTurn turn = call.pipeline.begin_turn(chat);
   Ledger::Charge room = extra.to_answer(chat.request, chat.output_options);
@@ -244,6 +246,7 @@ void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncode
 std::string preview(const RouteCall& call, ChatRequest& chat) {
   ExtraMemory extra(call.memory, call.request.body);
   extra.to_render(chat.conversation);
+  drop_billing_lines(chat.conversation.messages, chat.request.warnings);
   return call.pipeline.preview(chat);
 }
 

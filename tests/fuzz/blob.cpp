@@ -60,7 +60,7 @@ void read_as_cache_records(std::string_view input) {
 }
 
 void expect_known_ids(const transcript::TranscriptNode& record) {
-  for (const transcript::Segment& turn : record.turns) {
+  for (const transcript::Segment& turn : record.segments) {
     for (const Token token : turn.tokens) expect(std::size_t(token) < kVocabulary, "ids are known");
   }
 }

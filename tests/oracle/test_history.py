@@ -28,12 +28,12 @@ def rehearse(name, vocabulary=None):
     else:
         spelled = re.findall(CONTROLS, template.read_text(encoding="utf-8"))
         tokens = ["-", "<|unused|>", *sorted({"<s>", "</s>", *spelled})]
-    program = build_folder() / "tests/bin/check_history"
+    program = build_folder() / "tests/bin/check_transcript"
     return json.loads(subprocess.check_output([program, template, *tokens]))
 
 
 def run_cases(file, name, **variables):
-    command = [build_folder() / "tests/bin/history_test", "-#", f"[#{file}]"]
+    command = [build_folder() / "tests/bin/transcript_test", "-#", f"[#{file}]"]
     variables["REPRISE_TEST_TEMPLATE"] = f"{MODELS}/templates/{name}.jinja"
     run = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
     assert b"All tests passed" in run.stdout, run.stdout.decode(errors="replace")
@@ -86,5 +86,5 @@ NOT_FOR_CHAT = ("-tts", "translategemma", "firefunction")
 def test_any_template_appends_or_warns(name):
     found = rehearse(name)
     # A boundary may come early, and the rehearsal's replies are not in every model's own format.
-    assert broken(found).keys() <= {"boundaries enclose", "same gist"}, broken(found)
+    assert broken(found).keys() <= {"boundaries enclose", "same content"}, broken(found)
     assert found["counts"]["edits win"] > 20

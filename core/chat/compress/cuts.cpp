@@ -3,21 +3,69 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/chat/compress/fields.hpp"
 #include "core/lib/base/error.hpp"
+#include "core/lib/base/json.hpp"
 #include "core/lib/base/key.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/lib/base/unicode.hpp"
 
 namespace reprise::compress {
 namespace {
 
-bool splits_character(std::string_view text, std::size_t place) {
-  return place > 0 && place < text.size() && (text[place] & 0xC0) == 0x80;
+bool is_json(std::string_view text) {
+  try {
+    parse_json(text, "the arguments");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
-/// Where a byte's place is after the cuts. One within a cut comes after that cut's mark.
+/// Finds the string values in valid JSON. The library's parser, SAX included, does not say where
+/// they lie, and writing its values again would respell the client's arguments.
+void add_strings(std::string_view json, std::size_t call, std::vector<MessageField>& fields) {
+  for (std::size_t begin = json.find('"'); begin != json.npos;) {
+    std::size_t end = begin + 1;
+    while (json[end] != '"') end += json[end] == '\\' ? 2 : 1;
+    ++end;
+    if (!trim_start(json.substr(end)).starts_with(':')) {
+      const Json value = parse_json(json.substr(begin, end - begin), "an argument");
+      fields.push_back({REPRISE_FIELD_ARGUMENT, value.get<std::string>(), call, begin, end});
+    }
+    begin = json.find('"', end);
+  }
+}
+
+/// Gives some of the message's `fields` new texts, by number. All else keeps its bytes.
+void replace_fields(Message& message, const std::vector<MessageField>& fields,
+                    const std::map<std::size_t, std::string>& texts) {
+  // From the last byte, so that the places of the others hold.
+  std::vector<std::size_t> order;
+  order.reserve(texts.size());
+  for (const auto& [number, text] : texts) order.push_back(number);
+  std::ranges::sort(order, std::greater(),
+                    [&](std::size_t number) { return fields[number].begin; });
+  for (const std::size_t number : order) {
+    const MessageField& field = fields[number];
+    if (field.kind == REPRISE_FIELD_ARGUMENT) {
+      message.tool_calls[field.call].arguments.replace(field.begin, field.end - field.begin,
+                                                       dump_json(texts.at(number)));
+    } else {
+      (field.kind == REPRISE_FIELD_CONTENT ? message.content : message.reasoning) =
+          texts.at(number);
+    }
+  }
+}
+
+bool splits_character(std::string_view text, std::size_t place) {
+  return place > 0 && place < text.size() && is_continuation_byte(text[place]);
+}
+
+/// Returns a byte's place after the cuts. One within a cut comes after that cut's mark.
 std::size_t moved(std::size_t place, std::span<const sdk::Cut> cuts) {
   std::size_t result = place;
   for (const sdk::Cut& cut : cuts) {
@@ -28,7 +76,7 @@ std::size_t moved(std::size_t place, std::span<const sdk::Cut> cuts) {
 }
 
 Message with_cuts(Message message, const MessageCuts& cuts) {
-  const std::vector<Field> fields = fields_of(message);
+  const std::vector<MessageField> fields = fields_of(message);
   std::map<std::size_t, std::string> texts;
   for (const auto& [field, list] : cuts) texts[field] = sdk::shortened(fields[field].text, list);
   replace_fields(message, fields, texts);
@@ -39,15 +87,27 @@ Message with_cuts(Message message, const MessageCuts& cuts) {
 }
 
 /// A whole turn, since some templates refuse two messages in a row from one side.
-void add_stand_in(Shortened& result, std::size_t count) {
+void add_stand_in(ShortenedConversation& result, std::size_t count) {
   result.conversation.messages.push_back(
       {.role = Role::assistant,
        .content = fmt::format("[… {} messages dropped to save context]", count)});
   result.conversation.messages.push_back({.role = Role::user, .content = "[…]"});
-  result.origins.insert(result.origins.end(), 2, Shortened::kStandIn);
+  result.origins.insert(result.origins.end(), 2, ShortenedConversation::kStandIn);
 }
 
 }  // namespace
+
+std::vector<MessageField> fields_of(const Message& message) {
+  std::vector<MessageField> fields{{REPRISE_FIELD_CONTENT, message.content},
+                                   {REPRISE_FIELD_REASONING, message.reasoning}};
+  for (std::size_t call = 0; call < message.tool_calls.size(); ++call) {
+    const std::string& arguments = message.tool_calls[call].arguments;
+    const std::size_t first = fields.size();
+    if (is_json(arguments)) add_strings(arguments, call, fields);
+    std::ranges::stable_sort(fields.begin() + first, fields.end(), {}, &MessageField::text);
+  }
+  return fields;
+}
 
 bool Cuts::is_dropped(std::size_t index) const {
   const auto next = gaps.upper_bound(index);
@@ -73,16 +133,16 @@ void Cuts::drop(std::size_t first, std::size_t end) {
   gaps[first] = end;
 }
 
-std::string digest_of(std::string_view reasoning) {
+std::string hash_reasoning(std::string_view reasoning) {
   return to_hex(KeyBuilder("reprise cut reasoning").text(reasoning).finish());
 }
 
-std::shared_ptr<const Cuts> fitted(std::shared_ptr<const Cuts> cuts,
-                                   std::span<const Message> messages) {
+std::shared_ptr<const Cuts> without_stale_cuts(std::shared_ptr<const Cuts> cuts,
+                                               std::span<const Message> messages) {
   if (!cuts || cuts->reasonings.empty()) return cuts;
   Cuts result = *cuts;
   for (const auto& [index, digest] : cuts->reasonings) {
-    if (index < messages.size() && digest == digest_of(messages[index].reasoning)) continue;
+    if (index < messages.size() && digest == hash_reasoning(messages[index].reasoning)) continue;
     result.messages[index].erase(kReasoningField);
     result.reasonings.erase(index);
   }
@@ -122,7 +182,7 @@ void check_drop(std::span<const Message> messages, std::size_t first, std::size_
 void check_all(std::span<const Message> messages, const Cuts& cuts) {
   for (const auto& [index, message_cuts] : cuts.messages) {
     if (index >= messages.size()) throw Error(fmt::format("there is no message {}", index));
-    const std::vector<Field> fields = fields_of(messages[index]);
+    const std::vector<MessageField> fields = fields_of(messages[index]);
     for (const auto& [field, list] : message_cuts) {
       if (field >= fields.size()) throw Error(fmt::format("there is no field {}", field));
       check_cuts(messages[index], fields[field].text, list);
@@ -131,8 +191,9 @@ void check_all(std::span<const Message> messages, const Cuts& cuts) {
   for (const auto& [first, end] : cuts.gaps) check_drop(messages, first, end);
 }
 
-Shortened shorten(Conversation frame, std::span<const Message> messages, const Cuts& cuts) {
-  Shortened result{std::move(frame)};
+ShortenedConversation apply_cuts(Conversation frame, std::span<const Message> messages,
+                                 const Cuts& cuts) {
+  ShortenedConversation result{std::move(frame)};
   for (std::size_t index = 0; index < messages.size(); ++index) {
     if (const auto gap = cuts.gaps.find(index); gap != cuts.gaps.end()) {
       add_stand_in(result, gap->second - index);

@@ -21,12 +21,12 @@ std::int32_t role_code(Role role) {
 }  // namespace
 
 HistoryView::HistoryView(std::span<const Message> messages, const Cuts& cuts, const Sizes& sizes,
-                         const Tokenizer& tokenizer, std::function<bool()> interrupted,
-                         Access access, const Partition& partition)
+                         const Tokenizer& tokenizer, std::function<bool()> interrupted, Call call,
+                         const Partition& partition)
     : source_(messages),
       tokenizer_(tokenizer),
       interrupted_(std::move(interrupted)),
-      access_(access),
+      call_(call),
       edited_(cuts),
       first_changed_(messages.size()) {
   texts_.reserve(messages.size());
@@ -41,8 +41,8 @@ HistoryView::HistoryView(std::span<const Message> messages, const Cuts& cuts, co
 
 void HistoryView::add_message(std::size_t index, const Cuts& cuts, std::uint32_t tokens) {
   const bool dropped = cuts.is_dropped(index);
-  const std::vector<Field>& texts =
-      texts_.emplace_back(dropped ? std::vector<Field>() : fields_of(source_[index]));
+  const std::vector<MessageField>& texts =
+      texts_.emplace_back(dropped ? std::vector<MessageField>() : fields_of(source_[index]));
   const auto earlier = cuts.messages.find(index);
   auto& fields = fields_.lists.emplace_back();
   for (std::size_t number = 0; number < texts.size(); ++number) {
@@ -52,7 +52,7 @@ void HistoryView::add_message(std::size_t index, const Cuts& cuts, std::uint32_t
         cuts_.add(list, {sizeof(reprise_cut), cut.begin, cut.end, cut.mark.c_str()});
       }
     }
-    const Field& field = texts[number];
+    const MessageField& field = texts[number];
     fields_.add(fields, {sizeof(reprise_field), field.kind, field.text.c_str(), field.text.size(),
                          list.data(), list.size()});
   }
@@ -95,7 +95,7 @@ void HistoryView::add_functions() {
 
 void HistoryView::cut(std::size_t message, std::size_t field,
                       std::span<const reprise_cut* const> list) {
-  if (access_ != Access::edit) throw Error("only an epoch can cut");
+  if (call_ != Call::compress) throw Error("only an epoch can cut");
   if (message >= source_.size() || field >= texts_[message].size() || edited_.is_dropped(message)) {
     throw Error(fmt::format("there is no field {} of message {} to cut", field, message));
   }
@@ -105,12 +105,13 @@ void HistoryView::cut(std::size_t message, std::size_t field,
   }
   check_cuts(source_[message], texts_[message][field].text, cuts);
   edited_.messages[message][field] = std::move(cuts);
-  if (field == kReasoningField) edited_.reasonings[message] = digest_of(source_[message].reasoning);
+  if (field == kReasoningField)
+    edited_.reasonings[message] = hash_reasoning(source_[message].reasoning);
   first_changed_ = std::min(first_changed_, message);
 }
 
 void HistoryView::drop(std::size_t first, std::size_t end) {
-  if (access_ != Access::edit) throw Error("only an epoch can drop turns");
+  if (call_ != Call::compress) throw Error("only an epoch can drop turns");
   check_drop(source_, first, end);
   edited_.drop(first, end);
   first_changed_ = std::min(first_changed_, first);

@@ -1,4 +1,6 @@
-// A conversation up to one step as the ABI shows it to a plugin, and the changes that it asks for.
+// Shows a conversation to a compressor plugin as a reprise_history, and collects the changes that
+// the plugin asks for. Each change is checked at once, and a bad one fails that call of the
+// plugin's.
 #pragma once
 
 #include <reprise/compressor.h>
@@ -11,7 +13,6 @@
 #include <vector>
 
 #include "core/chat/compress/cuts.hpp"
-#include "core/chat/compress/fields.hpp"
 #include "core/engine/partition.hpp"
 
 namespace reprise {
@@ -22,25 +23,26 @@ namespace reprise::compress {
 
 class HistoryView {
  public:
-  enum class Access { read, edit };
+  /// The plugin's function that the view is for. Only `compress` may cut or drop.
+  enum class Call { prepare, compress };
 
   struct Sizes {
-    std::uint32_t tokens = 0;
-    std::vector<std::uint32_t> messages;  ///< May be empty.
+    std::uint32_t tokens = 0;             ///< The prompt's length.
+    std::vector<std::uint32_t> messages;  ///< The tokens of each message, or empty if unknown.
   };
 
-  /// All that it is given but the partition must outlive it.
+  /// The messages, the cuts and the tokenizer must outlive the view.
   HistoryView(std::span<const Message> messages, const Cuts& cuts, const Sizes& sizes,
-              const Tokenizer& tokenizer, std::function<bool()> interrupted, Access access,
+              const Tokenizer& tokenizer, std::function<bool()> interrupted, Call call,
               const Partition& partition = {});
   HistoryView(const HistoryView&) = delete;
   HistoryView& operator=(const HistoryView&) = delete;
 
   const reprise_history* get() const { return &history_; }
 
-  /// The earlier cuts with the plugin's changes.
+  /// Returns the earlier cuts with the plugin's changes.
   const Cuts& edited() const { return edited_; }
-  /// The first message that it changed, or the number of messages.
+  /// Returns the index of the first message that the plugin changed, or the number of messages.
   std::size_t first_changed() const { return first_changed_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
@@ -67,8 +69,8 @@ class HistoryView {
   std::span<const Message> source_;
   const Tokenizer& tokenizer_;
   std::function<bool()> interrupted_;
-  Access access_;
-  std::vector<std::vector<Field>> texts_;
+  Call call_;
+  std::vector<std::vector<MessageField>> texts_;
   Lists<reprise_cut> cuts_;
   Lists<reprise_field> fields_;
   Lists<reprise_message> messages_;

@@ -1,4 +1,6 @@
-// A thread that works only while the server has nothing else to do.
+// A thread that works only while the server has nothing else to do. Unlike a thread pool it runs
+// the newest task first, forgets old ones, and takes up again a task that a request has
+// interrupted.
 #pragma once
 
 #include <atomic>
@@ -13,16 +15,18 @@ namespace reprise::compress {
 
 class IdleWork {
  public:
-  /// Its argument says whether it should return at once. If so, it is run again later.
+  /// A task should return as soon as `interrupted` gives true, and is then run again later.
   using Task = std::function<void(const std::function<bool()>& interrupted)>;
 
+  /// `idle` returns whether the server has nothing to do. The thread polls it while tasks wait.
   IdleWork(std::function<bool()> idle, std::size_t memory);
   ~IdleWork() { stop(); }
 
   /// Interrupts the task that runs, and waits for it. No other will run.
   void stop();
 
-  /// The newest runs first. The oldest are forgotten when they hold too many bytes between them.
+  /// Queues a task that holds `bytes`. The oldest are forgotten when there are more than 16, or
+  /// they hold more than `memory` between them.
   void add(Task task, std::size_t bytes);
 
  private:

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/chat/transcript/results.hpp"
+#include "core/chat/transcript/normalize.hpp"
 
 namespace reprise {
 namespace {

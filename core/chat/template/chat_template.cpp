@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "core/chat/reply/spaces.hpp"
 #include "core/chat/reply/syntax.hpp"
-#include "core/chat/template/dialect.hpp"
-#include "core/chat/template/inlining.hpp"
-#include "core/chat/template/request_values.hpp"
+#include "core/chat/template/fallbacks.hpp"
+#include "core/chat/template/template_input.hpp"
+#include "core/chat/template/template_traits.hpp"
 #include "core/lib/jinja/template.hpp"
 
 namespace reprise {
 namespace {
 
-using chat::Script;
+using chat::TemplateInput;
+using chat::TemplateMessage;
 using jinja::Dict;
 using jinja::Text;
 using jinja::Value;
@@ -30,39 +30,6 @@ constexpr std::array<std::string_view, 10> kReservedVariables = {
 
 std::string_view without_byte_order_mark(std::string_view source) {
   return source.substr(source.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-}
-
-/// A template that takes a call's arguments apart would fail on a string, or drop it.
-void wrap_string_arguments(Script& script, Warnings& warnings) {
-  bool wrapped = false;
-  for (Script::Turn& turn : script.turns) {
-    for (Script::Call& call : turn.calls) {
-      if (call.arguments.is(jinja::Kind::dict)) continue;
-      Dict object;
-      if (!call.sent.empty()) object.set("arguments", call.sent);
-      wrapped = wrapped || !object.empty();
-      call.arguments = std::move(object);
-    }
-  }
-  if (wrapped) {
-    warnings.emplace_back(
-        "the arguments of a call in the history are not a JSON object, which the chat template "
-        "needs, so it got them as {\"arguments\": text}");
-  }
-}
-
-void shorten_call_ids(Script& script) {
-  const auto shorten = [](Text& id) {
-    constexpr std::size_t kLength = 9;
-    const auto is_plain = [](char byte) { return std::isalnum(byte & 0xFF) != 0; };
-    if (id.size() == kLength && std::ranges::all_of(id.view(), is_plain)) return;
-    id = Text(to_hex(KeyBuilder("reprise call id").text(id.view()).finish()).substr(0, kLength),
-              true);
-  };
-  for (Script::Turn& turn : script.turns) {
-    if (turn.role == Role::tool) shorten(turn.call_id);
-    for (Script::Call& call : turn.calls) shorten(call.id);
-  }
 }
 
 /// Whether the template has written a think block of its own just before one of ours.
@@ -88,39 +55,31 @@ struct ChatTemplate::Impl {
     for (const auto& [name, token] : tokens) key.text(name).text(token);
     identity = key.finish();
     try {
-      render(chat::plain_script(), {}, kTrialSteps);
+      render(chat::plain_input(), {}, {}, kTrialSteps);
     } catch (const jinja::Fault& fault) {
       // A template may want another conversation, but it will never get what we lack.
       if (fault.cause == jinja::Fault::Cause::unsupported) throw;
     }
-    learn(demands.tools, chat::plain_script());
-    Script replied = chat::plain_script();
-    replied.turns.insert(replied.turns.end(), {{Role::assistant, Text("Words")}, replied.turns[0]});
-    learn(demands.reasoning, replied);
-    dialect = chat::discover_dialect(trial(), source.find(ThinkSyntax().close) != source.npos);
+    const bool has_think_blocks = source.find(ThinkSyntax().close) != source.npos;
+    fields = chat::FieldTraits::discover(trial(), has_think_blocks);
   }
 
-  /// Sets one of `demands` if the template takes the script only then.
-  void learn(bool& demand, const Script& script) {
-    if (trial()(script)) return;
-    demand = true;
-    if (!trial()(script)) demand = false;
-  }
-
-  PromptText render(const Script& script, const Dict& request_variables, std::size_t steps) const {
+  PromptText render(const TemplateInput& input, const chat::FieldTraits& known,
+                    const Dict& request_variables, std::size_t steps) const {
     Dict variables;
     variables.set("documents", Value::none());
     for (const auto& [name, token] : special_tokens) variables.set(name, Text(token));
     for (const auto& [name, value] : request_variables) variables.set(name, value);
-    script.export_to(variables, demands);
+    input.export_to(variables, known);
     return jinja_template.render(variables, steps);
   }
 
-  /// It sees no request variables, so what it shows is the template's own text.
-  chat::Trial trial() const {
-    return [this](const Script& script) -> std::optional<std::string> {
+  /// A trial sees no request variables, so what it shows is the template's own text.
+  chat::TrialRender trial() const {
+    return [this](const TemplateInput& input,
+                  const chat::FieldTraits& known) -> std::optional<std::string> {
       try {
-        return render(script, {}, kTrialSteps).text;
+        return render(input, known, {}, kTrialSteps).text;
       } catch (const jinja::Fault&) {
         return {};
       }
@@ -154,70 +113,77 @@ struct ChatTemplate::Impl {
   }
 
   /// Moves into the messages' text what the template would drop.
-  void fall_back_to_hermes(Script& script, ToolUse tool_use, Warnings& warnings) const {
-    const auto any_turn = [&](const auto& test) {
-      return std::any_of(script.turns.begin(), script.turns.end(), test);
+  void fall_back_to_hermes(TemplateInput& input, ToolFormat tool_format, Warnings& warnings) const {
+    const auto any_message = [&](const auto& test) {
+      return std::any_of(input.messages.begin(), input.messages.end(), test);
     };
     // A model that is told to call in the Hermes format must find its earlier calls in it too.
-    const bool as_text = tool_use == ToolUse::as_text;
-    const bool tools = (as_text || !dialect.shows_tools) && !script.tools.empty();
-    const bool calls = as_text || tools || !dialect.shows_calls;
+    const bool as_text = tool_format == ToolFormat::hermes;
+    const bool tools = (as_text || !fields.shows_tools) && !input.tools.empty();
+    const bool calls = as_text || tools || !fields.shows_calls;
     const bool results =
-        as_text || tools || !dialect.shows_results || (calls && !dialect.shows_tools);
+        as_text || tools || !fields.shows_results || (calls && !fields.shows_tools);
 
     std::vector<std::string_view> moved;
     if (tools) moved.emplace_back("tool definitions");
-    if (calls && any_turn([](const Script::Turn& turn) { return !turn.calls.empty(); })) {
+    if (calls &&
+        any_message([](const TemplateMessage& message) { return !message.calls.empty(); })) {
       moved.emplace_back("tool calls");
-      chat::inline_calls(script);
+      chat::inline_calls(input);
     }
-    if (results && any_turn([](const Script::Turn& turn) { return turn.role == Role::tool; })) {
+    if (results &&
+        any_message([](const TemplateMessage& message) { return message.role == Role::tool; })) {
       moved.emplace_back("tool results");
-      chat::inline_results(script, dialect);
+      chat::inline_results(input, fields);
     }
     // The default is found anew, because it may hold today's date.
-    if (tools) chat::inline_tools(script, dialect, Text(chat::default_system_prompt(trial())));
+    if (tools)
+      chat::inline_tools(input, fields, Text(chat::default_system_prompt(trial(), fields)));
     if (moved.empty()) return;
     warnings.push_back(fmt::format(
         "the chat template does not know {}, so the prompt has these in the Hermes format: {}{}",
-        dialect.shows_tools ? "all of tool use" : "tools", join(moved),
+        fields.shows_tools ? "all of tool use" : "tools", join(moved),
         tools ? "; set model.template to use another format" : ""));
   }
 
-  Script script_for(const Conversation& conversation, ToolUse tool_use, bool inlines_reasoning,
-                    Warnings& warnings) const {
-    Script script = Script::from(conversation);
-    script.reasoning_key = dialect.reasoning_key;
-    chat::inline_names(script, dialect);
-    fall_back_to_hermes(script, tool_use, warnings);
-    if (inlines_reasoning) chat::inline_reasoning(script);
-    if (!dialect.takes_reasoning_and_text_with_calls) chat::join_text_to_reasoning(script);
-    if (!dialect.takes_any_call_id) shorten_call_ids(script);
-    if (!dialect.takes_object_arguments) script.unparse_arguments();
-    if (!dialect.takes_string_arguments) wrap_string_arguments(script, warnings);
-    return script;
+  TemplateInput input_for(const Conversation& conversation, ToolFormat tool_format,
+                          bool inlines_reasoning, Warnings& warnings) const {
+    TemplateInput input = TemplateInput::from(conversation);
+    input.reasoning_key = fields.reasoning_key;
+    chat::inline_names(input, fields);
+    fall_back_to_hermes(input, tool_format, warnings);
+    if (inlines_reasoning) chat::inline_reasoning(input);
+    if (!fields.takes_reasoning_and_text_with_calls) chat::join_text_to_reasoning(input);
+    if (!fields.takes_any_call_id) chat::shorten_call_ids(input);
+    if (!fields.takes_object_arguments) input.use_raw_arguments();
+    if (!fields.takes_string_arguments && chat::wrap_string_arguments(input)) {
+      warnings.emplace_back(
+          "the arguments of a call in the history are not a JSON object, which the chat template "
+          "needs, so it got them as {\"arguments\": text}");
+    }
+    return input;
   }
 
-  RenderedPrompt render(const Conversation& conversation, ToolUse tool_use,
+  RenderedPrompt render(const Conversation& conversation, ToolFormat tool_format,
                         bool inlines_reasoning) const {
     const jinja::Budget for_the_request;
     RenderedPrompt result;
-    Script script;
+    TemplateInput input;
     Value variables;
     try {
       variables = read_variables(conversation.template_variables, result.warnings);
-      script = script_for(conversation, tool_use, inlines_reasoning, result.warnings);
+      input = input_for(conversation, tool_format, inlines_reasoning, result.warnings);
     } catch (const jinja::Fault& fault) {
       throw Error(fmt::format("the conversation is too large: {}; shorten it", fault.what()));
     }
-    result.prompt = render(script, variables.dict(), jinja::kMaxSteps);
+    result.prompt = render(input, fields, variables.dict(), jinja::kMaxSteps);
     return result;
   }
 
   jinja::Template jinja_template;
   std::map<std::string, std::string> special_tokens;
-  Script::Demands demands;
-  chat::Dialect dialect;
+
+  chat::FieldTraits fields;
   Key identity{};
 };
 
@@ -233,16 +199,15 @@ bool ChatTemplate::mentions(std::string_view variable) const {
   return impl_->jinja_template.mentions(variable);
 }
 
-bool ChatTemplate::shows_name_of(Role role) const {
-  return !impl_->dialect.hides_name_of.contains(role);
-}
+const chat::FieldTraits& ChatTemplate::fields() const { return impl_->fields; }
 
-RenderedPrompt ChatTemplate::render(const Conversation& conversation, ToolUse tool_use) const {
-  const bool inlines = impl_->dialect.needs_reasoning_inline;
-  RenderedPrompt result = impl_->render(conversation, tool_use, inlines);
+RenderedPrompt ChatTemplate::render(const Conversation& conversation,
+                                    ToolFormat tool_format) const {
+  const bool inlines = impl_->fields.needs_reasoning_inline;
+  RenderedPrompt result = impl_->render(conversation, tool_format, inlines);
   // With reasoning off, a template may give every reply an empty block.
   return inlines && doubles_think_blocks(result.prompt)
-             ? impl_->render(conversation, tool_use, false)
+             ? impl_->render(conversation, tool_format, false)
              : result;
 }
 

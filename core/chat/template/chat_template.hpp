@@ -1,3 +1,4 @@
+// A model's Jinja chat template, which turns a conversation into the text of a prompt.
 #pragma once
 
 #include <map>
@@ -11,35 +12,46 @@
 
 namespace reprise {
 
+namespace chat {
+struct FieldTraits;
+}
+
 struct RenderedPrompt {
   PromptText prompt;
   std::vector<std::string> warnings;
 };
 
-/// A model's Jinja chat template. Any number of threads may render at once.
+/// Any number of threads may render at once.
 class ChatTemplate {
  public:
-  /// `origin` names the source in errors. `special_tokens` are variables such as "bos_token".
-  /// Throws Error, with the line, for bad syntax or a construct that is not supported.
+  /// Parses the template, and renders a few trial conversations to learn its FieldTraits. `origin`
+  /// names the source in errors. `special_tokens` are variables such as "bos_token". Throws Error,
+  /// with the line, for bad syntax or a construct that is not supported.
   ChatTemplate(const std::string& source, const std::string& origin,
                const std::map<std::string, std::string>& special_tokens);
   ~ChatTemplate();
 
-  /// Whether tools, calls and results go to the template as such, or as Hermes text in any case.
-  enum class ToolUse { as_template, as_text };
+  /// How tools, calls and results reach the prompt.
+  enum class ToolFormat {
+    native,  ///< The template renders those that it knows, and the rest become Hermes text.
+    hermes   ///< All become Hermes text, whatever the template knows.
+  };
 
-  /// What transformers' apply_chat_template gives, but with nothing dropped: a template that knows
-  /// no tools gets them, and the calls in the history, in the Hermes format, with a warning.
-  /// Reasoning and speakers' names go where the template will show them. Throws Error if the
-  /// template refuses the conversation.
+  /// Returns what transformers' apply_chat_template gives, but with nothing dropped: tools, calls
+  /// and results that the template would not show become Hermes text, with a warning, and reasoning
+  /// and speakers' names go where it will show them (fallbacks.hpp). The messages keep their order.
+  /// A template variable that the template never mentions gets a warning. Throws Error if the
+  /// template refuses the conversation, or a variable would replace the messages, the tools,
+  /// add_generation_prompt or a special token.
   RenderedPrompt render(const Conversation& conversation,
-                        ToolUse tool_use = ToolUse::as_template) const;
+                        ToolFormat tool_format = ToolFormat::native) const;
 
+  /// Returns whether the source refers to this variable anywhere.
   bool mentions(std::string_view variable) const;
-  /// Whether the template itself shows the name of a speaker in this role.
-  bool shows_name_of(Role role) const;
 
-  /// Covers the source and the special tokens.
+  const chat::FieldTraits& fields() const;
+
+  /// Returns a hash of the source and the special tokens. Stored transcripts are keyed by it.
   const Key& identity() const;
 
  private:

@@ -1,4 +1,17 @@
-// From a conversation to a prompt, such that equal messages give equal tokens: docs/history.md.
+// Turns a conversation into the tokens of a prompt, such that equal messages give equal tokens.
+//
+// The KV cache reuses tokens, but clients send messages, and three things would make an appended
+// message a cache miss: templates rewrite earlier messages, a reply that comes back as text is
+// seldom tokenized as it was sampled, and agents change the tools that stand at the start. So the
+// builder keeps a *transcript*: the tokens that each message had when it was the newest.
+//
+// A request goes through these steps:
+//  1. normalize.hpp rearranges the messages into a sequence that the template takes.
+//  2. transcript_match.hpp finds the segments that are known, without rendering.
+//  3. ChatTemplate renders the whole conversation, and message_offsets.hpp finds the messages in
+//  it.
+//  4. splicer.hpp joins the known tokens and the rest of that text.
+// When the reply has ended, `remember` adds the turn to the transcript.
 #pragma once
 
 #include <chrono>
@@ -24,14 +37,15 @@ class Store;
 class Tokenizer;
 struct ParsedReply;
 
-/// What a prompt adds to the records, if it is answered. Only a PromptBuilder looks inside.
+/// What a prompt adds to the transcript if it is answered. Only a PromptBuilder looks inside.
 struct PendingTurn;
 
 struct Prompt {
   std::vector<Token> tokens;
-  std::string text;  ///< With what the template writes for a picture, not its tokens.
-  /// Where each message starts in `tokens`, and then where the last one ends. Never falling. One
-  /// that the template hides is given too early.
+  /// The prompt as text. For a picture it has what the template writes, not the picture's tokens.
+  std::string text;
+  /// Where each of the request's messages starts in `tokens`, and then where the last one ends.
+  /// They never decrease. The start of a message that the template hides is given too early.
   std::vector<std::uint32_t> boundaries;
   std::uint32_t replayed = 0;  ///< Sampled tokens that stand in the place of echoed replies.
   std::vector<std::string> warnings;
@@ -45,52 +59,57 @@ struct Prompt {
   Token picture_token = 0;  ///< The vocabulary's, for a part of a picture.
   /// Tools that the prompt shows, but that the request no longer has: they may not be called.
   std::vector<std::string> withdrawn_tools;
-  /// The request as the cache should compare it to explain a miss, message for message: with the
-  /// opening's tools, no billing line, and each echo as it was sampled. It is not for rendering.
+  /// The request as it should be compared to explain a miss, message for message: with the tools
+  /// that the opening shows, and each echo as it was sampled. It is not meant for rendering.
   Conversation conversation;
 };
 
-/// Any number of threads may use it at once. `render` waits for the tiers only for a conversation
-/// with a reply that is not in memory, or with tools that are not.
+/// Any number of threads may use it at once.
 class PromptBuilder {
  public:
+  /// A conversation that has never been seen gets the template's prompt in both modes.
   enum class Mode {
-    append,      ///< A turn keeps its first tokens, and an echoed reply gets the sampled ones.
-    as_template  ///< Exactly what the template gives; nothing is remembered.
+    append,      ///< A message keeps its first tokens, and an echoed reply gets the sampled ones.
+    as_template  ///< The prompt is what the template gives, and nothing is remembered.
   };
 
   static constexpr std::size_t kDefaultMemory = std::size_t{32} << 20;
 
   struct Options {
     Mode mode = Mode::append;
-    Store* store = nullptr;               ///< Null keeps the records in memory alone.
-    std::string model;                    ///< For the log, and people who list the store.
-    std::size_t memory = kDefaultMemory;  ///< The most bytes of records that stay in memory.
-    bool durable = false;  ///< `remember` waits for its records to reach the tiers that keep up.
-    /// A tool that is added or removed in mid-conversation is told to the model there, and not in
-    /// the opening, which would have to be read again.
+    Store* store = nullptr;               ///< Null keeps the transcripts in memory alone.
+    std::string model;                    ///< A name for the log, and people who list the store.
+    std::size_t memory = kDefaultMemory;  ///< The most bytes of transcripts that stay in memory.
+    /// Whether `remember` waits until the turn has reached every tier that is not behind.
+    bool durable = false;
+    /// Whether a tool that is added or removed in mid-conversation is announced there, and not in
+    /// the opening. That saves a prefill, but was measured to make models call tools less well.
     bool appends_tools = false;
-    /// A record that has not been used for so long is forgotten. Empty for never.
+    /// What has not been used for so long is dropped from memory. Empty means never.
     std::optional<std::chrono::milliseconds> max_age;
   };
 
-  /// The template, the tokenizer and the store must outlive it. It derives the records' identity
-  /// from the template's source and the tokenizer's tokens.
+  /// The template, the tokenizer and the store must outlive the builder. Transcripts belong to one
+  /// template and one vocabulary. If the template rewrites earlier messages, the log says so.
   PromptBuilder(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                 const Options& options);
   ~PromptBuilder();
 
-  /// Whether the template leaves earlier turns alone. If not, the constructor has logged that.
-  bool is_append_only() const;
-
-  /// Uses only the records of `partition`, and remembers nothing. Throws Error if the template
-  /// refuses the conversation in any shape, or cannot show a picture that the user has just sent.
+  /// Builds the prompt from the transcripts of `partition`, and remembers nothing. It waits for the
+  /// tiers only if a reply or the tools are not in memory. Hashing and rendering pass over the
+  /// whole conversation.
+  ///
+  /// From a message whose tokens are lost, or cannot be spliced safely, the template's rendering is
+  /// used, with a warning. A conversation that the template refuses is tried again as plain
+  /// questions and replies. Throws Error if that is refused too, or if the template cannot show a
+  /// picture that the user has just sent.
   Prompt render(const Conversation& conversation, const Partition& partition = {}) const;
 
-  /// Remembers a prompt and its reply, which may be partial or empty. `text` is all that the engine
-  /// gave, and `tokens` are the sampled ones whose whole text is in it, less the end token.
-  /// `parsed` is the message that the client has, prefill and all, if that is not the text itself.
-  void remember(const PendingTurn& turn, std::string_view text, std::span<const Token> tokens,
+  /// Remembers a prompt and its reply, which may be partial or empty. Call it before the client
+  /// hears that the reply has ended. `text` is all that the engine gave, and `tokens` are the
+  /// sampled ones whose whole text is in it, less the end token. `parsed` is the message that the
+  /// client has, with any prefill, if that is not the text itself.
+  void remember(const PendingTurn& pending, std::string_view text, std::span<const Token> tokens,
                 const ParsedReply* parsed = nullptr);
 
  private:

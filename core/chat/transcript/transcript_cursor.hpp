@@ -1,5 +1,6 @@
-// The records form a tree. A record is filed under all the tokens before it and its first turn's
-// messages, so it fits wherever it is found, and an edit starts a branch without copying anything.
+// Transcripts form a tree. A node is keyed by a hash of all the tokens before it and of its first
+// segment's messages, so it fits wherever it is found, and an edit starts a branch without copying
+// anything. A sampled reply hangs from its place under each form in which it may be echoed.
 #pragma once
 
 #include <optional>
@@ -10,57 +11,59 @@
 
 namespace reprise::transcript {
 
-/// Where records are looked for: in the snapshot, in memory, and then in the tiers.
-struct Sources {
-  TranscriptStore* records = nullptr;
-  std::shared_ptr<const Snapshot> snapshot;  ///< May be null.
-  bool asks_tiers = false;
+/// Where a cursor looks for nodes: in the snapshot, in memory, and then in the tiers.
+struct NodeSources {
+  TranscriptStore* store = nullptr;
+  std::shared_ptr<const Snapshot> snapshot;  ///< It may be null.
+  bool fetches = false;                      ///< Whether to ask the tiers, and wait for them.
 };
 
-/// A way from the root down the tree, turn by turn. It writes nothing until `save`.
+/// A path from the root down the tree, segment by segment. It writes nothing until `save`. It can
+/// be copied, and only one thread may use each copy.
 class TranscriptCursor {
  public:
-  TranscriptCursor(Sources sources, const Key& root) : sources_(std::move(sources)), path_(root) {}
+  TranscriptCursor(NodeSources sources, const Key& root)
+      : sources_(std::move(sources)), path_(root) {}
 
-  /// From now on no call waits for a tier.
-  void stop_asking() { sources_.asks_tiers = false; }
+  /// After this, no call waits for a tier.
+  void stop_fetching() { sources_.fetches = false; }
 
-  /// The next turn as it was recorded for these messages, or null.
+  /// Returns the segment that is known to come next for this hash of messages, or null.
   const Segment* peek(const Key& messages);
-  /// Goes on with the turn that `peek` has just given.
+  /// Moves past the segment that `peek` has just returned.
   void follow();
-  /// Goes on with new turns, which become one record.
-  void extend(std::vector<Segment> turns);
+  /// Moves past new segments, which become one node.
+  void extend(std::vector<Segment> segments);
 
-  /// The reply that was sampled here and has this form.
+  /// Returns the reply that was last sampled here with this form, if there is one.
   std::optional<Segment> find_reply(const Key& form);
 
-  /// Texts lie beside the tree, under keys of the caller's. Empty if there are none.
+  /// Returns the texts under a key of the caller's, or none. Such nodes lie beside the tree.
   std::vector<std::string> find_texts(const Key& key);
-  /// Has `save` file them, or keep them in use if they are filed already.
+  /// Makes `save` store these texts, or count them as used if they are stored already.
   void keep_texts(const Key& key, std::vector<std::string> texts);
 
-  /// Files what was added, and then a reply at the end under each of its forms; and all the way
-  /// there as a snapshot.
+  /// Stores the nodes that were added, a reply at the end of the path under each of its forms, and
+  /// the whole path as one snapshot. The nodes that were followed count as used.
   void save(const std::vector<Key>& forms, const Segment& reply, const Key& snapshot,
             const std::string& owner);
 
-  /// Why a record that it looked for is gone; unknown if none is known to be.
+  /// Returns why a node that it looked for is gone. The kind is `unknown` if none is known to be.
   const Loss& loss() const { return loss_; }
 
  private:
   std::shared_ptr<const TranscriptNode> find(const Key& key, Loss& loss) const;
   Key key_for(std::string_view purpose, const Key& name) const;
   std::optional<Key> parent() const;
-  void pass(const Segment& turn);
+  void pass(const Segment& segment);
 
-  Sources sources_;
-  Key path_;  ///< Covers every token so far.
-  FiledNode current_;
-  std::size_t next_ = 0;  ///< In current_'s turns.
-  FiledNode branch_;      ///< What `peek` found, if not in current_.
-  std::vector<FiledNode> used_;
-  std::vector<FiledNode> added_;
+  NodeSources sources_;
+  Key path_;  ///< A hash of every token so far.
+  KeyedNode current_;
+  std::size_t next_ = 0;  ///< An index into current_'s segments.
+  KeyedNode branch_;      ///< What `peek` found, if that is not in current_.
+  std::vector<KeyedNode> used_;
+  std::vector<KeyedNode> added_;
   Loss loss_;
 };
 

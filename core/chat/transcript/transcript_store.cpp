@@ -7,16 +7,17 @@
 namespace reprise::transcript {
 namespace {
 
-// The payload is the version and then the record, field by field. A snapshot's is any number of
-// keys, each followed by such a record.
+// The payload is the version and then the node, field by field. A snapshot's is any number of
+// keys, each followed by such a node.
 static_assert(sizeof(Token) == 4);
 
 constexpr std::size_t kEntryOverhead = 256;
-/// For each reply, so that a tier that takes nothing is not offered a whole history every time.
+/// It holds for each reply, so that a tier that takes nothing is not offered a whole history every
+/// time.
 constexpr std::size_t kMaxRewrites = 16;
 constexpr std::size_t kLikelySnapshotBytes = 4 << 20;
 
-/// The content, the reasoning, and then each call's name and arguments; or nothing.
+/// Returns the content, the reasoning, and then each call's name and arguments; or nothing.
 std::vector<std::string> flatten(const std::optional<Message>& said) {
   if (!said) return {};
   std::vector<std::string> texts{said->content, said->reasoning};
@@ -35,21 +36,22 @@ std::optional<Message> unflatten(const std::vector<std::string>& texts) {
 }
 
 struct NodeFormat {
-  static void fields(auto& io, binary::Is<TranscriptNode> auto& record) {
+  static void fields(auto& io, binary::Is<TranscriptNode> auto& node) {
     std::uint32_t version = kRecordVersion;
     io(version);
     io.require(version == kRecordVersion);
-    io(record.turns, record.texts);
+    io(node.segments, node.texts);
   }
 
   template <binary::Is<Segment> T>
-  static void fields(auto& io, T& turn) {
-    std::vector<std::string> said = flatten(turn.said);
-    io(turn.messages, turn.context, turn.tokens, turn.starts, turn.spill, turn.replayed, turn.tools,
-       said);
-    io.require(!turn.starts.empty() && std::ranges::is_sorted(turn.starts) &&
-               turn.starts.back() <= turn.tokens.size() && turn.replayed <= turn.tokens.size());
-    if constexpr (!std::is_const_v<T>) turn.said = unflatten(said);
+  static void fields(auto& io, T& segment) {
+    std::vector<std::string> said = flatten(segment.said);
+    io(segment.messages, segment.context, segment.tokens, segment.starts, segment.spill,
+       segment.replayed, segment.tools, said);
+    io.require(!segment.starts.empty() && std::ranges::is_sorted(segment.starts) &&
+               segment.starts.back() <= segment.tokens.size() &&
+               segment.replayed <= segment.tokens.size());
+    if constexpr (!std::is_const_v<T>) segment.said = unflatten(said);
   }
 };
 
@@ -57,23 +59,23 @@ using NodeWriter = binary::Writer<NodeFormat>;
 using NodeReader = binary::Reader<NodeFormat>;
 
 std::shared_ptr<const TranscriptNode> read_node(NodeReader& reader, std::size_t vocabulary) {
-  auto record = std::make_shared<const TranscriptNode>(reader.next<TranscriptNode>());
+  auto node = std::make_shared<const TranscriptNode>(reader.next<TranscriptNode>());
   const auto is_known = [=](Token token) { return static_cast<std::size_t>(token) < vocabulary; };
-  for (const Segment& turn : record->turns)
-    reader.require(std::ranges::all_of(turn.tokens, is_known));
-  return record;
+  for (const Segment& segment : node->segments)
+    reader.require(std::ranges::all_of(segment.tokens, is_known));
+  return node;
 }
 
-/// Null if the payload is damaged.
+/// Returns null if the payload is damaged.
 std::shared_ptr<const TranscriptNode> decode(const Payload& payload, std::size_t vocabulary) try {
   NodeReader reader(payload.bytes(), "a transcript");
-  auto record = read_node(reader, vocabulary);
-  return reader.is_done() ? record : nullptr;
+  auto node = read_node(reader, vocabulary);
+  return reader.is_done() ? node : nullptr;
 } catch (const Error&) {
   return nullptr;
 }
 
-/// Null if the payload is damaged.
+/// Returns null if the payload is damaged.
 std::shared_ptr<const Snapshot> decode_snapshot(const Payload& payload,
                                                 std::size_t vocabulary) try {
   auto snapshot = std::make_shared<Snapshot>();
@@ -86,108 +88,86 @@ std::shared_ptr<const Snapshot> decode_snapshot(const Payload& payload,
   return nullptr;
 }
 
-std::size_t bytes_of(const TranscriptNode& record) {
-  std::size_t bytes = kEntryOverhead + record.turns.capacity() * sizeof(Segment);
-  for (const Segment& turn : record.turns) {
-    bytes += (turn.tokens.capacity() + turn.starts.capacity()) * sizeof(Token) + turn.spill.size();
-    if (!turn.said) continue;
-    bytes += turn.said->content.size() + turn.said->reasoning.size();
-    for (const ToolCall& call : turn.said->tool_calls)
+}  // namespace
+
+std::size_t TranscriptNode::size_in_memory() const {
+  std::size_t bytes = kEntryOverhead + segments.capacity() * sizeof(Segment);
+  for (const Segment& segment : segments) {
+    bytes += (segment.tokens.capacity() + segment.starts.capacity()) * sizeof(Token) +
+             segment.spill.size();
+    if (!segment.said) continue;
+    bytes += segment.said->content.size() + segment.said->reasoning.size();
+    for (const ToolCall& call : segment.said->tool_calls)
       bytes += sizeof(call) + call.arguments.size();
   }
-  for (const std::string& text : record.texts) bytes += sizeof(std::string) + text.size();
+  for (const std::string& text : texts) bytes += sizeof(std::string) + text.size();
   return bytes;
 }
 
-}  // namespace
+std::uint32_t TranscriptNode::token_count() const {
+  std::uint32_t count = 0;
+  for (const Segment& segment : segments) count += segment.tokens.size();
+  return count;
+}
+
+Payload TranscriptNode::encode() const {
+  std::vector<std::byte> bytes;
+  NodeWriter writer(bytes);
+  writer(*this);
+  return Payload::of(std::move(bytes));
+}
 
 TranscriptStore::TranscriptStore(Store* store, std::string model, std::size_t vocabulary,
                                  std::size_t memory,
                                  std::optional<std::chrono::milliseconds> max_age)
-    : store_(store != nullptr && !store->status().empty() ? store : nullptr),
+    : nodes_(store, model, memory, max_age),
       has_durable_tier_(store != nullptr &&
                         std::ranges::any_of(store->status(), &TierStatus::durable)),
       model_(std::move(model)),
-      vocabulary_(vocabulary),
-      cache_(memory, max_age) {}
+      vocabulary_(vocabulary) {}
 
 std::shared_ptr<const TranscriptNode> TranscriptStore::find(const Key& key, Loss& loss) {
-  if (auto record = held(key); record || store_ == nullptr) return record;
-  const Fetched fetched = store_->fetch(key).get();
-  if (!fetched.payload) {
-    if (fetched.loss.kind != Loss::Kind::unknown) loss = fetched.loss;
-    return nullptr;
-  }
-  auto record = decode(*fetched.payload, vocabulary_);
-  if (!record) {
-    loss = {Loss::Kind::damaged, "the copy in the " + fetched.tier + " tier is damaged"};
-    return nullptr;
-  }
-  cache_.hold(key, record, bytes_of(*record), false);
-  return record;
+  if (auto node = nodes_.find_in_memory(key)) return node;
+  return nodes_.fetch(key, loss,
+                      [&](const Payload& payload) { return decode(payload, vocabulary_); });
 }
 
 std::vector<std::shared_ptr<const Snapshot>> TranscriptStore::find_snapshots(const Key& key) {
   std::vector<std::shared_ptr<const Snapshot>> snapshots;
   if (!has_durable_tier_) return snapshots;
-  // Without a snapshot the records are looked for one by one, which tells of any fault.
-  for (const Fetched& copy : store_->fetch_copies(key, kLikelySnapshotBytes)) {
+  // Without a snapshot the nodes are looked for one by one, which tells of any fault.
+  for (const Fetched& copy : nodes_.tiers()->fetch_copies(key, kLikelySnapshotBytes)) {
     auto snapshot = copy.payload ? decode_snapshot(*copy.payload, vocabulary_) : nullptr;
     if (snapshot) snapshots.insert(snapshots.begin(), std::move(snapshot));
   }
   return snapshots;
 }
 
-void TranscriptStore::hold(const FiledNode& filed) {
-  cache_.hold(filed.key, filed.record, bytes_of(*filed.record), true);
-}
-
-void TranscriptStore::put(const FiledNode& filed, const std::string& owner) {
-  hold(filed);
-  if (store_ != nullptr) write(filed, owner);
-}
-
-void TranscriptStore::put_snapshot(const Key& key, std::span<const FiledNode> records,
+void TranscriptStore::put_snapshot(const Key& key, std::span<const KeyedNode> path,
                                    const std::string& owner) {
   if (!has_durable_tier_) return;
   std::vector<std::byte> bytes;
   NodeWriter writer(bytes);
-  for (const FiledNode& filed : records) writer(filed.key, *filed.record);
-  store_->put({.key = key, .kind = BlobInfo::Kind::record, .model = model_, .owner = owner},
-              Payload::of(std::move(bytes)));
+  for (const KeyedNode& keyed : path) writer(keyed.key, *keyed.node);
+  nodes_.tiers()->put({.key = key, .kind = BlobInfo::Kind::record, .model = model_, .owner = owner},
+                      Payload::of(std::move(bytes)));
 }
 
-void TranscriptStore::touch(std::span<const FiledNode> used) {
-  if (store_ == nullptr || used.empty()) return;
+void TranscriptStore::touch(std::span<const KeyedNode> used) {
   std::vector<Key> keys(used.size());
-  std::ranges::transform(used, keys.begin(), &FiledNode::key);
-  store_->touch(keys);
+  std::ranges::transform(used, keys.begin(), &KeyedNode::key);
+  nodes_.touch(keys);
 }
 
-void TranscriptStore::restore(std::span<const FiledNode> used, const std::string& owner) {
-  if (store_ == nullptr) return;
+void TranscriptStore::restore(std::span<const KeyedNode> used, const std::string& owner) {
   std::size_t rewrites = 0;
-  for (const FiledNode& filed : used) {
-    if (!store_->is_listed(filed.key) && rewrites++ < kMaxRewrites) write(filed, owner);
+  for (const auto& [key, parent, node] : used) {
+    if (nodes_.restore(key, *node, owner, parent) && ++rewrites == kMaxRewrites) return;
   }
 }
 
 void TranscriptStore::await_writes() const {
-  if (store_ != nullptr) store_->await(store_->mark());
-}
-
-void TranscriptStore::write(const FiledNode& filed, const std::string& owner) {
-  BlobInfo info{.key = filed.key,
-                .kind = BlobInfo::Kind::record,
-                .parent = filed.parent,
-                .model = model_,
-                .owner = owner};
-  for (const Segment& turn : filed.record->turns) info.tokens += turn.tokens.size();
-  std::vector<std::byte> bytes;
-  NodeWriter writer(bytes);
-  writer(*filed.record);
-  // A tier that fails also fails the reply's pages, and those are reported.
-  store_->put(std::move(info), Payload::of(std::move(bytes)));
+  if (const Store* tiers = nodes_.tiers()) tiers->await(tiers->mark());
 }
 
 }  // namespace reprise::transcript

@@ -1,4 +1,6 @@
-// Turns as they were first tokenized, in memory and in the store.
+// Keeps the nodes of the transcript tree, in memory and in the cache tiers. There they are blobs of
+// the kind `record`, which outlive a restart and are evicted last. They hold the conversation's
+// text and its tools.
 #pragma once
 
 #include <chrono>
@@ -8,85 +10,78 @@
 #include <string>
 #include <vector>
 
-#include "core/chat/conversation.hpp"
-#include "core/engine/store/record_cache.hpp"
-#include "core/engine/store/store.hpp"
-#include "core/lib/base/key.hpp"
-#include "core/lib/base/token.hpp"
+#include "core/chat/record_store.hpp"
+#include "core/chat/transcript/segment.hpp"
 
 namespace reprise::transcript {
 
-/// It is part of every key too, so releases with different formats never meet each other's records.
+/// The version of a node's format. It is part of every key too, so releases with different formats
+/// never meet each other's nodes.
 inline constexpr std::uint32_t kRecordVersion = 2;
 
-/// One message of the assistant's, or all the others in a row.
-struct Segment {
-  Key messages{};
-  /// What must be the same in a later rendering for these tokens to stand in it.
-  Key context{};
-  std::vector<Token> tokens;
-  std::vector<std::uint32_t> starts;  ///< Of each message, in `tokens`.
-  std::string spill;  ///< Its last bytes, if they lie in the next turn's first token.
-  std::uint32_t replayed = 0;
-  Key tools{};                  ///< For input: the list that holds from here on.
-  std::optional<Message> said;  ///< For a sampled reply: what the client was given.
-
-  bool operator==(const Segment&) const = default;
-};
-
-/// One of the two is empty.
+/// A node has either segments, which follow each other, or texts, such as tool definitions.
 struct TranscriptNode {
-  std::vector<Segment> turns;      ///< They follow each other.
-  std::vector<std::string> texts;  ///< Such as tool definitions.
+  std::vector<Segment> segments;
+  std::vector<std::string> texts;
+
+  std::size_t size_in_memory() const;
+  std::uint32_t token_count() const;
+  Payload encode() const;
 };
 
-struct FiledNode {
+struct KeyedNode {
   Key key{};
-  std::optional<Key> parent;  ///< The record through which it is reached.
-  std::shared_ptr<const TranscriptNode> record;
+  std::optional<Key> parent;  ///< The node through which it is reached.
+  std::shared_ptr<const TranscriptNode> node;
 };
 
-/// All the records that one turn went by, stored as one blob. With it another server gets a whole
-/// conversation in one round trip, and with the very tokens that this one used: records under one
-/// key may differ from server to server, if one of them had to do without the tiers.
+/// All the nodes that one turn went by, stored as one blob. With it another server gets a whole
+/// conversation in one round trip, and with the very tokens that this one used: nodes under one key
+/// may differ from server to server, if one of them had to do without the tiers. A snapshot is
+/// keyed by the conversation's first 1, 2, 4, 8... messages, so each turn replaces the last, and
+/// together they take about twice the room of the nodes.
 using Snapshot = store::KeyMap<std::shared_ptr<const TranscriptNode>>;
 
 /// Any number of threads may use it at once. Only the functions that say so wait for a tier.
 class TranscriptStore {
  public:
-  /// `store` may be null. A stored record with a token id from `vocabulary` up is damaged.
+  /// `store` may be null. A stored node with a token id from `vocabulary` up counts as damaged.
+  /// `memory` and `max_age` limit the nodes that stay in memory.
   TranscriptStore(Store* store, std::string model, std::size_t vocabulary, std::size_t memory,
                   std::optional<std::chrono::milliseconds> max_age = {});
 
-  bool has_tiers() const { return store_ != nullptr; }
+  bool has_tiers() const { return nodes_.tiers() != nullptr; }
 
-  /// Null if it is not in memory.
-  std::shared_ptr<const TranscriptNode> held(const Key& key) { return cache_.find(key); }
-  /// Waits for the tiers if need be. Null if there is none; then `loss` is set if one is known to
-  /// be lost.
+  /// Returns null if the node is not in memory.
+  std::shared_ptr<const TranscriptNode> find_in_memory(const Key& key) {
+    return nodes_.find_in_memory(key);
+  }
+  /// Waits for the tiers if the node is not in memory. If there is none, it returns null, and sets
+  /// `loss` if the reason is known.
   std::shared_ptr<const TranscriptNode> find(const Key& key, Loss& loss);
-  /// Waits for each tier's sound copy, and gives the slowest tier's first.
+  /// Waits for every tier, and returns each sound copy, the slowest tier's first.
   std::vector<std::shared_ptr<const Snapshot>> find_snapshots(const Key& key);
 
-  /// These replace any with the same key. The first does so only in memory.
-  void hold(const FiledNode& filed);
-  void put(const FiledNode& filed, const std::string& owner);
-  void put_snapshot(const Key& key, std::span<const FiledNode> records, const std::string& owner);
-  /// Tells the store that these are in use.
-  void touch(std::span<const FiledNode> used);
-  /// Gives the store back some of these, if it is known to lack them.
-  void restore(std::span<const FiledNode> used, const std::string& owner);
-  /// Waits until the tiers have what was put, or are behind.
+  /// Replaces any node with that key, in memory alone.
+  void hold(const KeyedNode& keyed) { nodes_.hold(keyed.key, keyed.node); }
+  /// Replaces any node with that key, in memory and in the tiers.
+  void put(const KeyedNode& keyed, const std::string& owner) {
+    nodes_.put(keyed.key, keyed.node, owner, keyed.parent);
+  }
+  /// Replaces any snapshot with that key. It does nothing unless a tier is durable.
+  void put_snapshot(const Key& key, std::span<const KeyedNode> path, const std::string& owner);
+  /// Tells the tiers that these nodes are in use.
+  void touch(std::span<const KeyedNode> used);
+  /// Writes again the first few of these nodes that the tiers are known to lack.
+  void restore(std::span<const KeyedNode> used, const std::string& owner);
+  /// Waits until each tier has what was put, or is behind.
   void await_writes() const;
 
  private:
-  void write(const FiledNode& filed, const std::string& owner);
-
-  Store* store_;
+  RecordStore<TranscriptNode> nodes_;
   bool has_durable_tier_;
   std::string model_;
   std::size_t vocabulary_;
-  store::RecordCache<TranscriptNode> cache_;
 };
 
 }  // namespace reprise::transcript

@@ -49,16 +49,16 @@ class OpenEditor {
   std::uint32_t high_water() const { return table.high_water(editor_.get(), 0); }
 
   /// Whether it changed anything. The host refuses a bad change, and the call then fails.
-  bool show(const std::vector<Message>& messages, compress::HistoryView::Access access) const {
+  bool show(const std::vector<Message>& messages, compress::HistoryView::Call call) const {
     compress::HistoryView::Sizes sizes;
     for (const Message& message : messages) {
       sizes.tokens += sizes.messages.emplace_back(8 + tokenizer_.encode({message.content}).size());
     }
     const compress::Cuts none;
     const compress::HistoryView view(
-        messages, none, sizes, tokenizer_, [] { return false; }, access);
+        messages, none, sizes, tokenizer_, [] { return false; }, call);
     auto epoch = sdk::sized<reprise_epoch>();
-    if (access == compress::HistoryView::Access::edit) {
+    if (call == compress::HistoryView::Call::compress) {
       sdk::checked(table.compress, editor_.get(), view.get(), &epoch);
     } else if (table.prepare != nullptr) {
       sdk::checked(table.prepare, editor_.get(), view.get());
@@ -81,11 +81,11 @@ void leaves_room(const OpenEditor& it) {
 }
 
 void shortens(const OpenEditor& it) {
-  using Access = compress::HistoryView::Access;
-  it.show(sample_run(0), Access::edit);
-  it.show(sample_run(12), Access::read);
+  using Call = compress::HistoryView::Call;
+  it.show(sample_run(0), Call::compress);
+  it.show(sample_run(12), Call::prepare);
   on_threads([&](unsigned) {
-    require(it.show(sample_run(12), Access::edit),
+    require(it.show(sample_run(12), Call::compress),
             "it left a history beyond the context as it was");
   });
 }

@@ -1,4 +1,5 @@
 #include "core/lib/base/error.hpp"
+#include "core/server/anthropic/billing_line.hpp"
 #include "core/server/anthropic/messages.hpp"
 #include "core/server/openai/requests.hpp"
 #include "core/server/responses/responses.hpp"
@@ -110,6 +111,23 @@ TEST_CASE("a stored response lasts for max_age after its own last use, or a late
   CHECK(store.find({}, "second").value_or(responses::Input()).messages.size() == 2);
   now += 10s;
   CHECK((!store.find({}, "first") && !store.find({}, "second")));
+}
+
+TEST_CASE("a billing line is left out of system messages, and of no others") {
+  const std::string line = "x-anthropic-billing-header: cc_version=2.1; cch=1;";
+  std::vector<Message> messages = {{Role::system, line + "\n\nRules."},
+                                   {Role::system, "More rules.\r\n" + line},
+                                   {Role::system, "See " + line},
+                                   {Role::user, line}};
+  const std::vector<Message> cleaned = {
+      {Role::system, "Rules."}, {Role::system, "More rules."}, messages[2], messages[3]};
+  std::vector<std::string> warnings;
+  for (int pass = 0; pass < 2; ++pass) {
+    drop_billing_lines(messages, warnings);
+    CHECK(messages == cleaned);
+    REQUIRE(warnings.size() == 1);
+    CHECK(warnings[0].find("billing line") != std::string::npos);
+  }
 }
 
 }  // namespace

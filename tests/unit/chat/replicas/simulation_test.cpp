@@ -86,7 +86,7 @@ class Simulation {
         text.erase(at, block.size());
       return text;
     };
-    REQUIRE(without_blocks(transcript::spell(replica_tokenizer(), prompt.tokens)) ==
+    REQUIRE(without_blocks(transcript::detokenize(replica_tokenizer(), prompt.tokens)) ==
             without_blocks(replica.chat_template.render(talk).prompt.text));
   }
 

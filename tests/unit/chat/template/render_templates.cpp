@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/chat/template/chat_template.hpp"
-#include "core/chat/template/request_values.hpp"
+#include "core/chat/template/template_input.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/jinja/template.hpp"
 

@@ -1,6 +1,6 @@
-reprise_add_test(history agents_test.cpp history_test.cpp pictures_test.cpp shapes_test.cpp
+reprise_add_test(transcript agents_test.cpp prompt_builder_test.cpp pictures_test.cpp normalize_test.cpp
   USES reprise_transcript reprise_store)
 
-add_executable(check_history check_history.cpp)
-target_link_libraries(check_history PRIVATE reprise_transcript)
-target_compile_options(check_history PRIVATE -O0)
+add_executable(check_transcript check_transcript.cpp)
+target_link_libraries(check_transcript PRIVATE reprise_transcript)
+target_compile_options(check_transcript PRIVATE -O0)

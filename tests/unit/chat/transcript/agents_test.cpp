@@ -1,5 +1,6 @@
 // What real agents do to a conversation. With REPRISE_TEST_TEMPLATE and REPRISE_TEST_VOCABULARY
 // set, it runs over those files in the place of the small templates.
+#include "core/chat/template/template_traits.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/unit/chat/transcript/agent.hpp"
 
@@ -38,8 +39,9 @@ TEST_CASE("a tool loop and the next question read only what is new") {
   }
   // After the sampled call comes what the template writes after one.
   const std::string own = session.chat_template.render(agent.conversation).prompt.text;
-  const std::string tail = transcript::spell(agent_tokenizer(), Tokens(agent.render().tokens))
-                               .substr(transcript::spell(agent_tokenizer(), agent.served).size());
+  const std::string tail =
+      transcript::detokenize(agent_tokenizer(), Tokens(agent.render().tokens))
+          .substr(transcript::detokenize(agent_tokenizer(), agent.served).size());
   CHECK(own.ends_with(agent.render().syntax.calls.after_arguments + tail));
   agent.reply("Done.");
   agent.say(Role::user, "More.");
@@ -126,24 +128,17 @@ TEST_CASE("a reply that is cut off anywhere is taken back, however the client ke
   }
 }
 
-TEST_CASE("system messages stay in place, and billing lines are left out") {
+TEST_CASE("system messages stay in place") {
   Session session(GENERATE(from_range(agent_templates())));
   Agent& agent = session.agent;
   auto& messages = agent.conversation.messages;
-  const std::string line = "x-anthropic-billing-header: cc_version=2.1; cch=";
-  messages[1].content = line + "mine;";
   messages.insert(messages.begin() + 1, {Role::system, "More rules."});
   for (int round = 0; round < 20; ++round) {
-    messages[0].content = fmt::format("{}{};\n\nRules.", line, round);
     agent.say(Role::system, fmt::format("Reminder {}.", round));
     const Prompt prompt = agent.render();
     REQUIRE(begins_with(prompt.tokens, agent.served));
     const auto tail = std::span(prompt.tokens).subspan(agent.served.size());
-    CHECK(contains(transcript::spell(agent_tokenizer(), tail), messages.back().content));
-    CHECK(
-        (warns_of(prompt, "billing line") && prompt.conversation.messages[0].content == "Rules."));
-    CHECK(
-        (prompt.text.find(line) == prompt.text.rfind(line) && contains(prompt.text, "cch=mine;")));
+    CHECK(contains(transcript::detokenize(agent_tokenizer(), tail), messages.back().content));
     CHECK(contains(prompt.text, "More rules."));
     session.run_a_command();
   }
@@ -159,7 +154,7 @@ TEST_CASE("on request, a change of tools is told where it happened, and the open
     const Prompt prompt = agent.render();
     REQUIRE(begins_with(prompt.tokens, agent.served));
     CHECK(prompt.conversation.tools == std::vector<std::string>{kEditTool, kRunTool});
-    return prompt.text.substr(transcript::spell(agent_tokenizer(), agent.served).size());
+    return prompt.text.substr(transcript::detokenize(agent_tokenizer(), agent.served).size());
   };
   session.run_a_command();
   tools = {kEditTool, kFindTool, kRunTool};
@@ -290,7 +285,7 @@ TEST_CASE("reasoning is switched off and on without a re-read, or the prompt war
   CHECK(agent.render().syntax.think.start != ThinkSyntax::Start::closed);
   CHECK(warns_of(agent.render(), "has no effect") == !known);
   // These templates reason exactly if they also rewrite earlier turns.
-  CHECK(agent.prompt_builder().is_append_only() == !known);
+  CHECK(chat::TemplateTraits(session.chat_template, agent_tokenizer()).append_only == !known);
 }
 
 }  // namespace

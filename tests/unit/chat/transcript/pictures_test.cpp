@@ -23,13 +23,13 @@ std::string with_pictures(const Prompt& prompt) {
   std::string text;
   std::uint32_t from = 0;
   for (const PlacedPicture& placed : prompt.pictures) {
-    text += transcript::spell(agent_tokenizer(), tokens.subspan(from, placed.start - from));
+    text += transcript::detokenize(agent_tokenizer(), tokens.subspan(from, placed.start - from));
     text += fmt::format("[{}]", placed.picture->tokens());
     CHECK(tokens[placed.start] == picture_token(*placed.picture, 0));
     from = placed.end();
   }
   CHECK(std::ranges::min(tokens.subspan(from)) >= 0);
-  return text + transcript::spell(agent_tokenizer(), tokens.subspan(from));
+  return text + transcript::detokenize(agent_tokenizer(), tokens.subspan(from));
 }
 
 TEST_CASE("pictures stand in their places, and each turn appends") {

@@ -11,8 +11,8 @@
 
 #include "core/chat/tokenizer/gguf_conventions.hpp"
 #include "core/chat/tokenizer/vocabulary.hpp"
-#include "core/chat/transcript/layout.hpp"
 #include "core/chat/transcript/prompt_builder.hpp"
+#include "core/chat/transcript/splicer.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -92,7 +92,7 @@ class Rehearsal {
       } else {
         findings_.expect(begins_with(prompt.tokens, kept), "appends", prompt.text);
       }
-      findings_.expect(gist(prompt.tokens) == gist(expected), "same gist",
+      findings_.expect(content_of(prompt.tokens) == content_of(expected), "same content",
                        prompt.text + "\n----\n" + own.text);
       findings_.expect(std::ranges::count(prompt.tokens, tokenizer_.encode({control_})[0]) == 0,
                        "text stays text", prompt.text);
@@ -200,8 +200,8 @@ class Rehearsal {
   }
 
   /// The prompt without what templates rewrite, and without white space.
-  std::string gist(const Tokens& tokens) const {
-    std::string text = transcript::spell(tokenizer_, tokens);
+  std::string content_of(const Tokens& tokens) const {
+    std::string text = transcript::detokenize(tokenizer_, tokens);
     for (const std::string_view part : {"<think>", "</think>", "hmm", "\n", " "}) {
       for (auto at = text.find(part); at != text.npos; at = text.find(part, at)) {
         text.erase(at, part.size());
@@ -215,13 +215,13 @@ class Rehearsal {
     const bool sound = bounds.size() == conversation.messages.size() + 1 &&
                        std::ranges::is_sorted(bounds) && bounds.back() <= prompt.tokens.size();
     findings_.expect(sound, "boundaries rise", prompt.text);
-    const std::string whole = transcript::spell(tokenizer_, prompt.tokens);
+    const std::string whole = transcript::detokenize(tokenizer_, prompt.tokens);
     for (std::size_t index = 0; sound && index + 1 < bounds.size(); ++index) {
       const std::string mark = mark_of(conversation.messages[index].content);
       if (whole.find(mark) == whole.npos) continue;  // The template drops it.
       const auto part =
           std::span(prompt.tokens).subspan(bounds[index], bounds[index + 1] - bounds[index]);
-      const std::string text = transcript::spell(tokenizer_, part);
+      const std::string text = transcript::detokenize(tokenizer_, part);
       findings_.expect(text.find(mark) != text.npos, "boundaries enclose",
                        fmt::format("{}\n----\n{}: {}", prompt.text, index, text));
       if (index > 0 && conversation.messages[index].role != Role::tool && !part.empty()) {
@@ -242,7 +242,7 @@ class Rehearsal {
       conversation.messages.resize(index + 1);
     if (!accepts(conversation)) return;
     const Prompt after = prompt_builder.render(conversation);
-    const std::string text = transcript::spell(tokenizer_, after.tokens);
+    const std::string text = transcript::detokenize(tokenizer_, after.tokens);
     const std::string both = before.text + "\n----\n" + text;
     findings_.expect(text.find(old_mark) == text.npos && text.find(new_mark) != text.npos,
                      "edits win", both);
