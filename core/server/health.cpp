@@ -32,7 +32,7 @@ void add_recent(const CacheStatus& status, Json& cache) {
     cache["recent_evictions"].push_back({{"tokens", it.tokens}, {"cause", it.cause}});
   }
   cache["recent_requests"] = Json::array();
-  for (const Served& it : status.recent_requests) {
+  for (const RequestOutcome& it : status.recent_requests) {
     cache["recent_requests"].push_back({{"reason", it.reason.empty() ? Json() : Json(it.reason)},
                                         {"detail", it.reason.empty() ? Json() : Json(it.detail)},
                                         {"reused", it.reused},
@@ -55,7 +55,7 @@ Json activity_json(const EngineStatus& it, const std::string& caller) {
           {"finished", it.finished},
           {"cancelled", it.cancelled},
           {"failed", it.failed},
-          {"set_aside", it.preempt},
+          {"set_aside", it.preemptions},
           {"reply_tokens", it.reply_tokens},
           {"drafted", it.drafted},
           {"accepted", it.accepted},

@@ -62,7 +62,7 @@ void expose_requests(const EngineStatus& it, Exposition& out) {
       .sample(it.finished, {{"outcome", "finished"}})
       .sample(it.cancelled, {{"outcome", "cancelled"}})
       .sample(it.failed, {{"outcome", "failed"}});
-  out.metric("set_aside_total", "Times that a request left a full pool.").sample(it.preempt);
+  out.metric("set_aside_total", "Times that a request left a full pool.").sample(it.preemptions);
   out.metric("reply_tokens_total", "Tokens that were generated.").sample(it.reply_tokens);
   out.metric("drafted_tokens_total", "Proposed tokens that were checked.").sample(it.drafted);
   out.metric("accepted_tokens_total", "Proposed tokens that were right.").sample(it.accepted);

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "core/chat/transcript/transcript_store.hpp"
-#include "core/engine/cache/summary_format.hpp"
+#include "core/engine/cache/conversations.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/memory_tier.hpp"
 
@@ -52,9 +52,9 @@ void read_as_cache_records(std::string_view input) {
   const std::vector<Token> tokens(40, 7);
   std::vector<std::byte> again;
   for (const cache::ConversationSummary& record :
-       cache::parse_records(std::as_bytes(std::span(input)))) {
+       cache::parse_summaries(std::as_bytes(std::span(input)))) {
     expect(record.common(tokens) <= tokens.size(), "no more is common than there is");
-    cache::append_record(again, record);
+    cache::append_summary(again, record);
   }
   expect(again.size() == input.size(), "records are written as they were read");
 }
@@ -91,9 +91,9 @@ std::string cache_seed() {
   const std::vector<std::uint32_t> boundaries{0, 30};
   cache::ConversationSummary record =
       cache::ConversationSummary::of({"m"}, {tokens, &conversation, boundaries}, tokens, "Yes");
-  record.claims = {{30, kKey}};
+  record.resume_points = {{30, kKey}};
   std::vector<std::byte> bytes;
-  cache::append_record(bytes, record);
+  cache::append_summary(bytes, record);
   return text_of(bytes);
 }
 

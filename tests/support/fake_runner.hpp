@@ -69,7 +69,7 @@ class FakeRunner final : public Runner {
       auto& state = static_cast<State&>(*feed.sequence);
       state.tokens.insert(state.tokens.end(), feed.tokens.begin(), feed.tokens.end());
       if (capacity_.state_bytes > 0) state.has_state = true;
-      state.tentative = feed.tentative;
+      state.tentative = feed.draft_count;
       tokens_fed += feed.tokens.size();
       const std::size_t width = capacity_.vocabulary;
       const std::size_t rows = feed.logits.size() / width;
@@ -168,7 +168,7 @@ class FakeRunner final : public Runner {
       give_back_room();
     }
 
-    void keep(std::uint32_t count) override {
+    void accept_drafts(std::uint32_t count) override {
       runner.require(tentative > 0 && count <= tentative, "keeping what is not tentative");
       tokens.resize(tokens.size() - std::exchange(tentative, 0) + count);
       give_back_room();
@@ -223,8 +223,8 @@ class FakeRunner final : public Runner {
       require(sequences_.contains(feed.sequence), "an unknown sequence");
       require(seen.insert(feed.sequence).second, "a sequence fed twice");
       const auto& state = static_cast<const State&>(*feed.sequence);
-      require(feed.tokens.size() > feed.tentative, "an empty feed");
-      require(feed.tentative <= capacity_.draft_tokens, "too many drafts");
+      require(feed.tokens.size() > feed.draft_count, "an empty feed");
+      require(feed.draft_count <= capacity_.draft_tokens, "too many drafts");
       require(state.tentative == 0, "a step after drafts that were not settled");
       if (capacity_.state_bytes > 0 && !state.has_state) {
         require(state.tokens.empty(), "a step without recurrent state");

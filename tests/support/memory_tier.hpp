@@ -20,9 +20,9 @@ namespace reprise::test {
 class LruPolicy : public Policy {
  public:
   double rank(const CacheItem& item) const override { return item.last_used; }
-  std::vector<bool> choose(std::span<const Place> places) const override {
+  std::vector<bool> choose(std::span<const CandidatePoint> places) const override {
     std::vector<bool> wanted;
-    for (const Place& place : places) {
+    for (const CandidatePoint& place : places) {
       wanted.push_back(
           policies::is_worth_a_point({sizeof(reprise_place), static_cast<std::int32_t>(place.kind),
                                       place.position, place.later_messages}));

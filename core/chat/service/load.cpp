@@ -172,7 +172,7 @@ class ServiceLoader {
             .persist_every = settings_.cache.persist_every,
             .max_age = settings_.cache.max_age,
             .read_ahead_bytes = plan.read_ahead_bytes,
-            .record_bytes = plan.turn_record_bytes};
+            .summary_bytes = plan.turn_record_bytes};
   }
 
   PromptBuilder::Options prompt_options() const {

@@ -77,7 +77,7 @@ class PolicyAtScale final : public Policy {
   std::uint64_t scaled(std::uint64_t bytes) const { return bytes / kBlobHeaderBytes * page_bytes_; }
 
   double rank(const CacheItem& item) const override { return real_->rank(scaled(item)); }
-  std::vector<bool> choose(std::span<const Place> places) const override {
+  std::vector<bool> choose(std::span<const CandidatePoint> places) const override {
     return real_->choose(places);
   }
   bool admits(const TierStatus& tier, const CacheItem& item) const override {

@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-#include "core/engine/cache/resident_sequence.hpp"
+#include "core/engine/cache/resident_set.hpp"
 
 namespace reprise::cache {
 
@@ -35,7 +35,7 @@ inline Payload export_run(const Context& context, Sequence& sequence, std::uint3
   std::ranges::copy(std::as_bytes(std::span(format.identity)), bytes.subspan(own).begin());
   const std::span drafter_state = bytes.subspan(own + sizeof(Key));
   const std::size_t tokens = count * format.token_bytes;
-  const bool has_drafter_state = sequence.drafter_state()->export_drafter_state(
+  const bool has_drafter_state = sequence.drafter_state()->export_range(
       start, count, drafter_state.first(tokens), drafter_state.subspan(tokens));
   return {std::move(data), has_drafter_state ? size : own};
 }
@@ -68,13 +68,14 @@ inline std::optional<Key> page_before(const PageChain& chain, std::uint32_t posi
   return chain.pages()[position / kPageTokens - 1];
 }
 
-inline ExportedBlob export_page(const Context& context, const ResidentSequence& entry,
+inline ExportedBlob export_page(const Context& context, const ResidentSequence& sequence,
                                 std::uint32_t index) {
   const std::uint32_t start = index * kPageTokens;
   const std::uint32_t end = start + kPageTokens;
-  return {{entry.chain.pages()[index], BlobInfo::Kind::page, page_before(entry.chain, start),
-           context.options.identity.name, end, kPageTokens, false, entry.chain.partition().owner()},
-          export_run(context, *entry.sequence, start, end, false)};
+  return {
+      {sequence.chain.pages()[index], BlobInfo::Kind::page, page_before(sequence.chain, start),
+       context.options.identity.name, end, kPageTokens, false, sequence.chain.partition().owner()},
+      export_run(context, *sequence.backend, start, end, false)};
 }
 
 inline BlobInfo point_info(const Context& context, const PageChain& chain, std::uint32_t position) {
@@ -89,10 +90,10 @@ inline BlobInfo point_info(const Context& context, const PageChain& chain, std::
 }
 
 /// On a hybrid model `position` must be the sequence's length.
-inline ExportedBlob export_point(const Context& context, const ResidentSequence& entry,
+inline ExportedBlob export_point(const Context& context, const ResidentSequence& sequence,
                                  std::uint32_t position) {
-  return {point_info(context, entry.chain, position),
-          export_run(context, *entry.sequence, page_start(position), position, true)};
+  return {point_info(context, sequence.chain, position),
+          export_run(context, *sequence.backend, page_start(position), position, true)};
 }
 
 }  // namespace reprise::cache

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kPagesAtOnce = 16;
 constexpr std::chrono::microseconds kPauseForRoom(500);
 /// A prompt that may have been read elsewhere gives a distant tier the time to say so.
-constexpr double kDistantSeconds = 0.5;
+constexpr double kDistantSearchSeconds = 0.5;
 constexpr std::size_t kRecentEvents = 16;
 constexpr std::size_t kRecentRequests = 32;
 
@@ -30,9 +30,9 @@ void note_recent(std::vector<Event>& events, Event event, std::size_t most = kRe
 
 Cache::Cache(Runner& runner, CacheOptions options, Clock clock)
     : context_(runner, std::move(options), std::move(clock)),
-      conversations_(context_.options.identity, context_.options.record_bytes),
-      states_(context_),
-      write_back_(context_, states_, conversations_),
+      conversations_(context_.options.identity, context_.options.summary_bytes),
+      resident_points_(context_),
+      write_back_(context_, resident_points_, conversations_),
       resident_set_(context_, write_back_) {}
 
 std::uint32_t Cache::resident(const PromptView& prompt) const {
@@ -40,28 +40,28 @@ std::uint32_t Cache::resident(const PromptView& prompt) const {
   if (!context_.hybrid()) return longest;
   const PageChain chain(context_.root, prompt.tokens.first(longest), prompt.pictures,
                         prompt.partition);
-  const auto states = states_.along(chain, longest);
-  return states.empty() ? 0 : states.rbegin()->first;
+  const auto resident_points = resident_points_.along(chain, longest);
+  return resident_points.empty() ? 0 : resident_points.rbegin()->first;
 }
 
 bool Cache::is_resident_turn(const PromptView& prompt) const {
-  return patience_for_tiers(prompt, conversations_.closest(prompt)) != kNever;
+  return search_timeout(prompt, conversations_.closest(prompt)) != kNever;
 }
 
 /// How many seconds the prompt waits for the tiers before it goes on from what is resident.
-double Cache::patience_for_tiers(const PromptView& prompt,
-                                 const ConversationIndex::Match& match) const {
-  if (!match.record || !match.record->write_status || has_later_replies(prompt, *match.record))
+double Cache::search_timeout(const PromptView& prompt,
+                             const ConversationIndex::Match& match) const {
+  if (!match.summary || !match.summary->write_status || has_later_replies(prompt, *match.summary))
     return kNever;
   const bool is_next = match.follows || match.continued;
   const std::uint32_t most = std::min(match.common, prompt.limit());
   if ((!is_next && !last_reply(prompt)) ||
-      resident(prompt) < (context_.hybrid() ? match.record->last_claim(most) : most)) {
+      resident(prompt) < (context_.hybrid() ? match.summary->last_resume_point(most) : most)) {
     return kNever;
   }
   // A raw prompt does not show whether it holds another server's turn, and an edit may return to a
   // branch that only a tier has.
-  return is_next && prompt.conversation != nullptr ? kPromptSeconds : kDistantSeconds;
+  return is_next && prompt.conversation != nullptr ? kQuickSearchSeconds : kDistantSearchSeconds;
 }
 
 void Cache::maintain() {
@@ -69,23 +69,23 @@ void Cache::maintain() {
   bool pages_done = true;
   const double now = context_.now();
   next_due_ = expire(now);
-  for (ResidentSequence& entry : resident_set_.entries()) {
-    if (!write_back_.save_pages(entry, kPagesAtOnce)) {
+  for (ResidentSequence& sequence : resident_set_.sequences()) {
+    if (!write_back_.save_pages(sequence, kPagesAtOnce)) {
       pages_done = false;
-    } else if (closing_ || entry.due_at <= now) {
-      done = write_back_.persist(entry) && done;
+    } else if (closing_ || sequence.due_at <= now) {
+      done = write_back_.persist(sequence) && done;
     }
-    next_due_ = std::min(next_due_, entry.due_at);
+    next_due_ = std::min(next_due_, sequence.due_at);
   }
   // What is evicted goes to the store after the pages that it depends on.
-  const bool trimmed = pages_done && resident_set_.trim() && trim_states(closing_ && done);
+  const bool trimmed = pages_done && resident_set_.trim() && trim_resume_points(closing_ && done);
   behind_ = !done || !trimmed;
 
   const std::lock_guard lock(status_mutex_);
-  status_.sequences = resident_set_.sequences();
+  status_.sequences = resident_set_.finished();
   status_.tokens = resident_set_.tokens();
-  status_.states = states_.size();
-  status_.state_bytes = states_.bytes();
+  status_.states = resident_points_.size();
+  status_.state_bytes = resident_points_.bytes();
   for (Eviction& eviction : resident_set_.take_evictions()) {
     ++status_.evictions;
     std::vector<Eviction>& recent = recent_[eviction.owner].recent_evictions;
@@ -97,29 +97,29 @@ void Cache::maintain() {
 double Cache::expire(double now) {
   if (!context_.options.max_age) return kNever;
   const double age = std::chrono::duration<double>(*context_.options.max_age).count();
-  double earliest = std::min(states_.expire(now - age), conversations_.expire(now - age));
-  for (auto next = resident_set_.entries().begin(); next != resident_set_.entries().end();) {
-    ResidentSequence& entry = *next++;
-    if (entry.leased) continue;
-    if (entry.last_used < now - age) {
-      resident_set_.drop(entry);
+  double earliest = std::min(resident_points_.expire(now - age), conversations_.expire(now - age));
+  for (auto next = resident_set_.sequences().begin(); next != resident_set_.sequences().end();) {
+    ResidentSequence& sequence = *next++;
+    if (sequence.leased) continue;
+    if (sequence.last_used < now - age) {
+      resident_set_.drop(sequence);
     } else {
-      earliest = std::min(earliest, entry.last_used);
+      earliest = std::min(earliest, sequence.last_used);
     }
   }
   return earliest + age;
 }
 
-bool Cache::trim_states(bool all) {
-  while (states_.size() > 0 && (all || !states_.has_room(0))) {
-    const ResumePointCache::Point& victim = states_.victim();
+bool Cache::trim_resume_points(bool all) {
+  while (resident_points_.size() > 0 && (all || !resident_points_.has_room(0))) {
+    const ResumePointCache::Point& victim = resident_points_.victim();
     if (!write_back_.save_point(victim)) return false;
-    states_.drop(Key(victim.blob.info.key));
+    resident_points_.drop(Key(victim.blob.info.key));
   }
   return true;
 }
 
-double Cache::patience() const {
+double Cache::seconds_until_due() const {
   return behind_ || !write_back_.idle() ? 0 : std::max(0.0, next_due_ - context_.now());
 }
 

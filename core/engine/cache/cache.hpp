@@ -4,13 +4,13 @@
 #include <mutex>
 
 #include "core/engine/cache/resident_set.hpp"
-#include "core/engine/cache/status.hpp"
+#include "core/engine/cache/write_back.hpp"
 
 namespace reprise::cache {
 
 /// All that is kept of earlier requests, resident and in the tiers. Requests use it through a
 /// Lease. It has no thread: its owner calls `maintain` between steps, and in idle time as
-/// `patience` says.
+/// `seconds_until_due` says.
 class Cache {
  public:
   /// The runner must outlive the cache.
@@ -26,7 +26,7 @@ class Cache {
   /// can without waiting.
   void maintain();
   /// In how many seconds `maintain` has more to do: 0 while writes are under way, or kNever.
-  double patience() const;
+  double seconds_until_due() const;
   /// Writes all that is only resident, and waits for it. No lease may be left.
   void close();
 
@@ -36,14 +36,14 @@ class Cache {
  private:
   friend class Lease;
 
-  double patience_for_tiers(const PromptView& prompt, const ConversationIndex::Match& match) const;
+  double search_timeout(const PromptView& prompt, const ConversationIndex::Match& match) const;
   double expire(double now);
-  bool trim_states(bool all);
+  bool trim_resume_points(bool all);
   void count(const Report& report, const std::string& owner);
 
   Context context_;
   ConversationIndex conversations_;
-  ResumePointCache states_;
+  ResumePointCache resident_points_;
   WriteBack write_back_;
   ResidentSet resident_set_;
   bool behind_ = false;  ///< `maintain` left something for want of room in the store's queue.

@@ -3,17 +3,29 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <utility>
 #include <vector>
-
 #include "core/engine/cache/options.hpp"
 #include "core/engine/cache/page_chain.hpp"
 #include "core/engine/model/runner.hpp"
+#include "core/engine/store/store.hpp"
 #include "core/engine/store/work_queue.hpp"
 
 namespace reprise::cache {
+
+/// How one turn's writes to the tiers have gone.
+struct WriteStatus {
+  std::size_t pending = 0;
+  std::uint64_t mark = 0;  ///< The store's, after the last of them was queued.
+  WriteFault fault;        ///< The first.
+  /// The end of the first page that no tier took. What reaches that far is no use without it.
+  std::uint32_t lost_from = std::numeric_limits<std::uint32_t>::max();
+  bool reply_sent = false;  ///< So only the log can tell of a fault.
+};
 
 using Clock = std::function<std::chrono::steady_clock::time_point()>;
 
@@ -21,7 +33,7 @@ using Clock = std::function<std::chrono::steady_clock::time_point()>;
 inline constexpr double kNever = std::numeric_limits<double>::infinity();
 
 /// Tiers that are silent for longer hold up no turn that can do without them.
-inline constexpr double kPromptSeconds = 0.05;
+inline constexpr double kQuickSearchSeconds = 0.05;
 
 /// What all parts of one cache share.
 class Context {
@@ -43,8 +55,8 @@ class Context {
   Store* const store;                   ///< Null if there are no tiers.
   /// The quickest search since one was late, in seconds: kNever until another has ended.
   std::atomic<double> search_seconds = 0;
-  std::atomic<std::uint64_t> answers = 0;  ///< Searches that have ended.
-  store::WorkQueue searches;               ///< Its threads use only the members above.
+  std::atomic<std::uint64_t> searches_answered = 0;  ///< Searches that have ended.
+  store::WorkQueue searches;                         ///< Its threads use only the members above.
   bool has_peers = false;  ///< Another server has been seen to take one of our conversations on.
 
   bool hybrid() const { return runner.capacity().state_bytes > 0; }

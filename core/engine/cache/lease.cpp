@@ -23,26 +23,27 @@ Lease::Lease(Cache& cache, const PromptView& prompt, Report& report)
 
 Lease::~Lease() {
   restore_.reset();
-  if (entry_ != nullptr) cache_.resident_set_.drop(*entry_);
+  if (sequence_ != nullptr) cache_.resident_set_.drop(*sequence_);
 }
 
 void Lease::prepare(bool may_wait) {
   if (!restore_) {
     const ConversationIndex::Match match = cache_.conversations_.closest(prompt_);
-    const double patience = cache_.patience_for_tiers(prompt_, match);
-    entry_ = cache_.resident_set_.lease(prompt_, match.follows ? match.record.get() : nullptr);
-    if (entry_ == nullptr) return;
+    const double timeout = cache_.search_timeout(prompt_, match);
+    sequence_ = cache_.resident_set_.lease(prompt_, match.follows ? match.summary.get() : nullptr);
+    if (sequence_ == nullptr) return;
     // Pages that the last turn failed to write have not gone missing.
-    if (entry_->write_status && entry_->write_status->fault) entry_->stored.clear();
-    entry_->chain.expect(prompt_.pictures);
-    entry_->keep = prompt_.keep;
-    entry_->write_status = write_status_;
+    if (sequence_->write_status && sequence_->write_status->fault) sequence_->stored.clear();
+    sequence_->chain.expect(prompt_.pictures);
+    sequence_->cacheable = prompt_.cacheable;
+    sequence_->write_status = write_status_;
     resident_ = length();
-    Search::Question question{.limit = prompt_.limit(), .touch = prompt_.keep};
-    question.records = record_keys(prompt_);
-    if (patience != kNever) question.records = {question.records.back()};
-    restore_.emplace(context_, cache_.resident_set_, *entry_, chain_,
-                     cache_.states_.along(chain_, prompt_.limit()), std::move(question), patience);
+    Search::Query query{.limit = prompt_.limit(), .touch = prompt_.cacheable};
+    query.summaries = summary_keys(prompt_);
+    if (timeout != kNever) query.summaries = {query.summaries.back()};
+    restore_.emplace(context_, cache_.resident_set_, *sequence_, chain_,
+                     cache_.resident_points_.along(chain_, prompt_.limit()), std::move(query),
+                     timeout);
   }
   if (!restore_->advance(may_wait)) return;
   become_ready(std::move(restore_->result()));
@@ -50,44 +51,46 @@ void Lease::prepare(bool may_wait) {
 }
 
 void Lease::become_ready(Restored restored) {
-  learn_records(restored);
+  learn_summaries(restored);
   const ConversationIndex::Match match = cache_.conversations_.closest(prompt_);
   std::optional<Miss> miss = explain(context_, prompt_, chain_, match, restored);
   reused_ = length();
   late_ = std::move(restored.late);
-  if (!prompt_.left_at) {
+  if (!prompt_.preempted_at) {
     report_.reused = reused_;
     report_.source = restored.source;
     report_.miss = std::move(miss);
-  } else if (reused_ < *prompt_.left_at) {
+  } else if (reused_ < *prompt_.preempted_at) {
     report_.warnings.push_back(fmt::format(
         "the request was set aside while memory.live was full, and {} tokens were read again{}",
-        *prompt_.left_at - reused_, miss ? ": " + miss->detail : ""));
+        *prompt_.preempted_at - reused_, miss ? ": " + miss->detail : ""));
     report_.miss = Miss{miss && is_loss(*miss) ? miss->reason : "evicted", report_.warnings.back()};
   }
   report_.warnings.insert(report_.warnings.end(), restored.warnings.begin(),
                           restored.warnings.end());
   ready_ = true;
-  if (!prompt_.keep) return;
+  if (!prompt_.cacheable) return;
 
-  if (context_.hybrid() && restored.point && cache_.states_.has_room(restored.point->size)) {
-    cache_.states_.add({point_info(context_, chain_, length()), *restored.point}, write_status_);
+  if (context_.hybrid() && restored.point &&
+      cache_.resident_points_.has_room(restored.point->size)) {
+    cache_.resident_points_.add({point_info(context_, chain_, length()), *restored.point},
+                                write_status_);
   }
-  points_.emplace(context_, cache_.states_, *entry_, prompt_, match,
-                  std::max(resident_, restored.reach));
+  planner_.emplace(context_, cache_.resident_points_, *sequence_, prompt_, match,
+                   std::max(resident_, restored.reach));
 }
 
-void Lease::learn_records(Restored& restored) {
-  const bool was_known = cache_.conversations_.knows(record_keys(prompt_).front());
-  const bool is_lost =
-      !was_known && (restored.records.empty() || restored.record_loss.kind == Loss::Kind::damaged);
-  if (cache_.conversations_.learn(std::move(restored.records), prompt_, context_.now())) {
+void Lease::learn_summaries(Restored& restored) {
+  const bool was_known = cache_.conversations_.knows(summary_keys(prompt_).front());
+  const bool is_lost = !was_known && (restored.summaries.empty() ||
+                                      restored.summary_loss.kind == Loss::Kind::damaged);
+  if (cache_.conversations_.learn(std::move(restored.summaries), prompt_, context_.now())) {
     context_.has_peers = true;
   }
-  if (!is_lost || restored.record_loss.kind == Loss::Kind::unknown) return;
-  restored.record_loss.detail.insert(0, "the record of its last turn was lost: ");
-  if (restored.record_loss.kind == Loss::Kind::damaged) {
-    restored.warnings.push_back(restored.record_loss.detail);
+  if (!is_lost || restored.summary_loss.kind == Loss::Kind::unknown) return;
+  restored.summary_loss.detail.insert(0, "the record of its last turn was lost: ");
+  if (restored.summary_loss.kind == Loss::Kind::damaged) {
+    restored.warnings.push_back(restored.summary_loss.detail);
   }
 }
 
@@ -100,10 +103,10 @@ void Lease::take_late_answer() {
     return;
   }
   std::uint32_t known = 0;
-  for (const ConversationSummary& record : search->answer().get().records) {
-    if (!cache_.conversations_.is_ours(record)) continue;
-    known =
-        std::max(known, record.last_claim(record.common(prompt_.tokens.first(prompt_.limit()))));
+  for (const ConversationSummary& summary : search->answer().get().summaries) {
+    if (!cache_.conversations_.is_ours(summary)) continue;
+    known = std::max(
+        known, summary.last_resume_point(summary.common(prompt_.tokens.first(prompt_.limit()))));
   }
   if (known <= reused_ + kClosingTokens) return;
   report_.miss = Miss{"served_elsewhere",
@@ -113,47 +116,48 @@ void Lease::take_late_answer() {
 }
 
 std::uint32_t Lease::max_chunk() const {
-  return points_ ? points_->max_chunk() : std::numeric_limits<std::uint32_t>::max();
+  return planner_ ? planner_->max_chunk() : std::numeric_limits<std::uint32_t>::max();
 }
 
 void Lease::share_up_to(std::uint32_t position) {
-  if (points_) points_->share_up_to(position);
+  if (planner_) planner_->share_up_to(position);
 }
 
 bool Lease::reserve(std::uint32_t count) {
   // Reading makes states faster than a slow tier takes them. Decoding makes none until its end.
-  if (length() < prompt_.input_end() && prompt_.keep && !cache_.states_.has_room(0)) return false;
-  return cache_.resident_set_.reserve(*entry_, count);
+  if (length() < prompt_.input_end() && prompt_.cacheable && !cache_.resident_points_.has_room(0))
+    return false;
+  return cache_.resident_set_.reserve(*sequence_, count);
 }
 
 void Lease::advance(std::span<const Token> tokens) {
   const std::uint32_t before = length();
-  entry_->chain.append(tokens);
-  if (points_) points_->passed(before);
+  sequence_->chain.append(tokens);
+  if (planner_) planner_->note_prefill(before);
 }
 
-void Lease::keep(std::uint32_t shown, std::string_view reply) {
+void Lease::commit(std::uint32_t shown, std::string_view reply) {
   ready_ = false;
   restore_.reset();
-  if (entry_ == nullptr) return;
+  if (sequence_ == nullptr) return;
   take_late_answer();
-  if (!prompt_.keep) return cache_.resident_set_.drop(*std::exchange(entry_, nullptr));
+  if (!prompt_.cacheable) return cache_.resident_set_.drop(*std::exchange(sequence_, nullptr));
   const std::uint32_t end = std::min(shown, length());
-  if (!points_ || length() == reused_) {
-    entry_->truncate(end);
-    return cache_.resident_set_.release(*std::exchange(entry_, nullptr));
+  if (!planner_ || length() == reused_) {
+    sequence_->truncate(end);
+    return cache_.resident_set_.release(*std::exchange(sequence_, nullptr));
   }
 
-  const std::uint32_t resumes_at = points_->finish(end);
-  entry_->truncate(end);
-  const PageChain kept = entry_->chain;
-  const auto record = std::make_shared<ConversationSummary>(
+  const std::uint32_t resumes_at = planner_->finish(end);
+  sequence_->truncate(end);
+  const PageChain kept = sequence_->chain;
+  const auto summary = std::make_shared<ConversationSummary>(
       ConversationSummary::of(context_.options.identity, prompt_, kept.tokens(), reply));
-  record->known_since = context_.now();
-  if (end < prompt_.input_end()) record->unfinished = report_.miss;
-  points_->hand_over(record, cache_.conversations_);
-  cache_.write_back_.save_record(*record, write_status_);
-  cache_.resident_set_.release(*std::exchange(entry_, nullptr));
+  summary->known_since = context_.now();
+  if (end < prompt_.input_end()) summary->unfinished = report_.miss;
+  planner_->publish(summary, cache_.conversations_);
+  cache_.write_back_.save_summary(*summary, write_status_);
+  cache_.resident_set_.release(*std::exchange(sequence_, nullptr));
   cache_.maintain();
   wrote_ = true;
   if (resumes_at > 0) warn_if_not_kept(kept, resumes_at);
@@ -162,25 +166,26 @@ void Lease::keep(std::uint32_t shown, std::string_view reply) {
 void Lease::discard() {
   restore_.reset();
   late_.reset();
-  if (points_) {
-    std::vector<Key> keys = points_->made();
-    const auto pages = entry_->chain.pages().subspan(reused_ / kPageTokens);
+  if (planner_) {
+    std::vector<Key> keys = planner_->made();
+    const auto pages = sequence_->chain.pages().subspan(reused_ / kPageTokens);
     keys.insert(keys.end(), pages.rbegin(), pages.rend());
     for (const Key& key : keys) {
-      cache_.states_.drop(key);
+      cache_.resident_points_.drop(key);
       if (context_.store != nullptr) context_.store->remove(key);
     }
     // Or the next turn would be told that more memory would have helped.
-    cache_.conversations_.forget(prompt_.partition, entry_->chain.tokens());
+    cache_.conversations_.forget(prompt_.partition, sequence_->chain.tokens());
   }
-  cache_.resident_set_.drop(*std::exchange(entry_, nullptr));
+  cache_.resident_set_.drop(*std::exchange(sequence_, nullptr));
 }
 
 /// For what is known at once. Failed writes are known only later.
 void Lease::warn_if_not_kept(const PageChain& kept, std::uint32_t end) {
   const std::size_t bytes = context_.bytes_of(page_start(end)) + context_.point_bytes(end);
-  const bool resident = cache_.resident_set_.holds(prompt_.partition, kept.tokens().first(end)) &&
-                        (!context_.hybrid() || cache_.states_.find(kept.point(end)) != nullptr);
+  const bool resident =
+      cache_.resident_set_.holds(prompt_.partition, kept.tokens().first(end)) &&
+      (!context_.hybrid() || cache_.resident_points_.find(kept.point(end)) != nullptr);
   const std::string subject =
       fmt::format("this conversation ({} tokens, {})", end, format_size(bytes));
   if (context_.store == nullptr) {
@@ -198,7 +203,7 @@ void Lease::warn_if_not_kept(const PageChain& kept, std::uint32_t end) {
       format_size(tier.capacity));
 }
 
-bool Lease::settled() {
+bool Lease::is_saved() {
   was_awaited_ = true;
   if (!wrote_ || (write_status_->pending == 0 && !cache_.behind_)) return true;
   if (context_.store == nullptr) return false;
@@ -207,7 +212,7 @@ bool Lease::settled() {
   if (!progress.is_near) return progress.is_delayed;
   // Unless every turn is to be saved, all that there is to wait for is a warning.
   return context_.persist_every() > 0 &&
-         (!progress.is_at_risk || context_.search_seconds > kPromptSeconds);
+         (!progress.is_at_risk || context_.search_seconds > kQuickSearchSeconds);
 }
 
 /// With cache.persist_every of 0, a client takes an answered turn for saved.

@@ -10,12 +10,12 @@
 
 #include "core/engine/cache/cache.hpp"
 #include "core/engine/cache/restore.hpp"
-#include "core/engine/cache/resume_point_planner.hpp"
+#include "core/engine/cache/resume_points.hpp"
 
 namespace reprise::cache {
 
 /// One request's passage through the cache: `prepare` until it is ready; `reserve` and `advance`
-/// around each step; then `keep`. Meanwhile its sequence is never evicted, and other prompts may
+/// around each step; then `commit`. Meanwhile its sequence is never evicted, and other prompts may
 /// resume from it. No function waits for the tiers unless it says so.
 class Lease {
  public:
@@ -24,7 +24,7 @@ class Lease {
   Lease(Cache& cache, const PromptView& prompt, Report& report);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
-  /// Without `keep`, gives the sequence up.
+  /// Without `commit`, gives the sequence up.
   ~Lease();
 
   /// Restores more of the prompt's start, waiting a few milliseconds if `may_wait`. On becoming
@@ -33,13 +33,13 @@ class Lease {
   void prepare(bool may_wait);
   bool ready() const { return ready_; }
   /// For how many seconds the tiers have given it nothing; 0 unless it waits for them.
-  double silence() const { return restore_ ? restore_->silence() : 0; }
+  double stalled_seconds() const { return restore_ ? restore_->stalled_seconds() : 0; }
   /// How many searches of any lease the tiers have answered.
-  std::uint64_t answers() const { return context_.answers; }
+  std::uint64_t searches_answered() const { return context_.searches_answered; }
 
   /// These are for a lease that is ready.
-  Sequence& sequence() { return *entry_->sequence; }
-  std::uint32_t length() const { return entry_->chain.length(); }
+  Sequence& backend() { return *sequence_->backend; }
+  std::uint32_t length() const { return sequence_->chain.length(); }
   /// The most tokens that the next step may take, so that it ends at a resume point.
   std::uint32_t max_chunk() const;
   /// Asks for a resume point at or shortly before `position`, for a prompt that parts there.
@@ -52,20 +52,20 @@ class Lease {
 
   /// Leaves the work done to later requests, ready or not. The client was given `reply`, the whole
   /// text of the tokens up to position `shown`. The lease is then ready no more.
-  void keep(std::uint32_t shown, std::string_view reply);
-  /// Before `keep`, if ready, for state that cannot be trusted: takes back what it gave to the
+  void commit(std::uint32_t shown, std::string_view reply);
+  /// Before `commit`, if ready, for state that cannot be trusted: takes back what it gave to the
   /// cache.
   void discard();
-  /// After `keep`: whether all that it had to write by now has been written, has failed, or is left
-  /// only to tiers that are not worth waiting for.
-  bool settled();
+  /// After `commit`: whether all that it had to write by now has been written, has failed, or is
+  /// left only to tiers that are not worth waiting for.
+  bool is_saved();
   /// Once, last: adds a warning to the report if the conversation is not kept, and counts it
   /// if it was a client's.
   void close(bool for_client);
 
  private:
   void become_ready(Restored restored);
-  void learn_records(Restored& restored);
+  void learn_summaries(Restored& restored);
   void take_late_answer();
   void warn_if_at_risk();
   void warn_if_not_kept(const PageChain& kept, std::uint32_t end);
@@ -77,14 +77,14 @@ class Lease {
   PromptView prompt_;
   std::shared_ptr<WriteStatus> write_status_ = std::make_shared<WriteStatus>();
 
-  ResidentSequence* entry_ = nullptr;
-  std::uint32_t resident_ = 0;  ///< Tokens that the entry began with,
+  ResidentSequence* sequence_ = nullptr;
+  std::uint32_t resident_ = 0;  ///< Tokens that the sequence began with,
   std::uint32_t reused_ = 0;    ///< and that it had when it became ready.
   std::optional<Restore> restore_;
   std::unique_ptr<Search> late_;  ///< If it became ready without the tiers' answer.
   bool ready_ = false;
   std::optional<ResumePointPlanner>
-      points_;  ///< From then until `keep`, unless nothing is to be kept.
+      planner_;  ///< From then until `commit`, unless nothing is to be kept.
   bool wrote_ = false;
   bool was_awaited_ = false;  ///< Someone has asked whether it is settled.
   std::optional<std::string> unkept_;

@@ -34,8 +34,8 @@ struct CacheOptions {
 
   /// The pages that a restore may have fetched and not yet taken; two are allowed in any case.
   std::uint64_t read_ahead_bytes = 64 << 20;
-  std::uint64_t record_bytes = 32 << 20;  ///< For the records of recent turns.
-  std::size_t resident_sequences = 256;   ///< Every lookup compares the prompt with each.
+  std::uint64_t summary_bytes = 32 << 20;  ///< For the summaries of recent turns.
+  std::size_t resident_sequences = 256;    ///< Every lookup compares the prompt with each.
 };
 
 }  // namespace reprise

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "core/engine/cache/prefix.hpp"
+#include "core/engine/cache/write_back.hpp"
 
 namespace reprise::cache {
 namespace {
@@ -18,9 +18,9 @@ constexpr const char* kForLoan =
 
 std::uint32_t ResidentSet::longest(const PromptView& prompt) const {
   std::size_t most = 0;
-  for (const ResidentSequence& entry : entries_) {
-    if (!entry.is_open_to(prompt.partition)) continue;
-    most = std::max(most, common_prefix(entry.chain.tokens(), prompt.tokens));
+  for (const ResidentSequence& sequence : sequences_) {
+    if (!sequence.is_open_to(prompt.partition)) continue;
+    most = std::max(most, common_prefix(sequence.chain.tokens(), prompt.tokens));
   }
   // Two pictures may begin with the same few tokens.
   for (const PlacedPicture& placed : prompt.pictures) {
@@ -31,26 +31,26 @@ std::uint32_t ResidentSet::longest(const PromptView& prompt) const {
 }
 
 bool ResidentSet::holds(const Partition& partition, std::span<const Token> tokens) const {
-  return std::ranges::any_of(entries_, [&](const ResidentSequence& entry) {
-    return entry.is_open_to(partition) && is_prefix(tokens, entry.chain.tokens());
+  return std::ranges::any_of(sequences_, [&](const ResidentSequence& sequence) {
+    return sequence.is_open_to(partition) && is_prefix(tokens, sequence.chain.tokens());
   });
 }
 
 ResidentSequence* ResidentSet::lease(const PromptView& prompt, const ConversationSummary* parent) {
   const std::uint32_t length = longest(prompt);
   if (length == 0) {
-    return &entries_.emplace_back(ResidentSequence{
+    return &sequences_.emplace_back(ResidentSequence{
         context_.runner.create(), PageChain(context_.root, {}, {}, prompt.partition)});
   }
   ResidentSequence* source = nullptr;
-  for (ResidentSequence& entry : entries_) {
-    const std::span<const Token> tokens = entry.chain.tokens();
-    if (!entry.is_open_to(prompt.partition) || !is_prefix(prompt.tokens.first(length), tokens))
+  for (ResidentSequence& sequence : sequences_) {
+    const std::span<const Token> tokens = sequence.chain.tokens();
+    if (!sequence.is_open_to(prompt.partition) || !is_prefix(prompt.tokens.first(length), tokens))
       continue;
     const bool extended =
-        is_prefix(tokens, prompt.tokens) || (parent != nullptr && entry.record.get() == parent);
-    if (extended && !entry.leased && prompt.keep) return take_over(entry, length);
-    if (source == nullptr || source->leased) source = &entry;
+        is_prefix(tokens, prompt.tokens) || (parent != nullptr && sequence.summary.get() == parent);
+    if (extended && !sequence.leased && prompt.cacheable) return take_over(sequence, length);
+    if (source == nullptr || source->leased) source = &sequence;
   }
   return fork(*source, length);
 }
@@ -59,19 +59,19 @@ ResidentSequence* ResidentSet::lease(const PromptView& prompt, const Conversatio
 ResidentSequence* ResidentSet::fork(ResidentSequence& source, std::uint32_t length) {
   Outcome outcome = Outcome::done;
   for (; outcome == Outcome::done; outcome = evict_one(&source, kForRunning)) {
-    if (auto sequence = source.sequence->fork(length)) {
-      ResidentSequence& entry =
-          entries_.emplace_back(ResidentSequence{std::move(sequence), source.chain});
-      entry.stored = source.stored;
-      entry.truncate(length);
-      return &entry;
+    if (auto forked = source.backend->fork(length)) {
+      ResidentSequence& sequence =
+          sequences_.emplace_back(ResidentSequence{std::move(forked), source.chain});
+      sequence.stored = source.stored;
+      sequence.truncate(length);
+      return &sequence;
     }
   }
   if (outcome == Outcome::must_wait) return nullptr;
   if (source.leased && context_.runner.capacity().loans != nullptr) return nullptr;
   if (source.leased) throw std::logic_error("running requests left no room for one more");
   if (!write_back_.persist(source)) return nullptr;
-  source.record.reset();
+  source.summary.reset();
   return take_over(source, length);
 }
 
@@ -82,8 +82,8 @@ ResidentSequence* ResidentSet::take_over(ResidentSequence& source, std::uint32_t
   return &source;
 }
 
-bool ResidentSet::reserve(ResidentSequence& entry, std::uint32_t count) {
-  while (!entry.sequence->reserve(count)) {
+bool ResidentSet::reserve(ResidentSequence& sequence, std::uint32_t count) {
+  while (!sequence.backend->reserve(count)) {
     const Outcome outcome = evict_one(nullptr, kForRunning);
     if (outcome == Outcome::must_wait) return false;
     if (outcome == Outcome::nothing_left) {
@@ -94,46 +94,46 @@ bool ResidentSet::reserve(ResidentSequence& entry, std::uint32_t count) {
   return true;
 }
 
-void ResidentSet::release(ResidentSequence& entry) {
-  if (entry.chain.length() == 0) return drop(entry);
+void ResidentSet::release(ResidentSequence& sequence) {
+  if (sequence.chain.length() == 0) return drop(sequence);
   std::vector<ResidentSequence*> shorter;
   bool covered = false;
-  for (ResidentSequence& other : entries_) {
-    if (other.leased || other.chain.partition() != entry.chain.partition()) continue;
-    if (is_prefix(other.chain.tokens(), entry.chain.tokens())) {
+  for (ResidentSequence& other : sequences_) {
+    if (other.leased || other.chain.partition() != sequence.chain.partition()) continue;
+    if (is_prefix(other.chain.tokens(), sequence.chain.tokens())) {
       shorter.push_back(&other);
-    } else if (is_prefix(entry.chain.tokens(), other.chain.tokens())) {
-      covered = covered || entry.due_at == kNever || context_.store == nullptr;
+    } else if (is_prefix(sequence.chain.tokens(), other.chain.tokens())) {
+      covered = covered || sequence.due_at == kNever || context_.store == nullptr;
       other.last_used = context_.stamp();
     }
   }
-  if (covered) return drop(entry);
+  if (covered) return drop(sequence);
   for (ResidentSequence* other : shorter) {
     // Their tokens are all in this one, and so is what they owe the tiers.
-    entry.due.merge(other->due);
-    entry.due_at = std::min(entry.due_at, other->due_at);
-    if (!entry.record) entry.record = other->record;
+    sequence.due.merge(other->due);
+    sequence.due_at = std::min(sequence.due_at, other->due_at);
+    if (!sequence.summary) sequence.summary = other->summary;
     drop(*other);
   }
-  entry.last_used = context_.stamp();
-  set_leased(entry, false);
+  sequence.last_used = context_.stamp();
+  set_leased(sequence, false);
 }
 
-void ResidentSet::drop(ResidentSequence& entry) {
-  set_leased(entry, true);
-  entries_.remove_if([&](const ResidentSequence& other) { return &other == &entry; });
+void ResidentSet::drop(ResidentSequence& sequence) {
+  set_leased(sequence, true);
+  sequences_.remove_if([&](const ResidentSequence& other) { return &other == &sequence; });
 }
 
 bool ResidentSet::trim() {
   const CacheOptions& options = context_.options;
-  while (sequences_ > options.resident_sequences || tokens() > options.resident_tokens) {
+  while (finished_ > options.resident_sequences || tokens() > options.resident_tokens) {
     ResidentSequence& victim = *by_rank().front();
     if (!write_back_.persist(victim)) return false;
     // A conversation that is too large alone keeps its start, and needs only the rest restored.
-    const bool alone = sequences_ == 1 && options.resident_sequences > 0;
+    const bool alone = finished_ == 1 && options.resident_sequences > 0;
     const std::uint32_t staying = alone ? page_start(options.resident_tokens) : 0;
     evictions_.push_back({victim.chain.length() - staying,
-                          sequences_ > options.resident_sequences
+                          finished_ > options.resident_sequences
                               ? "there were too many resident conversations"
                               : "memory.cache was full",
                           victim.chain.partition().owner()});
@@ -158,8 +158,8 @@ bool ResidentSet::make_room_to_lend() {
   while (capacity.loans != nullptr) {
     std::uint64_t needed = capacity.loans->unmet_want();
     if (needed == 0) break;
-    for (const ResidentSequence& entry : entries_) {
-      if (entry.leased) needed += capacity.in_grains(entry.chain.length());
+    for (const ResidentSequence& sequence : sequences_) {
+      if (sequence.leased) needed += capacity.in_grains(sequence.chain.length());
     }
     if (needed > capacity.pool_tokens) break;
     const Outcome outcome = evict_one(nullptr, kForLoan);
@@ -185,26 +185,26 @@ ResidentSet::Outcome ResidentSet::evict_one(const ResidentSequence* spared, cons
 
 std::vector<ResidentSequence*> ResidentSet::by_rank() {
   std::multimap<double, ResidentSequence*> ranked;
-  for (ResidentSequence& entry : entries_) {
-    if (entry.leased) continue;
-    const std::uint32_t length = entry.chain.length();
+  for (ResidentSequence& sequence : sequences_) {
+    if (sequence.leased) continue;
+    const std::uint32_t length = sequence.chain.length();
     ranked.emplace(context_.rank({BlobInfo::Kind::page, context_.bytes_of(length), length, length,
-                                  entry.uses, entry.last_used}),
-                   &entry);
+                                  sequence.uses, sequence.last_used}),
+                   &sequence);
   }
   std::vector<ResidentSequence*> order;
   order.reserve(ranked.size());
-  for (const auto& [rank, entry] : ranked) order.push_back(entry);
+  for (const auto& [rank, sequence] : ranked) order.push_back(sequence);
   return order;
 }
 
-/// Keeps the totals of the finished entries, whose trails do not change.
-void ResidentSet::set_leased(ResidentSequence& entry, bool leased) {
-  if (std::exchange(entry.leased, leased) == leased) return;
+/// Keeps the totals of the finished sequences, whose chains do not change.
+void ResidentSet::set_leased(ResidentSequence& sequence, bool leased) {
+  if (std::exchange(sequence.leased, leased) == leased) return;
   const std::int64_t sign = leased ? -1 : 1;
-  sequences_ += sign;
-  tail_tokens_ += sign * (entry.chain.length() % kPageTokens);
-  for (const Key& page : entry.chain.pages()) {
+  finished_ += sign;
+  tail_tokens_ += sign * (sequence.chain.length() % kPageTokens);
+  for (const Key& page : sequence.chain.pages()) {
     if ((pages_[page] += sign) == 0) pages_.erase(page);
   }
 }

@@ -1,11 +1,124 @@
 #include "core/engine/cache/restore.hpp"
-
 #include <fmt/core.h>
-
 #include <algorithm>
+#include <iterator>
 #include <utility>
+#include "core/engine/cache/conversations.hpp"
+#include "core/lib/base/error.hpp"
 
 namespace reprise::cache {
+namespace {
+
+constexpr std::uint32_t kMostPointsAsked = 8192;
+constexpr std::size_t kLikelySummaryBytes = 512 << 10;
+
+/// A resume point brings its own tokens, up to the end of the page after those within reach.
+std::uint32_t furthest_point(std::uint32_t reach, std::uint32_t limit) {
+  return std::min(limit, page_start(reach) + kPageTokens - 1);
+}
+
+}  // namespace
+
+struct Search::Task {
+  Answer run() const {
+    Store& store = *context.store;
+    const std::span<const Key> pages = prompt.pages();
+    // Resident pages are asked about too, so that what a tier has lost is written again.
+    Answer answer = by_pages(context, query, store.contains(pages));
+    const std::uint32_t point =
+        last_point(answer.position, furthest_point(answer.reach, query.limit));
+    answer.fetch_point = point > answer.position;
+    answer.position = point;
+    if (query.touch && point > 0) {
+      std::vector<Key> used(pages.begin(), pages.begin() + point / kPageTokens);
+      used.push_back(prompt.point(point));
+      store.touch(used);
+    }
+    for (const Key& key : query.summaries) {
+      if (interest.expired()) break;
+      for (const Fetched& copy : store.fetch_copies(key, kLikelySummaryBytes))
+        add_summaries(copy, answer);
+    }
+    return answer;
+  }
+
+  /// A point's key depends on its position, so each is tried: a page's worth at first, where the
+  /// point usually is, and then more and more at once.
+  std::uint32_t last_point(std::uint32_t above, std::uint32_t up_to) const {
+    for (std::uint32_t most = kPageTokens; up_to > above && !interest.expired();
+         most = std::min(4 * most, kMostPointsAsked)) {
+      std::vector<Key> keys(std::min(most, up_to - above));
+      for (std::size_t back = 0; back < keys.size(); ++back)
+        keys[back] = prompt.point(up_to - back);
+      const std::vector<bool> found = context.store->contains(keys);
+      const auto first = std::find(found.begin(), found.end(), true);
+      if (first != found.end()) return up_to - (first - found.begin());
+      up_to -= keys.size();
+    }
+    return above;
+  }
+
+  static void add_summaries(const Fetched& copy, Answer& answer) {
+    Loss loss = copy.loss;
+    try {
+      if (copy.payload) {
+        std::ranges::move(parse_summaries(copy.payload->bytes()),
+                          std::back_inserter(answer.summaries));
+      }
+    } catch (const Error& error) {
+      loss = {Loss::Kind::damaged, error.what()};
+    }
+    if (answer.summary_loss.kind == Loss::Kind::unknown) answer.summary_loss = std::move(loss);
+  }
+
+  Context& context;
+  const PageChain prompt;
+  const Query query;
+  const std::weak_ptr<void> interest;
+  std::promise<Answer> result;
+};
+
+Search::Search(Context& context, const PageChain& prompt, Query query)
+    : interest_(std::make_shared<char>()) {
+  if (context.store == nullptr) {
+    std::promise<Answer> result;
+    result.set_value(by_pages(context, query, std::vector<bool>(prompt.pages().size())));
+    answer_ = result.get_future();
+    return;
+  }
+  task_ = std::make_shared<Task>(Task{context, prompt, std::move(query), interest_});
+  answer_ = task_->result.get_future();
+  // While a tier hangs, the searches that were given up pile up here, so they hold no prompt.
+  context.searches.post([waiting = std::weak_ptr(task_)] {
+    const std::shared_ptr<Task> task = waiting.lock();
+    if (!task) return;
+    try {
+      const auto start = std::chrono::steady_clock::now();
+      Answer answer = task->run();
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+      if (taken.count() < task->context.search_seconds)
+        task->context.search_seconds = taken.count();
+      ++task->context.searches_answered;
+      task->result.set_value(std::move(answer));
+    } catch (const std::exception&) {
+      task->result.set_exception(std::current_exception());
+    }
+  });
+}
+
+Search::Answer Search::by_pages(const Context& context, const Query& query,
+                                std::vector<bool> stored) {
+  Answer answer{std::move(stored)};
+  std::uint32_t count = std::min(query.resident, query.limit) / kPageTokens;
+  while (count < query.limit / kPageTokens && answer.stored[count]) ++count;
+  answer.reach = std::min(query.limit, std::max(query.resident, count * kPageTokens));
+  if (!context.hybrid()) answer.position = answer.reach;
+  for (const std::uint32_t state : query.resident_points) {
+    if (state <= furthest_point(answer.reach, query.limit)) answer.position = state;
+  }
+  return answer;
+}
+
 namespace {
 
 /// How long one call may keep the engine from its other requests, and from a cancel.
@@ -14,19 +127,20 @@ constexpr std::size_t kReadAheadBlobs = 512;
 
 }  // namespace
 
-Restore::Restore(Context& context, ResidentSet& resident_set, ResidentSequence& entry,
-                 const PageChain& prompt, std::map<std::uint32_t, Payload> states,
-                 Search::Question question, double patience)
+Restore::Restore(Context& context, ResidentSet& resident_set, ResidentSequence& sequence,
+                 const PageChain& prompt, std::map<std::uint32_t, Payload> resident_points,
+                 Search::Query query, double timeout)
     : context_(context),
       resident_set_(resident_set),
-      entry_(entry),
+      sequence_(sequence),
       prompt_(prompt),
-      states_(std::move(states)),
-      question_(std::move(question)),
-      believed_(entry.stored),
-      patience_(patience) {
-  for (const auto& [position, payload] : states_) question_.states.push_back(position);
-  search(question_.limit);
+      resident_points_(std::move(resident_points)),
+      query_(std::move(query)),
+      stored_before_(sequence.stored),
+      timeout_(timeout) {
+  for (const auto& [position, payload] : resident_points_)
+    query_.resident_points.push_back(position);
+  search(query_.limit);
 }
 
 bool Restore::advance(bool may_wait) {
@@ -44,7 +158,7 @@ bool Restore::advance(bool may_wait) {
     waiting_since_ = context_.now();
     const Wanted wanted = wanted_.front();
     const std::shared_future<Fetched> fetched = fetching_.front();
-    if (!take(wanted, fetched.get())) return false;
+    if (!import_blob(wanted, fetched.get())) return false;
   } while (std::chrono::steady_clock::now() < now + kSlice);
   return false;
 }
@@ -52,38 +166,38 @@ bool Restore::advance(bool may_wait) {
 void Restore::search(std::uint32_t limit) {
   wanted_.clear();
   fetching_.clear();
-  question_.resident = entry_.chain.length();
-  question_.limit = limit;
+  query_.resident = sequence_.chain.length();
+  query_.limit = limit;
   waiting_since_ = context_.now();
-  search_ = std::make_unique<Search>(context_, prompt_, question_);
+  search_ = std::make_unique<Search>(context_, prompt_, query_);
 }
 
 /// Ends the search, unless it must wait longer.
 std::optional<Search::Answer> Restore::answer(std::chrono::steady_clock::time_point until) {
   std::future<Search::Answer>& coming = search_->answer();
-  const bool goes_on = std::max(silence(), context_.search_seconds.load()) > patience_;
+  const bool goes_on = std::max(stalled_seconds(), context_.search_seconds.load()) > timeout_;
   if (coming.wait_until(goes_on ? decltype(until)() : until) != std::future_status::timeout) {
-    patience_ = kNever;
+    timeout_ = kNever;
     return std::exchange(search_, nullptr)->answer().get();
   }
   if (!goes_on) return {};
-  if (silence() > patience_) context_.search_seconds = kNever;
+  if (stalled_seconds() > timeout_) context_.search_seconds = kNever;
   result_.late = std::move(search_);
-  std::vector<bool> stored = believed_;
+  std::vector<bool> stored = stored_before_;
   stored.resize(prompt_.pages().size());
-  return Search::by_pages(context_, question_, std::move(stored));
+  return Search::by_pages(context_, query_, std::move(stored));
 }
 
 void Restore::plan(Search::Answer answer) {
-  if (!std::exchange(question_.records, {}).empty()) {
-    result_.records = std::move(answer.records);
-    result_.record_loss = std::move(answer.record_loss);
+  if (!std::exchange(query_.summaries, {}).empty()) {
+    result_.summaries = std::move(answer.summaries);
+    result_.summary_loss = std::move(answer.summary_loss);
   }
   note_lost_pages(answer.stored);
-  believed_ = std::move(answer.stored);
+  stored_before_ = std::move(answer.stored);
   result_.reach = answer.reach;
   const std::uint32_t end = result_.position = answer.position;
-  for (std::uint32_t at = page_start(entry_.chain.length()); at < page_start(end);
+  for (std::uint32_t at = page_start(sequence_.chain.length()); at < page_start(end);
        at += kPageTokens) {
     wanted_.push_back({prompt_.pages()[at / kPageTokens], at, at + kPageTokens});
   }
@@ -92,10 +206,10 @@ void Restore::plan(Search::Answer answer) {
 
 /// No token is read again for these, so no miss would tell of them.
 void Restore::note_lost_pages(const std::vector<bool>& stored) {
-  if (context_.store == nullptr || !question_.touch) return;
+  if (context_.store == nullptr || !query_.touch) return;
   if (result_.fault.kind != Loss::Kind::unknown) return;
-  for (std::size_t page = 0; page < std::min(believed_.size(), stored.size()); ++page) {
-    if (!believed_[page] || stored[page]) continue;
+  for (std::size_t page = 0; page < std::min(stored_before_.size(), stored.size()); ++page) {
+    if (!stored_before_[page] || stored[page]) continue;
     const std::string why = context_.store->loss(prompt_.pages()[page]).detail;
     result_.warnings.push_back(fmt::format(
         "the tiers no longer had this conversation's pages, which are written again: {}",
@@ -126,7 +240,7 @@ void Restore::read_ahead() {
 }
 
 /// False if it must wait for room.
-bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
+bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
   if (!fetched.payload) {
     fall_back(wanted, fetched.loss);
     return true;
@@ -147,8 +261,8 @@ bool Restore::take(const Wanted& wanted, const Fetched& fetched) {
   } else {
     if (!make_room(wanted.start, wanted.end)) return false;
     import(wanted.start, wanted.end, BlobParts(context_, *fetched.payload, kPageTokens, false));
-    entry_.stored.resize(wanted.start / kPageTokens);
-    entry_.stored.push_back(true);
+    sequence_.stored.resize(wanted.start / kPageTokens);
+    sequence_.stored.push_back(true);
   }
   sources_.try_emplace(fetched.level, fetched.tier, wanted.start);
   const Loss::Kind faster = fetched.loss.kind;
@@ -175,43 +289,44 @@ void Restore::fall_back(const Wanted& wanted, Loss loss) {
   search(wanted.end - 1);
 }
 
-/// Leaves the entry at `start`, with room up to `end`.
+/// Leaves the sequence at `start`, with room up to `end`.
 bool Restore::make_room(std::uint32_t start, std::uint32_t end) {
-  if (entry_.chain.length() > start) entry_.truncate(start);
-  return resident_set_.reserve(entry_, end - start);
+  if (sequence_.chain.length() > start) sequence_.truncate(start);
+  return resident_set_.reserve(sequence_, end - start);
 }
 
 void Restore::import(std::uint32_t start, std::uint32_t end, const BlobParts& run) {
   const std::uint32_t count = end - start;
-  entry_.sequence->import_tokens(count, run.tokens);
-  if (DrafterState* drafter_state = entry_.sequence->drafter_state())
+  sequence_.backend->import_tokens(count, run.tokens);
+  if (DrafterState* drafter_state = sequence_.backend->drafter_state())
     drafter_state->import_drafter_tokens(count, run.drafter_tokens);
-  entry_.chain.append(prompt_.tokens().subspan(start, count));
+  sequence_.chain.append(prompt_.tokens().subspan(start, count));
 }
 
 bool Restore::finish() {
   const std::uint32_t end = result_.position;
   const std::uint32_t start = page_start(end);
   const auto point = [&] {
-    return BlobParts(context_, result_.point ? *result_.point : states_.at(end), end - start, true);
+    return BlobParts(context_, result_.point ? *result_.point : resident_points_.at(end),
+                     end - start, true);
   };
-  if (entry_.chain.length() < end) {
+  if (sequence_.chain.length() < end) {
     if (!make_room(start, end)) return false;
     import(start, end, point());
-  } else if (entry_.chain.length() > end) {
-    entry_.truncate(end);
+  } else if (sequence_.chain.length() > end) {
+    sequence_.truncate(end);
   }
   if (context_.hybrid() && end > 0) {
-    entry_.sequence->import_state(point().state);
-    if (DrafterState* drafter_state = entry_.sequence->drafter_state())
+    sequence_.backend->import_state(point().state);
+    if (DrafterState* drafter_state = sequence_.backend->drafter_state())
       drafter_state->import_drafter_recurrent(point().drafter_recurrent);
   }
 
-  entry_.stored = std::move(believed_);
-  entry_.stored_run = 0;
-  entry_.suspect = first_damage_.has_value();
+  sequence_.stored = std::move(stored_before_);
+  sequence_.stored_run = 0;
+  sequence_.suspect = first_damage_.has_value();
   // What harmed one blob may have harmed the later ones, which only a read would show.
-  if (first_damage_) entry_.stored.resize(std::max(*first_damage_, end / kPageTokens));
+  if (first_damage_) sequence_.stored.resize(std::max(*first_damage_, end / kPageTokens));
 
   if (end > 0) result_.source = "resident";
   for (const auto& [level, source] : sources_) {

@@ -9,11 +9,50 @@
 #include <optional>
 #include <string>
 #include <vector>
-
+#include "core/engine/cache/blobs.hpp"
+#include "core/engine/cache/conversations.hpp"
 #include "core/engine/cache/resident_set.hpp"
-#include "core/engine/cache/search.hpp"
 
 namespace reprise::cache {
+
+/// Asks the tiers how far they can take a prompt, and what they know of its conversation. It runs
+/// on one of the context's threads, since a tier may be slow or far away. Destroying it never
+/// waits: the thread gives up after its present call to the store.
+class Search {
+ public:
+  struct Query {
+    std::uint32_t resident = 0;                  ///< Tokens whose KV is at hand.
+    std::uint32_t limit = 0;                     ///< The furthest place that is wanted.
+    std::vector<std::uint32_t> resident_points;  ///< Where resident resume points are, in order.
+    std::vector<Key> summaries;                  ///< The keys of the summaries to fetch.
+    bool touch = true;
+  };
+
+  struct Answer {
+    std::vector<bool> stored;  ///< For each page of the prompt.
+    /// Up to here the KV can be had from what is resident and from whole pages.
+    std::uint32_t reach = 0;
+    std::uint32_t position = 0;                  ///< The best place to resume from.
+    bool fetch_point = false;                    ///< That takes a resume point from a tier.
+    std::vector<ConversationSummary> summaries;  ///< From every tier, so some may come twice.
+    Loss summary_loss;
+  };
+
+  /// The context must outlive the search.
+  Search(Context& context, const PageChain& prompt, Query query);
+
+  std::future<Answer>& answer() { return answer_; }
+
+  /// The answer if the tiers have just the pages in `stored`, and no resume point or summary.
+  static Answer by_pages(const Context& context, const Query& query, std::vector<bool> stored);
+
+ private:
+  struct Task;
+
+  std::shared_ptr<Task> task_;
+  std::future<Answer> answer_;
+  std::shared_ptr<void> interest_;  ///< The thread works while this lasts.
+};
 
 struct Restored {
   std::uint32_t position = 0;
@@ -22,28 +61,28 @@ struct Restored {
   std::optional<Payload> point;  ///< The one that a tier gave.
   Loss fault;                    ///< Of the first blob that was there but could not be used.
   std::vector<std::string> warnings;
-  std::vector<ConversationSummary> records;
-  Loss record_loss;
+  std::vector<ConversationSummary> summaries;
+  Loss summary_loss;
   std::unique_ptr<Search> late;  ///< If it went on without the tiers' answer.
 };
 
-/// Takes an entry that holds the start of a prompt as far along it as the cache can, a page at a
+/// Takes an sequence that holds the start of a prompt as far along it as the cache can, a page at a
 /// time. After a bad blob it looks for the best place before that one.
 class Restore {
  public:
   /// `states` are the resident resume points along the prompt. It goes on from what is resident if
   /// the tiers do not answer within `patience` seconds, which may be kNever. The references must
   /// outlive it.
-  Restore(Context& context, ResidentSet& resident_set, ResidentSequence& entry,
-          const PageChain& prompt, std::map<std::uint32_t, Payload> states,
-          Search::Question question, double patience);
+  Restore(Context& context, ResidentSet& resident_set, ResidentSequence& sequence,
+          const PageChain& prompt, std::map<std::uint32_t, Payload> resident_points,
+          Search::Query query, double timeout);
 
   /// Works for some milliseconds at most, and waits for the tiers only if `may_wait`. True once the
-  /// entry can be stepped; then call no more.
+  /// sequence can be stepped; then call no more.
   bool advance(bool may_wait);
   Restored& result() { return result_; }
   /// The seconds since the tiers last gave it something, or were first asked.
-  double silence() const { return context_.now() - waiting_since_; }
+  double stalled_seconds() const { return context_.now() - waiting_since_; }
 
  private:
   struct Wanted {
@@ -58,7 +97,7 @@ class Restore {
   void plan(Search::Answer answer);
   void note_lost_pages(const std::vector<bool>& stored);
   void read_ahead();
-  bool take(const Wanted& wanted, const Fetched& fetched);
+  bool import_blob(const Wanted& wanted, const Fetched& fetched);
   void fall_back(const Wanted& wanted, Loss loss);
   bool make_room(std::uint32_t start, std::uint32_t end);
   void import(std::uint32_t start, std::uint32_t end, const BlobParts& run);
@@ -66,13 +105,14 @@ class Restore {
 
   Context& context_;
   ResidentSet& resident_set_;
-  ResidentSequence& entry_;
+  ResidentSequence& sequence_;
   const PageChain& prompt_;
-  std::map<std::uint32_t, Payload> states_;
-  Search::Question question_;
-  std::vector<bool> believed_;  ///< The pages that had been given to the store before the search.
+  std::map<std::uint32_t, Payload> resident_points_;
+  Search::Query query_;
+  std::vector<bool>
+      stored_before_;  ///< The pages that had been given to the store before the search.
 
-  double patience_;
+  double timeout_;
   std::unique_ptr<Search> search_;
   std::deque<Wanted> wanted_;
   std::deque<std::shared_future<Fetched>> fetching_;                      ///< The first of those.

@@ -11,60 +11,64 @@ namespace reprise::cache {
 
 /// Puts the blob that `make` exports, which reaches `end` and has `bytes`.
 template <class Export>
-bool WriteBack::save(ResidentSequence& entry, std::uint32_t end, std::size_t bytes, Export make) {
-  if (end >= entry.write_status->lost_from) return true;
+bool WriteBack::save(ResidentSequence& sequence, std::uint32_t end, std::size_t bytes,
+                     Export make) {
+  if (end >= sequence.write_status->lost_from) return true;
   if (!context_.store->has_room(bytes)) return false;
   try {
     ExportedBlob blob = make();
-    if (entry.suspect) context_.store->remove(blob.info.key);
-    put(std::move(blob), entry.write_status);
+    if (sequence.suspect) context_.store->remove(blob.info.key);
+    put(std::move(blob), sequence.write_status);
   } catch (const std::exception& error) {
-    entry.write_status->lost_from = end;
-    note_fault(*entry.write_status,
+    sequence.write_status->lost_from = end;
+    note_fault(*sequence.write_status,
                fmt::format("its state could not be exported: {}", error.what()));
   }
   return true;
 }
 
-bool WriteBack::save_pages(ResidentSequence& entry, std::size_t most) {
-  if (context_.store == nullptr || !entry.keep) return true;
-  const std::size_t pages = entry.chain.pages().size();
+bool WriteBack::save_pages(ResidentSequence& sequence, std::size_t most) {
+  if (context_.store == nullptr || !sequence.cacheable) return true;
+  const std::size_t pages = sequence.chain.pages().size();
   const std::size_t bytes =
       context_.bytes_of(kPageTokens) + context_.drafter_bytes(kPageTokens, false);
-  entry.stored.resize(std::max(entry.stored.size(), pages));
-  for (; entry.stored_run < pages; ++entry.stored_run) {
-    const std::uint32_t index = entry.stored_run;
-    if (entry.stored[index]) continue;
-    const auto make = [&] { return export_page(context_, entry, index); };
-    if (most-- == 0 || !save(entry, (index + 1) * kPageTokens, bytes, make)) {
+  sequence.stored.resize(std::max(sequence.stored.size(), pages));
+  for (; sequence.stored_run < pages; ++sequence.stored_run) {
+    const std::uint32_t index = sequence.stored_run;
+    if (sequence.stored[index]) continue;
+    const auto make = [&] { return export_page(context_, sequence, index); };
+    if (most-- == 0 || !save(sequence, (index + 1) * kPageTokens, bytes, make)) {
       return false;
     }
-    entry.stored[index] = true;
+    sequence.stored[index] = true;
   }
   return true;
 }
 
-bool WriteBack::persist(ResidentSequence& entry) {
+bool WriteBack::persist(ResidentSequence& sequence) {
   if (context_.store != nullptr) {
-    if (!save_pages(entry)) return false;
-    for (auto due = entry.due.begin(); due != entry.due.end(); due = entry.due.erase(due)) {
-      if (!save_due_point(entry, due->first, due->second)) return false;
+    if (!save_pages(sequence)) return false;
+    for (auto due = sequence.due.begin(); due != sequence.due.end();
+         due = sequence.due.erase(due)) {
+      if (!save_due_point(sequence, due->first, due->second)) return false;
     }
-    if (entry.record && entry.due_at != kNever) queue_commit(entry);
+    if (sequence.summary && sequence.due_at != kNever) queue_retirement(sequence);
   }
-  entry.due.clear();
-  entry.due_at = kNever;
-  entry.suspect = entry.suspect && entry.leased;
+  sequence.due.clear();
+  sequence.due_at = kNever;
+  sequence.suspect = sequence.suspect && sequence.leased;
   return true;
 }
 
-bool WriteBack::save_due_point(ResidentSequence& entry, std::uint32_t position, bool newest) {
-  // A dense model's point may have no tokens, and a state that was evicted has been written.
-  const ResumePointCache::Point* const state = states_.find(entry.chain.point(position));
+bool WriteBack::save_due_point(ResidentSequence& sequence, std::uint32_t position, bool newest) {
+  // A non-recurrent model's point may have no tokens, and a state that was evicted has been
+  // written.
+  const ResumePointCache::Point* const state =
+      resident_points_.find(sequence.chain.point(position));
   if (context_.hybrid() ? state == nullptr : position % kPageTokens == 0) return true;
   const std::size_t drafter_state = context_.drafter_bytes(position % kPageTokens, true);
-  return save(entry, position, context_.point_bytes(position) + drafter_state, [&] {
-    ExportedBlob blob = state != nullptr ? state->blob : export_point(context_, entry, position);
+  return save(sequence, position, context_.point_bytes(position) + drafter_state, [&] {
+    ExportedBlob blob = state != nullptr ? state->blob : export_point(context_, sequence, position);
     blob.info.newest = newest;
     return blob;
   });
@@ -78,16 +82,16 @@ bool WriteBack::save_point(const ResumePointCache::Point& point) {
   return true;
 }
 
-void WriteBack::save_record(const ConversationSummary& record,
-                            const std::shared_ptr<WriteStatus>& write_status) {
+void WriteBack::save_summary(const ConversationSummary& summary,
+                             const std::shared_ptr<WriteStatus>& write_status) {
   if (context_.store == nullptr) return;
-  for (const Key& key : record.keys) {
+  for (const Key& key : summary.keys) {
     if (Payload payload = conversations_.dump(key); payload.size > 0) {
       BlobInfo info{.key = key,
                     .kind = BlobInfo::Kind::record,
                     .model = context_.options.identity.name,
-                    .owner = record.partition.owner()};
-      records_[key] = {{std::move(info), std::move(payload)}, write_status};
+                    .owner = summary.partition.owner()};
+      summaries_[key] = {{std::move(info), std::move(payload)}, write_status};
     }
   }
 }
@@ -101,20 +105,20 @@ void WriteBack::put(ExportedBlob blob, const std::shared_ptr<WriteStatus>& write
 
 /// The points that were written the time before are spared once more. This turn may prove to be a
 /// side request, and after a crash they are all that its conversation has.
-void WriteBack::queue_commit(ResidentSequence& entry) {
-  ConversationSummary& record = *entry.record;
-  if (record.saved) return;
-  Commit commit{entry.record, record.superseded};
-  std::erase_if(commit.removals,
-                [&](const Key& key) { return std::ranges::count(record.written, key) > 0; });
-  record.written.clear();
-  for (const ResumePointRef& claim : record.claims) {
-    if (claim.position >= std::min(record.input_end, record.length())) {
-      record.written.push_back(claim.key);
+void WriteBack::queue_retirement(ResidentSequence& sequence) {
+  ConversationSummary& summary = *sequence.summary;
+  if (summary.saved) return;
+  Retirement retirement{sequence.summary, summary.superseded};
+  std::erase_if(retirement.removals,
+                [&](const Key& key) { return std::ranges::count(summary.written, key) > 0; });
+  summary.written.clear();
+  for (const ResumePointRef& point : summary.resume_points) {
+    if (point.position >= std::min(summary.input_end, summary.length())) {
+      summary.written.push_back(point.key);
     }
   }
-  writes_.push_back({.write_status = entry.write_status, .commit = std::move(commit)});
-  ++entry.write_status->pending;
+  writes_.push_back({.write_status = sequence.write_status, .retirement = std::move(retirement)});
+  ++sequence.write_status->pending;
 }
 
 bool WriteBack::poll() {
@@ -125,7 +129,7 @@ bool WriteBack::poll() {
   for (; !writes_.empty() && is_over(writes_.front()); writes_.pop_front()) {
     resolve(writes_.front());
   }
-  for (auto next = records_.begin(); next != records_.end(); next = records_.erase(next)) {
+  for (auto next = summaries_.begin(); next != summaries_.end(); next = summaries_.erase(next)) {
     const auto& [blob, write_status] = next->second;
     if (!context_.store->has_room(blob.payload.size)) return false;
     put(blob, write_status);
@@ -148,13 +152,13 @@ void WriteBack::resolve(const Write& write) {
     return;
   }
   if (write_status.fault) return;
-  ConversationSummary& record = *write.commit.record;
-  for (const Key& key : write.commit.removals) {
-    if (!conversations_.claims(key)) context_.store->remove(key);
-    std::erase(record.superseded, key);
+  ConversationSummary& summary = *write.retirement.summary;
+  for (const Key& key : write.retirement.removals) {
+    if (!conversations_.is_wanted(key)) context_.store->remove(key);
+    std::erase(summary.superseded, key);
   }
-  record.saved = true;
-  save_record(record, write.write_status);
+  summary.saved = true;
+  save_summary(summary, write.write_status);
 }
 
 void WriteBack::note_fault(WriteStatus& write_status, const std::string& fault) {

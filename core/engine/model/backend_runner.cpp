@@ -47,7 +47,7 @@ class BackendSequence : public Sequence {
     return found_room(table_->reserve, handle(), count);
   }
   void truncate(std::uint32_t length) override { sdk::checked(table_->truncate, handle(), length); }
-  void keep(std::uint32_t count) override { sdk::checked(table_->keep, handle(), count); }
+  void accept_drafts(std::uint32_t count) override { sdk::checked(table_->keep, handle(), count); }
 
   void export_tokens(std::uint32_t first, std::uint32_t count,
                      std::span<std::byte> bytes) const override {
@@ -150,7 +150,7 @@ void BackendRunner::step(std::span<const Feed> feeds) {
              .token_count = static_cast<std::uint32_t>(feed.tokens.size()),
              .output_count = static_cast<std::uint32_t>(feed.logits.size() / capacity_.vocabulary),
              .logits = feed.logits.data(),
-             .draft_count = feed.tentative,
+             .draft_count = feed.draft_count,
              .position_offset = feed.position_offset,
              .inputs = data_or_null(feed.inputs),
              .taps = feed.tap.empty() ? nullptr : &tap,

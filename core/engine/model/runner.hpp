@@ -20,8 +20,8 @@ class DrafterState {
 
   /// Writes that of a range of tokens, and unless `state` is empty, that at the sequence's length.
   /// False if there is none.
-  virtual bool export_drafter_state(std::uint32_t first, std::uint32_t count,
-                                    std::span<std::byte> tokens, std::span<std::byte> state) = 0;
+  virtual bool export_range(std::uint32_t first, std::uint32_t count, std::span<std::byte> tokens,
+                            std::span<std::byte> state) = 0;
   /// Each follows the sequence's own import. The bytes are empty if the blob had none of this kind.
   virtual void import_drafter_tokens(std::uint32_t count, std::span<const std::byte> bytes) = 0;
   virtual void import_drafter_recurrent(std::span<const std::byte> bytes) = 0;
@@ -51,7 +51,7 @@ class Sequence {
   virtual void truncate(std::uint32_t length) = 0;
   /// Must come next after a step with tentative tokens: leaves the sequence, its recurrent state
   /// too, as if only the first `count` of those had been fed.
-  virtual void keep(std::uint32_t count) = 0;
+  virtual void accept_drafts(std::uint32_t count) = 0;
 
   /// The keys and values of a range of tokens, as count * Capacity::token_bytes bytes.
   virtual void export_tokens(std::uint32_t first, std::uint32_t count,
@@ -73,8 +73,9 @@ struct Feed {
   std::span<const Token> tokens;
   /// Whole rows of `Capacity::vocabulary` floats, for as many of the last tokens; may be empty.
   std::span<float> logits;
-  std::uint32_t tentative = 0;  ///< So many of the last tokens are drafts; see Sequence::keep.
-  std::span<float> tap;         ///< For a row of the drafter's tap for each token; may be empty.
+  std::uint32_t draft_count =
+      0;                 ///< So many of the last tokens are drafts; see Sequence::accept_drafts.
+  std::span<float> tap;  ///< For a row of the drafter's tap for each token; may be empty.
 
   /// Each of these three is empty, or has a row for every token.
   std::span<const float> inputs;      ///< For a model that takes such rows.
@@ -92,7 +93,7 @@ struct Capacity {
   /// A sequence takes at most its room rounded up to a multiple of this; less if it shares pages.
   std::uint32_t token_grain = 1;
   std::uint64_t token_bytes = 0;
-  std::uint64_t state_bytes = 0;  ///< 0 for a dense model, which resumes at any token.
+  std::uint64_t state_bytes = 0;  ///< 0 for a non-recurrent model, which resumes at any token.
   std::uint32_t state_slots = 0;
   std::uint32_t draft_tokens = 0;  ///< Tentative tokens in one feed.
   DrafterStateFormat drafter_state;

@@ -23,18 +23,18 @@ class Batcher {
 
  private:
   /// One job's part in a step.
-  struct Share {
+  struct ScheduledJob {
     Job* job = nullptr;
-    std::size_t tokens = 0;  ///< Of those that are unread.
+    std::size_t tokens = 0;  ///< Of those that are uncomputed.
     std::size_t rows = 0;
     const Draft* draft = nullptr;
-    std::size_t checked = 0;  ///< Leading tokens of the draft, which follow; each has a row too.
+    std::size_t verified = 0;  ///< Leading tokens of the draft, which follow; each has a row too.
   };
 
-  std::vector<Share> plan(std::list<Job>& jobs) const;
-  void propose(std::span<Share> replies);
-  void add_drafts(std::vector<Share>& shares, const std::list<Job>& jobs);
-  std::vector<Feed> run(std::span<const Share> shares);
+  std::vector<ScheduledJob> plan(std::list<Job>& jobs) const;
+  void propose(std::span<ScheduledJob> decodes);
+  void add_drafts(std::vector<ScheduledJob>& batch, const std::list<Job>& jobs);
+  std::vector<Feed> run(std::span<const ScheduledJob> batch);
 
   Runner& runner_;
   Drafter* drafter_;
@@ -47,6 +47,6 @@ class Batcher {
 
 /// What `jobs` may take of the pool in their next step, in tokens. Pages that they share count for
 /// each, since a backend need not share them.
-std::uint64_t pool_claim(const std::list<Job>& jobs, const Capacity& capacity);
+std::uint64_t pool_demand(const std::list<Job>& jobs, const Capacity& capacity);
 
 }  // namespace reprise

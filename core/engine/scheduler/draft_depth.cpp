@@ -1,10 +1,83 @@
 #include "core/engine/scheduler/draft_depth.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numbers>
 
 namespace reprise {
+namespace {
+
+/// The first guess at a further token's cost. It is low, so that every size gets tried.
+constexpr double kGuessedTokenCost = 0.06;
+/// The pull of that guess at each step: a size that noise made look dear is tried again in the end.
+constexpr double kRelapse = 0.0002;
+/// Variances of logarithms: of that guess, of one measured ratio, and of the truth's drift in a
+/// step.
+constexpr double kGuessVariance = 0.05;
+constexpr double kNoiseVariance = 0.03;
+constexpr double kDriftVariance = 0.00005;
+/// A step that the system interrupted counts for no more than this error in the logarithm.
+constexpr double kLargestError = 0.7;
+constexpr double kUnitGain = 0.2;
+
+double guessed_growth(std::size_t doubling) {
+  const auto cost = [](unsigned tokens) { return 1 + kGuessedTokenCost * (tokens - 1); };
+  return std::log(cost(2U << doubling) / cost(1U << doubling));
+}
+
+/// How much of a doubling lies below `tokens`.
+double part_below(std::size_t tokens, std::size_t doubling) {
+  return std::clamp(std::log2(static_cast<double>(tokens)) - doubling, 0.0, 1.0);
+}
+
+}  // namespace
+
+StepCost::StepCost() {
+  for (std::size_t index = 0; index < doublings_.size(); ++index) {
+    doublings_[index] = {guessed_growth(index), kGuessVariance};
+  }
+}
+
+double StepCost::of(std::size_t tokens) const {
+  double logarithm = 0;
+  for (std::size_t index = 0; index < doublings_.size() && tokens > (1U << index); ++index) {
+    logarithm += doublings_[index].growth * part_below(tokens, index);
+  }
+  return std::exp(logarithm);
+}
+
+void StepCost::measure(std::size_t tokens, std::size_t decodes, double seconds) {
+  if (seconds <= 0) return;
+  if (last_.decodes == decodes) fit(last_.tokens, tokens, seconds / last_.seconds);
+  for (std::size_t index = 0; index < doublings_.size(); ++index) {
+    Doubling& doubling = doublings_[index];
+    doubling = {std::lerp(doubling.growth, guessed_growth(index), kRelapse),
+                std::min(doubling.variance + kDriftVariance, kGuessVariance)};
+  }
+  const double unit = seconds / of(tokens);
+  unit_seconds_ = last_.decodes == 0 ? unit : std::lerp(unit_seconds_, unit, kUnitGain);
+  last_ = {tokens, decodes, seconds};
+}
+
+/// A Kalman filter's update, with the doublings taken to be independent.
+void StepCost::fit(std::size_t from, std::size_t to, double ratio) {
+  const auto part = [&](std::size_t index) {
+    return part_below(to, index) - part_below(from, index);
+  };
+  const double error =
+      std::clamp(std::log(ratio * of(from) / of(to)), -kLargestError, kLargestError);
+  double total = kNoiseVariance;
+  for (std::size_t index = 0; index < doublings_.size(); ++index) {
+    total += doublings_[index].variance * part(index) * part(index);
+  }
+  for (std::size_t index = 0; index < doublings_.size(); ++index) {
+    Doubling& doubling = doublings_[index];
+    const double gain = doubling.variance * part(index) / total;
+    doubling.growth = std::clamp(doubling.growth + gain * error, 0.0, std::numbers::ln2);
+    doubling.variance *= 1 - gain * part(index);
+  }
+}
+
 namespace {
 
 /// The part of the time that goes to finding out whether deeper drafts would pay by now.
@@ -80,12 +153,12 @@ std::vector<DraftDepth::Candidate> DraftDepth::rank(std::span<const Draft> draft
   return candidates;
 }
 
-std::vector<std::size_t> DraftDepth::to_check(std::span<const Draft> drafts, std::size_t tokens,
-                                              std::size_t replies, std::size_t most) {
+std::vector<std::size_t> DraftDepth::to_verify(std::span<const Draft> drafts, std::size_t tokens,
+                                               std::size_t decodes, std::size_t most) {
   const std::vector<Candidate> candidates = rank(drafts);
-  const double plain = static_cast<double>(replies) / cost_.of(tokens);
+  const double plain = static_cast<double>(decodes) / cost_.of(tokens);
   double best = plain * kLeastGain;
-  auto expected = static_cast<double>(replies);
+  auto expected = static_cast<double>(decodes);
   double gained = 0;
   std::size_t chosen = 0;
   for (std::size_t count = 1; count <= std::min(most, candidates.size()); ++count) {
@@ -93,7 +166,7 @@ std::vector<std::size_t> DraftDepth::to_check(std::span<const Draft> drafts, std
     if (const double rate = expected / cost_.of(tokens + count); rate > best || fixed_) {
       best = rate;
       chosen = count;
-      gained = expected - static_cast<double>(replies);
+      gained = expected - static_cast<double>(decodes);
     }
   }
 
@@ -101,7 +174,7 @@ std::vector<std::size_t> DraftDepth::to_check(std::span<const Draft> drafts, std
   for (std::size_t index = 0; index < chosen; ++index) ++counts[candidates[index].draft];
   const double unit = cost_.unit_seconds();
   const double cost = cost_.of(tokens + chosen) + (unit > 0 ? draft_seconds_ / unit : 0);
-  rate_ = std::max(plain, std::lerp(rate_, (replies + gained) / cost, kWorthGain));
+  rate_ = std::max(plain, std::lerp(rate_, (decodes + gained) / cost, kWorthGain));
   note_worth(candidates, chosen, tokens);
   return counts;
 }
@@ -121,7 +194,7 @@ void DraftDepth::note_worth(std::span<const Candidate> candidates, std::size_t c
   }
 }
 
-void DraftDepth::judge(const Draft& draft, std::span<const Token> drawn) {
+void DraftDepth::note_outcome(const Draft& draft, std::span<const Token> drawn) {
   for (std::size_t depth = 0; depth < std::min(drawn.size(), draft.tokens.size()); ++depth) {
     const float probability = draft.probabilities[depth];
     const bool right = drawn[depth] == draft.tokens[depth];
@@ -131,10 +204,10 @@ void DraftDepth::judge(const Draft& draft, std::span<const Token> drawn) {
   }
 }
 
-void DraftDepth::stepped(std::size_t tokens, std::size_t replies, double seconds) {
-  steps_since_plain_ = replies == 0 || tokens == replies ? 0 : steps_since_plain_ + 1;
-  if (replies == 0) return cost_.interrupt();
-  cost_.measure(tokens, replies, seconds);
+void DraftDepth::stepped(std::size_t tokens, std::size_t decodes, double seconds) {
+  steps_since_plain_ = decodes == 0 || tokens == decodes ? 0 : steps_since_plain_ + 1;
+  if (decodes == 0) return cost_.interrupt();
+  cost_.measure(tokens, decodes, seconds);
   trial_seconds_ += kTrialShare * seconds;
 }
 

@@ -5,11 +5,45 @@
 #include <cstdint>
 #include <span>
 #include <vector>
-
 #include "core/engine/scheduler/drafter.hpp"
-#include "core/engine/scheduler/step_cost.hpp"
 
 namespace reprise {
+
+/// What a step costs by its number of tokens, learnt while running. The time of a step drifts with
+/// the depth of its sequences and the load on the machine, so the curve is fitted only to the ratio
+/// of two steps in a row.
+class StepCost {
+ public:
+  StepCost();
+
+  /// In steps of one token.
+  double of(std::size_t tokens) const;
+  /// What such a step would take now; 0 before any was measured.
+  double unit_seconds() const { return unit_seconds_; }
+
+  /// A step that wrote `replies` replies and read no prompt.
+  void measure(std::size_t tokens, std::size_t decodes, double seconds);
+  /// The next step cannot be compared with the last.
+  void interrupt() { last_ = {}; }
+
+ private:
+  /// From 1 token to 2, from 2 to 4, and so on.
+  struct Doubling {
+    double growth = 0;  ///< Of the cost's logarithm.
+    double variance = 0;
+  };
+  struct Step {
+    std::size_t tokens = 0;
+    std::size_t decodes = 0;
+    double seconds = 0;
+  };
+
+  void fit(std::size_t from, std::size_t to, double ratio);
+
+  std::array<Doubling, 8> doublings_{};
+  Step last_;
+  double unit_seconds_ = 0;
+};
 
 /// Decides how many tokens to draft, and how many of those to check, so that a step gives the most
 /// tokens for its time. Plain logic: it is told what things took and what came of them.
@@ -24,12 +58,12 @@ class DraftDepth {
   void drafted(std::span<const Draft> drafts, double seconds);
   /// How many tokens of each draft to check, `most` in all, in a step that has `tokens` without
   /// them and writes `replies` replies.
-  std::vector<std::size_t> to_check(std::span<const Draft> drafts, std::size_t tokens,
-                                    std::size_t replies, std::size_t most);
+  std::vector<std::size_t> to_verify(std::span<const Draft> drafts, std::size_t tokens,
+                                     std::size_t decodes, std::size_t most);
   /// The model drew `drawn` where `draft` was proposed, checked or not.
-  void judge(const Draft& draft, std::span<const Token> drawn);
+  void note_outcome(const Draft& draft, std::span<const Token> drawn);
   /// A step of `tokens` tokens. `replies` is 0 if it read a prompt too.
-  void stepped(std::size_t tokens, std::size_t replies, double seconds);
+  void stepped(std::size_t tokens, std::size_t decodes, double seconds);
 
  private:
   struct Candidate {

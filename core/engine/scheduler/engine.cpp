@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/engine/scheduler/request_check.hpp"
+#include "core/engine/scheduler/request.hpp"
 #include "core/engine/scheduler/scheduler.hpp"
 
 namespace reprise {
@@ -54,7 +54,7 @@ class Engine::Impl {
     check_request(request, capacity_);
     auto cancelled = std::make_shared<std::atomic<bool>>(false);
     const std::lock_guard lock(mutex_);
-    if (!request.background) sink = take_place(std::move(sink));
+    if (!request.background) sink = count_in_queue(std::move(sink));
     inbox_.push_back({std::move(request), std::move(sink), cancelled});
     wake_.notify_one();
     return cancelled;
@@ -70,7 +70,7 @@ class Engine::Impl {
 
  private:
   /// The place is free before the client hears of the end, so its next request finds it.
-  ReplySink take_place(ReplySink sink) {
+  ReplySink count_in_queue(ReplySink sink) {
     if (unfinished_ >= most_unfinished_) {
       throw QueueFull(
           fmt::format("the queue is full, with {} requests running or waiting; try again later, or "
@@ -87,8 +87,8 @@ class Engine::Impl {
   void serve() {
     bool busy = false;
     while (true) {
-      const double pause =
-          std::clamp(scheduler_.idle() ? cache_.patience() : 0, kPollSeconds, kLongestSleep);
+      const double pause = std::clamp(scheduler_.idle() ? cache_.seconds_until_due() : 0,
+                                      kPollSeconds, kLongestSleep);
       std::unique_lock lock(mutex_);
       if (!busy) {
         wake_.wait_for(lock, std::chrono::duration<double>(pause),

@@ -13,7 +13,7 @@ namespace {
 
 /// The longest that a reply's last event waits for the tiers. Later faults go to the log.
 constexpr auto kLongestHold = std::chrono::seconds(2);
-constexpr double kLongestSilence = 2;
+constexpr double kLongestStallSeconds = 2;
 
 }  // namespace
 
@@ -43,14 +43,14 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
 }
 
 cache::PromptView Job::prompt() const {
-  const auto written = static_cast<std::uint32_t>(tokens_.size() - prompt_length_);
+  const auto generated = static_cast<std::uint32_t>(tokens_.size() - prompt_length_);
   return {tokens_,
           request_.conversation ? &*request_.conversation : nullptr,
           request_.boundaries,
-          request_.score_prompt && written == 0,
+          request_.score_prompt && generated == 0,
           request_.cache,
-          written,
-          left_at_,
+          generated,
+          preempted_at_,
           request_.epoch,
           request_.pictures,
           request_.partition,
@@ -58,10 +58,10 @@ cache::PromptView Job::prompt() const {
 }
 
 LiveRequest Job::progress() const {
-  const char* phase = !lease_     ? "waiting"
-                      : !ready()  ? "restoring"
-                      : reading() ? "reading"
-                                  : "writing";
+  const char* phase = !lease_           ? "waiting"
+                      : !ready()        ? "restoring"
+                      : is_prefilling() ? "reading"
+                                        : "writing";
   return {log_.number(),
           phase,
           prompt_length_,
@@ -72,21 +72,21 @@ LiveRequest Job::progress() const {
 
 void Job::start(cache::Cache& cache) {
   lease_ = std::make_unique<cache::Lease>(cache, prompt(), report_);
-  if (!left_at_) log_.admitted();
+  if (!preempted_at_) log_.admitted();
 }
 
 void Job::prepare(bool may_wait) {
   lease_->prepare(may_wait);
-  if (ready() && !left_at_) log_.started(unread().size());
+  if (ready() && !preempted_at_) log_.started(uncomputed().size());
 }
 
 void Job::preempt() {
-  if (ready()) left_at_ = lease_->length();
+  if (ready()) preempted_at_ = lease_->length();
   prompt_scores_ = {};
   reserved_ = 0;
-  ++context_.counts.preempt;
-  log_.preempt(tokens_.size());
-  keep_work(tokens_.size());
+  ++context_.counts.preemptions;
+  log_.preempted(tokens_.size());
+  commit_work(tokens_.size());
 }
 
 bool Job::is_resident_turn(const cache::Cache& cache) {
@@ -98,14 +98,15 @@ bool Job::is_resident_turn(const cache::Cache& cache) {
 /// them, it would never be restored on a busy server.
 bool Job::stalled() const {
   if (!lease_) return false;
-  const bool are_alive = gave_way_at_ && lease_->answers() > *gave_way_at_;
-  return lease_->silence() > (are_alive ? kLongestSilence : cache::kPromptSeconds);
+  const bool are_alive = yielded_at_ && lease_->searches_answered() > *yielded_at_;
+  return lease_->stalled_seconds() >
+         (are_alive ? kLongestStallSeconds : cache::kQuickSearchSeconds);
 }
 
-void Job::give_way() {
-  gave_way_at_ = lease_->answers();
+void Job::yield_slot() {
+  yielded_at_ = lease_->searches_answered();
   is_resident_turn_ = false;
-  keep_work(tokens_.size());
+  commit_work(tokens_.size());
   lease_.reset();
 }
 
@@ -121,27 +122,27 @@ bool Job::reserve(std::size_t count) {
 
 std::size_t Job::max_chunk() {
   return std::min<std::size_t>(
-      {unread().size(), lease_->max_chunk(), pictures_.max_chunk(lease_->length())});
+      {uncomputed().size(), lease_->max_chunk(), pictures_.max_chunk(lease_->length())});
 }
 
 std::size_t Job::rows_for(std::size_t count) const {
   if (prompt().needs_all_logits) return count;
-  return count == unread().size() && reply_cap_ > 0 ? 1 : 0;
+  return count == uncomputed().size() && reply_cap_ > 0 ? 1 : 0;
 }
 
-void Job::absorb(const Feed& feed) {
+void Job::process_output(const Feed& feed) {
   const std::size_t first = lease_->length();
-  const std::size_t count = feed.tokens.size() - feed.tentative;
-  const bool was_reading = reading();
+  const std::size_t count = feed.tokens.size() - feed.draft_count;
+  const bool was_prefilling = is_prefilling();
   try {
-    if (feed.tentative > 0) return write_tokens(feed);
+    if (feed.draft_count > 0) return verify_drafts(feed);
     lease_->advance(feed.tokens);
-    if (was_reading) {
+    if (was_prefilling) {
       report_.read += count;
-      if (first < prompt_length_) log_.read_down_to(unread().size());
+      if (first < prompt_length_) log_.prefilled_down_to(uncomputed().size());
       if (prompt().needs_all_logits) score_prompt(first, feed.logits);
     }
-    if (!unread().empty()) return;
+    if (!uncomputed().empty()) return;
     if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
     if (const auto reason = write_token(feed.logits.last(context_.capacity.vocabulary))) {
       finish_text(*reason);
@@ -160,7 +161,7 @@ void Job::score_prompt(std::size_t first, std::span<const float> logits) {
                                           request_.logprobs.value_or(0), context_.text.size));
     logits = logits.subspan(width);
   }
-  if (unread().empty()) sink_(std::move(prompt_scores_));
+  if (uncomputed().empty()) sink_(std::move(prompt_scores_));
 }
 
 Token Job::draw(std::span<const float> logits) {
@@ -180,18 +181,18 @@ Token Job::draw(std::span<const float> logits) {
 
 /// Draws a token from each row for as long as the drafts are what was drawn, so the reply and the
 /// sequence come out as they would have a token at a time.
-void Job::write_tokens(const Feed& feed) {
+void Job::verify_drafts(const Feed& feed) {
   const std::size_t width = context_.capacity.vocabulary;
   std::uint32_t accepted = 0;
   const auto settle = [&] {
-    feed.sequence->keep(accepted);
+    feed.sequence->accept_drafts(accepted);
     lease_->advance(feed.tokens.first(1 + accepted));
   };
   std::optional<ReplyEnd::Reason> reason;
   try {
     for (;; ++accepted) {
       reason = write_token(feed.logits.subspan(accepted * width, width));
-      if (reason || accepted == feed.tentative || tokens_.back() != feed.tokens[1 + accepted])
+      if (reason || accepted == feed.draft_count || tokens_.back() != feed.tokens[1 + accepted])
         break;
     }
   } catch (const std::exception&) {
@@ -199,9 +200,9 @@ void Job::write_tokens(const Feed& feed) {
     throw;
   }
   settle();
-  report_.drafted += feed.tentative;
+  report_.drafted += feed.draft_count;
   report_.accepted += accepted;
-  context_.counts.drafted += feed.tentative;
+  context_.counts.drafted += feed.draft_count;
   context_.counts.accepted += accepted;
   if (reason) finish_text(*reason);
 }
@@ -253,14 +254,14 @@ void Job::end(ReplyEnd::Reason reason) {
   last_event_ = std::move(event);
   EngineStatus& counts = context_.counts;
   if (!background()) ++(reason == ReplyEnd::Reason::cancelled ? counts.cancelled : counts.finished);
-  keep_work(prompt_length_ + detokenizer_.tokens_shown());
+  commit_work(prompt_length_ + detokenizer_.tokens_shown());
 }
 
 void Job::fail(const std::string& message) {
   log_.failed(message);
   last_event_ = ReplyFailure{message};
   if (!background()) ++context_.counts.failed;
-  keep_work(prompt_length_ + detokenizer_.tokens_shown());
+  commit_work(prompt_length_ + detokenizer_.tokens_shown());
 }
 
 bool Job::deliver(bool may_hold) {
@@ -268,7 +269,7 @@ bool Job::deliver(bool may_hold) {
   auto* const end = std::get_if<ReplyEnd>(&*last_event_);
   const bool awaited =
       end != nullptr && !cancel_requested() && context_.console.now() - ended_ < kLongestHold;
-  if (may_hold && awaited && lease_ && !lease_->settled()) return false;
+  if (may_hold && awaited && lease_ && !lease_->is_saved()) return false;
   if (lease_) lease_->close(!background());
   if (end != nullptr) {
     end->report = std::move(report_);
@@ -278,12 +279,12 @@ bool Job::deliver(bool may_hold) {
   return true;
 }
 
-void Job::keep_work(std::size_t shown) {
+void Job::commit_work(std::size_t shown) {
   ended_ = context_.console.now();
   pictures_.release();
   if (!lease_) return;
   try {
-    lease_->keep(shown, detokenizer_.text());
+    lease_->commit(shown, detokenizer_.text());
   } catch (const std::exception& error) {
     // The reply is right all the same.
     report_.warnings.push_back(

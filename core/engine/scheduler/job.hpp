@@ -47,7 +47,7 @@ class Job {
   /// The prompt, then the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
   /// The room that its sequence needs for those, or has been given.
-  std::size_t claim() const { return std::max(tokens_.size(), reserved_); }
+  std::size_t pool_tokens() const { return std::max(tokens_.size(), reserved_); }
   bool background() const { return request_.background; }
   bool cancel_requested() const { return *cancelled_; }
   LiveRequest progress() const;
@@ -63,21 +63,23 @@ class Job {
   /// Whether a slow tier keeps it from getting ready.
   bool stalled() const;
   /// For a job that is stalled: gives up its place, until it is started again.
-  void give_way();
+  void yield_slot();
   /// As Cache::is_resident_turn said when it was first asked, since that answer is costly.
   bool is_resident_turn(const cache::Cache& cache);
 
-  /// What follows, up to `absorb`, is for a job that is ready.
+  /// What follows, up to `process_output`, is for a job that is ready.
   cache::Lease& lease() { return *lease_; }
   /// It is still in its prompt, or in what was lost while it was preempted.
-  bool reading() const { return lease_->length() < prompt_length_ || unread().size() > 1; }
+  bool is_prefilling() const {
+    return lease_->length() < prompt_length_ || uncomputed().size() > 1;
+  }
   /// The tokens that the model has yet to see: the rest of the prompt, or the last one drawn.
-  std::span<const Token> unread() const { return std::span(tokens_).subspan(lease_->length()); }
+  std::span<const Token> uncomputed() const { return std::span(tokens_).subspan(lease_->length()); }
   /// How many of those the next step may take: none while a picture is being encoded.
   std::size_t max_chunk();
   /// Adds to the next step's feed what the prompt's pictures call for.
   void complete(Feed& feed) { pictures_.complete(feed, lease_->length()); }
-  /// The rows of logits that it wants from a step over `count` unread tokens.
+  /// The rows of logits that it wants from a step over `count` uncomputed tokens.
   std::size_t rows_for(std::size_t count) const;
   /// How many drafts could still become part of the reply.
   std::size_t room_for_drafts() const { return longest() - tokens_.size() - 1; }
@@ -85,7 +87,7 @@ class Job {
   /// As Lease::reserve.
   [[nodiscard]] bool reserve(std::size_t count);
   /// Takes the result of a step. It may end the job.
-  void absorb(const Feed& feed);
+  void process_output(const Feed& feed);
 
   /// Runs `work`; if it throws, the job fails.
   template <class Work>
@@ -107,13 +109,13 @@ class Job {
  private:
   std::size_t longest() const { return prompt_length_ + reply_cap_; }
   void score_prompt(std::size_t first, std::span<const float> logits);
-  void write_tokens(const Feed& feed);
+  void verify_drafts(const Feed& feed);
   std::optional<ReplyEnd::Reason> write_token(std::span<const float> logits);
   Token draw(std::span<const float> logits);
   void finish_text(ReplyEnd::Reason reason);
   void send_text(std::string text, std::size_t tokens);
   void end(ReplyEnd::Reason reason);
-  void keep_work(std::size_t shown);
+  void commit_work(std::size_t shown);
 
   JobContext& context_;
   Request request_;  ///< Its prompt has moved to tokens_.
@@ -123,9 +125,9 @@ class Job {
   std::size_t prompt_length_;
   std::size_t reply_cap_;
   std::size_t reserved_ = 0;
-  std::optional<std::uint32_t> left_at_;  ///< Where it had got to when it was last preempted.
+  std::optional<std::uint32_t> preempted_at_;  ///< Where it had got to when it was last preempted.
   std::optional<bool> is_resident_turn_;
-  std::optional<std::uint64_t> gave_way_at_;  ///< Lease::answers, when it last did.
+  std::optional<std::uint64_t> yielded_at_;  ///< Lease::answers, when it last did.
   PromptPictures pictures_;
   Detokenizer detokenizer_;
   PromptScores prompt_scores_;

@@ -12,6 +12,7 @@
 #include "core/chat/conversation.hpp"
 #include "core/chat/transcript/recalled.hpp"
 #include "core/engine/cache/report.hpp"
+#include "core/engine/model/runner.hpp"
 #include "core/engine/partition.hpp"
 #include "core/engine/scheduler/constraint.hpp"
 #include "core/engine/scheduler/sampling.hpp"
@@ -55,6 +56,9 @@ struct Request {
       partition;  ///< It reuses, waits for and is compared with only the requests in this one.
   std::optional<Recalled> recalled;  ///< As the PromptBuilder's prompt has it, to explain a miss.
 };
+
+/// Throws PromptTooLong or Error for a request that a model of this capacity cannot run.
+void check_request(const Request& request, const Capacity& capacity);
 
 /// The model's own log-probability, before bias, penalties and temperature.
 struct Logprob {

@@ -64,30 +64,30 @@ std::string RequestLog::name() const {
   return number_ == 0 ? "read-ahead" : fmt::format("request {}", number_);
 }
 
-void RequestLog::started(std::size_t unread) {
+void RequestLog::started(std::size_t uncomputed) {
   start_ = last_progress_ = console_.now();
-  to_read_ = unread_at_progress_ = unread;
+  to_prefill_ = uncomputed_at_progress_ = uncomputed;
 }
 
-void RequestLog::read_down_to(std::size_t unread) {
+void RequestLog::prefilled_down_to(std::size_t uncomputed) {
   const Console::Time now = console_.now();
-  if (unread == 0) {
+  if (uncomputed == 0) {
     prompt_end_ = now;
     return;
   }
   const double elapsed = seconds(last_progress_, now);
   if (elapsed < kProgressSeconds) return;
   // Reading slows with depth, so the latest speed predicts better than the mean.
-  const std::size_t lately = unread_at_progress_ - unread;
-  const double left = elapsed * static_cast<double>(unread) / static_cast<double>(lately);
+  const std::size_t lately = uncomputed_at_progress_ - uncomputed;
+  const double left = elapsed * static_cast<double>(uncomputed) / static_cast<double>(lately);
   console_.write(log::Level::info, fmt::format("{}: reading, {} of {} tokens{}, about {} left",
-                                               name(), to_read_ - unread, to_read_,
+                                               name(), to_prefill_ - uncomputed, to_prefill_,
                                                speed(lately, elapsed), rough_time(left)));
   last_progress_ = now;
-  unread_at_progress_ = unread;
+  uncomputed_at_progress_ = uncomputed;
 }
 
-void RequestLog::preempt(std::size_t tokens) const {
+void RequestLog::preempted(std::size_t tokens) const {
   console_.write(log::Level::info,
                  fmt::format("{}: set aside at {} tokens until another request ends, as the pool "
                              "is full; a larger memory.live would spare it the wait",

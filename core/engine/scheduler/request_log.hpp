@@ -33,11 +33,11 @@ class RequestLog {
   std::uint64_t number() const { return number_; }
   /// The request has left the queue.
   void admitted() { admission_ = console_.now(); }
-  /// What was cached has been restored, and `unread` prompt tokens are ahead of it.
-  void started(std::size_t unread);
-  /// A step has left `unread` of them.
-  void read_down_to(std::size_t unread);
-  void preempt(std::size_t tokens) const;
+  /// What was cached has been restored, and `uncomputed` prompt tokens are ahead of it.
+  void started(std::size_t uncomputed);
+  /// A step has left `uncomputed` of them.
+  void prefilled_down_to(std::size_t uncomputed);
+  void preempted(std::size_t tokens) const;
   void ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const;
   void failed(std::string_view message) const;
 
@@ -50,9 +50,9 @@ class RequestLog {
   std::optional<Console::Time> admission_;
   std::optional<Console::Time> start_;
   std::optional<Console::Time> prompt_end_;
-  std::size_t to_read_ = 0;
+  std::size_t to_prefill_ = 0;
   Console::Time last_progress_;
-  std::size_t unread_at_progress_ = 0;
+  std::size_t uncomputed_at_progress_ = 0;
 };
 
 }  // namespace reprise

@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "core/engine/cache/places.hpp"
-#include "core/engine/cache/prefix.hpp"
+#include "core/engine/cache/prompt.hpp"
+#include "core/engine/cache/resume_points.hpp"
 
 namespace reprise {
 namespace {
@@ -60,7 +60,7 @@ void Scheduler::add(Submission submission) {
 bool Scheduler::step() {
   end_cancelled();
   sweep();
-  make_room();
+  preempt_to_fit();
   for (Job& job : running_) prepare(job);
   admit();
   const bool stepped = batcher_.step(running_);
@@ -127,9 +127,9 @@ void Scheduler::prepare(Job& job) {
 /// The pool holds a whole context, but for brief loans, so the oldest job always goes on. One that
 /// made way fits again only when another job or a loan has ended, so jobs do not take turns at
 /// being restored.
-void Scheduler::make_room() {
+void Scheduler::preempt_to_fit() {
   const Capacity& capacity = context_.capacity;
-  while (running_.size() > 1 && pool_claim(running_, capacity) > capacity.usable_tokens()) {
+  while (running_.size() > 1 && pool_demand(running_, capacity) > capacity.usable_tokens()) {
     running_.back().preempt();
     waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
   }
@@ -142,7 +142,7 @@ void Scheduler::admit() {
     if (!fits(*job)) break;
     if (!awaits_prefix(*job)) start(waiting_, job);
   }
-  pass_stalled();
+  bypass_stalled();
   // Those that wait for a slot or for room will want such a place too.
   if (context_.capacity.state_bytes > 0) {
     for (const Job& job : waiting_) awaits_prefix(job);
@@ -153,14 +153,14 @@ void Scheduler::admit() {
 }
 
 /// Jobs that wait for a slow tier give their places to those that need no tier.
-void Scheduler::pass_stalled() {
+void Scheduler::bypass_stalled() {
   const auto stalled = [this] { return std::ranges::find_if(running_, &Job::stalled); };
   for (auto next = waiting_.begin(); next != waiting_.end() && stalled() != running_.end();) {
     const auto job = next++;
     if (!job->is_resident_turn(cache_) || awaits_prefix(*job)) continue;
     const auto has_place = [&] { return running_.size() < slots_ && fits(*job); };
     for (auto other = stalled(); !has_place() && other != running_.end(); other = stalled()) {
-      other->give_way();
+      other->yield_slot();
       waiting_.splice(waiting_.begin(), running_, other);
     }
     if (has_place()) start(waiting_, job);
@@ -178,8 +178,9 @@ void Scheduler::start(std::list<Job>& queue, std::list<Job>::iterator job) {
 /// Nothing is reserved for the replies to come.
 bool Scheduler::fits(const Job& job) const {
   const Capacity& capacity = context_.capacity;
-  return running_.empty() || pool_claim(running_, capacity) + capacity.in_grains(job.claim()) <=
-                                 capacity.usable_tokens();
+  return running_.empty() ||
+         pool_demand(running_, capacity) + capacity.in_grains(job.pool_tokens()) <=
+             capacity.usable_tokens();
 }
 
 /// Whether a running job is about to read a good part of this one's prompt. If so, it is asked to
@@ -187,21 +188,22 @@ bool Scheduler::fits(const Job& job) const {
 bool Scheduler::awaits_prefix(const Job& job) {
   const cache::PromptView prompt = job.prompt();
   const auto wanted = prompt.tokens.first(prompt.limit());
-  Job* reader = nullptr;
+  Job* leader = nullptr;
   std::size_t coming = cache::kFewTokens - 1;
   for (Job& other : running_) {
-    if (other.done() || !other.prompt().keep || (other.ready() && !other.reading())) continue;
+    if (other.done() || !other.prompt().cacheable || (other.ready() && !other.is_prefilling()))
+      continue;
     if (other.prompt().partition != prompt.partition) continue;
     const std::size_t common = common_prefix(wanted, other.prompt().tokens);
     if (common <= coming) continue;
     coming = common;
-    reader = &other;
+    leader = &other;
   }
-  if (reader == nullptr || (reader->ready() && reader->lease().length() >= coming) ||
+  if (leader == nullptr || (leader->ready() && leader->lease().length() >= coming) ||
       coming <= cache_.resident(prompt)) {
     return false;
   }
-  if (reader->ready()) reader->lease().share_up_to(coming);
+  if (leader->ready()) leader->lease().share_up_to(coming);
   return true;
 }
 

@@ -40,15 +40,14 @@ class Scheduler {
   bool idle() const {
     return waiting_.empty() && running_.empty() && ending_.empty() && background_.empty();
   }
-  std::size_t running() const { return running_.size(); }
   /// Any thread. As of the last step's end.
   EngineStatus status() const;
 
  private:
   void end_cancelled();
-  void make_room();
+  void preempt_to_fit();
   void admit();
-  void pass_stalled();
+  void bypass_stalled();
   void start(std::list<Job>& queue, std::list<Job>::iterator job);
   bool fits(const Job& job) const;
   void prepare(Job& job);

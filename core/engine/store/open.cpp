@@ -21,10 +21,12 @@ namespace {
 static_assert(sizeof(Key) == REPRISE_KEY_BYTES);
 static_assert(static_cast<int>(BlobInfo::Kind::resume_point) == REPRISE_ITEM_RESUME_POINT &&
               static_cast<int>(BlobInfo::Kind::record) == REPRISE_ITEM_RECORD);
-static_assert(static_cast<int>(Place::Kind::system_end) == REPRISE_PLACE_SYSTEM_END &&
-              static_cast<int>(Place::Kind::last_user_message) == REPRISE_PLACE_LAST_USER_MESSAGE &&
-              static_cast<int>(Place::Kind::branch) == REPRISE_PLACE_BRANCH &&
-              static_cast<int>(Place::Kind::within_message) == REPRISE_PLACE_WITHIN_MESSAGE);
+static_assert(static_cast<int>(CandidatePoint::Kind::system_end) == REPRISE_PLACE_SYSTEM_END &&
+              static_cast<int>(CandidatePoint::Kind::last_user_message) ==
+                  REPRISE_PLACE_LAST_USER_MESSAGE &&
+              static_cast<int>(CandidatePoint::Kind::branch) == REPRISE_PLACE_BRANCH &&
+              static_cast<int>(CandidatePoint::Kind::within_message) ==
+                  REPRISE_PLACE_WITHIN_MESSAGE);
 
 template <class Function, class... Arguments>
 void call(Function function, Arguments... arguments) {
@@ -172,7 +174,7 @@ class PluginPolicy final : public Policy {
     return std::isnan(rank) ? -HUGE_VAL : rank;
   }
 
-  std::vector<bool> choose(std::span<const Place> places) const override {
+  std::vector<bool> choose(std::span<const CandidatePoint> places) const override {
     std::vector<reprise_place> plain(places.size());
     std::vector<const reprise_place*> list(places.size());
     for (std::size_t i = 0; i < places.size(); ++i) {

@@ -20,7 +20,7 @@ struct CacheItem {
 };
 
 /// Where a recurrent model could keep a resume point, beside the two that every turn keeps.
-struct Place {
+struct CandidatePoint {
   enum class Kind { message_start, system_end, last_user_message, branch, within_message };
 
   Kind kind = Kind::message_start;
@@ -36,7 +36,7 @@ class Policy {
   virtual double rank(const CacheItem& item) const = 0;
   /// Which of a conversation's places, given in order, should have a resume point. It is asked
   /// again each turn, and the points that it no longer wants may go.
-  virtual std::vector<bool> choose(std::span<const Place> places) const = 0;
+  virtual std::vector<bool> choose(std::span<const CandidatePoint> places) const = 0;
   virtual bool admits(const TierStatus& tier, const CacheItem& item) const = 0;
 };
 

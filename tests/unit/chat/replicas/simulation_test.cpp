@@ -3,7 +3,7 @@
 #include <array>
 #include <map>
 
-#include "core/engine/cache/prefix.hpp"
+#include "core/engine/cache/prompt.hpp"
 #include "tests/unit/chat/replicas/replica.hpp"
 
 namespace reprise::test {

@@ -1,7 +1,7 @@
 // When something goes wrong, the answer stays right and the reply says what happened.
 #include <future>
 
-#include "core/engine/cache/summary_format.hpp"
+#include "core/engine/cache/conversations.hpp"
 #include "core/engine/store/blob.hpp"
 #include "tests/unit/engine/cache/site.hpp"
 
@@ -103,7 +103,7 @@ TEST_CASE("a damaged blob costs what depends on it, once") {
     site.store->put({page}, payload_of(std::vector<std::byte>(GENERATE(1, kPageBytes + 1))));
   }
   SECTION("the newest resume point") {
-    site.disk->flip_bit(site.trail_of(chat(talk).prompt).point(input_end + 6), 999);
+    site.disk->flip_bit(site.chain_of(chat(talk).prompt).point(input_end + 6), 999);
     reused = input_end;
   }
   SECTION("everything") {
@@ -242,7 +242,7 @@ TEST_CASE("a slow restore holds up no other request, and a cancel keeps its prog
   site.store->flush();
   const Request request = chat(talk);
   const std::uint32_t end = request.boundaries.end()[-2] - 2;
-  tier->slow_key = site.trail_of(request.prompt).point(end);
+  tier->slow_key = site.chain_of(request.prompt).point(end);
   Rig& rig = *site.rig;
   const Reply& slow = rig.add(request);
   rig.step_until([&] { return rig.runner.tokens_imported == cache::page_start(end); });
@@ -276,10 +276,10 @@ TEST_CASE("a stored record holds no text, and any bytes in its place are harmles
   site.turn(talk);
   const Request request = chat(talk);
   const cache::PromptView prompt{request.prompt, &talk, request.boundaries};
-  const Key key = cache::record_keys(prompt).front();
+  const Key key = cache::summary_keys(prompt).front();
   const Payload stored = site.store->fetch(key).get().payload.value_or(Payload{});
   const std::vector<std::byte> sound(stored.bytes().begin(), stored.bytes().end());
-  REQUIRE(cache::parse_records(sound).size() == 1);
+  REQUIRE(cache::parse_summaries(sound).size() == 1);
   for (const std::string& text : {talk.tools[0], talk.messages[1].content.substr(0, 8)}) {
     const auto spelling = std::as_bytes(std::span(text));
     CHECK(std::search(sound.begin(), sound.end(), spelling.begin(), spelling.end()) == sound.end());

@@ -1,7 +1,7 @@
 // Random use, against a trivial model of what the cache must still have.
 #include <set>
 
-#include "core/engine/cache/prefix.hpp"
+#include "core/engine/cache/prompt.hpp"
 #include "tests/unit/engine/cache/site.hpp"
 
 namespace reprise::test {
@@ -71,8 +71,8 @@ class Game {
 
   /// The furthest that any branch promises along the prompt, short of a blob that is damaged.
   std::uint32_t promise(std::span<const Token> prompt) {
-    const cache::PageChain trail = site_.trail_of(prompt);
-    const auto pages = trail.pages();
+    const cache::PageChain chain = site_.chain_of(prompt);
+    const auto pages = chain.pages();
     const std::size_t sound =
         std::ranges::find_if(pages, [&](const Key& key) { return is_damaged(key); }) -
         pages.begin();
@@ -82,7 +82,7 @@ class Game {
                                              (sound + 1) * cache::kPageTokens - 1});
       if (!hybrid_) best = std::max(best, cache::page_start(common));
       for (const std::uint32_t position : branch.promised) {
-        if (position <= common && !is_damaged(trail.point(position)))
+        if (position <= common && !is_damaged(chain.point(position)))
           best = std::max(best, position);
       }
     }
@@ -164,9 +164,9 @@ class Game {
   void damage(const Branch& branch) {
     site_.rig->drain();
     site_.store->flush();
-    const cache::PageChain trail = site_.trail_of(branch.fed);
+    const cache::PageChain chain = site_.chain_of(branch.fed);
     const Key key =
-        below(2) == 0 ? trail.pages()[below(trail.pages().size())] : trail.point(trail.length());
+        below(2) == 0 ? chain.pages()[below(chain.pages().size())] : chain.point(chain.length());
     if (!site_.disk->contains({&key, 1})[0]) return;
     site_.disk->flip_bit(key, random_());
     site_.disk->edit([&](MemoryTier::Blobs& blobs) { damaged_[key] = blobs.at(key).bytes; });

@@ -94,7 +94,7 @@ TEST_CASE("what is unused for the longest age leaves memory, and is not written"
   site.turn(unused);
   site.wait(20s);
   site.append(used);
-  CHECK(site.rig->cache.patience() <= 10);
+  CHECK(site.rig->cache.seconds_until_due() <= 10);
   site.wait(20s);
   CHECK(site.rig->cache.status().sequences == 1);
   site.append(used);
@@ -200,7 +200,7 @@ TEST_CASE("a crash loses at most cache.persist_every of work, and says so") {
   site.turn(talk);
   SECTION("when the engine has been idle") {
     site.wait(59s);
-    CHECK(site.rig->cache.patience() == Approx(1));
+    CHECK(site.rig->cache.seconds_until_due() == Approx(1));
     site.wait(1s);
     site.crash();
     CHECK(site.append(talk).miss() == "none");

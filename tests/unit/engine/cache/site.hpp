@@ -107,17 +107,17 @@ struct Site {
   }
 
   Key page_of(const Conversation& talk, std::size_t index) const {
-    return trail_of(chat(talk).prompt).pages()[index];
+    return chain_of(chat(talk).prompt).pages()[index];
   }
-  cache::PageChain trail_of(std::span<const Token> tokens) const {
+  cache::PageChain chain_of(std::span<const Token> tokens) const {
     return cache::PageChain(cache::root_key(options.identity), tokens);
   }
   /// How many resume points along the conversation the disk has.
   std::size_t points_on_disk(const Conversation& talk) {
     store->flush();
-    const cache::PageChain trail = trail_of(chat(talk).prompt);
+    const cache::PageChain chain = chain_of(chat(talk).prompt);
     std::vector<Key> keys;
-    for (std::uint32_t at = 1; at <= trail.length(); ++at) keys.push_back(trail.point(at));
+    for (std::uint32_t at = 1; at <= chain.length(); ++at) keys.push_back(chain.point(at));
     const std::vector<bool> found = disk->contains(keys);
     return std::count(found.begin(), found.end(), true);
   }

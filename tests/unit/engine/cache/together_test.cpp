@@ -20,7 +20,7 @@ TEST_CASE("replies that outgrow the pool go to a tier and back, and no token is 
   }
   rig.drain();
 
-  CHECK(rig.scheduler.status().preempt >= 3);
+  CHECK(rig.scheduler.status().preemptions >= 3);
   CHECK(rig.runner.tokens_imported > 0);
   for (const Reply& reply : rig.replies) {
     CHECK(reply.reused() + reply.read() == reply.end.prompt_tokens);

@@ -204,7 +204,7 @@ TEST_CASE("the memory of conversations is bounded, and forgets the oldest") {
     CHECK(history.bytes() <= kLimit);
   }
   CHECK(history.closest({tokens(49)}).common == 1000);
-  CHECK_FALSE(history.closest({tokens(43)}).record);
+  CHECK_FALSE(history.closest({tokens(43)}).summary);
 }
 
 }  // namespace

@@ -127,7 +127,7 @@ struct Simulation {
       if (draft.most > 0) {
         time += draft_cost * draft.most;
         depth.drafted({&draft, 1}, draft_cost * draft.most);
-        checked = depth.to_check({&draft, 1}, 1, 1, 31).front();
+        checked = depth.to_verify({&draft, 1}, 1, 1, 31).front();
       }
       const double seconds = (1 + token_cost * checked) * (0.9 + 0.2 * uniform(random));
       depth.stepped(1 + checked, 1, seconds);
@@ -135,7 +135,7 @@ struct Simulation {
       do {
         drawn.push_back(uniform(random) < acceptance ? 1 : 0);
       } while (drawn.back() == 1 && drawn.size() <= checked);
-      depth.judge(draft, drawn);
+      depth.note_outcome(draft, drawn);
       time += seconds;
       written += drawn.size();
     }

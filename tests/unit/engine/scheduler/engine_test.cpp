@@ -5,7 +5,7 @@
 
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/chat/tokenizer/vocabulary.hpp"
-#include "core/engine/cache/prefix.hpp"
+#include "core/engine/cache/prompt.hpp"
 #include "tests/unit/engine/scheduler/rig.hpp"
 
 namespace reprise::test {

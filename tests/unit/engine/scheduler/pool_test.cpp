@@ -50,14 +50,14 @@ TEST_CASE("without a tier, what was set aside is read again, and the reply says 
   CHECK(reply.text == cold_reply(younger));
   CHECK(reply.read() > 256);
   CHECK_THAT(reply.end.report.warnings.at(0), ContainsSubstring("256 tokens were read again"));
-  CHECK(rig.scheduler.status().preempt == 1);
+  CHECK(rig.scheduler.status().preemptions == 1);
 }
 
 TEST_CASE("a request that was set aside can be cancelled") {
   Rig rig(pool_for_one_context());
   rig.add(raw("a", 500));
   const Reply& aside = rig.add(raw("b", 500));
-  rig.step_until([&] { return rig.scheduler.status().preempt > 0; });
+  rig.step_until([&] { return rig.scheduler.status().preemptions > 0; });
   *aside.cancel = true;
   rig.step();
   CHECK(aside.end.reason == Reason::cancelled);
@@ -73,7 +73,7 @@ TEST_CASE("a prompt that is set aside while it is scored is scored once, whole")
   request.score_prompt = true;
   request.logprobs = 0;
   const Reply& reply = rig.run(request);
-  CHECK(rig.scheduler.status().preempt == 1);
+  CHECK(rig.scheduler.status().preemptions == 1);
   CHECK(reply.prompt_scores.size() == 339);
 }
 

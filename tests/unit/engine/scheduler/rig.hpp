@@ -178,7 +178,7 @@ struct Rig {
   }
 
   void drain() {
-    step_until([this] { return scheduler.idle() && cache.patience() > 0; });
+    step_until([this] { return scheduler.idle() && cache.seconds_until_due() > 0; });
     CAPTURE(runner.violations);
     REQUIRE(runner.violations.empty());
     REQUIRE(std::ranges::all_of(replies, [](const Reply& r) { return r.over && r.in_order; }));

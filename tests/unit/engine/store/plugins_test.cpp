@@ -322,15 +322,17 @@ TEST_CASE("reprise cache lists, verifies and prunes") {
 }
 
 /// The places of a conversation whose messages start at `starts`, the first being the system's.
-std::vector<Place> places_of(const std::vector<std::uint32_t>& starts, std::uint32_t last_user,
-                             std::uint32_t branch, std::uint32_t length) {
-  std::map<std::uint32_t, Place::Kind> kinds;
-  for (std::uint32_t at = 1024; at < length; at += 1024) kinds[at] = Place::Kind::within_message;
-  for (const std::uint32_t start : starts) kinds[start] = Place::Kind::message_start;
-  kinds[starts[1]] = Place::Kind::system_end;
-  kinds[last_user] = Place::Kind::last_user_message;
-  kinds[branch] = Place::Kind::branch;
-  std::vector<Place> places;
+std::vector<CandidatePoint> places_of(const std::vector<std::uint32_t>& starts,
+                                      std::uint32_t last_user, std::uint32_t branch,
+                                      std::uint32_t length) {
+  std::map<std::uint32_t, CandidatePoint::Kind> kinds;
+  for (std::uint32_t at = 1024; at < length; at += 1024)
+    kinds[at] = CandidatePoint::Kind::within_message;
+  for (const std::uint32_t start : starts) kinds[start] = CandidatePoint::Kind::message_start;
+  kinds[starts[1]] = CandidatePoint::Kind::system_end;
+  kinds[last_user] = CandidatePoint::Kind::last_user_message;
+  kinds[branch] = CandidatePoint::Kind::branch;
+  std::vector<CandidatePoint> places;
   for (const auto& [at, kind] : kinds) {
     const auto later = starts.end() - std::ranges::upper_bound(starts, at);
     if (at > 0) places.push_back({kind, at, static_cast<std::uint32_t>(later)});
@@ -353,7 +355,7 @@ TEST_CASE("both policies bound what an edit reads, with points that they could s
       starts.push_back(length);
       length += 1 + random() % (random() % 5 == 0 ? 6000 : 200);
     }
-    const std::vector<Place> places = places_of(starts, last_user, branch, length);
+    const std::vector<CandidatePoint> places = places_of(starts, last_user, branch, length);
     const std::vector<bool> wanted = policy->choose(places);
     std::set<std::uint32_t> now = {0};
     for (std::size_t i = 0; i < places.size(); ++i) {

@@ -1,4 +1,4 @@
-#include "core/engine/scheduler/request_check.hpp"
+#include "core/engine/scheduler/request.hpp"
 
 #include <fmt/core.h>
 
