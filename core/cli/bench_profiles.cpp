@@ -29,7 +29,7 @@ Leg run_leg(const Overrides& overrides, const BenchOptions& options) {
                    "The keeper of the lighthouse wrote down the weather every morning, and read it "
                    "back at night. ");
   Request request{
-      .cache = false, .sampling = {.temperature = 0}, .max_tokens = 1, .ignore_eos = true};
+      .cacheable = false, .sampling = {.temperature = 0}, .max_tokens = 1, .ignore_eos = true};
   request.prompt = {text[0]};
   generate(service->engine(), request);  // wakes the threads and the device
   const std::size_t length =

@@ -104,7 +104,7 @@ std::string show_reply(const Service& service, const ChatOptions& options,
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
   request.sampling.seed = options.seed.value_or(request.sampling.seed);
   request.max_tokens = options.max_tokens;
-  drop_billing_lines(chat.conversation.messages, chat.request.warnings);
+  drop_billing_lines(chat.conversation.messages, chat.request.report.warnings);
   const ChatTurn turn = service.pipeline().begin_turn(chat);
 
   const auto mailbox = std::make_shared<Mailbox>();

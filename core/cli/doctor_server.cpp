@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "core/chat/miss/reasons.hpp"
 #include "core/cli/doctor_findings.hpp"
 #include "core/cli/replay_client.hpp"
 #include "core/lib/base/error.hpp"
@@ -18,21 +19,10 @@ namespace {
 constexpr double kToleratedShare = 0.1;
 
 const char* fix_for_miss(std::string_view reason) {
-  static const std::map<std::string_view, const char*> fixes = {
-      {"history_edited",
-       "keep times and other changing text out of early messages, and set history.render to "
-       "\"append\""},
-      {"tools_changed", "send the same tools in the same order"},
-      {"evicted", "raise memory.cache or the size of a tier, or add one to use.tiers"},
-      {"damaged", "run `reprise cache verify`, and check the disk"},
-      {"tier_failed", "repair that tier, or take it out of use.tiers"},
-      {"served_elsewhere",
-       "give all replicas one tier and cache.persist_every = \"0s\", or send a conversation to one "
-       "of them"},
-      {"other_model", "keep a conversation to one model, use.kv and backend"},
-      {"not_cached", "do not send \"cache\": false"}};
-  const auto found = fixes.find(reason);
-  return found != fixes.end() ? found->second : "give memory.cache or use.tiers room to keep it";
+  const miss::ReasonInfo* const found = miss::find_reason(reason);
+  return found != nullptr && found->remedy != nullptr
+             ? found->remedy
+             : "give memory.cache or use.tiers room to keep it";
 }
 
 Json read_health(replaying::Client& client) {
@@ -59,7 +49,9 @@ void check_recent_requests(const Json& cache, Findings& findings) {
   for (const Json& request : requests) {
     reused += request.at("reused").get<std::uint64_t>();
     const Json& reason = request.at("reason");
-    if (reason.is_null() || reason == "new_conversation" || reason == "compressed") continue;
+    if (reason.is_null()) continue;
+    const miss::ReasonInfo* const known = miss::find_reason(reason.get<std::string>());
+    if (known != nullptr && known->remedy == nullptr) continue;
     by_reason[reason] += request.at("read").get<std::uint64_t>();
     again += request.at("read").get<std::uint64_t>();
   }
@@ -148,8 +140,9 @@ void check_second_turn(replaying::Client& client, const Json& model, Findings& f
   const std::string reason = miss.is_null() ? "" : miss.at("reason");
   const std::string fault = fmt::format("{} ({}); {}", text, reason, fix_for_miss(reason));
   // Under history.render = "template", a reply that is spelled anew costs only itself.
-  reason == "history_edited" && reused > 0 ? findings.warn("trial", fault)
-                                           : findings.fail("trial", fault);
+  reason == miss::name_of(miss::Reason::history_edited) && reused > 0
+      ? findings.warn("trial", fault)
+      : findings.fail("trial", fault);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ reprise_add_library(store USES reprise_plugin Threads::Threads
   PRIVATE Boost::headers PkgConfig::XXHASH)
 reprise_add_library(cache USES reprise_store)
 reprise_add_library(draft USES reprise_model)
-reprise_add_library(scheduler USES reprise_cache reprise_tokenizer Threads::Threads)
+reprise_add_library(scheduler USES reprise_cache Threads::Threads)
 
 file(GLOB profiles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.toml)
 foreach(profile ${profiles})

@@ -122,7 +122,7 @@ Request parse_common(const RouteCall& call, RequestBody& body, std::string_view 
   parse_peer_fields(pipeline, body, request);
   // The second is llama-server's name for it.
   for (const char* key : {"cache", "cache_prompt"}) {
-    if (!body[key].boolean_or(true)) request.cache = false;
+    if (!body[key].boolean_or(true)) request.cacheable = false;
   }
   return request;
 }

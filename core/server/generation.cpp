@@ -228,10 +228,10 @@ void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseE
   if (stream) call.prelude->expect_stream();
   ExtraMemory extra(call.memory, call.request.body);
   extra.to_render(chat.conversation);
-  drop_billing_lines(chat.conversation.messages, chat.request.warnings);
+  drop_billing_lines(chat.conversation.messages, chat.request.report.warnings);
   chat.output_options.make_room = extra.for_schemas();
   ChatTurn turn = call.pipeline.begin_turn(chat);
-  Ledger::Charge room = extra.to_answer(chat.request, chat.output_options);
+  Ledger::Charge room = extra.to_answer(chat.request, chat.output_options, chat.rendered);
   std::make_shared<Delivery>(call, std::move(turn), std::move(encoder), stream, std::move(room))
       ->start(call, std::move(chat.request));
 }
@@ -246,7 +246,7 @@ void generate(const RouteCall& call, Request raw, std::shared_ptr<ResponseEncode
 std::string preview(const RouteCall& call, ChatRequest& chat) {
   ExtraMemory extra(call.memory, call.request.body);
   extra.to_render(chat.conversation);
-  drop_billing_lines(chat.conversation.messages, chat.request.warnings);
+  drop_billing_lines(chat.conversation.messages, chat.request.report.warnings);
   return call.pipeline.preview(chat);
 }
 

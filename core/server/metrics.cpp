@@ -2,19 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <initializer_list>
 
+#include "core/chat/miss/reasons.hpp"
 #include "core/lib/base/platform.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {
-
-/// So that a rate can be taken from the first miss on.
-constexpr std::array kMissReasons = {
-    "new_conversation", "history_edited", "tools_changed", "evicted",    "damaged",
-    "tier_failed",      "other_model",    "compressed",    "not_cached", "served_elsewhere"};
 
 class Exposition {
  public:
@@ -73,7 +68,9 @@ void expose_cache(CacheStatus it, std::uint64_t token_bytes, Exposition& out) {
   out.metric("prompt_tokens_total", "Prompt tokens, reused or read.")
       .sample(it.reused, {{"kind", "reused"}})
       .sample(it.read, {{"kind", "read"}});
-  for (const char* reason : kMissReasons) it.misses.try_emplace(reason);
+  // Every reason is listed, so that a rate can be taken from the first miss on.
+  for (const miss::ReasonInfo& reason : miss::kReasons)
+    it.misses.try_emplace(std::string(reason.name));
   out.metric("cache_misses_total", "Requests that had a miss.");
   for (const auto& [reason, total] : it.misses) out.sample(total.requests, {{"reason", reason}});
   out.metric("cache_miss_tokens_total", "Prompt tokens that those requests read.");

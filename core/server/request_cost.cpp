@@ -127,11 +127,12 @@ std::uint64_t to_render(const Conversation& conversation) {
   return bytes;
 }
 
-std::uint64_t to_answer(const Request& request, const OutputOptions& output_options) {
+std::uint64_t to_answer(const Request& request, const OutputOptions& output_options,
+                        const Conversation& rendered) {
   const auto& biases = request.sampling.logit_bias;
   std::uint64_t bytes =
       kPerKeptToken * request.prompt.size() + biases.capacity() * sizeof biases[0];
-  if (request.conversation) bytes += to_keep(*request.conversation);
+  bytes += to_keep(rendered);
   if (request.constraint) bytes += request.constraint->memory_bound();
   for (const std::string& stop : request.stop) bytes += kPerStopByte * stop.size();
 

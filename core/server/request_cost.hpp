@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/chat/constraint/grammars.hpp"
+#include "core/chat/conversation.hpp"
 #include "core/engine/scheduler/request.hpp"
 
 namespace reprise::cost {
@@ -20,6 +21,7 @@ std::uint64_t to_work(std::string_view body);
 std::uint64_t to_render(const Conversation& conversation);
 
 /// What stays of a request from when the engine has it until it is answered.
-std::uint64_t to_answer(const Request& request, const OutputOptions& output_options);
+std::uint64_t to_answer(const Request& request, const OutputOptions& output_options,
+                        const Conversation& rendered);
 
 }  // namespace reprise::cost

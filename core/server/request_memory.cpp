@@ -169,12 +169,13 @@ std::function<void(std::uint64_t)> ExtraMemory::for_schemas() {
   return [this](std::uint64_t bytes) { add(bytes, "simplify its schemas"); };
 }
 
-Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOptions& output_options) {
+Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOptions& output_options,
+                                      const Conversation& rendered) {
   // The engine refuses this one, in the words that clients know.
   if (request.prompt.size() > memory_.plan.context) return nullptr;
   // The body will be freed, but its charge lasts.
   const std::uint64_t bytes =
-      std::max(cost::to_answer(request, output_options), body_bytes_) - body_bytes_;
+      std::max(cost::to_answer(request, output_options, rendered), body_bytes_) - body_bytes_;
   Ledger::Charge kept =
       await(bytes, Span::lasting, "send fewer messages, pictures and tools, or simpler schemas",
             kExtraTimeout);

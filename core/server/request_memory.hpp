@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "core/chat/constraint/grammars.hpp"
+#include "core/chat/conversation.hpp"
 #include "core/chat/service/service_memory.hpp"
 #include "core/engine/scheduler/request.hpp"
 
@@ -66,7 +67,8 @@ class ExtraMemory {
   std::function<void(std::uint64_t)> for_schemas();
   /// Call it before the engine is given the request; keep it until the request is answered. With
   /// it, the request needs nothing else that could be refused, but for log-probabilities.
-  Ledger::Charge to_answer(const Request& request, const OutputOptions& output_options = {});
+  Ledger::Charge to_answer(const Request& request, const OutputOptions& output_options = {},
+                           const Conversation& rendered = {});
 
  private:
   Ledger::Charge await(std::uint64_t bytes, Ledger::Span span, std::string_view remedy,

@@ -18,7 +18,7 @@ target_link_libraries(fuzz_entry PUBLIC reprise_base)
 add_library(fuzz_json_mutator OBJECT json_mutator.cpp)
 target_link_libraries(fuzz_json_mutator PUBLIC reprise_base)
 
-reprise_add_fuzzer(blob reprise_cache reprise_transcript reprise_store PkgConfig::XXHASH)
+reprise_add_fuzzer(blob reprise_miss reprise_transcript reprise_store PkgConfig::XXHASH)
 reprise_add_fuzzer(gguf reprise_tokenizer)
 reprise_add_fuzzer(regex reprise_constraint)
 reprise_add_fuzzer(reply reprise_reply)

@@ -3,6 +3,7 @@
 
 #include <xxhash.h>
 
+#include "core/chat/miss/outline.hpp"
 #include "core/chat/transcript/transcript_store.hpp"
 #include "core/engine/cache/conversations.hpp"
 #include "tests/fuzz/target.hpp"
@@ -50,9 +51,10 @@ void read_as_blob(std::string bytes, bool reseal) {
 
 void read_as_cache_records(std::string_view input) {
   const std::vector<Token> tokens(40, 7);
+  const miss::ChatPromptOutline outline({}, {});
   std::vector<std::byte> again;
   for (const cache::ConversationSummary& record :
-       cache::parse_summaries(std::as_bytes(std::span(input)))) {
+       cache::parse_summaries(std::as_bytes(std::span(input)), &outline)) {
     expect(record.common(tokens) <= tokens.size(), "no more is common than there is");
     cache::append_summary(again, record);
   }
@@ -89,8 +91,9 @@ std::string cache_seed() {
   const std::vector<Token> tokens(40, 7);
   const Conversation conversation{{{Role::user, "Hi"}}, {"{}"}};
   const std::vector<std::uint32_t> boundaries{0, 30};
-  cache::ConversationSummary record =
-      cache::ConversationSummary::of({"m"}, {tokens, &conversation, boundaries}, tokens, "Yes");
+  const auto outline = std::make_shared<miss::ChatPromptOutline>(conversation, boundaries);
+  cache::ConversationSummary record = cache::ConversationSummary::of(
+      {"m"}, {tokens, outline->keys, outline, boundaries}, tokens, "Yes");
   record.resume_points = {{30, kKey}};
   std::vector<std::byte> bytes;
   cache::append_summary(bytes, record);

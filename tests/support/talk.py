@@ -84,13 +84,15 @@ class Talk:
         return self.last
 
     def append(self, server: Server, length: int = 20, after_a_branch: bool = False) -> Turn:
-        """Like `say`, and it must read its new message and at most the previous reply. A server
-        cannot tell a request that branched off from a turn that this one replaces, so only after
-        one may it name a miss."""
-        previous_reply = self.count(HEADER + "<|im_end|>\n") + self.last.reply_tokens
+        """Like `say`, and it must read only its new message, and the previous reply's last token
+        and closing. A server cannot tell a request that branched off from a turn that this one
+        replaces, so only after one may it read that whole reply again, and name a miss."""
+        allowed = 1 + self.count("<|im_end|>\n")
+        if after_a_branch:
+            allowed += self.count(HEADER) + self.last.reply_tokens - 1
         turn = self.say(server, length)
         new = self.count(chatml(turn.messages[-1:]) + HEADER)
-        assert turn.read <= new + previous_reply, (len(turn.messages), turn.read, turn.detail)
+        assert turn.read <= new + allowed, (len(turn.messages), turn.read, turn.detail)
         assert after_a_branch or turn.reason is None, turn.detail
         return turn
 

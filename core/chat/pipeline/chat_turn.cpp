@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/chat/miss/outline.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/chat/transcript/normalize.hpp"
 
@@ -10,17 +11,21 @@ namespace reprise {
 namespace {
 
 void append_warnings(Request& request, std::vector<std::string> warnings) {
-  for (std::string& warning : warnings) request.warnings.push_back(std::move(warning));
+  for (std::string& warning : warnings) request.report.warnings.push_back(std::move(warning));
 }
 
 void adopt_prompt(Request& request, Prompt& prompt) {
   request.prompt = std::move(prompt.tokens);
-  request.conversation = std::move(prompt.conversation);
   request.boundaries = std::move(prompt.boundaries);
   request.pictures = std::move(prompt.pictures);
-  request.replayed = prompt.replayed;
-  request.recalled = std::move(prompt.recalled);
+  request.report.replayed = prompt.replayed;
   append_warnings(request, std::move(prompt.warnings));
+}
+
+/// Gives a request that has adopted the prompt what the cache is to know of its conversation.
+void attach_outline(Request& request, const Prompt& prompt, std::string compression = {}) {
+  request.outline = std::make_shared<miss::ChatPromptOutline>(
+      prompt.conversation, request.boundaries, prompt.recalled, std::move(compression));
 }
 
 /// Leaves the conversation in `chat` as it was rendered, which may be shorter.
@@ -35,8 +40,7 @@ CompressedPrompt render_chat(const TurnStages& stages, ChatRequest& chat) {
       [&](const Conversation& part) { return prompt_builder.render(part, partition); },
       chat.hung_up.get(), partition);
   chat.conversation = std::move(result.conversation);
-  chat.request.compressed = result.removed;
-  chat.request.epoch = std::move(result.epoch);
+  chat.request.report.compressed = result.removed;
   return result;
 }
 
@@ -143,10 +147,12 @@ ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
   request.marker_tokens = prompt.syntax.marker_tokens;
   if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
   adopt_prompt(request, prompt);
+  attach_outline(request, prompt, std::move(rendered.epoch));
+  chat.rendered = std::move(prompt.conversation);
   ConstrainedReply constrained = stages.grammars->constrain(chat.output_options, prompt.syntax);
   request.constraint = std::move(constrained.constraint);
   append_warnings(request, std::move(constrained.warnings));
-  if (!request.cache) return;
+  if (!request.cacheable) return;
   pending_ = std::move(prompt.turn);
   cuts_ = std::move(rendered.pending);
   if (stages.reads_ahead && chat.conversation.add_generation_prompt) {
@@ -219,6 +225,7 @@ std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
   Request request{.background = true, .max_tokens = 0, .partition = partition_};
   prompt.warnings.clear();
   adopt_prompt(request, prompt);
+  attach_outline(request, prompt);
   return request;
 }
 

@@ -22,8 +22,9 @@ struct ChatRequest {
   Conversation conversation;
   /// Its `tools` match the conversation's, one for one. Those in `withdrawn` may not be called.
   OutputOptions output_options;
-  bool compress = true;  ///< If the service has a compressor.
-  CancelFlag hung_up;    ///< If given, setting it ends the preparation at its next stage.
+  bool compress = true;   ///< If the service has a compressor.
+  CancelFlag hung_up;     ///< If given, setting it ends the preparation at its next stage.
+  Conversation rendered;  ///< ChatTurn sets this to the conversation as the prompt has it.
 };
 
 struct HungUp : std::exception {

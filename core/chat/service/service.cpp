@@ -1,7 +1,10 @@
 #include "core/chat/service/service.hpp"
 
 #include <chrono>
+#include <functional>
 #include <future>
+
+#include "core/chat/miss/explainer.hpp"
 
 namespace reprise {
 
@@ -11,7 +14,10 @@ Service::Service(ServiceResources resources, ModelInfo model, ChatPipeline::Stag
       pipeline_(std::move(model), std::move(stages)),
       encoder_(std::move(encoder)) {
   options.encoder = encoder_.get();
-  engine_ = std::make_unique<Engine>(*resources_.runner, pipeline_.tokenizer(), std::move(options));
+  options.cache.explainer = &miss::explainer();
+  const Tokenizer& tokenizer = pipeline_.tokenizer();
+  TokenText text{tokenizer.size(), std::bind_front(&Tokenizer::shown, &tokenizer)};
+  engine_ = std::make_unique<Engine>(*resources_.runner, std::move(text), std::move(options));
   pool_credit_ = lend_pool(resources_.runner->capacity(), *engine_, resources_.memory.ledger);
 }
 

@@ -1,3 +1,4 @@
+// What a prompt that was built from a transcript tells core/chat/miss.
 #pragma once
 
 #include "core/engine/store/store.hpp"
@@ -7,8 +8,8 @@ namespace reprise {
 /// How a prompt fared that was built from its conversation's transcript. With a whole transcript,
 /// equal messages give equal tokens, so this tells a miss that no edit caused from one that did.
 struct Recalled {
-  bool has_all_replies = true;  ///< Or else the template rendered some, for want of a record.
-  Loss loss;                    ///< Why there was none, if that is known.
+  bool has_all_replies = true;  ///< If not, the template rendered some, for want of a record.
+  Loss loss;                    ///< This says why a record was missing, if that is known.
 };
 
 }  // namespace reprise

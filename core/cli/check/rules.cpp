@@ -72,7 +72,7 @@ void on_threads(const std::function<void(unsigned)>& work) {
 
 ReplyEnd sample_reply(const Service& service) {
   Request request{
-      .cache = false, .sampling = {.temperature = 0}, .max_tokens = 24, .ignore_eos = true};
+      .cacheable = false, .sampling = {.temperature = 0}, .max_tokens = 24, .ignore_eos = true};
   for (int i = 0; i < 6; ++i) {
     const auto line = service.pipeline().tokenizer().encode({"one two three four\n"});
     request.prompt.insert(request.prompt.end(), line.begin(), line.end());

@@ -1,90 +1,144 @@
 #include "core/engine/cache/conversations.hpp"
+
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <utility>
-#include "core/chat/reply/spaces.hpp"
-#include "core/lib/base/binary.hpp"
 
 namespace reprise::cache {
 namespace {
 
 /// Charged for each summary beside its contents. It also bounds the length of a lookup.
 constexpr std::size_t kSummaryBytes = 4096;
+/// So many tokens make the key of a raw prompt's conversation.
 constexpr std::size_t kRawOpening = 16;
+/// Unrelated raw prompts often begin with this many equal tokens.
+constexpr std::size_t kChanceTokens = 16;
+/// Conversations that open alike share a blob, which is rewritten at every turn of any of them.
+constexpr std::size_t kSummariesInBlob = 16;
+constexpr std::size_t kBlobBytes = 256 << 10;
+constexpr const char* kBlobContents = "a list of conversations";
+
+/// A stored summary is its head, a bool, its outline if that bool says so, and its tail.
+struct SummaryFormat : Fingerprint::Format {
+  using Fingerprint::Format::fields;
+
+  static void fields(auto& io, binary::Is<ResumePointRef> auto& point) {
+    io(point.position, point.key);
+  }
+  static void head(auto& io, binary::Is<ConversationSummary> auto& it) {
+    io(it.model.name, it.model.weights, it.model.kv_layout, it.model.numerics);
+    io(it.keys, it.tokens, it.prompt_length, it.prompt_digest, it.input_end);
+    io.require(!it.keys.empty());
+  }
+  static void tail(auto& io, binary::Is<ConversationSummary> auto& it) {
+    io(it.resume_points, it.branches, it.superseded, it.written, it.saved);
+  }
+};
 
 std::string_view as_text(std::span<const Token> tokens) {
   return {reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()};
 }
 
-std::size_t bytes_of(const Fingerprint& print) {
-  return sizeof(print) + print.blocks.size() * sizeof(std::uint32_t) +
-         (print.text ? print.size : 0);
+bool same_state(const ModelIdentity& a, const ModelIdentity& b) {
+  return a.weights == b.weights && a.kv_layout == b.kv_layout && a.numerics == b.numerics;
 }
 
-Key key_of(std::span<const Message> messages, const Partition& partition) {
-  KeyBuilder builder("reprise.turns/1");
-  for (const Message& message : messages) builder.number(identity_of(message));
-  return partition.scoped(builder.finish());
+bool alike_by_tokens(const ConversationSummary& summary, const PromptView& prompt) {
+  const std::size_t common = summary.common(prompt.tokens);
+  const std::size_t known = std::min(summary.prompt_length, summary.length());
+  return common >= known ||
+         (common > kChanceTokens && 2 * common > std::min(known, prompt.tokens.size()));
+}
+
+bool follows(const ConversationSummary& summary, const PromptView& prompt, std::uint32_t common) {
+  return common == summary.length() ||
+         (summary.outline && prompt.outline && common >= summary.input_end &&
+          prompt.outline->parts > summary.outline->parts());
+}
+
+std::size_t progress_of(const ConversationSummary& summary) {
+  return summary.outline ? summary.outline->parts() : summary.prompt_length;
+}
+
+/// Returns whether another model's turn came after the one of ours that `match` has.
+bool took_over(const ConversationSummary& foreign, bool is_newer, const ConversationMatch& match,
+               const PromptView& prompt) {
+  const ConversationSummary& ours = *match.summary;
+  if (match.continued && ours.outline &&
+      !(prompt.outline && prompt.outline->has_later_replies(ours))) {
+    return false;
+  }
+  return progress_of(foreign) > progress_of(ours) ||
+         (progress_of(foreign) == progress_of(ours) && is_newer && !match.continued);
 }
 
 }  // namespace
 
-std::uint64_t calls_of(const Message& message) {
-  std::uint64_t hash = 0;
-  for (const ToolCall& call : message.tool_calls) {
-    hash = digest(call.arguments, digest(call.name, hash));
+std::uint64_t digest(std::string_view bytes, std::uint64_t hash) {
+  const auto stir = [&hash](std::uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+    hash ^= hash >> 32;
+  };
+  stir(bytes.size() + 1);
+  for (std::size_t start = 0; start < bytes.size(); start += sizeof(hash)) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes.data() + start, std::min(sizeof(word), bytes.size() - start));
+    stir(word);
   }
   return hash;
 }
 
-std::uint64_t labels_of(const Message& message) {
-  std::uint64_t hash = digest(message.tool_call_id, digest(message.name));
-  for (const ToolCall& call : message.tool_calls) hash = digest(call.id, hash);
-  return hash;
+Fingerprint Fingerprint::of(std::string_view bytes) {
+  Fingerprint print{bytes.size(), {}, std::string(bytes)};
+  for (std::size_t start = 0; start < bytes.size(); start += kBlock) {
+    print.blocks.push_back(digest(bytes.substr(start, kBlock)));
+  }
+  return print;
 }
 
-std::vector<std::uint64_t> pictures_of(const Message& message) {
-  std::vector<std::uint64_t> digests;
-  digests.reserve(message.pictures.size());
-  for (const auto& [at, picture] : message.pictures)
-    digests.push_back(digest(to_hex(picture->key), at));
-  return digests;
+Fingerprint::Overlap Fingerprint::overlap(std::string_view other) const {
+  if (text) return {common_prefix(*text, other)};
+  for (std::size_t start = 0; start < size; start += kBlock) {
+    const std::size_t length = std::min(kBlock, size - start);
+    const std::string_view block = other.substr(start, length);
+    if (block.size() < length ||
+        static_cast<std::uint32_t>(digest(block)) != blocks[start / kBlock]) {
+      return {start, block.empty()};
+    }
+  }
+  return {size};
 }
 
-std::uint64_t identity_of(const Message& message) {
-  return digest(message.content, digest(role_name(message.role), calls_of(message)));
+bool Fingerprint::equals(std::string_view other) const {
+  return other.size() == size && overlap(other).common == size;
 }
 
-MessagePrint MessagePrint::of(const Message& message) {
-  return {message.role,
-          Fingerprint::of(message.content),
-          Fingerprint::of(message.reasoning),
-          calls_of(message),
-          labels_of(message),
-          identity_of(message),
-          pictures_of(message)};
+std::size_t Fingerprint::bytes() const {
+  return sizeof(*this) + blocks.size() * sizeof(std::uint32_t) + (text ? size : 0);
+}
+
+std::vector<Key> summary_keys(std::span<const Token> prompt, const PromptOutline* outline,
+                              const Partition& partition) {
+  const auto opening = prompt.first(std::min(kRawOpening, prompt.size()));
+  std::vector<Key> keys =
+      outline != nullptr
+          ? outline->keys
+          : std::vector<Key>{KeyBuilder("reprise.raw-turns/1").text(as_text(opening)).finish()};
+  for (Key& key : keys) key = partition.scoped(key);
+  return keys;
 }
 
 ConversationSummary ConversationSummary::of(const ModelIdentity& model, const PromptView& prompt,
                                             std::span<const Token> tokens, std::string_view reply) {
-  ConversationSummary summary{.model = model,
-                              .keys = summary_keys(prompt),
-                              .tokens = Fingerprint::of(as_text(tokens)),
-                              .prompt_length = static_cast<std::uint32_t>(prompt.given().size()),
-                              .prompt_digest = digest(as_text(prompt.given())),
-                              .input_end = prompt.input_end(),
-                              .partition = prompt.partition};
-  if (prompt.conversation == nullptr) return summary;
-  Outline& outline = summary.outline.emplace();
-  for (const Message& message : prompt.conversation->messages) {
-    outline.messages.push_back(MessagePrint::of(message));
-  }
-  for (const std::string& tool : prompt.conversation->tools) {
-    outline.tools.push_back(Fingerprint::of(tool));
-  }
-  outline.variables = digest(prompt.conversation->template_variables);
-  outline.reply = MessagePrint::of({Role::assistant, std::string(reply)});
-  return summary;
+  return {.model = model,
+          .keys = std::vector<Key>(prompt.keys.begin(), prompt.keys.end()),
+          .tokens = Fingerprint::of(as_text(tokens)),
+          .prompt_length = static_cast<std::uint32_t>(prompt.given().size()),
+          .prompt_digest = digest(as_text(prompt.given())),
+          .input_end = prompt.input_end(),
+          .outline = prompt.outline ? prompt.outline->with_reply(reply) : nullptr,
+          .partition = prompt.partition};
 }
 
 std::uint32_t ConversationSummary::common(std::span<const Token> other) const {
@@ -108,211 +162,49 @@ std::uint32_t ConversationSummary::last_resume_point(std::uint32_t position) con
 }
 
 std::size_t ConversationSummary::bytes() const {
-  std::size_t total = kSummaryBytes + bytes_of(tokens) +
-                      resume_points.size() * sizeof(ResumePointRef) +
-                      (superseded.size() + written.size()) * sizeof(Key);
-  if (!outline) return total;
-  for (const MessagePrint& message : outline->messages) {
-    total += sizeof(message) + bytes_of(message.content) + bytes_of(message.reasoning);
-  }
-  for (const Fingerprint& tool : outline->tools) total += bytes_of(tool);
-  return total + bytes_of(outline->reply.content);
+  return kSummaryBytes + tokens.bytes() + resume_points.size() * sizeof(ResumePointRef) +
+         (superseded.size() + written.size()) * sizeof(Key) + (outline ? outline->bytes() : 0);
 }
-
-bool repeats_input(const PromptView& prompt, const ConversationSummary& summary) {
-  if (prompt.conversation == nullptr || !summary.outline) return false;
-  const Outline& before = *summary.outline;
-  const Conversation& now = *prompt.conversation;
-  const auto is_same = [](const MessagePrint& print, const Message& message) {
-    return print.role == message.role && print.content.equals(message.content) &&
-           print.pictures == pictures_of(message);
-  };
-  return std::ranges::mismatch(before.messages, now.messages, is_same).in1 ==
-             before.messages.end() &&
-         std::ranges::equal(before.tools, now.tools, &Fingerprint::equals) &&
-         before.variables == digest(now.template_variables);
-}
-
-bool has_later_replies(const PromptView& prompt, const ConversationSummary& summary) {
-  if (prompt.conversation == nullptr || !summary.outline) return false;
-  const std::span<const Message> all = prompt.conversation->messages;
-  const auto later = all.subspan(std::min(summary.outline->messages.size(), all.size()));
-  const bool gave_none = summary.length() < summary.prompt_length;
-  if (gave_none && !later.empty() && later.front().role == Role::assistant) return true;
-  // One reply may come back as several messages in a row.
-  return std::ranges::adjacent_find(later, [](const Message& first, const Message& second) {
-           return first.role != Role::assistant && second.role == Role::assistant;
-         }) != later.end();
-}
-
-std::vector<Key> summary_keys(const PromptView& prompt) {
-  const Partition& partition = prompt.partition;
-  if (prompt.conversation == nullptr) {
-    const auto opening = prompt.given().first(std::min(kRawOpening, prompt.given().size()));
-    return {partition.scoped(KeyBuilder("reprise.raw-turns/1").text(as_text(opening)).finish())};
-  }
-  const std::span<const Message> messages = dialogue(*prompt.conversation);
-  if (messages.empty()) return {key_of(prompt.conversation->messages, partition)};
-  if (messages.size() < 3) return {key_of(messages.first(1), partition)};
-  return {key_of(messages.first(1), partition), key_of(messages.subspan(1, 2), partition)};
-}
-
-namespace {
-
-using binary::Is;
-
-struct SummaryFormat {
-  static void fields(auto& io, Is<Fingerprint> auto& print) {
-    io(print.size, print.blocks);
-    const std::size_t room = print.blocks.size() * Fingerprint::kBlock;
-    io.require(print.size <= room && room - print.size < Fingerprint::kBlock);
-  }
-  static void fields(auto& io, Is<MessagePrint> auto& m) {
-    io(m.role, m.content, m.reasoning, m.calls, m.labels, m.identity, m.pictures);
-    io.require(m.role >= Role::system && m.role <= Role::tool);
-  }
-  static void fields(auto& io, Is<Outline> auto& o) {
-    io(o.messages, o.tools, o.variables, o.reply);
-  }
-  static void fields(auto& io, Is<ResumePointRef> auto& point) { io(point.position, point.key); }
-  static void fields(auto& io, Is<ConversationSummary> auto& r) {
-    io(r.model.name, r.model.weights, r.model.kv_layout, r.model.numerics);
-    io(r.keys, r.tokens, r.prompt_length, r.prompt_digest, r.input_end, r.outline);
-    io(r.resume_points, r.branches, r.superseded, r.written, r.saved);
-    io.require(!r.keys.empty());
-  }
-};
-
-}  // namespace
 
 void append_summary(std::vector<std::byte>& bytes, const ConversationSummary& summary) {
   binary::Writer<SummaryFormat> write(bytes);
-  write(summary);
+  SummaryFormat::head(write, summary);
+  write(summary.outline != nullptr);
+  if (summary.outline) summary.outline->append_to(bytes);
+  SummaryFormat::tail(write, summary);
 }
 
-std::vector<ConversationSummary> parse_summaries(std::span<const std::byte> bytes) {
+std::vector<ConversationSummary> parse_summaries(std::span<const std::byte> bytes,
+                                                 const PromptOutline* outline) {
   std::vector<ConversationSummary> summaries;
-  binary::Reader<SummaryFormat> read(bytes, "a list of conversations");
-  while (!read.is_done()) read(summaries.emplace_back());
+  binary::Reader<SummaryFormat> read(bytes, kBlobContents);
+  while (!read.is_done()) {
+    ConversationSummary& summary = summaries.emplace_back();
+    SummaryFormat::head(read, summary);
+    if (read.next<bool>()) {
+      read.require(outline != nullptr);  // Raw prompts have keys of their own.
+      std::span<const std::byte> rest = read.rest();
+      summary.outline = outline->parse(rest);
+      read = {rest, kBlobContents};
+    }
+    SummaryFormat::tail(read, summary);
+  }
   return summaries;
 }
-
-namespace {
-
-/// Unrelated raw prompts often begin with this many equal tokens.
-constexpr std::size_t kChanceTokens = 16;
-/// Conversations that open alike share a blob, which is rewritten at every turn of any of them.
-constexpr std::size_t kSummariesInBlob = 16;
-constexpr std::size_t kBlobBytes = 256 << 10;
-
-bool same_state(const ModelIdentity& a, const ModelIdentity& b) {
-  return a.weights == b.weights && a.kv_layout == b.kv_layout && a.numerics == b.numerics;
-}
-
-std::vector<std::uint64_t> sorted_identities(const PromptView& prompt) {
-  std::vector<std::uint64_t> identities;
-  if (prompt.conversation == nullptr) return identities;
-  for (const Message& message : dialogue(*prompt.conversation))
-    identities.push_back(identity_of(message));
-  std::ranges::sort(identities);
-  return identities;
-}
-
-/// An opening that was edited or trimmed away leaves the later messages to go by.
-bool mostly_within(const Outline& outline, const std::vector<std::uint64_t>& identities) {
-  const auto known = [&](const MessagePrint& m) {
-    return std::ranges::binary_search(identities, m.identity);
-  };
-  const auto& all = outline.messages;
-  const auto opening =
-      std::ranges::find_if(all, [](const MessagePrint& m) { return m.role != Role::system; });
-  if (opening == all.end()) return false;
-  const auto found = std::count_if(opening + 1, all.end(), known) + (known(outline.reply) ? 1 : 0);
-  return 2 * found > all.end() - opening;
-}
-
-bool alike_by_tokens(const ConversationSummary& summary, const PromptView& prompt) {
-  const std::size_t common = summary.common(prompt.tokens);
-  const std::size_t known = std::min(summary.prompt_length, summary.length());
-  return common >= known ||
-         (common > kChanceTokens && 2 * common > std::min(known, prompt.tokens.size()));
-}
-
-bool follows(const ConversationSummary& summary, const PromptView& prompt, std::uint32_t common) {
-  return common == summary.length() ||
-         (summary.outline && prompt.conversation != nullptr && common >= summary.input_end &&
-          prompt.conversation->messages.size() > summary.outline->messages.size());
-}
-
-/// `written` is a reply as the model wrote it, with any reasoning and the markup of its calls.
-bool may_echo(const Message& echo, const Fingerprint& written) {
-  const std::string_view content = reply::strip(echo.content);
-  if (written.text) return written.text->find(content) != std::string::npos;
-  return content.size() < written.size || written.equals(content);
-}
-
-/// Separate runs with the same first question part at the first reply and what answers it, if both
-/// have come so far.
-bool replies_alike(const Outline& outline, const PromptView& prompt) {
-  const std::vector<Message>& messages = prompt.conversation->messages;
-  const auto before = std::ranges::find(outline.messages, Role::assistant, &MessagePrint::role);
-  const auto now = std::ranges::find(messages, Role::assistant, &Message::role);
-  if (now == messages.end()) return true;
-  if (before == outline.messages.end()) return may_echo(*now, outline.reply.content);
-  if (before->identity == identity_of(*now)) return true;
-  // The summary has the reply as it was sampled, and a client may spell it anew, but not its
-  // answer.
-  const auto is_input = [](const auto& message) { return message.role != Role::assistant; };
-  const auto answer_before = std::find_if(before, outline.messages.end(), is_input);
-  const auto answer_now = std::find_if(now, messages.end(), is_input);
-  return answer_before != outline.messages.end() && answer_now != messages.end() &&
-         answer_before->identity == identity_of(*answer_now);
-}
-
-/// Whether it has the summary's tokens up to its own first reply, which may then have been edited.
-/// A compressor may just have rewritten either.
-bool shares_opening(const ConversationSummary& summary, const PromptView& prompt) {
-  const std::vector<Message>& messages = prompt.conversation->messages;
-  const std::size_t reply =
-      std::ranges::find(messages, Role::assistant, &Message::role) - messages.begin();
-  return !prompt.epoch.empty() || reply >= prompt.boundaries.size() ||
-         summary.common(prompt.tokens) >= prompt.boundaries[reply];
-}
-
-std::size_t progress_of(const ConversationSummary& summary) {
-  return summary.outline ? summary.outline->messages.size() : summary.prompt_length;
-}
-
-/// Whether another model's turn came after the one of ours that `match` has, in one conversation.
-bool took_over(const ConversationSummary& foreign, bool is_newer,
-               const ConversationIndex::Match& match, const PromptView& prompt) {
-  const ConversationSummary& ours = *match.summary;
-  if (match.continued && ours.outline && !has_later_replies(prompt, ours)) return false;
-  return progress_of(foreign) > progress_of(ours) ||
-         (progress_of(foreign) == progress_of(ours) && is_newer && !match.continued);
-}
-
-}  // namespace
 
 ConversationIndex::ConversationIndex(ModelIdentity model, std::size_t max_bytes)
     : model_(std::move(model)), max_bytes_(max_bytes) {}
 
-ConversationIndex::Match ConversationIndex::closest(const PromptView& prompt) const {
-  const Key opening = summary_keys(prompt).front();
-  const std::vector<std::uint64_t> identities = sorted_identities(prompt);
-  Match match;
+ConversationMatch ConversationIndex::closest(const PromptView& prompt) const {
+  ConversationMatch match{.index_version = version_};
   bool continues_newer = false;
   bool foreign_is_newer = false;
   for (const std::shared_ptr<ConversationSummary>& summary : summaries_) {
     if (summary->partition != prompt.partition) continue;
-    const bool is_chat = prompt.conversation != nullptr && summary->outline;
-    const bool opens_alike = is_chat && summary->keys[0] == opening &&
-                             (replies_alike(*summary->outline, prompt) ||
-                              (is_ours(*summary) && shares_opening(*summary, prompt)));
-    if (!opens_alike && !(is_chat ? mostly_within(*summary->outline, identities)
-                                  : alike_by_tokens(*summary, prompt))) {
-      continue;
-    }
+    const bool belongs = prompt.outline && summary->outline
+                             ? prompt.outline->belongs_to(prompt, *summary, is_ours(*summary))
+                             : alike_by_tokens(*summary, prompt);
+    if (!belongs) continue;
     if (!is_ours(*summary)) {
       if (match.foreign && progress_of(*summary) <= progress_of(*match.foreign)) continue;
       match.foreign = summary;
@@ -324,7 +216,10 @@ ConversationIndex::Match ConversationIndex::closest(const PromptView& prompt) co
     // To go on from a turn is no edit of an older branch that happens to share more with it.
     continues_newer = continues_newer || continued;
     if (!match.summary || common > match.common || (common == match.common && continued)) {
-      match = {summary, common, continues_newer, follows(*summary, prompt, common), match.foreign};
+      match.summary = summary;
+      match.common = common;
+      match.continued = continues_newer;
+      match.follows = follows(*summary, prompt, common);
     }
   }
   if (match.summary && match.foreign &&
@@ -332,6 +227,10 @@ ConversationIndex::Match ConversationIndex::closest(const PromptView& prompt) co
     match.foreign = nullptr;
   }
   return match;
+}
+
+void ConversationIndex::refresh(ConversationMatch& match, const PromptView& prompt) const {
+  if (match.index_version != version_) match = closest(prompt);
 }
 
 std::vector<std::shared_ptr<ConversationSummary>> ConversationIndex::remember(
@@ -345,6 +244,7 @@ std::vector<std::shared_ptr<ConversationSummary>> ConversationIndex::remember(
     return true;
   });
   summaries_.push_front(summary);
+  ++version_;
   trim();
   return replaced;
 }
@@ -352,6 +252,7 @@ std::vector<std::shared_ptr<ConversationSummary>> ConversationIndex::remember(
 void ConversationIndex::forget(const Partition& partition, std::span<const Token> tokens) {
   summaries_.remove_if(
       [&](const auto& summary) { return is_continued(*summary, partition, tokens); });
+  ++version_;
 }
 
 bool ConversationIndex::is_wanted(const Key& point) const {
@@ -367,20 +268,18 @@ bool ConversationIndex::knows(const Key& key) const {
 }
 
 Payload ConversationIndex::dump(const Key& key) const {
-  const auto bytes = std::make_shared<std::vector<std::byte>>();
+  std::vector<std::byte> bytes;
   std::size_t count = 0;
   for (const std::shared_ptr<ConversationSummary>& summary : summaries_) {
     if (std::ranges::count(summary->keys, key) == 0) continue;
-    append_summary(*bytes, *summary);
-    if (++count == kSummariesInBlob || bytes->size() > kBlobBytes) break;
+    append_summary(bytes, *summary);
+    if (++count == kSummariesInBlob || bytes.size() > kBlobBytes) break;
   }
-  return {{bytes, bytes->data()}, bytes->size()};
+  return Payload::of(std::move(bytes));
 }
 
 bool ConversationIndex::learn(std::vector<ConversationSummary> stored, const PromptView& prompt,
-                              double now) {
-  if (stored.empty()) return false;
-  const Match before = closest(prompt);
+                              const ConversationMatch& before, double now) {
   bool went_further = false;
   std::list<std::shared_ptr<ConversationSummary>> news;
   for (ConversationSummary& summary : stored) {
@@ -395,19 +294,23 @@ bool ConversationIndex::learn(std::vector<ConversationSummary> stored, const Pro
       continue;
     if (std::ranges::any_of(summaries_, is_it) || std::ranges::any_of(news, is_it)) continue;
     went_further =
-        went_further || (before.continued && before.summary->write_status && is_ours(summary) &&
-                         summary.common(prompt.tokens) > before.common);
+        went_further || (before.continued && before.summary->was_served_here() &&
+                         is_ours(summary) && summary.common(prompt.tokens) > before.common);
     summary.partition = prompt.partition;
     summary.known_since = now;
     news.push_back(std::make_shared<ConversationSummary>(std::move(summary)));
   }
+  if (news.empty()) return false;
+  ++version_;
   summaries_.splice(summaries_.begin(), news);
   trim();
   return went_further;
 }
 
 double ConversationIndex::expire(double time) {
-  while (!summaries_.empty() && summaries_.back()->known_since < time) summaries_.pop_back();
+  for (; !summaries_.empty() && summaries_.back()->known_since < time; ++version_) {
+    summaries_.pop_back();
+  }
   return summaries_.empty() ? HUGE_VAL : summaries_.back()->known_since;
 }
 

@@ -6,15 +6,13 @@
 #include <limits>
 #include <utility>
 
-#include "core/engine/cache/reasons.hpp"
-#include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::cache {
 
 Lease::Lease(Cache& cache, const PromptView& prompt, Report& report)
     : cache_(cache),
-      context_(cache.context_),
+      context_(cache.context()),
       report_(report),
       chain_(context_.root, prompt.tokens, prompt.pictures, prompt.partition),
       prompt_(prompt) {
@@ -23,27 +21,17 @@ Lease::Lease(Cache& cache, const PromptView& prompt, Report& report)
 
 Lease::~Lease() {
   restore_.reset();
-  if (sequence_ != nullptr) cache_.resident_set_.drop(*sequence_);
+  if (sequence_ != nullptr) cache_.drop(*sequence_);
 }
 
 void Lease::prepare(bool may_wait) {
   if (!restore_) {
-    const ConversationIndex::Match match = cache_.conversations_.closest(prompt_);
-    const double timeout = cache_.search_timeout(prompt_, match);
-    sequence_ = cache_.resident_set_.lease(prompt_, match.follows ? match.summary.get() : nullptr);
+    cache_.match_conversation(prompt_, match_);
+    const double timeout = cache_.search_timeout(prompt_, match_);
+    sequence_ = cache_.acquire(prompt_, match_, write_status_);
     if (sequence_ == nullptr) return;
-    // Pages that the last turn failed to write have not gone missing.
-    if (sequence_->write_status && sequence_->write_status->fault) sequence_->stored.clear();
-    sequence_->chain.expect(prompt_.pictures);
-    sequence_->cacheable = prompt_.cacheable;
-    sequence_->write_status = write_status_;
     resident_ = length();
-    Search::Query query{.limit = prompt_.limit(), .touch = prompt_.cacheable};
-    query.summaries = summary_keys(prompt_);
-    if (timeout != kNever) query.summaries = {query.summaries.back()};
-    restore_.emplace(context_, cache_.resident_set_, *sequence_, chain_,
-                     cache_.resident_points_.along(chain_, prompt_.limit()), std::move(query),
-                     timeout);
+    restore_ = cache_.start_restore(*sequence_, prompt_, chain_, timeout);
   }
   if (!restore_->advance(may_wait)) return;
   become_ready(std::move(restore_->result()));
@@ -51,50 +39,27 @@ void Lease::prepare(bool may_wait) {
 }
 
 void Lease::become_ready(Restored restored) {
-  learn_summaries(restored);
-  const ConversationIndex::Match match = cache_.conversations_.closest(prompt_);
-  std::optional<Miss> miss = explain(context_, prompt_, chain_, match, restored);
+  cache_.learn_summaries(restored, prompt_, match_);
+  const ConversationMatch match = std::exchange(match_, {});
   reused_ = length();
-  late_ = std::move(restored.late);
   if (!prompt_.preempted_at) {
     report_.reused = reused_;
     report_.source = restored.source;
-    report_.miss = std::move(miss);
+    report_.miss = cache_.explain(prompt_, chain_, match, restored);
   } else if (reused_ < *prompt_.preempted_at) {
-    report_.warnings.push_back(fmt::format(
-        "the request was set aside while memory.live was full, and {} tokens were read again{}",
-        *prompt_.preempted_at - reused_, miss ? ": " + miss->detail : ""));
-    report_.miss = Miss{miss && is_loss(*miss) ? miss->reason : "evicted", report_.warnings.back()};
+    report_.miss = cache_.explain(prompt_, chain_, match, restored);
+    if (report_.miss) report_.warnings.push_back(report_.miss->detail);
   }
   report_.warnings.insert(report_.warnings.end(), restored.warnings.begin(),
                           restored.warnings.end());
+  late_ = std::move(restored.late);
   ready_ = true;
   if (!prompt_.cacheable) return;
-
-  if (context_.hybrid() && restored.point &&
-      cache_.resident_points_.has_room(restored.point->size)) {
-    cache_.resident_points_.add({point_info(context_, chain_, length()), *restored.point},
-                                write_status_);
-  }
-  planner_.emplace(context_, cache_.resident_points_, *sequence_, prompt_, match,
-                   std::max(resident_, restored.reach));
+  planner_ = cache_.plan_resume_points(*sequence_, prompt_, match, restored,
+                                       std::max(resident_, restored.reach));
 }
 
-void Lease::learn_summaries(Restored& restored) {
-  const bool was_known = cache_.conversations_.knows(summary_keys(prompt_).front());
-  const bool is_lost = !was_known && (restored.summaries.empty() ||
-                                      restored.summary_loss.kind == Loss::Kind::damaged);
-  if (cache_.conversations_.learn(std::move(restored.summaries), prompt_, context_.now())) {
-    context_.has_peers = true;
-  }
-  if (!is_lost || restored.summary_loss.kind == Loss::Kind::unknown) return;
-  restored.summary_loss.detail.insert(0, "the record of its last turn was lost: ");
-  if (restored.summary_loss.kind == Loss::Kind::damaged) {
-    restored.warnings.push_back(restored.summary_loss.detail);
-  }
-}
-
-/// The turn went on without the tiers. By now they may have said that it need not have read so
+/// The turn went on without the tiers. By now they may have said that it need not have prefilled so
 /// much.
 void Lease::take_late_answer() {
   const std::unique_ptr<Search> search = std::move(late_);
@@ -102,17 +67,7 @@ void Lease::take_late_answer() {
       search->answer().wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     return;
   }
-  std::uint32_t known = 0;
-  for (const ConversationSummary& summary : search->answer().get().summaries) {
-    if (!cache_.conversations_.is_ours(summary)) continue;
-    known = std::max(
-        known, summary.last_resume_point(summary.common(prompt_.tokens.first(prompt_.limit()))));
-  }
-  if (known <= reused_ + kClosingTokens) return;
-  report_.miss = Miss{"served_elsewhere",
-                      fmt::format("another server had read {} more of its tokens, but the tiers "
-                                  "were too slow to say so",
-                                  known - reused_)};
+  report_.miss = cache_.explain_late_answer(prompt_, reused_, search->answer().get());
 }
 
 std::uint32_t Lease::max_chunk() const {
@@ -123,17 +78,12 @@ void Lease::share_up_to(std::uint32_t position) {
   if (planner_) planner_->share_up_to(position);
 }
 
-bool Lease::reserve(std::uint32_t count) {
-  // Reading makes states faster than a slow tier takes them. Decoding makes none until its end.
-  if (length() < prompt_.input_end() && prompt_.cacheable && !cache_.resident_points_.has_room(0))
-    return false;
-  return cache_.resident_set_.reserve(*sequence_, count);
-}
+bool Lease::reserve(std::uint32_t count) { return cache_.reserve(*sequence_, prompt_, count); }
 
 void Lease::advance(std::span<const Token> tokens) {
   const std::uint32_t before = length();
-  sequence_->chain.append(tokens);
-  if (planner_) planner_->note_prefill(before);
+  sequence_->append(tokens);
+  if (planner_) planner_->note_step(before);
 }
 
 void Lease::commit(std::uint32_t shown, std::string_view reply) {
@@ -141,23 +91,21 @@ void Lease::commit(std::uint32_t shown, std::string_view reply) {
   restore_.reset();
   if (sequence_ == nullptr) return;
   take_late_answer();
-  if (!prompt_.cacheable) return cache_.resident_set_.drop(*std::exchange(sequence_, nullptr));
+  if (!prompt_.cacheable) return cache_.drop(*std::exchange(sequence_, nullptr));
   const std::uint32_t end = std::min(shown, length());
   if (!planner_ || length() == reused_) {
     sequence_->truncate(end);
-    return cache_.resident_set_.release(*std::exchange(sequence_, nullptr));
+    return cache_.release(*std::exchange(sequence_, nullptr));
   }
 
   const std::uint32_t resumes_at = planner_->finish(end);
   sequence_->truncate(end);
-  const PageChain kept = sequence_->chain;
+  const PageChain kept = sequence_->chain();
   const auto summary = std::make_shared<ConversationSummary>(
       ConversationSummary::of(context_.options.identity, prompt_, kept.tokens(), reply));
-  summary->known_since = context_.now();
   if (end < prompt_.input_end()) summary->unfinished = report_.miss;
-  planner_->publish(summary, cache_.conversations_);
-  cache_.write_back_.save_summary(*summary, write_status_);
-  cache_.resident_set_.release(*std::exchange(sequence_, nullptr));
+  cache_.publish(*sequence_, *planner_, summary);
+  cache_.release(*std::exchange(sequence_, nullptr));
   cache_.maintain();
   wrote_ = true;
   if (resumes_at > 0) warn_if_not_kept(kept, resumes_at);
@@ -167,25 +115,17 @@ void Lease::discard() {
   restore_.reset();
   late_.reset();
   if (planner_) {
-    std::vector<Key> keys = planner_->made();
-    const auto pages = sequence_->chain.pages().subspan(reused_ / kPageTokens);
-    keys.insert(keys.end(), pages.rbegin(), pages.rend());
-    for (const Key& key : keys) {
-      cache_.resident_points_.drop(key);
-      if (context_.store != nullptr) context_.store->remove(key);
-    }
-    // Or the next turn would be told that more memory would have helped.
-    cache_.conversations_.forget(prompt_.partition, sequence_->chain.tokens());
+    cache_.discard(*sequence_, *planner_, reused_);
+  } else {
+    cache_.drop(*sequence_);
   }
-  cache_.resident_set_.drop(*std::exchange(sequence_, nullptr));
+  sequence_ = nullptr;
 }
 
-/// For what is known at once. Failed writes are known only later.
+/// Warns of what is known at once. Failed writes are known only later.
 void Lease::warn_if_not_kept(const PageChain& kept, std::uint32_t end) {
   const std::size_t bytes = context_.bytes_of(page_start(end)) + context_.point_bytes(end);
-  const bool resident =
-      cache_.resident_set_.holds(prompt_.partition, kept.tokens().first(end)) &&
-      (!context_.hybrid() || cache_.resident_points_.find(kept.point(end)) != nullptr);
+  const bool resident = cache_.can_resume_at(kept, end);
   const std::string subject =
       fmt::format("this conversation ({} tokens, {})", end, format_size(bytes));
   if (context_.store == nullptr) {
@@ -205,10 +145,10 @@ void Lease::warn_if_not_kept(const PageChain& kept, std::uint32_t end) {
 
 bool Lease::is_saved() {
   was_awaited_ = true;
-  if (!wrote_ || (write_status_->pending == 0 && !cache_.behind_)) return true;
+  if (!wrote_ || (write_status_->pending == 0 && !cache_.is_behind())) return true;
   if (context_.store == nullptr) return false;
   const WriteProgress progress = context_.store->progress(write_status_->mark);
-  if (cache_.behind_) return progress.behind.size() == context_.tiers.size();
+  if (cache_.is_behind()) return progress.behind.size() == context_.tiers.size();
   if (!progress.is_near) return progress.is_delayed;
   // Unless every turn is to be saved, all that there is to wait for is a warning.
   return context_.persist_every() > 0 &&
@@ -219,7 +159,7 @@ bool Lease::is_saved() {
 void Lease::warn_if_at_risk() {
   if (!wrote_ || !was_awaited_ || context_.store == nullptr || context_.persist_every() > 0) return;
   const WriteProgress progress = context_.store->progress(write_status_->mark);
-  if (!progress.is_at_risk && !cache_.behind_) return;
+  if (!progress.is_at_risk && !cache_.is_behind()) return;
   unkept_ = fmt::format(
       "this turn is not saved yet, so a crash now would lose it in spite of cache.persist_every: "
       "writes to {} are behind; put a faster tier first in use.tiers",

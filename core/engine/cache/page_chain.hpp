@@ -1,3 +1,8 @@
+// The keys under which the state of a run of tokens is cached.
+//
+// A page's key is a SHA-256 of its tokens and the key of the page before. The first page hangs off
+// a root key, which covers the weights, the KV layout, the backend's numerics, and the request's
+// partition. So equal keys mean equal state, on any server and in any release.
 #pragma once
 
 #include <cstdint>
@@ -13,10 +18,10 @@
 
 namespace reprise::cache {
 
-/// Part of every stored key, so it can never change.
+/// The tokens in a page. This is part of every stored key, so it can never change.
 inline constexpr std::uint32_t kPageTokens = 128;
 
-/// Where the page that holds `position` starts.
+/// Returns where the page that holds `position` starts.
 inline std::uint32_t page_start(std::uint32_t position) {
   return position - position % kPageTokens;
 }
@@ -43,9 +48,9 @@ class PageChain {
   const Partition& partition() const { return partition_; }
   std::span<const Token> tokens() const { return tokens_; }
   std::uint32_t length() const { return tokens_.size(); }
-  /// The keys of its whole pages.
+  /// Returns the keys of its whole pages.
   std::span<const Key> pages() const { return std::span(chain_).subspan(1); }
-  /// The key of a resume point after `position` tokens, at most length().
+  /// Returns the key of a resume point after `position` tokens, which is at most length().
   Key point(std::uint32_t position) const {
     return link("reprise.point/1", page_start(position), position);
   }
@@ -83,7 +88,7 @@ class PageChain {
 
   Partition partition_;
   std::vector<Token> tokens_;
-  std::vector<Key> chain_;  ///< The root's key, then each page's.
+  std::vector<Key> chain_;  ///< The root's key comes first, and then each page's.
   std::vector<std::pair<std::uint32_t, Key>> pictures_;
 };
 

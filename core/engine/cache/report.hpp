@@ -1,3 +1,5 @@
+// What the cache tells of its work: to a client in the "reprise" object of a reply, and to an
+// operator in /health and /metrics.
 #pragma once
 
 #include <cstdint>
@@ -6,66 +8,73 @@
 #include <string>
 #include <vector>
 
-// What a reply says about its own cost: the "reprise" object.
-
 namespace reprise {
 
+/// Why a request prefilled tokens that it might have reused, in the words of a cache::Explainer.
 struct Miss {
-  /// One of those that docs/cache.md lists.
-  std::string reason;
+  std::string reason;  ///< This is one of a few labels, by which the engine counts misses.
   std::string detail;
 };
 
+/// What one request cost.
 struct Report {
-  std::uint32_t reused = 0;
-  std::uint32_t read = 0;  ///< PromptView tokens given to the backend, counted at the call.
+  std::uint32_t reused = 0;  ///< So many prompt tokens came from the cache.
+  /// So many were given to the backend. With `reused` that is the whole prompt, unless the request
+  /// was cancelled, or lost tokens while it was preempted.
+  std::uint32_t read = 0;
+  /// The slowest place that was used: "resident", a tier's name, or "none".
   std::string source = "none";
-  std::optional<Miss> miss;  ///< Empty when all of a known conversation was reused.
-  std::vector<std::string> warnings;
-  /// Prompt tokens that are an earlier reply's sampled ones, in place of the client's echo.
-  std::uint32_t replayed = 0;
-  std::uint32_t drafted = 0;  ///< Proposed tokens that the model checked.
-  std::uint32_t accepted = 0;
-  std::uint32_t compressed = 0;  ///< PromptView tokens that a compressor removed.
-};
+  std::optional<Miss> miss;    ///< There is none if all of a known conversation was reused.
+  std::uint32_t drafted = 0;   ///< So many draft tokens were verified.
+  std::uint32_t accepted = 0;  ///< So many of those were right.
 
-// What /health says about the cache, beside the store's own account of its tiers.
+  // The stages before the engine may fill in the rest. The engine only adds warnings.
+
+  std::vector<std::string> warnings;
+  /// So many prompt tokens are an earlier reply's sampled ones, in place of the client's echo.
+  std::uint32_t replayed = 0;
+  std::uint32_t compressed = 0;  ///< So many prompt tokens were removed by a compressor.
+};
 
 /// A conversation, or its end, that left the backend's memory.
 struct Eviction {
   std::uint32_t tokens = 0;
-  std::string cause;  ///< Names the setting that would have kept it.
+  std::string cause;  ///< It names the setting that would have kept it.
   std::string owner;
 };
 
+/// The requests that missed for one reason, and the prompt tokens that they prefilled.
 struct MissTotal {
   std::uint64_t requests = 0;
-  std::uint64_t read = 0;  ///< The prompt tokens that those read.
+  std::uint64_t read = 0;
 };
 
+/// How a finished request fared. The reason and the detail are empty unless it had a miss.
 struct RequestOutcome {
-  std::string reason;  ///< Of its miss; empty if there was none.
+  std::string reason;
   std::uint32_t reused = 0;
   std::uint32_t read = 0;
-  std::string detail = {};  ///< Of its miss.
+  std::string detail = {};
 };
 
-/// The counts are the whole server's, and the lists of recent events one owner's.
+/// The state of the cache. The counts are the whole server's, and the lists are one owner's.
 struct CacheStatus {
-  /// What finished conversations keep resident. Shared pages count once.
+  // What finished conversations keep resident. Shared pages count once.
   std::uint64_t sequences = 0;
   std::uint64_t tokens = 0;
-  std::uint64_t states = 0;
+  std::uint64_t states = 0;  ///< These are a hybrid model's resume points in host memory.
   std::uint64_t state_bytes = 0;
 
-  /// Prompt tokens, since the start.
+  // Totals since the start.
   std::uint64_t reused = 0;
   std::uint64_t read = 0;
-  std::vector<Miss> recent_misses;              ///< The newest first; at most 16.
-  std::map<std::string, MissTotal> misses;      ///< By reason, since the start.
-  std::vector<RequestOutcome> recent_requests;  ///< The newest first; at most 32.
+  std::map<std::string, MissTotal> misses;  ///< The key is the reason.
   std::uint64_t evictions = 0;
-  std::vector<Eviction> recent_evictions;  ///< The newest first; at most 16.
+
+  // The last 16 misses, 32 requests and 16 evictions, each with the newest first.
+  std::vector<Miss> recent_misses;
+  std::vector<RequestOutcome> recent_requests;
+  std::vector<Eviction> recent_evictions;
 };
 
 }  // namespace reprise

@@ -16,11 +16,53 @@ constexpr const char* kForLoan =
 
 }  // namespace
 
+void WriteBacklog::set_stored_pages(std::vector<bool> stored, bool is_suspect) {
+  stored_ = std::move(stored);
+  stored_run_ = 0;
+  is_suspect_ = is_suspect;
+}
+
+void WriteBacklog::note_restored(std::uint32_t page) {
+  stored_.resize(page);
+  stored_.push_back(true);
+}
+
+std::optional<std::uint32_t> WriteBacklog::first_unsaved_page(std::size_t pages) {
+  stored_.resize(std::max(stored_.size(), pages));
+  while (stored_run_ < pages && stored_[stored_run_]) ++stored_run_;
+  if (stored_run_ >= pages) return std::nullopt;
+  return stored_run_;
+}
+
+void WriteBacklog::merge(WriteBacklog& shorter) {
+  points_.merge(shorter.points_);
+  make_due_by(shorter.due_at_);
+}
+
+void WriteBacklog::truncate(std::uint32_t length) {
+  const std::uint32_t pages = length / kPageTokens;
+  stored_.resize(std::min<std::size_t>(stored_.size(), pages));
+  stored_run_ = std::min(stored_run_, pages);
+  points_.erase(points_.upper_bound(length), points_.end());
+}
+
+void WriteBacklog::note_persisted(bool may_grow) {
+  points_.clear();
+  due_at_ = kNever;
+  is_suspect_ = is_suspect_ && may_grow;
+}
+
+void ResidentSequence::truncate(std::uint32_t length) {
+  backend_->truncate(length);
+  chain_.truncate(length);
+  backlog_.truncate(length);
+}
+
 std::uint32_t ResidentSet::longest(const PromptView& prompt) const {
   std::size_t most = 0;
   for (const ResidentSequence& sequence : sequences_) {
     if (!sequence.is_open_to(prompt.partition)) continue;
-    most = std::max(most, common_prefix(sequence.chain.tokens(), prompt.tokens));
+    most = std::max(most, common_prefix(sequence.chain_.tokens(), prompt.tokens));
   }
   // Two pictures may begin with the same few tokens.
   for (const PlacedPicture& placed : prompt.pictures) {
@@ -32,25 +74,40 @@ std::uint32_t ResidentSet::longest(const PromptView& prompt) const {
 
 bool ResidentSet::holds(const Partition& partition, std::span<const Token> tokens) const {
   return std::ranges::any_of(sequences_, [&](const ResidentSequence& sequence) {
-    return sequence.is_open_to(partition) && is_prefix(tokens, sequence.chain.tokens());
+    return sequence.is_open_to(partition) && is_prefix(tokens, sequence.chain_.tokens());
   });
 }
 
-ResidentSequence* ResidentSet::lease(const PromptView& prompt, const ConversationSummary* parent) {
+ResidentSequence* ResidentSet::lease(const PromptView& prompt, const ConversationSummary* parent,
+                                     std::shared_ptr<WriteStatus> write_status) {
+  ResidentSequence* const sequence = find_or_fork(prompt, parent);
+  if (sequence == nullptr) return nullptr;
+  // Pages that the last turn failed to write have not gone missing.
+  if (sequence->write_status_ && sequence->write_status_->fault) {
+    sequence->backlog_.forget_stored_pages();
+  }
+  sequence->chain_.expect(prompt.pictures);
+  sequence->is_cacheable_ = prompt.cacheable;
+  sequence->write_status_ = std::move(write_status);
+  return sequence;
+}
+
+ResidentSequence* ResidentSet::find_or_fork(const PromptView& prompt,
+                                            const ConversationSummary* parent) {
   const std::uint32_t length = longest(prompt);
   if (length == 0) {
-    return &sequences_.emplace_back(ResidentSequence{
-        context_.runner.create(), PageChain(context_.root, {}, {}, prompt.partition)});
+    return &sequences_.emplace_back(context_.runner.create(),
+                                    PageChain(context_.root, {}, {}, prompt.partition));
   }
   ResidentSequence* source = nullptr;
   for (ResidentSequence& sequence : sequences_) {
-    const std::span<const Token> tokens = sequence.chain.tokens();
+    const std::span<const Token> tokens = sequence.chain_.tokens();
     if (!sequence.is_open_to(prompt.partition) || !is_prefix(prompt.tokens.first(length), tokens))
       continue;
-    const bool extended =
-        is_prefix(tokens, prompt.tokens) || (parent != nullptr && sequence.summary.get() == parent);
-    if (extended && !sequence.leased && prompt.cacheable) return take_over(sequence, length);
-    if (source == nullptr || source->leased) source = &sequence;
+    const bool extended = is_prefix(tokens, prompt.tokens) ||
+                          (parent != nullptr && sequence.summary_.get() == parent);
+    if (extended && !sequence.is_leased_ && prompt.cacheable) return take_over(sequence, length);
+    if (source == nullptr || source->is_leased_) source = &sequence;
   }
   return fork(*source, length);
 }
@@ -59,31 +116,30 @@ ResidentSequence* ResidentSet::lease(const PromptView& prompt, const Conversatio
 ResidentSequence* ResidentSet::fork(ResidentSequence& source, std::uint32_t length) {
   Outcome outcome = Outcome::done;
   for (; outcome == Outcome::done; outcome = evict_one(&source, kForRunning)) {
-    if (auto forked = source.backend->fork(length)) {
-      ResidentSequence& sequence =
-          sequences_.emplace_back(ResidentSequence{std::move(forked), source.chain});
-      sequence.stored = source.stored;
+    if (auto forked = source.backend_->fork(length)) {
+      ResidentSequence& sequence = sequences_.emplace_back(std::move(forked), source.chain_);
+      sequence.backlog_.set_stored_pages(source.backlog_.stored_pages(), false);
       sequence.truncate(length);
       return &sequence;
     }
   }
   if (outcome == Outcome::must_wait) return nullptr;
-  if (source.leased && context_.runner.capacity().loans != nullptr) return nullptr;
-  if (source.leased) throw std::logic_error("running requests left no room for one more");
+  if (source.is_leased_ && context_.runner.capacity().loans != nullptr) return nullptr;
+  if (source.is_leased_) throw std::logic_error("running requests left no room for one more");
   if (!write_back_.persist(source)) return nullptr;
-  source.summary.reset();
+  source.summary_.reset();
   return take_over(source, length);
 }
 
 ResidentSequence* ResidentSet::take_over(ResidentSequence& source, std::uint32_t length) {
   set_leased(source, true);
   source.truncate(length);
-  ++source.uses;
+  ++source.uses_;
   return &source;
 }
 
 bool ResidentSet::reserve(ResidentSequence& sequence, std::uint32_t count) {
-  while (!sequence.backend->reserve(count)) {
+  while (!sequence.backend_->reserve(count)) {
     const Outcome outcome = evict_one(nullptr, kForRunning);
     if (outcome == Outcome::must_wait) return false;
     if (outcome == Outcome::nothing_left) {
@@ -95,27 +151,26 @@ bool ResidentSet::reserve(ResidentSequence& sequence, std::uint32_t count) {
 }
 
 void ResidentSet::release(ResidentSequence& sequence) {
-  if (sequence.chain.length() == 0) return drop(sequence);
+  if (sequence.length() == 0) return drop(sequence);
   std::vector<ResidentSequence*> shorter;
   bool covered = false;
   for (ResidentSequence& other : sequences_) {
-    if (other.leased || other.chain.partition() != sequence.chain.partition()) continue;
-    if (is_prefix(other.chain.tokens(), sequence.chain.tokens())) {
+    if (other.is_leased_ || other.chain_.partition() != sequence.chain_.partition()) continue;
+    if (is_prefix(other.chain_.tokens(), sequence.chain_.tokens())) {
       shorter.push_back(&other);
-    } else if (is_prefix(sequence.chain.tokens(), other.chain.tokens())) {
-      covered = covered || sequence.due_at == kNever || context_.store == nullptr;
-      other.last_used = context_.stamp();
+    } else if (is_prefix(sequence.chain_.tokens(), other.chain_.tokens())) {
+      covered = covered || sequence.backlog_.due_at() == kNever || context_.store == nullptr;
+      other.last_used_ = context_.stamp();
     }
   }
   if (covered) return drop(sequence);
   for (ResidentSequence* other : shorter) {
     // Their tokens are all in this one, and so is what they owe the tiers.
-    sequence.due.merge(other->due);
-    sequence.due_at = std::min(sequence.due_at, other->due_at);
-    if (!sequence.summary) sequence.summary = other->summary;
+    sequence.backlog_.merge(other->backlog_);
+    if (!sequence.summary_) sequence.summary_ = other->summary_;
     drop(*other);
   }
-  sequence.last_used = context_.stamp();
+  sequence.last_used_ = context_.stamp();
   set_leased(sequence, false);
 }
 
@@ -132,11 +187,11 @@ bool ResidentSet::trim() {
     // A conversation that is too large alone keeps its start, and needs only the rest restored.
     const bool alone = finished_ == 1 && options.resident_sequences > 0;
     const std::uint32_t staying = alone ? page_start(options.resident_tokens) : 0;
-    evictions_.push_back({victim.chain.length() - staying,
+    evictions_.push_back({victim.length() - staying,
                           finished_ > options.resident_sequences
                               ? "there were too many resident conversations"
                               : "memory.cache was full",
-                          victim.chain.partition().owner()});
+                          victim.chain_.partition().owner()});
     if (staying == 0) {
       drop(victim);
       continue;
@@ -152,6 +207,20 @@ bool ResidentSet::trim() {
   return make_room_to_lend();
 }
 
+double ResidentSet::expire(double time) {
+  double earliest = kNever;
+  for (auto next = sequences_.begin(); next != sequences_.end();) {
+    ResidentSequence& sequence = *next++;
+    if (sequence.is_leased_) continue;
+    if (sequence.last_used_ < time) {
+      drop(sequence);
+    } else {
+      earliest = std::min(earliest, sequence.last_used_);
+    }
+  }
+  return earliest;
+}
+
 /// Nothing goes for a loan that running requests leave no room for anyway.
 bool ResidentSet::make_room_to_lend() {
   const Capacity& capacity = context_.runner.capacity();
@@ -159,7 +228,7 @@ bool ResidentSet::make_room_to_lend() {
     std::uint64_t needed = capacity.loans->unmet_want();
     if (needed == 0) break;
     for (const ResidentSequence& sequence : sequences_) {
-      if (sequence.leased) needed += capacity.in_grains(sequence.chain.length());
+      if (sequence.is_leased_) needed += capacity.in_grains(sequence.length());
     }
     if (needed > capacity.pool_tokens) break;
     const Outcome outcome = evict_one(nullptr, kForLoan);
@@ -174,7 +243,7 @@ ResidentSet::Outcome ResidentSet::evict_one(const ResidentSequence* spared, cons
   for (ResidentSequence* victim : by_rank()) {
     if (victim == spared) continue;
     if (write_back_.persist(*victim)) {
-      evictions_.push_back({victim->chain.length(), cause, victim->chain.partition().owner()});
+      evictions_.push_back({victim->length(), cause, victim->chain_.partition().owner()});
       drop(*victim);
       return Outcome::done;
     }
@@ -186,10 +255,10 @@ ResidentSet::Outcome ResidentSet::evict_one(const ResidentSequence* spared, cons
 std::vector<ResidentSequence*> ResidentSet::by_rank() {
   std::multimap<double, ResidentSequence*> ranked;
   for (ResidentSequence& sequence : sequences_) {
-    if (sequence.leased) continue;
-    const std::uint32_t length = sequence.chain.length();
+    if (sequence.is_leased_) continue;
+    const std::uint32_t length = sequence.length();
     ranked.emplace(context_.rank({BlobInfo::Kind::page, context_.bytes_of(length), length, length,
-                                  sequence.uses, sequence.last_used}),
+                                  sequence.uses_, sequence.last_used_}),
                    &sequence);
   }
   std::vector<ResidentSequence*> order;
@@ -200,11 +269,11 @@ std::vector<ResidentSequence*> ResidentSet::by_rank() {
 
 /// Keeps the totals of the finished sequences, whose chains do not change.
 void ResidentSet::set_leased(ResidentSequence& sequence, bool leased) {
-  if (std::exchange(sequence.leased, leased) == leased) return;
+  if (std::exchange(sequence.is_leased_, leased) == leased) return;
   const std::int64_t sign = leased ? -1 : 1;
   finished_ += sign;
-  tail_tokens_ += sign * (sequence.chain.length() % kPageTokens);
-  for (const Key& page : sequence.chain.pages()) {
+  tail_tokens_ += sign * (sequence.length() % kPageTokens);
+  for (const Key& page : sequence.chain_.pages()) {
     if ((pages_[page] += sign) == 0) pages_.erase(page);
   }
 }

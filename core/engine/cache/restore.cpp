@@ -1,9 +1,11 @@
 #include "core/engine/cache/restore.hpp"
+
 #include <fmt/core.h>
+
 #include <algorithm>
 #include <iterator>
 #include <utility>
-#include "core/engine/cache/conversations.hpp"
+
 #include "core/lib/base/error.hpp"
 
 namespace reprise::cache {
@@ -16,6 +18,10 @@ constexpr std::size_t kLikelySummaryBytes = 512 << 10;
 std::uint32_t furthest_point(std::uint32_t reach, std::uint32_t limit) {
   return std::min(limit, page_start(reach) + kPageTokens - 1);
 }
+
+/// How long one call may keep the engine from its other requests, and from a cancel.
+constexpr auto kSlice = std::chrono::milliseconds(10);
+constexpr std::size_t kReadAheadBlobs = 512;
 
 }  // namespace
 
@@ -58,11 +64,11 @@ struct Search::Task {
     return above;
   }
 
-  static void add_summaries(const Fetched& copy, Answer& answer) {
+  void add_summaries(const Fetched& copy, Answer& answer) const {
     Loss loss = copy.loss;
     try {
       if (copy.payload) {
-        std::ranges::move(parse_summaries(copy.payload->bytes()),
+        std::ranges::move(parse_summaries(copy.payload->bytes(), query.outline.get()),
                           std::back_inserter(answer.summaries));
       }
     } catch (const Error& error) {
@@ -113,19 +119,11 @@ Search::Answer Search::by_pages(const Context& context, const Query& query,
   while (count < query.limit / kPageTokens && answer.stored[count]) ++count;
   answer.reach = std::min(query.limit, std::max(query.resident, count * kPageTokens));
   if (!context.hybrid()) answer.position = answer.reach;
-  for (const std::uint32_t state : query.resident_points) {
-    if (state <= furthest_point(answer.reach, query.limit)) answer.position = state;
+  for (const std::uint32_t point : query.resident_points) {
+    if (point <= furthest_point(answer.reach, query.limit)) answer.position = point;
   }
   return answer;
 }
-
-namespace {
-
-/// How long one call may keep the engine from its other requests, and from a cancel.
-constexpr auto kSlice = std::chrono::milliseconds(10);
-constexpr std::size_t kReadAheadBlobs = 512;
-
-}  // namespace
 
 Restore::Restore(Context& context, ResidentSet& resident_set, ResidentSequence& sequence,
                  const PageChain& prompt, std::map<std::uint32_t, Payload> resident_points,
@@ -136,11 +134,11 @@ Restore::Restore(Context& context, ResidentSet& resident_set, ResidentSequence& 
       prompt_(prompt),
       resident_points_(std::move(resident_points)),
       query_(std::move(query)),
-      stored_before_(sequence.stored),
+      stored_pages_(sequence.backlog().stored_pages()),
       timeout_(timeout) {
   for (const auto& [position, payload] : resident_points_)
     query_.resident_points.push_back(position);
-  search(query_.limit);
+  start_search(query_.limit);
 }
 
 bool Restore::advance(bool may_wait) {
@@ -148,7 +146,7 @@ bool Restore::advance(bool may_wait) {
   const auto until = may_wait ? now + kSlice : now;
   do {
     if (search_) {
-      std::optional<Search::Answer> found = answer(until);
+      std::optional<Search::Answer> found = await_answer(until);
       if (!found) return false;
       plan(std::move(*found));
     }
@@ -163,17 +161,17 @@ bool Restore::advance(bool may_wait) {
   return false;
 }
 
-void Restore::search(std::uint32_t limit) {
+void Restore::start_search(std::uint32_t limit) {
   wanted_.clear();
   fetching_.clear();
-  query_.resident = sequence_.chain.length();
+  query_.resident = sequence_.length();
   query_.limit = limit;
   waiting_since_ = context_.now();
   search_ = std::make_unique<Search>(context_, prompt_, query_);
 }
 
 /// Ends the search, unless it must wait longer.
-std::optional<Search::Answer> Restore::answer(std::chrono::steady_clock::time_point until) {
+std::optional<Search::Answer> Restore::await_answer(std::chrono::steady_clock::time_point until) {
   std::future<Search::Answer>& coming = search_->answer();
   const bool goes_on = std::max(stalled_seconds(), context_.search_seconds.load()) > timeout_;
   if (coming.wait_until(goes_on ? decltype(until)() : until) != std::future_status::timeout) {
@@ -183,7 +181,7 @@ std::optional<Search::Answer> Restore::answer(std::chrono::steady_clock::time_po
   if (!goes_on) return {};
   if (stalled_seconds() > timeout_) context_.search_seconds = kNever;
   result_.late = std::move(search_);
-  std::vector<bool> stored = stored_before_;
+  std::vector<bool> stored = stored_pages_;
   stored.resize(prompt_.pages().size());
   return Search::by_pages(context_, query_, std::move(stored));
 }
@@ -194,11 +192,10 @@ void Restore::plan(Search::Answer answer) {
     result_.summary_loss = std::move(answer.summary_loss);
   }
   note_lost_pages(answer.stored);
-  stored_before_ = std::move(answer.stored);
+  stored_pages_ = std::move(answer.stored);
   result_.reach = answer.reach;
   const std::uint32_t end = result_.position = answer.position;
-  for (std::uint32_t at = page_start(sequence_.chain.length()); at < page_start(end);
-       at += kPageTokens) {
+  for (std::uint32_t at = page_start(sequence_.length()); at < page_start(end); at += kPageTokens) {
     wanted_.push_back({prompt_.pages()[at / kPageTokens], at, at + kPageTokens});
   }
   if (answer.fetch_point) wanted_.push_back({prompt_.point(end), page_start(end), end, true});
@@ -208,8 +205,8 @@ void Restore::plan(Search::Answer answer) {
 void Restore::note_lost_pages(const std::vector<bool>& stored) {
   if (context_.store == nullptr || !query_.touch) return;
   if (result_.fault.kind != Loss::Kind::unknown) return;
-  for (std::size_t page = 0; page < std::min(stored_before_.size(), stored.size()); ++page) {
-    if (!stored_before_[page] || stored[page]) continue;
+  for (std::size_t page = 0; page < std::min(stored_pages_.size(), stored.size()); ++page) {
+    if (!stored_pages_[page] || stored[page]) continue;
     const std::string why = context_.store->loss(prompt_.pages()[page]).detail;
     result_.warnings.push_back(fmt::format(
         "the tiers no longer had this conversation's pages, which are written again: {}",
@@ -239,7 +236,7 @@ void Restore::read_ahead() {
   fetch(true, context_.point_bytes(end) + context_.drafter_bytes(end % kPageTokens, true));
 }
 
-/// False if it must wait for room.
+/// Returns false if it must wait for room.
 bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
   if (!fetched.payload) {
     fall_back(wanted, fetched.loss);
@@ -247,8 +244,7 @@ bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
   }
   const std::size_t size =
       wanted.is_point ? context_.point_bytes(wanted.end) : context_.bytes_of(kPageTokens);
-  // What follows the model's own bytes can only be a drafter's drafter state, which starts with a
-  // key.
+  // What follows the model's own bytes can only be a drafter's state, which starts with a key.
   if (fetched.payload->size != size && fetched.payload->size < size + sizeof(Key)) {
     context_.store->remove(wanted.key);
     fall_back(wanted,
@@ -260,9 +256,9 @@ bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
     result_.point = fetched.payload;
   } else {
     if (!make_room(wanted.start, wanted.end)) return false;
-    import(wanted.start, wanted.end, BlobParts(context_, *fetched.payload, kPageTokens, false));
-    sequence_.stored.resize(wanted.start / kPageTokens);
-    sequence_.stored.push_back(true);
+    import_tokens(wanted.start, wanted.end,
+                  BlobParts(context_, *fetched.payload, kPageTokens, false));
+    sequence_.backlog().note_restored(wanted.start / kPageTokens);
   }
   sources_.try_emplace(fetched.level, fetched.tier, wanted.start);
   const Loss::Kind faster = fetched.loss.kind;
@@ -286,21 +282,21 @@ void Restore::fall_back(const Wanted& wanted, Loss loss) {
         loss.kind, fmt::format("the {} that ends at token {} could not be used: {}",
                                wanted.is_point ? "resume point" : "page", wanted.end, loss.detail)};
   }
-  search(wanted.end - 1);
+  start_search(wanted.end - 1);
 }
 
 /// Leaves the sequence at `start`, with room up to `end`.
 bool Restore::make_room(std::uint32_t start, std::uint32_t end) {
-  if (sequence_.chain.length() > start) sequence_.truncate(start);
+  if (sequence_.length() > start) sequence_.truncate(start);
   return resident_set_.reserve(sequence_, end - start);
 }
 
-void Restore::import(std::uint32_t start, std::uint32_t end, const BlobParts& run) {
+void Restore::import_tokens(std::uint32_t start, std::uint32_t end, const BlobParts& run) {
   const std::uint32_t count = end - start;
-  sequence_.backend->import_tokens(count, run.tokens);
-  if (DrafterState* drafter_state = sequence_.backend->drafter_state())
+  sequence_.backend().import_tokens(count, run.tokens);
+  if (DrafterState* drafter_state = sequence_.backend().drafter_state())
     drafter_state->import_drafter_tokens(count, run.drafter_tokens);
-  sequence_.chain.append(prompt_.tokens().subspan(start, count));
+  sequence_.append(prompt_.tokens().subspan(start, count));
 }
 
 bool Restore::finish() {
@@ -310,23 +306,21 @@ bool Restore::finish() {
     return BlobParts(context_, result_.point ? *result_.point : resident_points_.at(end),
                      end - start, true);
   };
-  if (sequence_.chain.length() < end) {
+  if (sequence_.length() < end) {
     if (!make_room(start, end)) return false;
-    import(start, end, point());
-  } else if (sequence_.chain.length() > end) {
+    import_tokens(start, end, point());
+  } else if (sequence_.length() > end) {
     sequence_.truncate(end);
   }
   if (context_.hybrid() && end > 0) {
-    sequence_.backend->import_state(point().state);
-    if (DrafterState* drafter_state = sequence_.backend->drafter_state())
+    sequence_.backend().import_state(point().state);
+    if (DrafterState* drafter_state = sequence_.backend().drafter_state())
       drafter_state->import_drafter_recurrent(point().drafter_recurrent);
   }
 
-  sequence_.stored = std::move(stored_before_);
-  sequence_.stored_run = 0;
-  sequence_.suspect = first_damage_.has_value();
   // What harmed one blob may have harmed the later ones, which only a read would show.
-  if (first_damage_) sequence_.stored.resize(std::max(*first_damage_, end / kPageTokens));
+  if (first_damage_) stored_pages_.resize(std::max(*first_damage_, end / kPageTokens));
+  sequence_.backlog().set_stored_pages(std::move(stored_pages_), first_damage_.has_value());
 
   if (end > 0) result_.source = "resident";
   for (const auto& [level, source] : sources_) {

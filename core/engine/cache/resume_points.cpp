@@ -1,4 +1,5 @@
 #include "core/engine/cache/resume_points.hpp"
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -6,6 +7,64 @@
 #include <utility>
 
 namespace reprise::cache {
+namespace {
+
+constexpr std::uint32_t kCandidateSpacing = 1024;
+
+std::span<const std::uint32_t> part_starts(const PromptView& prompt) {
+  return prompt.boundaries.empty() ? prompt.boundaries
+                                   : prompt.boundaries.first(prompt.boundaries.size() - 1);
+}
+
+/// Where several kinds of candidate coincide, the one that is written last here stands.
+std::map<std::uint32_t, CandidatePoint::Kind> candidate_kinds(
+    const PromptView& prompt, std::span<const std::uint32_t> branches) {
+  std::map<std::uint32_t, CandidatePoint::Kind> kinds;
+  for (std::uint32_t at = kCandidateSpacing; at < prompt.input_end(); at += kCandidateSpacing) {
+    kinds[at] = CandidatePoint::Kind::within_message;
+  }
+  for (const std::uint32_t start : part_starts(prompt))
+    kinds[start] = CandidatePoint::Kind::message_start;
+  for (const std::uint32_t branch : branches) {
+    // A place shortly before it serves as well, and may have a point already.
+    const auto near = kinds.lower_bound(branch - std::min(branch, kFewTokens));
+    kinds[near != kinds.end() && near->first < branch ? near->first : branch] =
+        CandidatePoint::Kind::branch;
+  }
+  if (prompt.outline)
+    kinds[prompt.outline->latest_question] = CandidatePoint::Kind::last_user_message;
+  kinds[prompt.preamble_end()] = CandidatePoint::Kind::system_end;
+  kinds.erase(0);
+  kinds.erase(kinds.lower_bound(prompt.input_end()), kinds.end());
+  return kinds;
+}
+
+/// Returns the positions before the end of the input at which the policy wants a point, in order.
+/// `branches` are those where the conversation has left known tokens.
+std::vector<std::uint32_t> optional_points(const PromptView& prompt,
+                                           std::span<const std::uint32_t> branches,
+                                           const Policy& policy) {
+  const std::span<const std::uint32_t> starts = part_starts(prompt);
+  std::vector<CandidatePoint> candidates;
+  for (const auto& [position, kind] : candidate_kinds(prompt, branches)) {
+    const auto later = starts.end() - std::ranges::upper_bound(starts, position);
+    candidates.push_back({kind, position, static_cast<std::uint32_t>(later)});
+  }
+  const std::vector<bool> chosen = policy.choose(candidates);
+  std::vector<std::uint32_t> points;
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (chosen.at(index)) points.push_back(candidates[index].position);
+  }
+  return points;
+}
+
+constexpr std::size_t kBranches = 4;
+/// More are left to the tiers' own eviction. Only writes that keep failing bring so many.
+constexpr std::size_t kMostSuperseded = 4096;
+/// How often a long prefill is saved when cache.persist_every is 0, which would mean at every step.
+constexpr double kProgressSeconds = 10;
+
+}  // namespace
 
 void ResumePointCache::add(ExportedBlob blob, std::shared_ptr<WriteStatus> write_status) {
   const Key key = blob.info.key;
@@ -80,86 +139,9 @@ const ResumePointCache::Point& ResumePointCache::victim() const {
   return std::ranges::min_element(points_, {}, order_within_turn)->second;
 }
 
-namespace {
-
-constexpr std::uint32_t kWithinMessage = 1024;
-
-std::span<const std::uint32_t> message_starts(const PromptView& prompt) {
-  return prompt.boundaries.empty() ? prompt.boundaries
-                                   : prompt.boundaries.first(prompt.boundaries.size() - 1);
-}
-
-std::uint32_t last_user_message(const PromptView& prompt) {
-  if (prompt.conversation == nullptr) return 0;
-  const std::vector<Message>& messages = prompt.conversation->messages;
-  for (std::size_t index = std::min(messages.size(), prompt.boundaries.size()); index-- > 0;) {
-    if (messages[index].role == Role::user) return prompt.boundaries[index];
-  }
-  return 0;
-}
-
-/// Where several kinds of place coincide, the one that is written last here stands.
-std::map<std::uint32_t, CandidatePoint::Kind> kinds_of_place(
-    const PromptView& prompt, std::span<const std::uint32_t> branches) {
-  std::map<std::uint32_t, CandidatePoint::Kind> kinds;
-  for (std::uint32_t at = kWithinMessage; at < prompt.input_end(); at += kWithinMessage) {
-    kinds[at] = CandidatePoint::Kind::within_message;
-  }
-  for (const std::uint32_t start : message_starts(prompt))
-    kinds[start] = CandidatePoint::Kind::message_start;
-  for (const std::uint32_t branch : branches) {
-    // A place shortly before it serves as well, and may have a point already.
-    const auto near = kinds.lower_bound(branch - std::min(branch, kFewTokens));
-    kinds[near != kinds.end() && near->first < branch ? near->first : branch] =
-        CandidatePoint::Kind::branch;
-  }
-  kinds[last_user_message(prompt)] = CandidatePoint::Kind::last_user_message;
-  kinds[system_end(prompt)] = CandidatePoint::Kind::system_end;
-  kinds.erase(0);
-  kinds.erase(kinds.lower_bound(prompt.input_end()), kinds.end());
-  return kinds;
-}
-
-}  // namespace
-
-std::uint32_t system_end(const PromptView& prompt) {
-  if (prompt.conversation == nullptr) return 0;
-  const std::size_t first =
-      prompt.conversation->messages.size() - dialogue(*prompt.conversation).size();
-  return first < prompt.boundaries.size() ? std::min(prompt.boundaries[first], prompt.input_end())
-                                          : 0;
-}
-
-std::vector<std::uint32_t> optional_points(const PromptView& prompt,
-                                           std::span<const std::uint32_t> branches,
-                                           const Policy& policy) {
-  const std::span<const std::uint32_t> starts = message_starts(prompt);
-  std::vector<CandidatePoint> places;
-  for (const auto& [position, kind] : kinds_of_place(prompt, branches)) {
-    const auto later = starts.end() - std::ranges::upper_bound(starts, position);
-    places.push_back({kind, position, static_cast<std::uint32_t>(later)});
-  }
-  const std::vector<bool> chosen = policy.choose(places);
-  std::vector<std::uint32_t> points;
-  for (std::size_t index = 0; index < places.size(); ++index) {
-    if (chosen.at(index)) points.push_back(places[index].position);
-  }
-  return points;
-}
-
-namespace {
-
-constexpr std::size_t kBranches = 4;
-/// More are left to the tiers' own eviction. Only writes that keep failing bring so many.
-constexpr std::size_t kMostSuperseded = 4096;
-/// How often a long read is saved when cache.persist_every is 0, which would mean at every step.
-constexpr double kProgressSeconds = 10;
-
-}  // namespace
-
 ResumePointPlanner::ResumePointPlanner(Context& context, ResumePointCache& resident_points,
                                        ResidentSequence& sequence, const PromptView& prompt,
-                                       const ConversationIndex::Match& match, std::uint32_t known)
+                                       const ConversationMatch& match, std::uint32_t known)
     : context_(context),
       resident_points_(resident_points),
       sequence_(sequence),
@@ -176,8 +158,8 @@ ResumePointPlanner::ResumePointPlanner(Context& context, ResumePointCache& resid
   if (branches_.size() > kBranches) branches_.erase(branches_.begin(), branches_.end() - kBranches);
   if (context.options.policy == nullptr) return;
   for (const std::uint32_t at : optional_points(prompt, branches_, *context.options.policy)) {
-    // A non-recurrent model's pages serve every edit.
-    if (context.hybrid() || at == system_end(prompt)) optional_.insert(at);
+    // Without a recurrent state, pages serve every edit.
+    if (context.hybrid() || at == prompt.preamble_end()) optional_.insert(at);
   }
 }
 
@@ -196,7 +178,7 @@ void ResumePointPlanner::share_up_to(std::uint32_t position) {
   branches_.push_back(position);
 }
 
-void ResumePointPlanner::note_prefill(std::uint32_t before) {
+void ResumePointPlanner::note_step(std::uint32_t before) {
   const std::uint32_t input_end = prompt_.input_end();
   if (before >= input_end) return;
   if (length() >= input_end) return make_point(input_end, true);
@@ -205,25 +187,26 @@ void ResumePointPlanner::note_prefill(std::uint32_t before) {
   const double every = context_.persist_every() > 0 ? context_.persist_every() : kProgressSeconds;
   if (context_.store != nullptr && now - last_saved_ >= every) {
     make_point(length(), true);
-    sequence_.due_at = last_saved_ = now;
+    last_saved_ = now;
+    sequence_.backlog().make_due_by(now);
   } else if (context_.hybrid() && optional_.contains(length())) {
     make_point(length(), false);
   }
 }
 
-/// A non-recurrent model's point is exported only when it is written.
+/// Without a recurrent state, a point is exported only when it is written.
 void ResumePointPlanner::make_point(std::uint32_t position, bool newest) {
-  made_.push_back(sequence_.chain.point(position));
+  made_.push_back(sequence_.chain().point(position));
   if (context_.hybrid() && resident_points_.find(made_.back()) == nullptr) {
     ExportedBlob blob = export_point(context_, sequence_, position);
     const auto next = optional_.lower_bound(position);
     if (!newest && next != optional_.begin()) blob.info.tokens -= *std::prev(next);
     blob.info.newest = newest;
-    resident_points_.add(std::move(blob), sequence_.write_status);
+    resident_points_.add(std::move(blob), sequence_.write_status());
   }
   if (!newest) return;
-  sequence_.due[position] = true;
-  sequence_.due_at = std::min(sequence_.due_at, last_saved_ + context_.persist_every());
+  sequence_.backlog().add_point(position, true);
+  sequence_.backlog().make_due_by(last_saved_ + context_.persist_every());
 }
 
 std::uint32_t ResumePointPlanner::finish(std::uint32_t end) {
@@ -238,7 +221,7 @@ std::uint32_t ResumePointPlanner::finish(std::uint32_t end) {
 }
 
 /// This turn may be a side request, and its conversation go on from where the turn began, or from
-/// the start of the new message. 0 if it follows no turn.
+/// the start of its first new part. Returns that position, or 0 if it follows no turn.
 std::uint32_t ResumePointPlanner::base() const {
   if (!parent_) return 0;
   const auto next = optional_.lower_bound(start_);
@@ -257,23 +240,23 @@ std::set<std::uint32_t> ResumePointPlanner::wanted() const {
 void ResumePointPlanner::publish(const std::shared_ptr<ConversationSummary>& summary,
                                  ConversationIndex& conversations) {
   summary->branches = branches_;
-  summary->write_status = sequence_.write_status;
+  summary->write_status = sequence_.write_status();
   // What is no longer owed was written during the turn, or before it.
   const bool owes_input =
-      sequence_.due.contains(prompt_.input_end()) || start_ >= prompt_.input_end();
-  sequence_.due.clear();
+      sequence_.backlog().points().contains(prompt_.input_end()) || start_ >= prompt_.input_end();
+  sequence_.backlog().clear_points();
   for (const std::uint32_t position : wanted()) {
     const bool newest = newest_.contains(position);
-    summary->resume_points.push_back({position, sequence_.chain.point(position)});
-    resident_points_.reassign(summary->resume_points.back().key, sequence_.write_status, newest);
+    summary->resume_points.push_back({position, sequence_.chain().point(position)});
+    resident_points_.reassign(summary->resume_points.back().key, sequence_.write_status(), newest);
     if (position == prompt_.input_end() && !owes_input) continue;
-    if (newest || position == system_end(prompt_) || (position == base() && !parent_->saved)) {
-      sequence_.due[position] = newest;
+    if (newest || position == prompt_.preamble_end() || (position == base() && !parent_->saved)) {
+      sequence_.backlog().add_point(position, newest);
     }
   }
-  sequence_.due_at = std::min(sequence_.due_at, context_.now() + context_.persist_every());
-  sequence_.summary = summary;
-  retire(*summary, conversations.remember(summary, sequence_.chain.tokens(), parent_.get()),
+  sequence_.backlog().make_due_by(context_.now() + context_.persist_every());
+  sequence_.set_summary(summary);
+  retire(*summary, conversations.remember(summary, sequence_.chain().tokens(), parent_.get()),
          conversations);
 }
 

@@ -13,58 +13,53 @@ namespace reprise::cache {
 template <class Export>
 bool WriteBack::save(ResidentSequence& sequence, std::uint32_t end, std::size_t bytes,
                      Export make) {
-  if (end >= sequence.write_status->lost_from) return true;
+  if (end >= sequence.write_status()->lost_from) return true;
   if (!context_.store->has_room(bytes)) return false;
   try {
     ExportedBlob blob = make();
-    if (sequence.suspect) context_.store->remove(blob.info.key);
-    put(std::move(blob), sequence.write_status);
+    if (sequence.backlog().is_suspect()) context_.store->remove(blob.info.key);
+    put(std::move(blob), sequence.write_status());
   } catch (const std::exception& error) {
-    sequence.write_status->lost_from = end;
-    note_fault(*sequence.write_status,
+    sequence.write_status()->lost_from = end;
+    note_fault(*sequence.write_status(),
                fmt::format("its state could not be exported: {}", error.what()));
   }
   return true;
 }
 
 bool WriteBack::save_pages(ResidentSequence& sequence, std::size_t most) {
-  if (context_.store == nullptr || !sequence.cacheable) return true;
-  const std::size_t pages = sequence.chain.pages().size();
+  if (context_.store == nullptr || !sequence.is_cacheable()) return true;
+  const std::size_t pages = sequence.chain().pages().size();
   const std::size_t bytes =
       context_.bytes_of(kPageTokens) + context_.drafter_bytes(kPageTokens, false);
-  sequence.stored.resize(std::max(sequence.stored.size(), pages));
-  for (; sequence.stored_run < pages; ++sequence.stored_run) {
-    const std::uint32_t index = sequence.stored_run;
-    if (sequence.stored[index]) continue;
-    const auto make = [&] { return export_page(context_, sequence, index); };
-    if (most-- == 0 || !save(sequence, (index + 1) * kPageTokens, bytes, make)) {
-      return false;
-    }
-    sequence.stored[index] = true;
+  WriteBacklog& backlog = sequence.backlog();
+  while (const std::optional<std::uint32_t> page = backlog.first_unsaved_page(pages)) {
+    const auto make = [&] { return export_page(context_, sequence, *page); };
+    if (most-- == 0 || !save(sequence, (*page + 1) * kPageTokens, bytes, make)) return false;
+    backlog.note_saved(*page);
   }
   return true;
 }
 
 bool WriteBack::persist(ResidentSequence& sequence) {
+  WriteBacklog& backlog = sequence.backlog();
   if (context_.store != nullptr) {
     if (!save_pages(sequence)) return false;
-    for (auto due = sequence.due.begin(); due != sequence.due.end();
-         due = sequence.due.erase(due)) {
-      if (!save_due_point(sequence, due->first, due->second)) return false;
+    while (!backlog.points().empty()) {
+      const auto [position, newest] = *backlog.points().begin();
+      if (!save_due_point(sequence, position, newest)) return false;
+      backlog.remove_point(position);
     }
-    if (sequence.summary && sequence.due_at != kNever) queue_retirement(sequence);
+    if (sequence.summary() && backlog.due_at() != kNever) queue_retirement(sequence);
   }
-  sequence.due.clear();
-  sequence.due_at = kNever;
-  sequence.suspect = sequence.suspect && sequence.leased;
+  backlog.note_persisted(sequence.is_leased());
   return true;
 }
 
 bool WriteBack::save_due_point(ResidentSequence& sequence, std::uint32_t position, bool newest) {
-  // A non-recurrent model's point may have no tokens, and a state that was evicted has been
-  // written.
+  // A point that was evicted has been written, and one without a state may have no tokens either.
   const ResumePointCache::Point* const state =
-      resident_points_.find(sequence.chain.point(position));
+      resident_points_.find(sequence.chain().point(position));
   if (context_.hybrid() ? state == nullptr : position % kPageTokens == 0) return true;
   const std::size_t drafter_state = context_.drafter_bytes(position % kPageTokens, true);
   return save(sequence, position, context_.point_bytes(position) + drafter_state, [&] {
@@ -106,9 +101,9 @@ void WriteBack::put(ExportedBlob blob, const std::shared_ptr<WriteStatus>& write
 /// The points that were written the time before are spared once more. This turn may prove to be a
 /// side request, and after a crash they are all that its conversation has.
 void WriteBack::queue_retirement(ResidentSequence& sequence) {
-  ConversationSummary& summary = *sequence.summary;
+  ConversationSummary& summary = *sequence.summary();
   if (summary.saved) return;
-  Retirement retirement{sequence.summary, summary.superseded};
+  Retirement retirement{sequence.summary(), summary.superseded};
   std::erase_if(retirement.removals,
                 [&](const Key& key) { return std::ranges::count(summary.written, key) > 0; });
   summary.written.clear();
@@ -117,8 +112,8 @@ void WriteBack::queue_retirement(ResidentSequence& sequence) {
       summary.written.push_back(point.key);
     }
   }
-  writes_.push_back({.write_status = sequence.write_status, .retirement = std::move(retirement)});
-  ++sequence.write_status->pending;
+  writes_.push_back({.write_status = sequence.write_status(), .retirement = std::move(retirement)});
+  ++sequence.write_status()->pending;
 }
 
 bool WriteBack::poll() {

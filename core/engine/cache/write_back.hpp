@@ -1,3 +1,4 @@
+// Writing the cache's state to the tiers.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +14,14 @@
 namespace reprise::cache {
 
 /// Gives the store what it lacks, and follows each write to its end. Nothing here waits: a function
-/// that finds the store's queue full returns false, and is called again later. Without tiers all
-/// succeed.
+/// that finds the store's queue full returns false, and must be called again later. Without tiers
+/// every function succeeds at once.
+///
+/// Pages go out as they fill, resume points when they are due, and a blob always after those that
+/// it depends on. The points that a turn supersedes are removed only when its own have been written
+/// without a fault. The pair that was the newest stays for one more round, because the turn after
+/// it may prove to be a side request. A side request of several turns cannot be told from the
+/// conversation itself, which after a crash goes on from that pair.
 class WriteBack {
  public:
   /// The references must outlive it.
@@ -22,30 +29,32 @@ class WriteBack {
             const ConversationIndex& conversations)
       : context_(context), resident_points_(resident_points), conversations_(conversations) {}
 
-  /// True once the store has every whole page. It exports at most `most`.
+  /// Exports up to `most` unsaved pages. Returns true once the store has every whole page.
   bool save_pages(ResidentSequence& sequence, std::size_t most = SIZE_MAX);
-  /// The pages, then the resume points that are due; when those are written, what they supersede is
-  /// removed. True if the sequence may now go.
+  /// Saves the pages and then the resume points in the sequence's backlog. Returns true if the
+  /// sequence may now be evicted.
   bool persist(ResidentSequence& sequence);
-  /// The pages before it must have been saved.
+  /// Saves a point that is leaving memory. The pages before it must have been saved.
   bool save_point(const ResumePointCache::Point& point);
   /// Queues the summary, with the others that share its keys, for `poll` to write.
   void save_summary(const ConversationSummary& summary,
                     const std::shared_ptr<WriteStatus>& write_status);
 
-  /// Takes the results of finished writes. True if no summary is left waiting for room.
+  /// Takes the results of finished writes. Returns true if no summary is left waiting for room.
   bool poll();
+  /// Returns whether `poll` has nothing left to do.
   bool idle() const { return writes_.empty() && summaries_.empty(); }
 
  private:
-  /// What follows once the writes before it have succeeded.
+  /// The points to remove, and the summary to mark as saved, once earlier writes have succeeded.
   struct Retirement {
     std::shared_ptr<ConversationSummary> summary;
     std::vector<Key> removals;
   };
+  /// A write that is under way or, if `result` is not valid, a retirement that waits its turn.
   struct Write {
     std::shared_ptr<WriteStatus> write_status;
-    std::shared_future<WriteFault> result;  ///< Not valid for a retirement.
+    std::shared_future<WriteFault> result;
     BlobInfo info;
     Retirement retirement;
   };
@@ -61,7 +70,7 @@ class WriteBack {
   Context& context_;
   const ResumePointCache& resident_points_;
   const ConversationIndex& conversations_;
-  std::deque<Write> writes_;  ///< In the store's order.
+  std::deque<Write> writes_;  ///< They are in the store's order.
   std::map<Key, std::pair<ExportedBlob, std::shared_ptr<WriteStatus>>> summaries_;
 };
 

@@ -11,8 +11,7 @@ namespace reprise {
 namespace {
 
 bool drafter_is_default(const Runtime& runtime) {
-  const auto setting = std::ranges::find(runtime.effective, "use.drafter", &Setting::key);
-  return setting->origin.find("/share/reprise/configs/default.toml:") != std::string::npos;
+  return std::ranges::find(runtime.effective, "use.drafter", &Setting::key)->is_default;
 }
 
 }  // namespace

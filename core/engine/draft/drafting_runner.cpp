@@ -1,18 +1,19 @@
 #include "core/engine/draft/drafting_runner.hpp"
+
 #include <algorithm>
 #include <memory>
 #include <reprise/error.hpp>
 #include <string>
 #include <utility>
 #include <vector>
-#include "core/engine/draft/open_drafter.hpp"
 
 namespace reprise {
+namespace {
 
 /// A model's sequence with the drafter's track of it.
 class DraftedSequence : public Sequence, private DrafterState {
  public:
-  /// An empty one. The drafter must outlive it.
+  /// Makes an empty one. The drafter must outlive it.
   DraftedSequence(const OpenDrafter& drafter, std::unique_ptr<Sequence> model);
 
   std::unique_ptr<Sequence> fork(std::uint32_t length) const override;
@@ -32,9 +33,9 @@ class DraftedSequence : public Sequence, private DrafterState {
 
   Sequence& model() { return *model_; }
   reprise_track* track() const { return track_.get(); }
-  /// The drafter keeps tracks, but could not start one for this.
+  /// Returns whether the drafter keeps tracks, but could not start one for this sequence.
   bool lost() const { return lost_; }
-  /// The model has taken the feed. The drafter hears of its tentative tokens once they are kept.
+  /// Tells the drafter of a feed that the model has taken, and of its drafts once accepted.
   void append_feed(const Feed& feed);
 
   /// Replaces the track by one with a gap, and remembers why.
@@ -54,7 +55,7 @@ class DraftedSequence : public Sequence, private DrafterState {
 
   const OpenDrafter& drafter_;
   std::unique_ptr<Sequence> model_;
-  std::uint32_t length_ = 0;  ///< Without the tentative tokens.
+  std::uint32_t length_ = 0;  ///< This does not count drafts.
   std::vector<Token> drafts_;
   std::vector<float> draft_rows_;
 
@@ -64,14 +65,10 @@ class DraftedSequence : public Sequence, private DrafterState {
   mutable std::string fault_;
 };
 
-namespace {
-
 template <class Value>
 Value* data_or_null(std::span<Value> values) {
   return values.empty() ? nullptr : values.data();
 }
-
-}  // namespace
 
 DraftedSequence::DraftedSequence(const OpenDrafter& drafter, std::unique_ptr<Sequence> model)
     : drafter_(drafter), model_(std::move(model)), track_(nullptr, drafter.table().release) {
@@ -173,8 +170,6 @@ void DraftedSequence::import_drafter_recurrent(std::span<const std::byte> bytes)
   call(drafter_.table().import_state, data_or_null(bytes));
 }
 
-namespace {
-
 DraftedSequence& drafted(Sequence* sequence) { return static_cast<DraftedSequence&>(*sequence); }
 
 }  // namespace
@@ -193,16 +188,16 @@ std::unique_ptr<Sequence> DraftingRunner::create() {
 }
 
 void DraftingRunner::step(std::span<const Feed> feeds) {
-  std::vector<Feed> model(feeds.begin(), feeds.end());
+  std::vector<Feed> model_feeds(feeds.begin(), feeds.end());
   std::span<float> free = tap_;
-  for (Feed& feed : model) {
+  for (Feed& feed : model_feeds) {
     feed.sequence = &drafted(feed.sequence).model();
     feed.tap = free.first(feed.tokens.size() * drafter_.tap_width());
     free = free.subspan(feed.tap.size());
   }
-  model_->step(model);
+  model_->step(model_feeds);
   for (std::size_t index = 0; index < feeds.size(); ++index) {
-    drafted(feeds[index].sequence).append_feed(model[index]);
+    drafted(feeds[index].sequence).append_feed(model_feeds[index]);
   }
 }
 

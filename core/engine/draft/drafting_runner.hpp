@@ -1,3 +1,9 @@
+// A model and its drafter as one Runner.
+//
+// What a drafter keeps of a sequence is its track, in the C ABI's word. The track is saved at the
+// end of the model's own pages and resume points, so a restored conversation drafts at once. Any
+// drafter can use blobs that were written with another, or with none. It then has a gap in place of
+// those tokens, which lowers its acceptance until the blobs are pruned or evicted.
 #pragma once
 
 #include <memory>
@@ -8,11 +14,11 @@
 
 namespace reprise {
 
-/// A model and its drafter as one: whatever happens to a sequence happens to the drafter's track of
-/// it, so the cache keeps both without knowing. No failure of the drafter is thrown.
+/// Whatever happens to a sequence happens to the drafter's track of it, so the cache keeps both
+/// without knowing. No failure of the drafter is thrown.
 class DraftingRunner : public Runner, public Drafter {
  public:
-  /// The drafter has been loaded, which gave `drafter_state`.
+  /// The drafter must have been loaded, and `drafter_state` is what that returned.
   DraftingRunner(std::unique_ptr<Runner> model, OpenDrafter drafter,
                  const DrafterStateFormat& drafter_state);
 
@@ -24,7 +30,7 @@ class DraftingRunner : public Runner, public Drafter {
 
  private:
   std::unique_ptr<Runner> model_;
-  OpenDrafter drafter_;  ///< After the model, from which it may borrow.
+  OpenDrafter drafter_;  ///< It may borrow from the model, so it is destroyed first.
   Capacity capacity_;
   std::vector<float> tap_;
 };

@@ -1,3 +1,4 @@
+// A drafter plugin, behind its C table.
 #pragma once
 
 #include <reprise/drafter.h>
@@ -11,7 +12,8 @@
 
 namespace reprise {
 
-/// A drafter plugin on its way to serving. Each call throws Error, with the plugin's name.
+/// A drafter is opened, then planned, then loaded. Each of those throws Error, with the plugin's
+/// name, if it cannot be used.
 class OpenDrafter {
  public:
   OpenDrafter(PluginRegistry& plugins, const std::string& name);
@@ -19,13 +21,14 @@ class OpenDrafter {
   const std::string& name() const { return plugin_.name; }
   std::uint32_t max_depth() const { return traits_.max_depth; }
   bool fixed_depth() const { return traits_.fixed != 0; }
-  /// The name of the served model's node that it reads; or empty.
+  /// Returns the name of the served model's node whose output it reads, or "" if it reads none.
   std::string tap() const { return traits_.tap != nullptr ? traits_.tap : ""; }
 
-  /// Its memory beside a served model with these limits, a tap of this width, and perhaps a
-  /// recurrent state.
+  /// Returns the memory that it needs beside a served model with these limits, a tap of this width,
+  /// and perhaps a recurrent state.
   Consumer plan(const reprise_limits& limits, std::uint32_t tap_width, bool hybrid);
-  /// Once, after `plan` and after the served model has been loaded.
+  /// Loads its weights, and returns the format of its saved state. Call it once, after `plan` and
+  /// after the served model has been loaded.
   DrafterStateFormat load(const reprise_limits& limits);
 
   const reprise_drafter& table() const { return *plugin_.table; }

@@ -8,8 +8,8 @@
 namespace reprise {
 namespace {
 
-/// While replies are being generated, prompts get this fraction of a step, as each step delays
-/// them. So does a read in the background, which a request may come to interrupt.
+/// While any job decodes, prefills get this fraction of a step, as each step delays
+/// them. So does a prefill in the background, which a request may come to interrupt.
 constexpr std::size_t kChunkDivisor = 8;
 
 std::size_t divide_up(std::size_t amount, std::size_t parts) {
@@ -20,7 +20,7 @@ double seconds_since(Console::Time start, const Console& console) {
   return std::chrono::duration<double>(console.now() - start).count();
 }
 
-/// Cuts an answer where it stops making sense.
+/// Cuts a draft where it stops making sense.
 void sanitize(Draft& draft, std::size_t vocabulary) {
   const std::size_t most =
       std::min<std::size_t>({draft.most, draft.tokens.size(), draft.probabilities.size()});
@@ -49,10 +49,9 @@ Batcher::Batcher(Runner& runner, Drafter* drafter, JobContext& context)
 bool Batcher::step(std::list<Job>& jobs) {
   std::vector<ScheduledJob> batch = plan(jobs);
   if (drafter_ != nullptr) add_drafts(batch, jobs);
-  std::erase_if(batch, [](const ScheduledJob& scheduled) {
+  std::erase_if(batch, [](const ScheduledJob& it) {
     bool has_room = false;
-    scheduled.job->attempt(
-        [&] { has_room = scheduled.job->reserve(scheduled.tokens + scheduled.verified); });
+    it.job->attempt([&] { has_room = it.job->reserve(it.tokens + it.verified); });
     return !has_room;
   });
   if (batch.empty()) return false;
@@ -61,20 +60,19 @@ bool Batcher::step(std::list<Job>& jobs) {
   try {
     feeds = run(batch);
   } catch (const std::exception& error) {
-    for (const ScheduledJob& scheduled : batch) scheduled.job->fail(error.what());
+    for (const ScheduledJob& it : batch) it.job->fail(error.what());
     return true;
   }
   for (std::size_t index = 0; index < batch.size(); ++index) {
-    const ScheduledJob& scheduled = batch[index];
-    const std::size_t before = scheduled.job->tokens().size();
-    scheduled.job->attempt([&] { scheduled.job->process_output(feeds[index]); });
-    if (scheduled.draft != nullptr)
-      depth_.note_outcome(*scheduled.draft, scheduled.job->tokens().subspan(before));
+    const ScheduledJob& it = batch[index];
+    const std::size_t before = it.job->tokens().size();
+    it.job->attempt([&] { it.job->process_output(feeds[index]); });
+    if (it.draft != nullptr) depth_.note_outcome(*it.draft, it.job->tokens().subspan(before));
   }
   return true;
 }
 
-/// Replies come first in the result.
+/// The jobs that decode come first in the result.
 std::vector<Batcher::ScheduledJob> Batcher::plan(std::list<Job>& jobs) const {
   std::vector<ScheduledJob> batch;
   std::vector<ScheduledJob> prefills;
@@ -118,11 +116,11 @@ void Batcher::propose(std::span<ScheduledJob> decodes) {
   drafts_.clear();
   const std::size_t depth = decodes.empty() ? 0 : depth_.to_draft();
   drafts_.reserve(decodes.size());
-  for (ScheduledJob& scheduled : decodes) {
-    const auto most = static_cast<std::uint32_t>(std::min(depth, scheduled.job->room_for_drafts()));
+  for (ScheduledJob& it : decodes) {
+    const auto most = static_cast<std::uint32_t>(std::min(depth, it.job->room_for_drafts()));
     if (most == 0) continue;
-    drafts_.push_back({&scheduled.job->lease().backend(), scheduled.job->tokens(), most});
-    scheduled.draft = &drafts_.back();
+    drafts_.push_back({&it.job->lease().backend(), it.job->tokens(), most});
+    it.draft = &drafts_.back();
   }
   if (drafts_.empty()) return;
   const Console::Time start = context_.console.now();
@@ -133,9 +131,8 @@ void Batcher::propose(std::span<ScheduledJob> decodes) {
 
 /// Drafts get only what the step and the pool have left, so they never delay or displace a job.
 void Batcher::add_drafts(std::vector<ScheduledJob>& batch, const std::list<Job>& jobs) {
-  const std::span decodes(batch.begin(),
-                          std::ranges::find_if(batch, [](const ScheduledJob& scheduled) {
-                            return scheduled.job->is_prefilling();
+  const std::span decodes(batch.begin(), std::ranges::find_if(batch, [](const ScheduledJob& it) {
+                            return it.job->is_prefilling();
                           }));
   propose(decodes);
   if (drafts_.empty()) return;
@@ -143,24 +140,23 @@ void Batcher::add_drafts(std::vector<ScheduledJob>& batch, const std::list<Job>&
   const Capacity& capacity = context_.capacity;
   std::size_t tokens = 0;
   std::size_t rows = 0;
-  for (const ScheduledJob& scheduled : batch) {
-    tokens += scheduled.tokens;
-    rows += scheduled.rows;
+  for (const ScheduledJob& it : batch) {
+    tokens += it.tokens;
+    rows += it.rows;
   }
   const std::vector<std::size_t> counts =
       depth_.to_verify(drafts_, tokens, decodes.size(),
                        std::min(capacity.step_tokens - tokens, capacity.step_outputs - rows));
   const std::uint64_t usable = capacity.usable_tokens();
   std::uint64_t free = usable - std::min(usable, pool_demand(jobs, capacity));
-  for (ScheduledJob& scheduled : decodes) {
-    if (scheduled.draft == nullptr) continue;
-    if (!scheduled.draft->fault.empty()) scheduled.job->note_drafter_fault(scheduled.draft->fault);
-    const std::size_t length = scheduled.job->tokens().size();
-    const std::uint64_t held = capacity.in_grains(scheduled.job->pool_tokens());
+  for (ScheduledJob& it : decodes) {
+    if (it.draft == nullptr) continue;
+    if (!it.draft->fault.empty()) it.job->note_drafter_fault(it.draft->fault);
+    const std::size_t length = it.job->tokens().size();
+    const std::uint64_t held = capacity.in_grains(it.job->pool_tokens());
     const std::uint64_t reach = held + free - free % capacity.token_grain;
-    scheduled.verified =
-        std::min<std::uint64_t>(counts[scheduled.draft - drafts_.data()], reach - length);
-    free -= std::max(capacity.in_grains(length + scheduled.verified), held) - held;
+    it.verified = std::min<std::uint64_t>(counts[it.draft - drafts_.data()], reach - length);
+    free -= std::max(capacity.in_grains(length + it.verified), held) - held;
   }
 }
 
@@ -168,12 +164,11 @@ std::vector<Feed> Batcher::run(std::span<const ScheduledJob> batch) {
   const std::size_t width = context_.capacity.vocabulary;
   std::size_t rows = 0;
   tokens_.clear();
-  for (const ScheduledJob& scheduled : batch) {
-    rows += scheduled.rows + scheduled.verified;
-    const std::span<const Token> uncomputed = scheduled.job->uncomputed().first(scheduled.tokens);
+  for (const ScheduledJob& it : batch) {
+    rows += it.rows + it.verified;
+    const std::span<const Token> uncomputed = it.job->uncomputed().first(it.tokens);
     tokens_.insert(tokens_.end(), uncomputed.begin(), uncomputed.end());
-    for (std::size_t at = 0; at < scheduled.verified; ++at)
-      tokens_.push_back(scheduled.draft->tokens[at]);
+    for (std::size_t at = 0; at < it.verified; ++at) tokens_.push_back(it.draft->tokens[at]);
   }
   if (logits_.size() < rows * width) {
     logits_ = std::vector<float>();  // Never both at once.
@@ -183,12 +178,11 @@ std::vector<Feed> Batcher::run(std::span<const ScheduledJob> batch) {
   std::vector<Feed> feeds;
   std::span<const Token> tokens = tokens_;
   std::span<float> logits = logits_;
-  for (const ScheduledJob& scheduled : batch) {
-    feeds.push_back({&scheduled.job->lease().backend(),
-                     tokens.first(scheduled.tokens + scheduled.verified),
-                     logits.first((scheduled.rows + scheduled.verified) * width),
-                     static_cast<std::uint32_t>(scheduled.verified)});
-    scheduled.job->complete(feeds.back());
+  for (const ScheduledJob& it : batch) {
+    feeds.push_back({&it.job->lease().backend(), tokens.first(it.tokens + it.verified),
+                     logits.first((it.rows + it.verified) * width),
+                     static_cast<std::uint32_t>(it.verified)});
+    it.job->complete(feeds.back());
     tokens = tokens.subspan(feeds.back().tokens.size());
     logits = logits.subspan(feeds.back().logits.size());
   }

@@ -1,4 +1,5 @@
 #include "core/engine/scheduler/draft_depth.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -28,6 +29,25 @@ double guessed_growth(std::size_t doubling) {
 /// How much of a doubling lies below `tokens`.
 double part_below(std::size_t tokens, std::size_t doubling) {
   return std::clamp(std::log2(static_cast<double>(tokens)) - doubling, 0.0, 1.0);
+}
+
+/// The part of the time that goes to finding out whether deeper drafts would pay by now.
+constexpr double kTrialShare = 0.01;
+/// What verifying must promise over a plain step, as the estimates are noisy.
+constexpr double kLeastGain = 1.04;
+constexpr double kTallyMemory = 0.98;
+/// A drafter's own probability counts for as much as this many outcomes.
+constexpr double kStatedWeight = 2;
+constexpr double kWorthGain = 0.1;
+/// Where a depth is worth this many times its price, the next one is tried at every step.
+constexpr double kPromise = 1.5;
+/// All costs are measured against a plain step, so one is taken at least this often.
+constexpr std::uint32_t kPlainEvery = 32;
+
+/// Narrower towards 1, where a small difference decides how deep a draft pays.
+std::size_t tally_for(float probability, std::size_t tallies) {
+  const double index = -2 * std::log2(std::max(1.0 - probability, 1e-6));
+  return std::min(static_cast<std::size_t>(index), tallies - 1);
 }
 
 }  // namespace
@@ -77,29 +97,6 @@ void StepCost::fit(std::size_t from, std::size_t to, double ratio) {
     doubling.variance *= 1 - gain * part(index);
   }
 }
-
-namespace {
-
-/// The part of the time that goes to finding out whether deeper drafts would pay by now.
-constexpr double kTrialShare = 0.01;
-/// What checking must promise over a plain step, as the estimates are noisy.
-constexpr double kLeastGain = 1.04;
-constexpr double kTallyMemory = 0.98;
-/// A drafter's own probability counts for as much as this many outcomes.
-constexpr double kStatedWeight = 2;
-constexpr double kWorthGain = 0.1;
-/// Where a depth is worth this many times its price, the next one is tried at every step.
-constexpr double kPromise = 1.5;
-/// All costs are measured against a plain step, so one is taken at least this often.
-constexpr std::uint32_t kPlainEvery = 32;
-
-/// Narrower towards 1, where a small difference decides how deep a draft pays.
-std::size_t tally_for(float probability, std::size_t tallies) {
-  const double index = -2 * std::log2(std::max(1.0 - probability, 1e-6));
-  return std::min(static_cast<std::size_t>(index), tallies - 1);
-}
-
-}  // namespace
 
 DraftDepth::DraftDepth(std::uint32_t deepest, bool fixed) : fixed_(fixed), worth_(deepest) {
   if (deepest > 0) worth_.front() = 1;

@@ -1,3 +1,12 @@
+// How deep to draft. At each step the scheduler verifies the drafts that give the most expected
+// tokens for the step's time. For that it measures three things while it runs:
+//
+// - Acceptance. A drafter states a probability for each token, which is corrected by how such
+//   tokens have fared lately. A draft's first unverified token is judged too, so this goes on
+//   while nothing is verified.
+// - The cost of a step by its number of tokens. One step in 33 at least has no drafts.
+// - The cost of drafting one token deeper. A depth that gains less than that is not drafted, down
+//   to none at all, and then 1% of the time goes to trials.
 #pragma once
 
 #include <array>
@@ -5,6 +14,7 @@
 #include <cstdint>
 #include <span>
 #include <vector>
+
 #include "core/engine/scheduler/drafter.hpp"
 
 namespace reprise {
@@ -16,20 +26,20 @@ class StepCost {
  public:
   StepCost();
 
-  /// In steps of one token.
+  /// Returns the cost of a step of so many tokens, in steps of one token.
   double of(std::size_t tokens) const;
-  /// What such a step would take now; 0 before any was measured.
+  /// Returns what a step of one token would take now, or 0 before any step was measured.
   double unit_seconds() const { return unit_seconds_; }
 
-  /// A step that wrote `replies` replies and read no prompt.
+  /// Learns from a step that decoded for `decodes` jobs, and prefilled nothing.
   void measure(std::size_t tokens, std::size_t decodes, double seconds);
-  /// The next step cannot be compared with the last.
+  /// Notes that the next step cannot be compared with the last.
   void interrupt() { last_ = {}; }
 
  private:
-  /// From 1 token to 2, from 2 to 4, and so on.
+  /// The curve's piece from 1 token to 2, from 2 to 4, and so on.
   struct Doubling {
-    double growth = 0;  ///< Of the cost's logarithm.
+    double growth = 0;  ///< The cost's logarithm grows by this much.
     double variance = 0;
   };
   struct Step {
@@ -45,29 +55,29 @@ class StepCost {
   double unit_seconds_ = 0;
 };
 
-/// Decides how many tokens to draft, and how many of those to check, so that a step gives the most
-/// tokens for its time. Plain logic: it is told what things took and what came of them.
+/// Decides how many tokens to draft, and how many of those to verify. It has no clock: it is told
+/// what things took and what came of them.
 class DraftDepth {
  public:
   /// If `fixed`, it always chooses as many as it may.
   explicit DraftDepth(std::uint32_t deepest, bool fixed = false);
 
-  /// How many tokens to ask for now. 0 while drafting does not pay, but for a trial now and then.
+  /// Returns how many tokens to ask for now: 0 while drafting does not pay, but for some trials.
   std::uint32_t to_draft();
-  /// The drafter has answered `drafts`.
+  /// Notes that the drafter took so long to answer `drafts`.
   void drafted(std::span<const Draft> drafts, double seconds);
-  /// How many tokens of each draft to check, `most` in all, in a step that has `tokens` without
-  /// them and writes `replies` replies.
+  /// Returns how many tokens of each draft to verify, up to `most` in all, in a step that has
+  /// `tokens` without them and decodes for `decodes` jobs.
   std::vector<std::size_t> to_verify(std::span<const Draft> drafts, std::size_t tokens,
                                      std::size_t decodes, std::size_t most);
-  /// The model drew `drawn` where `draft` was proposed, checked or not.
+  /// Notes that the model drew `drawn` where `draft` was proposed, whether or not it was verified.
   void note_outcome(const Draft& draft, std::span<const Token> drawn);
-  /// A step of `tokens` tokens. `replies` is 0 if it read a prompt too.
+  /// Notes the time of a step of `tokens` tokens. `decodes` is 0 if it prefilled too.
   void stepped(std::size_t tokens, std::size_t decodes, double seconds);
 
  private:
   struct Candidate {
-    double chance = 0;  ///< That it is accepted, with all before it.
+    double chance = 0;  ///< With this chance it is accepted, and all before it.
     std::size_t draft = 0;
     std::size_t depth = 0;
   };
@@ -86,13 +96,13 @@ class DraftDepth {
   bool fixed_;
   StepCost cost_;
   std::array<Tally, 12> tallies_{};
-  /// For each depth: the tokens that drafting it has gained a step, beyond what checking it cost.
+  /// Each depth has lately gained a step so many tokens, beyond what verifying it cost.
   std::vector<double> worth_;
-  double level_seconds_ = 0;  ///< To draft one token deeper.
-  double draft_seconds_ = 0;  ///< For the latest drafts.
-  double rate_ = 0;           ///< Tokens for the time of a one-token step, lately.
+  double level_seconds_ = 0;  ///< It takes so long to draft one token deeper.
+  double draft_seconds_ = 0;  ///< The latest drafts took so long.
+  double rate_ = 0;           ///< Lately the time of a one-token step has given so many tokens.
   std::uint32_t steps_since_plain_ = 0;
-  double trial_seconds_ = 0;  ///< What may still be spent on drafts that are not expected to pay.
+  double trial_seconds_ = 0;  ///< So much may still go to drafts that are not expected to pay.
 };
 
 }  // namespace reprise

@@ -10,23 +10,25 @@
 
 namespace reprise {
 
+/// A request for speculative tokens to follow one sequence, and the drafter's answer.
 struct Draft {
   Sequence* sequence = nullptr;
-  std::span<const Token> history;  ///< The sequence's tokens, and the one that was drawn last.
-  std::uint32_t most = 0;          ///< At least 1.
+  std::span<const Token> history;  ///< These are its tokens, and then the one that was drawn last.
+  std::uint32_t most = 0;          ///< So many tokens are wanted at most, and that is 1 or more.
 
-  /// The answer. Nothing in it is trusted.
+  // The drafter fills in the rest, none of which is trusted.
   std::vector<Token> tokens;
-  std::vector<float> probabilities;  ///< Of each token, given that those before it are right.
-  std::string fault;                 ///< Empty unless the drafter has failed on this sequence.
+  std::vector<float> probabilities;  ///< Each is a token's, given that those before it are right.
+  std::string fault;                 ///< This is empty unless the drafter failed on this sequence.
 };
 
-/// Whatever it proposes, a reply's tokens stay the same. For the engine's thread.
+/// Whatever a drafter proposes, a reply's tokens stay the same. Only the engine's thread calls it.
 class Drafter {
  public:
   virtual ~Drafter() = default;
+  /// Answers each draft. A failure is told in the draft's `fault`, and is not thrown.
   virtual void propose(std::span<Draft> drafts) = 0;
-  /// Its drafts are to be checked in full, whether or not that pays.
+  /// Returns whether its drafts are to be verified in full, whether or not that pays.
   virtual bool fixed_depth() const { return false; }
 };
 

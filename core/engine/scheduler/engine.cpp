@@ -8,7 +8,6 @@
 #include <thread>
 #include <utility>
 
-#include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/engine/scheduler/request.hpp"
 #include "core/engine/scheduler/scheduler.hpp"
 
@@ -19,10 +18,6 @@ namespace {
 /// runs.
 constexpr double kPollSeconds = 0.0005;
 constexpr double kLongestSleep = 3600;
-
-TokenText text_of(const Tokenizer& tokenizer) {
-  return {tokenizer.size(), std::bind_front(&Tokenizer::shown, &tokenizer)};
-}
 
 bool is_last(const ReplyEvent& event) {
   return std::holds_alternative<ReplyEnd>(event) || std::holds_alternative<ReplyFailure>(event);
@@ -53,9 +48,11 @@ class Engine::Impl {
   CancelFlag submit(Request request, ReplySink sink) {
     check_request(request, capacity_);
     auto cancelled = std::make_shared<std::atomic<bool>>(false);
+    Submission submission{std::move(request), std::move(sink), cancelled};
     const std::lock_guard lock(mutex_);
-    if (!request.background) sink = count_in_queue(std::move(sink));
-    inbox_.push_back({std::move(request), std::move(sink), cancelled});
+    if (!submission.request.background)
+      submission.sink = count_in_queue(std::move(submission.sink));
+    inbox_.push_back(std::move(submission));
     wake_.notify_one();
     return cancelled;
   }
@@ -69,7 +66,8 @@ class Engine::Impl {
   }
 
  private:
-  /// The place is free before the client hears of the end, so its next request finds it.
+  /// Requires mutex_. The place is free before the client hears of the end, so that its next
+  /// request finds it.
   ReplySink count_in_queue(ReplySink sink) {
     if (unfinished_ >= most_unfinished_) {
       throw QueueFull(
@@ -110,21 +108,19 @@ class Engine::Impl {
 
   const Capacity capacity_;
   const std::size_t most_unfinished_;
-  std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<std::size_t> unfinished_ = 0;  ///< It rises only under mutex_.
   std::atomic<bool> woken_ = false;
 
-  std::mutex mutex_;  ///< Guards inbox_ and stopping_.
+  std::mutex mutex_;
   std::condition_variable wake_;
-  std::vector<Submission> inbox_;
-  bool stopping_ = false;
+  std::vector<Submission> inbox_;  ///< Guarded by mutex_.
+  bool stopping_ = false;          ///< Guarded by mutex_.
 
+  // These two belong to thread_, but for their `status` functions.
   cache::Cache cache_;
   Scheduler scheduler_;
-  std::thread thread_;  ///< Last, so that it starts when the rest is ready.
+  std::thread thread_;  ///< It comes last, so that it starts when the rest is ready.
 };
-
-Engine::Engine(Runner& runner, const Tokenizer& tokenizer, Options options)
-    : Engine(runner, text_of(tokenizer), std::move(options)) {}
 
 Engine::Engine(Runner& runner, TokenText text, Options options)
     : impl_(std::make_unique<Impl>(runner, std::move(text), std::move(options))) {}

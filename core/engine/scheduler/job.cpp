@@ -20,6 +20,7 @@ constexpr double kLongestStallSeconds = 2;
 Job::Job(Submission submission, JobContext& context, std::uint64_t number)
     : context_(context),
       request_(std::move(submission.request)),
+      keys_(std::move(submission.keys)),
       sink_(std::move(submission.sink)),
       cancelled_(std::move(submission.cancelled)),
       tokens_(std::move(request_.prompt)),
@@ -27,11 +28,9 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
       reply_cap_(context.capacity.context - prompt_length_),
       pictures_(request_.pictures, context.encoder),
       detokenizer_(request_.stop, request_.stop_scope.get(), request_.keeps_stop),
+      report_(std::move(request_.report)),
       log_(context.console, number) {
   request_.score_prompt = request_.score_prompt && request_.logprobs;
-  report_.warnings = std::move(request_.warnings);
-  report_.replayed = request_.replayed;
-  report_.compressed = request_.compressed;
   if (request_.max_tokens.value_or(1) > reply_cap_) {
     report_.warnings.push_back(
         fmt::format("max_tokens was lowered to {}, which is all that the prompt leaves of the "
@@ -43,18 +42,16 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
 }
 
 cache::PromptView Job::prompt() const {
-  const auto generated = static_cast<std::uint32_t>(tokens_.size() - prompt_length_);
-  return {tokens_,
-          request_.conversation ? &*request_.conversation : nullptr,
-          request_.boundaries,
-          request_.score_prompt && generated == 0,
-          request_.cache,
-          generated,
-          preempted_at_,
-          request_.epoch,
-          request_.pictures,
-          request_.partition,
-          request_.recalled};
+  return {.tokens = tokens_,
+          .keys = keys_,
+          .outline = request_.outline,
+          .boundaries = request_.boundaries,
+          .pictures = request_.pictures,
+          .partition = request_.partition,
+          .needs_all_logits = needs_all_logits(),
+          .cacheable = request_.cacheable,
+          .generated = static_cast<std::uint32_t>(tokens_.size() - prompt_length_),
+          .preempted_at = preempted_at_};
 }
 
 LiveRequest Job::progress() const {
@@ -94,7 +91,7 @@ bool Job::is_resident_turn(const cache::Cache& cache) {
   return *is_resident_turn_;
 }
 
-/// Tiers that have answered since it gave way are slow, but not stuck. If it kept giving way to
+/// Tiers that have answered since it yielded are slow, but not stuck. If it kept yielding for
 /// them, it would never be restored on a busy server.
 bool Job::stalled() const {
   if (!lease_) return false;
@@ -126,7 +123,7 @@ std::size_t Job::max_chunk() {
 }
 
 std::size_t Job::rows_for(std::size_t count) const {
-  if (prompt().needs_all_logits) return count;
+  if (needs_all_logits()) return count;
   return count == uncomputed().size() && reply_cap_ > 0 ? 1 : 0;
 }
 
@@ -140,7 +137,7 @@ void Job::process_output(const Feed& feed) {
     if (was_prefilling) {
       report_.read += count;
       if (first < prompt_length_) log_.prefilled_down_to(uncomputed().size());
-      if (prompt().needs_all_logits) score_prompt(first, feed.logits);
+      if (needs_all_logits()) score_prompt(first, feed.logits);
     }
     if (!uncomputed().empty()) return;
     if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
@@ -184,7 +181,7 @@ Token Job::draw(std::span<const float> logits) {
 void Job::verify_drafts(const Feed& feed) {
   const std::size_t width = context_.capacity.vocabulary;
   std::uint32_t accepted = 0;
-  const auto settle = [&] {
+  const auto keep_accepted = [&] {
     feed.sequence->accept_drafts(accepted);
     lease_->advance(feed.tokens.first(1 + accepted));
   };
@@ -196,10 +193,10 @@ void Job::verify_drafts(const Feed& feed) {
         break;
     }
   } catch (const std::exception&) {
-    settle();
+    keep_accepted();
     throw;
   }
-  settle();
+  keep_accepted();
   report_.drafted += feed.draft_count;
   report_.accepted += accepted;
   context_.counts.drafted += feed.draft_count;

@@ -1,3 +1,4 @@
+// One request inside the engine.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +24,9 @@ struct Submission {
   Request request;
   ReplySink sink;
   CancelFlag cancelled;
+  /// The keys of its conversation are derived here, on the thread that submits it.
+  std::vector<Key> keys =
+      cache::summary_keys(request.prompt, request.outline.get(), request.partition);
 };
 
 /// What the jobs of one scheduler share.
@@ -37,56 +41,62 @@ struct JobContext {
   ToldWarnings told;
 };
 
-/// One request, from the queue to its last event: it turns logits into the reply's events.
+/// One request, from the queue to its last event. It waits, is started, restores its prefix from
+/// the cache until it is ready, prefills the rest of its prompt, and decodes until it is done; it
+/// may be preempted and started again on the way. It turns logits into the reply's events.
 class Job {
  public:
   /// The context must outlive the job. `number` names it on the console.
   Job(Submission submission, JobContext& context, std::uint64_t number);
 
   cache::PromptView prompt() const;
-  /// The prompt, then the reply so far.
+  /// Returns the prompt and then the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
-  /// The room that its sequence needs for those, or has been given.
+  /// Returns how much of the pool its sequence needs for its tokens, or has been given.
   std::size_t pool_tokens() const { return std::max(tokens_.size(), reserved_); }
   bool background() const { return request_.background; }
   bool cancel_requested() const { return *cancelled_; }
   LiveRequest progress() const;
-  /// It needs no more steps.
+  /// Returns whether it needs no more steps.
   bool done() const { return last_event_.has_value(); }
 
-  /// Begins to resume from the cache, and goes on until it is ready; see Lease::prepare.
+  /// Takes a lease on the cache. Call `prepare` after that until the job is ready.
   void start(cache::Cache& cache);
+  /// Restores more of its prefix, waiting a few milliseconds for the tiers if `may_wait`.
   void prepare(bool may_wait);
   bool ready() const { return lease_ && lease_->ready(); }
   /// Leaves its work to the cache, which may move it to a tier, until it is started again.
   void preempt();
-  /// Whether a slow tier keeps it from getting ready.
+  /// Returns whether a slow tier keeps it from getting ready.
   bool stalled() const;
-  /// For a job that is stalled: gives up its place, until it is started again.
+  /// Gives up the slot of a job that is stalled, until it is started again.
   void yield_slot();
-  /// As Cache::is_resident_turn said when it was first asked, since that answer is costly.
+  /// Returns whether it could go on without the tiers. The cache is asked only once, since its
+  /// answer is costly.
   bool is_resident_turn(const cache::Cache& cache);
 
-  /// What follows, up to `process_output`, is for a job that is ready.
+  // From here to `process_output`, the job must be ready.
+
   cache::Lease& lease() { return *lease_; }
-  /// It is still in its prompt, or in what was lost while it was preempted.
+  /// Returns whether it is still in its prompt, or in what was lost while it was preempted.
   bool is_prefilling() const {
     return lease_->length() < prompt_length_ || uncomputed().size() > 1;
   }
-  /// The tokens that the model has yet to see: the rest of the prompt, or the last one drawn.
+  /// Returns the tokens that the model has yet to see: the rest of the prompt, or the last drawn.
   std::span<const Token> uncomputed() const { return std::span(tokens_).subspan(lease_->length()); }
-  /// How many of those the next step may take: none while a picture is being encoded.
+  /// Returns how many of those the next step may take, which is none while a picture is encoded.
   std::size_t max_chunk();
   /// Adds to the next step's feed what the prompt's pictures call for.
   void complete(Feed& feed) { pictures_.complete(feed, lease_->length()); }
-  /// The rows of logits that it wants from a step over `count` uncomputed tokens.
+  /// Returns how many rows of logits it wants from a step over `count` uncomputed tokens.
   std::size_t rows_for(std::size_t count) const;
-  /// How many drafts could still become part of the reply.
+  /// Returns how many drafts could still become part of the reply.
   std::size_t room_for_drafts() const { return longest() - tokens_.size() - 1; }
+  /// Adds a warning to the report, unless it has the same one.
   void note_drafter_fault(const std::string& fault);
-  /// As Lease::reserve.
+  /// Makes room for `count` more tokens, or returns false if that must wait for the tiers.
   [[nodiscard]] bool reserve(std::size_t count);
-  /// Takes the result of a step. It may end the job.
+  /// Takes the result of a step: it samples, verifies drafts and sends events. It may end the job.
   void process_output(const Feed& feed);
 
   /// Runs `work`; if it throws, the job fails.
@@ -99,14 +109,17 @@ class Job {
     }
   }
 
-  /// Both end the job, and keep its work in the cache.
+  /// These two end the job, and commit its work to the cache.
   void cancel() { end(ReplyEnd::Reason::cancelled); }
   void fail(const std::string& message);
   /// Sends the last event of a job that is done, unless that should wait to learn whether the
-  /// conversation was written. True if it was sent; then call no more.
+  /// conversation was written. Returns true if it was sent, and must then not be called again.
   bool deliver(bool may_hold);
 
  private:
+  bool needs_all_logits() const {
+    return request_.score_prompt && tokens_.size() == prompt_length_;
+  }
   std::size_t longest() const { return prompt_length_ + reply_cap_; }
   void score_prompt(std::size_t first, std::span<const float> logits);
   void verify_drafts(const Feed& feed);
@@ -118,20 +131,22 @@ class Job {
   void commit_work(std::size_t shown);
 
   JobContext& context_;
-  Request request_;  ///< Its prompt has moved to tokens_.
+  Request request_;  ///< Its prompt has moved to tokens_, and its report to report_.
+  std::vector<Key> keys_;
   ReplySink sink_;
   CancelFlag cancelled_;
   std::vector<Token> tokens_;
   std::size_t prompt_length_;
   std::size_t reply_cap_;
   std::size_t reserved_ = 0;
-  std::optional<std::uint32_t> preempted_at_;  ///< Where it had got to when it was last preempted.
+  std::optional<std::uint32_t> preempted_at_;  ///< It had got so far when last preempted.
   std::optional<bool> is_resident_turn_;
-  std::optional<std::uint64_t> yielded_at_;  ///< Lease::answers, when it last did.
+  /// The tiers had answered so many searches when it last yielded its slot.
+  std::optional<std::uint64_t> yielded_at_;
   PromptPictures pictures_;
   Detokenizer detokenizer_;
   PromptScores prompt_scores_;
-  std::vector<ScoredToken> scores_;  ///< Of the reply's tokens; the first scores_sent_ are spent.
+  std::vector<ScoredToken> scores_;  ///< The reply's first scores_sent_ have been sent.
   std::size_t scores_sent_ = 0;
   Report report_;
   RequestLog log_;

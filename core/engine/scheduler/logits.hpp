@@ -18,14 +18,15 @@ class NonFiniteLogits : public Error {
 /// Throws NonFiniteLogits if a logit is NaN or infinite.
 void require_finite(std::span<const float> logits);
 
-/// The values must not be NaN.
+/// These two return the greatest of the values and their sum. No value may be NaN.
 float maximum(std::span<const float> values);
 double sum(std::span<const float> values);
 
-/// weights[i] = exp((logits[i] - peak) * scale), for logits up to `peak` and a positive `scale`.
-/// It is exactly 1 at the peak, and 0 where a float would be subnormal.
+/// Sets weights[i] = exp((logits[i] - peak) * scale), for logits up to `peak` and a positive
+/// `scale`. It is exactly 1 at the peak, and 0 where a float would be subnormal.
 void exponentiate(std::span<const float> logits, float peak, float scale, std::span<float> weights);
 
+/// Sets the weights that are less than `least` to 0.
 void zero_below(std::span<float> weights, float least);
 
 /// The order of tokens: the higher value first, and of equal ones the lower id.
@@ -33,11 +34,11 @@ inline constexpr auto kLikelier = [](const Logprob& a, const Logprob& b) {
   return a.value > b.value || (a.value == b.value && a.token < b.token);
 };
 
-/// The first `count` tokens by kLikelier, with their logits, in no particular order.
+/// Returns the first `count` tokens by kLikelier, with their logits, in no particular order.
 std::vector<Logprob> likeliest(std::span<const float> logits, std::size_t count);
 
-/// Log-probabilities over the whole row: of `chosen`, and of the likeliest `top` tokens among the
-/// first `known`, in order. Throws as require_finite does.
+/// Returns log-probabilities over the whole row: that of `chosen`, and those of the likeliest `top`
+/// tokens among the first `known`, in order. Throws NonFiniteLogits.
 ScoredToken score(std::span<const float> logits, Token chosen, std::size_t top, std::size_t known);
 
 }  // namespace reprise

@@ -1,4 +1,6 @@
-// What goes into the engine, and the stream of events that comes out, for every protocol.
+// What goes into the engine, and the stream of events that comes out. The engine is given tokens,
+// the positions where the parts of a prompt meet, and opaque ids for the conversation and its
+// owner.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/chat/conversation.hpp"
-#include "core/chat/transcript/recalled.hpp"
+#include "core/engine/cache/prompt.hpp"
 #include "core/engine/cache/report.hpp"
 #include "core/engine/model/runner.hpp"
 #include "core/engine/partition.hpp"
@@ -20,22 +21,24 @@
 
 namespace reprise {
 
+/// A prompt, and how to continue it.
 struct Request {
   std::vector<Token> prompt;
-  /// What the prompt was rendered from, to explain a miss; empty for a raw completion.
-  std::optional<Conversation> conversation;
-  /// Where each of its messages starts in the prompt, and then where the last one ends and the
-  /// reply's header starts. Never falling; empty for a raw completion.
+  /// What its maker knows of the prompt beyond its tokens. A raw completion has none.
+  std::shared_ptr<const cache::PromptOutline> outline;
+  /// Where each part of the prompt starts, and then where the last one ends and the reply's header
+  /// starts. They never fall. A raw completion has none.
   std::vector<std::uint32_t> boundaries;
-  std::vector<PlacedPicture> pictures;  ///< In order. The prompt has their tokens.
-  /// False: it may reuse what is cached, but nothing of it is kept or written anywhere.
-  bool cache = true;
-  /// It runs only while no other request does, and yields its place at once, as cancelled. It takes
-  /// no place in the queue. With `max_tokens` of 0, it reads a prompt that is likely to come.
+  std::vector<PlacedPicture> pictures;  ///< They are in order, and the prompt has their tokens.
+  /// If false, it may reuse what is cached, but nothing of it is kept or written anywhere.
+  bool cacheable = true;
+  /// If true, it runs only while no other request does, and yields its slot at once, as cancelled.
+  /// It takes no place in the queue. With `max_tokens` of 0 it prefills a prompt that may come.
   bool background = false;
   Sampling sampling;
-  std::shared_ptr<Constraint> constraint;  ///< Null allows every token.
-  /// Empty: until the model ends or the context is full. Lowered, with a warning, to what fits.
+  std::shared_ptr<Constraint> constraint;  ///< Without one, every token is allowed.
+  /// Without this, the reply goes on until the model ends it or the context is full. It is lowered,
+  /// with a warning, to what fits.
   std::optional<std::uint32_t> max_tokens;
   std::vector<std::string> stop;
   std::shared_ptr<StopScope> stop_scope;  ///< Null: a stop string counts anywhere.
@@ -43,18 +46,15 @@ struct Request {
   std::vector<Token> stop_tokens;         ///< They end the reply as an end token does, in any case.
   std::vector<Token> marker_tokens;       ///< Control tokens that show their text.
   bool ignore_eos = false;
-  /// Scores each reply token, with this many of the likeliest tokens beside it.
+  /// If this is set, each reply token is scored, with so many of the likeliest tokens beside it.
   std::optional<std::uint32_t> logprobs;
-  /// With `logprobs`, scores the prompt too. That needs its logits, so none of it is reused.
+  /// With `logprobs`, the prompt is scored too. That needs its logits, so none of it is reused.
   bool score_prompt = false;
-  std::vector<std::string> warnings;  ///< From earlier stages, for the report.
-  std::uint32_t replayed = 0;         ///< For the report too,
-  std::uint32_t compressed = 0;       ///< and this.
-  /// Unless empty, a compressor has just rewritten earlier messages: the detail of that miss.
-  std::string epoch;
-  Partition
-      partition;  ///< It reuses, waits for and is compared with only the requests in this one.
-  std::optional<Recalled> recalled;  ///< As the PromptBuilder's prompt has it, to explain a miss.
+  /// It reuses, waits for and is compared with only the requests in this partition.
+  Partition partition;
+  /// What earlier stages have to tell the client. The engine acts on none of it, adds its own
+  /// findings, and returns the whole in ReplyEnd.
+  Report report;
 };
 
 /// Throws PromptTooLong or Error for a request that a model of this capacity cannot run.
@@ -66,12 +66,14 @@ struct Logprob {
   float value = 0;
 };
 
+/// A token of the prompt or the reply, with the likeliest ones at its position, in order.
 struct ScoredToken {
   Logprob chosen;
   std::vector<Logprob> top;
 };
 
-/// Every prompt token but the first. Comes once, before any ReplyText, if the request asked.
+/// The scores of every prompt token but the first. If the request asked for them, they come once,
+/// before any ReplyText.
 struct PromptScores {
   std::vector<ScoredToken> tokens;
 };
@@ -84,6 +86,7 @@ struct ReplyText {
   std::vector<ScoredToken> scores;
 };
 
+/// The last event of a request that ran, or was cancelled.
 struct ReplyEnd {
   enum class Reason { end_token, stop_string, length, cancelled };
   Reason reason = Reason::end_token;
@@ -95,6 +98,7 @@ struct ReplyEnd {
   std::string stop;  ///< The stop string that was met, if any.
 };
 
+/// The last event of a request that failed. The message is meant for the client.
 struct ReplyFailure {
   std::string message;
 };
@@ -102,7 +106,7 @@ struct ReplyFailure {
 /// A request's last event, and only that, is a ReplyEnd or a ReplyFailure.
 using ReplyEvent = std::variant<PromptScores, ReplyText, ReplyEnd, ReplyFailure>;
 
-/// Called on the engine's thread, so it must neither block nor throw.
+/// A sink is called on the engine's thread, so it must neither block nor throw.
 using ReplySink = std::function<void(ReplyEvent)>;
 
 }  // namespace reprise

@@ -77,7 +77,7 @@ void RequestLog::prefilled_down_to(std::size_t uncomputed) {
   }
   const double elapsed = seconds(last_progress_, now);
   if (elapsed < kProgressSeconds) return;
-  // Reading slows with depth, so the latest speed predicts better than the mean.
+  // Prefill slows with depth, so the latest speed predicts better than the mean.
   const std::size_t lately = uncomputed_at_progress_ - uncomputed;
   const double left = elapsed * static_cast<double>(uncomputed) / static_cast<double>(lately);
   console_.write(log::Level::info, fmt::format("{}: reading, {} of {} tokens{}, about {} left",

@@ -1,3 +1,4 @@
+// What the console says of each request.
 #pragma once
 
 #include <chrono>
@@ -24,20 +25,21 @@ struct Console {
 /// The warnings that the console has shown lately. Agents earn the same ones at every turn.
 using ToldWarnings = std::set<std::size_t>;
 
-/// One request on the console: progress during a long read, and one line at its end.
+/// One request on the console: its progress every 3 s of a long prefill, and one line at its end.
 class RequestLog {
  public:
-  /// The console must outlive the log. Number 0 is a read in the background.
+  /// The console must outlive the log. The number of a request in the background is 0.
   RequestLog(const Console& console, std::uint64_t number);
 
   std::uint64_t number() const { return number_; }
-  /// The request has left the queue.
+  /// Notes that the request has left the queue.
   void admitted() { admission_ = console_.now(); }
-  /// What was cached has been restored, and `uncomputed` prompt tokens are ahead of it.
+  /// Notes that what was cached has been restored, and `uncomputed` prompt tokens remain.
   void started(std::size_t uncomputed);
-  /// A step has left `uncomputed` of them.
+  /// Notes that a step has left `uncomputed` prompt tokens, and prints the progress if that is due.
   void prefilled_down_to(std::size_t uncomputed);
   void preempted(std::size_t tokens) const;
+  /// Prints the request's line. A warning is spelled out only if it is not in `told`, and added.
   void ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const;
   void failed(std::string_view message) const;
 

@@ -1,3 +1,5 @@
+// Draws the next token from a row of logits. The draw depends on the seed and the position, and on
+// no earlier draw, so a reply is the same batched or alone, drafted or plain.
 #pragma once
 
 #include <cstddef>
@@ -9,16 +11,16 @@
 
 namespace reprise {
 
-/// The number in [0, 1) that decides the token at `position`.
+/// Returns the number in [0, 1) that decides the token at `position`.
 double uniform_at(std::uint64_t seed, std::size_t position);
 
 /// Chooses tokens. It holds only scratch space, so a draw depends on its arguments alone.
 class Sampler {
  public:
-  /// The token after `history`, whose first `prompt_length` tokens are the prompt. `logits` has one
-  /// for each id that may be drawn. The filters rank equal logits by id, and the tokens that pass
-  /// them share [0, 1) in the order of their ids. Throws Error if a logit is not finite, or if the
-  /// bias rules every token out. `allowed` is as Constraint::allowed gives it.
+  /// Returns the token after `history`, whose first `prompt_length` tokens are the prompt. `logits`
+  /// has one for each id that may be drawn. The filters rank equal logits by id, and the tokens
+  /// that pass them share [0, 1) in the order of their ids. Throws Error if a logit is not finite,
+  /// or if the bias rules every token out. `allowed` is a mask from Constraint::allowed, or empty.
   Token draw(std::span<const float> logits, const Sampling& sampling,
              std::span<const Token> history, std::size_t prompt_length,
              std::span<const std::uint64_t> allowed = {});
@@ -35,7 +37,7 @@ class Sampler {
 
   std::vector<float> adjusted_;
   std::vector<float> weights_;
-  std::vector<std::uint32_t> counts_;  ///< All zero between calls.
+  std::vector<std::uint32_t> counts_;  ///< They are all zero between calls.
 };
 
 }  // namespace reprise

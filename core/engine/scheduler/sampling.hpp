@@ -1,3 +1,4 @@
+// A request's settings for the sampler.
 #pragma once
 
 #include <cstdint>
@@ -14,12 +15,13 @@ struct Sampling {
   std::uint32_t top_k = 0;  ///< 0 keeps all.
   double top_p = 1;
   double min_p = 0;
-  double presence_penalty = 0;    ///< Over the reply's tokens.
-  double frequency_penalty = 0;   ///< Over the reply's tokens.
-  double repetition_penalty = 1;  ///< Over the prompt's and the reply's tokens.
+  double presence_penalty = 0;    ///< It counts the reply's tokens.
+  double frequency_penalty = 0;   ///< It counts the reply's tokens.
+  double repetition_penalty = 1;  ///< It counts the prompt's tokens and the reply's.
   std::vector<std::pair<Token, float>> logit_bias;
-  std::uint64_t seed = 0;                        ///< With the position, it fixes the draw.
-  std::uint32_t repetition_window = UINT32_MAX;  ///< That penalty sees only so many of the last.
+  std::uint64_t seed = 0;  ///< With the position, it fixes the draw.
+  /// The repetition penalty sees only so many of the last tokens.
+  std::uint32_t repetition_window = UINT32_MAX;
 };
 
 }  // namespace reprise

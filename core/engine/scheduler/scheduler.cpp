@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "core/engine/cache/prompt.hpp"
-#include "core/engine/cache/resume_points.hpp"
 
 namespace reprise {
 namespace {
@@ -19,12 +18,11 @@ std::uint32_t most_slots(const Capacity& capacity) {
   return capacity.state_bytes > 0 ? std::min(most, capacity.state_slots) : most;
 }
 
-/// Whether `next` is the turn that `ahead` was to prepare for, or a later one.
+/// Returns whether `next` is the turn that `ahead` was to prepare for, or a later one.
 bool overtakes(const cache::PromptView& next, const cache::PromptView& ahead) {
   const std::size_t count = ahead.boundaries.size();
-  const std::size_t last_message = count >= 2 ? ahead.boundaries[count - 2] : ahead.input_end();
-  return next.partition == ahead.partition &&
-         common_prefix(next.tokens, ahead.tokens) >= last_message;
+  const std::size_t last_part = count >= 2 ? ahead.boundaries[count - 2] : ahead.input_end();
+  return next.partition == ahead.partition && common_prefix(next.tokens, ahead.tokens) >= last_part;
 }
 
 }  // namespace
@@ -125,7 +123,7 @@ void Scheduler::prepare(Job& job) {
 }
 
 /// The pool holds a whole context, but for brief loans, so the oldest job always goes on. One that
-/// made way fits again only when another job or a loan has ended, so jobs do not take turns at
+/// was preempted fits again only when another job or a loan has ended, so jobs do not take turns at
 /// being restored.
 void Scheduler::preempt_to_fit() {
   const Capacity& capacity = context_.capacity;
@@ -152,7 +150,7 @@ void Scheduler::admit() {
   }
 }
 
-/// Jobs that wait for a slow tier give their places to those that need no tier.
+/// Jobs that wait for a slow tier give their slots to those that need no tier.
 void Scheduler::bypass_stalled() {
   const auto stalled = [this] { return std::ranges::find_if(running_, &Job::stalled); };
   for (auto next = waiting_.begin(); next != waiting_.end() && stalled() != running_.end();) {
@@ -183,8 +181,8 @@ bool Scheduler::fits(const Job& job) const {
              capacity.usable_tokens();
 }
 
-/// Whether a running job is about to read a good part of this one's prompt. If so, it is asked to
-/// leave a place to resume from.
+/// Returns whether a running job is about to prefill a good part of this one's prompt. If so, it is
+/// asked to leave a place to resume from.
 bool Scheduler::awaits_prefix(const Job& job) {
   const cache::PromptView prompt = job.prompt();
   const auto wanted = prompt.tokens.first(prompt.limit());

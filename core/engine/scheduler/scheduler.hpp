@@ -1,3 +1,13 @@
+// Continuous batching: which requests run, which wait, and which are preempted.
+//
+// A request starts when a slot is free and the pool can hold its prompt beside the tokens of the
+// running requests. Nothing is reserved for its reply: it takes room as its tokens arrive, from
+// finished sequences. When there are none left, the request that started last is preempted. It is
+// committed like a cancelled one, so that making room needs no mechanism beside the cache, and it
+// resumes before any new request once it fits again. Its client sees only a pause.
+//
+// A request that shares kFewTokens or more with a prompt that is being prefilled waits for that
+// prefix. Requests that wait for a slow tier give their slots to those that need no tier.
 #pragma once
 
 #include <cstddef>
@@ -12,8 +22,7 @@
 
 namespace reprise {
 
-/// Continuous batching: decides which requests run, which wait, and which make way when
-/// the pool is full. It has no thread.
+/// The scheduler has no thread. One thread must make all calls, but for those to `status`.
 class Scheduler {
  public:
   struct Options {
@@ -29,10 +38,11 @@ class Scheduler {
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
+  /// Queues a request. One in the background is cancelled if this is the turn that it prepared for.
   void add(Submission submission);
   /// Ends cancelled requests, admits waiting ones, calls Runner::step at most once, and maintains
-  /// the cache. A failure ends the requests that it touched, and is not thrown. False if it only
-  /// waited for the tiers, or is idle.
+  /// the cache. A failure ends the requests that it touched, and is not thrown. Returns false if it
+  /// only waited for the tiers, or is idle.
   bool step();
   /// Ends every request as cancelled.
   void cancel_all();
@@ -40,7 +50,7 @@ class Scheduler {
   bool idle() const {
     return waiting_.empty() && running_.empty() && ending_.empty() && background_.empty();
   }
-  /// Any thread. As of the last step's end.
+  /// Returns the state as of the last step's end. Any thread may call it.
   EngineStatus status() const;
 
  private:
@@ -61,13 +71,13 @@ class Scheduler {
   std::size_t slots_;
   Batcher batcher_;
   std::uint64_t added_ = 0;
-  std::list<Job> waiting_;     ///< Those that were preempted, then the others in order of arrival.
+  std::list<Job> waiting_;     ///< The preempted come first, and the others in order of arrival.
   std::list<Job> background_;  ///< They wait for all others.
-  std::list<Job> running_;     ///< The last one makes way first.
-  std::list<Job> ending_;      ///< Done, but for their last event. They hold no slot.
+  std::list<Job> running_;     ///< The last one is preempted first.
+  std::list<Job> ending_;      ///< They hold no slot, and have only their last event to send.
 
   mutable std::mutex status_mutex_;
-  EngineStatus status_;
+  EngineStatus status_;  ///< Guarded by status_mutex_.
 };
 
 }  // namespace reprise

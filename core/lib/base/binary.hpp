@@ -98,6 +98,8 @@ class Reader {
     if (!is_sound) throw Error(std::string("it is not ") + what_);
   }
   bool is_done() const { return bytes_.empty(); }
+  /// Returns the bytes that have not been read, for a reader of another format.
+  std::span<const std::byte> rest() const { return bytes_; }
 
  private:
   template <class T>

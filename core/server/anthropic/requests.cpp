@@ -89,7 +89,8 @@ void count_tokens(const RouteCall& call) {
   ChatRequest chat = parse_request(call, body);
   preview(call, chat);
   Json reply = {{"input_tokens", chat.request.prompt.size()}};
-  if (!chat.request.warnings.empty()) reply["reprise"]["warnings"] = chat.request.warnings;
+  if (!chat.request.report.warnings.empty())
+    reply["reprise"]["warnings"] = chat.request.report.warnings;
   call.responder->send(json_response(dump_json(reply)));
 }
 
@@ -107,7 +108,7 @@ ChatRequest parse_request(const RouteCall& call, RequestBody& body) {
   parse_thinking(body, chat);
   parse_answer_format(body, chat);
   body["cache_control"];
-  chat.request.warnings = body.warnings();
+  chat.request.report.warnings = body.warnings();
   return chat;
 }
 

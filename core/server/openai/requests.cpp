@@ -101,7 +101,7 @@ ParsedChat parse_chat(const RouteCall& call, RequestBody& body) {
     kinds.refuse(R"(is not supported, and would change the result; use ["text"])");
   }
   warn_unless(body, body["store"], "false");
-  chat.request.warnings = body.warnings();
+  chat.request.report.warnings = body.warnings();
   return parsed;
 }
 
@@ -128,7 +128,7 @@ ParsedCompletion parse_completion(const RouteCall& call, RequestBody& body) {
   }
   throw_if_hung_up(call.hung_up);
   constrain_completion(pipeline, body, request);
-  request.warnings = body.warnings();
+  request.report.warnings = body.warnings();
   return parsed;
 }
 

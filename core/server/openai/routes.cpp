@@ -35,7 +35,7 @@ void apply_template(const RouteCall& call) {
   RequestBody body(call.request.body);
   ChatRequest chat = parse_chat(call, body).chat;
   const std::string prompt = preview(call, chat);
-  send(call, {{"prompt", prompt}}, chat.request.warnings);
+  send(call, {{"prompt", prompt}}, chat.request.report.warnings);
 }
 
 Request tokenize_chat(const RouteCall& call, RequestBody& body) {
@@ -49,7 +49,7 @@ Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
   if (!body["parse_special"].boolean_or(true)) text.literal = {{0, text.text.size()}};
   Request request{tokenizer.encode(text)};
   if (body["add_special"].boolean_or(false)) add_prefix(tokenizer, request.prompt);
-  request.warnings = body.warnings();
+  request.report.warnings = body.warnings();
   return request;
 }
 
@@ -71,7 +71,7 @@ void tokenize(const RouteCall& call) {
       tokens.push_back(token);
     }
   }
-  send(call, {{"tokens", std::move(tokens)}}, request.warnings);
+  send(call, {{"tokens", std::move(tokens)}}, request.report.warnings);
 }
 
 }  // namespace

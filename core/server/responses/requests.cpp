@@ -85,7 +85,7 @@ void create_response(const RouteCall& call, const std::shared_ptr<ResponseStore>
 
   ResponseOptions options{.id = new_id("resp_"),
                           .tools = parse_tools(body, input.loaded_tools, chat)};
-  if (body["store"].boolean_or(true) && chat.request.cache) {
+  if (body["store"].boolean_or(true) && chat.request.cacheable) {
     options.store = [store, partition, id = options.id, before = previous.string_or_empty(),
                      history = input,
                      room = call.memory.history_bytes](Message reply, ReplyItems items) mutable {
@@ -103,7 +103,7 @@ void create_response(const RouteCall& call, const std::shared_ptr<ResponseStore>
   parse_settings(body, chat);
   options.repeated = repeated_settings(body, chat);
   const bool stream = body["stream"].boolean_or(false);
-  chat.request.warnings = body.warnings();
+  chat.request.report.warnings = body.warnings();
 
   const auto encoder = response_encoder(call.pipeline.model(), std::move(options));
   call.prelude->respell({std::bind_front(&ResponseEncoder::heartbeat, encoder),

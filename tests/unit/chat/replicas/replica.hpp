@@ -59,8 +59,8 @@ struct Replica {
       turn.request.sampling.logit_bias.emplace_back(letter, 50);
     turn.request.prompt = turn.prompt.tokens;
     turn.request.boundaries = turn.prompt.boundaries;
-    turn.request.conversation = turn.prompt.conversation;
-    turn.request.recalled = turn.prompt.recalled;
+    turn.request.outline = std::make_shared<miss::ChatPromptOutline>(
+        turn.prompt.conversation, turn.prompt.boundaries, turn.prompt.recalled);
     turn.reply = &rig->add(turn.request);
     return turn;
   }

@@ -210,5 +210,28 @@ TEST_CASE("a replica takes over a long conversation in as few calls as a short o
   CHECK(calls_to_take_over(400) < few + 15);
 }
 
+TEST_CASE("a hybrid model that has pages but no resume point finds that out in a few calls") {
+  const auto tier = new_shared_tier();
+  Replica replica(tier, true);
+  replica.start();
+  const Conversation talk = opening(1, 30000);
+  replica.finish(replica.begin(talk));
+  replica.settle();
+  const std::size_t blobs = tier->snapshot().size();
+  for (const auto& [key, blob] : tier->snapshot()) {
+    constexpr std::size_t kKindAt = 104;
+    if (blob.bytes[kKindAt] == std::byte{1}) tier->remove(key);
+  }
+  REQUIRE(tier->snapshot().size() < blobs);
+
+  replica.start();
+  replica.link->calls = 0;
+  const Replica::Turn turn = replica.begin(talk);
+  replica.rig->step_until([&] { return !replica.rig->runner.steps.empty(); });
+  CHECK(replica.link->calls < 40);
+  const Reply& reply = replica.finish(turn);
+  CHECK((reply.miss() == "evicted" && reply.reused() == 0 && reply.read() > 20000));
+}
+
 }  // namespace
 }  // namespace reprise::test

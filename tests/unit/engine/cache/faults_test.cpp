@@ -268,18 +268,17 @@ TEST_CASE("state that gave logits which are not finite is taken back from the ti
   CHECK(site.disk->snapshot().empty());
 }
 
-TEST_CASE("a stored record holds no text, and any bytes in its place are harmless") {
+TEST_CASE("a stored summary holds no text, and any bytes in its place are harmless") {
   Site site(false);
   site.start();
   Conversation talk = opening(1);
   talk.tools = {"a secret tool"};
   site.turn(talk);
   const Request request = chat(talk);
-  const cache::PromptView prompt{request.prompt, &talk, request.boundaries};
-  const Key key = cache::summary_keys(prompt).front();
+  const Key key = cache::summary_keys(request.prompt, request.outline.get(), {}).front();
   const Payload stored = site.store->fetch(key).get().payload.value_or(Payload{});
   const std::vector<std::byte> sound(stored.bytes().begin(), stored.bytes().end());
-  REQUIRE(cache::parse_summaries(sound).size() == 1);
+  REQUIRE(cache::parse_summaries(sound, request.outline.get()).size() == 1);
   for (const std::string& text : {talk.tools[0], talk.messages[1].content.substr(0, 8)}) {
     const auto spelling = std::as_bytes(std::span(text));
     CHECK(std::search(sound.begin(), sound.end(), spelling.begin(), spelling.end()) == sound.end());
@@ -298,6 +297,30 @@ TEST_CASE("a stored record holds no text, and any bytes in its place are harmles
   CHECK(refused > 30);
 }
 
+// A cache folder of any release must stay warm, and keep its reasons.
+TEST_CASE("summaries keep their keys and their stored form") {
+  Conversation talk = opening(1);
+  talk.tools = {"ls"};
+  talk.template_variables = "{}";
+  talk.messages.push_back({Role::assistant, "So", "Hm", {{"id", "ls", "{}"}}});
+  talk.messages.push_back({Role::tool, "a b", "", {}, "id", "ls"});
+  std::vector<std::byte> bytes;
+  for (const Request& request : {chat(talk), raw(prose(100, 1))}) {
+    const std::vector<Key> keys =
+        cache::summary_keys(request.prompt, request.outline.get(), Partition("owner"));
+    cache::ConversationSummary summary = cache::ConversationSummary::of(
+        {"tiny", {1}, "f16", "exact"}, {request.prompt, keys, request.outline, request.boundaries},
+        request.prompt, "Yes");
+    summary.resume_points = {{30, {2}}};
+    summary.branches = {7};
+    summary.superseded = {{3}};
+    summary.written = {{4}};
+    cache::append_summary(bytes, summary);
+  }
+  CHECK(to_hex(KeyBuilder("test").bytes(bytes).finish()) ==
+        "d34d5aa07a1ba12616cb80c24e706e9393566cd9be34f97edccfe56cb630bbe0");
+}
+
 TEST_CASE("the engine writes in idle time and when it stops") {
   Site site(GENERATE(false, true));
   const bool stops = GENERATE(false, true);
@@ -305,11 +328,11 @@ TEST_CASE("the engine writes in idle time and when it stops") {
   site.start();
   Conversation talk = opening(1);
   FakeRunner runner(site.capacity);
-  auto engine =
-      std::make_unique<Engine>(runner, ascii_text(), Engine::Options{.cache = site.options});
+  auto engine = std::make_unique<Engine>(runner, ascii_text(),
+                                         Engine::Options{.cache = with_explainer(site.options)});
   const Pending pending;
   Request request = chat(talk);
-  request.replayed = 7;
+  request.report.replayed = 7;
   engine->submit(request, pending.sink());
   const Reply& reply = pending.wait();
   CHECK(reply.end.tokens == encode(reply.text));

@@ -232,7 +232,7 @@ TEST_CASE(
       }
       for (const char letter : prose(1 + random() % 250, random()))
         request.prompt.push_back(letter);
-      request.cache = random() % 8 > 0;
+      request.cacheable = random() % 8 > 0;
       const Reply& reply = rig.add(sent.emplace_back(request));
       const std::size_t steps = rig.runner.steps.size() + random() % 12;
       rig.step_until([&] { return reply.over || rig.runner.steps.size() >= steps; });

@@ -380,7 +380,7 @@ TEST_CASE("a request that asks not to be cached reuses, but leaves no trace") {
   secret.messages.back().content = prose(500, 9);
   for (const bool known : {true, true, false}) {
     Request request = chat(known ? secret : opening(7));
-    request.cache = false;
+    request.cacheable = false;
     const Reply reply = site.run(request);
     CHECK(reply.miss() == (known ? "none" : "not_cached"));
     if (known) CHECK(reply.read() == last_message_tokens(secret) + 2);

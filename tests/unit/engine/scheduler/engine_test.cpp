@@ -1,4 +1,5 @@
 // The parts together: under random traffic, and behind the engine's thread.
+#include <functional>
 #include <future>
 #include <limits>
 #include <random>
@@ -123,7 +124,8 @@ TEST_CASE("with room for all, a request reuses its longest prefix with anything 
 
 TEST_CASE("the engine serves many threads at once") {
   FakeRunner runner(kRoomy);
-  Engine engine(runner, ascii_text(), {.slots = 3, .queue = 1, .end_tokens = {kEnd}});
+  Engine engine(runner, ascii_text(),
+                {.slots = 3, .queue = 1, .end_tokens = {kEnd}, .cache = with_explainer()});
   struct Client {
     Traffic traffic;
     std::deque<Reply> replies;
@@ -159,7 +161,7 @@ TEST_CASE("a tokenizer's control tokens are hidden, and its other added tokens s
   FakeRunner runner(kRoomy);
   runner.edit_logits = [](auto history, auto logits) { logits[history.size() % 4] = 1000; };
   log::set_level(log::Level::warning);
-  Engine engine(runner, tokenizer, {});
+  Engine engine(runner, {tokenizer.size(), std::bind_front(&Tokenizer::shown, &tokenizer)}, {});
   const Pending pending;
   engine.submit({.prompt = {0}, .max_tokens = 4}, pending.sink());
   CHECK(pending.wait().text == " b<think>a");

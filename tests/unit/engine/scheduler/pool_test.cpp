@@ -42,7 +42,7 @@ TEST_CASE("without a tier, what was set aside is read again, and the reply says 
   Rig rig(pool_for_one_context(), GENERATE(Layout::shared_pages, Layout::extents));
   const Request older = raw("a", 500);
   Request younger = raw("b", 400);
-  younger.cache = GENERATE(true, false);
+  younger.cacheable = GENERATE(true, false);
   rig.add(older);
   const Reply& reply = rig.run(younger);
   CHECK(rig.replies.front().text == cold_reply(older));

@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/chat/miss/explainer.hpp"
+#include "core/chat/miss/outline.hpp"
 #include "core/engine/scheduler/scheduler.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/fake_runner.hpp"
@@ -70,7 +72,7 @@ inline Request chat(const Conversation& conversation, std::uint32_t max_tokens =
   }
   request.boundaries.push_back(request.prompt.size());
   request.prompt.push_back(kFirstRole + static_cast<Token>(Role::assistant));
-  request.conversation = conversation;
+  request.outline = std::make_shared<miss::ChatPromptOutline>(conversation, request.boundaries);
   return request;
 }
 
@@ -145,11 +147,16 @@ struct Pending {
   std::shared_ptr<State> state = std::make_shared<State>();
 };
 
+inline CacheOptions with_explainer(CacheOptions options = {}) {
+  options.explainer = &miss::explainer();
+  return options;
+}
+
 struct Rig {
   explicit Rig(Capacity capacity = kRoomy, Layout layout = Layout::shared_pages,
                std::uint32_t slots = 4, CacheOptions options = {}, Drafter* drafter = nullptr)
       : runner(capacity, layout),
-        cache(runner, std::move(options), [this] { return now; }),
+        cache(runner, with_explainer(std::move(options)), [this] { return now; }),
         scheduler(runner, cache, ascii_text(),
                   {slots,
                    {kEnd},

@@ -187,7 +187,7 @@ TEST_CASE("the console shows progress in a long read, and one line at the end") 
   Rig rig;
   rig.runner.before_step = [&rig] { rig.now += std::chrono::seconds(2); };
   Request request = raw(repeated(320, 'a'), 3);
-  request.warnings = {"careful"};
+  request.report.warnings = {"careful"};
   rig.run(request);
   CHECK(rig.lines ==
         std::vector<std::string>{

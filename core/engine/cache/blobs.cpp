@@ -1,0 +1,81 @@
+#include "core/engine/cache/blobs.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+namespace reprise::cache {
+namespace {
+
+/// Exports the tokens from `start`, a page's first, to `end`, and what goes with them.
+Payload export_run(const Context& context, Sequence& sequence, std::uint32_t start,
+                   std::uint32_t end, bool is_point) {
+  const std::uint32_t count = end - start;
+  const std::size_t split = context.bytes_of(count);
+  const std::size_t own = is_point ? context.point_bytes(end) : split;
+  const std::size_t size = own + context.drafter_bytes(count, is_point);
+  std::shared_ptr<std::byte[]> data(new std::byte[size]);
+  const std::span bytes(data.get(), size);
+  if (count > 0) sequence.export_tokens(start, count, bytes.first(split));
+  if (own > split) sequence.export_state(bytes.subspan(split, own - split));
+  if (size == own || sequence.drafter_state() == nullptr) return {std::move(data), own};
+
+  const DrafterStateFormat& format = context.runner.capacity().drafter_state;
+  std::ranges::copy(std::as_bytes(std::span(format.identity)), bytes.subspan(own).begin());
+  const std::span drafter_state = bytes.subspan(own + sizeof(Key));
+  const std::size_t tokens = count * format.token_bytes;
+  const bool has_drafter_state = sequence.drafter_state()->export_range(
+      start, count, drafter_state.first(tokens), drafter_state.subspan(tokens));
+  return {std::move(data), has_drafter_state ? size : own};
+}
+
+}  // namespace
+
+BlobParts::BlobParts(const Context& context, const Payload& payload, std::uint32_t count,
+                     bool is_point) {
+  const Capacity& capacity = context.runner.capacity();
+  tokens = payload.bytes().first(context.bytes_of(count));
+  state = payload.bytes().subspan(tokens.size(), is_point ? capacity.state_bytes : 0);
+  const std::span rest = payload.bytes().subspan(tokens.size() + state.size());
+  if (rest.empty() || rest.size() != context.drafter_bytes(count, is_point) ||
+      !std::ranges::equal(rest.first(sizeof(Key)),
+                          std::as_bytes(std::span(capacity.drafter_state.identity)))) {
+    return;
+  }
+  drafter_tokens = rest.subspan(sizeof(Key), count * capacity.drafter_state.token_bytes);
+  drafter_recurrent = rest.subspan(sizeof(Key) + drafter_tokens.size());
+}
+
+std::optional<Key> page_before(const PageChain& chain, std::uint32_t position) {
+  if (position < kPageTokens) return std::nullopt;
+  return chain.pages()[position / kPageTokens - 1];
+}
+
+ExportedBlob export_page(const Context& context, const ResidentSequence& sequence,
+                         std::uint32_t index) {
+  const std::uint32_t start = index * kPageTokens;
+  const std::uint32_t end = start + kPageTokens;
+  return {{sequence.chain().pages()[index], BlobInfo::Kind::page,
+           page_before(sequence.chain(), start), context.options.identity.name, end, kPageTokens,
+           false, sequence.chain().partition().owner()},
+          export_run(context, sequence.backend(), start, end, false)};
+}
+
+BlobInfo point_info(const Context& context, const PageChain& chain, std::uint32_t position) {
+  return {chain.point(position),
+          BlobInfo::Kind::resume_point,
+          page_before(chain, position),
+          context.options.identity.name,
+          position,
+          context.hybrid() ? position : position % kPageTokens,
+          false,
+          chain.partition().owner()};
+}
+
+ExportedBlob export_point(const Context& context, const ResidentSequence& sequence,
+                          std::uint32_t position) {
+  return {point_info(context, sequence.chain(), position),
+          export_run(context, sequence.backend(), page_start(position), position, true)};
+}
+
+}  // namespace reprise::cache
