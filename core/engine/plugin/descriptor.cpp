@@ -101,12 +101,12 @@ void require(bool condition, const std::string& fault) {
   if (!condition) throw Error(fault + "; tell the plugin's author");
 }
 
-void check_name(std::string_view name) {
+void check_name(std::string_view name, const std::string& marks) {
+  const std::string allowed = "abcdefghijklmnopqrstuvwxyz0123456789" + marks;
   constexpr std::size_t kLongest = 64;
-  require(!name.empty() && name.size() <= kLongest &&
-              name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == name.npos,
-          fmt::format("the name {} is not 1 to {} lower-case letters, digits and \"_\"",
-                      quote(name), kLongest));
+  require(!name.empty() && name.size() <= kLongest && name.find_first_not_of(allowed) == name.npos,
+          fmt::format("the name {} is not 1 to {} lower-case letters, digits and {}", quote(name),
+                      kLongest, quote(marks)));
 }
 
 void check_options(const reprise_plugin& plugin) {
@@ -116,7 +116,7 @@ void check_options(const reprise_plugin& plugin) {
     require(option != nullptr && option->size >= REPRISE_END_OF(reprise_option, maximum) &&
                 all_set(option->name, option->default_value, option->help),
             "one of its options is too short or incomplete");
-    check_name(option->name);
+    check_name(option->name, "_");
     const std::string name = option->name;
     require(names.insert(name).second, "it declares the option " + name + " twice");
     require(option->type >= REPRISE_OPTION_BOOLEAN && option->type <= REPRISE_OPTION_SECRET,
@@ -137,7 +137,7 @@ void check_descriptor(const reprise_plugin& plugin) {
           "its descriptor is too short");
   require(all_set(plugin.name, plugin.version, plugin.summary, plugin.probe, plugin.find_interface),
           "its descriptor is incomplete");
-  check_name(plugin.name);
+  check_name(plugin.name, "-_");
   const std::string_view name = plugin.name;
   require(name != "auto" && name != "off", "settings reserve the name " + quote(name));
   check_options(plugin);

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <reprise/models.h>
 
+#include <boost/dll/shared_library.hpp>
 #include <cmath>
 #include <limits>
+#include <list>
 #include <memory>
 #include <reprise/error.hpp>
 #include <span>
@@ -12,11 +14,41 @@
 #include "core/engine/config/reader.hpp"
 #include "core/engine/config/sources.hpp"
 #include "core/engine/plugin/descriptor.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/key.hpp"
 #include "core/lib/base/log.hpp"
+#include "core/lib/base/platform.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {
+namespace dll = boost::dll;
+
+const reprise_plugin& open_library(const File& file) {
+  // Never destroyed: a plugin's threads and exit handlers may outlive main().
+  static auto& libraries = *new std::list<dll::shared_library>;
+
+  if (is_truncated_library(file)) throw Error("the file ends early; copy or build it again");
+  try {
+    libraries.emplace_back(file.path().string(),
+                           dll::load_mode::rtld_now | dll::load_mode::rtld_local);
+  } catch (const dll::fs::system_error& error) {
+    // Boost puts the loader's words in the middle of its own.
+    std::string_view reason = error.what();
+    const std::string before = "(dlerror system message: ";
+    if (const std::size_t at = reason.find(before); at != reason.npos) {
+      reason = reason.substr(at + before.size(), reason.rfind("): ") - at - before.size());
+    }
+    throw Error("it cannot be loaded (" + std::string(reason) + "); rebuild or remove it");
+  }
+  const dll::shared_library& library = libraries.back();
+  if (!library.has(REPRISE_ENTRY_SYMBOL)) {
+    throw Error("it is no plugin, as it lacks " REPRISE_ENTRY_SYMBOL "; move it elsewhere");
+  }
+  const reprise_plugin* descriptor = library.get<const reprise_plugin*()>(REPRISE_ENTRY_SYMBOL)();
+  if (descriptor == nullptr) throw Error("it failed to set itself up; tell its author");
+  return *descriptor;
+}
 
 void write_log(const reprise_host* host, std::int32_t level, const char* line) noexcept {
   if (line == nullptr) return;
@@ -93,10 +125,14 @@ std::string without_credentials(std::string text) {
 
 }  // namespace
 
-LoadedPlugin& LoadedPlugin::adopt(const reprise_plugin& descriptor, std::filesystem::path file) {
+LoadedPlugin& LoadedPlugin::open(const std::filesystem::path& file, bool is_shipped) {
   static auto& all = *new std::vector<std::unique_ptr<LoadedPlugin>>;
+  auto binary = std::make_unique<const File>(file);
+  const reprise_plugin& descriptor = open_library(*binary);
   check_descriptor(descriptor);
-  return *all.emplace_back(new LoadedPlugin(descriptor, std::move(file)));
+  LoadedPlugin& plugin = *all.emplace_back(new LoadedPlugin(descriptor, file));
+  if (!is_shipped) plugin.binary_ = std::move(binary);
+  return plugin;
 }
 
 LoadedPlugin::LoadedPlugin(const reprise_plugin& descriptor, std::filesystem::path file)
@@ -123,6 +159,24 @@ void LoadedPlugin::set_option(std::size_t index, const Assignment& assignment) {
     option.setting.value = shown;
     option.setting.shown = quote(shown);
   }
+}
+
+const std::string& LoadedPlugin::fingerprint() {
+  if (!binary_) return fingerprint_;
+  constexpr std::uint64_t kPieceBytes = 256 << 10;
+  constexpr std::size_t kDigits = 16;  // Clients cannot choose a plugin, so 64 bits are enough.
+  KeyBuilder key("plugin");
+  key.number(binary_->size());
+  std::vector<std::byte> piece;
+  for (std::uint64_t done = 0; done < binary_->size(); done += piece.size()) {
+    piece.resize(std::min(kPieceBytes, binary_->size() - done));
+    binary_->read(done, piece.size(), piece.data());
+    key.bytes(piece);
+  }
+  for (const Option& option : options_) key.text(option.text);
+  fingerprint_ = to_hex(key.finish()).substr(0, kDigits);
+  binary_.reset();
+  return fingerprint_;
 }
 
 const LoadedPlugin::Verdict& LoadedPlugin::verdict() {

@@ -4,11 +4,13 @@
 
 #include <atomic>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/engine/config/assignment.hpp"
+#include "core/lib/base/file.hpp"
 
 struct reprise_models;
 
@@ -29,9 +31,10 @@ class LoadedPlugin {
     std::string detail;
   };
 
-  /// The result lasts until the process ends, as the ABI promises of a host. Throws Error for a
-  /// descriptor that is not valid.
-  static LoadedPlugin& adopt(const reprise_plugin& descriptor, std::filesystem::path file);
+  /// Loads the shared library at the absolute path `file`, and checks its descriptor. The result
+  /// lasts until the process ends, as the ABI promises of a host. Throws Error with the reason,
+  /// which does not repeat the file's name.
+  static LoadedPlugin& open(const std::filesystem::path& file, bool is_shipped);
   /// The plugin that was given `host`.
   static const LoadedPlugin& of(const reprise_host* host) {
     return *static_cast<const LoadedPlugin*>(host->context);
@@ -52,6 +55,8 @@ class LoadedPlugin {
   /// What its host gives for REPRISE_MODELS_INTERFACE; null while no model is served.
   const reprise_models* models() const { return models_; }
   void offer(const reprise_models* models) { models_ = models; }
+  /// Returns PluginHandle::fingerprint. The first call reads the binary, and may throw Error.
+  const std::string& fingerprint();
   /// Probes on the first call.
   const Verdict& verdict();
 
@@ -60,6 +65,9 @@ class LoadedPlugin {
 
   const reprise_plugin& descriptor_;
   std::filesystem::path file_;
+  /// Held open until it is digested, because a rebuild may put another file at its path.
+  std::unique_ptr<const File> binary_;
+  std::string fingerprint_;
   reprise_host host_;
   std::vector<Option> options_;
   std::optional<Verdict> verdict_;

@@ -6,7 +6,6 @@
 
 #include "core/engine/config/key_names.hpp"
 #include "core/engine/plugin/descriptor.hpp"
-#include "core/engine/plugin/library.hpp"
 #include "core/engine/plugin/pairing.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/log.hpp"
@@ -45,7 +44,7 @@ std::string_view kind_of(std::string_view id) {
 }  // namespace
 
 PluginRegistry::PluginRegistry(const std::vector<fs::path>& folders,
-                               const std::vector<Assignment>& options) {
+                               const std::vector<Assignment>& options, const fs::path& shipped) {
   std::set<fs::path> seen;
   for (const fs::path& folder : folders) {
     std::error_code unreadable;
@@ -54,16 +53,20 @@ PluginRegistry::PluginRegistry(const std::vector<fs::path>& folders,
       const auto is_it = [&](const fs::path& named) {
         return fs::equivalent(named, file, unreadable);
       };
-      if (file == folder || std::ranges::none_of(folders, is_it)) load(file);
+      if (file != folder && std::ranges::any_of(folders, is_it)) continue;
+      load(file, fs::equivalent(file.parent_path(), shipped, unreadable));
     }
   }
   for (const Assignment& option : options) apply(option);
 }
 
-void PluginRegistry::load(const fs::path& file) {
+void PluginRegistry::load(const fs::path& file, bool is_shipped) {
   try {
-    LoadedPlugin& plugin = LoadedPlugin::adopt(open_plugin_library(file), file);
-    const auto twin = std::ranges::find(plugins_, plugin.name(), &LoadedPlugin::name);
+    LoadedPlugin& plugin = LoadedPlugin::open(file, is_shipped);
+    // Variables spell "-" as "_", so names that differ only in that could not be told apart.
+    const auto twin = std::ranges::find_if(plugins_, [&](const LoadedPlugin* other) {
+      return variable_name(other->name()) == variable_name(plugin.name());
+    });
     if (twin != plugins_.end()) {
       throw Error(fmt::format("the name {} is taken by {}; remove one of the two", plugin.name(),
                               (*twin)->file().string()));

@@ -24,9 +24,10 @@ class PluginRegistry {
 
   /// Loads each *.so in `folders`, which are absolute and may be single files; of two with one name
   /// the first wins. A file that is no usable plugin is skipped with a warning, as are options of a
-  /// plugin that is absent. Throws Error for an unknown option or a bad value.
+  /// plugin that is absent. Throws Error for an unknown option or a bad value. The plugins in the
+  /// folder `shipped` have no fingerprint.
   PluginRegistry(const std::vector<std::filesystem::path>& folders,
-                 const std::vector<Assignment>& options);
+                 const std::vector<Assignment>& options, const std::filesystem::path& shipped = {});
 
   /// The named backend; for "auto", the usable one of highest priority. Logs the choice. A
   /// delegate counts as a backend, and comes paired with the best one that can serve beside it.
@@ -40,8 +41,8 @@ class PluginRegistry {
   /// plugin is absent, lacks the interface or fails its probe.
   template <class Table>
   PluginHandle<Table> get(const std::string& name, const char* id) {
-    const LoadedPlugin& plugin = use(name, id);
-    return {name, static_cast<const Table*>(plugin.table(id)), plugin.host()};
+    LoadedPlugin& plugin = use(name, id);
+    return {name, static_cast<const Table*>(plugin.table(id)), plugin.host(), plugin.fingerprint()};
   }
 
   /// Without a probe. Throws Error, with the alternatives, unless that plugin has the interface.
@@ -55,7 +56,7 @@ class PluginRegistry {
   const std::vector<Skipped>& skipped() const { return skipped_; }
 
  private:
-  void load(const std::filesystem::path& file);
+  void load(const std::filesystem::path& file, bool is_shipped);
   void apply(const Assignment& option);
   std::vector<LoadedPlugin*> offering(const char* id) const;
   LoadedPlugin& use(const std::string& name, const char* id);

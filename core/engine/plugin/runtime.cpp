@@ -72,8 +72,9 @@ Runtime start_runtime(const Overrides& overrides, const std::filesystem::path& f
 
   std::vector<std::filesystem::path> folders = config.settings.plugin_path;
   if (!first_plugin.empty()) folders.insert(folders.begin(), first_plugin);
-  folders.push_back(install_folder() / "lib/reprise/plugins");
-  Runtime runtime{config.settings, {folders, config.plugin_options}, config.effective};
+  const std::filesystem::path shipped = install_folder() / "lib/reprise/plugins";
+  folders.push_back(shipped);
+  Runtime runtime{config.settings, {folders, config.plugin_options, shipped}, config.effective};
   for (const LoadedPlugin* plugin : runtime.plugins.all()) {
     for (const auto& option : plugin->options()) runtime.effective.push_back(option.setting);
   }

@@ -34,6 +34,35 @@ TEST_CASE("a plugin reads its own options, checked and in one spelling") {
   CHECK(two.option("colour") == "red");
 }
 
+TEST_CASE("a name may have dashes, which variables spell as underscores") {
+  const Config config = load_config({.assignments = {"plugin.sample-two.label=set"}},
+                                    {{"REPRISE_PLUGIN_SAMPLE_TWO_COLOUR", "blue"}});
+  PluginRegistry registry({built("dashed"), built("samples")}, config.plugin_options);
+  const sdk::Host host(registry.backend("sample-two").host);
+  CHECK(host.option("label") == "set");
+  CHECK(host.option("colour") == "blue");
+  REQUIRE(registry.skipped().size() == 1);
+  CHECK_THAT(registry.skipped()[0].reason, ContainsSubstring("sample_two is taken by"));
+}
+
+TEST_CASE("a fingerprint covers the binary that was loaded and the options' values") {
+  const std::string plain = samples().backend("sample").fingerprint;
+  CHECK(plain.size() == 16);
+  CHECK(samples({"plugin.sample.pool_size=1024"}).backend("sample").fingerprint == plain);
+  CHECK(samples({"plugin.sample.pool_size=1025"}).backend("sample").fingerprint != plain);
+  CHECK(samples().backend("sample_two").fingerprint != plain);
+  CHECK(PluginRegistry({built("samples")}, {}, built("samples"))
+            .backend("sample")
+            .fingerprint.empty());
+
+  const test::ScratchFolder folder;
+  fs::copy_file(built("samples/sample.so"), folder.path() / "copy.so");
+  PluginRegistry registry({folder.path()}, {});
+  fs::remove(folder.path() / "copy.so");
+  folder.write("copy.so", "rebuilt meanwhile");
+  CHECK(registry.backend("sample").fingerprint == plain);
+}
+
 TEST_CASE("a bad option stops the start") {
   const std::pair<std::string, std::string> faults[] = {
       {"color=red", "the nearest is plugin.sample.colour"},
