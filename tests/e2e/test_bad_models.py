@@ -58,6 +58,8 @@ def test_each_tensor_of_a_file_is_named_when_it_is_too_narrow(architecture, refu
         ({"rope_parameters": {"rope_type": "longrope", "factor": 4}}, "longrope is not supported"),
         ({"use_sliding_window": True}, "use_sliding_window = 1 is not supported"),
         ({"hidden_act": "gelu"}, "gelu is not supported"),
+        ({"hidden_activation": "gelu_pytorch_tanh"}, "hidden_activation = gelu_pytorch_tanh is"),
+        ({"sliding_window": 16}, "sliding_window = 16 is not supported"),
     ],
 )
 def test_a_setting_of_a_folder(architecture, config, words, refusal, tmp_path):

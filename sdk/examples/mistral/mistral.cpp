@@ -11,13 +11,10 @@ class Mistral : public Family {
   Manifest manifest() const override { return {"mistral", "1.0", "Mistral, without a window"}; }
 
   Graph describe(Host /*host*/, const Checkpoint& checkpoint) const override {
-    // A name has two spellings: GGUF's, and that of a folder.
-    const Name window{"attention.sliding_window", "sliding_window"};
-    if (checkpoint.find_number(window)) checkpoint.refuse(window, "is not supported");
-
     Decoder model(checkpoint);
     Value x = model.embed();
     while (model.next_layer()) {
+      // A name has two spellings: GGUF's, and that of a folder.
       const auto heads = model.project_heads(model.norm(x, {"attn_norm", "input_layernorm"}));
       x = model.add(x, model.linear(model.attend(heads), {"attn_output", "self_attn.o_proj"}));
       const Value normed = model.norm(x, {"ffn_norm", "post_attention_layernorm"});

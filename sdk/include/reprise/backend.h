@@ -78,6 +78,7 @@ typedef struct reprise_device {
   uint64_t host_bytes;      /* what its driver takes of the host's memory besides */
   int32_t unified;          /* not 0 if these bytes are a part of the host's memory too */
   char name[256];
+  uint32_t padding;
 } reprise_device;
 
 /* One sequence's share of a step. */

@@ -19,26 +19,34 @@ inline const Sequence* self(const reprise_sequence* sequence) {
 inline reprise_sequence* handle(std::unique_ptr<Sequence> sequence) {
   return reinterpret_cast<reprise_sequence*>(sequence.release());
 }
-inline Limits convert(const reprise_limits* limits) {
-  return {limits->context,
-          limits->step_tokens,
-          limits->step_outputs,
-          limits->pool_tokens,
-          limits->state_slots,
-          limits->kv,
-          limits->draft_tokens,
-          limits->pictures != 0,
-          {limits->taps, limits->taps + limits->tap_count},
-          limits->lender_graph ? std::optional(import_graph(*limits->lender_graph)) : std::nullopt,
-          reinterpret_cast<const Model*>(limits->lender),
-          limits->delegate,
-          limits->delegate_host};
+inline Limits convert(const reprise_limits* given) {
+  const reprise_limits limits = read_sized(given);
+  return {limits.context,
+          limits.step_tokens,
+          limits.step_outputs,
+          limits.pool_tokens,
+          limits.state_slots,
+          limits.kv,
+          limits.draft_tokens,
+          limits.pictures != 0,
+          {limits.taps, limits.taps + limits.tap_count},
+          limits.lender_graph ? std::optional(import_graph(*limits.lender_graph)) : std::nullopt,
+          reinterpret_cast<const Model*>(limits.lender),
+          limits.delegate,
+          limits.delegate_host};
 }
 inline void require_abilities(const Abilities& has, const reprise_limits& limits) {
   const auto refuse = [](const char* lack) { throw Failure(lack, REPRISE_UNSUPPORTED); };
   if (limits.draft_tokens > 0 && !has.drafts) refuse("it cannot verify a drafter's tokens");
   if (limits.tap_count > 0 && !has.taps) refuse("it cannot hand out a model's inner values");
   if (limits.pictures != 0 && !has.pictures) refuse("it cannot take pictures");
+}
+
+inline void write_traits(const Traits& found, reprise_traits* traits) {
+  write_sized({.exact = found.exact ? 1 : 0,
+               .numerics = found.numerics.c_str(),
+               .device = found.device.c_str()},
+              traits);
 }
 
 inline reprise_status accepts(const reprise_backend* backend, const reprise_host* host,
@@ -50,16 +58,17 @@ inline reprise_status plan(const reprise_backend* backend, const reprise_host* h
                            const reprise_graph* graph, const reprise_limits* limits,
                            reprise_footprint* footprint, reprise_error* error) {
   return guarded(error, [&] {
-    require_abilities(self(backend).abilities(), *limits);
+    require_abilities(self(backend).abilities(), read_sized(limits));
     const Footprint found = self(backend).plan(Host(host), import_graph(*graph), convert(limits));
-    footprint->weight_bytes = found.weight_bytes;
-    footprint->scratch_bytes = found.scratch_bytes;
-    footprint->token_bytes = found.token_bytes;
-    footprint->token_grain = found.token_grain;
-    footprint->state_bytes = found.state_bytes;
-    footprint->host_bytes = found.host_bytes;
-    footprint->host_token_bytes = found.host_token_bytes;
-    footprint->host_state_bytes = found.host_state_bytes;
+    write_sized({.weight_bytes = found.weight_bytes,
+                 .scratch_bytes = found.scratch_bytes,
+                 .token_bytes = found.token_bytes,
+                 .token_grain = found.token_grain,
+                 .state_bytes = found.state_bytes,
+                 .host_bytes = found.host_bytes,
+                 .host_token_bytes = found.host_token_bytes,
+                 .host_state_bytes = found.host_state_bytes},
+                footprint);
   });
 }
 
@@ -75,10 +84,7 @@ inline reprise_status load(const reprise_backend* backend, const reprise_host* h
 inline void unload(reprise_model* model) { delete self(model); }
 
 inline void traits(const reprise_model* model, reprise_traits* traits) {
-  const Traits& found = reinterpret_cast<const Model*>(model)->traits();
-  traits->exact = found.exact ? 1 : 0;
-  traits->numerics = found.numerics.c_str();
-  traits->device = found.device.c_str();
+  write_traits(reinterpret_cast<const Model*>(model)->traits(), traits);
 }
 
 inline reprise_status create(reprise_model* model, reprise_sequence** sequence,
@@ -107,17 +113,18 @@ inline reprise_status step(reprise_model* model, const reprise_feed* const* feed
                            std::size_t feed_count, reprise_error* error) {
   return guarded(error, [&] {
     std::vector<Feed> converted;
-    for (const reprise_feed* feed : std::span(feeds, feed_count)) {
-      converted.push_back({self(feed->sequence),
-                           {feed->tokens, feed->token_count},
-                           feed->output_count,
-                           feed->logits,
-                           feed->draft_count,
-                           feed->position_offset,
-                           feed->inputs,
-                           feed->taps,
-                           feed->embeddings,
-                           feed->positions});
+    for (const reprise_feed* given : std::span(feeds, feed_count)) {
+      const reprise_feed feed = read_sized(given);
+      converted.push_back({self(feed.sequence),
+                           {feed.tokens, feed.token_count},
+                           feed.output_count,
+                           feed.logits,
+                           feed.draft_count,
+                           feed.position_offset,
+                           feed.inputs,
+                           feed.taps,
+                           feed.embeddings,
+                           feed.positions});
     }
     self(model)->step(converted);
   });
@@ -151,11 +158,12 @@ inline reprise_status device(const reprise_backend* backend, const reprise_host*
                              reprise_device* device, reprise_error* error) {
   return guarded(error, [&] {
     const Device found = self(backend).device(Host(host));
-    device->total_bytes = found.total_bytes;
-    device->available_bytes = found.available_bytes;
-    device->host_bytes = found.host_bytes;
-    device->unified = found.unified ? 1 : 0;
-    copy_text(found.name, device->name);
+    reprise_device answer{.total_bytes = found.total_bytes,
+                          .available_bytes = found.available_bytes,
+                          .host_bytes = found.host_bytes,
+                          .unified = found.unified ? 1 : 0};
+    copy_text(found.name, answer.name);
+    write_sized(answer, device);
   });
 }
 

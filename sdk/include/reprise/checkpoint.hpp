@@ -26,7 +26,8 @@ struct Name {
 /// optional throws Failure, naming what is missing or wrong.
 class Checkpoint {
  public:
-  explicit Checkpoint(const reprise_checkpoint* checkpoint) : checkpoint_(checkpoint) {}
+  explicit Checkpoint(const reprise_checkpoint* checkpoint)
+      : checkpoint_(checkpoint), view_(read_sized(checkpoint)) {}
 
   /// The same, but a folder's settings are looked for under `section`, such as "text_config.".
   Checkpoint within(std::string section) const {
@@ -35,20 +36,20 @@ class Checkpoint {
     return inner;
   }
 
-  bool is_gguf() const { return checkpoint_->format == REPRISE_FORMAT_GGUF; }
-  std::string architecture() const { return checkpoint_->architecture; }
+  bool is_gguf() const { return view_.format == REPRISE_FORMAT_GGUF; }
+  std::string architecture() const { return view_.architecture; }
   std::string key(const Name& name) const {
     return is_gguf() ? architecture() + "." + name.gguf : section_ + name.hugging_face;
   }
 
   std::optional<std::string> find_text(const Name& name, std::size_t index = 0) const {
-    const char* text = checkpoint_->text(checkpoint_, key(name).c_str(), index);
+    const char* text = view_.text(checkpoint_, key(name).c_str(), index);
     return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
   }
 
   std::optional<double> find_number(const Name& name) const {
     std::size_t count = 0;
-    const double* values = checkpoint_->numbers(checkpoint_, key(name).c_str(), &count);
+    const double* values = view_.numbers(checkpoint_, key(name).c_str(), &count);
     if (values == nullptr && !find_text(name)) return std::nullopt;
     if (values == nullptr || count != 1 || !std::isfinite(*values))
       refuse(name, "must be a number");
@@ -58,7 +59,7 @@ class Checkpoint {
   /// Empty if there are none.
   std::vector<double> numbers(const Name& name) const {
     std::size_t count = 0;
-    const double* values = checkpoint_->numbers(checkpoint_, key(name).c_str(), &count);
+    const double* values = view_.numbers(checkpoint_, key(name).c_str(), &count);
     return values != nullptr ? std::vector(values, values + count) : std::vector<double>();
   }
 
@@ -66,7 +67,7 @@ class Checkpoint {
   std::optional<double> find_token(const Name& name) const {
     if (!is_gguf()) return find_number(name);
     for (std::size_t id = 0;
-         const char* text = checkpoint_->text(checkpoint_, "tokenizer.ggml.tokens", id); ++id) {
+         const char* text = view_.text(checkpoint_, "tokenizer.ggml.tokens", id); ++id) {
       if (text == name.gguf) return static_cast<double>(id);
     }
     return std::nullopt;
@@ -90,7 +91,7 @@ class Checkpoint {
   }
 
   std::optional<Tensor> find_tensor(const Name& name) const {
-    const reprise_tensor* found = checkpoint_->tensor(checkpoint_, spelling(name).c_str());
+    const reprise_tensor* found = view_.tensor(checkpoint_, spelling(name).c_str());
     return found != nullptr ? std::optional(Tensor(found)) : std::nullopt;
   }
 
@@ -115,6 +116,7 @@ class Checkpoint {
   }
 
   const reprise_checkpoint* checkpoint_;
+  reprise_checkpoint view_;
   std::string section_;
 };
 

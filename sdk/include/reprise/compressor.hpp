@@ -46,19 +46,19 @@ inline std::string shortened(std::string_view text, std::span<const Cut> cuts) {
 /// See reprise_history. Valid for the call that it is given to.
 class History {
  public:
-  explicit History(const reprise_history* history) : history_(history) {}
+  /// For a history that the caller has made, and that is therefore whole.
+  explicit History(const reprise_history* history) : history_(history), whole_(history) {}
+  /// `whole` is a copy of `history` that has every field of every struct, and outlives this.
+  History(const reprise_history* history, const reprise_history* whole)
+      : history_(history), whole_(whole) {}
 
-  std::size_t size() const { return history_->message_count; }
-  const reprise_message& operator[](std::size_t index) const { return *history_->messages[index]; }
-  std::uint32_t tokens() const { return history_->tokens; }
-  std::uint64_t partition() const {
-    return history_->size >= offsetof(reprise_history, partition) + sizeof history_->partition
-               ? history_->partition
-               : 0;
-  }
+  std::size_t size() const { return whole_->message_count; }
+  const reprise_message& operator[](std::size_t index) const { return *whole_->messages[index]; }
+  std::uint32_t tokens() const { return whole_->tokens; }
+  std::uint64_t partition() const { return whole_->partition; }
 
   std::uint32_t count_tokens(std::string_view text) const {
-    return history_->count_tokens(history_, text.data(), text.size());
+    return whole_->count_tokens(history_, text.data(), text.size());
   }
   void cut(std::size_t message, std::size_t field, std::span<const Cut> cuts) const {
     std::vector<reprise_cut> plain;
@@ -68,16 +68,17 @@ class History {
       plain.push_back({sizeof(reprise_cut), cut.begin, cut.end, cut.mark.c_str()});
       list.push_back(&plain.back());
     }
-    checked(history_->cut, history_, message, field, list.data(), list.size());
+    checked(whole_->cut, history_, message, field, list.data(), list.size());
   }
   void drop(std::size_t first, std::size_t end) const {
-    checked(history_->drop, history_, first, end);
+    checked(whole_->drop, history_, first, end);
   }
-  void warn(const std::string& line) const { history_->warn(history_, line.c_str()); }
-  bool interrupted() const { return history_->interrupted(history_) != 0; }
+  void warn(const std::string& line) const { whole_->warn(history_, line.c_str()); }
+  bool interrupted() const { return whole_->interrupted(history_) != 0; }
 
  private:
   const reprise_history* history_;
+  const reprise_history* whole_;
 };
 
 /// See reprise_compressor_needs.
@@ -109,6 +110,26 @@ class HistoryCompressor : public Plugin {
   }
 
  private:
+  /// A copy of a history and of every struct below it, each in its whole form.
+  struct WholeHistory {
+    explicit WholeHistory(const reprise_history* given)
+        : history(read_sized(given)), messages(history.messages, history.message_count) {
+      history.messages = messages.items().data();
+      for (reprise_message* message : messages.items()) {
+        const auto own = fields.emplace_back(message->fields, message->field_count).items();
+        message->fields = own.data();
+        for (reprise_field* field : own) {
+          field->cuts = cuts.emplace_back(field->cuts, field->cut_count).items().data();
+        }
+      }
+    }
+
+    reprise_history history;
+    SizedList<reprise_message> messages;
+    std::vector<SizedList<reprise_field>> fields;
+    std::vector<SizedList<reprise_cut>> cuts;
+  };
+
   static Editor& self(reprise_editor* editor) { return *reinterpret_cast<Editor*>(editor); }
   static reprise_status call_open(const reprise_compressor* compressor, const reprise_host* host,
                                   reprise_editor** editor, reprise_error* error) {
@@ -122,9 +143,9 @@ class HistoryCompressor : public Plugin {
                                    reprise_compressor_needs* needs, reprise_error* error) {
     return guarded(error, [&] {
       const CompressorNeeds own = self(editor).needs(crowded != 0);
-      needs->heap_bytes = own.heap_bytes;
-      needs->model_bytes = own.model_bytes;
-      copy_text(own.device, needs->device);
+      reprise_compressor_needs answer{.heap_bytes = own.heap_bytes, .model_bytes = own.model_bytes};
+      copy_text(own.device, answer.device);
+      write_sized(answer, needs);
     });
   }
   static reprise_status call_start(reprise_editor* editor, std::uint32_t context,
@@ -136,12 +157,19 @@ class HistoryCompressor : public Plugin {
   }
   static reprise_status call_compress(reprise_editor* editor, const reprise_history* history,
                                       reprise_epoch* epoch, reprise_error* error) {
-    return guarded(error,
-                   [&] { copy_text(self(editor).compress(History(history)), epoch->method); });
+    return guarded(error, [&] {
+      const WholeHistory whole(history);
+      reprise_epoch answer{};
+      copy_text(self(editor).compress(History(history, &whole.history)), answer.method);
+      write_sized(answer, epoch);
+    });
   }
   static reprise_status call_prepare(reprise_editor* editor, const reprise_history* history,
                                      reprise_error* error) {
-    return guarded(error, [&] { self(editor).prepare(History(history)); });
+    return guarded(error, [&] {
+      const WholeHistory whole(history);
+      self(editor).prepare(History(history, &whole.history));
+    });
   }
 
   reprise_compressor table_{sizeof table_,   this,          call_open,

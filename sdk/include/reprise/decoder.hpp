@@ -17,10 +17,15 @@ struct DecoderOptions {
   double rotary_share = 1;              ///< See read_rotary.
   Stretch stretch = {};
   bool experts = false;  ///< Whether the family takes a checkpoint that has them.
-  /// Unless empty: how many pairs of a head turn with each axis of a position. They take turns.
+  /// Unless empty: how many pairs of a head rotate with each axis of a position, interleaved.
   std::vector<double> axis_pairs = {};
+  /// Whether the family builds its own feed-forward blocks, and so takes any activation.
+  bool own_activation = false;
 };
 
+/// Its constructor refuses a checkpoint with an activation other than SiLU, a sliding window or
+/// experts, unless the options say that the family deals with them. Any other variant, such as a
+/// soft cap or a scaled residual, is for the family to build or to refuse.
 class Decoder : public Builder {
  public:
   struct Heads {
@@ -41,15 +46,15 @@ class Decoder : public Builder {
     if (std::uint64_t{std::max(heads_, key_heads_)} * head_size_ > kMaxWidth) {
       settings.refuse({"attention.head_count", "num_attention_heads"}, "is too large");
     }
-    refuse_variants();
     // GGUF counts the layers of a multi-token head among the model's.
     const Name extra{"nextn_predict_layers", ""};
     if (settings.find_number(extra).value_or(0) != 0) {
       if (settings.count(extra) >= layers_) settings.refuse(extra, "leaves no layers");
       layers_ -= settings.count(extra);
     }
-    set_turning(read_rotary(settings, head_size_, options_.rotary_share, options_.stretch));
-    graph().attributes["head_size"] = turning_["head_size"];
+    set_rope(read_rotary(settings, head_size_, options_.rotary_share, options_.stretch));
+    refuse_variants();
+    graph().attributes["head_size"] = rope_["head_size"];
     enter(top());
   }
 
@@ -100,11 +105,11 @@ class Decoder : public Builder {
             linear(x, {"attn_v", "self_attn.v_proj"}, keys)};
   }
 
-  /// Turns queries and keys by their positions, and attends. See graph.h for `adjacent_pairs`.
+  /// Rotates queries and keys by their positions, and attends. See graph.h for `adjacent_pairs`.
   Value attend(const Heads& heads, bool adjacent_pairs = false) {
     tap(heads);
-    turning_["adjacent"] = {adjacent_pairs ? 1.0 : 0.0};
-    const auto rope = [&](Value x) { return append({"rope", {x}, {}, turning_}); };
+    rope_["adjacent"] = {adjacent_pairs ? 1.0 : 0.0};
+    const auto rope = [&](Value x) { return append({"rope", {x}, {}, rope_}); };
     return attention({rope(heads.queries), rope(heads.keys), heads.values});
   }
 
@@ -144,28 +149,42 @@ class Decoder : public Builder {
   }
 
   /// These would load, and then give wrong answers.
-  void refuse_variants() const {
-    const Name activation{"", "hidden_act"};
-    const std::string function = checkpoint().find_text(activation).value_or("silu");
-    if (function != "silu" && function != "swish") checkpoint().unsupported(activation, function);
-    const auto refuse_if_set = [&](const Name& name) {
-      const double value = checkpoint().find_number(name).value_or(0);
-      if (value != 0) checkpoint().unsupported(name, std::to_string(std::llround(value)));
-    };
-    refuse_if_set({"attention.sliding_window", "use_sliding_window"});
+  void refuse_variants() {
+    for (const char* key : {"hidden_act", "hidden_activation"}) {
+      const std::string function = checkpoint().find_text({"", key}).value_or("silu");
+      if (function == "silu" || function == "swish" || options_.own_activation) continue;
+      checkpoint().unsupported({"", key}, function);
+    }
+    refuse_windows();
     if (!options_.experts) refuse_if_set({"expert_count", "num_local_experts"});
   }
 
-  void set_turning(const Rotary& rotary) {
+  void refuse_windows() {
+    const Name in_use{"attention.sliding_window", "use_sliding_window"};
+    refuse_if_set(in_use);
+    // Qwen's folders state a window that this setting then turns off.
+    if (checkpoint().is_gguf() || checkpoint().find_number(in_use)) return;
+    // A window that spans the whole context hides nothing.
+    const Name window{"", "sliding_window"};
+    if (checkpoint().find_number(window).value_or(0) < graph().trained_context) {
+      refuse_if_set(window);
+    }
+  }
+
+  void refuse_if_set(const Name& name) const {
+    const double value = checkpoint().find_number(name).value_or(0);
+    if (value != 0) checkpoint().unsupported(name, std::to_string(std::llround(value)));
+  }
+
+  void set_rope(const Rotary& rotary) {
     graph().trained_context = rotary.context;
-    turning_ = {{"head_size", {static_cast<double>(head_size_)}},
-                {"frequencies", rotary.frequencies}};
-    if (rotary.gain != 1) turning_["gain"] = {rotary.gain};
+    rope_ = {{"head_size", {static_cast<double>(head_size_)}}, {"frequencies", rotary.frequencies}};
+    if (rotary.gain != 1) rope_["gain"] = {rotary.gain};
     if (options_.axis_pairs.size() < REPRISE_AXES) return;
     for (std::size_t pair = 0; pair < rotary.frequencies.size(); ++pair) {
       const std::size_t axis = pair % REPRISE_AXES;
-      const bool has_turn = static_cast<double>(pair) < +REPRISE_AXES * options_.axis_pairs[axis];
-      turning_["axes"].push_back(has_turn ? static_cast<double>(axis) : 0);
+      const bool is_on_axis = static_cast<double>(pair) < +REPRISE_AXES * options_.axis_pairs[axis];
+      rope_["axes"].push_back(is_on_axis ? static_cast<double>(axis) : 0);
     }
   }
 
@@ -180,7 +199,7 @@ class Decoder : public Builder {
   std::uint32_t key_heads_;
   std::uint32_t head_size_;
   double epsilon_;
-  Attributes turning_;  ///< Those of every rope node.
+  Attributes rope_;  ///< Those of every rope node.
   std::uint32_t next_layer_ = 0;
 };
 

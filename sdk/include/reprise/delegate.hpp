@@ -49,12 +49,12 @@ class Delegate : public Plugin {
   }
   static std::vector<Offer> convert(const reprise_offer* const* offers, std::size_t count) {
     std::vector<Offer> converted;
-    for (const reprise_offer* offer : std::span(offers, count)) {
-      Offer& it = converted.emplace_back(Offer{import_node(*offer->node)});
-      it.input_widths.assign(offer->input_widths, offer->input_widths + it.node.inputs.size());
-      it.most_rows = offer->most_rows;
-      if (offer->read_matrix != nullptr)
-        it.read_matrix = std::bind_front(offer->read_matrix, offer);
+    for (const reprise_offer* given : std::span(offers, count)) {
+      const reprise_offer offer = read_sized(given);
+      Offer& it = converted.emplace_back(Offer{import_node(*offer.node)});
+      it.input_widths.assign(offer.input_widths, offer.input_widths + it.node.inputs.size());
+      it.most_rows = offer.most_rows;
+      if (offer.read_matrix != nullptr) it.read_matrix = std::bind_front(offer.read_matrix, given);
     }
     return converted;
   }
@@ -64,9 +64,11 @@ class Delegate : public Plugin {
                                   reprise_share* share, reprise_error* error) {
     return guarded(error, [&] {
       const Share own = self(table).plan(Host(host), convert(offers, count));
-      std::copy_n(own.least_rows.begin(), std::min(count, own.least_rows.size()),
-                  share->least_rows);
-      share->bytes = own.bytes;
+      update_sized(share, [&](reprise_share& answer) {
+        std::copy_n(own.least_rows.begin(), std::min(count, own.least_rows.size()),
+                    answer.least_rows);
+        answer.bytes = own.bytes;
+      });
     });
   }
   static reprise_status call_load(const reprise_delegate* table, const reprise_host* host,
@@ -74,16 +76,14 @@ class Delegate : public Plugin {
                                   reprise_ops** ops, reprise_traits* traits, reprise_error* error) {
     return guarded(error, [&] {
       auto loaded = self(table).load(Host(host), convert(offers, count));
-      traits->exact = loaded->traits().exact ? 1 : 0;
-      traits->numerics = loaded->traits().numerics.c_str();
-      traits->device = loaded->traits().device.c_str();
+      backend_abi::write_traits(loaded->traits(), traits);
       *ops = reinterpret_cast<reprise_ops*>(loaded.release());
     });
   }
   static void call_unload(reprise_ops* ops) { delete reinterpret_cast<Ops*>(ops); }
   static reprise_status call_run(reprise_ops* ops, const reprise_op_call* call,
                                  reprise_error* error) {
-    return guarded(error, [&] { reinterpret_cast<Ops*>(ops)->run(*call); });
+    return guarded(error, [&] { reinterpret_cast<Ops*>(ops)->run(read_sized(call)); });
   }
 
   reprise_delegate table_{sizeof table_, this, call_plan, call_load, call_unload, call_run};

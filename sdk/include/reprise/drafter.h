@@ -53,6 +53,7 @@ typedef struct reprise_proposal {
   int32_t* tokens;      /* the host's: room for `most` */
   float* probabilities; /* for each, how likely it is if those before it are right */
   uint32_t count;       /* set by the drafter; 0 on entry */
+  uint32_t padding;
 } reprise_proposal;
 
 typedef struct reprise_drafter {

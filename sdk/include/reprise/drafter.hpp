@@ -65,22 +65,31 @@ class Drafter : public Plugin {
                                   reprise_error* error) {
     return guarded(error, [&] {
       auto opened = static_cast<const Drafter*>(drafter->context)->open(Host(host));
-      opened->describe(*traits);
+      update_sized(traits, [&](reprise_draft_traits& answer) { opened->describe(answer); });
       *drafting = reinterpret_cast<reprise_drafting*>(opened.release());
     });
   }
   static reprise_status call_plan(reprise_drafting* drafting, const reprise_limits* limits,
                                   reprise_draft_needs* needs, reprise_error* error) {
-    return guarded(error, [&] { self(drafting).plan(*limits, *needs); });
+    return guarded(error, [&] {
+      update_sized(needs, [&](reprise_draft_needs& answer) {
+        self(drafting).plan(read_sized(limits), answer);
+      });
+    });
   }
   static reprise_status call_load(reprise_drafting* drafting, const reprise_limits* limits,
                                   std::uint8_t* identity, reprise_error* error) {
-    return guarded(error, [&] { std::ranges::copy(self(drafting).load(*limits), identity); });
+    return guarded(error,
+                   [&] { std::ranges::copy(self(drafting).load(read_sized(limits)), identity); });
   }
   static void call_close(reprise_drafting* drafting) { delete &self(drafting); }
   static reprise_status call_propose(reprise_drafting* drafting, reprise_proposal* const* proposals,
                                      std::size_t count, reprise_error* error) {
-    return guarded(error, [&] { self(drafting).propose({proposals, count}); });
+    return guarded(error, [&] {
+      const SizedList<reprise_proposal> whole(proposals, count);
+      self(drafting).propose(whole.items());
+      for (std::size_t i = 0; i < count; ++i) write_sized(*whole.items()[i], proposals[i]);
+    });
   }
   static reprise_status call_create(reprise_drafting* drafting, reprise_track** track,
                                     reprise_error* error) {

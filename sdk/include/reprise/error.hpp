@@ -6,8 +6,10 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "plugin.h"
+#include "sized.hpp"
 
 namespace reprise::sdk {
 
@@ -21,14 +23,6 @@ class Failure : public std::runtime_error {
  private:
   reprise_status status_;
 };
-
-/// A C struct with its size set and all else zero.
-template <class Struct>
-constexpr Struct sized() {
-  Struct value{};
-  value.size = sizeof(Struct);
-  return value;
-}
 
 /// Copies as much of `text` as fits, in whole characters.
 template <std::size_t Size>
@@ -56,8 +50,14 @@ reprise_status guarded(reprise_error* error, Body&& body) noexcept {
 }
 
 /// The caller's side: calls `function(arguments..., &error)`, and throws Failure if it fails.
+/// A null function, as read_sized gives for one that an older table lacks, is REPRISE_UNSUPPORTED.
 template <class Function, class... Arguments>
 void checked(Function function, Arguments... arguments) {
+  if constexpr (std::is_pointer_v<Function>) {
+    if (function == nullptr) {
+      throw Failure("the host or a plugin lacks a function; update both", REPRISE_UNSUPPORTED);
+    }
+  }
   auto error = sized<reprise_error>();
   const reprise_status status = function(arguments..., &error);
   error.message[sizeof error.message - 1] = '\0';

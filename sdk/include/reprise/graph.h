@@ -24,9 +24,9 @@
  *     The table's rows are a square grid, line by line. Its bilinear value at (down, across), which
  *     run from 0 to 1 between the corners.
  * rope(x; ; head_size, frequencies, adjacent, [axes], [gain])
- *     In each head, pair i turns by position * frequencies[i]. With n frequencies the pair is
+ *     In each head, pair i rotates by position * frequencies[i]. With n frequencies the pair is
  *     (2i, 2i+1) if adjacent is 1, else (i, i+n). Its position is on axis axes[i], or 0. Pairs that
- *     turn are multiplied by gain.
+ *     rotate are multiplied by gain.
  *
  * A mixture of experts:
  *
@@ -80,6 +80,12 @@ enum { REPRISE_AXES = 3 };
 #define REPRISE_TAP_HIDDEN "hidden"   /* what the output head takes */
 #define REPRISE_TAP_QUERIES "queries" /* in each attention layer, before rope */
 #define REPRISE_TAP_KEYS "keys"
+
+/* An attribute of a graph, which is 0 if it is absent. A family raises it when a graph's results
+ * change though its nodes and the checkpoint do not: that is, when the code behind a custom op or
+ * behind a tensor of its own making changes. Cached state of another revision is then not used. A
+ * family from plugins.path need not, since the cache's keys cover its binary and its options. */
+#define REPRISE_GRAPH_REVISION "revision"
 
 /* A number is a list of one. */
 typedef struct reprise_attribute {

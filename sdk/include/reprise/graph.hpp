@@ -67,13 +67,17 @@ struct Graph {
 
 inline Attributes import_attributes(const reprise_attribute* const* list, std::size_t count) {
   Attributes attributes;
-  for (const auto* each : std::span(list, count)) {
-    attributes[each->name].assign(each->values, each->values + each->count);
+  for (const auto* given : std::span(list, count)) {
+    const reprise_attribute each = read_sized(given);
+    if (each.name == nullptr) throw Failure("a graph has an attribute without a name");
+    attributes[each.name].assign(each.values, each.values + each.count);
   }
   return attributes;
 }
 
-inline Node import_node(const reprise_node& source) {
+inline Node import_node(const reprise_node& given) {
+  const reprise_node source = read_sized(&given);
+  if (source.op == nullptr) throw Failure("a graph has a node without an op");
   Node node{source.op, {source.inputs, source.inputs + source.input_count}};
   node.width = source.width;
   node.layer = source.layer;
@@ -88,7 +92,8 @@ inline Node import_node(const reprise_node& source) {
   return node;
 }
 
-inline Graph import_graph(const reprise_graph& source) {
+inline Graph import_graph(const reprise_graph& given) {
+  const reprise_graph source = read_sized(&given);
   Graph graph{{}, source.trained_context};
   for (const auto* node : std::span(source.nodes, source.node_count)) {
     graph.nodes.push_back(import_node(*node));

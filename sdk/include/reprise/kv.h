@@ -23,8 +23,8 @@ typedef struct reprise_kv_quantizer {
   uint32_t revision;
   uint32_t block_values; /* a head holds whole blocks */
   uint32_t block_bytes;
-  /* If not 0, the backend first turns rows by a Hadamard matrix, and queries and results to match.
-   * That spreads the few large values of a row, which would otherwise set its scales. */
+  /* If not 0, the backend first rotates rows by a Hadamard matrix, and queries and results to
+   * match. That spreads the few large values of a row, which would otherwise set its scales. */
   int32_t rotate;
   /* Any thread, also several at once. The result depends on the row alone. */
   void (*encode)(const struct reprise_kv_quantizer* quantizer, const float* row, size_t count,

@@ -29,6 +29,7 @@ typedef struct reprise_model_request {
    * checkpoint on that backend. It is then loaded after the served model and closed before it, and
    * is called only while the served model is not. */
   int32_t borrow;
+  uint32_t padding;
 } reprise_model_request;
 
 /* Allocated by the plugin. What it points to is valid until `close`. */

@@ -39,14 +39,14 @@ inline std::uint64_t total_bytes(const reprise_footprint& footprint, const repri
 class HostModel {
  public:
   HostModel(Host host, const ModelRequest& request)
-      : table_(table_of(host)), handle_(nullptr, table_->close) {
+      : table_(read_sized(table_of(host))), handle_(nullptr, table_.close) {
     const reprise_model_request plain{
         sizeof plain,   request.source.c_str(),  request.part.c_str(),
         request.layers, request.backend.c_str(), request.borrow ? 1 : 0};
     reprise_model_handle* handle = nullptr;
-    checked(table_->open, table_, host.get(), &plain, &handle);
+    checked(table_.open, table_of(host), host.get(), &plain, &handle);
     handle_.reset(handle);
-    table_->facts(handle, &facts_);
+    table_.facts(handle, &facts_);
   }
 
   const reprise_model_facts& facts() const { return facts_; }
@@ -56,8 +56,9 @@ class HostModel {
   /// The nodes of a name such as REPRISE_TAP_KEYS, layer by layer; for reprise_limits::taps.
   std::vector<std::uint32_t> taps(std::string_view name) const {
     std::vector<std::uint32_t> found;
-    for (std::uint32_t index = 0; index < facts_.graph->node_count; ++index) {
-      const char* own = facts_.graph->nodes[index]->name;
+    const reprise_graph graph = read_sized(facts_.graph);
+    for (std::uint32_t index = 0; index < graph.node_count; ++index) {
+      const char* own = read_sized(graph.nodes[index]).name;
       if (own != nullptr && name == own) found.push_back(index);
     }
     return found;
@@ -65,12 +66,12 @@ class HostModel {
 
   reprise_footprint plan(const reprise_limits& limits) const {
     auto footprint = sized<reprise_footprint>();
-    checked(table_->plan, handle_.get(), &limits, &footprint);
+    checked(table_.plan, handle_.get(), &limits, &footprint);
     return footprint;
   }
   Digest digest() const {
     Digest digest{};
-    checked(table_->digest, handle_.get(), digest.data());
+    checked(table_.digest, handle_.get(), digest.data());
     return digest;
   }
 
@@ -79,7 +80,7 @@ class HostModel {
     // Normalizing can make text longer, so even a token a byte may be too few.
     for (std::size_t count = text.size(); count > tokens.size();) {
       tokens.resize(count);
-      checked(table_->tokenize, handle_.get(), text.data(), text.size(), tokens.data(),
+      checked(table_.tokenize, handle_.get(), text.data(), text.size(), tokens.data(),
               tokens.size(), &count);
       if (count < tokens.size()) tokens.resize(count);
     }
@@ -87,17 +88,17 @@ class HostModel {
   }
   std::string_view piece(std::int32_t token) const {
     std::size_t length = 0;
-    const char* bytes = table_->piece(handle_.get(), token, &length);
+    const char* bytes = table_.piece(handle_.get(), token, &length);
     return {bytes, length};
   }
 
   reprise_loaded_model load(const reprise_limits& limits) {
     auto loaded = sized<reprise_loaded_model>();
-    checked(table_->load, handle_.get(), &limits, &loaded);
+    checked(table_.load, handle_.get(), &limits, &loaded);
     return loaded;
   }
   /// Does nothing unless it is loaded. The destructor does it too.
-  void unload() { table_->unload(handle_.get()); }
+  void unload() { table_.unload(handle_.get()); }
 
  private:
   static const reprise_models* table_of(Host host) {
@@ -106,7 +107,7 @@ class HostModel {
     return table;
   }
 
-  const reprise_models* table_;
+  reprise_models table_;
   std::unique_ptr<reprise_model_handle, void (*)(reprise_model_handle*)> handle_;
   reprise_model_facts facts_ = sized<reprise_model_facts>();
 };

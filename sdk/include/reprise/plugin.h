@@ -6,6 +6,17 @@
  *  - Whoever allocates frees. A pointer is valid for the call, unless its comment says otherwise.
  *  - Strings are UTF-8 and end in a zero byte. No exception leaves a function.
  *  - "Main thread" calls never overlap one another.
+ *
+ * How the ABI changes:
+ *  - A field that is appended means, at zero, what the struct meant without it. So a reader takes
+ *    a field beyond the size as zero, and ignores what follows the fields that it knows. This holds
+ *    between two plugins as well, where no host stands in between. C code asks REPRISE_HAS;
+ *    sized.hpp does it for C++.
+ *  - No struct ends in padding, because a field that took its place would not change the size. A
+ *    field named `padding` fills such a gap. Released binaries leave it unset, so it is never read
+ *    and never given a meaning.
+ *  - Where a meaning has to change, the revision in the interface's id is raised. The host keeps no
+ *    adapter for the old one.
  */
 #ifndef REPRISE_PLUGIN_H
 #define REPRISE_PLUGIN_H
@@ -19,6 +30,12 @@ extern "C" {
 
 /* The revision of this header. The host skips a plugin that was built against a later one. */
 #define REPRISE_ABI 1
+
+/* The least size of a struct that has `field`. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a type. */
+#define REPRISE_END_OF(Struct, field) (offsetof(Struct, field) + sizeof(((Struct*)NULL)->field))
+/* Whether the struct at `pointer` is long enough to have `field`. */
+#define REPRISE_HAS(pointer, Struct, field) ((pointer)->size >= REPRISE_END_OF(Struct, field))
 
 typedef int32_t reprise_status;
 enum {
@@ -93,7 +110,7 @@ typedef struct reprise_verdict {
 typedef struct reprise_plugin {
   size_t size;
   uint32_t abi;     /* REPRISE_ABI */
-  const char* name; /* lower-case letters, digits and "_" */
+  const char* name; /* lower-case letters, digits, "-" and "_" */
   const char* version;
   const char* summary;
   const reprise_option* const* options;

@@ -20,8 +20,8 @@ class Host {
 
   /// The value of an option that the manifest declares.
   std::string option(const char* name) const {
-    const auto* options = find<reprise_options>(REPRISE_OPTIONS_INTERFACE);
-    const char* value = options != nullptr ? options->get(host_, name) : nullptr;
+    const auto get = functions<reprise_options>(REPRISE_OPTIONS_INTERFACE).get;
+    const char* value = get != nullptr ? get(host_, name) : nullptr;
     if (value == nullptr) throw Failure(std::string("the manifest declares no option ") + name);
     return value;
   }
@@ -34,19 +34,25 @@ class Host {
   }
 
   void log(std::int32_t level, const std::string& line) const {
-    if (const auto* log = find<reprise_log>(REPRISE_LOG_INTERFACE)) {
-      log->write(host_, level, line.c_str());
+    if (const auto write = functions<reprise_log>(REPRISE_LOG_INTERFACE).write) {
+      write(host_, level, line.c_str());
     }
   }
 
-  /// The host's table for an interface id, or null.
+  /// The host's table for an interface id, or null. It may be shorter than `Table`.
   template <class Table>
   const Table* find(const char* id) const {
-    return static_cast<const Table*>(host_->find_interface(host_, id));
+    return static_cast<const Table*>(read_sized(host_).find_interface(host_, id));
   }
   const reprise_host* get() const { return host_; }
 
  private:
+  template <class Table>
+  Table functions(const char* id) const {
+    const auto* table = find<Table>(id);
+    return table != nullptr ? read_sized(table) : Table{};
+  }
+
   const reprise_host* host_;
 };
 
@@ -112,14 +118,16 @@ class Descriptor {
  private:
   static void probe(const reprise_plugin* plugin, const reprise_host* host,
                     reprise_verdict* verdict) {
-    auto error = sized<reprise_error>();
-    const reprise_status status = guarded(&error, [&] {
-      const Verdict found = static_cast<const Plugin*>(plugin->context)->probe(Host(host));
-      verdict->priority = found.priority;
-      copy_text(found.detail, verdict->detail);
+    update_sized(verdict, [&](reprise_verdict& answer) {
+      auto error = sized<reprise_error>();
+      const reprise_status status = guarded(&error, [&] {
+        const Verdict found = static_cast<const Plugin*>(plugin->context)->probe(Host(host));
+        answer.priority = found.priority;
+        copy_text(found.detail, answer.detail);
+      });
+      answer.usable = status == REPRISE_OK ? 1 : 0;
+      if (status != REPRISE_OK) copy_text(error.message, answer.detail);
     });
-    verdict->usable = status == REPRISE_OK ? 1 : 0;
-    if (status != REPRISE_OK) copy_text(error.message, verdict->detail);
   }
   static const void* find_interface(const reprise_plugin* plugin, const char* id) {
     return static_cast<const Plugin*>(plugin->context)->find_interface(id);

@@ -42,6 +42,7 @@ typedef struct reprise_place {
   int32_t kind;
   uint32_t position;
   uint32_t later_messages; /* how many messages start after it */
+  uint32_t padding;
 } reprise_place;
 
 /* A tier, as a policy sees it. */

@@ -46,15 +46,20 @@ class CachePolicy : public Plugin {
   }
   static void call_close(reprise_rules* rules) { delete &self(rules); }
   static double call_rank(const reprise_rules* rules, const reprise_cache_item* item) {
-    return self(rules).rank(*item);
+    return self(rules).rank(read_sized(item));
   }
   static void call_choose(const reprise_rules* rules, const reprise_place* const* places,
                           std::size_t count, std::uint8_t* wanted) {
-    self(rules).choose({places, count}, {wanted, count});
+    // Without memory for the copies, no place is wanted.
+    auto ignored = sized<reprise_error>();
+    guarded(&ignored, [&] {
+      const SizedList<reprise_place> whole(places, count);
+      self(rules).choose({whole.items().data(), count}, {wanted, count});
+    });
   }
   static std::int32_t call_admits(const reprise_rules* rules, const reprise_policy_tier* tier,
                                   const reprise_cache_item* item) {
-    return self(rules).admits(*tier, *item) ? 1 : 0;
+    return self(rules).admits(read_sized(tier), read_sized(item)) ? 1 : 0;
   }
 
   reprise_policy table_{sizeof table_, this,        call_open,  call_close,

@@ -32,7 +32,8 @@ enum {
   REPRISE_BF16 = 30
 };
 
-/* Valid from the family's `describe` until the backend's `load` returns. */
+/* A backend may use it until its `load` returns. One that a family makes itself stays valid as long
+ * as the graph. */
 typedef struct reprise_tensor {
   size_t size;
   const char* name;

@@ -61,25 +61,26 @@ class Tensor {
   explicit Tensor(const reprise_tensor* tensor) : tensor_(tensor) {}
 
   const reprise_tensor* get() const { return tensor_; }
-  std::string name() const { return tensor_->name; }
-  std::span<const std::uint64_t> shape() const { return {tensor_->shape, tensor_->rank}; }
+  std::string name() const { return view().name; }
+  std::span<const std::uint64_t> shape() const { return {view().shape, view().rank}; }
   std::uint64_t columns() const { return shape().empty() ? 1 : shape().back(); }
   std::uint64_t rows() const {
     std::uint64_t rows = 1;
-    for (std::uint32_t axis = 0; axis + 1 < tensor_->rank; ++axis) rows *= tensor_->shape[axis];
+    const std::span<const std::uint64_t> extents = shape();
+    for (std::size_t axis = 0; axis + 1 < extents.size(); ++axis) rows *= extents[axis];
     return rows;
   }
   std::uint64_t row_bytes() const { return type().bytes(columns()); }
 
   const TypeInfo& type() const {
-    if (const TypeInfo* info = find_type(tensor_->type)) return *info;
-    throw Failure("tensor " + name() + " has type " + std::to_string(tensor_->type) +
+    if (const TypeInfo* info = find_type(view().type)) return *info;
+    throw Failure("tensor " + name() + " has type " + std::to_string(view().type) +
                       ", which is newer than this plugin; update the plugin",
                   REPRISE_UNSUPPORTED);
   }
 
   void read(std::uint64_t first_row, std::uint64_t row_count, void* destination) const {
-    checked(tensor_->read, tensor_, first_row, row_count, destination);
+    checked(view().read, tensor_, first_row, row_count, destination);
   }
 
   /// All the values of an F32, F16 or BF16 tensor.
@@ -89,18 +90,21 @@ class Tensor {
                     " but must be F32, F16 or BF16; quantize the model again");
     }
     std::vector<float> values(rows() * columns());
-    if (tensor_->type == REPRISE_F32) {
+    if (view().type == REPRISE_F32) {
       read(0, rows(), values.data());
       return values;
     }
     std::vector<std::uint16_t> halves(values.size());
     read(0, rows(), halves.data());
     std::transform(halves.begin(), halves.end(), values.begin(),
-                   tensor_->type == REPRISE_F16 ? from_f16 : from_bf16);
+                   view().type == REPRISE_F16 ? from_f16 : from_bf16);
     return values;
   }
 
  private:
+  /// It is read anew each time, because the host may change a type between `describe` and `load`.
+  reprise_tensor view() const { return read_sized(tensor_); }
+
   const reprise_tensor* tensor_;
 };
 

@@ -26,6 +26,7 @@ typedef struct reprise_tier_needs {
   uint64_t largest_blob;  /* the largest page or resume point */
   uint64_t memory_bytes;  /* the most of this process's memory for "auto" to take */
   int32_t inspecting;     /* not 0: there is no model, and blobs will only be read and removed */
+  uint32_t padding;
 } reprise_tier_needs;
 
 /* Allocated by the host. */
@@ -37,6 +38,7 @@ typedef struct reprise_tier_traits {
   int32_t shared;    /* others may add and remove blobs, so the host lists it again at times */
   char place[512];   /* for people, such as a folder; never a secret */
   char fault[1024];  /* empty, or why it could not be written when opened, and the way out */
+  uint32_t padding;
 } reprise_tier_traits;
 
 /* Where a tier puts a blob that it has found. */

@@ -34,12 +34,12 @@ class BlobSink {
   explicit BlobSink(const reprise_blob_sink* sink) : sink_(sink) {}
 
   /// The most that the host wants of a blob.
-  std::uint64_t limit() const { return sink_->limit; }
+  std::uint64_t limit() const { return read_sized(sink_).limit; }
   /// Room for as much of the start of a blob of this size as the host wants. Fill all of it.
   std::span<std::byte> reserve(std::uint64_t blob_bytes) const {
-    void* room = sink_->reserve(sink_, blob_bytes);
+    void* room = read_sized(sink_).reserve(sink_, blob_bytes);
     if (room == nullptr) throw Failure("there is no memory for a blob");
-    return {static_cast<std::byte*>(room), std::min(blob_bytes, sink_->limit)};
+    return {static_cast<std::byte*>(room), std::min(blob_bytes, limit())};
   }
   /// In place of `reserve`, for a blob that is in memory.
   void copy(Bytes blob) const {
@@ -56,7 +56,7 @@ class BlobVisitor {
   explicit BlobVisitor(const reprise_blob_visitor* visitor) : visitor_(visitor) {}
 
   void operator()(const BlobKey& key, std::uint64_t bytes, double last_used = 0) const {
-    visitor_->visit(visitor_, key.data(), bytes, last_used);
+    read_sized(visitor_).visit(visitor_, key.data(), bytes, last_used);
   }
 
  private:
@@ -103,23 +103,26 @@ class CacheTier : public Plugin {
                                   const reprise_tier_needs* needs, reprise_blobs** blobs,
                                   reprise_error* error) {
     return guarded(error, [&] {
-      auto opened = static_cast<const CacheTier*>(tier->context)->open(Host(host), *needs);
+      auto opened =
+          static_cast<const CacheTier*>(tier->context)->open(Host(host), read_sized(needs));
       *blobs = reinterpret_cast<reprise_blobs*>(opened.release());
     });
   }
   static void call_close(reprise_blobs* blobs) { delete &self(blobs); }
   static void call_traits(reprise_blobs* blobs, reprise_tier_traits* traits) {
+    reprise_tier_traits answer = read_sized(traits);
     auto error = sized<reprise_error>();
     const reprise_status status = guarded(&error, [&] {
       const TierTraits given = self(blobs).traits();
-      traits->capacity = given.capacity;
-      traits->durable = given.durable ? 1 : 0;
-      traits->in_memory = given.in_memory ? 1 : 0;
-      traits->shared = given.shared ? 1 : 0;
-      copy_text(given.place, traits->place);
-      copy_text(given.fault, traits->fault);
+      answer.capacity = given.capacity;
+      answer.durable = given.durable ? 1 : 0;
+      answer.in_memory = given.in_memory ? 1 : 0;
+      answer.shared = given.shared ? 1 : 0;
+      copy_text(given.place, answer.place);
+      copy_text(given.fault, answer.fault);
     });
-    if (status != REPRISE_OK) copy_text(error.message, traits->fault);
+    if (status != REPRISE_OK) copy_text(error.message, answer.fault);
+    write_sized(answer, traits);
   }
   static reprise_status call_put(reprise_blobs* blobs, const std::uint8_t* key, const void* head,
                                  std::size_t head_bytes, const void* body, std::size_t body_bytes,
