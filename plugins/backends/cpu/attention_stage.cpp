@@ -212,7 +212,7 @@ class AttentionStage {
                      .visible = space.visible,
                      .partials = partials + first * shape_.partial()};
     for (std::size_t i = 0; i < std::size(job.pages); ++i) {
-      job.pages[i] = page(start + i * kPageTokens);
+      job.pages[i] = page(start + i * kPoolPageTokens);
     }
     if (share_.format.is_foreign()) decode_pages(job, space.decoded);
     kernels_->attend(job);
@@ -220,10 +220,10 @@ class AttentionStage {
 
   void decode_pages(AttentionJob& job, float* decoded) const {
     const std::size_t tokens = job.visible[job.rows - 1];
-    for (std::size_t first = 0; first < tokens; first += kPageTokens) {
-      const std::byte*& page = job.pages[first / kPageTokens];
+    for (std::size_t first = 0; first < tokens; first += kPoolPageTokens) {
+      const std::byte*& page = job.pages[first / kPoolPageTokens];
       auto* halves = reinterpret_cast<std::byte*>(decoded + first * shape_.head_size);
-      share_.format.decode_head(page, std::min(kPageTokens, tokens - first), halves,
+      share_.format.decode_head(page, std::min(kPoolPageTokens, tokens - first), halves,
                                 decoded + kSpanTokens * shape_.head_size);
       page = halves;
     }

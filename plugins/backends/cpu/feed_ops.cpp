@@ -27,7 +27,7 @@ RowOp input(const Operands& op) {
   };
 }
 
-RowOp turns(const Operands& op) {
+RowOp cos_sin(const Operands& op) {
   const std::vector<double>& frequencies = op.node.numbers("frequencies");
   std::vector<std::size_t> axes(frequencies.size());
   if (op.node.attributes.contains("axes")) std::ranges::copy(op.node.numbers("axes"), axes.begin());

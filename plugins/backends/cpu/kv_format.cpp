@@ -42,9 +42,9 @@ void KvFormat::store(const float* key, const float* value, std::byte* head, std:
   auto* encoded = reinterpret_cast<std::byte*>(scratch + head_size_);
   encode(key, encoded, scratch);
   for_each_field([&](std::size_t offset, std::size_t bytes) {
-    std::memcpy(head + offset * kPageTokens + slot * bytes, encoded + offset, bytes);
+    std::memcpy(head + offset * kPoolPageTokens + slot * bytes, encoded + offset, bytes);
   });
-  encode(value, head + (kPageTokens + slot) * row_bytes_, scratch);
+  encode(value, head + (kPoolPageTokens + slot) * row_bytes_, scratch);
 }
 
 void KvFormat::decode_head(const std::byte* head, std::size_t tokens, std::byte* halves,
@@ -54,7 +54,7 @@ void KvFormat::decode_head(const std::byte* head, std::size_t tokens, std::byte*
   float* value = scratch + head_size_;
   for (std::size_t slot = 0; slot < tokens; ++slot) {
     quantizer_->decode(quantizer_, head + slot * row_bytes_, head_size_, key);
-    quantizer_->decode(quantizer_, head + (kPageTokens + slot) * row_bytes_, head_size_, value);
+    quantizer_->decode(quantizer_, head + (kPoolPageTokens + slot) * row_bytes_, head_size_, value);
     plain.store(key, value, halves, slot, value);
   }
 }

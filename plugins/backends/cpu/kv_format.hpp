@@ -19,7 +19,7 @@ class KvFormat {
   KvFormat(const reprise_kv_quantizer* quantizer, const Kernels& kernels, std::size_t head_size);
 
   std::size_t row_bytes() const { return row_bytes_; }
-  std::size_t head_bytes() const { return 2 * kPageTokens * row_bytes_; }
+  std::size_t head_bytes() const { return 2 * kPoolPageTokens * row_bytes_; }
   /// The kernels cannot read it, so attention first passes it through `decode_head`.
   bool is_foreign() const { return foreign_; }
   /// What the kernels are given.
@@ -39,7 +39,7 @@ class KvFormat {
   }
 
   /// Calls visit(offset, bytes) for each field of a key's row. In a head, that field of the token
-  /// in `slot` is at offset * kPageTokens + slot * bytes.
+  /// in `slot` is at offset * kPoolPageTokens + slot * bytes.
   template <class Visit>
   void for_each_field(Visit visit) const {
     if (foreign_) return visit(std::size_t{0}, row_bytes_);

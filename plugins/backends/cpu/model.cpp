@@ -41,7 +41,7 @@ sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
       stage_scratch_bytes(graph, state, limits, options) +
       state.journal_bytes() * limits.state_slots;
   return {Weights::bytes_for(graph, limits) + delegation.bytes(), scratch, state.token_bytes,
-          kPageTokens, state.recurrent_bytes()};
+          kPoolPageTokens, state.recurrent_bytes()};
 }
 
 Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options)
@@ -97,7 +97,8 @@ void Model::step(std::span<const sdk::Feed> feeds) {
     });
   });
   for (const sdk::Feed& feed : feeds) {
-    static_cast<PagedSequence*>(feed.sequence)->advance(feed.tokens.size(), feed.draft_count);
+    static_cast<PagedSequence*>(feed.sequence)
+        ->end_step(feed.tokens.size(), feed.draft_count, feed.draft_count);
   }
 }
 
@@ -106,7 +107,7 @@ void Model::collect_rows(std::span<const sdk::Feed> feeds) {
   wanted_rows_.clear();
   for (const sdk::Feed& feed : feeds) {
     auto* sequence = static_cast<PagedSequence*>(feed.sequence);
-    sequence->prepare_step(feed.tokens.size());
+    sequence->begin_step(feed.tokens.size());
     rules_.check_feed(feed, sequence->length());
     for (std::uint32_t offset = 0; offset < feed.tokens.size(); ++offset) {
       rows_.push_back({sequence, &feed, offset, sequence->length() + offset,

@@ -29,7 +29,7 @@ class Model : public sdk::Model {
   std::unique_ptr<sdk::Sequence> create() override;
   void step(std::span<const sdk::Feed> feeds) override;
   void withhold(std::uint64_t tokens) override {
-    if (!state_.pages.withhold(tokens / kPageTokens)) throw sdk::PoolFull();
+    if (!state_.pages.withhold(tokens / kPoolPageTokens)) throw sdk::PoolFull();
   }
 
  private:

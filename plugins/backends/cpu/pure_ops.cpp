@@ -131,12 +131,12 @@ RowOp mix(const Operands& op) {
 }
 
 RowOp rope(const Operands& op) {
-  return [kernel = op.kernels->rope, x = op.in[0], turns = op.in[1], out = op.out,
+  return [kernel = op.kernels->rope, x = op.in[0], cos_sin = op.in[1], out = op.out,
           width = op.node.width, size = op.node.integer("head_size"),
           pairs = op.node.numbers("frequencies").size(),
           adjacent = op.node.integer("adjacent") != 0](Rows, std::size_t r) {
     for (std::size_t i = 0; i < width; i += size) {
-      kernel(x[r] + i, turns[r], pairs, adjacent, out[r] + i);
+      kernel(x[r] + i, cos_sin[r], pairs, adjacent, out[r] + i);
       std::copy(x[r] + i + 2 * pairs, x[r] + i + size, out[r] + i + 2 * pairs);
     }
   };

@@ -28,7 +28,7 @@ struct Operands {
 namespace feed_ops {
 RowOp embed(const Operands& op);
 RowOp input(const Operands& op);
-RowOp turns(const Operands& op);
+RowOp cos_sin(const Operands& op);
 RowOp tap(const Operands& op, std::size_t index);
 RowOp join(const Operands& op);
 }  // namespace feed_ops

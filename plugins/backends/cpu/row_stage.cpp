@@ -45,7 +45,7 @@ RowOp store(const Operands& op, const PageShare& share) {
       std::copy_n(keys[r] + head * size, size, room.data());
       std::copy_n(values[r] + head * size, size, &room[padded]);
       share.format.store(room.data(), &room[padded], page + share.head(head),
-                         rows[r].position % kPageTokens, &room[2 * padded]);
+                         rows[r].position % kPoolPageTokens, &room[2 * padded]);
     }
   };
 }
@@ -80,7 +80,7 @@ RowOp prepare(const Operands& op) {
 RowOp bind(const Bindings& bindings, const Instruction& instruction) {
   using Kind = Instruction::Kind;
   const Operands op(bindings, instruction);
-  if (instruction.kind == Kind::turns) return feed_ops::turns(op);
+  if (instruction.kind == Kind::cos_sin) return feed_ops::cos_sin(op);
   if (instruction.kind == Kind::tap) return feed_ops::tap(op, instruction.tap);
   if (instruction.kind == Kind::runs)
     return encode_runs(op, bindings.byte_rows(instruction.output));

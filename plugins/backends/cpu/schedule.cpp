@@ -93,7 +93,7 @@ class Lowering {
                                         float_row_bytes(DeltaShape(graph_, node).prepared_width()));
       values_[index] = emit({Kind::delta, index, {prepared, inputs[2]}}, row_bytes);
     } else {
-      if (node.op == "rope") inputs.push_back(turns(index));
+      if (node.op == "rope") inputs.push_back(cos_sin(index));
       values_[index] = emit({Kind::row_op, index, std::move(inputs)}, row_bytes);
     }
   }
@@ -119,10 +119,11 @@ class Lowering {
     return found->second;
   }
 
-  std::size_t turns(sdk::Value rope) {
+  std::size_t cos_sin(sdk::Value rope) {
     const auto& frequencies = graph_.nodes[rope].numbers("frequencies");
     const auto [found, is_new] = turns_.try_emplace(graph_.nodes[rope].attributes);
-    if (is_new) found->second = emit({Kind::turns, rope}, float_row_bytes(2 * frequencies.size()));
+    if (is_new)
+      found->second = emit({Kind::cos_sin, rope}, float_row_bytes(2 * frequencies.size()));
     return found->second;
   }
 

@@ -15,8 +15,8 @@ namespace reprise::cpu {
 
 struct Instruction {
   enum class Kind {
-    row_op,    ///< The node itself. A rope's last input is its turns.
-    turns,     ///< The cosines and sines that a rope node needs at the row's position.
+    row_op,    ///< The node itself. A rope's last input is its cos_sin.
+    cos_sin,   ///< The cosines and sines that a rope node needs at the row's position.
     encode,    ///< The input of a matmul node, in the form that its kernel takes.
     runs,      ///< The same for an indexed_matmul node: each run of a row, in one piece.
     tap,       ///< A node's value, into the feeds' buffers.

@@ -20,7 +20,7 @@ struct Row {
   std::uint32_t position;  ///< In the sequence.
   std::uint32_t index;     ///< Among all the rows of the step.
 
-  /// What rope turns it by.
+  /// What rope rotates it by.
   std::int64_t position_on(std::size_t axis) const {
     if (feed->positions == nullptr) return std::int64_t{position} + feed->position_offset;
     return feed->positions[std::size_t{offset} * REPRISE_AXES + axis];

@@ -22,7 +22,7 @@ StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
       }
       const PageShare& added = shares.emplace(index, share).first->second;
       if (mutual) passing = &added;
-      token_bytes += share.bytes() / kPageTokens;
+      token_bytes += share.bytes() / kPoolPageTokens;
     } else if (node.op == "convolution") {
       recurrent[index] = {recurrent_floats, journal_floats};
       journal_floats += limits.draft_tokens * row_floats(node.width);

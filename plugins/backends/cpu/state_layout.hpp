@@ -53,7 +53,7 @@ inline std::size_t stored_head_size(const sdk::Node& attention) {
 struct StateLayout {
   StateLayout(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels);
 
-  std::size_t page_bytes() const { return token_bytes * kPageTokens; }
+  std::size_t page_bytes() const { return token_bytes * kPoolPageTokens; }
   std::size_t recurrent_bytes() const { return recurrent_floats * sizeof(float); }
   std::size_t journal_bytes() const { return journal_floats * sizeof(float); }
   bool has_state(sdk::Value node) const {

@@ -37,7 +37,6 @@ set_target_properties(ggml-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_P
 
 target_sources(ggml_shared PRIVATE
   device.cpp engine.cpp extents.cpp footprint.cpp inputs.cpp lowering.cpp model.cpp operands.cpp
-  placement.cpp row_ops.cpp scheduler.cpp sequence.cpp sequence_ops.cpp state.cpp tensor_set.cpp
-  weights.cpp)
+  placement.cpp scheduler.cpp sequence.cpp state.cpp tensor_set.cpp weights.cpp)
 target_link_libraries(ggml_shared PUBLIC ggml_library)
 add_dependencies(ggml_shared ggml-probe)

@@ -24,6 +24,7 @@
   X(ggml_backend_sched_free) X(ggml_backend_sched_get_buffer_size) \
   X(ggml_backend_sched_graph_compute) X(ggml_backend_sched_new) X(ggml_backend_sched_reserve) \
   X(ggml_backend_sched_reserve_size) X(ggml_backend_sched_reset) \
+  X(ggml_backend_sched_synchronize) \
   X(ggml_backend_sched_set_tensor_backend) X(ggml_backend_tensor_copy) \
   X(ggml_backend_tensor_get) X(ggml_backend_tensor_memset) X(ggml_backend_tensor_set) \
   X(ggml_backend_view_init) X(ggml_build_forward_expand) X(ggml_cast) X(ggml_clamp) \

@@ -86,6 +86,10 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
     count_in(Lowering(layout, Replay{0, state.journal_rows()}));
     charge();
   }
+  if (state.slots() > 0) {
+    // One slot stands for all, since their copies need no memory but ggml's tables.
+    scratch[kHost] += kBookkeepingBytes * state.slots() * Lowering(layout, Backup{{0}}).size();
+  }
   return {.weight_bytes = weights[kDevice],
           .scratch_bytes = scratch[kDevice],
           .token_bytes = state.token_bytes(kDevice) + state.token_bytes(kHost),

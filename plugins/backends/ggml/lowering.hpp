@@ -1,6 +1,8 @@
 // One step of our graph as a graph of ggml's ops.
 //
-// Ops are written in the order and the shapes that ggml's backends recognise and fuse.
+// Ops are written in the order and the shapes that ggml's backends recognise and fuse. After the
+// last op that looks at other tokens, only the rows with outputs are computed: the head is the
+// largest product, and only those logits cross the bus.
 #pragma once
 
 #include <span>
@@ -35,10 +37,11 @@ class Lowering {
  public:
   Lowering(const Layout& layout, StepShape shape);
   Lowering(const Layout& layout, Replay replay);
+  Lowering(const Layout& layout, const Backup& backup);
 
   ggml_cgraph* graph() const { return graph_; }
   /// A bound on its ops, and on its other tensors.
-  std::size_t size() const { return owners_.size() + 1; }
+  std::size_t size() const { return owners_.size() + extra_leaves_ + 1; }
   const StepShape& shape() const { return shape_; }
   /// Each tensor that was made, and the node that it serves.
   const std::vector<std::pair<ggml_tensor*, sdk::Value>>& owners() const { return owners_; }
@@ -61,7 +64,7 @@ class Lowering {
     ggml_tensor* state;
   };
 
-  // lowering.cpp
+  // Building the graph.
   void find_whole_nodes();
   void enter(sdk::Value index);
   void claim_tensors();
@@ -84,7 +87,7 @@ class Lowering {
   ggml_tensor* matrix(std::size_t which);
   ggml_tensor* heads(std::size_t which, std::int64_t size);
 
-  // row_ops.cpp
+  // The ops that keep no state.
   ggml_tensor* embed();
   ggml_tensor* given();
   ggml_tensor* matmul();
@@ -104,7 +107,7 @@ class Lowering {
   ggml_tensor* indexed_matmul();
   ggml_tensor* mix();
 
-  // sequence_ops.cpp
+  // Attention and recurrence.
   ggml_tensor* attention();
   ggml_tensor* mutual_attention();
   ggml_tensor* attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values,
@@ -129,6 +132,7 @@ class Lowering {
   Tensors roots_;           ///< What is computed, in order, with all that it needs.
 
   std::vector<std::pair<ggml_tensor*, sdk::Value>> owners_;
+  std::size_t extra_leaves_ = 0;  ///< For a graph that reads more tensors than it makes.
   std::map<Input, ggml_tensor*> inputs_;
   std::map<sdk::Value, ggml_tensor*> taps_;
   ggml_tensor* logits_ = nullptr;

@@ -103,16 +103,48 @@ void Model::step(std::span<const sdk::Feed> feeds) {
     lane.rebuild(layout_, shape);
     ++graphs_built_;
   }
+  back_up(shape);
   fill_inputs(*lane.graph, fed);
   try {
     lane.scheduler.run(*lane.graph);
     read_results(*lane.graph, fed);
   } catch (...) {
-    for (const sdk::Feed& feed : fed) sequence_of(feed).drop_slot();
+    roll_back(lane, shape, fed);
     throw;
   }
   for (std::size_t i = 0; i < fed.size(); ++i) {
-    sequence_of(fed[i]).advance(shape.feeds[i], fed[i].draft_count);
+    const FeedShape& done = shape.feeds[i];
+    sequence_of(fed[i]).end_step(done.count, fed[i].draft_count, done.count - done.settled);
+  }
+}
+
+/// A feed whose tokens all wait in the journal, as a draft's do, leaves its state alone.
+void Model::back_up(const StepShape& shape) {
+  if (layout_.state.slots() == 0) return;
+  Backup wanted;
+  for (const FeedShape& feed : shape.feeds) {
+    if (feed.settled > 0) wanted.slots.push_back(feed.slot);
+  }
+  if (wanted.slots.empty()) return;
+  if (!backup_.graph || backed_up_ != wanted) {
+    backup_.rebuild(layout_, wanted);
+    backed_up_ = std::move(wanted);
+  }
+  backup_.scheduler.run(*backup_.graph);
+}
+
+void Model::roll_back(Lane& lane, const StepShape& shape, std::span<const sdk::Feed> feeds) const {
+  if (layout_.state.slots() == 0) return;
+  for (const sdk::Feed& feed : feeds) {
+    if (sequence_of(feed).length() == 0) sequence_of(feed).drop_slot();
+  }
+  try {
+    lane.scheduler.synchronize();
+    for (const FeedShape& feed : shape.feeds) {
+      if (feed.settled > 0) layout_.state.restore_slot(feed.slot);
+    }
+  } catch (...) {
+    for (const sdk::Feed& feed : feeds) sequence_of(feed).drop_slot();
   }
 }
 

@@ -14,14 +14,15 @@ class Model : public sdk::Model {
 
   const sdk::Traits& traits() const override { return traits_; }
   std::unique_ptr<sdk::Sequence> create() override { return std::make_unique<Sequence>(pool_); }
-  /// If the device itself fails, the feeds' recurrent states may be half written, and are dropped.
+  /// A failed step restores the recurrent states from their backups. Only a device that cannot
+  /// even copy any more loses them.
   void step(std::span<const sdk::Feed> feeds) override;
 
   std::uint64_t graphs_built() const { return graphs_built_; }
   /// What the schedulers hold now.
   std::uint64_t scratch_bytes(Place place) const {
     return plain_.scheduler.scratch_bytes(place) + other_.scheduler.scratch_bytes(place) +
-           replay_.scheduler.scratch_bytes(place);
+           replay_.scheduler.scratch_bytes(place) + backup_.scheduler.scratch_bytes(place);
   }
 
  private:
@@ -38,6 +39,8 @@ class Model : public sdk::Model {
   StepShape prepare(std::span<const sdk::Feed> feeds) const;
   void read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const;
   void replay(Replay wanted);
+  void back_up(const StepShape& shape);
+  void roll_back(Lane& lane, const StepShape& shape, std::span<const sdk::Feed> feeds) const;
 
   Device device_;
   sdk::Graph graph_;
@@ -52,7 +55,9 @@ class Model : public sdk::Model {
   Lane plain_{nullptr, Scheduler(layout_)};
   Lane other_{nullptr, Scheduler(layout_)};
   Lane replay_{nullptr, Scheduler(layout_)};
+  Lane backup_{nullptr, Scheduler(layout_)};
   Replay replayed_{};
+  Backup backed_up_;
   std::uint64_t graphs_built_ = 0;
 };
 

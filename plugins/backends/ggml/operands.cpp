@@ -65,8 +65,8 @@ std::vector<Operand> rope_operands(const sdk::Node& node) {
   for (int axis = -1; axis < (has_axes ? REPRISE_AXES : 0); ++axis) {
     Floats divisors;
     for (std::size_t i = 0; i < frequencies.size(); ++i) {
-      const bool turns = frequencies[i] != 0 && (axis < 0 || node.numbers("axes").at(i) == axis);
-      divisors.push_back(turns ? std::clamp(1 / frequencies[i], -kStill, kStill) : kStill);
+      const bool rotates = frequencies[i] != 0 && (axis < 0 || node.numbers("axes").at(i) == axis);
+      divisors.push_back(rotates ? std::clamp(1 / frequencies[i], -kStill, kStill) : kStill);
     }
     operands.push_back(computed(divisors.size(), 1, [=] { return divisors; }));
   }

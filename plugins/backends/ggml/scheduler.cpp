@@ -86,6 +86,8 @@ void Scheduler::run(const Lowering& step) {
   }
 }
 
+void Scheduler::synchronize() { ggml_backend_sched_synchronize(scheduler_.get()); }
+
 std::uint64_t Scheduler::scratch_bytes(Place place) const {
   if (!scheduler_) return 0;
   return ggml_backend_sched_get_buffer_size(scheduler_.get(), layout_.device.backend(place));

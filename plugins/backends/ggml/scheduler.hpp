@@ -16,6 +16,8 @@ class Scheduler {
   /// Makes it the graph that `run` runs.
   void adopt(const Lowering& step);
   void run(const Lowering& step);
+  /// Waits for whatever a `run` that threw has left on the device.
+  void synchronize();
 
   std::uint64_t scratch_bytes(Place place) const;
 

@@ -1,7 +1,7 @@
 // A sequence: an extent of the pool, and a slot if the model is recurrent.
 #pragma once
 
-#include <set>
+#include <reprise/sequence.hpp>
 
 #include "extents.hpp"
 #include "shape.hpp"
@@ -15,45 +15,43 @@ struct Pool {
 
   const State& state;
   Extents extents;
-  std::set<std::uint32_t> free_slots;
+  sdk::StateSlots slots;
   std::function<void(Replay)> replay;
 };
 
-class Sequence : public sdk::Sequence {
+class Sequence final : public sdk::CheckedSequence {
  public:
-  explicit Sequence(Pool& pool) : pool_(pool) {}
-  Sequence(const Sequence&) = delete;
-  Sequence& operator=(const Sequence&) = delete;
-  ~Sequence() override;
+  explicit Sequence(Pool& pool) : CheckedSequence(pool.slots), pool_(pool) {}
+  ~Sequence() override { shrink(0); }
 
   std::unique_ptr<sdk::Sequence> fork(std::uint32_t length) const override;
   void reserve(std::uint32_t count) override;
-  void truncate(std::uint32_t length) override;
-  void keep(std::uint32_t count) override;
-  void export_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const override;
-  void import_tokens(std::uint32_t count, const void* bytes) override;
-  void export_state(void* bytes) const override;
-  void import_state(const void* bytes) override;
+  std::uint32_t length() const override { return static_cast<std::uint32_t>(extent_.used); }
 
-  std::uint64_t length() const { return extent_.used; }
-  /// Throws unless the feed can be stepped.
+  /// Begins a step, and returns the feed's part of its shape. Throws unless it can be stepped.
   FeedShape prepare(const sdk::Feed& feed);
-  void advance(const FeedShape& shape, std::uint32_t drafts);
-  void drop_slot();
 
  private:
-  void cut(std::uint64_t length);
-  void take_slot();
-  std::uint32_t slot() const;
-  void require_length(std::uint64_t length) const;
-  void require_room(std::uint64_t count) const;
-  void require_settled() const;
+  bool has_room(std::uint64_t count) const override { return extent_.used + count <= extent_.size; }
+  void grow(std::uint32_t count) override { extent_.used += count; }
+  void shrink(std::uint32_t length) override;
+  void read_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const override {
+    pool_.state.read_tokens(extent_.start + first, count, bytes);
+  }
+  void write_tokens(std::uint32_t first, std::uint32_t count, const void* bytes) override {
+    pool_.state.write_tokens(extent_.start + first, count, bytes);
+  }
+  void read_state(std::uint32_t slot, void* bytes) const override {
+    pool_.state.read_slot(slot, bytes);
+  }
+  void write_state(std::uint32_t slot, const void* bytes) override {
+    pool_.state.write_slot(slot, bytes);
+  }
+  void clear_state(std::uint32_t slot) override { pool_.state.clear_slot(slot); }
+  void replay(std::uint32_t count) override { pool_.replay({slot(), count}); }
 
   Pool& pool_;
   Extent extent_;
-  std::optional<std::uint32_t> slot_;
-  std::uint32_t tentative_ = 0;
-  std::uint32_t journaled_ = 0;  ///< The last tokens, which the state lacks; `tentative_` at least.
 };
 
 }  // namespace reprise::ggml

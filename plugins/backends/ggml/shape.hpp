@@ -1,4 +1,6 @@
-// All that a ggml graph depends on. Steps of equal shapes share one graph.
+// All that a ggml graph depends on. Steps of equal shapes share one graph. Lengths
+// count only in whole grains, so that plain decoding reuses a graph, which CUDA can replay; its
+// fast attention needs that padding too.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +35,13 @@ struct Replay {
   std::uint32_t rows;
 
   bool operator==(const Replay&) const = default;
+};
+
+/// The states of these slots are copied to their backups.
+struct Backup {
+  std::vector<std::uint32_t> slots;
+
+  bool operator==(const Backup&) const = default;
 };
 
 }  // namespace reprise::ggml

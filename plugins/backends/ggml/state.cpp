@@ -5,7 +5,7 @@
 namespace reprise::ggml {
 namespace {
 
-constexpr std::size_t kMostTensorsOfRecurrence = 6;
+constexpr std::size_t kMostTensorsOfRecurrence = 7;
 
 std::size_t slot_count(const sdk::Graph& graph, const sdk::Limits& limits) {
   return std::ranges::any_of(graph.nodes, is_recurrent) ? std::max(limits.state_slots, 1U) : 0;
@@ -74,6 +74,7 @@ void State::declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place 
   for (auto& slot : slots_) {
     Recurrence& own = slot[index];
     own.state = sets_[place].declare(GGML_TYPE_F32, extents[0], extents[1]);
+    own.backup = sets_[place].declare(GGML_TYPE_F32, extents[0], extents[1]);
     if (journal_rows_ == 0) continue;
     for (const std::int64_t width : inputs) {
       own.journal.push_back(sets_[place].declare(GGML_TYPE_F32, width, journal_rows_));
@@ -149,6 +150,10 @@ void State::clear_slot(std::size_t index) const {
   for (const auto& [node, own] : slots_[index]) {
     ggml_backend_tensor_memset(own.state, 0, 0, ggml_nbytes(own.state));
   }
+}
+
+void State::restore_slot(std::size_t index) const {
+  for (const auto& [node, own] : slots_[index]) ggml_backend_tensor_copy(own.backup, own.state);
 }
 
 }  // namespace reprise::ggml

@@ -12,6 +12,9 @@ namespace reprise::ggml {
 /// One recurrent node's part of a slot.
 struct Recurrence {
   ggml_tensor* state;
+  /// The state before the present step. A step writes over `state` node by node, and a device can
+  /// fail between any two, for instance when its driver runs out of memory.
+  ggml_tensor* backup;
   /// The node's inputs for the rows that wait for `keep`. That costs far less than a state for each
   /// tentative token.
   std::vector<ggml_tensor*> journal;
@@ -33,7 +36,7 @@ class State {
   std::uint64_t token_bytes(Place place) const { return token_bytes_[place]; }
   std::uint64_t state_bytes(Place place) const { return state_bytes_[place]; }
   std::uint64_t state_bytes() const { return state_bytes_[kDevice] + state_bytes_[kHost]; }
-  /// Journals and padding. Only before `allocate`.
+  /// Journals, backups and padding. Only before `allocate`.
   std::uint64_t other_bytes(Place place) const;
 
   /// An attention node's keys and its values, a row for each token of the pool.
@@ -47,6 +50,8 @@ class State {
   void read_slot(std::size_t index, void* bytes) const;
   void write_slot(std::size_t index, const void* bytes) const;
   void clear_slot(std::size_t index) const;
+  /// Copies the backups of a slot over its states.
+  void restore_slot(std::size_t index) const;
 
  private:
   void declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place place);

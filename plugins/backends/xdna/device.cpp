@@ -36,7 +36,7 @@ const xdna_driver* open_driver(const std::string& file) {
                        "); check XRT's installation, and plugin.xdna.driver");
   }
   const xdna_driver* driver = reinterpret_cast<decltype(&reprise_xdna_driver)>(entry)();
-  if (driver == nullptr || driver->size < sizeof *driver) {
+  if (driver == nullptr || !REPRISE_HAS(driver, xdna_driver, launch)) {
     throw sdk::Failure(file + " is from an older release; build it again");
   }
   return driver;

@@ -8,7 +8,7 @@ namespace {
 
 /// Over runs as long as the largest power of two that divides the length. Returns the factor by
 /// which the result is too large.
-float turn(std::span<float> values) {
+float apply_hadamard(std::span<float> values) {
   const std::size_t run = values.size() & (~values.size() + 1);
   for (std::size_t gap = 1; gap < run; gap *= 2) {
     for (std::size_t start = 0; start < values.size(); start += 2 * gap) {
@@ -27,7 +27,7 @@ float turn(std::span<float> values) {
 float quantize(std::span<const float> values, std::span<float> scratch, std::int8_t* codes,
                std::size_t stride) {
   std::fill(std::copy(values.begin(), values.end(), scratch.begin()), scratch.end(), 0.0F);
-  const float gain = turn(scratch);
+  const float gain = apply_hadamard(scratch);
   float largest = 0;
   bool is_finite = true;
   for (const float value : scratch) {

@@ -11,9 +11,9 @@
 
 namespace reprise::xdna {
 
-/// Pads `values` with zeros to the length of `scratch`, turns them by a Hadamard matrix, and writes
-/// codes `stride` apart. Returns their scale. The kernel has one scale for a whole row, which the
-/// few large values would otherwise set; the turn cancels out in the product.
+/// Pads `values` with zeros to the length of `scratch`, rotates them by a Hadamard matrix, and
+/// writes codes `stride` apart. Returns their scale. The kernel has one scale for a whole row,
+/// which the few large values would otherwise set; the rotation cancels out in the product.
 float quantize(std::span<const float> values, std::span<float> scratch, std::int8_t* codes,
                std::size_t stride);
 

@@ -32,8 +32,8 @@ struct Descriptor {
 namespace {
 namespace fs = std::filesystem;
 
-constexpr std::string_view kDraftPrefix = ".reprise-draft-";
-constexpr std::string_view kDraftRandomPart = "XXXXXX";
+constexpr std::string_view kTemporaryPrefix = ".reprise-draft-";
+constexpr std::string_view kTemporaryRandomPart = "XXXXXX";
 // Without O_NONBLOCK, a pipe under one of our names would hold a reader for ever.
 constexpr int kReadFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
 // macOS refuses to read or write more than 2 GiB in one call.
@@ -45,21 +45,21 @@ std::array<timespec, 2> file_times(double time) {
   return {both, both};
 }
 
-/// A writer locks its draft before the first byte, and a kill releases the lock.
+/// A writer locks its temporary file before the first byte, and a kill releases the lock.
 void remove_if_abandoned(int folder, const char* name) {
-  const Descriptor draft(openat(folder, name, kReadFlags));
+  const Descriptor temporary(openat(folder, name, kReadFlags));
   struct stat status {};
-  if (fstat(draft.number, &status) != 0 || !S_ISREG(status.st_mode)) return;
+  if (fstat(temporary.number, &status) != 0 || !S_ISREG(status.st_mode)) return;
   const bool may_be_new = status.st_size == 0 && status.st_mtime + 60 > std::time(nullptr);
-  if (!may_be_new && flock(draft.number, LOCK_SH | LOCK_NB) == 0) unlinkat(folder, name, 0);
+  if (!may_be_new && flock(temporary.number, LOCK_SH | LOCK_NB) == 0) unlinkat(folder, name, 0);
 }
 
 }  // namespace
 
 /// A new file, which goes again unless it is published.
-class Folder::Draft {
+class Folder::TemporaryFile {
  public:
-  explicit Draft(const Folder& folder) : folder_(folder) {
+  explicit TemporaryFile(const Folder& folder) : folder_(folder) {
     if (!create() && errno == ENOENT) {
       folder.make(folder.path_);
       create();
@@ -67,8 +67,8 @@ class Folder::Draft {
     if (file_.number < 0) folder.fail("write to");
     flock(file_.number, LOCK_EX);
   }
-  Draft(const Draft&) = delete;
-  ~Draft() {
+  TemporaryFile(const TemporaryFile&) = delete;
+  ~TemporaryFile() {
     if (!path_.empty()) unlink(path_.c_str());
   }
 
@@ -90,7 +90,7 @@ class Folder::Draft {
 
  private:
   bool create() {
-    path_ = (folder_.path_ / kDraftPrefix).string().append(kDraftRandomPart);
+    path_ = (folder_.path_ / kTemporaryPrefix).string().append(kTemporaryRandomPart);
     file_.number = mkostemp(path_.data(), O_CLOEXEC);
     return file_.number >= 0;
   }
@@ -120,12 +120,12 @@ void Folder::make(const fs::path& folder) const {
 
 void Folder::write(const std::string& name, std::initializer_list<sdk::Bytes> parts,
                    std::optional<double> modified) const {
-  Draft draft(*this);
-  for (const sdk::Bytes part : parts) draft.append(part);
-  draft.publish(name, modified);
+  TemporaryFile temporary(*this);
+  for (const sdk::Bytes part : parts) temporary.append(part);
+  temporary.publish(name, modified);
 }
 
-void Folder::check_writable() const { Draft(*this).append(std::array{std::byte{}}); }
+void Folder::check_writable() const { TemporaryFile(*this).append(std::array{std::byte{}}); }
 
 void Folder::read(const std::string& name,
                   const std::function<std::span<std::byte>(std::uint64_t)>& reserve) const {
@@ -177,8 +177,8 @@ void Folder::list(std::string_view ending, const std::function<void(const Item&)
     if (entry == nullptr) return;
     const std::string_view name = entry->d_name;
     struct stat status {};
-    if (name.starts_with(kDraftPrefix) &&
-        name.size() == kDraftPrefix.size() + kDraftRandomPart.size()) {
+    if (name.starts_with(kTemporaryPrefix) &&
+        name.size() == kTemporaryPrefix.size() + kTemporaryRandomPart.size()) {
       remove_if_abandoned(descriptor, entry->d_name);
     } else if (name.ends_with(ending) &&
                fstatat(descriptor, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&

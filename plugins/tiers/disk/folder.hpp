@@ -44,7 +44,7 @@ class Folder {
   std::optional<std::uint64_t> free_bytes() const;
 
  private:
-  class Draft;
+  class TemporaryFile;
 
   [[noreturn]] void fail(const char* action) const;
   void make(const std::filesystem::path& folder) const;

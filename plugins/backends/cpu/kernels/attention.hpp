@@ -92,20 +92,22 @@ void attend_rows(const AttentionJob& job, std::size_t first) {
   const std::size_t size = job.head_size;
   const std::size_t tokens = job.visible[first + Rows - 1];
   const std::size_t padded = (tokens + kWide - 1) / kWide * kWide;
-  const std::size_t pages = (tokens + kPageTokens - 1) / kPageTokens;
+  const std::size_t pages = (tokens + kPoolPageTokens - 1) / kPoolPageTokens;
   const auto in_page = [](std::size_t count, std::size_t page) {
-    return count - page * kPageTokens < kPageTokens ? count - page * kPageTokens : kPageTokens;
+    return count - page * kPoolPageTokens < kPoolPageTokens ? count - page * kPoolPageTokens
+                                                            : kPoolPageTokens;
   };
   const auto values = [&](std::size_t page) {
-    return job.pages[page] + kv_row_bytes(Stored, size) * kPageTokens;
+    return job.pages[page] + kv_row_bytes(Stored, size) * kPoolPageTokens;
   };
   float* partials = job.partials + first * partial_floats(size);
   alignas(64) float scores[Rows * kSpanTokens];
 
   for (std::size_t page = 0; page < pages; ++page) {
     multiply_tile<KeyReader<Stored>, Rows>(
-        {job.queries + first * size, size, job.pages[page], size, size, scores + page * kPageTokens,
-         kSpanTokens, true, page + 1 < pages ? job.pages[page + 1] : values(0)},
+        {job.queries + first * size, size, job.pages[page], size, size,
+         scores + page * kPoolPageTokens, kSpanTokens, true,
+         page + 1 < pages ? job.pages[page + 1] : values(0)},
         in_page(padded, page));
   }
   for (int r = 0; r < Rows; ++r) {
@@ -114,7 +116,7 @@ void attend_rows(const AttentionJob& job, std::size_t first) {
   }
   for (std::size_t page = 0; page < pages; ++page) {
     multiply_tile<ValueReader<Stored>, Rows>(
-        {scores + page * kPageTokens, kSpanTokens, values(page), size, in_page(tokens, page),
+        {scores + page * kPoolPageTokens, kSpanTokens, values(page), size, in_page(tokens, page),
          partials, partial_floats(size), page == 0,
          page + 1 < pages ? values(page + 1) : job.upcoming},
         size);

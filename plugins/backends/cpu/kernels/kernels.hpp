@@ -1,5 +1,16 @@
 // The kernels of one instruction set. No kernel's result for a token depends on which other tokens
 // it is given, and every instruction set with a fused multiply-add gives the same bits.
+//
+// That is what makes the backend exact, and every new kernel keeps these rules:
+//  - A vector lane serves one output, so a sum never crosses lanes. Its order is the same for one
+//    token as for many.
+//  - Activations are quantized in blocks of 32 within a row, in prefill as in decode.
+//  - Attention reads keys and values as they are stored. It is split at multiples of kSpanTokens
+//    and merged from first to last, whether one thread does all the parts or many share them.
+//  - Recurrent ops take one token after another, in prefill too.
+//  - Rows are padded to whole vectors, so that there is one `exp`. The compiler may not fuse or
+//    reorder float arithmetic.
+// Any change to a kernel's results must raise kNumericsRevision in model.cpp.
 #pragma once
 
 #include <reprise/tensor.h>
@@ -11,9 +22,10 @@ namespace reprise::cpu {
 
 /// The most tokens that one call of a product takes.
 inline constexpr std::size_t kTileTokens = 32;
-inline constexpr std::size_t kPageTokens = 64;
+/// The tokens in a page of this backend's pool. The host's cache has pages of its own size.
+inline constexpr std::size_t kPoolPageTokens = 64;
 /// Attention is split at multiples of this position, however the tokens are batched.
-inline constexpr std::size_t kSpanTokens = 4 * kPageTokens;
+inline constexpr std::size_t kSpanTokens = 4 * kPoolPageTokens;
 /// Head sizes are multiples of this.
 inline constexpr std::size_t kHeadGrain = 16;
 
@@ -50,8 +62,9 @@ constexpr std::size_t kv_row_bytes(KvLayout layout, std::size_t values) {
 
 struct AttentionJob {
   KvLayout layout;
-  const std::byte* pages[kSpanTokens / kPageTokens];  ///< One head's part of each page of a span.
-  const std::byte* upcoming;                          ///< A page worth fetching meanwhile.
+  /// One head's part of each page of a span.
+  const std::byte* pages[kSpanTokens / kPoolPageTokens];
+  const std::byte* upcoming;  ///< A page worth fetching meanwhile.
   std::size_t head_size;
   std::size_t rows;
   const float* queries;  ///< `rows` heads, already scaled.
@@ -101,13 +114,13 @@ struct Kernels {
   void (*merge)(float* total, const float* partial, std::size_t head_size);
   void (*convolve)(const ConvolutionJob& job);
   void (*gated_delta)(DeltaJob job);
-  /// An orthogonal turn that is its own inverse, in place. `count` is a multiple of 16.
+  /// An orthogonal transform that is its own inverse, in place. `count` is a multiple of 16.
   void (*hadamard)(float* values, std::size_t count);
   /// `count` is a multiple of 16. Values beyond the range of f16 become its largest.
   void (*to_halves)(const float* values, std::size_t count, std::uint16_t* halves);
   void (*rms_norm)(const float* x, const float* gain, std::size_t count, float epsilon, float* out);
-  /// `turns` has `pairs` cosines, then as many sines.
-  void (*rope)(const float* x, const float* turns, std::size_t pairs, bool adjacent, float* out);
+  /// `cos_sin` has `pairs` cosines, then as many sines.
+  void (*rope)(const float* x, const float* cos_sin, std::size_t pairs, bool adjacent, float* out);
   void (*add)(const float* a, const float* b, std::size_t count, float* out);
   void (*swiglu)(const float* gate, const float* x, std::size_t count, float* out);
   void (*sigmoid_gate)(const float* gate, const float* x, std::size_t count, float* out);

@@ -29,10 +29,11 @@ struct KeyReader {
 
   [[gnu::always_inline]] static Lanes read(const std::byte* keys, std::size_t /*head_size*/,
                                            std::size_t group, std::size_t i, std::size_t column) {
-    const std::byte* block = keys + kv_row_bytes(Stored, group) * kPageTokens;
-    if constexpr (Stored == KvLayout::f16) return load_f16(block + 2 * (i * kPageTokens + column));
+    const std::byte* block = keys + kv_row_bytes(Stored, group) * kPoolPageTokens;
+    if constexpr (Stored == KvLayout::f16)
+      return load_f16(block + 2 * (i * kPoolPageTokens + column));
     const std::size_t line = 2 + (Stored == KvLayout::q4 ? i % 16 : i);
-    return load_codes<Stored>(block + line * kPageTokens + column, i >= 16) *
+    return load_codes<Stored>(block + line * kPoolPageTokens + column, i >= 16) *
            load_f16(block + 2 * column);
   }
 };

@@ -29,17 +29,17 @@ inline void rms_norm(const float* x, const float* gain, std::size_t count, float
   for (std::size_t i = 0; i < count; ++i) out[i] = x[i] * scale * gain[i];
 }
 
-inline void rope(const float* __restrict x, const float* __restrict turns, std::size_t pairs,
+inline void rope(const float* __restrict x, const float* __restrict cos_sin, std::size_t pairs,
                  bool adjacent, float* __restrict out) {
-  const float* sines = turns + pairs;
-  const auto turn = [&](std::size_t i, std::size_t a, std::size_t b) {
-    out[a] = x[a] * turns[i] - x[b] * sines[i];
-    out[b] = x[b] * turns[i] + x[a] * sines[i];
+  const float* sines = cos_sin + pairs;
+  const auto rotate_pair = [&](std::size_t i, std::size_t a, std::size_t b) {
+    out[a] = x[a] * cos_sin[i] - x[b] * sines[i];
+    out[b] = x[b] * cos_sin[i] + x[a] * sines[i];
   };
   if (adjacent) {
-    for (std::size_t i = 0; i < pairs; ++i) turn(i, 2 * i, 2 * i + 1);
+    for (std::size_t i = 0; i < pairs; ++i) rotate_pair(i, 2 * i, 2 * i + 1);
   } else {
-    for (std::size_t i = 0; i < pairs; ++i) turn(i, i, i + pairs);
+    for (std::size_t i = 0; i < pairs; ++i) rotate_pair(i, i, i + pairs);
   }
 }
 

@@ -19,6 +19,26 @@ sdk::Footprint footprint(const sdk::Graph& graph, const sdk::Limits& limits,
   return ggml::plan_model(tested_kind(), options, graph, limits);
 }
 
+/// While it lasts, the device does the work of one graph and then reports that it failed.
+class FailingDevice {
+ public:
+  explicit FailingDevice(int sound_graphs) {
+    left_ = sound_graphs;
+    real_ = std::exchange(ggml::ggml_backend_sched_graph_compute, compute);
+  }
+  FailingDevice(const FailingDevice&) = delete;
+  ~FailingDevice() { ggml::ggml_backend_sched_graph_compute = real_; }
+
+ private:
+  static ggml_status compute(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
+    const ggml_status status = real_(scheduler, graph);
+    return left_-- == 0 ? GGML_STATUS_FAILED : status;
+  }
+
+  static inline int left_ = 0;
+  static inline decltype(&compute) real_ = nullptr;
+};
+
 }  // namespace
 
 TEST_CASE("a hybrid model agrees with the reference, and decodes on one graph") {
@@ -130,6 +150,35 @@ TEST_CASE("tentative tokens that are not kept leave no trace") {
     }
   }
   CHECK(model.scratch_bytes(ggml::kDevice) <= footprint(weights.graph, limits).scratch_bytes);
+}
+
+TEST_CASE("after a step that the device fails, the sequences are as before") {
+  RandomModel weights(kHybrid);
+  const auto text = weights.tokens(30);
+  const Logits wanted = run_cold(weights.graph, with_threads(1), text);
+  sdk::Limits limits = kSmall;
+  limits.draft_tokens = 5;
+  ggml::Model model = on_gpu(weights.graph, limits);
+  const auto [old, fresh] = std::pair(model.create(), model.create());
+  feed(model, *old, kVocabulary, Tokens(text).first(24));
+  std::vector<std::byte> before(footprint(weights.graph, limits).state_bytes);
+  std::vector<std::byte> after(before.size());
+  old->export_state(before.data());
+  old->reserve(6);
+  fresh->reserve(6);
+  // A step runs two graphs: the backup of the states, and then its own.
+  for (const int sound_graphs : {0, 1}) {
+    for (const std::uint32_t drafts : {0, 5}) {
+      const FailingDevice device(sound_graphs);
+      const sdk::Feed feeds[] = {{old.get(), Tokens(text).last(6), 0, nullptr, drafts},
+                                 {fresh.get(), Tokens(text).first(6), 0, nullptr}};
+      CHECK_THROWS_WITH(model.step(feeds), ContainsSubstring("failed a step"));
+      old->export_state(after.data());
+      CHECK(after == before);
+    }
+  }
+  CHECK(error_at(feed(model, *old, kVocabulary, Tokens(text).last(6)), wanted, 24) < kWholeModel);
+  CHECK(error_at(feed(model, *fresh, kVocabulary, Tokens(text).first(6)), wanted, 0) < kWholeModel);
 }
 
 TEST_CASE("taps give every token's row, with or without logits") {
