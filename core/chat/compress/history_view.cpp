@@ -100,8 +100,9 @@ void HistoryView::cut(std::size_t message, std::size_t field,
     throw Error(fmt::format("there is no field {} of message {} to cut", field, message));
   }
   std::vector<sdk::Cut> cuts;
-  for (const reprise_cut* cut : list) {
-    cuts.push_back({cut->begin, cut->end, cut->mark != nullptr ? cut->mark : ""});
+  for (const reprise_cut* given : list) {
+    const reprise_cut cut = sdk::read_sized(given);
+    cuts.push_back({cut.begin, cut.end, cut.mark != nullptr ? cut.mark : ""});
   }
   check_cuts(source_[message], texts_[message][field].text, cuts);
   edited_.messages[message][field] = std::move(cuts);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <reprise/models.hpp>
 
 #include "core/chat/tokenizer/text_assets.hpp"
@@ -14,6 +13,8 @@
 
 namespace reprise {
 namespace {
+using sdk::read_sized;
+using sdk::write_sized;
 
 /// Its bytes, its place in the maps and the merge that makes it.
 constexpr std::uint64_t kBytesPerVocabularyToken = 192;
@@ -26,21 +27,6 @@ Key vocabulary_digest(const Tokenizer& tokenizer) {
     key.text(tokenizer.piece(token));
   }
   return key.finish();
-}
-
-/// The fields that both sides know; the others are zero.
-template <class Struct>
-Struct read_sized(const Struct* given) {
-  Struct whole{};
-  std::memcpy(&whole, given, std::min(given->size, sizeof whole));
-  whole.size = sizeof whole;
-  return whole;
-}
-
-template <class Struct>
-void write_sized(Struct value, Struct* room) {
-  value.size = room->size;
-  std::memcpy(room, &value, std::min(room->size, sizeof value));
 }
 
 }  // namespace
@@ -88,7 +74,8 @@ class ModelHost::Held {
     std::ranges::copy(source.empty() ? *host.served_vocabulary_ : vocabulary_digest(*tokenizer_),
                       facts_.vocabulary);
     std::ranges::copy(*host.served_vocabulary_, facts_.served_vocabulary);
-    facts_.served_kv = chosen_kv(host.runtime_).table;
+    served_kv_ = chosen_kv(host.runtime_);
+    facts_.served_kv = served_kv_.table;
   }
   Held(const Held&) = delete;
   Held& operator=(const Held&) = delete;
@@ -109,7 +96,10 @@ class ModelHost::Held {
   const Key& digest() {
     if (!digest_) {
       const Key weights = weights_->finish(default_digest_memo());
-      digest_ = KeyBuilder("held model").key(weights).text(backend_.name).finish();
+      digest_ = KeyBuilder("held model")
+                    .key(weights)
+                    .text(backend_.name + describe_builds(backend_, *graph_))
+                    .finish();
     }
     return *digest_;
   }
@@ -142,6 +132,8 @@ class ModelHost::Held {
     key.text(traits.numerics);
     if (const reprise_kv_quantizer* kv = limits.kv) {
       key.text(kv->layout).number(kv->revision).number(kv->rotate);
+      if (kv == served_kv_.table && !served_kv_.fingerprint.empty())
+        key.text(served_kv_.fingerprint);
     }
     reprise_loaded_model loaded{sizeof loaded, backend_.table, backend_.host, model_};
     std::ranges::copy(key.finish(), loaded.digest);
@@ -176,6 +168,7 @@ class ModelHost::Held {
   std::string name_;
   std::string device_;
   PluginHandle<reprise_backend> backend_;
+  PluginHandle<reprise_kv_quantizer> served_kv_;
   std::unique_ptr<ModelGraph> graph_;
   std::optional<WeightsDigest> weights_;
   std::optional<Key> digest_;

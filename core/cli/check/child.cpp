@@ -42,14 +42,14 @@ void try_rule(int pipe, const Subject& subject, const Rule& rule) {
 }
 
 /// Loading counts as the first rule.
-void run_child(int pipe, const Order& order, std::size_t done) {
+void run_child(int pipe, const CheckOptions& options, std::size_t done) {
   // What a plugin prints must not land in the report.
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  Overrides overrides = order.overrides;
+  Overrides overrides = options.overrides;
   overrides.assignments.insert(overrides.assignments.begin(), "log.level=error");
-  Runtime runtime = start_runtime(overrides, order.plugin);
+  Runtime runtime = start_runtime(overrides, options.plugin);
   const auto& all = runtime.plugins.all();
-  if (all.empty() || all[0]->file() != order.plugin) {
+  if (all.empty() || all[0]->file() != options.plugin) {
     return send(pipe, Note::broken, runtime.plugins.skipped().at(0).reason);
   }
   if (done == 0) send(pipe, Note::ok);
@@ -62,7 +62,7 @@ void run_child(int pipe, const Order& order, std::size_t done) {
 
 class Child {
  public:
-  Child(const Order& order, std::size_t done) {
+  Child(const CheckOptions& options, std::size_t done) {
     int ends[2];
     std::fflush(nullptr);
     if (pipe(ends) != 0 || (id_ = fork()) < 0) {
@@ -70,7 +70,7 @@ class Child {
     }
     if (id_ == 0) {
       try {
-        run_child(ends[1], order, done);
+        run_child(ends[1], options, done);
         send(ends[1], Note::finished);
       } catch (const std::exception& failure) {
         send(ends[1], Note::bad_settings, failure.what());
@@ -87,13 +87,13 @@ class Child {
   }
 
   /// Empty if the child has died or hangs; `fate` then says which.
-  std::optional<Note> next(std::chrono::seconds patience, std::string& fate) {
+  std::optional<Note> next(std::chrono::seconds timeout, std::string& fate) {
     pollfd waiting{pipe_, POLLIN, 0};
-    const bool is_silent = poll(&waiting, 1, static_cast<int>(patience.count() * 1000)) == 0;
+    const bool is_silent = poll(&waiting, 1, static_cast<int>(timeout.count() * 1000)) == 0;
     Note note{};
     if (!is_silent && read(pipe_, &note, sizeof note) == sizeof note) return note;
     const int status = end();
-    fate = is_silent ? fmt::format("it did not return within {} s (--timeout)", patience.count())
+    fate = is_silent ? fmt::format("it did not return within {} s (--timeout)", timeout.count())
            : WIFSIGNALED(status)
                ? fmt::format("it crashed: {}", strsignal(WTERMSIG(status)))
                : fmt::format("it ended the process, with {}", WEXITSTATUS(status));
@@ -114,12 +114,13 @@ class Child {
 
 }  // namespace
 
-void check_in_child(const Order& order, const std::function<void(const Outcome&)>& report) {
+void check_in_child(const CheckOptions& options,
+                    const std::function<void(const Outcome&)>& report) {
   for (std::size_t done = 0;; ++done) {
-    Child child(order, done);
+    Child child(options, done);
     std::string rule = kLoading;
     std::string fate;
-    while (const std::optional<Note> note = child.next(order.patience, fate)) {
+    while (const std::optional<Note> note = child.next(options.timeout, fate)) {
       if (note->kind == Note::finished) return;
       if (note->kind == Note::bad_settings) throw Error(note->text);
       if (note->kind == Note::begin) {

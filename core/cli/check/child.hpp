@@ -1,3 +1,4 @@
+// Runs `reprise check` in child processes, so that a plugin's crash or hang is only a broken rule.
 #pragma once
 
 #include <chrono>
@@ -9,24 +10,26 @@
 
 namespace reprise::check {
 
-/// The first rules, which hold for any plugin and try none of its work.
+/// So many rules come first, which hold for any plugin and try none of its work.
 inline constexpr std::size_t kCommonRules = 4;
 
+/// What became of one rule.
 struct Outcome {
   std::string rule;
   std::string result;  ///< "ok", "broken" or "skipped".
   std::string detail;
 };
 
-struct Order {
+/// The plugin to check, and the settings to check it with.
+struct CheckOptions {
   std::filesystem::path plugin;
   Overrides overrides;
-  std::chrono::seconds patience{};  ///< For each rule.
+  std::chrono::seconds timeout{};  ///< The longest that one rule may take.
 };
 
 /// Tries a plugin's rules in a child process, and reports each as it ends. A crash or a hang breaks
 /// that rule, and a new child takes the rest. Call it before any thread starts. Throws Error for
 /// settings that are wrong.
-void check_in_child(const Order& order, const std::function<void(const Outcome&)>& report);
+void check_in_child(const CheckOptions& options, const std::function<void(const Outcome&)>& report);
 
 }  // namespace reprise::check

@@ -10,7 +10,6 @@
 #include <reprise/error.hpp>
 
 #include "core/chat/service/load.hpp"
-#include "core/cli/check/delegate_watch.hpp"
 #include "core/engine/model/model_graph.hpp"
 #include "core/engine/plugin/descriptor.hpp"
 #include "core/lib/hub/locate.hpp"

@@ -3,13 +3,39 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <reprise/ops.hpp>
 
-#include "core/cli/check/delegate_watch.hpp"
 #include "core/engine/plugin/pairing.hpp"
 
 namespace reprise::check {
+namespace {
+
+struct Watch {
+  const reprise_delegate* real = nullptr;
+  reprise_delegate table{};
+  bool was_called = false;
+  std::optional<std::string> failure;
+};
+Watch watch;
+
+reprise_status run_watched(reprise_ops* ops, const reprise_op_call* call, reprise_error* error) {
+  watch.was_called = true;
+  const reprise_status status = watch.real->run(ops, call, error);
+  if (status != REPRISE_OK)
+    watch.failure = {error->message, strnlen(error->message, sizeof error->message)};
+  return status;
+}
+
+PluginHandle<reprise_delegate> watched(const PluginHandle<reprise_delegate>& delegate) {
+  watch.real = delegate.table;
+  watch.table = sdk::read_sized(delegate.table);
+  watch.table.run = run_watched;
+  return {delegate.name, &watch.table, delegate.host};
+}
+
+}  // namespace
 
 Trial::Trial(PluginHandle<reprise_backend> backend, const sdk::Graph& graph,
              const reprise_limits& limits)
@@ -83,6 +109,19 @@ PluginHandle<reprise_backend> backend_of(const Subject& subject) {
   if (whole.table != nullptr) return whole;
   return pair_backends(watched(subject.handle<reprise_delegate>(REPRISE_DELEGATE_INTERFACE)),
                        subject.runtime.plugins.base_for(whole.name));
+}
+
+Rules through_the_delegate(Rules rules) {
+  for (Rule& rule : rules) {
+    rule.run = [run = std::move(rule.run)] {
+      watch.was_called = false;
+      watch.failure.reset();
+      run();
+      if (watch.failure) throw Error("`run` failed: " + *watch.failure);
+      if (!watch.was_called) throw Skipped("it takes none of this, in these sizes");
+    };
+  }
+  return rules;
 }
 
 Dequantizer dequantizer_for(const Subject& subject) {

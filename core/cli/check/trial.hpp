@@ -1,4 +1,5 @@
-// A graph loaded on the backend under test, through nothing but its C table.
+// Runs graphs on the backend or the delegate under test, through nothing but its C table, and
+// compares the results with the reference's.
 #pragma once
 
 #include <reprise/backend.h>
@@ -17,11 +18,12 @@ using Tokens = std::span<const std::int32_t>;
 
 inline constexpr reprise_limits kTrialLimits{sizeof(reprise_limits), 512, 128, 128, 2048, 4};
 
+/// A graph that is loaded on a backend. A call that the backend fails throws sdk::Failure.
 class Trial {
  public:
   using Sequence = std::unique_ptr<reprise_sequence, void (*)(reprise_sequence*)>;
 
-  /// Throws Skipped if the backend declares that it does not serve this.
+  /// Loads the graph. Throws Skipped if the backend answers that it does not serve it.
   Trial(PluginHandle<reprise_backend> backend, const sdk::Graph& graph,
         const reprise_limits& limits = kTrialLimits);
 
@@ -44,13 +46,15 @@ class Trial {
   std::unique_ptr<reprise_model, void (*)(reprise_model*)> model_;
 };
 
-/// With logits for every token.
+/// Returns a feed that wants logits for every token.
 reprise_feed feed_of(const Trial::Sequence& sequence, Tokens tokens);
 
-/// The subject as a backend; a delegate comes paired.
+/// Returns the subject as a backend. A delegate comes paired with a whole one, and under the watch
+/// of through_the_delegate; a process can watch only one.
 PluginHandle<reprise_backend> backend_of(const Subject& subject);
 
-/// Through the `embed` of the backend that serves beside delegates.
+/// Returns a decoder of quantized weights for the reference. It uses the `embed` op of the backend
+/// that serves beside delegates, which the tests hold to the gguf package.
 Dequantizer dequantizer_for(const Subject& subject);
 
 /// Throws unless each row's error is within `bound` times its length, or times the usual length.

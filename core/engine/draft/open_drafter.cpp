@@ -65,7 +65,10 @@ Consumer OpenDrafter::plan(const reprise_limits& limits, std::uint32_t tap_width
 DrafterStateFormat OpenDrafter::load(const reprise_limits& limits) {
   Key identity{};
   call_or_refuse(name(), table().load, handle(), &limits, identity.data());
-  drafter_state_.identity = KeyBuilder("reprise.annex/1").text(name()).key(identity).finish();
+  KeyBuilder key("reprise.annex/1");
+  key.text(name()).key(identity);
+  if (!plugin_.fingerprint.empty()) key.text(plugin_.fingerprint);
+  drafter_state_.identity = key.finish();
   return drafter_state_;
 }
 

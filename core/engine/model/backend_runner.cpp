@@ -23,9 +23,8 @@ bool found_room(Function function, Arguments... arguments) {
 }
 
 bool can_withhold(const reprise_backend& table, reprise_model* model) {
-  if (table.size < offsetof(reprise_backend, withhold) + sizeof table.withhold) return false;
   try {
-    return table.withhold != nullptr && found_room(table.withhold, model, 0);
+    return found_room(sdk::read_sized(&table).withhold, model, 0);
   } catch (const sdk::Failure&) {
     return false;
   }
@@ -69,6 +68,22 @@ class BackendSequence : public Sequence {
 };
 
 }  // namespace
+
+std::string describe_builds(const PluginHandle<reprise_backend>& backend, const ModelGraph& graph) {
+  std::string text;
+  const auto add = [&](const std::string& name, const std::string& fingerprint) {
+    if (fingerprint.empty()) return;
+    text += fmt::format(", plugin {} with binary and options {}", name, fingerprint);
+  };
+  add(backend.name, backend.fingerprint);
+  add(graph.family(), graph.family_fingerprint());
+  const sdk::Attributes& attributes = graph.graph().attributes;
+  if (const auto found = attributes.find(REPRISE_GRAPH_REVISION); found != attributes.end()) {
+    const double revision = found->second.empty() ? 0 : found->second.front();
+    if (revision != 0) text += fmt::format(", family {} in revision {}", graph.family(), revision);
+  }
+  return text;
+}
 
 reprise_footprint plan_on_backend(const PluginHandle<reprise_backend>& backend,
                                   const ModelGraph& graph, const reprise_limits& limits) {
@@ -115,7 +130,7 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
   auto traits = sdk::sized<reprise_traits>();
   traits.device = traits.numerics = "";
   backend_.table->traits(model, &traits);
-  numerics_ = traits.numerics;
+  numerics_ = traits.numerics + describe_builds(backend_, *graph_);
   description_ = fmt::format("{} ({}{})", backend_.name, traits.device,
                              traits.exact != 0 ? "" : "; not exact");
 }

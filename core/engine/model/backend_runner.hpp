@@ -1,4 +1,4 @@
-// The host's side of the backend interface.
+// The host's side of backend.h: a Runner over a backend plugin's C table.
 #pragma once
 
 #include <reprise/backend.h>
@@ -12,12 +12,21 @@
 
 namespace reprise {
 
-/// What a graph will need on a backend. Throws Error if the backend cannot run all of it.
+/// Returns what tells these builds of a backend and a family from others, in words that can follow
+/// the backend's numerics: the fingerprints of plugins from plugins.path, and the graph's revision.
+/// It is empty for shipped plugins whose graph states no revision.
+std::string describe_builds(const PluginHandle<reprise_backend>& backend, const ModelGraph& graph);
+
+/// Returns the memory that a graph will need on a backend, without reading any weights. Throws
+/// Error if the backend cannot run all of it.
 reprise_footprint plan_on_backend(const PluginHandle<reprise_backend>& backend,
                                   const ModelGraph& graph, const reprise_limits& limits);
 
+/// A graph that is loaded on a backend. Its sequences must be destroyed before it is.
 class BackendRunner : public Runner {
  public:
+  /// Loads the weights, on the main thread. `footprint` is what plan_on_backend gave for these
+  /// limits. Throws Error.
   BackendRunner(PluginHandle<reprise_backend> backend, std::unique_ptr<const ModelGraph> graph,
                 const reprise_limits& limits, const reprise_footprint& footprint);
 
@@ -27,9 +36,10 @@ class BackendRunner : public Runner {
 
   const ModelGraph& graph() const { return *graph_; }
   const reprise_model* model() const { return model_.get(); }
-  /// Such as "cpu (avx2, 8 threads)".
+  /// Returns the backend and its device for people, such as "cpu (avx2, 8 threads)".
   const std::string& description() const { return description_; }
-  /// See reprise_traits.
+  /// Returns the backend's numerics, followed by describe_builds. Two runners of the same weights
+  /// and KV layout can continue each other's state only if this is equal.
   const std::string& numerics() const { return numerics_; }
 
  private:

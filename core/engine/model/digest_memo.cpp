@@ -50,15 +50,15 @@ int replace_file(const fs::path& path, std::span<const std::byte> bytes) {
   std::error_code shows_later;
   fs::create_directories(path.parent_path().parent_path(), shows_later);
   mkdir(path.parent_path().c_str(), S_IRWXU);
-  std::string draft = path.string() + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
+  std::string temporary = path.string() + ".XXXXXX";
+  const int descriptor = mkstemp(temporary.data());
   if (descriptor < 0) return errno;
   errno = ENOSPC;  // which is what a short write means
   const bool done = write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes) &&
-                    std::rename(draft.c_str(), path.c_str()) == 0;
+                    std::rename(temporary.c_str(), path.c_str()) == 0;
   const int failure = done ? 0 : errno;
   close(descriptor);
-  if (!done) unlink(draft.c_str());
+  if (!done) unlink(temporary.c_str());
   return failure;
 }
 

@@ -9,13 +9,15 @@
 
 namespace reprise {
 
-/// In the user's cache folder; empty if there is none.
+/// Returns the memo's path in the user's cache folder, or an empty one if there is no such folder.
 std::filesystem::path default_digest_memo();
 
-/// `subject` stands for the files' identities and the parts of them that were digested.
+/// Returns the digest that was remembered for `subject`, which stands for the files' identities and
+/// for the parts of them that were digested.
 std::optional<Key> recall_digest(const std::filesystem::path& memo, const Key& subject);
 
-/// The oldest entries make room. Of two processes that write at once, one may lose its entry.
+/// Remembers a digest, and forgets the oldest if the memo is full. Of two processes that write at
+/// once, one may lose its entry.
 void remember_digest(const std::filesystem::path& memo, const Key& subject, const Key& digest);
 
 }  // namespace reprise

@@ -1,3 +1,6 @@
+// The host's side of tensor.h. Weights are read by rows and never mapped: a backend packs them
+// anyway, so a mapping would hold the model twice. They are quantized here, while they are read, so
+// that every backend gets the same blocks and needs no quantizer.
 #pragma once
 
 #include <reprise/tensor.h>
@@ -22,7 +25,8 @@ class HeldTensor {
   const StoredTensor& stored() const { return stored_; }
   std::uint64_t stored_bytes() const;
 
-  /// From now on, gives Q8_0 or Q4_0; if it is stored as floats, in rows of whole blocks.
+  /// Makes the view give `type`, which is Q8_0 or Q4_0, from now on. It does nothing unless the
+  /// tensor is stored as floats and its rows are whole blocks.
   void hold_as(reprise_type type);
 
  private:

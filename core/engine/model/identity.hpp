@@ -1,3 +1,4 @@
+// What a model's cached state depends on, beside its tokens.
 #pragma once
 
 #include <string>
@@ -6,12 +7,13 @@
 
 namespace reprise {
 
-/// All that cached state depends on, beside its tokens. The root key covers the last three.
+/// The cache's root key covers every member but the name, so state is reused only where they are
+/// all equal. They are also stored with each conversation, so that a miss can say which changed.
 struct ModelIdentity {
-  std::string name;       ///< For people.
-  Key weights{};          ///< The tensors' content, the types they are held in, and the graph.
-  std::string kv_layout;  ///< Such as "f16".
-  std::string numerics;   ///< The backend's.
+  std::string name;       ///< The model's name, for people.
+  Key weights{};          ///< WeightsDigest: the tensors' content and types, and the graph.
+  std::string kv_layout;  ///< ModelLoader::kv_layout: such as "f16", or a quantizer's build.
+  std::string numerics;   ///< BackendRunner::numerics: the backend's, and the plugins' builds.
 };
 
 }  // namespace reprise

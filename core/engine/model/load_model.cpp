@@ -125,8 +125,9 @@ MemoryNeeds ModelLoader::needs() const {
 std::string ModelLoader::kv_layout() const {
   if (kv_.table == nullptr) return "f16";
   // Two plugins may fill one layout in different ways.
-  return fmt::format("{} ({}, revision {}{})", kv_.name, kv_.table->layout, kv_.table->revision,
-                     kv_.table->rotate != 0 ? ", rotated" : "");
+  return fmt::format("{} ({}, revision {}{}{})", kv_.name, kv_.table->layout, kv_.table->revision,
+                     kv_.table->rotate != 0 ? ", rotated" : "",
+                     kv_.fingerprint.empty() ? "" : ", binary and options " + kv_.fingerprint);
 }
 
 std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {

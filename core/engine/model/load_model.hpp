@@ -1,3 +1,5 @@
+// Takes a checkpoint to a Runner in two stages, so that memory can be planned in between: first it
+// is described and measured, and then its weights are read.
 #pragma once
 
 #include <memory>
@@ -12,18 +14,20 @@
 
 namespace reprise {
 
+/// The memory that a backend has and takes before any model is loaded.
 struct BackendMemory {
   std::optional<Device> device;  ///< Named as the backend. Empty if it runs in the host's memory.
   std::uint64_t host_bytes = 0;  ///< What its driver takes of the host's memory.
 };
 
-/// Throws Error.
+/// Asks a backend about its device. Throws Error if it cannot tell.
 BackendMemory memory_of(const PluginHandle<reprise_backend>& backend);
 
-/// use.kv; its table is null for "off". Throws Error.
+/// Returns the quantizer that use.kv names. Its table is null for "off". Throws Error.
 PluginHandle<reprise_kv_quantizer> chosen_kv(Runtime& runtime);
 
-/// A checkpoint on its way to a backend. Each call throws Error.
+/// A checkpoint on its way to a backend. The `allow_` calls come first, then `needs`, and then
+/// `load`, all on the main thread. Each call may throw Error.
 class ModelLoader {
  public:
   /// Describes the checkpoint through its family, and asks the backend what it will need. Reads no
@@ -31,24 +35,27 @@ class ModelLoader {
   ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend,
               const Checkpoint& checkpoint);
 
-  /// Before `needs`: plans for drafts of this depth, and for the rows of the node named `tap`
+  /// Plans for drafts of this depth, and for the rows of the node named `tap`
   /// unless that is empty. Returns their width. If it throws, nothing has changed.
   std::uint32_t allow_drafts(std::uint32_t depth, const std::string& tap);
 
-  /// Likewise, for feeds with pictures.
+  /// Plans for feeds with pictures. If it throws, nothing has changed.
   void allow_pictures();
 
-  /// With no pool; for the longest context that may be chosen, unless one is given.
+  /// Returns the limits, without a pool, for `context` or else for the longest one that may be
+  /// chosen. They point into the loader.
   reprise_limits limits(std::optional<std::uint32_t> context = {}) const;
-  /// Without tiers. It may be planned with until `load`.
+  /// Returns the model's needs, to which the caller adds those of tiers and other consumers. They
+  /// call back into the loader, so they can be planned with only until `load`.
   MemoryNeeds needs() const;
-  /// It passes to the runner.
+  /// Returns the graph. `load` hands it to the runner, and references to it stay valid.
   const ModelGraph& graph() const { return *graph_; }
 
-  /// How keys and values are held, such as "f16". It differs whenever their bytes would.
+  /// Returns how keys and values are held, such as "f16". It differs whenever their bytes would,
+  /// and so has the fingerprint of a quantizer from plugins.path.
   std::string kv_layout() const;
 
-  /// Once. Logs what was loaded, and where.
+  /// Reads the weights into the backend, and logs what was loaded. It may be called only once.
   std::unique_ptr<BackendRunner> load(const MemoryPlan& plan);
 
  private:

@@ -20,6 +20,7 @@ using Tensors = ModelGraph::Tensors;
 struct Source {
   const Checkpoint& checkpoint;
   Tensors& tensors;
+  KeyBuilder& settings;  ///< Takes each setting that is found.
 
   static const Source& of(const reprise_checkpoint* view) {
     return *static_cast<const Source*>(view->context);
@@ -29,17 +30,23 @@ struct Source {
 const double* find_numbers(const reprise_checkpoint* view, const char* key, std::size_t* count) {
   const auto* numbers = Source::of(view).checkpoint.numbers(key);
   if (numbers == nullptr) return nullptr;
+  Source::of(view)
+      .settings.text(key)
+      .number(numbers->size())
+      .bytes(std::as_bytes(std::span(*numbers)));
   *count = numbers->size();
   return numbers->data();
 }
 
 const char* find_text(const reprise_checkpoint* view, const char* key, std::size_t index) {
   const auto* texts = Source::of(view).checkpoint.texts(key);
-  return texts != nullptr && index < texts->size() ? (*texts)[index].c_str() : nullptr;
+  if (texts == nullptr || index >= texts->size()) return nullptr;
+  Source::of(view).settings.text(key).number(index).text((*texts)[index]);
+  return (*texts)[index].c_str();
 }
 
 const reprise_tensor* find_tensor(const reprise_checkpoint* view, const char* name) noexcept {
-  const auto& [checkpoint, tensors] = Source::of(view);
+  const auto& [checkpoint, tensors, settings] = Source::of(view);
   const auto stored = checkpoint.tensors.find(name);
   if (stored == checkpoint.tensors.end()) return nullptr;
   return tensors.try_emplace(name, name, stored->second).first->second.view();
@@ -81,8 +88,11 @@ void prune(sdk::Graph& graph, std::vector<bool> needed) {
 
 ModelGraph::ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_family>& family,
                        WeightFormat weights, const GraphChoice& choice)
-    : family_(family.name), view_(nullptr, family.table->release) {
-  Source source{checkpoint, tensors_};
+    : family_(family.name),
+      family_fingerprint_(family.fingerprint),
+      view_(nullptr, family.table->release) {
+  KeyBuilder settings("settings read");
+  Source source{checkpoint, tensors_, settings};
   const reprise_checkpoint view{sizeof view, checkpoint.format, checkpoint.architecture.c_str(),
                                 &source,     find_numbers,      find_text,
                                 find_tensor};
@@ -103,6 +113,7 @@ ModelGraph::ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_
   } catch (const sdk::Failure& failure) {
     throw Error(checkpoint.path.string() + ": " + failure.what());
   }
+  settings_digest_ = settings.finish();
   if (choice.part.empty()) warn_of_unused(checkpoint, *this);
   choose_types(weights);
   if (choice.layers > 0) cut(choice.layers);

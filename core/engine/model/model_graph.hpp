@@ -1,3 +1,5 @@
+// The host's side of family.h. Every graph is checked here against the rules of its ops, so that a
+// backend can trust its shapes.
 #pragma once
 
 #include <reprise/family.h>
@@ -10,13 +12,15 @@
 #include "core/engine/config/settings.hpp"
 #include "core/engine/model/held_tensor.hpp"
 #include "core/engine/plugin/handle.hpp"
+#include "core/lib/base/key.hpp"
 
 namespace reprise {
 
 /// Which graph of a checkpoint is wanted.
 struct GraphChoice {
   std::string part = {};  ///< Such as REPRISE_PART_MTP; empty for the main model.
-  /// Unless 0, only what the named nodes of this many first layers need. It gives no logits.
+  /// Unless this is 0, the graph is cut to what the named nodes of so many first layers need, and
+  /// gives no logits.
   std::uint32_t layers = 0;
 };
 
@@ -31,17 +35,22 @@ class ModelGraph {
 
   const reprise_graph* view() const { return cut_ ? cut_->get() : view_.get(); }
   const sdk::Graph& graph() const { return graph_; }
-  /// Those that the family asked for, less those of the layers that were cut.
+  /// Returns the checkpoint's tensors that the family asked for, less those of layers that were
+  /// cut.
   const Tensors& tensors() const { return tensors_; }
   const std::string& family() const { return family_; }
-  /// The width of the last node, before any cut.
+  /// Returns the family's PluginHandle::fingerprint.
+  const std::string& family_fingerprint() const { return family_fingerprint_; }
+  /// Returns a digest of the checkpoint's settings that the family read.
+  const Key& settings_digest() const { return settings_digest_; }
+  /// Returns the width of the last node, as it was before any cut.
   std::uint32_t vocabulary() const { return vocabulary_; }
-  /// The nodes of a name such as REPRISE_TAP_KEYS, layer by layer; for reprise_limits::taps.
+  /// Returns the nodes of a name such as REPRISE_TAP_KEYS in order, as reprise_limits takes taps.
   std::vector<sdk::Value> named(std::string_view name) const;
-  /// Of the rows that a feed must give; 0 if the graph has no input node.
+  /// Returns the width of the rows that a feed must give, or 0 if the graph has no input node.
   std::uint32_t input_width() const;
   std::uint32_t trained_context() const { return graph_.trained_context; }
-  /// The matrices' types, the most used first: such as "Q4_K, Q6_K".
+  /// Returns the matrices' types with the most used first, such as "Q4_K, Q6_K".
   std::string weight_types() const;
 
  private:
@@ -50,6 +59,8 @@ class ModelGraph {
   void choose_types(WeightFormat weights);
 
   std::string family_;
+  std::string family_fingerprint_;
+  Key settings_digest_{};
   Tensors tensors_;
   std::unique_ptr<const reprise_graph, void (*)(const reprise_graph*)> view_;
   sdk::Graph graph_;

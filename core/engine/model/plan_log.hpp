@@ -1,4 +1,4 @@
-// What the start says about memory and the cache.
+// The lines in which the start tells the user about its memory plan and its cache.
 #pragma once
 
 #include <optional>
@@ -10,23 +10,23 @@
 
 namespace reprise {
 
-/// Empty unless `limit` is over 70% of `usable`, the memory of the machine or of the cgroup.
+/// Returns a warning if `limit` is over 70% of `usable`, the memory of the machine or the cgroup.
 std::optional<std::string> high_limit_warning(std::uint64_t limit, std::uint64_t usable);
 
-/// Empty if a conversation of the full context can be kept somewhere. Else the ways out.
+/// Returns what the user can change if no place can keep a conversation of the full context.
 std::optional<std::string> ways_to_keep(const MemoryNeeds& needs, const MemoryPlan& plan,
                                         std::span<const TierStatus> tiers);
 
-/// A conversation of the full context, with the resume points that every turn keeps.
+/// Returns the size of a full-length conversation with the resume points that every turn keeps.
 std::uint64_t least_conversation_bytes(const MemoryNeeds& needs, const MemoryPlan& plan);
 
-/// The context, and how many conversations of that length fit.
+/// Returns a line that gives the context, and how many conversations of that length fit.
 std::string describe_context(const MemoryNeeds& needs, const MemoryPlan& plan);
 
-/// The sum and the context.
+/// Logs how the memory is divided, and the context.
 void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan);
 
-/// Each place where conversations are kept; and a warning if none holds one of the full context.
+/// Logs each place where conversations are kept, and warns if none holds one of the full context.
 void log_cache(const MemoryNeeds& needs, const MemoryPlan& plan, std::span<const TierStatus> tiers);
 
 }  // namespace reprise

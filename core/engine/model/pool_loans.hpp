@@ -15,12 +15,13 @@ namespace reprise {
 /// thread may call, and no call waits for a step.
 class PoolLoans {
  public:
-  /// As reprise_backend's `withhold`; false if sequences leave too few.
+  /// Calls the backend's `withhold`, and returns false if sequences leave too few tokens.
   using Withhold = std::function<bool(std::uint64_t tokens)>;
 
   explicit PoolLoans(Withhold withhold) : withhold_(std::move(withhold)) {}
 
-  /// False, and nothing changes, if sequences leave too few. Fewer than before never fails.
+  /// Sets how many tokens are lent. It returns false, and changes nothing, if sequences leave too
+  /// few. Lending fewer than before never fails.
   bool lend(std::uint64_t tokens) {
     const std::lock_guard lock(mutex_);
     if (tokens > withheld_ && !hold(tokens)) return false;
@@ -29,7 +30,7 @@ class PoolLoans {
     return true;
   }
 
-  /// So many are withheld as soon as they are free, ready to be lent. 0 ends that.
+  /// Has so many tokens withheld as soon as they are free, ready to be lent. Wanting 0 ends that.
   void want(std::uint64_t tokens) {
     const std::lock_guard lock(mutex_);
     wanted_ = tokens;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 #include <new>
+#include <set>
 #include <vector>
 
 #include "core/engine/model/digest_memo.hpp"
@@ -33,22 +34,53 @@ Key files_key(const ModelGraph& graph) {
 }
 
 /// Clients cannot choose the weights, so this hash need not resist a forger.
+class ContentHash {
+ public:
+  ContentHash() {
+    if (!state_) throw std::bad_alloc();
+    XXH3_128bits_reset(state_.get());
+  }
+
+  void add(const std::byte* bytes, std::size_t count) {
+    XXH3_128bits_update(state_.get(), bytes, count);
+  }
+  Key finish() const {
+    const XXH128_hash_t sum = XXH3_128bits_digest(state_.get());
+    return KeyBuilder("weight content").number(sum.high64).number(sum.low64).finish();
+  }
+
+ private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
+                                                                  XXH3_freeState};
+};
+
 Key content_key(const ModelGraph& graph) {
   log::debug("reading the weights for their digest");
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
-                                                                      XXH3_freeState);
-  if (!hash) throw std::bad_alloc();
-  XXH3_128bits_reset(hash.get());
+  ContentHash hash;
   std::vector<std::byte> piece(kBytesAtOnce);
   for (const auto& [name, tensor] : graph.tensors()) {
     for (std::uint64_t done = 0; done < tensor.stored_bytes(); done += kBytesAtOnce) {
       const std::uint64_t count = std::min(kBytesAtOnce, tensor.stored_bytes() - done);
       tensor.stored().file->read(tensor.stored().offset + done, count, piece.data());
-      XXH3_128bits_update(hash.get(), piece.data(), count);
+      hash.add(piece.data(), count);
     }
   }
-  const XXH128_hash_t sum = XXH3_128bits_digest(hash.get());
-  return KeyBuilder("weight content").number(sum.high64).number(sum.low64).finish();
+  return hash.finish();
+}
+
+Key content_key(const sdk::Tensor& tensor) try {
+  ContentHash hash;
+  const std::uint64_t row_bytes = std::max<std::uint64_t>(tensor.row_bytes(), 1);
+  const std::uint64_t rows_at_once = std::max<std::uint64_t>(kBytesAtOnce / row_bytes, 1);
+  std::vector<std::byte> piece(rows_at_once * row_bytes);
+  for (std::uint64_t done = 0; done < tensor.rows(); done += rows_at_once) {
+    const std::uint64_t count = std::min(rows_at_once, tensor.rows() - done);
+    tensor.read(done, count, piece.data());
+    hash.add(piece.data(), count * row_bytes);
+  }
+  return hash.finish();
+} catch (const sdk::Failure& failure) {
+  throw Error("cannot read tensor " + tensor.name() + ": " + failure.what());
 }
 
 template <class Range>
@@ -56,13 +88,29 @@ void add_list(KeyBuilder& key, const Range& values) {
   key.number(values.size()).bytes(std::as_bytes(std::span(values)));
 }
 
-/// Code cannot be digested, so a custom op is known by what it makes of one fixed row.
-std::vector<float> sample_output(const sdk::Graph& graph, const sdk::Node& node) {
+/// For each node, whether its values may be indexes, as the ids of experts are.
+std::vector<bool> find_index_nodes(const sdk::Graph& graph) {
+  std::vector<bool> found;
+  found.reserve(graph.nodes.size());
+  for (const sdk::Node& node : graph.nodes) {
+    const bool copies = node.op == "slice" || node.op == "concat";
+    found.push_back(node.op == "route" || node.op == "custom" ||
+                    (copies && std::ranges::any_of(node.inputs, [&](sdk::Value input) -> bool {
+                       return found[input];
+                     })));
+  }
+  return found;
+}
+
+/// What a custom op makes of one fixed row. An input that may hold indexes is all zeros.
+std::vector<float> sample_output(const sdk::Graph& graph, const sdk::Node& node,
+                                 const std::vector<bool>& is_index) {
   std::vector<std::vector<float>> rows(node.inputs.size());
   std::vector<const float*> inputs(rows.size());
   for (std::size_t input = 0; input < rows.size(); ++input) {
     for (std::uint32_t i = 0; i < graph.input_width(node, input); ++i) {
-      rows[input].push_back(static_cast<float>((i + 5 * input) * 37 % 64) / 8 - 3.9375F);
+      const float value = static_cast<float>((i + 5 * input) * 37 % 64) / 8 - 3.9375F;
+      rows[input].push_back(is_index[node.inputs[input]] ? 0 : value);
     }
     inputs[input] = rows[input].data();
   }
@@ -71,14 +119,32 @@ std::vector<float> sample_output(const sdk::Graph& graph, const sdk::Node& node)
   return output;
 }
 
-void add_node(KeyBuilder& key, const sdk::Graph& graph, const sdk::Node& node) {
+void add_node(KeyBuilder& key, const sdk::Node& node) {
   key.text(node.op).number(node.width).number(node.layer);
   add_list(key, node.inputs);
   key.number(node.weights.size());
   for (const sdk::Tensor& weight : node.weights) key.text(weight.name());
   key.number(node.attributes.size());
   for (const auto& [name, values] : node.attributes) add_list(key.text(name), values);
-  if (node.function) add_list(key, sample_output(graph, node));
+}
+
+/// Custom ops and tensors of the family's own making are code, which may depend on anything that
+/// the family read.
+void add_family_code(KeyBuilder& key, const ModelGraph& graph) {
+  const std::vector<bool> is_index = find_index_nodes(graph.graph());
+  std::set<const reprise_tensor*> counted;
+  for (const auto& [name, tensor] : graph.tensors()) counted.insert(tensor.view());
+  for (const sdk::Node& node : graph.graph().nodes) {
+    if (node.function) {
+      add_list(key.key(graph.settings_digest()), sample_output(graph.graph(), node, is_index));
+    }
+    // A shipped family only rearranges the checkpoint's tensors, and has a revision for that.
+    if (graph.family_fingerprint().empty()) continue;
+    for (const sdk::Tensor& weight : node.weights) {
+      if (!counted.insert(weight.get()).second) continue;
+      add_list(key.key(content_key(weight)).number(weight.type().type), weight.shape());
+    }
+  }
 }
 
 }  // namespace
@@ -107,7 +173,8 @@ Key WeightsDigest::finish(const std::filesystem::path& memo) const {
     add_list(key, tensor.stored().shape);
     if (tensor.view()->type != tensor.stored().type) key.number(HeldTensor::kQuantizerRevision);
   }
-  for (const sdk::Node& node : graph_.graph().nodes) add_node(key, graph_.graph(), node);
+  for (const sdk::Node& node : graph_.graph().nodes) add_node(key, node);
+  add_family_code(key, graph_);
   return key.finish();
 }
 

@@ -17,9 +17,6 @@
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
 
-// Structs grow, so the least size is the end of the last field that every release has had.
-#define REPRISE_END_OF(Struct, field) (offsetof(Struct, field) + sizeof(Struct::field))
-
 namespace reprise {
 namespace {
 
@@ -27,6 +24,9 @@ template <class... Pointers>
 bool all_set(Pointers... pointers) {
   return ((pointers != nullptr) && ...);
 }
+
+// Structs grow, so the least size is the end of the last field that every release has had. Whoever
+// reads a later field goes through sdk::read_sized.
 
 bool is_whole_backend(const void* table) {
   const auto& it = *static_cast<const reprise_backend*>(table);

@@ -1,3 +1,4 @@
+// What the rest of the core holds of a plugin that it uses.
 #pragma once
 
 #include <reprise/plugin.h>
@@ -6,7 +7,9 @@
 
 namespace reprise {
 
-/// One interface of a loaded plugin, with the host object to pass to its functions.
+/// One interface of a loaded plugin, with the host object to pass to its functions. Both pointers
+/// are valid until the process ends. The table has every field of the interface's first release,
+/// but may end there, so a later field is read through sdk::read_sized.
 template <class Table>
 struct PluginHandle {
   std::string name;

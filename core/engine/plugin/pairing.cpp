@@ -1,8 +1,7 @@
 #include "core/engine/plugin/pairing.hpp"
 
-#include <algorithm>
-#include <cstring>
 #include <list>
+#include <reprise/sized.hpp>
 
 namespace reprise {
 namespace {
@@ -18,9 +17,7 @@ struct Pairing {
 
   /// The limits may be a plugin's, and so of another length than ours.
   reprise_limits with_delegate(const reprise_limits* given) const {
-    reprise_limits limits{};
-    std::memcpy(&limits, given, std::min(given->size, sizeof limits));
-    limits.size = sizeof limits;
+    reprise_limits limits = sdk::read_sized(given);
     limits.delegate = delegate.table;
     limits.delegate_host = delegate.host;
     return limits;
@@ -47,10 +44,8 @@ reprise_status forward_limits(const reprise_backend* table, const reprise_host* 
 PluginHandle<reprise_backend> pair_backends(const PluginHandle<reprise_delegate>& delegate,
                                             const PluginHandle<reprise_backend>& base) {
   static auto& all = *new std::list<Pairing>;
-  Pairing& pairing = all.emplace_back(Pairing{delegate, base.table, {}});
+  Pairing& pairing = all.emplace_back(Pairing{delegate, base.table, sdk::read_sized(base.table)});
   reprise_backend& table = pairing.table;
-  std::memcpy(&table, base.table, std::min(base.table->size, sizeof table));
-  table.size = sizeof table;
   table.context = &pairing;
   table.accepts = forward<&reprise_backend::accepts>;
   table.plan = forward_limits<&reprise_backend::plan>;

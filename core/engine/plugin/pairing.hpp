@@ -1,3 +1,5 @@
+// Makes a whole backend of a delegate, which runs only single ops, and a backend that runs the
+// rest. The engine, and plugins that ask for a model, then cannot tell the two kinds apart.
 #pragma once
 
 #include <reprise/backend.h>
@@ -7,8 +9,9 @@
 
 namespace reprise {
 
-/// A backend, named as `delegate`, that is `base` with the delegate in all its limits. It lasts
-/// until the process ends. For the main thread.
+/// Returns a backend with the name of `delegate`, which calls `base` and puts the delegate into all
+/// the limits that it passes on. Its fingerprint covers both. It lasts until the process ends. Only
+/// the main thread may call this.
 PluginHandle<reprise_backend> pair_backends(const PluginHandle<reprise_delegate>& delegate,
                                             const PluginHandle<reprise_backend>& base);
 

@@ -1,3 +1,4 @@
+// One plugin's shared library, loaded, and the host's side of plugin.h.
 #pragma once
 
 #include <reprise/plugin.h>
@@ -17,12 +18,14 @@ struct reprise_models;
 namespace reprise {
 
 /// A checked plugin, with the values of its options and the host object through which it sees them.
+/// It is never unloaded, because its threads and exit handlers may outlive main(). Its const
+/// functions and `offer` may be called from any thread, and the others only from the main thread.
 class LoadedPlugin {
  public:
   struct Option {
     const reprise_option* declared;
     Setting setting;
-    std::string text;  ///< As the plugin reads it.
+    std::string text;  ///< The value in the one spelling that the plugin reads.
     bool is_default = true;
   };
   struct Verdict {
@@ -35,7 +38,7 @@ class LoadedPlugin {
   /// lasts until the process ends, as the ABI promises of a host. Throws Error with the reason,
   /// which does not repeat the file's name.
   static LoadedPlugin& open(const std::filesystem::path& file, bool is_shipped);
-  /// The plugin that was given `host`.
+  /// Returns the plugin that was given `host`.
   static const LoadedPlugin& of(const reprise_host* host) {
     return *static_cast<const LoadedPlugin*>(host->context);
   }
@@ -47,17 +50,19 @@ class LoadedPlugin {
   const std::filesystem::path& file() const { return file_; }
   const std::vector<Option>& options() const { return options_; }
   const reprise_host* host() const { return &host_; }
-  /// Null if the plugin lacks that interface.
+  /// Returns the plugin's table for an interface id, or null if it lacks that interface.
   const void* table(const char* id) const { return descriptor_.find_interface(&descriptor_, id); }
 
-  /// Only before the plugin is given its host. Throws Error for a value that the option refuses.
+  /// Sets an option. That must happen before the plugin is given its host or is fingerprinted.
+  /// Throws Error for a value that the option refuses.
   void set_option(std::size_t index, const Assignment& assignment);
-  /// What its host gives for REPRISE_MODELS_INTERFACE; null while no model is served.
+  /// Returns the table that its host gives for REPRISE_MODELS_INTERFACE. That is whatever `offer`
+  /// last set, and null while no model is served.
   const reprise_models* models() const { return models_; }
   void offer(const reprise_models* models) { models_ = models; }
   /// Returns PluginHandle::fingerprint. The first call reads the binary, and may throw Error.
   const std::string& fingerprint();
-  /// Probes on the first call.
+  /// Returns whether the plugin can run here. The first call probes it, which may start a driver.
   const Verdict& verdict();
 
  private:

@@ -1,3 +1,5 @@
+// Finds the plugins, gives them their options, and hands out the ones that settings name. Plugins
+// come from plugins.path and then from the install folder, and never from the working directory.
 #pragma once
 
 #include <reprise/backend.h>
@@ -13,8 +15,8 @@
 
 namespace reprise {
 
-/// The plugins that were found. For the main thread; its handles last until the process ends.
-/// A plugin is probed only when it is considered for use.
+/// The plugins that were found. Only the main thread may use it, but its handles last until the
+/// process ends. A plugin is probed only when it is considered for use.
 class PluginRegistry {
  public:
   struct Skipped {
@@ -29,23 +31,26 @@ class PluginRegistry {
   PluginRegistry(const std::vector<std::filesystem::path>& folders,
                  const std::vector<Assignment>& options, const std::filesystem::path& shipped = {});
 
-  /// The named backend; for "auto", the usable one of highest priority. Logs the choice. A
-  /// delegate counts as a backend, and comes paired with the best one that can serve beside it.
+  /// Returns the named backend, or for "auto" the usable one of highest priority, and logs the
+  /// choice. Throws Error if there is none: a named backend is never replaced. A delegate counts as
+  /// a backend, and comes paired with the best one that can serve beside it.
   PluginHandle<reprise_backend> backend(const std::string& name_or_auto);
-  /// The best backend that can serve beside a delegate. Throws Error.
+  /// Returns the best backend that can serve beside a delegate, or throws Error.
   PluginHandle<reprise_backend> base_for(const std::string& delegate);
-  /// The first usable family that describes `architecture`. Throws Error, with the known ones.
+  /// Returns the first usable family that describes `architecture`. If there is none, it throws
+  /// Error with the architectures that are known.
   PluginHandle<reprise_family> family(const std::string& architecture);
 
-  /// The interface `id` of the named plugin, which descriptor.cpp must know. Throws Error if the
-  /// plugin is absent, lacks the interface or fails its probe.
+  /// Returns the interface `id` of the named plugin, which descriptor.cpp must know. Throws Error
+  /// if the plugin is absent, lacks the interface or fails its probe.
   template <class Table>
   PluginHandle<Table> get(const std::string& name, const char* id) {
     LoadedPlugin& plugin = use(name, id);
     return {name, static_cast<const Table*>(plugin.table(id)), plugin.host(), plugin.fingerprint()};
   }
 
-  /// Without a probe. Throws Error, with the alternatives, unless that plugin has the interface.
+  /// Returns the named plugin without probing it. Throws Error, with the alternatives, unless it is
+  /// there and has the interface `id`.
   LoadedPlugin& find(const std::string& name, const char* id) const;
 
   /// Warns of each option that the user set for a plugin that has given no handle, and is not among

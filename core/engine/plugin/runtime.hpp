@@ -1,3 +1,4 @@
+// The first step of every command: from flags, variables and profiles to settings and plugins.
 #pragma once
 
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace reprise {
 
-/// What every command starts from.
+/// The settings that are in effect, and the plugins that were found with them.
 struct Runtime {
   Settings settings;
   PluginRegistry plugins;
@@ -20,7 +21,8 @@ struct Runtime {
 /// Unless empty, `first_plugin` is a file that is loaded before all others.
 Runtime start_runtime(const Overrides& overrides, const std::filesystem::path& first_plugin = {});
 
-/// `message`, and the line or the variable of each setting that it names and the user gave there.
+/// Returns `message` with the origin of each setting that it names, if the user set that in a
+/// profile or a variable.
 std::string with_origins(const std::string& message, const std::vector<Setting>& effective);
 
 }  // namespace reprise

@@ -87,11 +87,8 @@ class PluginTier final : public Tier {
 
   std::vector<std::optional<Prefix>> get_each(std::span<const Key> keys,
                                               std::uint64_t limit) override {
-    const reprise_tier& table = *plugin_.table;
-    if (table.size < offsetof(reprise_tier, get_each) + sizeof table.get_each ||
-        table.get_each == nullptr) {
-      return Tier::get_each(keys, limit);
-    }
+    const reprise_tier table = sdk::read_sized(plugin_.table);
+    if (table.get_each == nullptr) return Tier::get_each(keys, limit);
     std::vector<std::optional<Prefix>> prefixes(keys.size());
     std::vector<reprise_blob_sink> sinks(keys.size());
     std::vector<const reprise_blob_sink*> list(keys.size());

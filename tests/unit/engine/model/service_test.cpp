@@ -3,12 +3,14 @@
 #include <reprise/ops.hpp>
 #include <set>
 
+#include "core/engine/model/backend_runner.hpp"
 #include "core/engine/model/digest_memo.hpp"
 #include "core/engine/model/model_graph.hpp"
 #include "core/engine/model/weights_digest.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/platform.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/random_model.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace reprise {
@@ -37,6 +39,7 @@ class TestFamily : public sdk::Family {
       sdk::append(graph, node);
     }
     graph.nodes[1].layer = 0;
+    checkpoint.find_number({"limit", ""});
     if (edit) edit(graph);
     return graph;
   }
@@ -66,11 +69,12 @@ struct Rig {
       checkpoint.tensors[kMatrices[i]] = {
           REPRISE_F32, {kWidth, kWidth}, file, i * kValues * sizeof(float)};
     }
+    checkpoint.metadata["test.limit"] = std::vector{limit};
     family.edit = edit;
     const auto* table =
         static_cast<const reprise_family*>(family.find_interface(REPRISE_FAMILY_INTERFACE));
-    return std::make_unique<ModelGraph>(checkpoint, PluginHandle<reprise_family>{"test", table},
-                                        format);
+    return std::make_unique<ModelGraph>(
+        checkpoint, PluginHandle<reprise_family>{"test", table, nullptr, fingerprint}, format);
   }
 
   /// As if the file had been written an hour ago.
@@ -84,6 +88,8 @@ struct Rig {
   fs::path memo = folder.path() / "caches/reprise/digests";
   std::vector<float> values = std::vector<float>(3 * kValues);
   TestFamily family;
+  std::string fingerprint;
+  double limit = 7;  ///< A setting that the family reads.
 };
 
 /// One value of a Q8_0 or Q4_0 tensor, by GGUF's definition.
@@ -185,6 +191,58 @@ TEST_CASE("the digest covers the types and the graph, but not where the file is"
       rig.digest({}, add_scaling(3))};
   CHECK(digests.size() == 9);
   CHECK(Rig().digest({}, add_scaling(2)) == rig.digest({}, add_scaling(2)));
+}
+
+TEST_CASE("the settings that a family read count where a custom op may depend on them") {
+  Rig rig;
+  const Key plain = rig.digest();
+  const Key custom = rig.digest({}, add_scaling(2));
+  rig.limit = 10;
+  CHECK(rig.digest() == plain);
+  CHECK(rig.digest({}, add_scaling(2)) != custom);
+}
+
+TEST_CASE("the digest gives a custom op only ids that a route could give") {
+  std::vector<float> seen;
+  Rig().digest({}, [&](sdk::Graph& graph) {
+    const auto look = [&](const float* const* inputs, float* output) {
+      seen.insert(seen.end(), {inputs[0][0], inputs[0][1], inputs[1][0], inputs[1][1]});
+      *output = 0;
+    };
+    const sdk::Value route =
+        sdk::append(graph, {"route", {2}, {}, {{"count", {2}}, {"normalize", {1}}}});
+    const sdk::Value ids = sdk::append(
+        graph, {"slice", {route}, {}, {{"stride", {4}}, {"offset", {0}}, {"count", {2}}}});
+    sdk::append(graph, {"custom", {route, ids}, {}, {}, look, 1});
+  });
+  REQUIRE(seen.size() == 4);
+  for (const float id : seen) CHECK((id >= 0 && id < kWidth && id == std::floor(id)));
+}
+
+TEST_CASE("a tensor that an outside family made counts by its content") {
+  test::MemoryTensor made(REPRISE_F32, {kWidth, kWidth}, "made");
+  const Edit use = [&](sdk::Graph& graph) { graph.nodes[1].weights = {made.tensor()}; };
+  Rig rig;
+  const Key shipped = rig.digest({}, use);
+  rig.fingerprint = "0123";
+  const Key outside = rig.digest({}, use);
+  CHECK(rig.digest({}, use) == outside);
+  made.bytes.back() = 1;
+  CHECK(rig.digest({}, use) != outside);
+  rig.fingerprint.clear();
+  CHECK(rig.digest({}, use) == shipped);
+}
+
+TEST_CASE("shipped plugins add nothing to the numerics until a family raises its revision") {
+  const auto builds = [](double revision) {
+    const Edit revise = [=](sdk::Graph& graph) {
+      graph.attributes[REPRISE_GRAPH_REVISION] = {revision};
+    };
+    return describe_builds({"cpu"}, *Rig().graph({}, revise));
+  };
+  CHECK(describe_builds({"cpu"}, *Rig().graph()).empty());
+  CHECK(builds(0).empty());
+  CHECK(builds(2) == ", family test in revision 2");
 }
 
 TEST_CASE("one value changed under the same name, size and time changes the digest") {
