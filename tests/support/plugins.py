@@ -25,6 +25,16 @@ def build_plugins(source, build, *options):
     return build
 
 
+def build_released(kind, folder, *flags):
+    """The plugin of tests/abi/released.c for a kind such as "tier", named such as "old-tier"."""
+    file = folder / f"old-{kind}.so"
+    file.unlink(missing_ok=True)
+    defines = [f'-DNAME="old-{kind}"', f"-DINTERFACE=REPRISE_{kind.upper()}_INTERFACE", *flags]
+    source = [f"-I{REPOSITORY}/tests/abi/v1/include", REPOSITORY / "tests/abi/released.c"]
+    subprocess.run(["cc", "-shared", "-fPIC", *defines, *source, "-lm", "-o", file], check=True)
+    return file
+
+
 def check(scratch, plugin, *arguments, settings=None, environment=None):
     """The rules of `reprise check` by result, each with its detail, and whether it passed."""
     result = subprocess.run(

@@ -3,11 +3,9 @@
 import json
 
 import pytest
-from tokenizers import Tokenizer
 
 from support import tiny_models
 from support.plugins import check
-from support.talk import Talk
 
 NAMES = ["adder", "bf16", "bigram", "clip", "deepest", "mistral", "notebook"]
 
@@ -24,11 +22,6 @@ def mistral(tmp_path_factory):
 @pytest.fixture
 def serve(start, examples):
     return lambda settings, **more: start({"plugins.path": [str(examples)]} | settings, **more)
-
-
-@pytest.fixture
-def talk(tiny_model):
-    return Talk(Tokenizer.from_file(str(tiny_model / "tokenizer.json")).compile(), alphabet="01")
 
 
 def scores(server):
