@@ -12,7 +12,7 @@
 namespace reprise::sdk {
 
 struct Rotary {
-  std::vector<double> frequencies;  ///< One for each pair that turns in a head.
+  std::vector<double> frequencies;  ///< One for each pair that rotates in a head.
   double gain = 1;                  ///< See rope in graph.h.
   std::uint32_t context = 0;        ///< The length that they serve.
 };
@@ -51,7 +51,7 @@ struct Stretch {
 
 namespace rotary {
 
-/// YaRN keeps the pairs that turn often within the original context, stretches those that turn
+/// YaRN keeps the pairs that rotate often within the original context, stretches those that rotate
 /// seldom, and blends those between.
 inline void scale_by_yarn(const Checkpoint& checkpoint, const Name& section, double base,
                           Stretch stretch, Rotary& result) {
@@ -69,11 +69,11 @@ inline void scale_by_yarn(const Checkpoint& checkpoint, const Name& section, dou
   }
   if (stretch.factor == 0) stretch.factor = checkpoint.positive(section + "factor");
   const auto pairs = static_cast<double>(result.frequencies.size());
-  const auto pair_that_turns = [&](double times) {
+  const auto pair_that_rotates = [&](double times) {
     return pairs * std::log(stretch.context / (2 * std::numbers::pi * times)) / std::log(base);
   };
-  double low = pair_that_turns(checkpoint.positive(setting("yarn_beta_fast", "beta_fast"), 32));
-  double high = pair_that_turns(checkpoint.positive(setting("yarn_beta_slow", "beta_slow"), 1));
+  double low = pair_that_rotates(checkpoint.positive(setting("yarn_beta_fast", "beta_fast"), 32));
+  double high = pair_that_rotates(checkpoint.positive(setting("yarn_beta_slow", "beta_slow"), 1));
   if (checkpoint.find_number(setting("yarn_truncate", "truncate")).value_or(1) != 0) {
     low = std::floor(low);
     high = std::ceil(high);
@@ -99,8 +99,10 @@ inline void scale_by_wavelength(const Checkpoint& checkpoint, const Name& sectio
   const double high = checkpoint.positive(section + "high_freq_factor");
   const double context = checkpoint.positive(section + "original_max_position_embeddings");
   for (double& frequency : frequencies) {
-    const double turns = context * frequency / (2 * std::numbers::pi);
-    const double kept = turns >= high ? 1 : turns <= low ? 0 : (turns - low) / (high - low);
+    const double rotations = context * frequency / (2 * std::numbers::pi);
+    const double kept = rotations >= high  ? 1
+                        : rotations <= low ? 0
+                                           : (rotations - low) / (high - low);
     frequency *= kept + (1 - kept) / factor;
   }
 }
@@ -115,8 +117,8 @@ inline void divide_by_tensor(const Tensor& tensor, std::vector<double>& frequenc
 
 }  // namespace rotary
 
-/// `share` of a head turns, unless the checkpoint says otherwise. Scaling may be linear, Llama 3's
-/// or YaRN.
+/// `share` of a head rotates, unless the checkpoint says otherwise. Scaling may be linear, Llama
+/// 3's or YaRN.
 inline Rotary read_rotary(const Checkpoint& checkpoint, std::uint32_t head_size, double share,
                           const Stretch& stretch) {
   // transformers 5 renamed rope_scaling and moved rope_theta into it. The old name wins there too.
@@ -128,11 +130,11 @@ inline Rotary read_rotary(const Checkpoint& checkpoint, std::uint32_t head_size,
     return checkpoint.positive({"", key}, nested);
   };
   const double base = checkpoint.positive({"rope.freq_base", ""}, nested_or_top("rope_theta", 1e4));
-  const Name turning{"rope.dimension_count", "partial_rotary_factor"};
+  const Name rotated_size{"rope.dimension_count", "partial_rotary_factor"};
   const double size = checkpoint.is_gguf()
-                          ? checkpoint.count(turning, head_size)
-                          : std::floor(head_size * nested_or_top(turning.hugging_face, share));
-  if (size < 2 || size > head_size) checkpoint.refuse(turning, "does not fit the heads");
+                          ? checkpoint.count(rotated_size, head_size)
+                          : std::floor(head_size * nested_or_top(rotated_size.hugging_face, share));
+  if (size < 2 || size > head_size) checkpoint.refuse(rotated_size, "does not fit the heads");
 
   Rotary result{std::vector<double>(static_cast<std::size_t>(size / 2)), 1,
                 checkpoint.count({"context_length", "max_position_embeddings"})};
