@@ -2,7 +2,7 @@ find_package(Catch2 CONFIG REQUIRED)
 
 add_library(test_support STATIC support/catch_main.cpp)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC Catch2::Catch2)
+target_link_libraries(test_support PUBLIC Catch2::Catch2 bpe_encoder)
 target_compile_options(test_support PRIVATE -O0)
 
 # Neither test plugins nor test programs may land beside the real ones.

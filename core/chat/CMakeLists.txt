@@ -1,4 +1,4 @@
-reprise_add_library(tokenizer USES reprise_checkpoint Boost::headers PkgConfig::PCRE2)
+reprise_add_library(tokenizer USES reprise_checkpoint reprise_plugin)
 
 reprise_add_library(template USES reprise_jinja reprise_tokenizer)
 

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/chat/tokenizer/text_assets.hpp"
+#include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
@@ -77,7 +77,7 @@ int bench_kv(Runtime& runtime, const BenchOptions& options) {
   }
   const Checkpoint checkpoint = open_checkpoint(locate_model(runtime.settings.model.source).path);
   std::vector<Token> tokens =
-      bench_tokens(*load_text_assets(checkpoint).tokenizer, options.text, "Once");
+      bench_tokens(*load_tokenizer(checkpoint, runtime.plugins), options.text, "Once");
   const std::size_t count = options.text.empty()
                                 ? options.prefill
                                 : std::min<std::size_t>(tokens.size(), options.prefill);

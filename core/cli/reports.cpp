@@ -1,6 +1,7 @@
 #include "core/cli/reports.hpp"
 
 #include <fmt/core.h>
+#include <reprise/tokenizer.h>
 
 #include <array>
 #include <nlohmann/json.hpp>
@@ -94,13 +95,14 @@ void print(LoadedPlugin& plugin) {
   print_line("");
 }
 
-/// Which family is in use is not known without the model, so any may be.
+/// Which family or tokenizer is in use is not known without the model, so any may be.
 std::set<std::string> planned_plugins(const Runtime& runtime) {
   const Settings& use = runtime.settings;
   std::set<std::string> names = {use.kv, use.policy, use.drafter, use.compressor};
   names.insert(use.tiers.begin(), use.tiers.end());
   for (const LoadedPlugin* plugin : runtime.plugins.all()) {
-    if (plugin->table(REPRISE_FAMILY_INTERFACE) != nullptr &&
+    if ((plugin->table(REPRISE_FAMILY_INTERFACE) != nullptr ||
+         plugin->table(REPRISE_TOKENIZER_INTERFACE) != nullptr) &&
         plugin->table(REPRISE_BACKEND_INTERFACE) == nullptr) {
       names.insert(plugin->name());
     }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/chat/tokenizer/text_assets.hpp"
 #include "tests/fuzz/target.hpp"
+#include "tests/support/tokenizers.hpp"
 
 namespace reprise::test {
 

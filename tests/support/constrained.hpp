@@ -10,8 +10,8 @@
 
 #include "core/chat/reply/syntax.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/chat/tokenizer/vocabulary.hpp"
 #include "core/engine/scheduler/constraint.hpp"
+#include "tests/support/tokenizers.hpp"
 
 namespace reprise::test {
 
@@ -55,7 +55,7 @@ inline std::shared_ptr<const Tokenizer> seam_tokenizer(bool added_markers) {
     const auto id = static_cast<Token>(vocabulary.tokens.size() + vocabulary.added.size() - 2);
     if (added_markers) vocabulary.added.push_back({marker, id});
   }
-  return std::make_shared<const Tokenizer>(std::move(vocabulary));
+  return make_shared_tokenizer(vocabulary);
 }
 
 /// "hermes", "xml" or "llama".

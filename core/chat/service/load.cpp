@@ -85,7 +85,7 @@ class ServiceLoader {
         located_(locate_model(settings_.model.source)),
         checkpoint_(open_checkpoint(located_.path)) {
     runtime.plugins.family(checkpoint_.architecture);
-    text_ = load_text_assets(checkpoint_);
+    text_ = load_text_assets(checkpoint_, load_tokenizer(checkpoint_, runtime.plugins));
     stages_.tokenizer = text_.tokenizer;
     stages_.templates = load_templates(settings_.model.chat_template, text_);
     std::vector<Token> markers =
@@ -110,7 +110,7 @@ class ServiceLoader {
     vision_->add_to(needs);
     stages_.compressor = open_compressor(runtime_, *memory.ledger, needs);
     needs.consumers.push_back({"grammars", Grammars::memory_bound(*text_.tokenizer)});
-    needs.consumers.push_back({"tokenizer", tokenizer_bytes(*text_.tokenizer)});
+    needs.consumers.push_back({"tokenizer", text_.tokenizer->memory_bytes()});
     resources_.store = plan_service_memory(runtime_, std::move(needs),
                                            opens_tiers ? resources_.policy.get() : nullptr, memory);
     runtime_.plugins.warn_of_unused_options();

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <reprise/models.hpp>
 
-#include "core/chat/tokenizer/text_assets.hpp"
 #include "core/engine/model/digest_memo.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/engine/model/weights_digest.hpp"
@@ -15,9 +14,6 @@ namespace reprise {
 namespace {
 using sdk::read_sized;
 using sdk::write_sized;
-
-/// Its bytes, its place in the maps and the merge that makes it.
-constexpr std::uint64_t kBytesPerVocabularyToken = 192;
 
 std::string or_empty(const char* text) { return text != nullptr ? text : ""; }
 
@@ -30,10 +26,6 @@ Key vocabulary_digest(const Tokenizer& tokenizer) {
 }
 
 }  // namespace
-
-std::uint64_t tokenizer_bytes(const Tokenizer& tokenizer) {
-  return tokenizer.size() * kBytesPerVocabularyToken;
-}
 
 /// What stands behind a reprise_model_handle.
 class ModelHost::Held {
@@ -63,10 +55,10 @@ class ModelHost::Held {
       device_ = device->name;
     }
 
-    tokenizer_ = source.empty() ? served.tokenizer : load_text_assets(checkpoint).tokenizer;
+    tokenizer_ = source.empty() ? served.tokenizer : load_tokenizer(checkpoint, plugins);
     if (!source.empty()) {
       tokenizer_charge_ =
-          host.ledger_->charge("tokenizer of " + owner_, "", tokenizer_bytes(*tokenizer_));
+          host.ledger_->charge("tokenizer of " + owner_, "", tokenizer_->memory_bytes());
     }
     if (!host.served_vocabulary_) host.served_vocabulary_ = vocabulary_digest(*served.tokenizer);
     facts_ = {sizeof facts_, name_.c_str(), graph_->view(), device_.c_str(),

@@ -17,9 +17,6 @@
 
 namespace reprise {
 
-/// What a tokenizer's tables take, by the number of its tokens.
-std::uint64_t tokenizer_bytes(const Tokenizer& tokenizer);
-
 /// Offers the interface to every plugin for as long as it lives, which must be longer than any
 /// handle. A plugin's models are charged to the ledger with the plugin's name as their owner.
 class ModelHost {

@@ -1,91 +1,121 @@
 #include "core/chat/tokenizer/tokenizer.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "core/chat/tokenizer/added_tokens.hpp"
-#include "core/chat/tokenizer/bpe.hpp"
-#include "core/chat/tokenizer/splitter.hpp"
-#include "core/lib/base/unicode.hpp"
-#include "core/lib/checkpoint/file_checks.hpp"
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <reprise/error.hpp>
+
+#include "core/chat/tokenizer/checkpoint_view.hpp"
+#include "core/engine/plugin/registry.hpp"
+#include "core/lib/base/error.hpp"
+#include "core/lib/base/log.hpp"
+#include "core/lib/base/platform.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {
 
-struct MarkedString {
-  std::string bytes;
-  std::string literal;
-
-  void append(MarkedText text) {
-    bytes += text.bytes;
-    literal += text.literal;
-  }
+struct Declined {
+  std::string plugin;
+  std::string reason;
 };
 
-// Nothing composes with an ASCII character that follows it, so each stretch of other characters is
-// normalized alone, with the one before it. A stretch that changes is literal if any of it was.
-MarkedString normalize(MarkedText text) {
-  const auto is_ascii = [](char byte) { return static_cast<unsigned char>(byte) < 0x80; };
-  const auto start = text.bytes.begin();
-  MarkedString result;
-  for (auto done = start; done != text.bytes.end();) {
-    auto begin = std::find_if_not(done, text.bytes.end(), is_ascii);
-    const auto end = std::find_if(begin, text.bytes.end(), is_ascii);
-    if (begin != done) --begin;
-    result.append(text.slice(done - start, begin - start));
-    const MarkedText stretch = text.slice(begin - start, end - start);
-    const std::string normal = to_nfc(stretch.bytes);
-    if (normal == stretch.bytes) {
-      result.append(stretch);
-    } else {
-      const bool is_literal = stretch.literal.find('\1') != std::string_view::npos;
-      result.append({normal, std::string(normal.size(), is_literal ? '\1' : '\0')});
-    }
-    done = end;
-  }
-  return result;
+[[noreturn]] void refuse_untaken(const Checkpoint& checkpoint, const std::vector<Declined>& all) {
+  constexpr std::string_view kWayOut = "add a tokenizer plugin for it to plugins.path";
+  if (all.size() == 1) throw Error(fmt::format("{}, or {}", all.front().reason, kWayOut));
+  std::string reasons = all.empty() ? " (none is installed)" : "";
+  for (const auto& [plugin, reason] : all) reasons += fmt::format(" ({}: {})", plugin, reason);
+  throw Error(fmt::format("no tokenizer plugin takes {}; use another model, or {}{}",
+                          printable(checkpoint.path.string()), kWayOut, reasons));
 }
 
-/// Appends the added tokens in `text`, and calls `encode_rest` for what lies around them.
-template <class Encode>
-void encode_around(const AddedTokens& added, MarkedText text, std::vector<Token>& tokens,
-                   const Encode& encode_rest) {
-  std::size_t done = 0;
-  while (const auto match = added.find(text, done)) {
-    if (match->begin > done) encode_rest(text.slice(done, match->begin));
-    tokens.push_back(match->token);
-    done = match->end;
+/// What stands behind a reprise_tokenizer_input.
+struct Emitted {
+  std::vector<Token> tokens;
+  std::exception_ptr failure;
+
+  static reprise_status append(const reprise_tokenizer_input* input, const Token* tokens,
+                               std::size_t count) noexcept {
+    Emitted& self = *static_cast<Emitted*>(input->context);
+    try {
+      self.tokens.insert(self.tokens.end(), tokens, tokens + count);
+      return REPRISE_OK;
+    } catch (...) {
+      self.failure = std::current_exception();
+      return REPRISE_FAILED;
+    }
   }
-  if (done < text.bytes.size()) encode_rest(text.slice(done, text.bytes.size()));
-}
+};
 
 }  // namespace
 
-struct Tokenizer::Impl {
-  explicit Impl(Vocabulary vocabulary)
-      : bpe(vocabulary),
-        splitter(vocabulary.splits, vocabulary.origin),
-        added_as_written(vocabulary, false),
-        added_normalized(vocabulary, true),
-        nfc(vocabulary.nfc),
-        prefix(std::move(vocabulary.prefix)) {
-    for (const Token token : prefix) {
-      if (!bpe.has(token))
-        refuse_damaged(vocabulary.origin, "its start token is not in its vocabulary");
+Tokenizer::Tokenizer(const Checkpoint& checkpoint,
+                     std::span<const PluginHandle<reprise_tokenizer>> plugins) {
+  std::vector<Declined> declined;
+  CheckpointView view(checkpoint);
+  for (const PluginHandle<reprise_tokenizer>& plugin : plugins) {
+    reprise_text_encoder* opened = nullptr;
+    try {
+      sdk::checked(plugin.table->open, plugin.table, plugin.host, view.get(), &opened);
+    } catch (const sdk::Failure& failure) {
+      if (failure.status() != REPRISE_UNSUPPORTED) throw Error(printable(failure.what()));
+      declined.push_back({plugin.name, printable(failure.what())});
+      continue;
     }
+    plugin_ = plugin.name;
+    fingerprint_ = plugin.fingerprint;
+    std::memcpy(&table_, plugin.table, std::min(plugin.table->size, sizeof table_));
+    encoder_ = {opened, table_.close};
+    if (!encoder_) blame_plugin("opened the model, but gave no encoder");
+    read_vocabulary();
+    return;
   }
+  refuse_untaken(checkpoint, declined);
+}
 
-  Bpe bpe;
-  Splitter splitter;
-  AddedTokens added_as_written;
-  AddedTokens added_normalized;
-  bool nfc;
-  std::vector<Token> prefix;
-};
+void Tokenizer::read_vocabulary() {
+  auto facts = sdk::sized<reprise_tokenizer_facts>();
+  facts.unknown = -1;
+  table_.facts(encoder_.get(), &facts);
+  if (facts.token_count > REPRISE_TOKENIZER_MAX_TOKENS) {
+    blame_plugin(fmt::format("has {} tokens, over the limit of {}", facts.token_count,
+                             REPRISE_TOKENIZER_MAX_TOKENS));
+  }
+  pieces_.resize(facts.token_count);
+  control_.resize(facts.token_count);
+  for (Token token = 0; has(token); ++token) {
+    std::size_t length = 0;
+    std::uint32_t flags = 0;
+    const char* bytes = table_.piece(encoder_.get(), token, &length, &flags);
+    if (bytes != nullptr) pieces_[token] = {bytes, length};
+    control_[token] = (flags & REPRISE_TOKEN_CONTROL) != 0;
+  }
+  prefix_ = read_tokens(facts.prefix, facts.prefix_count);
+  suffix_ = read_tokens(facts.suffix, facts.suffix_count);
+  end_tokens_ = read_tokens(facts.end_tokens, facts.end_token_count);
+  if (facts.unknown != -1) unknown_ = read_tokens(&facts.unknown, 1).front();
+  is_lossy_ = facts.is_lossy != 0;
+  plugin_bytes_ = facts.memory_bytes;
+  if (facts.revision != 0) fingerprint_ += fmt::format("{}/{}", plugin_, facts.revision);
+}
 
-Tokenizer::Tokenizer(Vocabulary vocabulary)
-    : impl_(std::make_unique<Impl>(std::move(vocabulary))) {}
+std::vector<Token> Tokenizer::read_tokens(const Token* tokens, std::size_t count) const {
+  if (tokens == nullptr) return {};
+  require_known({tokens, count});
+  return {tokens, tokens + count};
+}
 
-Tokenizer::~Tokenizer() = default;
+void Tokenizer::require_known(std::span<const Token> tokens) const {
+  for (const Token token : tokens) {
+    if (!has(token)) blame_plugin(fmt::format("gave the id {}, but has {} tokens", token, size()));
+  }
+}
+
+void Tokenizer::blame_plugin(std::string_view fault) const {
+  throw Error(fmt::format("the tokenizer {} {}; tell the plugin's author", plugin_, fault));
+}
 
 std::vector<Token> Tokenizer::encode(const PromptText& prompt) const {
   std::string literal(prompt.text.size(), '\0');
@@ -93,28 +123,47 @@ std::vector<Token> Tokenizer::encode(const PromptText& prompt) const {
     const std::size_t end = std::min(span.end, literal.size());
     if (span.begin < end) std::fill_n(&literal[span.begin], end - span.begin, '\1');
   }
-  std::vector<Token> tokens;
-  encode_around(impl_->added_as_written, {prompt.text, literal}, tokens, [&](MarkedText part) {
-    MarkedString normal;
-    if (impl_->nfc) {
-      normal = normalize(part);
-      part = {normal.bytes, normal.literal};
-    }
-    encode_around(impl_->added_normalized, part, tokens, [&](MarkedText plain) {
-      impl_->bpe.encode(impl_->splitter.split(plain.bytes), tokens);
-    });
-  });
-  return tokens;
+  Emitted emitted;
+  const reprise_tokenizer_input input{sizeof input,   prompt.text.data(), literal.data(),
+                                      literal.size(), &emitted,           Emitted::append};
+  try {
+    sdk::checked(table_.encode, encoder_.get(), &input);
+  } catch (const sdk::Failure& failure) {
+    if (!emitted.failure) throw Error(printable(failure.what()));
+  }
+  if (emitted.failure) std::rethrow_exception(emitted.failure);
+  require_known(emitted.tokens);
+  return std::move(emitted.tokens);
 }
 
-const std::vector<Token>& Tokenizer::prefix() const { return impl_->prefix; }
-std::string_view Tokenizer::piece(Token token) const { return impl_->bpe.piece(token); }
-bool Tokenizer::is_control(Token token) const { return impl_->bpe.is_control(token); }
+std::optional<Token> Tokenizer::find(std::string_view spelling) const {
+  const Token token = table_.find_token(encoder_.get(), spelling.data(), spelling.size());
+  if (token == -1) return std::nullopt;
+  require_known({&token, 1});
+  return token;
+}
 
 std::string_view Tokenizer::shown(Token token, std::span<const Token> markers) const {
   return is_control(token) && std::ranges::count(markers, token) == 0 ? "" : piece(token);
 }
 
-std::size_t Tokenizer::size() const { return impl_->bpe.size(); }
+std::shared_ptr<const Tokenizer> load_tokenizer(const Checkpoint& checkpoint,
+                                                PluginRegistry& plugins) {
+  std::vector<PluginHandle<reprise_tokenizer>> usable;
+  for (const LoadedPlugin* plugin : plugins.all()) {
+    if (plugin->table(REPRISE_TOKENIZER_INTERFACE) == nullptr) continue;
+    try {
+      usable.push_back(plugins.get<reprise_tokenizer>(plugin->name(), REPRISE_TOKENIZER_INTERFACE));
+    } catch (const Error& error) {
+      log::warning(error.what());  // Another plugin may now take a model that this one should.
+    }
+  }
+  auto tokenizer = std::make_shared<const Tokenizer>(checkpoint, usable);
+  trim_heap();  // The parsed files lay below the plugin's tables, where `free` alone keeps them.
+  // An outside plugin takes a model without being named in any setting, so the log has to say so.
+  log::write(tokenizer->fingerprint().empty() ? log::Level::debug : log::Level::info,
+             fmt::format("tokenizer {}, with {} tokens", tokenizer->plugin(), tokenizer->size()));
+  return tokenizer;
+}
 
 }  // namespace reprise

@@ -73,6 +73,7 @@ Key hash_template_and_vocabulary(const ChatTemplate& chat_template, const Tokeni
   for (Token token = 0; static_cast<std::size_t>(token) < tokenizer.size(); ++token) {
     key.text(tokenizer.piece(token)).number(tokenizer.is_control(token) ? 1 : 0);
   }
+  if (!tokenizer.fingerprint().empty()) key.text(tokenizer.fingerprint());
   return key.finish();
 }
 

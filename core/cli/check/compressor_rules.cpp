@@ -1,20 +1,12 @@
 #include <fmt/core.h>
 
 #include "core/chat/compress/history_view.hpp"
-#include "core/chat/tokenizer/vocabulary.hpp"
 #include "core/cli/check/rules.hpp"
 
 namespace reprise::check {
 namespace {
 
 constexpr std::uint32_t kContextTokens = 8192;
-
-/// A token for each visible character of ASCII.
-Vocabulary letters() {
-  Vocabulary vocabulary;
-  for (char letter = '!'; letter <= '~'; ++letter) vocabulary.tokens.emplace_back(1, letter);
-  return vocabulary;
-}
 
 /// An agent's run that ends with a huge result. Characters of several bytes lie where cuts may
 /// fall.
@@ -69,7 +61,7 @@ class OpenEditor {
   const reprise_compressor& table;
 
  private:
-  const Tokenizer tokenizer_{letters()};
+  const Tokenizer tokenizer_ = letter_tokenizer();
   std::unique_ptr<Service> service_;
   std::unique_ptr<reprise_editor, void (*)(reprise_editor*)> editor_;
 };

@@ -92,6 +92,7 @@ Rules all_rules(const Subject& subject) {
       {REPRISE_DELEGATE_INTERFACE,
        [](const Subject& it) { return through_the_delegate(backend_sequence_rules(it)); }},
       {REPRISE_FAMILY_INTERFACE, family_rules},
+      {REPRISE_TOKENIZER_INTERFACE, tokenizer_rules},
       {REPRISE_KV_INTERFACE, kv_rules},
       {REPRISE_TIER_INTERFACE, tier_rules},
       {REPRISE_POLICY_INTERFACE, policy_rules},

@@ -60,6 +60,9 @@ void on_threads(const std::function<void(unsigned thread)>& work);
 /// Generates a short greedy reply to a prompt that repeats itself.
 ReplyEnd sample_reply(const Service& service);
 
+/// Has a token for each visible character of ASCII, for rules that run without a model.
+Tokenizer letter_tokenizer();
+
 /// Returns the rules for any plugin, and then those of every interface that this one offers.
 Rules all_rules(const Subject& subject);
 
@@ -72,6 +75,7 @@ Rules through_the_delegate(Rules rules);
 Rules backend_op_rules(const Subject& subject);
 Rules backend_sequence_rules(const Subject& subject);
 Rules family_rules(const Subject& subject);
+Rules tokenizer_rules(const Subject& subject);
 Rules kv_rules(const Subject& subject);
 Rules tier_rules(const Subject& subject);
 Rules policy_rules(const Subject& subject);

@@ -9,6 +9,7 @@
 #include <reprise/kv.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
+#include <reprise/tokenizer.h>
 
 #include <set>
 #include <span>
@@ -81,6 +82,12 @@ bool is_whole_drafter(const void* table) {
                                           it.export_range, it.import_tokens, it.import_state));
 }
 
+bool is_whole_tokenizer(const void* table) {
+  const auto& it = *static_cast<const reprise_tokenizer*>(table);
+  return it.size >= REPRISE_END_OF(reprise_tokenizer, encode) &&
+         all_set(it.open, it.close, it.facts, it.piece, it.find_token, it.encode);
+}
+
 struct Interface {
   const char* id;
   bool (*is_whole)(const void* table);
@@ -90,6 +97,7 @@ constexpr Interface kInterfaces[] = {
     {REPRISE_BACKEND_INTERFACE, is_whole_backend},
     {REPRISE_DELEGATE_INTERFACE, is_whole_delegate},
     {REPRISE_FAMILY_INTERFACE, is_whole_family},
+    {REPRISE_TOKENIZER_INTERFACE, is_whole_tokenizer},
     {REPRISE_KV_INTERFACE, is_whole_quantizer},
     {REPRISE_TIER_INTERFACE, is_whole_tier},
     {REPRISE_POLICY_INTERFACE, is_whole_policy},

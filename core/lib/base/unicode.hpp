@@ -66,9 +66,5 @@ class Utf8Recognizer {
 std::size_t valid_utf8_length(std::string_view text);
 
 bool is_white_space(std::int32_t code);
-bool is_word_character(std::int32_t code);
-
-/// Normalization form C, in time close to linear. Stray bytes stay as they are.
-std::string to_nfc(std::string_view text);
 
 }  // namespace reprise

@@ -1,4 +1,6 @@
-// A model's files, opened and checked. No weight is read until it is asked for.
+// A model's files, opened and checked, in one form for GGUF files and Hugging Face folders. The
+// files are not trusted: every size in them is checked against a limit before memory is taken for
+// it. No weight is read until it is asked for.
 #pragma once
 
 #include <reprise/family.h>
@@ -16,26 +18,30 @@
 
 namespace reprise {
 
-/// Its type is one of sdk::kTypes, its rows are whole blocks, and it lies within its file.
+/// Where a tensor is stored. Its type is one of sdk::kTypes, its rows are whole blocks, and it lies
+/// within its file.
 struct StoredTensor {
   reprise_type type = REPRISE_F32;
-  std::vector<std::uint64_t> shape;  ///< Outermost first.
+  std::vector<std::uint64_t> shape;  ///< The outermost extent is first.
   std::shared_ptr<const File> file;
   std::uint64_t offset = 0;
 };
 
+/// An opened model. Any number of threads may read it at once, and its files stay open for as long
+/// as one of its tensors is held.
 struct Checkpoint {
   /// A single value is a list of one, and a boolean is 0 or 1.
   using Value = std::variant<std::vector<double>, std::vector<std::string>>;
 
-  std::filesystem::path path;
+  std::filesystem::path path;  ///< The folder, the GGUF file, or the first of its parts.
   std::int32_t format = REPRISE_FORMAT_GGUF;
-  std::string architecture;
-  /// GGUF's keys, or the paths of config.json joined by dots. A null is absent.
+  std::string architecture;  ///< The value of general.architecture or model_type.
+  /// The keys are GGUF's own, or the paths of config.json joined by dots. There a null is absent,
+  /// and a list that is not all numbers or all strings is keyed by index, as in "a.0.b".
   std::map<std::string, Value, std::less<>> metadata;
   std::map<std::string, StoredTensor, std::less<>> tensors;
 
-  /// Null if the key is absent or holds the other kind.
+  /// These return null if the key is absent or holds the other kind.
   const std::vector<double>* numbers(std::string_view key) const;
   const std::vector<std::string>* texts(std::string_view key) const;
 };
@@ -44,7 +50,8 @@ struct Checkpoint {
 /// wrong with it.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
 
-/// The mmproj file beside a GGUF model, as choose_projector picks it. A folder needs none.
+/// Returns the mmproj file that choose_projector picks beside a GGUF model, or above the folder
+/// that holds the parts of a split one. A Hugging Face folder needs none.
 std::optional<std::filesystem::path> find_projector(const Checkpoint& model);
 
 }  // namespace reprise

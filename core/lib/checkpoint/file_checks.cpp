@@ -49,6 +49,11 @@ void refuse_truncated(const File& file, std::string_view part) {
                           file.size(), part));
 }
 
+bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
 std::string first_bytes(const File& file, std::size_t count) {
   std::string bytes(std::min<std::uint64_t>(count, file.size()), '\0');
   file.read(0, bytes.size(), bytes.data());

@@ -1,3 +1,4 @@
+// Reads a model in the GGUF format: a header of keys and tensors, and then the tensors' data.
 #pragma once
 
 #include <memory>
@@ -6,10 +7,10 @@
 
 namespace reprise {
 
-/// Reads a little-endian GGUF file of version 2 or 3. The caller has seen its magic.
+/// Opens a little-endian GGUF file of version 2 or 3, whose magic the caller has seen. If it is a
+/// part of a split model, all parts are found by their names in the same folder; the keys are those
+/// of the first. Throws Error if a part is missing or damaged, has a tensor of a type that
+/// sdk::kTypes lacks, or has a header that would take over 256 MiB of memory.
 Checkpoint open_gguf(const std::shared_ptr<const File>& file);
-
-/// One file alone, which may be a part. It leaves `architecture` empty.
-Checkpoint read_gguf_file(const std::shared_ptr<const File>& file);
 
 }  // namespace reprise

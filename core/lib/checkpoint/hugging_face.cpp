@@ -103,9 +103,14 @@ void add_preprocessor(Checkpoint& checkpoint) {
 
 }  // namespace
 
-bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
+std::string read_model_file(const fs::path& path, std::uint64_t limit) {
+  const File file(path);
+  refuse_placeholder(file);
+  if (file.size() > limit) {
+    refuse_file(path, fmt::format("is {}, over the limit of {}; check that it is the right file",
+                                  format_size(file.size()), format_size(limit)));
+  }
+  return first_bytes(file, file.size());
 }
 
 Json read_json_file(const fs::path& path, std::uint64_t limit) {

@@ -1,8 +1,9 @@
-// A Hugging Face folder, and the JSON files in it.
+// Reads a model in the layout of a Hugging Face folder, and the smaller files in such a folder.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "core/lib/base/json.hpp"
@@ -10,15 +11,21 @@
 
 namespace reprise {
 
+/// Opens config.json and the headers of model.safetensors, or of the shards that its index names.
+/// The keys of preprocessor_config.json, and those under image_processor in processor_config.json,
+/// are added with "preprocessor." in front. Each of these JSON files may have up to 4 MiB. Throws
+/// Error, saying what the folder holds instead, for pickles, a LoRA adapter or quantized weights.
 Checkpoint open_hugging_face_folder(const std::filesystem::path& folder);
 
-/// True for a broken link too, so that opening it reports the fault and nothing is passed over.
-bool is_present(const std::filesystem::path& path);
+/// Returns a file's bytes as they are. Throws Error if it has over `limit` bytes, or is what a
+/// failed download leaves behind.
+std::string read_model_file(const std::filesystem::path& path, std::uint64_t limit);
 
-/// Throws Error unless the file is a JSON object of at most `limit` bytes.
+/// Returns the JSON object in a file, which may start with a byte order mark. Throws Error for any
+/// other content, and for a file of over `limit` bytes.
 Json read_json_file(const std::filesystem::path& path, std::uint64_t limit);
 
-/// A null value if `object` is no object or lacks the key.
+/// Returns a member in linear time, or a null value if `object` is no object or lacks the key.
 const Json& member(const Json& object, std::string_view key);
 
 }  // namespace reprise

@@ -1,3 +1,5 @@
+// Reads the headers of safetensors files. Tensors must be F32, F16 or BF16, lie within their file
+// and not overlap, and a header or an index may have up to 32 MiB. Anything else throws Error.
 #pragma once
 
 #include <filesystem>
@@ -6,10 +8,10 @@
 
 namespace reprise {
 
-/// The tensors of a folder's model.safetensors.
+/// Returns the tensors of a folder's model.safetensors.
 TensorMap read_safetensors(const std::filesystem::path& file);
 
-/// The tensors of all the files that a model.safetensors.index.json names.
+/// Returns the tensors of all the files that a model.safetensors.index.json names.
 TensorMap read_safetensors_shards(const std::filesystem::path& index);
 
 }  // namespace reprise

@@ -46,7 +46,7 @@ class Desk : sdk::HistoryCompressor {
     static const Tokenizer tokenizer = [] {
       Vocabulary bytes = history_vocabulary({});
       bytes.merges.clear();
-      return Tokenizer(std::move(bytes));
+      return make_tokenizer(bytes);
     }();
     log::set_level(log::Level::error);
     if (tier) store_ = make_store({std::move(tier)}, policy_);

@@ -13,7 +13,6 @@
 
 #include "core/chat/constraint/grammars.hpp"
 #include "core/chat/reply/parser.hpp"
-#include "core/chat/tokenizer/text_assets.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/schema/validator.hpp"

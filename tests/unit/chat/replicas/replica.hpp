@@ -13,7 +13,7 @@ inline constexpr const char* kRewriting = R"(
 {%- if add_generation_prompt %}{{ '<|in|>assistant\n<think>\n\n</think>\n\n' }}{% endif %})";
 
 inline const Tokenizer& replica_tokenizer() {
-  static const Tokenizer tokenizer(history_vocabulary({"<|in|>", "<|out|>"}));
+  static const Tokenizer tokenizer = make_tokenizer(history_vocabulary({"<|in|>", "<|out|>"}));
   return tokenizer;
 }
 

@@ -7,7 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/chat/tokenizer/text_assets.hpp"
+#include "core/engine/plugin/registry.hpp"
 #include "core/lib/base/json.hpp"
+#include "core/lib/base/platform.hpp"
 
 namespace reprise {
 namespace {
@@ -37,7 +39,10 @@ Json tokenize(const TextAssets& assets, const Json& cases) {
 
 int main(int argc, char** argv) try {
   if (argc != 2) throw std::runtime_error("usage: tokenize MODEL < CASES.json");
-  const auto assets = reprise::load_text_assets(reprise::open_checkpoint(argv[1]));
+  const std::filesystem::path shipped = reprise::install_folder() / "lib/reprise/plugins";
+  reprise::PluginRegistry plugins({shipped / "bpe.so"}, {}, shipped);
+  const reprise::Checkpoint checkpoint = reprise::open_checkpoint(argv[1]);
+  const auto assets = load_text_assets(checkpoint, load_tokenizer(checkpoint, plugins));
   std::ios::sync_with_stdio(false);
   const std::string input(std::istreambuf_iterator<char>(std::cin), {});
   const reprise::Json cases = reprise::parse_json(input, "the input");

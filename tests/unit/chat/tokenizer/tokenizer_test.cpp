@@ -1,152 +1,177 @@
-// What no outside tokenizer can judge. tests/e2e/test_tokenizer.py compares the ids.
+// The host's side of reprise.tokenizer: which plugin is taken, what it sees, and what it is held
+// to.
 #include "core/chat/tokenizer/tokenizer.hpp"
 
-#include <utf8proc.h>
+#include <set>
 
-#include <array>
-#include <random>
-
-#include "core/chat/tokenizer/gguf_conventions.hpp"
-#include "core/lib/base/unicode.hpp"
+#include "core/chat/tokenizer/checkpoint_view.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/damage.hpp"
+#include "tests/support/scratch_folder.hpp"
+#include "tests/support/tokenizers.hpp"
 
 namespace reprise::test {
 namespace {
 
-using Tokens = std::vector<Token>;
+using namespace std::string_literals;
 
-constexpr Token kEnd = 300;
-constexpr Token kThink = 301;
+/// Three tokens, and answers that a test sets.
+struct Canned : sdk::TextEncoder {
+  Facts stated{.token_count = 3};
+  std::vector<Token> ids;
+  Token found = -1;
 
-std::string utf8(std::int32_t code) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
-}
-
-/// A byte's id is its value. 256 is "aa", 257 is "aaaa" and 258 is two spaces.
-Vocabulary byte_vocabulary(std::string_view pattern = gguf::kSingleDigitsPattern) {
-  Vocabulary vocabulary{.origin = "tiny",
-                        .merges = {{"a", "a"}, {"aa", "aa"}, {"Ġ", "Ġ"}},
-                        .added = {{"<|K|>", kEnd, true}, {"<think>", kThink}},
-                        .splits = {{std::string(pattern)}}};
-  for (int byte = 0, hidden = 256; byte < 256; ++byte) {
-    const bool visible = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
-    vocabulary.tokens.push_back(utf8(visible ? byte : hidden++));
+  Facts facts() const noexcept override { return stated; }
+  Piece piece(Token token) const noexcept override { return {{&"abc"[token], 1}, token == 2}; }
+  Token find_token(std::string_view /*spelling*/) const noexcept override { return found; }
+  std::vector<Token> encode(sdk::MarkedText text) const override {
+    if (text.bytes == "fail") throw sdk::Failure("two\nlines; mend it");
+    return ids;
   }
-  vocabulary.tokens.insert(vocabulary.tokens.end(), {"aa", "aaaa", "ĠĠ"});
-  return vocabulary;
+};
+
+LinkedTokenizer canned(const Canned& answers) {
+  return LinkedTokenizer([answers](const auto&) { return std::make_unique<Canned>(answers); },
+                         "canned");
 }
 
-std::string decode(const Tokenizer& tokenizer, const Tokens& tokens) {
-  std::string text;
-  for (const Token token : tokens) text += tokenizer.piece(token);
-  return text;
+LinkedTokenizer failing(const char* name, reprise_status status) {
+  return LinkedTokenizer(
+      [=](const auto&) -> std::unique_ptr<sdk::TextEncoder> {
+        throw sdk::Failure(name + " says no; try that"s, status);
+      },
+      name);
 }
 
-std::string repeated(const std::string& unit, std::size_t bytes) {
-  std::string text;
-  while (text.size() < bytes) text += unit;
-  return text;
+template <class... Plugins>
+std::string taker(const Plugins&... plugins) {
+  const std::vector<PluginHandle<reprise_tokenizer>> handles{plugins.handle()...};
+  return Tokenizer(Checkpoint{"model"}, handles).plugin();
 }
 
-TEST_CASE("a control token is found unless it overlaps a literal span") {
-  Vocabulary vocabulary = byte_vocabulary();
-  vocabulary.nfc = GENERATE(false, true);
-  vocabulary.added[0].normalized = GENERATE(false, true);
-  const Tokenizer tokenizer(vocabulary);
-  const std::string text =
-      "e\u0301e\u0301<|K|>e\u0301<think>";  // the control token is bytes 6 to 11
-  for (std::size_t begin = 0; begin < text.size(); ++begin) {
-    for (std::size_t end = begin; end <= text.size(); ++end) {
-      CAPTURE(begin, end);
-      const Tokens tokens = tokenizer.encode({text, {{begin, end}}});
-      const bool overlaps = begin < end && begin < 11 && end > 6;
-      REQUIRE(std::count(tokens.begin(), tokens.end(), kEnd) == (overlaps ? 0 : 1));
-      REQUIRE(tokens.back() == kThink);
-      REQUIRE(decode(tokenizer, tokens) == (vocabulary.nfc ? to_nfc(text) : text));
-    }
+TEST_CASE("the first plugin that takes a checkpoint has it, unless one before finds it damaged") {
+  const auto declines = failing("one", REPRISE_UNSUPPORTED);
+  const auto fails = failing("two", REPRISE_FAILED);
+  CHECK(taker(declines, canned({}), fails) == "canned");
+  CHECK(refusal([&] { taker(declines, fails, canned({})); }) == "two says no; try that");
+}
+
+TEST_CASE("a checkpoint that no plugin takes is refused with every reason") {
+  const auto one = failing("one", REPRISE_UNSUPPORTED);
+  const auto two = failing("two", REPRISE_UNSUPPORTED);
+  CHECK(refusal([&] { taker(one); }) ==
+        "one says no; try that, or add a tokenizer plugin for it to plugins.path");
+  CHECK_THAT(refusal([&] { taker(one, two); }),
+             ContainsSubstring("takes model") && ContainsSubstring("plugins.path") &&
+                 ContainsSubstring("one: one says no") && ContainsSubstring("two: two says no"));
+  CHECK_THAT(refusal([&] { taker(); }), ContainsSubstring("none is installed"));
+}
+
+TEST_CASE("no id outside the vocabulary gets past the host") {
+  const std::vector<Token> bad = {GENERATE(-2, 3)};
+  const auto blamed = ContainsSubstring("tokenizer canned gave the id " + std::to_string(bad[0]));
+  using Facts = sdk::TextEncoder::Facts;
+  for (const Facts& facts :
+       {Facts{.token_count = 3, .prefix = bad}, Facts{.token_count = 3, .suffix = bad},
+        Facts{.token_count = 3, .end_tokens = bad}, Facts{.token_count = 3, .unknown = bad[0]}}) {
+    Canned answers;
+    answers.stated = facts;
+    CHECK_THAT(refusal([&] { canned(answers).load(); }), blamed);
+  }
+  Canned answers;
+  answers.ids = {0, bad[0]};
+  answers.found = bad[0];
+  const Tokenizer tokenizer = canned(answers).load();
+  CHECK_THAT(refusal([&] { tokenizer.encode({"a"}); }), blamed);
+  CHECK_THAT(refusal([&] { tokenizer.find("a"); }), blamed);
+  CHECK(refusal([&] { tokenizer.encode({"fail"}); }) == "two\\x0alines; mend it");
+  answers.stated.token_count = REPRISE_TOKENIZER_MAX_TOKENS + 1;
+  CHECK_THAT(refusal([&] { canned(answers).load(); }), ContainsSubstring("over the limit"));
+}
+
+TEST_CASE("a control token is shown only as a marker") {
+  const Tokenizer tokenizer = canned({}).load();
+  CHECK(tokenizer.shown(1) == "b");
+  CHECK(tokenizer.shown(2).empty());
+  CHECK(tokenizer.shown(2, std::vector{2}) == "c");
+}
+
+TEST_CASE("the fingerprint is empty for a shipped plugin until it raises its revision") {
+  const auto fingerprint = [](const char* binary, std::uint32_t revision) {
+    Canned answers;
+    answers.stated.revision = revision;
+    const auto plugin = canned(answers);
+    auto handle = plugin.handle();
+    handle.fingerprint = binary;
+    return Tokenizer(Checkpoint(), {&handle, 1}).fingerprint();
+  };
+  CHECK(fingerprint("", 0).empty());
+  const std::set all = {fingerprint("", 0), fingerprint("", 1), fingerprint("", 2),
+                        fingerprint("ab", 0), fingerprint("cd", 0)};
+  CHECK(all.size() == 5);
+}
+
+TEST_CASE("a plugin sees the checkpoint's own lists, with zero bytes and without a copy") {
+  const Checkpoint checkpoint{.metadata = {{"tokens", std::vector{"a\0b"s, ""s}},
+                                           {"scores", std::vector{-1.5, 2.0}},
+                                           {"empty", std::vector<std::string>()}}};
+  CheckpointView view(checkpoint);
+  const sdk::TokenizerSource source(view.get());
+  const std::vector<std::string_view> tokens = source.texts("tokens").value();
+  CHECK(std::ranges::equal(tokens, *checkpoint.texts("tokens")));
+  CHECK((tokens[0].data() == checkpoint.texts("tokens")->front().data()));
+  CHECK(source.numbers("scores").value().data() == checkpoint.numbers("scores")->data());
+  CHECK(source.numbers("scores").value().size() == 2);
+  CHECK(source.texts("empty").value().empty());
+  CHECK_FALSE((source.numbers("tokens") || source.texts("scores") || source.has_key("absent")));
+}
+
+TEST_CASE("a plugin sees a folder's files, each read once, and nothing outside it") {
+  const ScratchFolder folder;
+  const std::string binary = "\xEF\xBB\xBF\0\xFF"s;
+  folder.write("model/tokenizer.model", binary);
+  folder.write("model/a.json", R"({"z":[1.5,true,null,"x\u0000y"],"a":{"b":false}})");
+  folder.write("model/pointer", "version https://git-lfs.github.com/spec/v1");
+  std::filesystem::resize_file(folder.write("model/large", "x"), (64U << 20) + 1);
+  const auto outside = folder.write("outside", "");
+  const Checkpoint checkpoint{folder.path() / "model", REPRISE_FORMAT_HUGGING_FACE};
+  CheckpointView view(checkpoint);
+  const sdk::TokenizerSource source(view.get());
+
+  CHECK(source.read_file("tokenizer.model") == binary);
+  const sdk::JsonNode list = source.read_json("a.json").at(0);
+  CHECK((list.name() == "z" && list.size() == 4 && list.at(0).number() == 1.5));
+  CHECK((list.at(1).flag() && list.at(2).is_null() && list.at(3).text() == "x\0y"s));
+  CHECK((list.at(4).is_null() && list["z"]["deeper"].is_null()));
+  folder.write("model/a.json", "no longer JSON");
+  CHECK_FALSE(source.read_json("a.json")["a"]["b"].flag(true));
+
+  CHECK_THROWS_WITH(source.read_file("pointer"), ContainsSubstring("Git LFS"));
+  CHECK_THROWS_WITH(source.read_file("large"), ContainsSubstring("over the limit of 64.0 MiB"));
+  for (const std::string& name : {"absent"s, "../outside"s, outside.string()}) {
+    CHECK_FALSE(source.has_file(name));
+    CHECK_THROWS_WITH(source.read_file(name), ContainsSubstring("has no " + name));
   }
 }
 
-TEST_CASE("literal text reaches a control token by no other road") {
-  Vocabulary vocabulary = byte_vocabulary();
-  SECTION("normalization") {
-    vocabulary.nfc = vocabulary.added[0].normalized = true;
-    const Tokenizer tokenizer(vocabulary);
-    const std::string kelvin = "<|\u212A|>";
-    CHECK(tokenizer.encode({kelvin}) == Tokens{kEnd});
-    CHECK(tokenizer.encode({kelvin, {{2, 5}}}) == Tokens{'<', '|', 'K', '|', '>'});
-  }
-  SECTION("merges and whole words") {
-    vocabulary.ignore_merges = GENERATE(false, true);
-    vocabulary.added.push_back({"aaaa", 257, true});
-    const Tokenizer tokenizer(vocabulary);
-    CHECK(tokenizer.encode({"aaaa"}) == Tokens{257});
-    CHECK(tokenizer.encode({"aaaa", {{0, 4}}}) == Tokens{256, 256});
-  }
-}
+TEST_CASE("neither side of the tokenizer interface touches a field beyond a struct's size") {
+  const auto plugin = canned({});
+  const reprise_tokenizer& table = *plugin.handle().table;
+  const Checkpoint checkpoint;
+  CheckpointView view(checkpoint);
+  reprise_tokenizer_source source = *view.get();
+  reprise_text_encoder* encoder = nullptr;
+  sdk::checked(table.open, &table, nullptr, &source, &encoder);
 
-TEST_CASE("any bytes come back from their tokens") {
-  Vocabulary vocabulary = byte_vocabulary();
-  vocabulary.added[1].single_word = true;
-  const Tokenizer tokenizer(vocabulary);
-  vocabulary.nfc = true;
-  const Tokenizer normalizing(vocabulary);
-  const std::vector<std::string> parts = {
-      "a",       " ",        "\n",           "é",        "\u0301",           "中",
-      "<think>", "\xE4\xB8", "\xED\xA0\x80", "\xC0\x80", "\xF4\x90\x80\x80", {'\0'}};
-  std::mt19937 random(1);
-  for (int trial = 0; trial < 5000; ++trial) {
-    std::string text;
-    for (auto count = random() % 12; count > 0; --count) {
-      text += random() % 4 == 0 ? std::string(1, static_cast<char>(random()))
-                                : parts[random() % parts.size()];
-    }
-    REQUIRE(decode(tokenizer, tokenizer.encode({text})) == text);
-    REQUIRE(decode(normalizing, normalizing.encode({text})) == to_nfc(text));
-  }
-}
-
-// With quadratic time, each of these would take an hour.
-TEST_CASE("a megabyte of one thing is tokenized") {
-  const auto pattern = GENERATE(kByteLevelPattern, gguf::kMarksInWordsPattern);
-  Vocabulary vocabulary = byte_vocabulary(pattern);
-  vocabulary.nfc = true;
-  const Tokenizer tokenizer(vocabulary);
-  for (const char* unit :
-       {"a", " ", "\n", " \n", "1", "<", "<|K", "中", "\u0F73", "\u0301\u0323", "\xFF"}) {
-    CAPTURE(unit);
-    const std::string text = repeated(unit, 1U << 20) + "x";
-    CHECK((decode(tokenizer, tokenizer.encode({text})) == to_nfc(text)));
-  }
-}
-
-TEST_CASE("a pattern that repeats a group gets the stack that it needs") {
-  const Tokenizer tokenizer(byte_vocabulary(R"((?:\p{L}\p{M}*)+|.)"));
-  CHECK((tokenizer.encode({repeated("a", 1U << 20)}) == Tokens(1U << 18, 257)));
-}
-
-TEST_CASE("a pattern that cannot finish gives an error") {
-  const Tokenizer tokenizer(byte_vocabulary("(a|aa)+$"));
-  CHECK_THAT(refusal([&] { tokenizer.encode({repeated("a", 100) + "b"}); }),
-             ContainsSubstring("cannot split"));
-}
-
-TEST_CASE("an empty match cuts the text") {
-  const Tokenizer tokenizer(byte_vocabulary("(?=(aaa)+$)"));
-  CHECK(tokenizer.encode({"aaaaaaa"}) == Tokens{'a', 256, 'a', 256, 'a'});
-}
-
-TEST_CASE("an id with no token has no piece") {
-  const Tokenizer tokenizer(byte_vocabulary());
-  CHECK(tokenizer.size() == kThink + 1);
-  CHECK(tokenizer.is_control(kEnd));
-  CHECK_FALSE(tokenizer.is_control(kThink));
-  for (const Token token : {-1, kEnd - 1, kThink + 1}) {
-    CHECK(tokenizer.piece(token).empty());
-    CHECK_FALSE(tokenizer.is_control(token));
-  }
+  reprise_tokenizer_facts facts{.size = offsetof(reprise_tokenizer_facts, unknown), .unknown = 7};
+  table.facts(encoder, &facts);
+  CHECK((facts.token_count == 3 && facts.unknown == 7));
+  const reprise_tokenizer_input input{.size = offsetof(reprise_tokenizer_input, emit)};
+  CHECK_THROWS_WITH(sdk::checked(table.encode, encoder, &input), ContainsSubstring("too short"));
+  table.close(encoder);
+  source.size = offsetof(reprise_tokenizer_source, json_item);
+  CHECK_THROWS_WITH(sdk::checked(table.open, &table, nullptr, &source, &encoder),
+                    ContainsSubstring("too short"));
 }
 
 }  // namespace

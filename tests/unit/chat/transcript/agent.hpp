@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "core/chat/reply/parser.hpp"
-#include "core/chat/tokenizer/text_assets.hpp"
 #include "core/lib/base/file.hpp"
 #include "core/lib/base/strings.hpp"
 #include "tests/support/memory_tier.hpp"
@@ -17,7 +16,7 @@ inline const Tokenizer& agent_tokenizer() {
   static const char* const file = std::getenv("REPRISE_TEST_VOCABULARY");
   static const auto tokenizer = file != nullptr
                                     ? load_text_assets(open_checkpoint(file)).tokenizer
-                                    : std::make_shared<const Tokenizer>(history_vocabulary(
+                                    : make_shared_tokenizer(history_vocabulary(
                                           {"<|in|>", "<|out|>", "<|im_start|>", "<|im_end|>",
                                            "<|vision_start|>", "<|image_pad|>", "<|vision_end|>"}));
   return *tokenizer;

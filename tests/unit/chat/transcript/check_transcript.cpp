@@ -8,7 +8,6 @@
 
 #include "core/chat/template/probes.hpp"
 #include "core/chat/template/template_traits.hpp"
-#include "core/chat/tokenizer/text_assets.hpp"
 #include "core/lib/base/file.hpp"
 #include "core/lib/base/json.hpp"
 #include "tests/unit/chat/transcript/any_order.hpp"
@@ -73,8 +72,8 @@ int main(int argc, char** argv) try {
   if (argc < 4) throw Error("usage: check_transcript TEMPLATE VOCABULARY CONTROL...");
   const auto tokenizer =
       argv[2] == std::string_view("-")
-          ? std::make_shared<const Tokenizer>(test::history_vocabulary({argv + 3, argv + argc}))
-          : load_text_assets(open_checkpoint(argv[2])).tokenizer;
+          ? test::make_shared_tokenizer(test::history_vocabulary({argv + 3, argv + argc}))
+          : test::load_text_assets(open_checkpoint(argv[2])).tokenizer;
   const ChatTemplate chat_template(read_text_file(argv[1], 1 << 20), argv[1],
                                    {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
   PromptBuilder prompt_builder(chat_template, *tokenizer, {});

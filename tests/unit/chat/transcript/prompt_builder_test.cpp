@@ -67,7 +67,8 @@ constexpr const char* kSeamless =
     "{% for m in messages %}{{ m.content }}{% endfor %}{{ '>' if add_generation_prompt else '' }}";
 
 const Tokenizer& tokenizer() {
-  static const Tokenizer tiny(history_vocabulary({"<|unused|>", "<|in|>", "<|out|>", "<|go|>"}));
+  static const Tokenizer tiny =
+      make_tokenizer(history_vocabulary({"<|unused|>", "<|in|>", "<|out|>", "<|go|>"}));
   return tiny;
 }
 
@@ -241,7 +242,7 @@ TEST_CASE("rendering remembers nothing, and records belong to their template and
         0);
   const ChatTemplate other(std::string("New ") + kForgetful, "other", {});
   CHECK(PromptBuilder(other, tokenizer(), {.store = rig.store.get()}).render({next}).replayed == 0);
-  const Tokenizer wider(history_vocabulary({"<|in|>", "<|out|>"}));
+  const Tokenizer wider = make_tokenizer(history_vocabulary({"<|in|>", "<|out|>"}));
   CHECK(
       PromptBuilder(rig.chat_template, wider, {.store = rig.store.get()}).render({next}).replayed ==
       0);

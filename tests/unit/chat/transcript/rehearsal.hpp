@@ -9,12 +9,11 @@
 #include <map>
 #include <random>
 
-#include "core/chat/tokenizer/gguf_conventions.hpp"
-#include "core/chat/tokenizer/vocabulary.hpp"
 #include "core/chat/transcript/prompt_builder.hpp"
 #include "core/chat/transcript/splicer.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
+#include "tests/support/tokenizers.hpp"
 
 namespace reprise::test {
 
@@ -24,7 +23,7 @@ using Tokens = std::vector<Token>;
 inline Vocabulary history_vocabulary(const std::vector<std::string>& controls) {
   Vocabulary vocabulary{.origin = "tiny",
                         .merges = {{"Ċ", "Ċ"}, {">", "Ċ"}, {"Ġ", "w"}, {"o", "r"}, {"m", "m"}},
-                        .splits = {{std::string(gguf::kSingleDigitsPattern)}},
+                        .splits = {{std::string(bpe::kSingleDigitsPattern)}},
                         .nfc = true};
   for (int byte = 0, hidden = 256; byte < 256; ++byte) {
     const bool visible = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
@@ -32,7 +31,8 @@ inline Vocabulary history_vocabulary(const std::vector<std::string>& controls) {
     const auto size = utf8proc_encode_char(visible ? byte : hidden++, bytes.data());
     vocabulary.tokens.emplace_back(bytes.begin(), bytes.begin() + size);
   }
-  for (const auto& [left, right] : vocabulary.merges) vocabulary.tokens.push_back(left + right);
+  for (const auto& [left, right] : vocabulary.merges)
+    vocabulary.tokens.push_back(std::string(left).append(right));
   auto id = static_cast<Token>(vocabulary.tokens.size());
   for (const std::string& control : controls) vocabulary.added.push_back({control, id++, true});
   return vocabulary;

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/chat/tokenizer/vocabulary.hpp"
 #include "core/engine/cache/prompt.hpp"
+#include "tests/support/tokenizers.hpp"
 #include "tests/unit/engine/scheduler/rig.hpp"
 
 namespace reprise::test {
@@ -156,7 +156,7 @@ TEST_CASE("the engine serves many threads at once") {
 }
 
 TEST_CASE("a tokenizer's control tokens are hidden, and its other added tokens shown") {
-  const Tokenizer tokenizer(
+  const Tokenizer tokenizer = make_tokenizer(
       Vocabulary{.tokens = {"a", "Ġb"}, .added = {{"<|mark|>", 2, true}, {"<think>", 3, false}}});
   FakeRunner runner(kRoomy);
   runner.edit_logits = [](auto history, auto logits) { logits[history.size() % 4] = 1000; };

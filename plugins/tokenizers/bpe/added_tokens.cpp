@@ -1,14 +1,13 @@
-#include "core/chat/tokenizer/added_tokens.hpp"
+#include "added_tokens.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "core/lib/base/strings.hpp"
-#include "core/lib/base/unicode.hpp"
-#include "core/lib/checkpoint/file_checks.hpp"
+#include "refusals.hpp"
+#include "unicode.hpp"
 
-namespace reprise {
+namespace reprise::bpe {
 namespace {
 
 bool stands_alone(std::string_view text, std::size_t begin, std::size_t end) {
@@ -92,4 +91,4 @@ std::optional<AddedTokens::Match> AddedTokens::find(MarkedText text, std::size_t
   return std::nullopt;
 }
 
-}  // namespace reprise
+}  // namespace reprise::bpe

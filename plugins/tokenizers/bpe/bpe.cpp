@@ -1,16 +1,16 @@
-#include "core/chat/tokenizer/bpe.hpp"
+#include "bpe.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <queue>
 #include <tuple>
+#include <utility>
 
-#include "core/lib/base/strings.hpp"
-#include "core/lib/base/unicode.hpp"
-#include "core/lib/checkpoint/file_checks.hpp"
+#include "refusals.hpp"
+#include "unicode.hpp"
 
-namespace reprise {
+namespace reprise::bpe {
 namespace {
 
 /// A visible Latin-1 byte is spelled as itself, and the 68 others count up from U+0100.
@@ -123,20 +123,31 @@ Bpe::Bpe(const Vocabulary& vocabulary)
 
 void Bpe::read_pieces(const Vocabulary& vocabulary) {
   std::size_t size = vocabulary.tokens.size();
-  for (const AddedToken& added : vocabulary.added) size = std::max<std::size_t>(size, added.id + 1);
-  pieces_.resize(size);
-  control_.resize(size);
+  std::size_t most_bytes = 0;
+  for (const std::string& spelling : vocabulary.tokens) most_bytes += spelling.size();
   for (const AddedToken& added : vocabulary.added) {
-    pieces_[added.id] = added.text;
-    control_[added.id] = added.control;
+    size = std::max<std::size_t>(size, added.id + 1);
+    most_bytes += added.text.size();
   }
-  for (Token id = 0; static_cast<std::size_t>(id) < vocabulary.tokens.size(); ++id) {
-    const std::optional<std::string> bytes = bytes_of(vocabulary.tokens[id]);
-    std::string& piece = pieces_[id];
-    if (piece.empty()) piece = bytes.value_or(vocabulary.tokens[id]);
-    if (piece.empty() || piece != bytes || control_[id]) continue;
-    if (piece.size() == 1) byte_tokens_[static_cast<unsigned char>(piece.front())] = id;
-    if (vocabulary.ignore_merges) whole_words_.emplace(piece, id);
+  kinds_.resize(size);
+  std::vector<std::string_view> added_texts(size);
+  for (const AddedToken& added : vocabulary.added) {
+    added_texts[added.id] = added.text;
+    kinds_[added.id] = added.control ? Kind::control : Kind::added;
+  }
+  bytes_.reserve(most_bytes);  // so that the views of it stay valid
+  starts_.resize(size + 1);
+  for (Token id = 0; std::cmp_less(id, size); ++id) {
+    std::string_view spelling;
+    if (std::cmp_less(id, vocabulary.tokens.size())) spelling = vocabulary.tokens[id];
+    const std::optional<std::string> spelled = bytes_of(spelling);
+    if (spelled) spelling = *spelled;
+    bytes_ += added_texts[id].empty() ? spelling : added_texts[id];
+    starts_[id + 1] = bytes_.size();
+    const std::string_view bytes = piece(id);
+    if (bytes.empty() || bytes != spelled || is_control(id)) continue;
+    if (bytes.size() == 1) byte_tokens_[static_cast<unsigned char>(bytes.front())] = id;
+    if (vocabulary.ignore_merges) whole_words_.emplace(bytes, id);
   }
 }
 
@@ -153,13 +164,27 @@ void Bpe::read_merges(const Vocabulary& vocabulary) {
     }
     return found->second;
   };
+  std::string joined;
   merges_.reserve(vocabulary.merges.size());
   for (std::uint32_t rank = 0; rank < vocabulary.merges.size(); ++rank) {
     const auto& [left, right] = vocabulary.merges[rank];
     const std::uint64_t key = pair_key(id_of(left), id_of(right));
-    const Token result = id_of(left + right);
-    if (!control_[result]) merges_[key] = {rank, result};
+    const Token result = id_of(joined.assign(left).append(right));
+    if (!is_control(result)) merges_[key] = {rank, result};
   }
+}
+
+Token Bpe::find(std::string_view spelling) const {
+  const std::string bytes = bytes_of(spelling).value_or(std::string(spelling));
+  Token ordinary = -1;
+  for (Token id = 0; std::cmp_less(id, size()); ++id) {
+    if (kinds_[id] != Kind::ordinary) {
+      if (piece(id) == spelling) return id;
+    } else if (ordinary < 0 && piece(id) == bytes) {
+      ordinary = id;
+    }
+  }
+  return ordinary;
 }
 
 const Bpe::Merge* Bpe::find_merge(Token left, Token right) const {
@@ -179,4 +204,4 @@ void Bpe::encode(std::span<const std::string_view> words, std::vector<Token>& to
   }
 }
 
-}  // namespace reprise
+}  // namespace reprise::bpe

@@ -1,4 +1,4 @@
-#include "core/chat/tokenizer/splitter.hpp"
+#include "splitter.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/core.h>
@@ -8,11 +8,10 @@
 #include <array>
 #include <limits>
 
-#include "core/lib/base/strings.hpp"
-#include "core/lib/base/unicode.hpp"
-#include "core/lib/checkpoint/file_checks.hpp"
+#include "refusals.hpp"
+#include "unicode.hpp"
 
-namespace reprise {
+namespace reprise::bpe {
 namespace {
 
 constexpr std::size_t kMaxRules = 32;
@@ -39,12 +38,11 @@ std::string with_unicode_spaces(std::string_view pattern) {
   return result;
 }
 
-std::shared_ptr<const pcre2_code> compile(const std::string& written,
-                                          const std::filesystem::path& origin) {
+std::shared_ptr<const pcre2_code> compile(const std::string& written, const std::string& origin) {
   const auto refuse = [&](std::string_view reason) {
-    refuse_file(origin, fmt::format("splits text by {}, which is not supported ({}); use another "
-                                    "model",
-                                    quote(written), reason));
+    decline(origin, fmt::format("splits text by {}, which is not supported ({}); use another "
+                                "model",
+                                quote(written), reason));
   };
   // PCRE2 would take the operator for two plain characters.
   if (written.find("&&") != std::string::npos) refuse("it intersects classes");
@@ -123,7 +121,7 @@ class Splitter::Run {
   Owned<pcre2_jit_stack> stack_{nullptr, pcre2_jit_stack_free};
 };
 
-Splitter::Splitter(const std::vector<SplitRule>& rules, std::filesystem::path origin)
+Splitter::Splitter(const std::vector<SplitRule>& rules, std::string origin)
     : origin_(std::move(origin)) {
   if (rules.size() > kMaxRules) {
     refuse_damaged(origin_, fmt::format("it has over {} pre-tokenizers", kMaxRules));
@@ -145,4 +143,4 @@ std::vector<std::string_view> Splitter::split(std::string_view text) const {
   return words;
 }
 
-}  // namespace reprise
+}  // namespace reprise::bpe

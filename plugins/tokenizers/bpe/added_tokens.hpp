@@ -1,29 +1,23 @@
+// Added tokens are found by their spelling, before the text around them is split into words.
 #pragma once
 
 #include <bitset>
 #include <cstddef>
 #include <optional>
+#include <reprise/tokenizer.hpp>
 #include <string_view>
 #include <vector>
 
-#include "core/chat/tokenizer/vocabulary.hpp"
+#include "vocabulary.hpp"
 
-namespace reprise {
+namespace reprise::bpe {
 
-/// Text with a flag for each byte, which is 1 where no control token may be found and otherwise 0.
-struct MarkedText {
-  std::string_view bytes;
-  std::string_view literal;
-
-  MarkedText slice(std::size_t begin, std::size_t end) const {
-    return {bytes.substr(begin, end - begin), literal.substr(begin, end - begin)};
-  }
-};
+using sdk::MarkedText;
 
 /// Finds tokens by their spelling: the leftmost first, and there the longest.
 class AddedTokens {
  public:
-  /// With the white space that the token strips.
+  /// A match includes the white space that the token strips.
   struct Match {
     std::size_t begin = 0;
     std::size_t end = 0;
@@ -33,6 +27,7 @@ class AddedTokens {
   /// Takes those of the vocabulary's added tokens whose `normalized` flag is as given.
   AddedTokens(const Vocabulary& vocabulary, bool normalized);
 
+  /// Returns the first match at or after `from`. A control token matches no literal byte.
   std::optional<Match> find(MarkedText text, std::size_t from) const;
 
  private:
@@ -42,4 +37,4 @@ class AddedTokens {
   std::bitset<256> first_bytes_;
 };
 
-}  // namespace reprise
+}  // namespace reprise::bpe

@@ -4,17 +4,17 @@
 #include <array>
 #include <string_view>
 
-#include "core/chat/tokenizer/vocabulary.hpp"
+#include "vocabulary.hpp"
 
-namespace reprise::gguf {
+namespace reprise::bpe {
 
 /// What the values of tokenizer.ggml.pre stand for.
 struct PreTokenizer {
   std::array<std::string_view, 6> names;
   std::array<std::string_view, 2> patterns;
-  bool nfc = false;  ///< Unless the file says.
+  bool nfc = false;  ///< The file may overrule this.
   bool ignore_merges = false;
-  bool adds_start_token = false;  ///< Unless the file says.
+  bool adds_start_token = false;  ///< The file may overrule this.
 };
 
 inline constexpr std::string_view kSingleDigitsPattern =
@@ -45,4 +45,4 @@ inline constexpr std::array<PreTokenizer, 7> kPreTokenizers = {{
 inline constexpr std::array<std::string_view, 5> kEndTokens = {
     "<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"};
 
-}  // namespace reprise::gguf
+}  // namespace reprise::bpe

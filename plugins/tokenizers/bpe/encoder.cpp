@@ -1,0 +1,109 @@
+#include "encoder.hpp"
+
+#include <algorithm>
+
+#include "refusals.hpp"
+#include "unicode.hpp"
+
+namespace reprise::bpe {
+namespace {
+
+/// A bound on a token's bytes, its places in the maps and the merges that make it, with what the
+/// allocator keeps after a file has been read.
+constexpr std::uint64_t kBytesPerToken = 176;
+
+struct MarkedString {
+  std::string bytes;
+  std::string literal;
+
+  void append(MarkedText text) {
+    bytes += text.bytes;
+    literal += text.literal;
+  }
+};
+
+// Nothing composes with an ASCII character that follows it, so each stretch of other characters is
+// normalized alone, with the one before it. A stretch that changes is literal if any of it was.
+MarkedString normalize(MarkedText text) {
+  const auto is_ascii = [](char byte) { return static_cast<unsigned char>(byte) < 0x80; };
+  const auto start = text.bytes.begin();
+  MarkedString result;
+  for (auto done = start; done != text.bytes.end();) {
+    auto begin = std::find_if_not(done, text.bytes.end(), is_ascii);
+    const auto end = std::find_if(begin, text.bytes.end(), is_ascii);
+    if (begin != done) --begin;
+    result.append(text.slice(done - start, begin - start));
+    const MarkedText stretch = text.slice(begin - start, end - start);
+    const std::string normal = to_nfc(stretch.bytes);
+    if (normal == stretch.bytes) {
+      result.append(stretch);
+    } else {
+      result.append({normal, std::string(normal.size(), stretch.has_literal() ? '\1' : '\0')});
+    }
+    done = end;
+  }
+  return result;
+}
+
+/// Appends the added tokens in `text`, and calls `encode_rest` for what lies around them.
+template <class Encode>
+void encode_around(const AddedTokens& added, MarkedText text, std::vector<Token>& tokens,
+                   const Encode& encode_rest) {
+  std::size_t done = 0;
+  while (const auto match = added.find(text, done)) {
+    if (match->begin > done) encode_rest(text.slice(done, match->begin));
+    tokens.push_back(match->token);
+    done = match->end;
+  }
+  if (done < text.bytes.size()) encode_rest(text.slice(done, text.bytes.size()));
+}
+
+}  // namespace
+
+Encoder::Encoder(const Vocabulary& vocabulary)
+    : bpe_(vocabulary),
+      splitter_(vocabulary.splits, vocabulary.origin),
+      added_as_written_(vocabulary, false),
+      added_normalized_(vocabulary, true),
+      nfc_(vocabulary.nfc),
+      drops_text_(!std::ranges::all_of(vocabulary.splits, &SplitRule::keep_gaps)),
+      unknown_(vocabulary.unknown.value_or(-1)),
+      prefix_(vocabulary.prefix),
+      end_tokens_(vocabulary.end_tokens) {
+  for (const Token token : prefix_) {
+    if (static_cast<std::size_t>(token) >= bpe_.size()) {
+      refuse_damaged(vocabulary.origin, "its start token is not in its vocabulary");
+    }
+  }
+}
+
+Encoder::Facts Encoder::facts() const noexcept {
+  return {.token_count = static_cast<std::uint32_t>(bpe_.size()),
+          .memory_bytes = bpe_.size() * kBytesPerToken,
+          .prefix = prefix_,
+          .end_tokens = end_tokens_,
+          .unknown = unknown_,
+          .is_lossy = drops_text_};
+}
+
+Encoder::Piece Encoder::piece(Token token) const noexcept {
+  return {bpe_.piece(token), bpe_.is_control(token)};
+}
+
+Token Encoder::find_token(std::string_view spelling) const noexcept { return bpe_.find(spelling); }
+
+std::vector<Token> Encoder::encode(MarkedText text) const {
+  std::vector<Token> tokens;
+  encode_around(added_as_written_, text, tokens, [&](MarkedText part) {
+    MarkedString normal;
+    if (nfc_) {
+      normal = normalize(part);
+      part = {normal.bytes, normal.literal};
+    }
+    encode_around(added_normalized_, part, tokens,
+                  [&](MarkedText plain) { bpe_.encode(splitter_.split(plain.bytes), tokens); });
+  });
+  return tokens;
+}
+
+}  // namespace reprise::bpe

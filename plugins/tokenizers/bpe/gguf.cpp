@@ -1,0 +1,130 @@
+// Reads a vocabulary from the keys of a GGUF file.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "gguf_conventions.hpp"
+#include "refusals.hpp"
+
+namespace reprise::bpe {
+namespace {
+
+using sdk::TokenizerSource;
+
+// The values of tokenizer.ggml.token_type that are not ordinary tokens.
+constexpr double kUnknown = 2;
+constexpr double kControl = 3;
+constexpr double kUserDefined = 4;
+constexpr double kUnused = 5;
+
+double number_of(const TokenizerSource& source, const std::string& key, double otherwise) {
+  if (!source.has_key(key)) return otherwise;
+  const auto numbers = source.numbers(key);
+  if (!numbers || numbers->size() != 1) refuse_damaged(source.path(), key + " is not a number");
+  return numbers->front();
+}
+
+bool flag_of(const TokenizerSource& source, const std::string& key, bool otherwise) {
+  return number_of(source, key, otherwise ? 1 : 0) != 0;
+}
+
+/// Empty if the key is absent.
+std::string_view text_of(const TokenizerSource& source, const std::string& key) {
+  if (!source.has_key(key)) return "";
+  const auto texts = source.texts(key);
+  if (!texts || texts->size() != 1) refuse_damaged(source.path(), key + " is not a string");
+  return texts->front();
+}
+
+std::vector<std::string_view> list_of(const TokenizerSource& source, const std::string& key) {
+  auto texts = source.texts(key);
+  if (!texts) refuse_damaged(source.path(), "it has no " + key);
+  return std::move(*texts);
+}
+
+void check_model(const TokenizerSource& source) {
+  const std::string_view model = text_of(source, "tokenizer.ggml.model");
+  if (model.empty()) {
+    decline(source.path(), "has no tokenizer.ggml.model; download or convert the model again");
+  }
+  if (model == "llama") decline_part(source.path(), "a SentencePiece tokenizer");
+  if (model != "gpt2") decline_part(source.path(), "a tokenizer of kind " + quote(model));
+  if (flag_of(source, "tokenizer.ggml.normalizer.lowercase", false)) {
+    decline_part(source.path(), "a tokenizer that turns text to lower case");
+  }
+}
+
+const PreTokenizer& find_pre_tokenizer(const TokenizerSource& source) {
+  const std::string_view name = text_of(source, "tokenizer.ggml.pre");
+  if (name.empty() || name == "default") {
+    decline(source.path(),
+            "does not name its pre-tokenizer (tokenizer.ggml.pre); convert "
+            "the model again with a current converter");
+  }
+  for (const PreTokenizer& known : kPreTokenizers) {
+    if (std::find(known.names.begin(), known.names.end(), name) != known.names.end()) return known;
+  }
+  decline(source.path(), fmt::format("has the pre-tokenizer {}, which is not supported; use "
+                                     "the model's Hugging Face folder",
+                                     quote(name)));
+}
+
+void read_tokens(const TokenizerSource& source, Vocabulary& vocabulary) {
+  const std::vector<std::string_view> spellings = list_of(source, "tokenizer.ggml.tokens");
+  const auto types = source.numbers("tokenizer.ggml.token_type");
+  if (spellings.size() > kMaxVocabularySize) {
+    refuse_damaged(source.path(), fmt::format("it has over {} tokens", kMaxVocabularySize));
+  }
+  if (!types || types->size() != spellings.size()) {
+    refuse_damaged(source.path(), "tokenizer.ggml.token_type does not give each token a type");
+  }
+  vocabulary.tokens = {spellings.begin(), spellings.end()};
+  for (Token id = 0; static_cast<std::size_t>(id) < types->size(); ++id) {
+    const double type = (*types)[id];
+    if (type == kUnused) vocabulary.tokens[id].clear();
+    if (type == kUnknown || type == kControl || type == kUserDefined) {
+      vocabulary.added.push_back(
+          {.text = vocabulary.tokens[id], .id = id, .control = type != kUserDefined});
+    }
+  }
+}
+
+std::optional<Token> read_start_token(const TokenizerSource& source, const Vocabulary& vocabulary) {
+  const std::string key = "tokenizer.ggml.bos_token_id";
+  const double number = number_of(source, key, -1);
+  if (number == -1 || number == UINT32_MAX) return std::nullopt;
+  const Token id = vocabulary.to_id(number, key);
+  if (static_cast<std::size_t>(id) >= vocabulary.tokens.size()) {
+    refuse_damaged(source.path(), fmt::format("{} is {}, which is not in its vocabulary", key, id));
+  }
+  return id;
+}
+
+}  // namespace
+
+Vocabulary read_gguf_vocabulary(const TokenizerSource& source) {
+  check_model(source);
+  const PreTokenizer& pre = find_pre_tokenizer(source);
+  Vocabulary vocabulary{.origin = source.path(),
+                        .nfc = flag_of(source, "tokenizer.ggml.normalizer.nfc", pre.nfc),
+                        .ignore_merges = pre.ignore_merges};
+  for (const std::string_view pattern : pre.patterns) {
+    if (!pattern.empty()) vocabulary.splits.push_back({std::string(pattern)});
+  }
+  read_tokens(source, vocabulary);
+  const std::vector<std::string_view> merges = list_of(source, "tokenizer.ggml.merges");
+  vocabulary.merges.reserve(merges.size());
+  for (const std::string_view merge : merges) vocabulary.add_merge(merge);
+  const std::optional<Token> start = read_start_token(source, vocabulary);
+  if (start && flag_of(source, "tokenizer.ggml.add_bos_token", pre.adds_start_token)) {
+    vocabulary.prefix = {*start};
+  }
+  for (const AddedToken& token : vocabulary.added) {
+    if (token.control && std::ranges::count(kEndTokens, token.text) > 0) {
+      vocabulary.end_tokens.push_back(token.id);
+    }
+  }
+  return vocabulary;
+}
+
+}  // namespace reprise::bpe

@@ -1,0 +1,228 @@
+// Reads a vocabulary from the tokenizer.json of a folder.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "refusals.hpp"
+#include "vocabulary.hpp"
+
+namespace reprise::bpe {
+namespace {
+
+using sdk::JsonNode;
+
+std::string escape_pattern(std::string_view text) {
+  std::string pattern;
+  for (const char byte : text) {
+    if (byte >= ' ' && byte < 0x7F && std::isalnum(byte) == 0) pattern += '\\';
+    pattern += byte;
+  }
+  return pattern;
+}
+
+class JsonReader {
+ public:
+  explicit JsonReader(std::string path) : result_{.origin = std::move(path)} {}
+
+  Vocabulary read(const JsonNode& document) && {
+    const JsonNode model = document["model"];
+    check_model(model);
+    read_pre_tokenizer(document["pre_tokenizer"]);
+    for (const JsonNode& step : steps_of(document["normalizer"], "normalizers")) {
+      if (step["type"].text() != "NFC") unsupported("normalizer", step);
+      result_.nfc = true;
+    }
+    for (const JsonNode& step : steps_of(document["post_processor"], "processors")) {
+      read_post_processor(step);
+    }
+    read_tokens(model);
+    read_merges(model["merges"]);
+    for (const JsonNode& token : items_of(document["added_tokens"])) read_added_token(token);
+    check_added_ids();
+    return std::move(result_);
+  }
+
+ private:
+  [[noreturn]] void unsupported(const std::string& part) const {
+    decline_part(result_.origin, part);
+  }
+
+  [[noreturn]] void unsupported(std::string_view role, const JsonNode& step) const {
+    unsupported(fmt::format("the {} {}", role, quote(step["type"].text())));
+  }
+
+  /// A list that is absent has no items.
+  std::vector<JsonNode> items_of(const JsonNode& list) const {
+    if (!list.is_array() && !list.is_null()) {
+      refuse_damaged(result_.origin, fmt::format("{} is not a list", list.name()));
+    }
+    std::vector<JsonNode> items(list.size());
+    for (std::size_t i = 0; i < items.size(); ++i) items[i] = list.at(i);
+    return items;
+  }
+
+  /// A component as the list of its steps: a Sequence holds them under `key`.
+  std::vector<JsonNode> steps_of(const JsonNode& component, std::string_view key) const {
+    if (component.is_null()) return {};
+    if (component["type"].text() != "Sequence") return {component};
+    std::vector<JsonNode> steps;
+    for (const JsonNode& inner : items_of(component[key])) {
+      for (const JsonNode& step : steps_of(inner, key)) steps.push_back(step);
+    }
+    return steps;
+  }
+
+  Token id_of(const JsonNode& value, std::string_view spelling) const {
+    const double number = value.number().value_or(-1);
+    // Only a refusal needs the name, which is slow to spell for every token.
+    return result_.to_id(number, Vocabulary::is_id(number) ? "" : "token " + quote(spelling));
+  }
+
+  void check_model(const JsonNode& model) const {
+    const std::string_view type = model["type"].text();
+    if (type != "BPE" && !type.empty()) unsupported("tokenizer model", model);
+    if (!model["vocab"].is_object() || !model["merges"].is_array()) {
+      const std::string cause = "it lacks model.vocab or model.merges";
+      // Older files name no type, whatever their kind.
+      if (type.empty()) decline(result_.origin, "is not BPE: " + cause + "; use another model");
+      refuse_damaged(result_.origin, cause);
+    }
+    if (model["byte_fallback"].flag()) unsupported("a SentencePiece vocabulary (byte_fallback)");
+    for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+      if (!model[affix].text().empty()) unsupported(fmt::format("a model.{}", affix));
+    }
+    const JsonNode dropout = model["dropout"];
+    if (!dropout.is_null() && dropout.number() != 0) unsupported("BPE dropout");
+  }
+
+  void read_pre_tokenizer(const JsonNode& component) {
+    bool is_byte_level = false;
+    for (const JsonNode& step : steps_of(component, "pretokenizers")) {
+      const std::string_view type = step["type"].text();
+      if (is_byte_level)
+        unsupported(fmt::format("the pre-tokenizer {} after ByteLevel", quote(type)));
+      if (type == "Split") {
+        read_split(step);
+      } else if (type == "Digits") {
+        result_.splits.push_back({step["individual_digits"].flag() ? R"(\p{N})" : R"(\p{N}+)"});
+      } else if (type == "ByteLevel") {
+        if (step["add_prefix_space"].flag()) unsupported("ByteLevel with add_prefix_space");
+        if (step["use_regex"].flag(true))
+          result_.splits.push_back({std::string(kByteLevelPattern)});
+        is_byte_level = true;
+      } else {
+        unsupported(type == "Metaspace" ? "SentencePiece pre-tokenizer" : "pre-tokenizer", step);
+      }
+    }
+    if (!is_byte_level) unsupported("a vocabulary of characters (no ByteLevel pre-tokenizer)");
+  }
+
+  void read_split(const JsonNode& step) {
+    const std::string_view behavior = step["behavior"].text();
+    const bool keeps_only_matches = behavior == "Removed" && step["invert"].flag();
+    if (behavior != "Isolated" && !keeps_only_matches) {
+      unsupported("a Split with the behavior " + quote(behavior));
+    }
+    const JsonNode given = step["pattern"];
+    const std::string pattern = given["Regex"].is_null() ? escape_pattern(given["String"].text())
+                                                         : std::string(given["Regex"].text());
+    if (pattern.empty()) refuse_damaged(result_.origin, "a Split has no pattern");
+    result_.splits.push_back({pattern, !keeps_only_matches});
+  }
+
+  // What a template puts after the text is left out: the text is there to be continued.
+  void read_post_processor(const JsonNode& step) {
+    const std::string_view type = step["type"].text();
+    if (type == "ByteLevel") return;
+    if (type != "TemplateProcessing") unsupported("post-processor", step);
+    for (const JsonNode& item : items_of(step["single"])) {
+      if (item["SpecialToken"].is_null()) break;
+      const std::string_view name = item["SpecialToken"]["id"].text();
+      const JsonNode ids = step["special_tokens"][name]["ids"];
+      if (ids.size() != 1 || !result_.prefix.empty()) unsupported("other than one start token");
+      result_.prefix.push_back(id_of(ids.at(0), name));
+    }
+  }
+
+  void read_tokens(const JsonNode& model) {
+    std::vector<std::string>& tokens = result_.tokens;
+    const JsonNode vocab = model["vocab"];
+    tokens.reserve(vocab.size());
+    for (std::size_t i = 0; i < vocab.size(); ++i) {
+      const JsonNode entry = vocab.at(i);
+      const auto id = static_cast<std::size_t>(id_of(entry, entry.name()));
+      tokens.resize(std::max(tokens.size(), id + 1));
+      if (!tokens[id].empty())
+        refuse_damaged(result_.origin, fmt::format("two tokens have id {}", id));
+      tokens[id] = entry.name();
+    }
+    result_.ignore_merges = model["ignore_merges"].flag();
+    result_.fuse_unknown = model["fuse_unk"].flag();
+    if (!model["unk_token"].is_string()) return;
+    const JsonNode unknown = vocab[model["unk_token"].text()];
+    if (!unknown.is_null()) result_.unknown = id_of(unknown, "unk_token");
+  }
+
+  void read_merges(const JsonNode& merges) {
+    result_.merges.reserve(merges.size());
+    for (std::size_t i = 0; i < merges.size(); ++i) {
+      const JsonNode merge = merges.at(i);
+      if (merge.is_string()) {
+        result_.add_merge(merge.text());
+        continue;
+      }
+      const JsonNode left = merge.at(0);
+      const JsonNode right = merge.at(1);
+      if (!merge.is_array() || merge.size() != 2 || !left.is_string() || !right.is_string()) {
+        refuse_damaged(result_.origin, fmt::format("model.merges[{}] is not two tokens", i));
+      }
+      result_.merges.emplace_back(left.text(), right.text());
+    }
+  }
+
+  void read_added_token(const JsonNode& token) {
+    const std::string_view text = token["content"].text();
+    const bool control = token["special"].flag();
+    result_.added.push_back({.text = std::string(text),
+                             .id = id_of(token["id"], text),
+                             .control = control,
+                             .normalized = token["normalized"].flag(!control),
+                             .single_word = token["single_word"].flag(),
+                             .strip_left = token["lstrip"].flag(),
+                             .strip_right = token["rstrip"].flag()});
+  }
+
+  void check_added_ids() const {
+    std::map<std::string_view, std::size_t> ids;
+    for (const AddedToken& token : result_.added) ids.emplace(token.text, token.id);
+    for (std::size_t id = 0; id < result_.tokens.size(); ++id) {
+      const auto added = ids.find(result_.tokens[id]);
+      if (added != ids.end() && added->second != id && !added->first.empty()) {
+        refuse_damaged(result_.origin, fmt::format("token {} has two ids", quote(added->first)));
+      }
+    }
+  }
+
+  Vocabulary result_;
+};
+
+}  // namespace
+
+Vocabulary read_folder_vocabulary(const sdk::TokenizerSource& source) {
+  const std::string name = "tokenizer.json";
+  const std::string folder = source.path();
+  if (source.has_file(name)) {
+    return JsonReader(folder + (folder.ends_with('/') ? "" : "/") + name)
+        .read(source.read_json(name));
+  }
+  if (source.has_file("tokenizer.model")) {
+    decline(folder,
+            "has only tokenizer.model, and SentencePiece is not supported; use a model with a "
+            "byte-level BPE tokenizer.json");
+  }
+  decline(folder, "has no tokenizer.json; download it, or save the tokenizer with transformers");
+}
+
+}  // namespace reprise::bpe

@@ -1,0 +1,79 @@
+// A byte-level BPE tokenizer as a file describes it, whatever the file's format.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <reprise/tokenizer_source.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace reprise::bpe {
+
+using Token = std::int32_t;
+
+inline constexpr std::size_t kMaxVocabularySize = REPRISE_TOKENIZER_MAX_TOKENS;
+inline constexpr std::size_t kMaxAddedTokenBytes = 1024;
+
+/// A token that is found by its spelling, before the text is split into words.
+struct AddedToken {
+  std::string text;
+  Token id = 0;
+  bool control = false;
+  bool normalized = false;   ///< Looked for after normalization, not before.
+  bool single_word = false;  ///< Not found next to a word character.
+  bool strip_left = false;   ///< Takes the white space before it.
+  bool strip_right = false;  ///< Takes the white space after it.
+};
+
+/// Cuts text at both ends of each match of a regular expression.
+struct SplitRule {
+  std::string pattern;
+  bool keep_gaps = true;  ///< False drops the text between matches.
+};
+
+/// The rule that a byte-level pre-tokenizer has built in.
+inline constexpr std::string_view kByteLevelPattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+struct Vocabulary {
+  /// These are views of the source, which has to last until the Encoder is made.
+  using Merge = std::pair<std::string_view, std::string_view>;
+
+  std::string origin;  ///< The path that messages name.
+  /// By id, with a printable character for each byte ("Ġ" for a space). Empty for an unused id.
+  std::vector<std::string> tokens;
+  std::vector<Merge> merges;  ///< Spelled like `tokens`; the first is applied first.
+  std::vector<AddedToken> added;
+  std::vector<SplitRule> splits;  ///< Each applies to the parts that the one before made.
+  bool nfc = false;
+  bool ignore_merges = false;     ///< A word that is a token is taken whole.
+  std::optional<Token> unknown;   ///< For a byte with no token, which is otherwise dropped.
+  bool fuse_unknown = false;      ///< One `unknown` stands for a run of such bytes.
+  std::vector<Token> prefix;      ///< The start token, if the model expects one.
+  std::vector<Token> end_tokens;  ///< Those that the file may not list.
+
+  /// Adds a merge that is spelled "left right". Throws sdk::Failure if it is not.
+  void add_merge(std::string_view spelling);
+  static bool is_id(double number);
+  /// Returns a number from the file as an id. Throws sdk::Failure, naming `what`, if it cannot be
+  /// one.
+  Token to_id(double number, std::string_view what) const;
+};
+
+/// Reads the keys tokenizer.ggml.* of a GGUF file, whose model must be "gpt2" and whose
+/// pre-tokenizer one of gguf_conventions.hpp. Throws sdk::Failure, as refusals.hpp describes.
+Vocabulary read_gguf_vocabulary(const sdk::TokenizerSource& source);
+
+/// Reads a folder's tokenizer.json. It supports the NFC normalizer, Split and Digits pre-tokenizers
+/// before ByteLevel, ignore_merges, added tokens with all their flags, and one start token from the
+/// post-processor. Throws sdk::Failure, as refusals.hpp describes, naming any other part.
+Vocabulary read_folder_vocabulary(const sdk::TokenizerSource& source);
+
+inline Vocabulary read_vocabulary(const sdk::TokenizerSource& source) {
+  return source.is_gguf() ? read_gguf_vocabulary(source) : read_folder_vocabulary(source);
+}
+
+}  // namespace reprise::bpe
