@@ -9,7 +9,7 @@ reprise_add_library(transcript USES reprise_reply reprise_template)
 
 reprise_add_library(compress USES reprise_transcript)
 
-reprise_add_library(vision USES reprise_image reprise_model Threads::Threads)
+reprise_add_library(vision USES reprise_image reprise_model reprise_tokenizer Threads::Threads)
 
 reprise_add_library(miss USES reprise_cache)
 

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "core/engine/memory/ledger.hpp"
+#include "core/lib/base/base64.hpp"
 #include "core/lib/base/strings.hpp"
 #include "core/lib/base/unicode.hpp"
-#include "core/lib/image/pixels.hpp"
 
 namespace reprise {
 
@@ -59,7 +59,7 @@ void ContentBuilder::add_file_url(const Field& part, const Field& url) {
   if (!is_text || !head.ends_with(";base64") || head == text) refuse_media(part["type"]);
   std::string bytes;
   try {
-    bytes = vision::decode_base64(text.substr(head.size() + 1));
+    bytes = decode_base64(text.substr(head.size() + 1));
   } catch (const Error& error) {
     url.refuse(fmt::format("cannot be used: {}", error.what()));
   }

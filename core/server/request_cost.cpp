@@ -96,7 +96,7 @@ std::uint64_t to_keep(const Conversation& conversation) {
     bytes += 2 * sizeof message + sum_over(message, size_of) +
              message.tool_calls.size() * sizeof(ToolCall);
     for (const MessagePicture& each : message.pictures) {
-      files += sizeof(Picture) + each.picture->file.size();
+      files += each.picture->memory_bytes();
     }
   }
   for (const std::string& tool : conversation.tools) bytes += sizeof(std::string) + tool.size();

@@ -18,8 +18,6 @@ using Span = Ledger::Span;
 constexpr std::uint64_t kBytesPerScore = 640;
 constexpr std::uint64_t kScoreBytesAtOnce = 256 << 10;
 constexpr std::uint64_t kHeldPerRequest = 16 << 10;
-/// As the picture cache charges when it first sees a picture.
-constexpr std::uint64_t kDecodingBytesPerPixel = 9;
 constexpr std::chrono::seconds kRoomTimeout(10);
 /// Others' work is likely to end within this, which is better than evicting a conversation.
 constexpr std::chrono::seconds kWaitBeforeEvicting(2);
@@ -181,8 +179,8 @@ Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOption
             kExtraTimeout);
   std::uint64_t decoding = 0;
   for (const PlacedPicture& placed : request.pictures) {
-    decoding = std::max(decoding, std::uint64_t{placed.picture->width} * placed.picture->height *
-                                      kDecodingBytesPerPixel);
+    decoding = std::max(
+        decoding, decoding_bytes(std::uint64_t{placed.picture->width} * placed.picture->height));
   }
   if (decoding == 0) return kept;
   return both(std::move(kept), memory_.decoding->at_least(decoding, [&] {

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(RepriseExamples LANGUAGES C CXX)
 
 set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
-foreach(example adder bf16 bigram clip deepest mistral notebook)
+foreach(example adder bf16 bigram clip deepest mistral notebook square)
   add_subdirectory(${example})
 endforeach()
 

@@ -1,4 +1,4 @@
-"""Feeds a picture to a vision tower and then to its text model, as docs/models.md describes."""
+"""Feeds a picture to a vision tower and then to its text model, as the processor qwen-vl does."""
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from support.logits import our_step
 def patches(pixels, attributes):
     """Input rows and positions for RGB bytes [height, width, 3] whose sides need no resizing."""
     [patch], [merge] = (map(int, attributes[key]) for key in ("patch_size", "merge_size"))
-    values = (pixels / 255 - attributes["mean"]) / attributes["std"]
+    mean, deviation = (np.float32(attributes[key]) for key in ("mean", "std"))
+    values = (np.float32(pixels) / 255 - mean) / deviation
     lines, columns = pixels.shape[0] // patch, pixels.shape[1] // patch
     rows, positions = [], []
     for block_y, block_x, y, x in np.ndindex(lines // merge, columns // merge, merge, merge):

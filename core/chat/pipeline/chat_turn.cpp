@@ -128,8 +128,8 @@ std::string preview_prompt(const TurnStages& stages, ChatRequest& chat) {
   Prompt prompt = render_chat(stages, chat).prompt;
   // Clients know only the vocabulary's ids.
   for (const PlacedPicture& placed : prompt.pictures) {
-    std::fill_n(prompt.tokens.begin() + placed.start, placed.picture->tokens(),
-                prompt.picture_token);
+    std::fill_n(prompt.tokens.begin() + placed.start, placed.run().count,
+                placed.picture->placeholder);
   }
   adopt_prompt(chat.request, prompt);
   return std::move(prompt.text);

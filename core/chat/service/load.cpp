@@ -129,7 +129,7 @@ class ServiceLoader {
     options.drafter = drafting_->load(resources_.runner, resources_.memory.plan);
     Store* const store = resources_.store.get();
     Vision::Loaded vision =
-        vision_->load(resources_.memory.ledger, kRequestsOwner, store != nullptr);
+        vision_->load(text_.tokenizer, resources_.memory.ledger, kRequestsOwner, store != nullptr);
     stages_.pictures = std::move(vision.reader);
     stages_.prompts = prompt_options();
     stages_.reads_ahead = stages_.prompts.mode == PromptBuilder::Mode::as_template;

@@ -132,7 +132,7 @@ struct PromptBuilder::Impl {
         syntax(chat::discover_reply_syntax(source, tokens)),
         efforts(chat::EffortSyntax::of(source, syntax.think.switch_variable)),
         switches_only_header(chat::switches_only_the_header(source, syntax.think)),
-        picture_token(transcript::discover_picture_token(source, tokens)),
+        picture_marks(transcript::discover_picture_marks(source, tokens)),
         identity(transcript::hash_template_and_vocabulary(source, tokens)),
         store(options.store, options.model, tokens.size(), options.memory, options.max_age) {}
 
@@ -159,7 +159,7 @@ struct PromptBuilder::Impl {
   const ReplySyntax syntax;
   const chat::EffortSyntax efforts;
   const bool switches_only_header;
-  const std::optional<Token> picture_token;
+  const std::vector<Token> picture_marks;
   const Key identity;
   transcript::TranscriptStore store;
   std::mutex saving;  ///< It is held while a reply is added to the tree.
@@ -294,7 +294,6 @@ Prompt PromptBuilder::Impl::build(const Conversation& conversation,
                                        : from_template(input);
   std::set<std::size_t> sampled;
   for (const auto& [index, reply] : input.echoes) sampled.insert(index);
-  prompt.picture_token = picture_token.value_or(0);
   transcript::place_pictures(prompt, input.conversation.messages, sampled);
   prompt.has_effort = variables.has_effort;
   prompt.conversation.messages = messages;
@@ -345,7 +344,7 @@ PromptBuilder::~PromptBuilder() = default;
 Prompt PromptBuilder::render(const Conversation& conversation, const Partition& partition) const {
   std::vector<Message> messages = conversation.messages;
   std::vector<std::string> warnings;
-  if (transcript::drop_unshown_pictures(messages, impl_->picture_token.has_value())) {
+  if (transcript::drop_unshown_pictures(messages, impl_->picture_marks)) {
     warnings.emplace_back("a picture that the chat template cannot show is left out of the prompt");
   }
   transcript::order_results(messages);

@@ -55,8 +55,7 @@ struct Prompt {
   std::string prefill;      ///< What it has of the reply, after that header and the last boundary.
   bool has_effort = false;  ///< The template was told the request's effort.
   std::vector<PlacedPicture>
-      pictures;             ///< Their tokens are in `tokens`, and in `boundaries`' counts.
-  Token picture_token = 0;  ///< The vocabulary's, for a part of a picture.
+      pictures;  ///< Their tokens are in `tokens`, and in `boundaries`' counts.
   /// Tools that the prompt shows, but that the request no longer has: they may not be called.
   std::vector<std::string> withdrawn_tools;
   /// The request as it should be compared to explain a miss, message for message: with the tools

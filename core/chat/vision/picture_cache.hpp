@@ -1,3 +1,4 @@
+// Reads a request's pictures for a model that takes them.
 #pragma once
 
 #include <deque>
@@ -6,46 +7,56 @@
 #include <mutex>
 #include <string>
 
-#include "core/chat/vision/patches.hpp"
+#include "core/chat/tokenizer/tokenizer.hpp"
+#include "core/chat/vision/image_processor.hpp"
 #include "core/chat/vision/picture_reader.hpp"
 #include "core/engine/memory/ledger.hpp"
 
 namespace reprise::vision {
 
-/// Reads pictures for one tower. Every turn sends the old ones again, so it remembers what each
-/// file turned out to be.
+/// Finds a picture's key and tokens. The key is of the pixels, so the same pixels in another file
+/// are the same picture. Every turn sends the old pictures again, so it remembers what the latest
+/// files turned out to be, by their hashes, and does not decode them again.
 class PictureCache : public PictureReader {
  public:
   static constexpr std::size_t kMostFiles = 4096;
   static constexpr std::uint64_t kMemoryBytes = kMostFiles * 256;
 
-  /// `tower` identifies its weights and numerics. Pixels are charged to `owner` while they last.
-  PictureCache(const PatchFormat& format, const Key& tower, std::shared_ptr<Ledger> ledger,
-               std::string owner)
-      : format_(format), tower_(tower), ledger_(std::move(ledger)), owner_(std::move(owner)) {}
+  /// What decides a picture's tokens, besides its pixels.
+  struct Model {
+    std::shared_ptr<const ImageProcessor> processor;
+    std::shared_ptr<const Tokenizer> tokenizer;
+    Key identity{};  ///< Of the encoder's weights and numerics, and of the processor.
+    Token placeholder = 0;
+  };
+
+  /// Pixels are charged to `owner` on the ledger while they last.
+  PictureCache(Model model, std::shared_ptr<Ledger> ledger, std::string owner)
+      : model_(std::move(model)), ledger_(std::move(ledger)), owner_(std::move(owner)) {}
 
   std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where,
                                       const Partition& partition) override;
-  /// Of a picture that `read` gave, for the engine. Its request has brought the room to decode it.
-  Patches patches_of(const Picture& picture);
 
  private:
-  Pixels pixels_of(std::string_view base64, Ledger::Charge& charge);
-  Ledger::Charge await_room(std::uint64_t bytes);
-  Picture examine(std::string_view base64);
+  struct Decoded {
+    Key key{};
+    std::uint32_t width = 0;
+    std::uint32_t height = 0;
+  };
 
-  const PatchFormat format_;
-  const Key tower_;
+  Decoded find_or_decode(std::string_view base64, const Partition& partition);
+  Decoded decode(std::string_view base64);
+  Ledger::Charge charge_for(std::uint64_t pixels);
+  void add_tokens(Picture& picture) const;
+
+  const Model model_;
   std::shared_ptr<Ledger> ledger_;
   std::string owner_;
   std::mutex decoding_;  ///< One picture's pixels at a time, so that none is refused for another's.
 
-  std::mutex mutex_;
-  std::map<Key, Picture> known_;  ///< By their files' keys, and without the files.
-  std::deque<Key> order_;
+  std::mutex mutex_;              ///< Guards the members below.
+  std::map<Key, Decoded> known_;  ///< By the keys of their files.
+  std::deque<Key> order_;         ///< Those keys, the oldest first.
 };
-
-/// For a model that takes only text: refuses every picture, for this reason.
-std::unique_ptr<PictureReader> refusing_reader(std::string reason);
 
 }  // namespace reprise::vision

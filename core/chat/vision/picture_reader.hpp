@@ -6,6 +6,7 @@
 
 #include "core/engine/model/picture.hpp"
 #include "core/engine/partition.hpp"
+#include "core/lib/base/error.hpp"
 
 namespace reprise {
 
@@ -20,6 +21,12 @@ class PictureReader {
   /// picture's key is `partition`'s alone, and so is all that is kept under it.
   virtual std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where,
                                               const Partition& partition) = 0;
+
+ protected:
+  [[noreturn]] static void refuse(std::string_view where, std::string_view reason) {
+    throw Error(
+        std::string("the picture in ").append(where).append(" cannot be used: ").append(reason));
+  }
 };
 
 }  // namespace reprise

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/chat/vision/picture_cache.hpp"
 #include "core/chat/vision/vision_encoder.hpp"
 #include "core/engine/model/digest_memo.hpp"
 #include "core/engine/model/weights_digest.hpp"
@@ -14,50 +15,51 @@ namespace {
 
 constexpr const char* kWithoutPictures = "or set model.picture_tokens to 0";
 
-double tower_number(const ModelGraph& tower, const std::string& name, double least, double most,
-                    std::size_t index = 0) {
-  const auto& attributes = tower.graph().attributes;
-  const auto found = attributes.find(name);
-  if (found == attributes.end() || index >= found->second.size() ||
-      !(found->second[index] >= least && found->second[index] <= most)) {
-    throw Error(fmt::format(
-        "the vision tower's {} is missing or out of range; download the model again, {}", name,
-        kWithoutPictures));
-  }
-  return found->second[index];
-}
+/// For a model that takes only text: it refuses every picture, for one reason.
+class RefusingReader : public PictureReader {
+ public:
+  explicit RefusingReader(std::string reason) : reason_(std::move(reason)) {}
 
-vision::PatchFormat format_of(const ModelGraph& tower, std::uint32_t most_tokens) {
-  vision::PatchFormat format{static_cast<std::uint32_t>(tower_number(tower, "patch_size", 1, 256)),
-                             static_cast<std::uint32_t>(tower_number(tower, "merge_size", 1, 8))};
-  for (std::size_t colour = 0; colour < vision::kColours; ++colour) {
-    format.mean.at(colour) = static_cast<float>(tower_number(tower, "mean", -10, 10, colour));
-    format.deviation.at(colour) = static_cast<float>(tower_number(tower, "std", 1e-3, 1e3, colour));
+  std::shared_ptr<const Picture> read(std::string_view /*base64*/, std::string_view where,
+                                      const Partition& /*partition*/) override {
+    refuse(where, reason_);
   }
-  const double area = format.token_side() * format.token_side();
-  const double trained = tower_number(tower, "max_pixels", area, 1e15) / area;
-  format.most_tokens = static_cast<std::uint32_t>(std::min<double>(most_tokens, trained));
-  format.least_pixels = tower_number(tower, "min_pixels", 0, 1e15);
-  if (format.input_width() != tower.input_width()) {
-    throw Error(fmt::format(
-        "the vision tower does not take patches of its own size; tell the author of family {}",
-        tower.family()));
-  }
-  return format;
+
+ private:
+  std::string reason_;
+};
+
+Token placeholder_of(const ModelGraph& served) {
+  const std::vector<double>& values = served.graph().attributes.at(REPRISE_PICTURE_TOKEN);
+  if (values.size() == 1 && values[0] >= 0 && values[0] < served.vocabulary())
+    return static_cast<Token>(values[0]);
+  throw Error(fmt::format(
+      "the model's picture token is not in its vocabulary; download the model again, {}",
+      kWithoutPictures));
 }
 
 }  // namespace
+
+std::unique_ptr<const ModelGraph> describe_vision_encoder(Runtime& runtime,
+                                                          const Checkpoint& checkpoint) {
+  const std::optional<std::filesystem::path> projector = find_projector(checkpoint);
+  return std::make_unique<const ModelGraph>(projector ? open_checkpoint(*projector) : checkpoint,
+                                            runtime.plugins.family(checkpoint.architecture),
+                                            WeightFormat::as_stored,
+                                            GraphChoice{.part = REPRISE_PART_VISION});
+}
 
 Vision::Vision(Runtime& runtime, PluginHandle<reprise_backend> backend,
                const Checkpoint& checkpoint, ModelLoader& loader)
     : backend_(std::move(backend)) {
   if (!describe(runtime, checkpoint, loader.graph())) return;
-  format_ = format_of(*graph_, runtime.settings.model.picture_tokens);
-  const std::uint32_t patches = format_.most_tokens * format_.merge * format_.merge;
+  placeholder_ = placeholder_of(loader.graph());
+  open_processor(runtime, loader.graph());
+  const std::uint32_t patches = processor_->traits().tile_patches;
   limits_ = {.size = sizeof limits_,
              .context = patches,
              .step_tokens = patches,
-             .step_outputs = format_.most_tokens,
+             .step_outputs = processor_->traits().tile_tokens,
              .state_slots = 1,
              .pictures = 1};
   try {
@@ -78,7 +80,7 @@ bool Vision::describe(Runtime& runtime, const Checkpoint& checkpoint, const Mode
     refusal_ = std::move(reason);
     return false;
   };
-  if (!served.graph().attributes.contains("picture_token")) {
+  if (!served.graph().attributes.contains(REPRISE_PICTURE_TOKEN)) {
     return refuse(
         "this model takes only text; leave the picture out, or serve one with a vision tower");
   }
@@ -93,10 +95,7 @@ bool Vision::describe(Runtime& runtime, const Checkpoint& checkpoint, const Mode
                     checkpoint.path.filename().string()));
   }
   try {
-    graph_ = std::make_unique<const ModelGraph>(
-        projector ? open_checkpoint(*projector) : checkpoint,
-        runtime.plugins.family(checkpoint.architecture), WeightFormat::as_stored,
-        GraphChoice{.part = REPRISE_PART_VISION});
+    graph_ = describe_vision_encoder(runtime, checkpoint);
   } catch (const Error& error) {
     if (projector) throw Error(fmt::format("{}; {}", error.what(), kWithoutPictures));
     log::warning(fmt::format("pictures will be refused: {}", error.what()));
@@ -110,40 +109,59 @@ bool Vision::describe(Runtime& runtime, const Checkpoint& checkpoint, const Mode
       projector.value_or(checkpoint.path).string(), graph_->vocabulary(), width, kWithoutPictures));
 }
 
+void Vision::open_processor(Runtime& runtime, const ModelGraph& served) {
+  const std::string& named = graph_->graph().image_processor;
+  try {
+    processor_ = std::make_shared<const vision::ImageProcessor>(
+        runtime.plugins.get<reprise_image_processor>(
+            named.empty() ? REPRISE_DEFAULT_IMAGE_PROCESSOR : named,
+            REPRISE_IMAGE_PROCESSOR_INTERFACE),
+        vision::image_setup(served, *graph_, runtime.settings.model.picture_tokens));
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}, {}", error.what(), kWithoutPictures));
+  }
+  if (processor_->traits().input_width == graph_->input_width()) return;
+  throw Error(fmt::format(
+      "the vision tower does not take the patches of image processor {}; tell the author of family "
+      "{}",
+      processor_->name(), graph_->family()));
+}
+
 void Vision::add_to(MemoryNeeds& needs) const {
   if (!graph_) return;
   needs.consumers.push_back({.name = "vision tower (model.picture_tokens)",
                              .fixed_bytes = footprint_.weight_bytes + footprint_.scratch_bytes +
                                             limits_.pool_tokens * footprint_.token_bytes,
                              .device = needs.device});
-  const std::uint64_t encoded =
-      std::uint64_t{format_.most_tokens} * graph_->vocabulary() * sizeof(float);
-  // The patches, and the resized pixels that they are cut from.
-  const std::uint64_t patches =
-      std::uint64_t{limits_.step_tokens} * format_.input_width() * (sizeof(float) + 2);
+  const sdk::ImageTraits& traits = processor_->traits();
+  const auto bytes_of_rows = [](std::uint64_t count, std::uint64_t width) {
+    return count * (width * sizeof(float) + kPositionAxes * sizeof(std::int32_t));
+  };
+  const std::uint64_t encoded = bytes_of_rows(traits.picture_tokens, graph_->vocabulary());
+  const std::uint64_t patches = bytes_of_rows(traits.tile_patches, traits.input_width);
   needs.consumers.push_back({.name = "pictures",
-                             .fixed_bytes = patches +
+                             .fixed_bytes = traits.scratch_bytes + patches +
                                             (vision::VisionEncoder::kKeptPictures + 1) * encoded +
                                             vision::PictureCache::kMemoryBytes,
                              .slot_bytes = encoded});
 }
 
-Vision::Loaded Vision::load(const std::shared_ptr<Ledger>& ledger, const std::string& owner,
+Vision::Loaded Vision::load(std::shared_ptr<const Tokenizer> tokenizer,
+                            const std::shared_ptr<Ledger>& ledger, const std::string& owner,
                             bool has_tiers) {
-  if (!graph_) return {vision::refusing_reader(refusal_)};
+  if (!graph_) return {std::make_unique<RefusingReader>(refusal_)};
   const WeightsDigest digest(*graph_);
   auto runner = std::make_unique<BackendRunner>(backend_, std::move(graph_), limits_, footprint_);
   const Key weights = has_tiers ? digest.finish(default_digest_memo()) : Key{};
   KeyBuilder identity("reprise.tower/1");
   identity.key(weights).text(runner->numerics());
-  identity.bytes(std::as_bytes(std::span(format_.mean)))
-      .bytes(std::as_bytes(std::span(format_.deviation)));
-  auto picture_cache =
-      std::make_unique<vision::PictureCache>(format_, identity.finish(), ledger, owner);
-  auto encoder = std::make_unique<vision::VisionEncoder>(std::move(runner), *picture_cache);
-  log::info(fmt::format("pictures: up to {} tokens each, of {} x {} pixels", format_.most_tokens,
-                        format_.token_side(), format_.token_side()));
-  return {std::move(picture_cache), std::move(encoder)};
+  identity.bytes(std::as_bytes(std::span(processor_->traits().identity)));
+  vision::PictureCache::Model model{processor_, std::move(tokenizer), identity.finish(),
+                                    placeholder_};
+  log::info(fmt::format("pictures: {} (image processor {})", processor_->traits().summary,
+                        processor_->name()));
+  return {std::make_unique<vision::PictureCache>(std::move(model), ledger, owner),
+          std::make_unique<vision::VisionEncoder>(std::move(runner), processor_)};
 }
 
 }  // namespace reprise

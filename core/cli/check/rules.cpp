@@ -3,6 +3,7 @@
 #include <reprise/compressor.h>
 #include <reprise/delegate.h>
 #include <reprise/drafter.h>
+#include <reprise/image_processor.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
 
@@ -93,6 +94,7 @@ Rules all_rules(const Subject& subject) {
        [](const Subject& it) { return through_the_delegate(backend_sequence_rules(it)); }},
       {REPRISE_FAMILY_INTERFACE, family_rules},
       {REPRISE_TOKENIZER_INTERFACE, tokenizer_rules},
+      {REPRISE_IMAGE_PROCESSOR_INTERFACE, image_processor_rules},
       {REPRISE_KV_INTERFACE, kv_rules},
       {REPRISE_TIER_INTERFACE, tier_rules},
       {REPRISE_POLICY_INTERFACE, policy_rules},

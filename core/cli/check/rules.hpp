@@ -76,6 +76,7 @@ Rules backend_op_rules(const Subject& subject);
 Rules backend_sequence_rules(const Subject& subject);
 Rules family_rules(const Subject& subject);
 Rules tokenizer_rules(const Subject& subject);
+Rules image_processor_rules(const Subject& subject);
 Rules kv_rules(const Subject& subject);
 Rules tier_rules(const Subject& subject);
 Rules policy_rules(const Subject& subject);

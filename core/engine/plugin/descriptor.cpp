@@ -6,6 +6,7 @@
 #include <reprise/delegate.h>
 #include <reprise/drafter.h>
 #include <reprise/family.h>
+#include <reprise/image_processor.h>
 #include <reprise/kv.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
@@ -47,6 +48,12 @@ bool is_whole_family(const void* table) {
   const auto& it = *static_cast<const reprise_family*>(table);
   return it.size >= REPRISE_END_OF(reprise_family, describe_part) &&
          all_set(it.architectures, it.describe, it.release);
+}
+
+bool is_whole_image_processor(const void* table) {
+  const auto& it = *static_cast<const reprise_image_processor*>(table);
+  return it.size >= REPRISE_END_OF(reprise_image_processor, release) &&
+         all_set(it.open, it.close, it.traits, it.lay_out, it.resize, it.cut, it.release);
 }
 
 bool is_whole_quantizer(const void* table) {
@@ -98,6 +105,7 @@ constexpr Interface kInterfaces[] = {
     {REPRISE_DELEGATE_INTERFACE, is_whole_delegate},
     {REPRISE_FAMILY_INTERFACE, is_whole_family},
     {REPRISE_TOKENIZER_INTERFACE, is_whole_tokenizer},
+    {REPRISE_IMAGE_PROCESSOR_INTERFACE, is_whole_image_processor},
     {REPRISE_KV_INTERFACE, is_whole_quantizer},
     {REPRISE_TIER_INTERFACE, is_whole_tier},
     {REPRISE_POLICY_INTERFACE, is_whole_policy},

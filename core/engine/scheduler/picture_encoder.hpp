@@ -1,7 +1,8 @@
-// A vision tower, as the engine sees it.
+// The vision encoder, as the scheduler sees it.
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,16 +11,20 @@
 
 namespace reprise {
 
+/// What the model is fed for a picture's runs, one run after another.
 struct Encoding {
   std::atomic<bool> done = false;  ///< Only then may the rest be read.
-  std::vector<float> rows;         ///< One for each of the picture's tokens.
-  std::string fault;               ///< Unless it is empty, there are no rows.
+  std::vector<float> rows;         ///< An embedding for each token of the runs.
+  /// For each run: empty if its tokens take the next positions in turn, or else kPositionAxes
+  /// values for each token, which are added to the position at which the run starts.
+  std::vector<std::vector<std::int32_t>> positions;
+  std::string fault;  ///< Why there are no rows; empty on success.
 };
 
 class PictureEncoder {
  public:
   virtual ~PictureEncoder() = default;
-  /// Returns at once. The work is dropped if nobody holds the result by its turn.
+  /// Returns at once. The work may be dropped once nobody holds the result.
   virtual std::shared_ptr<const Encoding> encode(const std::shared_ptr<const Picture>& picture) = 0;
 };
 

@@ -10,21 +10,22 @@
 
 namespace reprise {
 
-/// Takes one prompt's pictures to the model. A feed is all text, or all within one picture.
+/// Takes one prompt's pictures to the model. A feed is all text, or all within one run of a
+/// picture.
 ///
-/// A picture that starts at position p puts its tokens at (p, p + row, p + column), and the text
-/// goes on after its longer side. So positions follow from the prompt alone, and a resume point
-/// needs none.
+/// A token's position is its index, less what the runs before it have saved by sharing positions.
+/// So positions follow from the prompt alone, and a resume point needs none.
 class PromptPictures {
  public:
-  /// Both must outlive it. The encoder may be null if there are no pictures.
+  /// The pictures and the encoder must outlive it. The encoder may be null if there are no
+  /// pictures.
   PromptPictures(std::span<const PlacedPicture> pictures, PictureEncoder* encoder)
       : pictures_(pictures), encoder_(encoder) {}
 
   /// The most tokens that a feed from `index` on may have: 0 while it waits for a picture. Has the
   /// next picture encoded, and throws Error if that failed.
   std::uint32_t max_chunk(std::uint32_t index);
-  /// Adds what a feed from `index` on needs, after `max_chunk`. Valid until the next call.
+  /// Adds what a feed from `index` on needs, after `max_chunk`. That is valid until the next call.
   void complete(Feed& feed, std::uint32_t index);
   /// Lets go of the picture in hand.
   void release() { encoding_.reset(); }
@@ -34,7 +35,7 @@ class PromptPictures {
 
   std::span<const PlacedPicture> pictures_;
   PictureEncoder* encoder_;
-  const PlacedPicture* encoded_ = nullptr;
+  const Picture* encoded_ = nullptr;  ///< The picture that `encoding_` is of.
   std::shared_ptr<const Encoding> encoding_;
   std::vector<std::int32_t> positions_;
 };

@@ -1,16 +1,17 @@
+#include "core/lib/image/decode.hpp"
+
 #include <fmt/core.h>
 #include <spng.h>
 #include <turbojpeg.h>
 #include <webp/decode.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
 
 #include "core/lib/base/error.hpp"
-#include "core/lib/image/pixels.hpp"
+#include "core/lib/image/orientation.hpp"
 
-namespace reprise::vision {
+namespace reprise::image {
 namespace {
 
 using Admit = std::function<void(std::uint64_t)>;
@@ -107,38 +108,6 @@ Pixels decode_jpeg(std::string_view file, const Admit& admit) {
 
 }  // namespace
 
-std::string decode_base64(std::string_view text) {
-  static constexpr std::int8_t kSkipped = -1;
-  static constexpr std::int8_t kForeign = -2;
-  static constexpr auto kValues = [] {
-    std::array<std::int8_t, 256> values{};
-    values.fill(kForeign);
-    std::int8_t next = 0;
-    for (const char digit :
-         std::string_view("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")) {
-      values[digit] = next++;
-    }
-    values['-'] = values['+'];
-    values['_'] = values['/'];
-    for (const char other : {'=', ' ', '\t', '\r', '\n'}) values[other] = kSkipped;
-    return values;
-  }();
-
-  std::string bytes;
-  bytes.reserve(text.size() / 4 * 3 + 2);
-  unsigned bits = 0;
-  unsigned count = 0;
-  for (std::size_t index = 0; index < text.size(); ++index) {
-    const std::int8_t value = kValues[static_cast<unsigned char>(text[index])];
-    if (value == kForeign)
-      throw Error(fmt::format("it is not base64 at byte {}; encode the file as base64", index));
-    if (value == kSkipped) continue;
-    bits = bits << 6 | value;
-    if ((count += 6) >= 8) bytes.push_back(static_cast<char>(bits >> (count -= 8)));
-  }
-  return bytes;
-}
-
 Pixels decode(std::string_view file, const Admit& admit) {
   if (file.starts_with("\x89PNG")) return decode_png(file, admit);
   if (file.starts_with("\xFF\xD8")) return decode_jpeg(file, admit);
@@ -149,4 +118,4 @@ Pixels decode(std::string_view file, const Admit& admit) {
   throw Error(fmt::format("it is {}; send a PNG, JPEG or WebP file", found));
 }
 
-}  // namespace reprise::vision
+}  // namespace reprise::image

@@ -1,12 +1,11 @@
-// Cameras store a picture as the sensor saw it, with a note on how to turn it.
+#include "core/lib/image/orientation.hpp"
+
 #include <algorithm>
 
-#include "core/lib/image/pixels.hpp"
-
-namespace reprise::vision {
+namespace reprise::image {
 namespace {
 
-/// 0 beyond the end.
+/// Reads an unsigned number of `size` bytes. It is 0 beyond the end.
 std::uint32_t number_at(std::string_view bytes, std::uint64_t offset, std::size_t size, bool big) {
   if (offset + size > bytes.size()) return 0;
   std::uint32_t value = 0;
@@ -31,7 +30,7 @@ std::string_view exif_of_webp(std::string_view file) {
   return {};
 }
 
-/// The same in a JPEG file's Exif segment.
+/// The TIFF structure in a JPEG file's Exif segment; or empty.
 std::string_view exif_of_jpeg(std::string_view file) {
   constexpr std::uint32_t kExifMarker = 0xFFE1;
   constexpr std::uint32_t kScanMarker = 0xFFDA;
@@ -86,4 +85,4 @@ Pixels upright(Pixels pixels, std::string_view file) {
   return shown;
 }
 
-}  // namespace reprise::vision
+}  // namespace reprise::image

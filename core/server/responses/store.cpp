@@ -19,7 +19,7 @@ std::size_t bytes_of(const Message& message) {
     bytes += sizeof call + call.id.size() + call.name.size() + call.arguments.size();
   }
   for (const MessagePicture& each : message.pictures) {
-    bytes += sizeof each + sizeof(Picture) + each.picture->file.size();
+    bytes += sizeof each + each.picture->memory_bytes();
   }
   return bytes;
 }

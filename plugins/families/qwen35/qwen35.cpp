@@ -1,4 +1,6 @@
 // Qwen3.5: most layers are gated delta nets, and the others are attention with a gated output.
+#include <reprise/image_processor.h>
+
 #include <reprise/decoder.hpp>
 #include <reprise/family.hpp>
 
@@ -157,7 +159,7 @@ class Qwen35 : public Family {
     Decoder model = text_decoder(host, checkpoint);
     model.graph().other_parts = {head_layer(model).gguf, "mtp.", "model.visual."};
     if (const auto token = checkpoint.find_token({"<|image_pad|>", "image_token_id"})) {
-      model.graph().attributes["picture_token"] = {*token};
+      model.graph().attributes[REPRISE_PICTURE_TOKEN] = {*token};
     }
     Value x = model.embed();
     while (model.next_layer()) x = layer(model, x);

@@ -1,4 +1,4 @@
-// Qwen3.5's vision tower, from a folder or from an mmproj file. docs/models.md says how it is fed.
+// Qwen3.5's vision tower, from a folder or from an mmproj file. The processor qwen-vl feeds it.
 #pragma once
 
 #include <cmath>
@@ -136,6 +136,7 @@ class VisionTower {
         processor.refuse(name, "must have a value for each colour");
       graph.attributes[key] = std::move(values);
     }
+    graph.image_processor = "qwen-vl";
     graph.attributes["patch_size"] = {patch_};
     graph.attributes["merge_size"] = {merge_};
     graph.attributes["min_pixels"] = {

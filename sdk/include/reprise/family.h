@@ -14,7 +14,7 @@ extern "C" {
  * model's hidden state at i; its logits are for token i + 2. Its own hidden state stands in for
  * the main model's at i + 1. */
 #define REPRISE_PART_MTP "mtp"
-/* Turns a picture's patches into embeddings; docs/models.md has its input and its attributes. */
+/* Turns a picture's patches into embeddings; image_processor.h says how it is fed. */
 #define REPRISE_PART_VISION "vision"
 
 enum { REPRISE_FORMAT_GGUF = 0, REPRISE_FORMAT_HUGGING_FACE = 1 };

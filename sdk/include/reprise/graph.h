@@ -124,6 +124,8 @@ typedef struct reprise_graph {
   size_t attribute_count;
   /* NULL, or how the names of tensors that belong to other parts start, ended by NULL. */
   const char* const* other_parts;
+  /* For a vision part: NULL, or the name of the plugin that feeds it. See image_processor.h. */
+  const char* image_processor;
 } reprise_graph;
 
 #ifdef __cplusplus

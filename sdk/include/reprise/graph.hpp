@@ -59,6 +59,7 @@ struct Graph {
   std::vector<std::string> other_parts = {};
   /// Whatever stands behind tensors that the family made itself.
   std::vector<std::shared_ptr<const void>> owned = {};
+  std::string image_processor = {};
 
   std::uint32_t input_width(const Node& node, std::size_t input) const {
     return nodes.at(node.inputs.at(input)).width;
@@ -102,6 +103,8 @@ inline Graph import_graph(const reprise_graph& given) {
   for (const char* const* start = source.other_parts; start && *start; ++start) {
     graph.other_parts.emplace_back(*start);
   }
+  if (source.size > offsetof(reprise_graph, image_processor) && source.image_processor != nullptr)
+    graph.image_processor = source.image_processor;
   return graph;
 }
 
@@ -119,7 +122,8 @@ class ExportedGraph {
              this,
              attributes_.list.data(),
              attributes_.list.size(),
-             other_parts_.data()};
+             other_parts_.data(),
+             graph_.image_processor.empty() ? nullptr : graph_.image_processor.c_str()};
   }
   ExportedGraph(const ExportedGraph&) = delete;
   ExportedGraph& operator=(const ExportedGraph&) = delete;

@@ -1,15 +1,14 @@
 """Screenshots in a conversation, on a tiny model whose tokens are 8 x 8 pixels."""
 
-import base64
 import io
 import struct
 import zlib
 
-import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from support import tiny_models
+from support.pictures import encodings, noise, saved, show, showing
 from support.server import Server, run, set_flags
 from support.talk import HEADER, chatml
 
@@ -26,33 +25,6 @@ def cold(model, tmp_path_factory):
     """The session's own may already be running, on a model without a tower."""
     with Server(model, tmp_path_factory.mktemp("cold"), {"use.tiers": []}) as server:
         yield server
-
-
-def noise(seed, width=88, height=72):
-    values = np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
-    return Image.fromarray(values)
-
-
-def saved(image, kind="PNG", **options):
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
-
-
-def showing(file, text="1"):
-    url = "data:image/png;base64," + base64.b64encode(file).decode()
-    parts = [{"type": "text", "text": text}, {"type": "image_url", "image_url": {"url": url}}]
-    return {"role": "user", "content": parts}
-
-
-def show(talk, server, image):
-    talk.messages.append(showing(saved(image), talk.digits(20)))
-    talk.last = talk.ask(server, talk.messages, len(talk.messages))
-    talk.messages.append({"role": "assistant", "content": talk.last.text})
-    return talk.last
-
-
-def encodings(server):
-    return server.log().count("encoded a picture")
 
 
 @pytest.mark.parametrize("drafter", ["suffix", "mtp"])

@@ -13,19 +13,22 @@ constexpr const char* kSeeing = R"(
   {%- endfor %}{% endif %}{{ '<|out|>\n' }}
 {%- endfor %}{% if add_generation_prompt %}{{ '<|in|>assistant\n' }}{% endif %})";
 
+Token token_of(const std::string& text) { return agent_tokenizer().encode({text}).at(0); }
+
 std::shared_ptr<const Picture> picture_of(std::uint8_t pixels, std::uint32_t rows = 3) {
-  return std::make_shared<const Picture>(Picture{.key = {pixels}, .rows = rows, .columns = 4});
+  return std::make_shared<const Picture>(
+      Picture{.key = {pixels}, .placeholder = token_of("<|image_pad|>"), .runs = {{4 * rows, 4}}});
 }
 
-/// The tokens as text, with each picture as its number of tokens.
+/// The tokens as text, with each run of a picture as its number of tokens.
 std::string with_pictures(const Prompt& prompt) {
   const std::span tokens(prompt.tokens);
   std::string text;
   std::uint32_t from = 0;
   for (const PlacedPicture& placed : prompt.pictures) {
     text += transcript::detokenize(agent_tokenizer(), tokens.subspan(from, placed.start - from));
-    text += fmt::format("[{}]", placed.picture->tokens());
-    CHECK(tokens[placed.start] == picture_token(*placed.picture, 0));
+    text += fmt::format("[{}]", placed.run().count);
+    CHECK(tokens[placed.start] == picture_token(*placed.picture, placed.run().first_row));
     from = placed.end();
   }
   CHECK(std::ranges::min(tokens.subspan(from)) >= 0);
@@ -75,6 +78,44 @@ TEST_CASE("the picture's token in a sampled reply is no picture") {
   conversation.messages.push_back({.pictures = {{0, picture_of(1)}}});
   CHECK_THAT(with_pictures(prompt_builder.render(conversation)),
              ContainsSubstring("So<|image_pad|>") && ContainsSubstring("<|vision_start|>[12]"));
+}
+
+/// A template that writes `marks` for a picture.
+ChatTemplate marking_with(const std::string& marks) {
+  constexpr std::string_view kUsual = "<|vision_start|><|image_pad|><|vision_end|>";
+  std::string source = kSeeing;
+  return {source.replace(source.find(kUsual), kUsual.size(), marks), "test", {}};
+}
+
+TEST_CASE("a picture replaces the model's own token, wherever the template has that") {
+  const auto render = [](const std::string& marks) {
+    const ChatTemplate chat_template = marking_with(marks);
+    return with_pictures(PromptBuilder(chat_template, agent_tokenizer(), {})
+                             .render({{{.content = "AB", .pictures = {{1, picture_of(1)}}}}}));
+  };
+  const std::string others[] = {"", "<|vision_end|>", "<|vision_start|>\n<|vision_end|>"};
+  for (const std::string& before : others) {
+    for (const std::string& after : others) {
+      CHECK_THAT(render(fmt::format("{}<|image_pad|>{}", before, after)),
+                 ContainsSubstring(fmt::format("A{}[12]{}B", before, after)));
+    }
+  }
+  CHECK_THROWS_WITH(render("<|vision_start|>"), ContainsSubstring("template shows none"));
+}
+
+TEST_CASE("a picture's text stands around and between its runs") {
+  const Picture tiled{.key = {1},
+                      .placeholder = token_of("<|image_pad|>"),
+                      .runs = {{3, 3, 0, 1}, {2, 2, 3, 1}, {4, 4, 5, 3}},
+                      .text = {token_of("1"), token_of("2"), token_of("3"), token_of("4")}};
+  const ChatTemplate chat_template = marking_with("<|image_pad|>");
+  const Message message{.content = "AB", .pictures = {{1, std::make_shared<const Picture>(tiled)}}};
+  const Prompt prompt = PromptBuilder(chat_template, agent_tokenizer(), {})
+                            .render({{message, {Role::assistant, "So"}, message}});
+  CHECK_THAT(with_pictures(prompt),
+             ContainsSubstring("A1[3][2]23[4]4B<|out|>\n<|in|>assistant\nSo"));
+  CHECK(prompt.pictures.size() == 6);
+  CHECK(prompt.tokens[prompt.boundaries[2]] == token_of("<|in|>"));
 }
 
 TEST_CASE("a picture that cannot be shown is an error only if the user has just sent it") {
