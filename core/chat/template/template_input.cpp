@@ -67,8 +67,8 @@ Dict make_part(std::string_view type, const Text& text) {
   return part;
 }
 
-/// A string; or with pictures, a list of parts.
-Value export_content(const Text& content) {
+/// A string; or with pictures or `as_parts`, a list of parts.
+Value export_content(const Text& content, bool as_parts) {
   List parts;
   std::size_t begin = 0;
   const auto add_text = [&](std::size_t end) {
@@ -84,7 +84,8 @@ Value export_content(const Text& content) {
     parts.add(std::move(part));
     begin = at + 1;
   }
-  if (parts.empty()) return content;
+  if (parts.empty() && !as_parts) return content;
+  if (bytes.empty()) parts.add(make_part("text", content));
   add_text(bytes.size());
   return parts;
 }
@@ -115,16 +116,17 @@ Value export_call(const TemplateCall& call) {
 }
 
 Value export_message(const TemplateMessage& message, std::string_view reasoning_key,
-                     bool needs_reasoning) {
+                     const FieldTraits& fields) {
   Dict result;
   result.set("role", Text(role_name(message.role)));
-  result.set("content", export_content(message.content));
+  result.set("content", export_content(message.content, fields.needs_parts));
   if (!message.reasoning.empty() && reasoning_key == TemplateInput::kReasoningAsPart) {
     List parts;
     parts.add(make_part("thinking", message.reasoning));
     parts.add(make_part("text", message.content));
     result.set("content", std::move(parts));
-  } else if (!message.reasoning.empty() || (needs_reasoning && message.role == Role::assistant)) {
+  } else if (!message.reasoning.empty() ||
+             (fields.needs_reasoning && message.role == Role::assistant)) {
     result.set(std::string(reasoning_key), message.reasoning);
   }
   List calls;
@@ -167,7 +169,7 @@ void TemplateInput::use_raw_arguments() {
 void TemplateInput::export_to(Dict& variables, const FieldTraits& fields) const {
   List list;
   for (const TemplateMessage& message : messages)
-    list.add(export_message(message, reasoning_key, fields.needs_reasoning));
+    list.add(export_message(message, reasoning_key, fields));
   variables.set("messages", std::move(list));
   List definitions;
   for (const Value& tool : tools) definitions.add(tool);

@@ -55,8 +55,9 @@ struct TemplateInput {
   void use_raw_arguments();
 
   /// Sets the variables `messages`, `tools` and `add_generation_prompt`. Each message has a role
-  /// and a content, which is a list of parts if it has pictures. Other fields are left out when
-  /// they are empty, and no tools are `none`, unless `fields` says that the template needs them.
+  /// and a content, which is a list of parts if it has pictures or `fields` asks for one. Other
+  /// fields are left out when they are empty, and no tools are `none`, unless `fields` says that
+  /// the template needs them.
   void export_to(jinja::Dict& variables, const FieldTraits& fields) const;
 };
 

@@ -60,6 +60,10 @@ void discover_needs(const TrialRender& trial, FieldTraits& fields) {
   };
   TemplateInput input = plain_input();
   set_if_it_helps(fields.needs_tools, input);
+  if (!shows(trial(input, fields), kQuestion)) {
+    fields.needs_parts = true;
+    if (!shows(trial(input, fields), kQuestion)) fields.needs_parts = false;
+  }
   input.messages.insert(input.messages.end(),
                         {{Role::assistant, jinja::Text(kFiller)}, input.messages[0]});
   set_if_it_helps(fields.needs_reasoning, input);

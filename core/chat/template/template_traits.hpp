@@ -38,6 +38,8 @@ struct FieldTraits {
 
   bool needs_tools = false;      ///< It fails unless `tools` is a list, if only an empty one.
   bool needs_reasoning = false;  ///< It fails unless each reply has reasoning, if only "".
+  /// It drops or refuses content that is a string, so every content is a list of parts.
+  bool needs_parts = false;
   /// The key under which it looks for a reply's reasoning.
   std::string_view reasoning_key = TemplateInput().reasoning_key;
   /// It has think blocks, but looks for no reasoning outside a message's content.
