@@ -4,6 +4,7 @@ reprise_add_plugin(llama families/llama/llama.cpp)
 reprise_add_plugin(qwen3 families/qwen3/qwen3.cpp)
 reprise_add_plugin(qwen35 families/qwen35/qwen35.cpp)
 reprise_add_plugin(smollm3 families/smollm3/smollm3.cpp)
+reprise_add_plugin(smolvlm families/smolvlm/smolvlm.cpp)
 
 file(GLOB larger CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
 foreach(plugin ${larger})

@@ -17,3 +17,10 @@ def smollm3():
     """It reasons and calls tools. The download is 6 GB."""
     files = ["*.json", "*.jinja", "*.safetensors"]
     return Path(snapshot_download("HuggingFaceTB/SmolLM3-3B", allow_patterns=files))
+
+
+@cache
+def smolvlm():
+    """It takes pictures. The download is 0.5 GB."""
+    files = ["*.json", "model.safetensors"]
+    return Path(snapshot_download("HuggingFaceTB/SmolVLM-256M-Instruct", allow_patterns=files))

@@ -1,11 +1,17 @@
-#include <reprise/decoder.hpp>
+#include <reprise/image_processor.h>
+
 #include <reprise/family.hpp>
+
+#include "../shared/llama_layers.hpp"
+#include "../shared/smolvlm_vision.hpp"
 
 namespace {
 
 using namespace reprise::sdk;
+using namespace reprise::families;
 
-/// Qwen2 is Llama with biases, and `linear` takes a bias wherever there is one.
+/// Qwen2 is Llama with biases, and `linear` takes a bias wherever there is one. SmolVLM's GGUF
+/// files say that they are Llama too, and only their vocabulary tells them apart.
 class Llama : public Family {
  public:
   Llama() : Family({"llama", "qwen2"}) {}
@@ -18,15 +24,17 @@ class Llama : public Family {
     // Conversion to GGUF reorders Llama's query and key rows, but not Qwen2's.
     const bool adjacent_pairs = checkpoint.is_gguf() && checkpoint.architecture() == "llama";
     Decoder model(checkpoint);
-    Value x = model.embed();
-    while (model.next_layer()) {
-      const auto heads = model.project_heads(model.norm(x, {"attn_norm", "input_layernorm"}));
-      const Value attended = model.attend(heads, adjacent_pairs);
-      x = model.add(x, model.linear(attended, {"attn_output", "self_attn.o_proj"}));
-      x = model.add(x,
-                    feed_forward(model, model.norm(x, {"ffn_norm", "post_attention_layernorm"})));
+    if (adjacent_pairs && checkpoint.find_token({"<fake_token_around_image>", ""})) {
+      if (const auto token = checkpoint.find_token({"<image>", ""}))
+        model.graph().attributes[REPRISE_PICTURE_TOKEN] = {*token};
     }
-    return model.finish(x);
+    return llama_layers(model, adjacent_pairs);
+  }
+
+  Graph describe_part(Host host, const Checkpoint& checkpoint,
+                      const std::string& part) const override {
+    if (part == REPRISE_PART_VISION) return SmolVlmVision(checkpoint).describe();
+    return Family::describe_part(host, checkpoint, part);
   }
 };
 
