@@ -2,6 +2,7 @@
 #include <reprise/backend.h>
 #include <reprise/delegate.h>
 #include <reprise/family.h>
+#include <reprise/image_processor.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
 
@@ -144,6 +145,7 @@ AT(graph, context, 32);
 AT(graph, attributes, 40);
 AT(graph, attribute_count, 48);
 AT(graph, other_parts, 56);
+AT(graph, image_processor, 64);
 
 AT(checkpoint, size, 0);
 AT(checkpoint, format, 8);
@@ -152,6 +154,54 @@ AT(checkpoint, context, 24);
 AT(checkpoint, numbers, 32);
 AT(checkpoint, text, 40);
 AT(checkpoint, tensor, 48);
+
+AT(image_setup, size, 0);
+AT(image_setup, attributes, 8);
+AT(image_setup, attribute_count, 16);
+AT(image_setup, token_budget, 24);
+AT(image_setup, position_axes, 28);
+
+AT(image_traits, size, 0);
+AT(image_traits, identity, 8);
+AT(image_traits, identity_size, 16);
+AT(image_traits, summary, 24);
+AT(image_traits, scratch_bytes, 32);
+AT(image_traits, input_width, 40);
+AT(image_traits, tile_patches, 44);
+AT(image_traits, tile_tokens, 48);
+AT(image_traits, picture_tokens, 52);
+
+AT(image_span, size, 0);
+AT(image_span, text, 8);
+AT(image_span, patch_count, 16);
+AT(image_span, token_count, 20);
+AT(image_span, positions, 24);
+
+AT(image_layout, size, 0);
+AT(image_layout, context, 8);
+AT(image_layout, append, 16);
+AT(image_layout, rows, 24);
+AT(image_layout, columns, 28);
+
+AT(image, size, 0);
+AT(image, pixels, 8);
+AT(image, width, 16);
+AT(image, height, 20);
+
+AT(patches, size, 0);
+AT(patches, inputs, 8);
+AT(patches, positions, 16);
+AT(patches, count, 24);
+
+AT(image_processor, size, 0);
+AT(image_processor, context, 8);
+AT(image_processor, open, 16);
+AT(image_processor, close, 24);
+AT(image_processor, traits, 32);
+AT(image_processor, lay_out, 40);
+AT(image_processor, resize, 48);
+AT(image_processor, cut, 56);
+AT(image_processor, release, 64);
 
 AT(family, size, 0);
 AT(family, context, 8);
