@@ -1,8 +1,8 @@
 reprise_add_library(tokenizer USES reprise_checkpoint reprise_plugin)
 
-reprise_add_library(template USES reprise_jinja reprise_tokenizer)
+reprise_add_library(template USES reprise_jinja reprise_reply reprise_tokenizer)
 
-reprise_add_library(reply USES reprise_grammar)
+reprise_add_library(reply USES reprise_grammar reprise_plugin)
 reprise_add_library(constraint USES reprise_reply reprise_tokenizer)
 
 reprise_add_library(transcript USES reprise_reply reprise_template)

@@ -59,7 +59,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     } else if (has_room_for(text.scores)) {
       answer_.scores.insert(answer_.scores.end(), text.scores.begin(), text.scores.end());
     }
-    stream_parts(parser_ ? parser_->read(text.text)
+    stream_parts(parser_ ? parser_->read(text.text, text.tokens)
                          : std::vector<ReplyPart>{{ReplyPart::Kind::content, text.text}});
   }
 
@@ -112,8 +112,9 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     }
     if (const auto tool = turn_ ? turn_->unreadable_call(end) : std::nullopt) {
       const std::string message = fmt::format(
-          "the model called {} in its template's own encoder, which cannot be read; set "
-          "model.template to one with Hermes, Qwen or Llama 3 calls, or send no tools",
+          "the model called {} in its template's own format, which cannot be read; set "
+          "model.template to one whose calls a reply format reads, add such a plugin, or send no "
+          "tools",
           quote(*tool));
       log::warning(message);
       return fail({400, message, "tools", "unreadable_call"});

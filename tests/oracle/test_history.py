@@ -61,11 +61,11 @@ def test_qwen_and_llama_keep_every_property(name):
     ("name", "vocabulary", "syntax"),
     [
         ("Qwen-Qwen3-0.6B", "qwen2", ["hermes", True, "undecided", "enable_thinking", False]),
-        ("Qwen3.5-4B", "qwen35", ["xml", True, "inside", "enable_thinking", False]),
-        ("Qwen3-Coder", "qwen2", ["xml", True, "", "", True]),
+        ("Qwen3.5-4B", "qwen35", ["qwen-xml", True, "inside", "enable_thinking", False]),
+        ("Qwen3-Coder", "qwen2", ["qwen-xml", True, "", "", True]),
         ("Qwen-Qwen2.5-7B-Instruct", "qwen2", ["hermes", True, "", "", True]),
-        ("meta-llama-Llama-3.1-8B-Instruct", "llama-bpe", ["bare_json", False, "", "", True]),
-        ("meta-llama-Llama-3.2-3B-Instruct", "llama-bpe", ["bare_json", False, "", "", True]),
+        ("meta-llama-Llama-3.1-8B-Instruct", "llama-bpe", ["llama-json", False, "", "", True]),
+        ("meta-llama-Llama-3.2-3B-Instruct", "llama-bpe", ["llama-json", False, "", "", True]),
     ],
 )
 def test_the_syntax_is_found_and_agents_stay_warm(name, vocabulary, syntax):

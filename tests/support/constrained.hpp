@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "core/chat/reply/syntax.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/engine/scheduler/constraint.hpp"
+#include "tests/support/reply_formats.hpp"
 #include "tests/support/tokenizers.hpp"
 
 namespace reprise::test {
@@ -56,27 +56,6 @@ inline std::shared_ptr<const Tokenizer> seam_tokenizer(bool added_markers) {
     if (added_markers) vocabulary.added.push_back({marker, id});
   }
   return make_shared_tokenizer(vocabulary);
-}
-
-/// "hermes", "xml" or "llama".
-inline ReplySyntax syntax_named(std::string_view format) {
-  if (format == "xml") {
-    return {{.format = CallSyntax::Format::xml,
-             .before_name = "<tool_call>\n<function=",
-             .after_name = ">\n",
-             .after_arguments = "</function>\n</tool_call>",
-             .before_key = "<parameter=",
-             .after_key = ">\n",
-             .after_value = "\n</parameter>\n"}};
-  }
-  if (format != "llama") return {};
-  return {{.format = CallSyntax::Format::bare_json,
-           .open = "",
-           .close = "",
-           .before_name = "{\"name\": \"",
-           .after_name = "\", \"parameters\": ",
-           .after_arguments = "}",
-           .parallel = false}};
 }
 
 /// Draws allowed tokens as an erratic model would, with a taste for those that end things.

@@ -31,7 +31,7 @@ class CallWriter {
 
   bool chance(unsigned in) { return random_() % in == 0; }
   std::size_t below(std::size_t end) { return random_() % end; }
-  bool is_xml() const { return syntax_.format == CallSyntax::Format::xml; }
+  bool is_xml() const { return syntax_.body == CallSyntax::Body::tagged; }
 
   /// They meet kSaveSchema, in any order, and their texts are full of markup.
   Arguments arguments() {

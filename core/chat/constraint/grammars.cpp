@@ -36,20 +36,23 @@ ReplyParser::Options parsing_for(const OutputOptions& output_options, const Repl
 struct Grammars::Impl {
   std::shared_ptr<const grammar::TokenIndex> index() {
     const std::lock_guard lock(mutex);
-    if (!built) built = std::make_shared<const grammar::TokenIndex>(tokenizer, end_tokens, markers);
+    if (!built)
+      built = std::make_shared<const grammar::TokenIndex>(tokenizer, end_tokens, markers, exact);
     return built;
   }
 
   std::shared_ptr<const Tokenizer> tokenizer;
   std::vector<Token> end_tokens;
   std::vector<Token> markers;
+  std::vector<ExactToken> exact;
   std::mutex mutex;
   std::shared_ptr<const grammar::TokenIndex> built;
 };
 
 Grammars::Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens,
-                   std::vector<Token> markers)
-    : impl_(new Impl{std::move(tokenizer), std::move(end_tokens), std::move(markers)}) {}
+                   std::vector<Token> markers, std::vector<ExactToken> exact)
+    : impl_(new Impl{std::move(tokenizer), std::move(end_tokens), std::move(markers),
+                     std::move(exact)}) {}
 
 Grammars::~Grammars() = default;
 
@@ -62,9 +65,12 @@ ConstrainedReply Grammars::constrain(const OutputOptions& output_options,
   if (plan.reasoning_budget) {
     budget = {*plan.reasoning_budget, impl_->tokenizer->encode({syntax.think.after_reasoning})};
   }
+  // The one index flags the tokens that are exact in any of the model's templates.
+  ReplySyntax indexed = syntax;
+  indexed.exact_tokens = impl_->exact;
   result.constraint = std::make_shared<grammar::ReplyConstraint>(
-      impl_->index(), grammar::lay_out_reply(std::move(plan), syntax), std::move(budget),
-      parsing_for(output_options, syntax));
+      impl_->index(), grammar::lay_out_reply(std::move(plan), indexed), std::move(budget),
+      parsing_for(output_options, indexed));
   return result;
 }
 

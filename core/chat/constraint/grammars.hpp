@@ -1,4 +1,11 @@
-// Turns what a request asks of its reply into a Constraint. See docs/structured-output.md.
+// Turns what a request asks of its reply into a Constraint: a schema for the answer, a choice of
+// tools, or a limit on reasoning. reply_plan.hpp settles what is allowed, reply_layout.hpp spells
+// that in the model's syntax as an automaton, and reply_constraint.hpp turns the automaton into
+// masks.
+//
+// Reasoning is free before a constrained answer, but the reply cannot end in it. The arguments of a
+// call that is neither strict nor forced are left to the parser. A request that rules nothing out
+// gets no constraint.
 #pragma once
 
 #include <cstdint>
@@ -40,7 +47,8 @@ struct OutputOptions {
   /// The model has had results since its last reply. Words are then more likely its answer than
   /// the preface to a call.
   bool follows_results = false;
-  std::string prefill;  ///< What the prompt has already written of the reply.
+  /// What the prompt has already written of the reply, as transcript::prefill_to_read gives it.
+  std::string prefill;
   /// Unless null, it is called before compiling them takes so many more bytes. It may throw.
   std::function<void(std::uint64_t bytes)> make_room;
 };
@@ -57,9 +65,10 @@ struct ConstrainedReply {
 /// needs a constraint, and then an index of the vocabulary.
 class Grammars {
  public:
-  /// `markers` are the control tokens that show their text in a reply.
+  /// `markers` are the control tokens that show their text in a reply, and `exact` the tokens that
+  /// are markers only as themselves. Both are those of all the model's templates.
   Grammars(std::shared_ptr<const Tokenizer> tokenizer, std::vector<Token> end_tokens,
-           std::vector<Token> markers = {});
+           std::vector<Token> markers = {}, std::vector<ExactToken> exact = {});
   ~Grammars();
 
   /// Throws Error, for a 400, if a schema is malformed, too large or cannot be satisfied, if a

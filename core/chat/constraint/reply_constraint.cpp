@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/chat/reply/bytes.hpp"
 #include "core/lib/base/error.hpp"
 
 namespace reprise::grammar {
@@ -19,6 +20,20 @@ Stretch stretch_of(const Place& place) {
   if (place.reads == Place::Reads::xml_key) return Stretch::xml_key;
   const bool is_raw = place.reads == Place::Reads::xml_string || place.reads == Place::Reads::text;
   return is_raw ? Stretch::xml_string : Stretch::json_string;
+}
+
+/// Whether the tags start and end with bytes that the index takes for turning points.
+bool are_usual(const XmlTags& tags) {
+  const auto starts_well = [](std::string_view tag) {
+    return tag.starts_with('<') || tag.starts_with(reply::kTokenFlag);
+  };
+  const auto ends_well = [](std::string_view tag) {
+    return tag.empty() || tag.ends_with('>') || tag.ends_with('=');
+  };
+  return starts_well(tags.value_close) &&
+         (starts_well(tags.key_close) || tags.key_close.starts_with('>')) &&
+         ends_well(tags.key_open) && ends_well(tags.key_close) && ends_well(tags.function_close) &&
+         ends_well(tags.call_close);
 }
 
 }  // namespace
@@ -38,6 +53,7 @@ ReplyConstraint::ReplyConstraint(std::shared_ptr<const TokenIndex> index,
       markers_are_usual_ &= kMarkerEnds.find(edge.byte) != kMarkerEnds.npos;
     }
   }
+  if (automaton_->exits.key != nullptr) tags_are_usual_ = are_usual(automaton_->exits.tags);
   const std::string prefill = std::exchange(parsing.prefill, {});
   parsing.judges_values = false;
   if (automaton_->text != nullptr) parser_.emplace(std::move(parsing));
@@ -171,7 +187,7 @@ Mask ReplyConstraint::compute(const Readings& readings) {
       unite(mask, index_->split(Stretch::text).plain);
       doubtful = &index_->split(Stretch::text).doubtful;
     }
-  } else if (const auto room = readings.begin()->room(index_->longest)) {
+  } else if (const auto room = readings.begin()->room(index_->longest); room && tags_are_usual_) {
     const TokenIndex::Split& split = index_->split(stretch_of(*readings.begin()->place));
     mask = split.plain;
     index_->shorten(mask, *room);

@@ -1,3 +1,4 @@
+// The masks of one reply. It remembers the last few, so the middle of a string costs only a copy.
 #pragma once
 
 #include <cstdint>
@@ -49,6 +50,7 @@ class ReplyConstraint final : public Constraint {
   std::unique_ptr<const Automaton> automaton_;
   std::optional<ReasoningBudget> budget_;
   bool markers_are_usual_ = true;  ///< All end with one of kMarkerEnds.
+  bool tags_are_usual_ = true;     ///< The index's short cuts for tagged keys and values hold.
 
   std::optional<ReplyParser> parser_;  ///< If the automaton asks for one.
   Readings readings_;

@@ -4,13 +4,14 @@
 #include <map>
 #include <utility>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
 #include "core/chat/reply/syntax.hpp"
 
 namespace reprise::grammar {
 namespace {
 
 using Arrival = Place::Arrival;
+using Body = CallSyntax::Body;
 using Calls = ReplyPlan::Calls;
 
 /// Between two parts of a call, outside its arguments.
@@ -23,7 +24,7 @@ class Layout {
         calls_(syntax.calls),
         think_(syntax.think),
         is_free_(plan_.answer == nullptr && plan_.calls != Calls::required),
-        is_bare_(calls_.format == CallSyntax::Format::bare_json) {}
+        is_bare_(calls_.body == Body::json_object && calls_.open.empty()) {}
 
   std::unique_ptr<const Automaton> build() {
     if (plan_.calls == Calls::optional || plan_.calls == Calls::required) add_calls();
@@ -62,7 +63,7 @@ class Layout {
   }
 
   static void on_space(Place& from, const Place& to) {
-    for (const char byte : reply::kSpaces) from.edges.push_back({byte, &to});
+    for (const char byte : kSpaces) from.edges.push_back({byte, &to});
   }
 
   const Place& after_spaces(const Place& then, std::size_t most) {
@@ -93,21 +94,12 @@ class Layout {
   }
 
   void add_calls() {
-    Place& names = calls_.format == CallSyntax::Format::xml ? add_xml_call() : add_json_call();
+    Place& names = calls_.body == Body::tagged        ? add_xml_call()
+                   : calls_.body == Body::json_object ? add_json_call()
+                                                      : add_named_call();
     // An answer that opens like a call is one. Without a marker, only a tool's name tells so.
     if (is_free_ && !is_bare_) names.arrival = Arrival::decides;
-    const char* name_end = calls_.format == CallSyntax::Format::xml ? ">" : "\"";
-    for (const ReplyPlan::Tool& tool : plan_.tools) {
-      Place& named = extend(names, tool.name + name_end);
-      if (tool.arguments == nullptr) {
-        named = {.also = {&unchecked_}, .arrival = Arrival::decides};
-        continue;
-      }
-      named = {.also = {&after_name_},
-               .arrival = is_free_ ? Arrival::decides : Arrival::plain,
-               .schema = tool.arguments};
-      if (calls_.format == CallSyntax::Format::xml) named.json = "{";
-    }
+    for (const ReplyPlan::Tool& tool : plan_.tools) add_name(names, tool);
     names_ = &names;
     if (plan_.one_call) return;
     if (is_free_ && !is_bare_) return after_call_.also.push_back(&text_);
@@ -123,16 +115,51 @@ class Layout {
     }
   }
 
-  /// Returns where the name starts.
+  /// One name may start another, so a name that nothing closes keeps the edges that it has.
+  void add_name(Place& names, const ReplyPlan::Tool& tool) {
+    const std::string name_end = calls_.body == Body::tagged        ? calls_.tags->name_close
+                                 : calls_.body == Body::json_object ? "\""
+                                                                    : calls_.after_name;
+    Place& named = extend(names, tool.name + name_end);
+    named.arrival = is_free_ || tool.arguments == nullptr ? Arrival::decides : Arrival::plain;
+    if (tool.arguments != nullptr) {
+      named.also = {&after_name_};
+      named.schema = tool.arguments;
+      if (calls_.body == Body::tagged) named.json = "{";
+    } else if (name_end.empty()) {
+      Place& first = spaced(named);
+      connect(first, calls_.tags->key_open, unchecked_);
+      connect(first, calls_.close, unchecked_);
+    } else {
+      named.also = {&unchecked_};
+    }
+  }
+
+  // Each of the next three returns where the name starts.
+
+  Place& add_named_call() {
+    Place& arguments = add({.reads = Place::Reads::json});
+    after_name_.edges.push_back({'{', &arguments, "{"});
+    if (calls_.after_arguments.empty()) {
+      arguments.after_object = &after_call_;
+    } else {
+      connect(arguments, calls_.after_arguments, after_call_);
+    }
+    return extend(call_, calls_.before_name);
+  }
+
+  Place& spell_name_key(Place& object) {
+    return spell(object, {"{", '"' + calls_.json_keys->name + '"', ":", "\""});
+  }
+
   Place& add_json_call() {
     Place& object = is_bare_ ? call_ : spaced(extend(call_, calls_.open));
-    Place& names = spell(object, {"{", "\"name\"", ":", "\""});
-    const bool has_arguments = calls_.after_name.find("arguments") != std::string::npos;
+    Place& names = spell_name_key(object);
     Place& colon =
-        spell(spaced(after_name_), {",", has_arguments ? "\"arguments\"" : "\"parameters\"", ":"});
+        spell(spaced(after_name_), {",", '"' + calls_.json_keys->arguments.front() + '"', ":"});
     Place& arguments = add({.reads = Place::Reads::json});
     spaced(colon).edges.push_back({'{', &arguments, "{"});
-    if (is_bare_) {
+    if (calls_.close.empty()) {
       connect(spaced(arguments), "}", after_call_);
       return names;
     }
@@ -152,20 +179,26 @@ class Layout {
     XmlExits& exits = out_->exits;
     Place& key = add({.reads = Place::Reads::xml_key});
     Place& after_function = add();
-    exits = {.padded = calls_.after_key != ">",
-             .closer = calls_.close,
+    const XmlTags& tags = *calls_.tags;
+    exits = {.tags = tags,
              .ending = &add({.reads = Place::Reads::xml_ending, .exits = &exits}),
              .key = &key,
              .json = &add({.reads = Place::Reads::xml_json, .exits = &exits}),
              .string = &add({.reads = Place::Reads::xml_string, .json = "\"", .exits = &exits}),
              .after_function = &after_function,
              .after_call = &after_call_};
-    key.edges = {{'>', exits.json, "\":"}, {'>', exits.string, "\":"}};
+    for (const Place* value : {exits.json, exits.string})
+      connect(key, tags.key_close, *value, "\":");
     Place& first = spaced(after_name_);
-    connect(first, reply::kParameter, key, "\"");
-    connect(first, reply::kFunctionEnd, after_function, "}");
-    connect(spaced(after_function), calls_.close, after_call_);
-    return spell(call_, {calls_.open, reply::kFunction});
+    connect(first, tags.key_open, key, "\"");
+    if (tags.function_close.empty()) {
+      connect(first, calls_.close, after_call_, "}");
+    } else {
+      connect(first, tags.function_close, after_function, "}");
+      connect(spaced(after_function), calls_.close, after_call_);
+    }
+    if (tags.function_open.empty()) return extend(call_, calls_.before_name);
+    return spell(call_, {calls_.open, tags.function_open});
   }
 
   void bar_calls() {
@@ -173,7 +206,7 @@ class Layout {
       extend(call_, calls_.open).arrival = Arrival::refused;
     }
     if (!is_bare_ || plan_.barred.empty()) return;
-    Place& names = names_ != nullptr ? *names_ : spell(call_, {"{", "\"name\"", ":", "\""});
+    Place& names = names_ != nullptr ? *names_ : spell_name_key(call_);
     for (const std::string& name : plan_.barred)
       extend(names, name + '"').arrival = Arrival::refused;
   }
@@ -204,8 +237,10 @@ class Layout {
         start.edges.push_back({kFirstBytes[at], &value});
       }
     }
-    if (plan_.calls != Calls::optional) return start;
-    return add({.also = {&call_, &start}, .fallback = plan_.words_start_answer ? &start : nullptr});
+    Place& text = think_.before_text.empty() ? start : add();
+    if (&text != &start) connect(text, think_.before_text, start);
+    if (plan_.calls != Calls::optional) return text;
+    return add({.also = {&call_, &text}, .fallback = plan_.words_start_answer ? &text : nullptr});
   }
 
   void add_unquoted_answer(Place& start) {
@@ -256,7 +291,7 @@ class Layout {
 }  // namespace
 
 std::unique_ptr<const Automaton> lay_out_reply(ReplyPlan plan, const ReplySyntax& syntax) {
-  return Layout(std::move(plan), syntax).build();
+  return Layout(std::move(plan), syntax.flagged()).build();
 }
 
 }  // namespace reprise::grammar

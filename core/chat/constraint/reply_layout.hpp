@@ -1,3 +1,4 @@
+// Spells a plan in a model's syntax, as an automaton over the flagged bytes of reply/bytes.hpp.
 #pragma once
 
 #include <memory>

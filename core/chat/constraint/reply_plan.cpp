@@ -15,8 +15,7 @@ namespace {
 
 using Wish = OutputOptions::Calls;
 
-/// Whether the text can stand between "<parameter=" or "<function=" and ">", or in quotes, as it
-/// is.
+/// Whether the text can stand within a tag, or in quotes, as it is.
 bool is_label(std::string_view text, std::size_t most_bytes) {
   const auto is_odd = [](unsigned char byte) {
     return byte < ' ' || byte == '>' || byte == '"' || byte == '\\';
@@ -25,13 +24,13 @@ bool is_label(std::string_view text, std::size_t most_bytes) {
          std::ranges::none_of(text, is_odd);
 }
 
-/// The XML format has no escapes, and a reply must not be led where it cannot go on.
-void check_for_xml(const Schema& schema, std::string_view what) {
-  const auto check_text = [what](std::string_view text) {
-    if (text.find(reply::kParameterEnd) == text.npos) return;
+/// A tagged call has no escapes, and a reply must not be led where it cannot go on.
+void check_for_xml(const Schema& schema, const XmlTags& tags, std::string_view what) {
+  const auto check_text = [&](std::string_view text) {
+    if (text.find(tags.value_close) == text.npos) return;
     throw Error(
         fmt::format("{} asks for the text {}, which this model's calls cannot hold; remove it",
-                    what, reply::kParameterEnd));
+                    what, tags.value_close));
   };
   for (const Shape& shape : schema.shapes) {
     std::ranges::for_each(shape.spellings, check_text);
@@ -39,7 +38,8 @@ void check_for_xml(const Schema& schema, std::string_view what) {
   }
   for (const Shape* shape : schema.root->shapes) {
     for (const Property& property : shape->properties) {
-      if (is_label(property.name, kMaxXmlKeyLength)) continue;
+      const bool closes = property.name.find(tags.key_close.front()) != std::string::npos;
+      if (is_label(property.name, kMaxXmlKeyLength) && !closes) continue;
       throw Error(
           fmt::format("{} has the property {}, which this model's calls cannot spell; "
                       "give it a plain name of at most {} bytes",
@@ -93,7 +93,8 @@ class Planner {
                       : "tool_choice requires a call, but there are no tools; add one");
     }
     plan_.strict = forced_ || std::ranges::any_of(callable, &OutputOptions::Tool::strict);
-    if (syntax_.calls.format == CallSyntax::Format::unknown) return plan_unknown_calls();
+    if (syntax_.calls.body == CallSyntax::Body::none)
+      return plan_undescribed_calls(!callable.empty());
     plan_.barred = output_options_.withdrawn;
     for (const OutputOptions::Tool& tool : output_options_.tools) {
       if (callable.empty()) plan_.barred.push_back(tool.name);
@@ -113,13 +114,19 @@ class Planner {
     for (const OutputOptions::Tool* tool : callable) add_tool(*tool);
   }
 
-  void plan_unknown_calls() {
+  void plan_undescribed_calls(bool may_call) {
+    if (syntax_.has_reader && (forced_ || (may_call && plan_.answer != nullptr))) {
+      throw Error(fmt::format(
+          "the reply format {} does not let calls be constrained, so {}", syntax_.format.name,
+          forced_ ? "tool_choice cannot force one; use \"auto\""
+                  : "an answer with a schema cannot come with tools; send only one of the two"));
+    }
     if (forced_) {
       throw Error(
           "tool_choice cannot force a call, since this model's template writes calls in a format "
           "of its own; use \"auto\"");
     }
-    plan_.strict = false;  // No call reaches the client.
+    plan_.strict = false;  // No call reaches the client, or the parser checks it once it is whole.
   }
 
   static void check_count(std::size_t tools) {
@@ -128,7 +135,12 @@ class Planner {
   }
 
   void add_tool(const OutputOptions::Tool& tool) {
-    if (!is_label(tool.name, kMaxToolNameBytes)) {
+    // A name that is neither quoted nor closed by a tag ends at white space.
+    const CallSyntax& calls = syntax_.calls;
+    const bool is_bare =
+        calls.body == CallSyntax::Body::name_then_json || trim(calls.after_name).empty();
+    if (!is_label(tool.name, kMaxToolNameBytes) ||
+        (is_bare && tool.name.find_first_of(" <") != std::string::npos)) {
       throw Error(
           fmt::format("the tool name {} cannot be written in a call; use up to {} letters, "
                       "digits, dots, dashes and underscores",
@@ -153,7 +165,7 @@ class Planner {
   }
 
   Purpose for_calls() const {
-    const bool is_xml = syntax_.calls.format == CallSyntax::Format::xml;
+    const bool is_xml = syntax_.calls.body == CallSyntax::Body::tagged;
     return is_xml ? Purpose::xml_arguments : Purpose::json_arguments;
   }
 
@@ -167,7 +179,7 @@ class Planner {
   const Schema* compile(std::string_view text, const std::string& what, Purpose purpose,
                         bool strict) {
     std::unique_ptr<const Schema> schema = compile_schema(text, what, purpose, budget_);
-    if (purpose == Purpose::xml_arguments) check_for_xml(*schema, what);
+    if (purpose == Purpose::xml_arguments) check_for_xml(*schema, *syntax_.calls.tags, what);
     if (strict && !schema->unreadable.empty()) {
       throw Error(fmt::format("{} has the pattern {}, which is no regular expression; correct it",
                               what, quote(schema->unreadable)));

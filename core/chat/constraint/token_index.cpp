@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "core/chat/reply/bytes.hpp"
 #include "core/lib/grammar/string_lexer.hpp"
 
 namespace reprise::grammar {
@@ -20,6 +21,7 @@ enum class Verdict { never, plain, doubtful };
 
 /// Whether what follows this byte depends on more than the stretch.
 bool is_turning_point(unsigned char byte, Stretch stretch) {
+  if (static_cast<char>(byte) == reply::kTokenFlag) return true;
   switch (stretch) {
     case Stretch::text:
       return kMarkerEnds.find(byte) != kMarkerEnds.npos;
@@ -32,7 +34,7 @@ bool is_turning_point(unsigned char byte, Stretch stretch) {
     case Stretch::xml_key:
       break;
   }
-  return byte <= ' ' || byte == '>';
+  return byte <= ' ' || byte == '>' || byte == '<';
 }
 
 Verdict judge(std::string_view piece, Stretch stretch) {
@@ -73,7 +75,7 @@ Trie build_trie(std::span<const Spelled> sorted) {
 }  // namespace
 
 TokenIndex::TokenIndex(std::shared_ptr<const Tokenizer> vocabulary, std::vector<Token> ends,
-                       std::vector<Token> markers)
+                       std::vector<Token> markers, std::span<const ExactToken> exact)
     : tokenizer(std::move(vocabulary)),
       end_tokens(std::move(ends)),
       marker_tokens(std::move(markers)),
@@ -81,17 +83,23 @@ TokenIndex::TokenIndex(std::shared_ptr<const Tokenizer> vocabulary, std::vector<
       silent(everything) {
   const auto size = static_cast<Token>(tokenizer->size());
   std::erase_if(end_tokens, [size](Token token) { return token < 0 || token >= size; });
+  for (const ExactToken& token : exact) respelled[token.id] = reply::kTokenFlag + token.spelling;
   std::vector<Spelled> sorted;
   by_length.reserve(size);
   for (Token token = 0; token < size; ++token) {
     allow(everything, token);
-    const std::string_view piece = shown(token);
+    std::string_view piece = shown(token);
+    if (piece.find(reply::kTokenFlag) != piece.npos && !respelled.contains(token)) {
+      // An ordinary token must not pass for a flag. It gets another byte that no character has.
+      std::string& bytes = respelled[token] = piece;
+      std::ranges::replace(bytes, reply::kTokenFlag, '\xFE');
+      piece = bytes;
+    }
     if (piece.empty() && std::ranges::count(end_tokens, token) == 0) allow(silent, token);
     if (piece.empty() || piece.size() > kMaxTriedBytes) continue;
     sorted.emplace_back(piece, token);
     longest = std::max<std::uint32_t>(longest, piece.size());
-    by_length.emplace_back(
-        std::ranges::count_if(piece, [](char byte) { return (byte & 0xC0) != 0x80; }), token);
+    by_length.emplace_back(count_characters(piece), token);
   }
   std::ranges::sort(sorted);
   std::ranges::sort(by_length, std::greater());
@@ -124,7 +132,9 @@ std::uint64_t TokenIndex::memory_bound(const Tokenizer& tokenizer) {
 }
 
 std::string_view TokenIndex::shown(Token token) const {
-  return std::ranges::count(end_tokens, token) > 0 ? "" : tokenizer->shown(token, marker_tokens);
+  if (std::ranges::count(end_tokens, token) > 0) return "";
+  const auto found = respelled.find(token);
+  return found != respelled.end() ? found->second : tokenizer->shown(token, marker_tokens);
 }
 
 void TokenIndex::shorten(Mask& mask, std::uint32_t room) const {

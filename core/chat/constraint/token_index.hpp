@@ -1,13 +1,19 @@
 // A vocabulary, arranged so that few tokens need be tried to learn which may come next.
+//
+// A mask comes from walking a trie of the vocabulary, which ends early wherever few tokens fit.
+// Inside strings and free text nearly all fit. There a prepared mask covers the tokens that cannot
+// end the stretch, and only the others are tried.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "core/chat/reply/syntax.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 
 namespace reprise::grammar {
@@ -41,10 +47,10 @@ struct TokenIndex {
 
   /// `markers` are control tokens that show their text all the same.
   TokenIndex(std::shared_ptr<const Tokenizer> vocabulary, std::vector<Token> ends,
-             std::vector<Token> markers = {});
+             std::vector<Token> markers = {}, std::span<const ExactToken> exact = {});
   static std::uint64_t memory_bound(const Tokenizer& tokenizer);
 
-  /// What a token adds to the reply's text.
+  /// What a token adds to the reply, in the flagged bytes of reply/bytes.hpp.
   std::string_view shown(Token token) const;
   const Split& split(Stretch stretch) const { return splits[static_cast<std::size_t>(stretch)]; }
   /// Takes out the tokens that begin more than `room` characters.
@@ -53,6 +59,8 @@ struct TokenIndex {
   std::shared_ptr<const Tokenizer> tokenizer;
   std::vector<Token> end_tokens;
   std::vector<Token> marker_tokens;
+  /// The tokens whose bytes are not their piece: exact ones, and those that hold a flag's byte.
+  std::map<Token, std::string> respelled;
   Mask everything;
   Mask silent;  ///< They show nothing and end nothing.
   Trie visible;

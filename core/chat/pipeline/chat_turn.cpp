@@ -6,6 +6,7 @@
 #include "core/chat/miss/outline.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/chat/transcript/normalize.hpp"
+#include "core/chat/transcript/prefill.hpp"
 
 namespace reprise {
 namespace {
@@ -60,7 +61,6 @@ void settle_output_options(ChatRequest& chat, const Prompt& prompt) {
   std::erase_if(output_options.tools, [&](const auto& tool) { return barred.contains(tool.name); });
   output_options.withdrawn.insert(output_options.withdrawn.end(), prompt.withdrawn_tools.begin(),
                                   prompt.withdrawn_tools.end());
-  output_options.prefill = prompt.prefill;
   for (const Message& message : chat.conversation.messages) {
     if (message.role == Role::tool) output_options.follows_results = true;
     if (message.role == Role::assistant) output_options.follows_results = false;
@@ -76,9 +76,9 @@ class AnswerScope final : public StopScope {
   explicit AnswerScope(ReplyParser::Options options)
       : parser_(without_judging(std::move(options))) {}
 
-  Step read(std::string_view character) override {
+  Step read(std::string_view character, std::span<const TokenInText> tokens) override {
     if (since_call_) *since_call_ += character.size();
-    return step(parser_.read(character));
+    return step(parser_.read(character, tokens));
   }
   Step finish(bool cut_off) override { return {step(parser_.finish(cut_off)).answer}; }
 
@@ -142,9 +142,11 @@ ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
   throw_if_hung_up(chat.hung_up);
   Prompt& prompt = rendered.prompt;
   settle_output_options(chat, prompt);
+  chat.output_options.prefill = transcript::prefill_to_read(prompt.prefill, prompt.prefill_tokens,
+                                                            prompt.syntax, *stages.tokenizer);
   parsing_ = parsing_for(chat.output_options, prompt.syntax);
   for (const OutputOptions::Tool& tool : chat.output_options.tools) offered_.push_back(tool.name);
-  request.marker_tokens = prompt.syntax.marker_tokens;
+  request.shown_controls = prompt.syntax.marker_tokens;
   if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
   adopt_prompt(request, prompt);
   attach_outline(request, prompt, std::move(rendered.epoch));
@@ -183,8 +185,9 @@ std::uint32_t ChatTurn::count_reasoning(const ReplyEnd& reply) const {
 }
 
 std::optional<std::string> ChatTurn::unreadable_call(const ReplyEnd& reply) const {
-  const auto& [calls, think, markers] = parsing_.syntax;
-  if (calls.format != CallSyntax::Format::unknown || calls.before_name.empty()) return {};
+  const CallSyntax& calls = parsing_.syntax.calls;
+  const ThinkSyntax& think = parsing_.syntax.think;
+  if (parsing_.syntax.reads_calls() || calls.before_name.empty()) return {};
   std::string text;  // With its control tokens.
   for (const Token token : reply.tokens) text += stages_.tokenizer->piece(token);
   const std::size_t reasoning_end = text.find(think.close);

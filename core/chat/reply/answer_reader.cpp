@@ -4,8 +4,7 @@
 #include <array>
 #include <cctype>
 
-#include "core/chat/reply/spaces.hpp"
-#include "core/lib/grammar/xml_value.hpp"
+#include "core/chat/reply/bytes.hpp"
 
 namespace reprise::reply {
 
@@ -13,15 +12,15 @@ AnswerReader::AnswerReader(const ReplyParser::Options& options, const ToolSchema
                            Output& output)
     : context_{options, tools, output},
       syntax_(options.syntax.calls),
-      reads_calls_(syntax_.format != CallSyntax::Format::unknown &&
+      reads_calls_(syntax_.body != CallSyntax::Body::none &&
                    (!tools.empty() || !options.withdrawn.empty())) {}
 
 void AnswerReader::push(char byte) {
-  if (is_over()) return;
+  if (context_.is_over()) return;
   if (!block_) return in_text(byte);
   const CallBlock::Step step = block_->push(byte);
   settle(step.text);
-  if (!step.ended && !is_over()) return;
+  if (!step.ended && !context_.is_over()) return;
   block_.reset();
   for (const char again : step.rest) push(again);
 }
@@ -59,8 +58,12 @@ AnswerReader::Match AnswerReader::match_opening(CallBlock::Opening& kind) const 
   };
   if (is(syntax_.open, Opening::marker)) return Match::whole;
   if (!has_markers && (after_call_ || starts_answer) && is("{", Opening::bare)) return Match::whole;
-  if (has_markers && starts_line && is(kFunction, Opening::function)) return Match::whole;
-  if (!context_.options.answer_schema.empty()) return partial ? Match::partial : Match::none;
+  const bool is_lenient = syntax_.may_lack_markers;
+  if (is_lenient && starts_line && syntax_.tags &&
+      is(syntax_.tags->function_open, Opening::function))
+    return Match::whole;
+  if (!is_lenient || !syntax_.json_keys || !context_.options.answer_schema.empty())
+    return partial ? Match::partial : Match::none;
   kind = starts_answer ? Opening::answer : Opening::json;
   const bool is_bracket = opening_ == "{" || opening_ == "[";
   if (is_bracket && !partial && (starts_answer || (has_markers && starts_line)))
@@ -88,18 +91,20 @@ AnswerReader::Match AnswerReader::match_wrapper() const {
 
 void AnswerReader::open_block(CallBlock::Opening kind) {
   const std::string opening = std::exchange(opening_, {});
-  if (markdown_.in_fence() && markdown_.at_line_start()) {
+  if (in_code() && markdown_.in_fence() && markdown_.at_line_start()) {
     context_.output.warn(
         "the reply has a tool call inside a code block, so it is text and no call");
   }
-  if (markdown_.in_code() && kind == CallBlock::Opening::marker) return say(opening);
+  if (in_code() && kind == CallBlock::Opening::marker) return say(opening);
   const std::string& content = message().content;
-  if (kind == CallBlock::Opening::marker && !after_call_ && !gap_.empty() &&
+  // Without a closing marker, nothing would tell that the sentence has ended with the call.
+  const bool may_be_mention = syntax_.may_be_quoted && !syntax_.close.empty();
+  if (kind == CallBlock::Opening::marker && may_be_mention && !after_call_ && !gap_.empty() &&
       !markdown_.at_line_start() && !content.empty() &&
       (std::isalpha(content.back() & 0xFF) != 0 || content.back() == ',')) {
     kind = CallBlock::Opening::in_sentence;
   }
-  const bool wraps = opening != kFunction && opening != "{" && opening != "[";
+  const bool wraps = kind != CallBlock::Opening::function && opening != "{" && opening != "[";
   block_.emplace(context_, kind, wraps ? opening : "", markdown_.at_line_start());
   for (const char byte : wraps ? std::string() : opening) push(byte);
 }
@@ -116,6 +121,7 @@ void AnswerReader::settle(std::string_view text) {
 }
 
 void AnswerReader::say(std::string_view text) {
+  if (text.find(kTokenFlag) != text.npos) return say(without_flags(text));
   if (text.empty()) return;
   Output& output = context_.output;
   if (!trims_start_ || !message().content.empty()) output.add(Output::Kind::content, gap_);

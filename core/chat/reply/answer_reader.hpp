@@ -20,9 +20,9 @@ class AnswerReader {
   void push(char byte);
   void finish(bool cut_off);
 
-  // As ReplyParser's.
+  // These three mean what ReplyParser's do, but `undecided` counts flags too.
   std::size_t undecided() const;
-  bool in_code() const { return markdown_.in_code(); }
+  bool in_code() const { return syntax_.may_be_quoted && markdown_.in_code(); }
   bool in_call() const { return block_.has_value(); }
 
  private:
@@ -36,7 +36,6 @@ class AnswerReader {
   void settle(std::string_view text);
   void say(std::string_view text);
   const ParsedReply& message() const { return context_.output.message(); }
-  bool is_over() const { return !context_.options.parallel && !message().calls.empty(); }
 
   CallContext context_;
   const CallSyntax& syntax_;

@@ -6,17 +6,13 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::reply {
 namespace {
 
 using Kind = Output::Kind;
-
-bool is_among(const std::vector<std::string>& names, const std::string& name) {
-  return std::ranges::count(names, name) > 0;
-}
 
 /// The start of a code fence's first line, which some models put between the markers.
 bool is_fence(std::string_view text) {
@@ -51,15 +47,13 @@ CallBlock::Step CallBlock::push(char byte) {
 
 CallBlock::Step CallBlock::before_call(char byte) {
   if (is_space(byte)) return {};
-  if (byte == '[' && std::exchange(gap_, "[").empty()) return {};
-  if (has_marker() && is_fence(strip(std::string_view(raw_).substr(
-                          raw_.starts_with(wrapper_) ? wrapper_.size() : 0))))
-    return {};
-  // Models also write the other of the two formats between their markers.
-  const bool is_xml = byte == '<' && (has_marker() || opening_ == Opening::function);
-  if (!is_xml && byte != '{') return give_up(byte);
-  reader_ = is_xml ? read_xml_call(syntax_, context_.tools)
-                   : read_json_call(has_marker(), context_.tools);
+  if (syntax_.json_keys) {
+    if (byte == '[' && std::exchange(gap_, "[").empty()) return {};
+    const std::size_t own = raw_.starts_with(wrapper_) ? wrapper_.size() : 0;
+    if (has_marker() && is_fence(trim(std::string_view(raw_).substr(own)))) return {};
+  }
+  reader_ = reader_for(byte);
+  if (!reader_) return give_up(byte);
   state_ = State::in_call;
   fate_ = Fate::undecided;
   sent_ = 0;
@@ -67,11 +61,25 @@ CallBlock::Step CallBlock::before_call(char byte) {
   return in_call(byte);
 }
 
+/// Returns null if no body starts with this byte.
+std::unique_ptr<CallReader> CallBlock::reader_for(char byte) const {
+  if (byte == '{' && syntax_.json_keys) {
+    return read_json_call(*syntax_.json_keys, has_marker(), context_.tools);
+  }
+  if (!has_marker() && opening_ != Opening::function) return nullptr;
+  const auto& tags = syntax_.tags;
+  if (tags && tags->function_open.starts_with(byte)) return read_xml_call(*tags, context_.tools);
+  if (syntax_.body == CallSyntax::Body::name_then_json) {
+    return read_named_call(syntax_, context_.tools);
+  }
+  return tags && tags->function_open.empty() ? read_xml_call(*tags, context_.tools) : nullptr;
+}
+
 CallBlock::Step CallBlock::in_call(char byte) {
   const CallReader::Status status = reader_->push(byte);
   if (status == CallReader::Status::bad) {
     // What is no function's tag may be the marker once more.
-    const std::size_t tag = raw_.rfind('<');
+    const std::size_t tag = raw_.rfind(syntax_.open.starts_with(kTokenFlag) ? kTokenFlag : '<');
     if (!reader_->begun() && tag != raw_.npos && tag >= wrapper_.size()) tag_ = raw_.substr(tag);
     return give_up(byte);
   }
@@ -83,7 +91,7 @@ CallBlock::Step CallBlock::in_call(char byte) {
   stream();
   if (status != CallReader::Status::done) return {};
   state_ = State::after_call;
-  if (opening_ == Opening::bare) return {complete(), "", true};
+  if (opening_ == Opening::bare || (has_marker() && closer_.empty())) return {complete(), "", true};
   if (reader_->overrun() == CallReader::Overrun::marker) return at_closer();
   return reader_->overrun() == CallReader::Overrun::first_byte ? after_call(byte) : Step();
 }
@@ -105,7 +113,7 @@ CallBlock::Step CallBlock::after_call(char byte) {
   if (byte == '`' && has_marker() && std::ranges::count(gap_, '`') <= 3 &&
       raw_.find("```") < raw_.size() - gap_.size())
     return {};
-  if (byte == '{' && opening_ != Opening::function) {
+  if (byte == '{' && syntax_.json_keys && opening_ != Opening::function) {
     std::string text = complete(1);
     before_call(byte);
     return {std::move(text)};
@@ -149,7 +157,7 @@ CallBlock::Step CallBlock::at_closer() {
 /// The call is whole, and the last bytes start something else where the closing marker should be.
 CallBlock::Step CallBlock::end_before(std::size_t bytes) {
   const std::string rest =
-      raw_.substr(strip_end(std::string_view(raw_).substr(0, raw_.size() - bytes)).size());
+      raw_.substr(trim_end(std::string_view(raw_).substr(0, raw_.size() - bytes)).size());
   raw_.resize(raw_.size() - rest.size());
   std::string text = complete();
   return {is_tentative() ? give_held() : std::move(text), rest, true};
@@ -189,19 +197,8 @@ bool CallBlock::is_meant(const ToolCall& call) const {
 }
 
 CallBlock::Fate CallBlock::judge(const std::string& name) {
-  Output& output = context_.output;
-  if (context_.tools.has(name)) return is_tentative() ? Fate::held : Fate::streamed;
-  const bool withdrawn = is_among(context_.options.withdrawn, name);
-  if (!withdrawn && opening_ != Opening::marker) return Fate::text;
-  if (withdrawn || context_.tools.empty()) {
-    output.warn(fmt::format(
-        "the model called {}, which this request does not let it call, so the call is left as text",
-        quote(name)));
-    return Fate::text;
-  }
-  // The client's answer to such a call lets the model correct itself; text would end the loop.
-  output.warn(fmt::format("the model called {}, which is not among the tools", quote(name)));
-  return Fate::streamed;
+  if (!context_.admits(name, opening_ == Opening::marker)) return Fate::text;
+  return is_tentative() ? Fate::held : Fate::streamed;
 }
 
 void CallBlock::stream() {
@@ -222,7 +219,7 @@ std::string CallBlock::complete(std::size_t later_bytes) {
   const std::size_t own = raw_.size() - later_bytes;
   std::string text = std::exchange(raw_, raw_.substr(own)).substr(0, own);
   if (fate != Fate::streamed) return text;
-  if (!is_sound(call)) {
+  if (!context_.is_sound(call)) {
     context_.output.add(Kind::call_abandoned);
     return text;
   }
@@ -231,22 +228,10 @@ std::string CallBlock::complete(std::size_t later_bytes) {
   return "";
 }
 
-/// False if it breaks a strict schema. Any other tool can tell the model what is wrong.
-bool CallBlock::is_sound(const ToolCall& call) {
-  if (!context_.options.judges_values) return true;
-  const auto breach = context_.tools.find_breach(call.name, call.arguments);
-  if (!breach) return true;
-  const bool strict = is_among(context_.options.strict, call.name);
-  const std::string words = fmt::format("the model's call to {} does not meet its {}schema: {}",
-                                        quote(call.name), strict ? "strict " : "", *breach);
-  strict ? context_.output.fail(words) : context_.output.warn(words);
-  return !strict;
-}
-
 /// Returns what is content.
 std::string CallBlock::give_held() {
   if (!context_.options.parallel) held_.resize(1);
-  if (!std::ranges::all_of(held_, [&](const ToolCall& call) { return is_sound(call); })) {
+  if (!std::ranges::all_of(held_, [&](const ToolCall& call) { return context_.is_sound(call); })) {
     return std::exchange(raw_, {});
   }
   for (const ToolCall& call : held_) {

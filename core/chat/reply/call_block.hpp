@@ -6,17 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "core/chat/reply/call_context.hpp"
 #include "core/chat/reply/call_reader.hpp"
-#include "core/chat/reply/output.hpp"
 
 namespace reprise::reply {
-
-/// What all the blocks of one reply work with.
-struct CallContext {
-  const ReplyParser::Options& options;
-  const ToolSchemas& tools;
-  Output& output;
-};
 
 class CallBlock {
  public:
@@ -26,7 +19,7 @@ class CallBlock {
     bare,    ///< The brace of a format without markers. The name must be an offered tool's.
     /// The marker within a sentence. The name likewise, and the sentence must not go on after it.
     in_sentence,
-    function,  ///< `<function=` at the start of a line: likewise, and it must be whole.
+    function,  ///< A function's tag at the start of a line: likewise, and it must be whole.
     json,      ///< A bracket at the start of a line: likewise, and the closing marker must follow.
     /// A bracket, a code fence or a tag at the start of the answer. As `json`; or else it must be
     /// all of the answer, and the arguments must meet their schema; or a marked call must follow.
@@ -57,6 +50,7 @@ class CallBlock {
   enum class Fate { undecided, streamed, held, text };
 
   Step before_call(char byte);
+  std::unique_ptr<CallReader> reader_for(char byte) const;
   Step in_call(char byte);
   Step after_call(char byte);
   Step after_wrapper(char byte);
@@ -74,7 +68,6 @@ class CallBlock {
   void stream();
   std::string complete(std::size_t later_bytes = 0);
   std::string abandon(bool cut_off);
-  bool is_sound(const ToolCall& call);
   std::string give_held();
 
   const CallContext& context_;

@@ -1,17 +1,19 @@
-// Reads the body of one call, between its markers, byte by byte.
+// The shared readers: each reads the body of one call, between its markers, byte by byte. A reply
+// format chooses among them and gives them its markers.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <string_view>
 
+#include "core/chat/reply/bytes.hpp"
 #include "core/chat/reply/json_scanner.hpp"
 #include "core/chat/reply/syntax.hpp"
 #include "core/chat/reply/tool_schemas.hpp"
 
 namespace reprise::reply {
 
-inline constexpr std::size_t kMaxNameBytes = 256;
+inline constexpr std::size_t kMaxNameBytes = grammar::kMaxXmlNameBytes;
 
 class CallReader {
  public:
@@ -35,11 +37,12 @@ class CallReader {
   virtual std::string_view arguments() const = 0;
 };
 
-/// Without markers, only an object that has arguments and no foreign members counts as a call. The
-/// tools must outlive the reader.
-std::unique_ptr<CallReader> read_json_call(bool has_markers, const ToolSchemas& tools);
+// The arguments of these three must outlive the reader.
 
-/// Both must outlive the reader.
-std::unique_ptr<CallReader> read_xml_call(const CallSyntax& syntax, const ToolSchemas& tools);
+/// Without markers, only an object that has arguments and no foreign members counts as a call.
+std::unique_ptr<CallReader> read_json_call(const CallSyntax::JsonKeys& keys, bool has_markers,
+                                           const ToolSchemas& tools);
+std::unique_ptr<CallReader> read_named_call(const CallSyntax& syntax, const ToolSchemas& tools);
+std::unique_ptr<CallReader> read_xml_call(const grammar::XmlTags& tags, const ToolSchemas& tools);
 
 }  // namespace reprise::reply

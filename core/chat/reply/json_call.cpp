@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/chat/reply/bytes.hpp"
 #include "core/chat/reply/call_reader.hpp"
-#include "core/chat/reply/spaces.hpp"
 
 namespace reprise::reply {
 namespace {
@@ -10,7 +10,8 @@ namespace {
 /// {"name": ..., "arguments": {...}}, with the members in any order, or under "function".
 class JsonCall final : public CallReader {
  public:
-  JsonCall(bool has_markers, const ToolSchemas& tools) : has_markers_(has_markers), tools_(tools) {}
+  JsonCall(const CallSyntax::JsonKeys& keys, bool has_markers, const ToolSchemas& tools)
+      : keys_(keys), has_markers_(has_markers), tools_(tools) {}
 
   Status push(char byte) override {
     if (state_ == State::key || state_ == State::value) return scan(byte);
@@ -46,9 +47,7 @@ class JsonCall final : public CallReader {
  private:
   enum class State { start, before_key, key, colon, before_value, value, after_value };
 
-  bool is_arguments() const {
-    return key_ == "arguments" || key_ == "parameters" || key_ == "args" || key_ == "input";
-  }
+  bool is_arguments() const { return std::ranges::count(keys_.arguments, key_) > 0; }
 
   Status expect(bool found, State next) {
     if (!found) return Status::bad;
@@ -72,7 +71,7 @@ class JsonCall final : public CallReader {
       return in_word_ ? push(byte) : Status::more;
     }
     key_ = scanned_string();
-    if (key_ == "name") return expect(name_.empty(), State::colon);
+    if (key_ == keys_.name) return expect(name_.empty(), State::colon);
     if (is_arguments()) return expect(arguments_.empty() && written_.empty(), State::colon);
     if (key_ == "type" || key_ == "id" || key_ == "function") return expect(true, State::colon);
     foreign_keys_.push_back(key_);
@@ -85,7 +84,7 @@ class JsonCall final : public CallReader {
   }
 
   bool take_value() {
-    if (key_ == "name") {
+    if (key_ == keys_.name) {
       name_ = scanned_string();
       if (name_.size() > kMaxNameBytes) name_.clear();
       if (name_.empty()) return false;
@@ -94,7 +93,7 @@ class JsonCall final : public CallReader {
     } else if (is_arguments()) {
       // Some models quote the object, as the OpenAI API does.
       written_ = scanner_.text().starts_with('"') ? scanned_string() : scanner_.text();
-      if (strip(written_).empty() || written_ == "null") written_ = "{}";
+      if (trim(written_).empty() || written_ == "null") written_ = "{}";
     }
     return name_.empty() || written_.empty() || take_written();
   }
@@ -110,7 +109,7 @@ class JsonCall final : public CallReader {
   Status after_member(char byte) {
     if (byte == '}') return std::exchange(nested_, false) ? Status::more : end();
     // The arguments are whole, and the marker stands where the last brace should.
-    if (byte == '<' && has_markers_ && !arguments_.empty()) {
+    if ((byte == '<' || byte == kTokenFlag) && has_markers_ && !arguments_.empty()) {
       overrun_ = Overrun::first_byte;
       return end();
     }
@@ -133,6 +132,7 @@ class JsonCall final : public CallReader {
     return Status::done;
   }
 
+  const CallSyntax::JsonKeys& keys_;
   bool has_markers_;
   const ToolSchemas& tools_;
   State state_ = State::start;
@@ -150,8 +150,9 @@ class JsonCall final : public CallReader {
 
 }  // namespace
 
-std::unique_ptr<CallReader> read_json_call(bool has_markers, const ToolSchemas& tools) {
-  return std::make_unique<JsonCall>(has_markers, tools);
+std::unique_ptr<CallReader> read_json_call(const CallSyntax::JsonKeys& keys, bool has_markers,
+                                           const ToolSchemas& tools) {
+  return std::make_unique<JsonCall>(keys, has_markers, tools);
 }
 
 }  // namespace reprise::reply

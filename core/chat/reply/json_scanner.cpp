@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
 
 namespace reprise::reply {
 namespace {
@@ -121,6 +121,7 @@ JsonScanner::Status JsonScanner::close(char byte) {
 }
 
 JsonScanner::Status JsonScanner::in_string(char byte) {
+  if (byte == kTokenFlag) return Status::more;  // Within a string, a marker is text.
   if (byte == '\\') return go(State::escape);
   std::string& out = holds_string_ ? scalar_ : text_;
   if (byte != quote_) {
@@ -199,7 +200,7 @@ JsonScanner::Status JsonScanner::go(State state, bool allowed) {
 
 std::optional<std::string> spell_typed(std::string_view text, const Schema& schema,
                                        std::size_t max_depth) {
-  text = strip(text).empty() ? "null" : strip(text);
+  text = trim(text).empty() ? "null" : trim(text);
   JsonScanner scanner(schema, max_depth);
   auto status = JsonScanner::Status::more;
   std::size_t read = 0;
@@ -216,7 +217,7 @@ std::optional<std::string> spell_typed(std::string_view text, const Schema& sche
 }
 
 bool says_nothing(std::string_view text, const Schema& object, std::string_view key) {
-  return (strip(text).empty() || spell_word(strip(text)) == "null") &&
+  return (trim(text).empty() || spell_word(trim(text)) == "null") &&
          !object.property(key).allows_type_of(nullptr) && !object.needs(key);
 }
 

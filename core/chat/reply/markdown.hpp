@@ -1,9 +1,10 @@
+// Follows enough of Markdown to tell a call from a marker that is only shown.
 #pragma once
 
 #include <cctype>
 #include <string_view>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
 
 namespace reprise::reply {
 

@@ -1,8 +1,10 @@
+// Where the readers put what they have read.
 #pragma once
 
 #include <algorithm>
 #include <utility>
 
+#include "core/chat/reply/bytes.hpp"
 #include "core/chat/reply/parser.hpp"
 
 namespace reprise::reply {
@@ -12,7 +14,9 @@ class Output {
  public:
   using Kind = ReplyPart::Kind;
 
+  /// Flags in the text are dropped.
   void add(Kind kind, std::string_view text = "") {
+    if (text.find(kTokenFlag) != text.npos) return add(kind, without_flags(text));
     const bool of_call = kind != Kind::reasoning && kind != Kind::content;
     const ReplyPart part{kind, std::string(of_call ? text : past_prefill(kind, text)),
                          of_call ? calls_started() : 0};
@@ -49,6 +53,9 @@ class Output {
 
   std::vector<ReplyPart> take() { return std::exchange(parts_, {}); }
   const ParsedReply& message() const { return reply_; }
+
+  /// Whether content or a call has come, after which no reasoning may.
+  bool has_answer() const { return !reply_.content.empty() || calls_started() > 0; }
 
   ParsedReply reply() const {
     ParsedReply own = reply_;

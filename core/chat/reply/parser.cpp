@@ -3,7 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/chat/reply/answer_reader.hpp"
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
+#include "core/chat/reply/plugin_reader.hpp"
 #include "core/lib/schema/validator.hpp"
 
 namespace reprise {
@@ -13,24 +14,27 @@ class ReplyParser::Impl {
  public:
   explicit Impl(Options options)
       : options_(std::move(options)), tools_(options_.tools), answer_(options_, tools_, output_) {
-    for (const char byte : options_.prefill) push(byte);
+    if (!options_.syntax.exact_tokens.empty()) options_.syntax = options_.syntax.flagged();
+    if (options_.syntax.has_reader) plugin_.emplace(context_);
+    for (const char byte : options_.prefill) read(byte);
     if (options_.prefill.empty()) return;
     const bool has_reasoning = state_ == State::reasoning && !output_.message().reasoning.empty();
-    output_.end_prefill(has_reasoning ? gap_.size() + marker_.size() : 0, undecided());
+    output_.end_prefill(has_reasoning ? text_in_last(gap_.size() + marker_.size()) : 0,
+                        undecided());
   }
 
-  void push(char byte) {
-    if (state_ == State::opening) return in_opening(byte);
-    if (state_ == State::reasoning) return in_reasoning(byte);
-    answer_.push(byte);
+  void read(std::string_view text, std::span<const TokenInText> tokens) {
+    for (std::size_t at = 0; at < text.size(); ++at) {
+      for (; !tokens.empty() && tokens.front().at <= at; tokens = tokens.subspan(1)) {
+        if (options_.syntax.find_exact(tokens.front().token) != nullptr) read(reply::kTokenFlag);
+      }
+      read(text[at]);
+    }
   }
 
   void finish(bool cut_off) {
-    if (state_ == State::opening) leave_opening();
-    if (state_ == State::reasoning && !marker_.empty()) reason(marker_);
-    answer_.finish(cut_off);
+    plugin_ ? plugin_->finish(cut_off) : finish_shared_readers(cut_off);
     const ParsedReply& reply = output_.message();
-    if (!reply.reasoning.empty() && reply.calls.empty()) find_calls_in_reasoning(cut_off);
     if (!cut_off && reply.calls.empty() && options_.strict_answer) judge_answer();
     if (reply.reasoning.empty()) return;
     if (think().switched_off) {
@@ -42,11 +46,13 @@ class ReplyParser::Impl {
   }
 
   std::size_t undecided() const {
-    if (state_ == State::answer) return answer_.undecided();
-    return state_ == State::opening ? gap_.size() + marker_.size() : 0;
+    if (plugin_) return plugin_->undecided();
+    if (state_ == State::answer) return text_in_last(answer_.undecided());
+    return state_ == State::opening ? text_in_last(gap_.size() + marker_.size()) : 0;
   }
 
-  const reply::AnswerReader& answer() const { return answer_; }
+  bool in_code() const { return answer_.in_code(); }
+  bool in_call() const { return plugin_ ? plugin_->in_call() : answer_.in_call(); }
   reply::Output& output() { return output_; }
 
  private:
@@ -54,6 +60,31 @@ class ReplyParser::Impl {
   enum class State { opening, reasoning, answer };
 
   const ThinkSyntax& think() const { return options_.syntax.think; }
+
+  void read(char byte) {
+    if (byte == reply::kTokenFlag) flags_.push_back(bytes_read_);
+    ++bytes_read_;
+    plugin_ ? plugin_->push(byte) : push(byte);
+  }
+
+  /// How many of the last `bytes` that were read are no flags.
+  std::size_t text_in_last(std::size_t bytes) const {
+    return bytes - (flags_.end() - std::ranges::lower_bound(flags_, bytes_read_ - bytes));
+  }
+
+  void push(char byte) {
+    if (state_ == State::opening) return in_opening(byte);
+    if (state_ == State::reasoning) return in_reasoning(byte);
+    answer_.push(byte);
+  }
+
+  void finish_shared_readers(bool cut_off) {
+    if (state_ == State::opening) leave_opening();
+    if (state_ == State::reasoning && !marker_.empty()) reason(marker_);
+    answer_.finish(cut_off);
+    const ParsedReply& reply = output_.message();
+    if (!reply.reasoning.empty() && reply.calls.empty()) find_calls_in_reasoning(cut_off);
+  }
 
   void judge_answer() {
     if (!options_.judges_values) return;
@@ -105,9 +136,14 @@ class ReplyParser::Impl {
   }
 
   void reason(std::string_view text) {
-    if (!output_.message().reasoning.empty()) output_.add(Kind::reasoning, gap_);
+    if (!output_.message().reasoning.empty()) add_reasoning(gap_);
     gap_.clear();
+    add_reasoning(text);
+  }
+
+  void add_reasoning(std::string_view text) {
     output_.add(Kind::reasoning, text);
+    if (!options_.syntax.exact_tokens.empty()) flagged_reasoning_ += text;
   }
 
   /// Models forget to close the block before they call, but they also muse about calls. Calls that
@@ -117,7 +153,10 @@ class ReplyParser::Impl {
     Options any_number = options_;
     any_number.parallel = true;
     reply::AnswerReader reader(any_number, tools_, inner);
-    for (const char byte : output_.message().reasoning) reader.push(byte);
+    const bool has_flags = !options_.syntax.exact_tokens.empty();
+    for (const char byte : has_flags ? flagged_reasoning_ : output_.message().reasoning) {
+      reader.push(byte);
+    }
     reader.finish(cut_off);
     if (inner.message().calls.empty()) return;
     const std::vector<ReplyPart> parts = inner.take();
@@ -137,6 +176,12 @@ class ReplyParser::Impl {
   reply::ToolSchemas tools_;
   reply::Output output_;
   reply::AnswerReader answer_;
+  reply::CallContext context_{options_, tools_, output_};
+  std::optional<reply::PluginReader> plugin_;  ///< If it is there, it alone reads.
+
+  std::size_t bytes_read_ = 0;
+  std::vector<std::size_t> flags_;  ///< Their places among those bytes.
+  std::string flagged_reasoning_;   ///< Only for a format with exact tokens.
 
   State state_ = State::opening;
   std::string gap_;     ///< White space, which is dropped if a marker follows.
@@ -148,8 +193,9 @@ ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
 ReplyParser::~ReplyParser() = default;
 
-std::vector<ReplyPart> ReplyParser::read(std::string_view text) {
-  for (const char byte : text) impl_->push(byte);
+std::vector<ReplyPart> ReplyParser::read(std::string_view text,
+                                         std::span<const TokenInText> tokens) {
+  impl_->read(text, tokens);
   return impl_->output().take();
 }
 
@@ -161,7 +207,7 @@ std::vector<ReplyPart> ReplyParser::finish(bool cut_off) {
 ParsedReply ReplyParser::reply() const { return impl_->output().reply(); }
 const ParsedReply& ReplyParser::message() const { return impl_->output().message(); }
 std::size_t ReplyParser::undecided() const { return impl_->undecided(); }
-bool ReplyParser::in_code() const { return impl_->answer().in_code(); }
-bool ReplyParser::in_call() const { return impl_->answer().in_call(); }
+bool ReplyParser::in_code() const { return impl_->in_code(); }
+bool ReplyParser::in_call() const { return impl_->in_call(); }
 
 }  // namespace reprise

@@ -1,14 +1,35 @@
 // Splits a model's output into reasoning, content and tool calls while it is being written.
+//
+// These rules hold for every format that uses the shared readers. Reasoning is a think block at the
+// start of the reply, or one that the prompt has opened, without the white space around it.
+//
+//   The model writes                                     The client gets
+//   a whole call that lacks its closing marker; several  the calls
+//     calls, or an array of them, inside one marker
+//   calls that end the think block, and no answer        the calls, and a warning
+//   any other call in the think block                    reasoning
+//   a marked call to a name that was never offered       the call, and a warning, so that the
+//                                                          client's error reaches the model
+//   a call to a tool that was removed or is forbidden    text, and a warning
+//   a call that is cut off or malformed, has a key       its text as content, and a warning
+//     twice, or has a misspelled tag in a value
+//   a call that breaks its schema                        the call, and a warning; or, for a strict
+//                                                          tool, ParsedReply::breach
+//
+// CallBlock::Opening has the rules for calls without markers and for markers that are only quoted,
+// and json_scanner.hpp those for values. A name has at most 256 bytes, and arguments 100 levels.
 #pragma once
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/chat/conversation.hpp"
 #include "core/chat/reply/syntax.hpp"
+#include "core/engine/scheduler/token_text.hpp"
 
 namespace reprise {
 
@@ -39,12 +60,15 @@ struct ParsedReply {
   std::vector<ToolCall> calls;         ///< The complete ones, without ids.
   std::vector<std::string> abandoned;  ///< The names of the others.
   std::vector<std::string> warnings;
-  /// Unless empty: how the answer or a call breaks a strict schema. Such a call is not in `calls`.
+  /// Unless empty: how the answer or a call breaks a strict schema, or why the format's own
+  /// reader failed. Such a call is not in `calls`.
   std::string breach;
   bool operator==(const ParsedReply&) const = default;
 };
 
-/// Takes time in proportion to the output, and throws for none. docs/templates.md has its rules.
+/// Takes time in proportion to the output, and throws for none. A call is streamed as it is
+/// written, unless it lacks its opening marker or starts within a sentence; then it is held until
+/// it is sure.
 class ReplyParser {
  public:
   struct Options {
@@ -60,19 +84,22 @@ class ReplyParser {
     bool strict_answer = false;    ///< An answer that the model has ended must meet that schema.
     bool unquoted_answer = false;  ///< It is the content of a string, and no JSON.
     /// What the prompt has already written of the reply. It is read first, and is no part of the
-    /// reasoning and the content that the client is given.
+    /// reasoning and the content that the client is given. Exact tokens in it are flagged.
     std::string prefill;
     /// False spares the work of judging finished values, for a caller that only follows the text.
     bool judges_values = true;
   };
 
+  /// Throws Error if the format has a reader of its own, and that cannot be opened.
   explicit ReplyParser(Options options);
   ReplyParser(ReplyParser&&) noexcept;
   ReplyParser& operator=(ReplyParser&&) noexcept;
   ~ReplyParser();
 
-  /// Holds back only what may yet turn out to be a marker, or white space next to one.
-  std::vector<ReplyPart> read(std::string_view text);
+  /// Holds back only what may yet turn out to be a marker, or white space next to one. `tokens` are
+  /// those that start in the text, as ReplyText has them. A caller that has bytes and no tokens, as
+  /// a constraint does, may write the flags of bytes.hpp instead.
+  std::vector<ReplyPart> read(std::string_view text, std::span<const TokenInText> tokens = {});
   /// Call it once, last. `cut_off` is true unless the model itself ended the reply.
   std::vector<ReplyPart> finish(bool cut_off);
 

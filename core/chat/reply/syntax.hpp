@@ -1,10 +1,19 @@
-// How a model spells its reasoning and its tool calls. Trial renders of its template find this out.
+// How a model spells its reasoning and its tool calls: a reply-format plugin's description, bound
+// to one template and vocabulary. The parser, the grammar and the matching of echoes all work from
+// it. sdk/include/reprise/reply_format.h says what each text means.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "core/engine/plugin/handle.hpp"
 #include "core/lib/base/token.hpp"
+#include "core/lib/grammar/xml_value.hpp"
+
+struct reprise_reply_format;
 
 namespace reprise {
 
@@ -12,31 +21,39 @@ namespace reprise {
 ///
 ///     calls     = [content after_content] call {call}
 ///     call      = before_name NAME after_name arguments after_arguments
-///     arguments = a JSON object; or for `xml`, {before_key KEY after_key VALUE after_value}
-///
-/// A VALUE is a string as it is, without quotes or escapes, or any other type as JSON.
-/// The defaults are the Hermes format, which a template that knows no tools gets too.
+///     arguments = a JSON object; or for `tagged`, {before_key KEY after_key VALUE after_value}
 struct CallSyntax {
-  enum class Format {
-    hermes,     ///< JSON between markers.
-    xml,        ///< Qwen's: <tool_call>\n<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n...
-    bare_json,  ///< Llama 3's: the whole answer is {"name": "NAME", "parameters": {...}}.
-    /// The template has a format of its own. Only before_name is known, and may be empty: enough to
-    /// notice a call, but not to read it.
-    unknown
+  /// Which of the shared readers and grammars takes the call.
+  enum class Body {
+    /// No plugin describes the calls. `before_name` may still have enough to notice one.
+    none,
+    json_object,
+    name_then_json,
+    tagged
   };
 
-  Format format = Format::hermes;
-  std::string open = "<tool_call>";    ///< What before_name starts with; empty for bare_json.
-  std::string close = "</tool_call>";  ///< What after_arguments ends with; empty for bare_json.
-  std::string before_name = "<tool_call>\n{\"name\": \"";
-  std::string after_name = "\", \"arguments\": ";
-  std::string after_arguments = "}\n</tool_call>";
+  /// The members of a call that is one JSON object.
+  struct JsonKeys {
+    std::string name;
+    std::vector<std::string> arguments;  ///< The first is the one that the template writes.
+  };
+
+  Body body = Body::none;
+  std::string open;   ///< What before_name starts with. Only a json_object may have none.
+  std::string close;  ///< What after_arguments ends with; or empty.
+  std::string before_name;
+  std::string after_name;
+  std::string after_arguments;
   std::string before_key;
   std::string after_key;
   std::string after_value;
-  std::string after_content = "\n";
+  std::string after_content;
   bool parallel = true;  ///< The template shows several calls in one message.
+  bool may_lack_markers = false;
+  bool may_be_quoted = false;
+  /// Each is set if such a body is read between the markers, whether or not it is the template's.
+  std::optional<JsonKeys> json_keys;
+  std::optional<grammar::XmlTags> tags;
 };
 
 /// reply = [before_reasoning REASONING after_reasoning] answer
@@ -54,8 +71,14 @@ struct ThinkSyntax {
   std::string close = "</think>";
   std::string before_reasoning = "<think>\n";
   std::string after_reasoning = "\n</think>\n\n";
+  /// The header of the answer's text, in a format where each part of a reply has one; or empty.
+  std::string before_text;
   /// The template's variable that switches reasoning, such as enable_thinking; or empty.
   std::string switch_variable;
+  /// What the plugin names as the variable for an effort, and as a message's key for its reasoning.
+  /// Where they are empty, trials find them.
+  std::string effort_variable;
+  std::string reasoning_key;
   /// What follows the reply's header when there is to be no reasoning. It is empty for a template
   /// whose switch works without one.
   std::string empty_block = "<think>\n\n</think>\n\n";
@@ -65,11 +88,31 @@ struct ThinkSyntax {
   bool switched_off = false;  ///< The request asked for no reasoning.
 };
 
+/// A token that is a marker only as itself. Its spelling in other tokens is text.
+struct ExactToken {
+  Token id = 0;
+  std::string spelling;
+};
+
+/// The default reads reasoning and no calls.
 struct ReplySyntax {
   CallSyntax calls;
   ThinkSyntax think;
-  /// The control tokens in those markers. They show their text in a reply, as no others do.
+  PluginHandle<reprise_reply_format> format;  ///< Its table is null if no plugin fits.
+  bool has_reader = false;  ///< The plugin reads replies itself; `calls` is only for the grammar.
+  /// The control tokens in the markers. They show their text in a reply, as no others do.
   std::vector<Token> marker_tokens;
+  std::vector<ExactToken> exact_tokens;
+  std::vector<Token> end_tokens;  ///< Those that the plugin adds to the model's.
+
+  bool reads_calls() const { return has_reader || calls.body != CallSyntax::Body::none; }
+  /// Whether a reply's text alone tells its reasoning from its content, without its tokens.
+  bool is_plain_text() const { return !has_reader && exact_tokens.empty(); }
+
+  /// Returns null unless `token` is among the exact ones.
+  const ExactToken* find_exact(Token token) const;
+  /// Returns a copy whose markers have a flag before each exact token, as bytes.hpp describes.
+  ReplySyntax flagged() const;
 };
 
 }  // namespace reprise

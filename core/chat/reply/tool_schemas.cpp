@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/schema/validator.hpp"
 
@@ -163,7 +163,7 @@ bool Schema::only_strings() const { return types_ == kStringType; }
 bool Schema::allows_strings() const { return (types_ & kStringType) != 0; }
 
 std::optional<Json> Schema::typed(std::string_view text) const {
-  text = strip(text);
+  text = trim(text);
   if (text == "True") text = "true";
   if (text == "False") text = "false";
   if (text == "None") text = "null";

@@ -22,9 +22,15 @@ namespace {
 
 constexpr std::uint64_t kLargestTemplate = 1 << 20;
 
-ChatTemplates load_templates(const std::filesystem::path& override_file, const TextAssets& text) {
+ChatTemplates load_templates(const std::filesystem::path& override_file, const TextAssets& text,
+                             const ReplyFormats& formats) {
   const auto load = [&](const std::string& source, const std::string& origin) {
-    return std::make_unique<ChatTemplate>(source, origin, text.special_tokens);
+    auto loaded = std::make_unique<ChatTemplate>(source, origin, text.special_tokens);
+    const auto found = reply::choose_format(formats, chat::render_reply_trials(*loaded));
+    if (found && !found->syntax.think.reasoning_key.empty()) {
+      loaded->set_reasoning_key(found->syntax.think.reasoning_key);
+    }
+    return loaded;
   };
   if (!override_file.empty()) {
     return {load(read_text_file(override_file, kLargestTemplate), override_file.string())};
@@ -41,19 +47,29 @@ ChatTemplates load_templates(const std::filesystem::path& override_file, const T
   return templates;
 }
 
-/// Returns the control tokens that are markers in a reply, and adds to the end tokens those that
-/// close the templates' turns: a fine-tune's files may still list only its base model's.
-std::vector<Token> learn_control_tokens(const ChatTemplates& templates, const Tokenizer& tokenizer,
-                                        std::vector<Token>& end_tokens) {
+/// Returns the grammars for the templates' markers. Adds to the end tokens those of the reply
+/// formats, and those that close the templates' turns: a fine-tune's files may still list only its
+/// base model's.
+std::unique_ptr<Grammars> learn_reply_tokens(const ChatTemplates& templates,
+                                             const ReplyFormats& formats, TextAssets& text) {
   std::vector<Token> markers;
+  std::vector<ExactToken> exact;
   for (const ChatTemplate* chat_template : {templates.plain.get(), templates.with_tools.get()}) {
     if (chat_template == nullptr) continue;
-    const ReplySyntax syntax = chat::discover_reply_syntax(*chat_template, tokenizer);
+    ReplySyntax syntax = chat::discover_reply_syntax(*chat_template, *text.tokenizer, formats);
+    log::info("reply format: " + (syntax.reads_calls()
+                                      ? syntax.format.name
+                                      : "none fits the template, so calls cannot be read"));
     markers.insert(markers.end(), syntax.marker_tokens.begin(), syntax.marker_tokens.end());
-    const auto end = chat::discover_end_token(*chat_template, tokenizer, syntax);
-    if (end && std::ranges::count(end_tokens, *end) == 0) end_tokens.push_back(*end);
+    exact.insert(exact.end(), syntax.exact_tokens.begin(), syntax.exact_tokens.end());
+    const auto end = chat::discover_end_token(*chat_template, *text.tokenizer, syntax);
+    if (end) syntax.end_tokens.push_back(*end);
+    for (const Token token : syntax.end_tokens) {
+      if (std::ranges::count(text.end_tokens, token) == 0) text.end_tokens.push_back(token);
+    }
   }
-  return markers;
+  return std::make_unique<Grammars>(text.tokenizer, text.end_tokens, std::move(markers),
+                                    std::move(exact));
 }
 
 void log_sampling(const TextAssets& text) {
@@ -87,11 +103,9 @@ class ServiceLoader {
     runtime.plugins.family(checkpoint_.architecture);
     text_ = load_text_assets(checkpoint_, load_tokenizer(checkpoint_, runtime.plugins));
     stages_.tokenizer = text_.tokenizer;
-    stages_.templates = load_templates(settings_.model.chat_template, text_);
-    std::vector<Token> markers =
-        learn_control_tokens(stages_.templates, *text_.tokenizer, text_.end_tokens);
-    stages_.grammars =
-        std::make_unique<Grammars>(text_.tokenizer, text_.end_tokens, std::move(markers));
+    reply_formats_ = ReplyFormats::installed(runtime.plugins, settings_.model.reply_format);
+    stages_.templates = load_templates(settings_.model.chat_template, text_, reply_formats_);
+    stages_.grammars = learn_reply_tokens(stages_.templates, reply_formats_, text_);
   }
 
   /// Asks every part what memory it needs, and divides the limit among them.
@@ -184,7 +198,8 @@ class ServiceLoader {
             .memory = resources_.memory.history_bytes,
             .durable = settings_.cache.persist_every.count() == 0,
             .appends_tools = settings_.history_tools == HistoryRender::append,
-            .max_age = settings_.cache.max_age};
+            .max_age = settings_.cache.max_age,
+            .reply_formats = reply_formats_};
   }
 
   void start(Compressor& compressor, const Service& service, Store* store) const {
@@ -207,6 +222,7 @@ class ServiceLoader {
   const LocatedModel located_;
   const Checkpoint checkpoint_;
   TextAssets text_;
+  ReplyFormats reply_formats_;
   ChatPipeline::Stages stages_;
   std::optional<ModelLoader> model_;
   std::optional<Drafting> drafting_;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "core/chat/reply/spaces.hpp"
 #include "core/chat/reply/syntax.hpp"
 #include "core/chat/template/fallbacks.hpp"
 #include "core/chat/template/template_input.hpp"
 #include "core/chat/template/template_traits.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/lib/jinja/template.hpp"
 
 namespace reprise {
@@ -39,7 +39,7 @@ bool doubles_think_blocks(const PromptText& prompt) {
   return std::ranges::any_of(prompt.literal, [&](const PromptText::Span& span) {
     const std::string_view before = text.substr(0, span.begin);
     return before.ends_with(think.before_reasoning) &&
-           reply::strip_end(before.substr(0, before.size() - think.before_reasoning.size()))
+           reprise::trim_end(before.substr(0, before.size() - think.before_reasoning.size()))
                .ends_with(think.close);
   });
 }
@@ -184,16 +184,22 @@ struct ChatTemplate::Impl {
   std::map<std::string, std::string> special_tokens;
 
   chat::FieldTraits fields;
+  std::string named_reasoning_key;  ///< What `fields` points to, after set_reasoning_key.
   Key identity{};
 };
 
 ChatTemplate::ChatTemplate(const std::string& source, const std::string& origin,
                            const std::map<std::string, std::string>& special_tokens)
-    : impl_(std::make_unique<const Impl>(source, origin, special_tokens)) {}
+    : impl_(std::make_unique<Impl>(source, origin, special_tokens)) {}
 
 ChatTemplate::~ChatTemplate() = default;
 
 const Key& ChatTemplate::identity() const { return impl_->identity; }
+
+void ChatTemplate::set_reasoning_key(std::string key) {
+  impl_->fields.reasoning_key = impl_->named_reasoning_key = std::move(key);
+  impl_->fields.needs_reasoning_inline = false;
+}
 
 bool ChatTemplate::mentions(std::string_view variable) const {
   return impl_->jinja_template.mentions(variable);

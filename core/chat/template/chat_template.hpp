@@ -46,6 +46,10 @@ class ChatTemplate {
   RenderedPrompt render(const Conversation& conversation,
                         ToolFormat tool_format = ToolFormat::native) const;
 
+  /// Gives the template a reply's reasoning under this key, whatever the trials found. Call it
+  /// before any other thread renders.
+  void set_reasoning_key(std::string key);
+
   /// Returns whether the source refers to this variable anywhere.
   bool mentions(std::string_view variable) const;
 
@@ -56,7 +60,7 @@ class ChatTemplate {
 
  private:
   struct Impl;
-  std::unique_ptr<const Impl> impl_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace reprise

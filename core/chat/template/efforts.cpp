@@ -8,14 +8,14 @@
 
 namespace reprise::chat {
 
-EffortSyntax EffortSyntax::of(const ChatTemplate& chat_template,
-                              const std::string& switch_variable) {
+EffortSyntax EffortSyntax::of(const ChatTemplate& chat_template, const ThinkSyntax& think) {
   constexpr const char* kNonsense = "ProbeEffort";
   constexpr std::size_t kLevelsOfAScale = 3;
   const std::string on =
-      switch_variable.empty() ? "" : fmt::format(R"("{}": true, )", switch_variable);
-  for (const char* variable : {"reasoning_effort", "thinking_effort", "reasoning_strength"}) {
-    if (!chat_template.mentions(variable)) continue;
+      think.switch_variable.empty() ? "" : fmt::format(R"("{}": true, )", think.switch_variable);
+  for (const char* variable : {think.effort_variable.c_str(), "reasoning_effort", "thinking_effort",
+                               "reasoning_strength"}) {
+    if (*variable == '\0' || !chat_template.mentions(variable)) continue;
     const auto shown = [&](std::string_view level) {
       const std::string variables = fmt::format(R"({{{}"{}": "{}"}})", on, variable, level);
       return probe::text_of(chat_template, {{probe::question()}, {}, variables});

@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "core/chat/reply/syntax.hpp"
 #include "core/chat/template/chat_template.hpp"
 
 namespace reprise::chat {
 
 struct EffortSyntax {
-  /// `switch_variable` turns reasoning on, or is empty.
-  static EffortSyntax of(const ChatTemplate& chat_template, const std::string& switch_variable);
+  /// Tries the variable that the reply format names, and then reasoning_effort, thinking_effort and
+  /// reasoning_strength, with reasoning switched on.
+  static EffortSyntax of(const ChatTemplate& chat_template, const ThinkSyntax& think);
 
   /// The level to give the template for a client's: the nearest that it knows, and of two the
   /// higher. Nothing if the template cannot say it.

@@ -1,16 +1,25 @@
-// How a template spells a reply, found by rendering small conversations.
+// How a template spells a reply, found by rendering small conversations and showing them to the
+// reply formats. No model is known by its name.
 #pragma once
 
-#include "core/chat/reply/syntax.hpp"
+#include "core/chat/reply/formats.hpp"
 #include "core/chat/template/chat_template.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 
 namespace reprise::chat {
 
-CallSyntax discover_call_syntax(const ChatTemplate& chat_template);
-ThinkSyntax discover_think_syntax(const ChatTemplate& chat_template);
-/// Both, with the markers' control tokens.
-ReplySyntax discover_reply_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer);
+reply::Trials render_reply_trials(const ChatTemplate& chat_template);
+
+/// Completes what a plugin has said of reasoning. If it gave no markers, they are those around
+/// reasoning in the template, or else the usual ones. The switch is the first of the plugin's
+/// variable, enable_thinking and thinking that changes the prompt.
+ThinkSyntax discover_think_syntax(const ChatTemplate& chat_template, ThinkSyntax think = {});
+
+/// Returns the syntax of the format that fits the template best, with the vocabulary's tokens for
+/// its markers. If none fits, it reads reasoning and no calls. Throws Error if a plugin fails, or
+/// if its own reader needs a token that the vocabulary lacks.
+ReplySyntax discover_reply_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                                  const ReplyFormats& formats);
 
 /// The control token with which the template closes the assistant's turn, if it has one.
 std::optional<Token> discover_end_token(const ChatTemplate& chat_template,

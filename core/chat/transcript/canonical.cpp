@@ -5,7 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::transcript {
 namespace {
@@ -99,7 +99,7 @@ std::string canonical(const Json& value) { return Reducer({}).reduce(value, {});
 
 std::string canonical_arguments(const std::string& arguments, const Schema& schema,
                                 LineEnds line_ends) {
-  if (reply::strip(arguments).empty()) return "{}";
+  if (reprise::trim(arguments).empty()) return "{}";
   const std::optional<Json> value = reply::try_parse(arguments);
   return value ? Reducer(line_ends).reduce(*value, schema) : "!" + arguments;
 }

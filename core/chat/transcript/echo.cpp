@@ -8,7 +8,6 @@
 namespace reprise::transcript {
 namespace {
 
-constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
 /// In a longer list, only the last call is tried as the abandoned one.
 constexpr std::size_t kMaxCallsTried = 16;
 
@@ -57,11 +56,10 @@ Thought split_thought(std::string_view text, const ThinkSyntax& think) {
 
 /// The bytes that become one U+FFFD: the longest start of a character, or else one byte.
 std::size_t broken_length(std::string_view bytes) {
-  for (std::size_t length = std::min<std::size_t>(bytes.size(), 3); length > 1; --length) {
-    const std::string padded = std::string(bytes.substr(0, length)) + "\x80\x80";
-    if (first_character(padded).bytes > length) return length;
-  }
-  return 1;
+  Utf8Recognizer recognizer;
+  std::size_t length = 0;
+  while (length < bytes.size() && recognizer.push(bytes[length])) ++length;
+  return std::max<std::size_t>(length, 1);
 }
 
 }  // namespace
@@ -132,6 +130,25 @@ std::vector<Key> echo_forms(const Message& message, const ThinkSyntax& think,
   return forms;
 }
 
+std::optional<std::string> closer_after_calls(const std::string& closer, const ReplySyntax& syntax,
+                                              const Tokenizer& tokenizer) {
+  const CallSyntax& calls = syntax.calls;
+  if (calls.body == CallSyntax::Body::none) {
+    // Whatever a call looks like, a token that never shows in a reply is no part of one.
+    for (const Token token : tokenizer.encode({closer})) {
+      if (!syntax.has_reader || !tokenizer.shown(token, syntax.marker_tokens).empty()) continue;
+      const std::size_t place = closer.find(tokenizer.piece(token));
+      if (place != std::string::npos) return closer.substr(place);
+    }
+    return {};
+  }
+  const std::string end = calls.close.empty() ? "}" : calls.close;
+  const std::size_t place = closer.rfind(end);
+  if (place != std::string::npos) return closer.substr(place + end.size());
+  // The last brace of the arguments is the client's text, and not the template's.
+  return calls.after_arguments.empty() ? std::optional(closer) : std::nullopt;
+}
+
 std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> markers,
                         std::span<const Token> tokens, std::string_view text) {
   std::string sampled;
@@ -140,7 +157,7 @@ std::string bytes_after(const Tokenizer& tokenizer, std::span<const Token> marke
     const Character character = first_character(rest);
     const bool whole = character.code >= 0;
     const std::string_view bytes = rest.substr(0, whole ? character.bytes : broken_length(rest));
-    const std::string_view shown = whole || text.starts_with(rest) ? bytes : kReplacement;
+    const std::string_view shown = whole || text.starts_with(rest) ? bytes : kReplacementCharacter;
     if (!text.starts_with(shown)) return "";
     text.remove_prefix(shown.size());
     rest.remove_prefix(bytes.size());

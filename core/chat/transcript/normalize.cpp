@@ -10,7 +10,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
 
 namespace reprise::transcript {
 namespace {

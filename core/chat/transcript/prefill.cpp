@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/chat/reply/spaces.hpp"
+#include "core/chat/reply/bytes.hpp"
 #include "core/chat/transcript/echo.hpp"
 
 namespace reprise::transcript {
@@ -18,9 +18,10 @@ Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
   std::string_view content = message.content;
   const bool may_reason =
       think.start == Start::inside || (think.known && think.start != Start::closed);
-  if (may_reason && reply::strip_start(content).starts_with(think.open)) {
-    content = reply::strip_start(content).substr(think.open.size());
-    if (think.start == Start::inside) content = reply::strip_start(content);
+  const bool opens_block = may_reason && trim_start(content).starts_with(think.open);
+  if (opens_block) {
+    content = trim_start(content).substr(think.open.size());
+    if (think.start == Start::inside) content = trim_start(content);
     if (think.start != Start::inside) prompt.text = think.open;
   } else if (may_reason && (think.start == Start::inside || !message.reasoning.empty())) {
     if (think.start != Start::inside) prompt.text = think.before_reasoning;
@@ -29,6 +30,7 @@ Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
   } else if (may_reason && !content.empty()) {
     prompt.text = think.empty_block;
   }
+  if (!content.empty() && !opens_block) prompt.text += think.before_text;
   add_literal(content);
   return {prompt.text, tokenizer.encode(prompt)};
 }
@@ -50,6 +52,17 @@ std::optional<Prefill> Prefill::recall(const Message& message, TranscriptCursor&
     if (prefill.text.ends_with(last)) return prefill;
   }
   return {};
+}
+
+std::string prefill_to_read(const std::string& text, std::span<const Token> tokens,
+                            const ReplySyntax& syntax, const Tokenizer& tokenizer) {
+  if (syntax.exact_tokens.empty()) return text;
+  std::string bytes;
+  for (const Token token : tokens) {
+    if (syntax.find_exact(token) != nullptr) bytes += reply::kTokenFlag;
+    bytes += tokenizer.shown(token, syntax.marker_tokens);
+  }
+  return bytes;
 }
 
 }  // namespace reprise::transcript

@@ -19,7 +19,7 @@ struct Prefill {
   static Prefill spell(const Message& message, const ThinkSyntax& think,
                        const Tokenizer& tokenizer);
 
-  /// With its sampled tokens, if it is all of a reply that was given at the end of this trail,
+  /// With its sampled tokens, if it is all of a reply that was given at the cursor,
   /// after this header.
   static std::optional<Prefill> recall(const Message& message, TranscriptCursor& cursor,
                                        std::span<const Token> header, const ReplySyntax& syntax,
@@ -29,5 +29,10 @@ struct Prefill {
   std::vector<Token> tokens;
   std::uint32_t replayed = 0;
 };
+
+/// Returns a prefill as a parser and a constraint read it: its text, or, where some markers count
+/// only as tokens, the flagged bytes of its tokens.
+std::string prefill_to_read(const std::string& text, std::span<const Token> tokens,
+                            const ReplySyntax& syntax, const Tokenizer& tokenizer);
 
 }  // namespace reprise::transcript

@@ -61,7 +61,8 @@ struct TemplateRendering {
 
   Prompt join(std::span<const Segment> segments, const ReplySyntax& usual) {
     Prompt prompt = splicer.join(segments);
-    prompt.syntax = {usual.calls, think, usual.marker_tokens};
+    prompt.syntax = usual;
+    prompt.syntax.think = think;
     prompt.warnings = warnings;
     return prompt;
   }
@@ -80,6 +81,7 @@ Key hash_template_and_vocabulary(const ChatTemplate& chat_template, const Tokeni
 void add_prefill(Prompt& prompt, const Prefill& prefill) {
   prompt.tokens.insert(prompt.tokens.end(), prefill.tokens.begin(), prefill.tokens.end());
   prompt.text += prompt.prefill = prefill.text;
+  prompt.prefill_tokens = prefill.tokens;
   prompt.replayed += prefill.replayed;
 }
 
@@ -129,8 +131,8 @@ struct PromptBuilder::Impl {
         appends_tools(options.appends_tools),
         durable(options.durable),
         traits(source, tokens),
-        syntax(chat::discover_reply_syntax(source, tokens)),
-        efforts(chat::EffortSyntax::of(source, syntax.think.switch_variable)),
+        syntax(chat::discover_reply_syntax(source, tokens, options.reply_formats)),
+        efforts(chat::EffortSyntax::of(source, syntax.think)),
         switches_only_header(chat::switches_only_the_header(source, syntax.think)),
         picture_marks(transcript::discover_picture_marks(source, tokens)),
         identity(transcript::hash_template_and_vocabulary(source, tokens)),
@@ -368,7 +370,8 @@ void PromptBuilder::remember(const PendingTurn& pending, std::string_view text,
   reply.said = parsed != nullptr
                    ? Message{Role::assistant, parsed->content, parsed->reasoning, parsed->calls}
                    : Message{Role::assistant, whole};
-  const bool calls = parsed != nullptr && !(parsed->calls.empty() && parsed->abandoned.empty());
+  const bool calls = parsed != nullptr && !(parsed->calls.empty() && parsed->abandoned.empty() &&
+                                            impl_->syntax.is_plain_text());
   const std::vector<Key> forms = calls ? transcript::call_forms(*parsed, pending.tools)
                                        : transcript::text_forms(whole, pending.think);
 

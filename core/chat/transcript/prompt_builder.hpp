@@ -25,7 +25,7 @@
 #include <vector>
 
 #include "core/chat/conversation.hpp"
-#include "core/chat/reply/syntax.hpp"
+#include "core/chat/reply/formats.hpp"
 #include "core/chat/transcript/recalled.hpp"
 #include "core/engine/partition.hpp"
 #include "core/lib/base/token.hpp"
@@ -51,9 +51,10 @@ struct Prompt {
   std::vector<std::string> warnings;
   std::optional<Recalled> recalled;         ///< Empty if the template alone gave it.
   std::shared_ptr<const PendingTurn> turn;  ///< Null if there is nothing to remember.
-  ReplySyntax syntax;       ///< Its think block's start is where the header leaves the model.
-  std::string prefill;      ///< What it has of the reply, after that header and the last boundary.
-  bool has_effort = false;  ///< The template was told the request's effort.
+  ReplySyntax syntax;   ///< Its think block's start is where the header leaves the model.
+  std::string prefill;  ///< What it has of the reply, after that header and the last boundary.
+  std::vector<Token> prefill_tokens;  ///< The tokens of `prefill`, with which `tokens` ends.
+  bool has_effort = false;            ///< The template was told the request's effort.
   std::vector<PlacedPicture>
       pictures;  ///< Their tokens are in `tokens`, and in `boundaries`' counts.
   /// Tools that the prompt shows, but that the request no longer has: they may not be called.
@@ -86,6 +87,7 @@ class PromptBuilder {
     bool appends_tools = false;
     /// What has not been used for so long is dropped from memory. Empty means never.
     std::optional<std::chrono::milliseconds> max_age;
+    ReplyFormats reply_formats;  ///< Without any, no call can be read.
   };
 
   /// The template, the tokenizer and the store must outlive the builder. Transcripts belong to one

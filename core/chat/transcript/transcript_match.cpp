@@ -23,13 +23,11 @@ void close_reply(const Tokenizer& tokenizer, const std::string& closer, Segment&
 
 /// What the template writes after all that the model writes itself.
 std::optional<std::string> closer_after(const chat::MessageDelimiter& delimiter,
-                                        const Message& reply, const CallSyntax& calls) {
+                                        const Message& reply, const ReplySyntax& syntax,
+                                        const Tokenizer& tokenizer) {
   if (reply.tool_calls.empty())
     return delimiter.whole_closer ? std::optional(delimiter.closer) : std::nullopt;
-  const std::string end = calls.close.empty() ? "}" : calls.close;
-  const std::size_t place = delimiter.closer.rfind(end);
-  if (place == std::string::npos) return {};
-  return delimiter.closer.substr(place + end.size());
+  return closer_after_calls(delimiter.closer, syntax, tokenizer);
 }
 
 Key list_key(const Key& root, const Key& tools) {
@@ -136,7 +134,7 @@ class TranscriptWalk {
 
   bool follow_echo(const Key& messages, const chat::MessageDelimiter& delimiter) {
     const Message& message = conversation_.messages[match_.matched];
-    const auto closer = closer_after(delimiter, message, context_.syntax.calls);
+    const auto closer = closer_after(delimiter, message, context_.syntax, context_.tokenizer);
     if (!closer || (context_.shows_speakers && !message.name.empty())) return false;
     // The schemas are those that the reply was written for.
     const std::vector<std::string>& tools = match_.tools.current().definitions;

@@ -5,6 +5,7 @@
 #include <reprise/drafter.h>
 #include <reprise/image_processor.h>
 #include <reprise/policy.h>
+#include <reprise/reply_format.h>
 #include <reprise/tier.h>
 
 #include <future>
@@ -100,6 +101,7 @@ Rules all_rules(const Subject& subject) {
       {REPRISE_POLICY_INTERFACE, policy_rules},
       {REPRISE_DRAFTER_INTERFACE, drafter_rules},
       {REPRISE_COMPRESSOR_INTERFACE, compressor_rules},
+      {REPRISE_REPLY_FORMAT_INTERFACE, reply_format_rules},
   };
   Rules all = common_rules(subject);
   for (const auto& [id, rules] : kSuites) {

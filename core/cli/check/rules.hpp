@@ -82,5 +82,6 @@ Rules tier_rules(const Subject& subject);
 Rules policy_rules(const Subject& subject);
 Rules drafter_rules(const Subject& subject);
 Rules compressor_rules(const Subject& subject);
+Rules reply_format_rules(const Subject& subject);
 
 }  // namespace reprise::check

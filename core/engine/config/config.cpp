@@ -28,6 +28,7 @@ constexpr CoreKey kKeys[] = {
     {"model.context",
      [](auto& in, auto& out) { out.model.context = in.integer_or_auto(2, 1 << 24); }},
     {"model.template", [](auto& in, auto& out) { out.model.chat_template = in.path(); }},
+    {"model.reply_format", [](auto& in, auto& out) { out.model.reply_format = in.word(); }},
     {"model.picture_tokens",
      [](auto& in, auto& out) { out.model.picture_tokens = in.integer(0, 16384); }},
     {"server.host", [](auto& in, auto& out) { out.server.host = in.word(); }},

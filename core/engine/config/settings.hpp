@@ -22,6 +22,7 @@ struct ModelSettings {
   WeightFormat weights = WeightFormat::as_stored;
   std::optional<std::uint32_t> context;  ///< Empty for "auto".
   std::filesystem::path chat_template;   ///< model.template; empty for the model's own.
+  std::string reply_format = "auto";     ///< A plugin's name, or "auto".
   std::uint32_t picture_tokens = 0;      ///< The most for one picture; 0 refuses all.
 };
 

@@ -9,6 +9,7 @@
 #include <reprise/image_processor.h>
 #include <reprise/kv.h>
 #include <reprise/policy.h>
+#include <reprise/reply_format.h>
 #include <reprise/tier.h>
 #include <reprise/tokenizer.h>
 
@@ -95,6 +96,12 @@ bool is_whole_tokenizer(const void* table) {
          all_set(it.open, it.close, it.facts, it.piece, it.find_token, it.encode);
 }
 
+bool is_whole_reply_format(const void* table) {
+  const auto& it = *static_cast<const reprise_reply_format*>(table);
+  return it.size >= REPRISE_END_OF(reprise_reply_format, close_reader) && all_set(it.describe) &&
+         (it.open_reader == nullptr || all_set(it.read, it.finish, it.undecided, it.close_reader));
+}
+
 struct Interface {
   const char* id;
   bool (*is_whole)(const void* table);
@@ -111,6 +118,7 @@ constexpr Interface kInterfaces[] = {
     {REPRISE_POLICY_INTERFACE, is_whole_policy},
     {REPRISE_DRAFTER_INTERFACE, is_whole_drafter},
     {REPRISE_COMPRESSOR_INTERFACE, is_whole_compressor},
+    {REPRISE_REPLY_FORMAT_INTERFACE, is_whole_reply_format},
 };
 
 void require(bool condition, const std::string& fault) {

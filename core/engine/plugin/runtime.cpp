@@ -3,6 +3,7 @@
 #include <reprise/compressor.h>
 #include <reprise/drafter.h>
 #include <reprise/policy.h>
+#include <reprise/reply_format.h>
 #include <reprise/tier.h>
 
 #include <algorithm>
@@ -27,6 +28,9 @@ void check_chosen_plugins(const Config& config, const PluginRegistry& plugins) {
   };
   const Settings& settings = config.settings;
   if (settings.backend != "auto") check("use.backend", settings.backend, REPRISE_BACKEND_INTERFACE);
+  if (const std::string& name = settings.model.reply_format; name != "auto") {
+    check("model.reply_format", name, REPRISE_REPLY_FORMAT_INTERFACE);
+  }
   if (!settings.kv.empty()) check("use.kv", settings.kv, REPRISE_KV_INTERFACE);
   for (const std::string& tier : settings.tiers) check("use.tiers", tier, REPRISE_TIER_INTERFACE);
   check("use.policy", settings.policy, REPRISE_POLICY_INTERFACE);

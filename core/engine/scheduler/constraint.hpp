@@ -25,7 +25,8 @@ class Constraint {
   /// The reply goes on with `token`, which was allowed.
   virtual void accept(Token token) = 0;
 
-  /// The memory that it may come to hold, but for a ReplyParser and the reply's own text.
+  /// The memory that it may come to hold, but for a reader that follows it and the reply's own
+  /// text.
   virtual std::uint64_t memory_bound() const { return 0; }
 };
 

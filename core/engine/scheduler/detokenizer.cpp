@@ -4,28 +4,6 @@
 #include <utility>
 
 namespace reprise {
-namespace {
-
-constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
-
-/// The bytes in a character that starts with `lead`; 0 if none does.
-std::size_t character_length(unsigned char lead) {
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  if (lead < 0xE0) return 2;
-  return lead < 0xF0 ? 3 : 4;
-}
-
-/// Whether `byte` may follow `partial`. The second byte's range rules out overlong forms,
-/// surrogates, and code points beyond U+10FFFF.
-bool continues(std::string_view partial, unsigned char byte) {
-  const unsigned char lead = partial.size() == 1 ? partial.front() : 0;
-  const unsigned char lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const unsigned char highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  return byte >= lowest && byte <= highest;
-}
-
-}  // namespace
 
 Detokenizer::Stop::Stop(std::string spelling) : text(std::move(spelling)), borders(text.size()) {
   for (std::size_t index = 1; index < text.size(); ++index) {
@@ -45,10 +23,10 @@ Detokenizer::Detokenizer(const std::vector<std::string>& stops, StopScope* scope
   }
 }
 
-std::string Detokenizer::write(std::string_view bytes) {
+std::string Detokenizer::write(Token token, std::string_view bytes) {
   if (stopped_) return {};
   token_starts_.push_back(text_.size());
-  for (const char byte : bytes) decode(byte);
+  decode(token, bytes);
   token_ends_.push_back(text_.size() + partial_.size());
   if (stopped_) return release(stopped_end());
   std::size_t held = 0;
@@ -57,8 +35,7 @@ std::string Detokenizer::write(std::string_view bytes) {
 }
 
 std::string Detokenizer::finish(bool cut_off) {
-  if (!partial_.empty()) append(kReplacement);
-  partial_.clear();
+  mend_character();
   if (scope_ != nullptr && !stopped_) search(scope_->finish(cut_off));
   return release(stopped_ ? stopped_end() : text_.size());
 }
@@ -71,22 +48,47 @@ std::size_t Detokenizer::tokens_shown() const {
   return std::ranges::upper_bound(token_ends_, released_) - token_ends_.begin();
 }
 
-void Detokenizer::decode(unsigned char byte) {
-  if (!partial_.empty() && !continues(partial_, byte)) {
-    append(kReplacement);
-    partial_.clear();
+std::vector<TokenInText> Detokenizer::take_tokens() {
+  const auto end = std::ranges::lower_bound(untaken_, released_, {}, &TokenInText::at);
+  std::vector<TokenInText> tokens(untaken_.begin(), end);
+  untaken_.erase(untaken_.begin(), end);
+  for (TokenInText& token : tokens) token.at -= taken_;
+  taken_ = released_;
+  return tokens;
+}
+
+void Detokenizer::decode(Token token, std::string_view bytes) {
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    bool fits = recognizer_.push(bytes[at]);
+    if (!fits) {
+      mend_character();
+      fits = recognizer_.push(bytes[at]);
+    }
+    if (at == 0) starting_.push_back({token});
+    partial_ += bytes[at];
+    if (!fits) {
+      mend_character();
+    } else if (recognizer_.is_between_characters()) {
+      append(std::exchange(partial_, {}));
+    }
   }
-  partial_.push_back(static_cast<char>(byte));
-  const std::size_t length = character_length(partial_.front());
-  if (partial_.size() < length) return;
-  append(length == 0 ? kReplacement : partial_);
+}
+
+/// Replaces the start of a character that cannot be completed, if there is one.
+void Detokenizer::mend_character() {
+  if (!partial_.empty()) append(kReplacementCharacter);
   partial_.clear();
+  recognizer_ = {};
 }
 
 void Detokenizer::append(std::string_view character) {
+  for (const TokenInText& each : starting_) untaken_.push_back({each.token, text_.size()});
   text_ += character;
-  if (stopped_) return;
-  search(scope_ != nullptr ? scope_->read(character) : StopScope::Step{character.size()});
+  if (!stopped_) {
+    search(scope_ != nullptr ? scope_->read(character, starting_)
+                             : StopScope::Step{character.size()});
+  }
+  starting_.clear();
 }
 
 void Detokenizer::search(StopScope::Step step) {

@@ -1,3 +1,4 @@
+// From a reply's tokens to its text, up to a stop string.
 #pragma once
 
 #include <cstddef>
@@ -6,6 +7,7 @@
 #include <vector>
 
 #include "core/engine/scheduler/stop_scope.hpp"
+#include "core/lib/base/unicode.hpp"
 
 namespace reprise {
 
@@ -15,16 +17,20 @@ namespace reprise {
 class Detokenizer {
  public:
   /// Stop strings must be valid UTF-8. Empty ones are ignored. They count only within `scope`, if
-  /// there is one, which must outlive the writer. With `keeps_stop`, the text ends after the
+  /// there is one, which must outlive this object. With `keeps_stop`, the text ends after the
   /// string.
   explicit Detokenizer(const std::vector<std::string>& stops = {}, StopScope* scope = nullptr,
                        bool keeps_stop = false);
 
-  /// Takes the next token. Returns the text that can no longer turn out to be part of a character
-  /// or of a stop string.
-  std::string write(std::string_view bytes);
+  /// Takes the next token and its bytes. Returns the text that can no longer turn out to be part of
+  /// a character or of a stop string.
+  std::string write(Token token, std::string_view bytes);
   /// Returns what was being held back. No token may follow. `cut_off` is for the scope.
   std::string finish(bool cut_off = false);
+
+  /// Returns the tokens that start in the text which was returned since the last call, with their
+  /// places in that text. Tokens without bytes are left out.
+  std::vector<TokenInText> take_tokens();
 
   /// A stop string has been met; later bytes are ignored.
   bool stopped() const { return stopped_; }
@@ -50,7 +56,8 @@ class Detokenizer {
     std::size_t matched = 0;
   };
 
-  void decode(unsigned char byte);
+  void decode(Token token, std::string_view bytes);
+  void mend_character();
   void append(std::string_view character);
   void search(StopScope::Step step);
   std::size_t stopped_end() const { return stop_start_ + (keeps_stop_ ? stop_length_ : 0); }
@@ -59,7 +66,11 @@ class Detokenizer {
   std::vector<Stop> stops_;
   StopScope* scope_;
   bool keeps_stop_;
-  std::string partial_;  ///< The start of a character.
+  std::string partial_;                ///< The start of a character.
+  Utf8Recognizer recognizer_;          ///< It has taken `partial_`.
+  std::vector<TokenInText> starting_;  ///< The tokens that start in the character being decoded.
+  std::vector<TokenInText> untaken_;   ///< By their places in text_.
+  std::size_t taken_ = 0;              ///< The bytes of text_ whose tokens have been taken.
   std::string text_;
   std::size_t searched_ = 0;
   std::size_t released_ = 0;

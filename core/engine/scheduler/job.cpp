@@ -217,8 +217,8 @@ std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) 
   if (request_.logprobs) {
     scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
   }
-  std::string text = detokenizer_.write(ends ? std::string_view()
-                                             : context_.text.shown(token, request_.marker_tokens));
+  std::string text = detokenizer_.write(
+      token, ends ? std::string_view() : context_.text.shown(token, request_.shown_controls));
   send_text(std::move(text), detokenizer_.tokens_begun());
   if (detokenizer_.stopped() || tokens_.size() == longest()) return ReplyEnd::Reason::length;
   return std::nullopt;
@@ -233,7 +233,7 @@ void Job::finish_text(ReplyEnd::Reason reason) {
 
 /// Sends `text`, with the scores that have not gone yet of the reply's first `tokens`.
 void Job::send_text(std::string text, std::size_t tokens) {
-  ReplyText event{std::move(text)};
+  ReplyText event{.text = std::move(text), .tokens = detokenizer_.take_tokens()};
   for (; scores_sent_ < std::min(tokens, scores_.size()); ++scores_sent_) {
     event.scores.push_back(std::move(scores_[scores_sent_]));
   }

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <string_view>
 
-#include "core/engine/scheduler/detokenizer.hpp"
 #include "core/engine/scheduler/engine.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/lib/base/unicode.hpp"
 
 namespace reprise {
 namespace {
@@ -62,7 +62,7 @@ void check_request(const Request& request, const Capacity& capacity) {
   if (!std::ranges::is_sorted(request.boundaries)) throw Error("the message boundaries fall");
   check_sampling(request.sampling, capacity);
   for (const std::string& stop : request.stop) {
-    if (Detokenizer().write(stop) == stop) continue;
+    if (valid_utf8_length(stop) == stop.size()) continue;
     throw Error(fmt::format("the stop string {} is not UTF-8; use whole characters", quote(stop)));
   }
 }

@@ -44,7 +44,7 @@ struct Request {
   std::shared_ptr<StopScope> stop_scope;  ///< Null: a stop string counts anywhere.
   bool keeps_stop = false;                ///< The stop string that is met is a part of the text.
   std::vector<Token> stop_tokens;         ///< They end the reply as an end token does, in any case.
-  std::vector<Token> marker_tokens;       ///< Control tokens that show their text.
+  std::vector<Token> shown_controls;  ///< The control tokens whose spelling is a part of the text.
   bool ignore_eos = false;
   /// If this is set, each reply token is scored, with so many of the likeliest tokens beside it.
   std::optional<std::uint32_t> logprobs;
@@ -84,6 +84,8 @@ struct ReplyText {
   /// With `logprobs`: the tokens since the last event. The token that ends the reply has none, nor
   /// have those wholly inside a stop string.
   std::vector<ScoredToken> scores;
+  /// The tokens that start in `text`. A stop string may hold back the end of the last.
+  std::vector<TokenInText> tokens;
 };
 
 /// The last event of a request that ran, or was cancelled.

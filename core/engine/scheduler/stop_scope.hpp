@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string_view>
+
+#include "core/engine/scheduler/token_text.hpp"
 
 namespace reprise {
 
@@ -18,7 +21,8 @@ class StopScope {
 
   virtual ~StopScope() = default;
 
-  virtual Step read(std::string_view character) = 0;
+  /// Takes the next character of the text, and the tokens that start in it.
+  virtual Step read(std::string_view character, std::span<const TokenInText> tokens) = 0;
   /// Comes last. `cut_off` is true unless the model itself ended the reply.
   virtual Step finish(bool cut_off) = 0;
 };

@@ -8,6 +8,9 @@
 
 namespace reprise {
 
+/// U+FFFD, which stands for bytes that are no character.
+inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
+
 struct Character {
   std::int32_t code = -1;  ///< Negative for a stray byte.
   std::size_t bytes = 1;

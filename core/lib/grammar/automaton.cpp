@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/lib/base/unicode.hpp"
+
 namespace reprise::grammar {
 namespace {
 
@@ -26,8 +28,11 @@ bool push_raw(JsonMatcher& matcher, char byte) {
 bool read_xml_key(Reading& reading, char byte) {
   // The parser trims a key, so only listed ones may hold white space.
   if (static_cast<unsigned char>(byte) <= ' ') reading.matcher.list_key();
-  if ((byte & 0xC0) != 0x80) ++reading.progress;
-  return byte != '>' && reading.progress <= kMaxXmlKeyLength && push_raw(reading.matcher, byte);
+  if (!is_continuation_byte(byte)) ++reading.progress;
+  // The edges out of a key are the first byte of the tag that closes it.
+  const bool closes = byte == reading.place->edges.front().byte;
+  return byte != '>' && !closes && reading.progress <= kMaxXmlKeyLength &&
+         push_raw(reading.matcher, byte);
 }
 
 bool read_xml_value(Reading& reading, char byte) {
@@ -53,12 +58,11 @@ bool end_xml_value(Reading& reading) {
 
 bool would_take(JsonMatcher matcher, std::string_view json) { return push_all(matcher, json); }
 
-class MatcherContext final : public reply::XmlContext {
+class MatcherContext final : public XmlContext {
  public:
   explicit MatcherContext(const Reading& reading) : reading_(reading) {}
 
-  bool padded() const override { return reading_.place->exits->padded; }
-  std::string_view closer() const override { return reading_.place->exits->closer; }
+  const XmlTags& tags() const override { return reading_.place->exits->tags; }
   bool awaits(std::string_view name, bool whole) const override {
     return reading_.matcher.awaits(name, whole);
   }
@@ -137,7 +141,7 @@ void Readings::arrive(const Place& place, std::string_view json) {
   reading.progress = 0;
   if (!push_all(reading.matcher, json)) return;
   if (place.schema != nullptr) reading.matcher = JsonMatcher(*place.schema);
-  reading.value_end = reply::XmlValueEnd(place.exits != nullptr ? reading.matcher.last_key() : "");
+  reading.value_end = XmlValueEnd(place.exits != nullptr ? reading.matcher.last_key() : "");
   const bool is_string = place.reads == Reads::xml_string;
   reading.bars_array = is_string && reading.matcher.expects_ruled(Shape::Kind::array);
   reading.bars_object = is_string && reading.matcher.expects_ruled(Shape::Kind::object);
@@ -162,13 +166,14 @@ void Readings::read_value(const Reading& from, char byte) {
     ++size_;
     return;
   }
-  const reply::XmlValueEnd::Ending ending = next.value_end.push(byte, context);
+  const XmlValueEnd::Ending ending = next.value_end.push(byte, context);
   if (from.place->reads == Reads::xml_ending) return read_ending(next, ending);
   if (ending.complete) return;
   // The line break before a tag is the ending's too.
   const std::string& held = next.value_end.held();
   std::optional<Reading> ended;
-  if (held.ends_with(byte) && (byte == '\n' || (byte == '<' && held != "\n<"))) ended = next;
+  const bool starts_tag = context.tags().is_lead(byte) && !(held.size() == 2 && held[0] == '\n');
+  if (held.ends_with(byte) && (byte == '\n' || starts_tag)) ended = next;
   if (read_xml_value(next, byte)) ++size_;
   if (!ended || !end_xml_value(*ended)) return;
   ended->place = from.place->exits->ending;
@@ -176,8 +181,8 @@ void Readings::read_value(const Reading& from, char byte) {
   read_ending(*ended, ending);
 }
 
-void Readings::read_ending(Reading reading, reply::XmlValueEnd::Ending ending) {
-  using End = reply::XmlValueEnd;
+void Readings::read_ending(Reading reading, XmlValueEnd::Ending ending) {
+  using End = XmlValueEnd;
   const std::string_view held = reading.value_end.held();
   if (++reading.progress > held.size() || (ending.complete && reading.progress < held.size()))
     return;
@@ -197,7 +202,8 @@ void Readings::read_ending(Reading reading, reply::XmlValueEnd::Ending ending) {
   if (ending.tags == End::kNextParameter) return arrive(*exits.key, ",\"");
   if (ending.tags == End::kFunctionClosed) return arrive(*exits.after_function, "}");
   if (ending.tags == End::kCallClosed) return arrive(*exits.after_call, "}");
-  const std::string member = ",\"" + std::string(reading.value_end.awaited_name()) + "\":";
+  const std::string member =
+      ",\"" + std::string(reading.value_end.awaited_name(exits.tags)) + "\":";
   arrive(*exits.json, member);
   propose(reading);
   arrive(*exits.string, member);
@@ -229,7 +235,12 @@ bool Readings::advance(const Readings& before, char byte) {
     if (from.place->exits != nullptr) {
       read_value(from, byte);
     } else if (from.place->reads != Reads::nothing && read_byte(propose(from), byte)) {
-      ++size_;
+      const Place* after = byte == '}' ? from.place->after_object : nullptr;
+      if (after != nullptr && JsonMatcher(slots_[size_].matcher).end_value(0)) {
+        arrive(*after, {});
+      } else {
+        ++size_;
+      }
     }
     leave(from, *from.place, byte);
   }

@@ -1,4 +1,5 @@
 // A whole reply as a graph over bytes: text, markers, names, and places where a schema takes over.
+// So a marker may be one token or several. For a JSON value alone, JsonMatcher is enough.
 #pragma once
 
 #include <cstdint>
@@ -18,10 +19,9 @@ inline constexpr std::uint32_t kMaxXmlKeyLength = 64;
 
 struct Place;
 
-/// Where the ends of an XML value lead; see reply::XmlValueEnd.
+/// Where the ends of an XML value lead; see XmlValueEnd.
 struct XmlExits {
-  bool padded = true;
-  std::string closer;
+  XmlTags tags;
   const Place* ending = nullptr;  ///< While one is being spelled.
   const Place* key = nullptr;
   const Place* json = nullptr;  ///< These two are the readings of a value.
@@ -52,20 +52,22 @@ struct Place {
   const Place* otherwise = nullptr;  ///< For a byte without an edge: this is free text.
   Reads reads = Reads::nothing;
   Arrival arrival = Arrival::plain;
-  const Schema* schema = nullptr;  ///< Arriving starts a matcher for it,
-  std::string_view json;           ///< and then the matcher must take this.
+  const Schema* schema = nullptr;  ///< Unless it is null, arriving starts a matcher for it.
+  std::string_view json;           ///< On arrival, the matcher must take this.
   bool may_end = false;
   bool reasoning = false;
   /// Where a call may begin and text may not: where a model goes on that wants text. See
   /// Constraint::fallback.
   const Place* fallback = nullptr;
+  /// For a place that reads a JSON object which no marker follows: where its last brace leads.
+  const Place* after_object = nullptr;
   const Place* begins_text = nullptr;  ///< Any byte may be the first that this place reads.
   const XmlExits* exits = nullptr;     ///< For a place that reads an XML value or its end.
 };
 
 struct Automaton {
   const Place* start = nullptr;
-  /// Unless `text` is null, a ReplyParser follows the reply too, and says when to move between
+  /// Unless `text` is null, a parser follows the reply too, and says when to move between
   /// these places, since only it knows Markdown, and where a call ends that no schema holds.
   const Place* text = nullptr;
   const Place* code = nullptr;       ///< Text in which no call can begin.
@@ -81,7 +83,7 @@ struct Reading {
   const Place* place = nullptr;
   JsonMatcher matcher;
   std::uint32_t progress = 0;  ///< The characters of an XML key, or the bytes of a value or ending.
-  reply::XmlValueEnd value_end;
+  XmlValueEnd value_end;
   /// Until an XML string has more than white space: whether it may not start with [ and with {,
   /// since the parser would then take it for an array or an object.
   bool bars_array = false;
@@ -91,7 +93,7 @@ struct Reading {
   bool may_end() const;
   /// That of its place, or of one that it is also at; or null.
   const Place* fallback() const;
-  /// As JsonMatcher's.
+  /// How many more characters of any kind it takes, as JsonMatcher::room counts them.
   std::optional<std::uint32_t> room(std::uint32_t horizon) const;
   bool same_future(const Reading& other, std::uint32_t horizon) const;
 };
@@ -112,7 +114,7 @@ class Readings {
   Reading& propose(const Reading& from);
   void arrive(const Place& place, std::string_view json);
   void read_value(const Reading& from, char byte);
-  void read_ending(Reading reading, reply::XmlValueEnd::Ending ending);
+  void read_ending(Reading reading, XmlValueEnd::Ending ending);
   void leave(const Reading& from, const Place& place, char byte);
 
   std::vector<Reading> slots_;

@@ -323,7 +323,7 @@ bool JsonMatcher::awaits(std::string_view name, bool whole) const {
     for (; property != end && property->name.starts_with(name); ++property) {
       if (whole && property->name != name) break;
       if (property->value->depth < kMaxValueDepth && !frame.keys.contains(property->hash) &&
-          reply::is_plain_name(property->name))
+          is_plain_name(property->name))
         return true;
     }
   }

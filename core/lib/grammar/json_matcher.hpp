@@ -1,3 +1,5 @@
+// Says, a byte at a time, whether a text can still become a JSON value of a schema. It counts
+// lengths and items, so a large maxLength adds no states.
 #pragma once
 
 #include <cstdint>

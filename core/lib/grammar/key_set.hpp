@@ -1,3 +1,4 @@
+// A persistent set of keys, so that no key of an object comes twice.
 #pragma once
 
 #include <array>

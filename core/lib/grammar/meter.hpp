@@ -1,3 +1,4 @@
+// The memory of a grammar under construction.
 #pragma once
 
 #include <cstdint>

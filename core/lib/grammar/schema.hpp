@@ -1,4 +1,19 @@
 // A JSON Schema in the form that is matched: each value is one of a list of shapes.
+// compile_schema and JsonMatcher are all that it takes to follow a value; neither knows of replies.
+//
+// These keywords are enforced: type, enum, const, anyOf, allOf and $ref within the document;
+// properties, required and additionalProperties; items, prefixItems, additionalItems, minItems and
+// maxItems; minLength, maxLength, pattern and format; the bounds of numbers and multipleOf. So is
+// oneOf, where its branches plainly differ (overlap.hpp). Annotations are passed over. Every other
+// keyword is named in Schema::unenforced, and schema/validator.hpp can check it on the finished
+// value.
+//
+// Some valid answers are never written, so that a model cannot ramble:
+//  - An object that lists properties and has no additionalProperties gets only the listed and the
+//    required ones. Beside patternProperties, any additional property is allowed.
+//  - Listed keys and constants have one spelling, with the fewest escapes.
+//  - White space between two parts is at most 2 bytes, and 4 more for each level of nesting.
+//  - A number has at most 19 digits before the point, 18 after it, and 2 in its exponent.
 #pragma once
 
 #include <cstdint>

@@ -1,8 +1,9 @@
 #include "core/lib/grammar/spelled_character.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <string_view>
+
+#include "core/lib/base/unicode.hpp"
 
 namespace reprise::grammar {
 namespace {
@@ -38,7 +39,7 @@ CodeRange SpelledCharacter::hex_from(std::size_t first) const {
 std::array<CodeRange, 2> SpelledCharacter::codes() const {
   const auto lead = static_cast<unsigned char>(bytes_.front());
   if (lead >= 0x80) {
-    const int length = std::countl_one(lead);
+    const int length = static_cast<int>(sequence_length(lead));
     const char32_t bits = lead & (0x7F >> length);
     CodeRange range{bits, bits};
     for (int at = 1; at < length; ++at) {

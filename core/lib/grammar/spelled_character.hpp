@@ -1,3 +1,4 @@
+// Lets a pattern judge a character of a JSON string before all of its bytes have come.
 #pragma once
 
 #include <array>

@@ -1,7 +1,10 @@
+// The inside of a JSON string, a byte at a time.
 #pragma once
 
 #include <cstdint>
 #include <string_view>
+
+#include "core/lib/base/unicode.hpp"
 
 namespace reprise::grammar {
 
@@ -18,7 +21,7 @@ class StringLexer {
       case State::between:
         return begin(byte);
       case State::tail:
-        return byte >= low_ && byte <= high_ && expect(State::tail, left_ - 1, 0x80, 0xBF);
+        return push_utf8(byte);
       case State::escape:
         if (byte == 'u') return expect(State::hex, 4, 0, 15);
         return std::string_view("\"\\/bfnrt").find(byte) != std::string_view::npos && expect({}, 0);
@@ -36,7 +39,7 @@ class StringLexer {
   enum class State : std::uint8_t { between, tail, escape, hex, pair };
   enum class Pair : std::uint8_t { none, perhaps, first, second };
 
-  /// `left` more bytes or digits, the next of them from `low` to `high`.
+  /// `left` more bytes of an escape. A digit that comes next must be from `low` to `high`.
   bool expect(State state, int left, int low = 0, int high = 0) {
     state_ = state;
     left_ = left;
@@ -49,11 +52,13 @@ class StringLexer {
   bool begin(unsigned char byte) {
     if (byte == '\\') return expect(State::escape, 1);
     if (byte < 0x80) return byte >= 0x20;
-    if (byte < 0xC2 || byte > 0xF4) return false;
-    // The second byte's range rules out overlong forms, surrogates and what lies beyond U+10FFFF.
-    const int low = byte == 0xE0 ? 0xA0 : byte == 0xF0 ? 0x90 : 0x80;
-    const int high = byte == 0xED ? 0x9F : byte == 0xF4 ? 0x8F : 0xBF;
-    return expect(State::tail, byte < 0xE0 ? 1 : byte < 0xF0 ? 2 : 3, low, high);
+    return push_utf8(byte);
+  }
+
+  bool push_utf8(unsigned char byte) {
+    if (!utf8_.push(byte)) return false;
+    state_ = utf8_.is_between_characters() ? State::between : State::tail;
+    return true;
   }
 
   bool push_hex(unsigned char byte) {
@@ -72,6 +77,7 @@ class StringLexer {
   }
 
   State state_ = State::between;
+  Utf8Recognizer utf8_;
   Pair pair_ = Pair::none;
   std::uint8_t left_ = 0;
   std::uint8_t low_ = 0;

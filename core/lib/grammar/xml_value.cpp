@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/chat/reply/call_reader.hpp"
-#include "core/chat/reply/spaces.hpp"
+#include "core/lib/base/strings.hpp"
 
-namespace reprise::reply {
+namespace reprise::grammar {
 namespace {
 
 using Ending = XmlValueEnd::Ending;
@@ -29,7 +28,7 @@ class Cursor {
   /// `to_line_start`: the last of them must be a line break.
   Cursor then_spaces(bool to_line_start = false) const {
     Cursor next = *this;
-    next.rest_ = strip_start(rest_);
+    next.rest_ = trim_start(rest_);
     const std::string_view spaces = rest_.substr(0, rest_.size() - next.rest_.size());
     next.fits_ = fits_ && spaces.size() <= kMaxSpacesBetweenTags &&
                  (!to_line_start || next.rest_.empty() || spaces.ends_with('\n'));
@@ -37,9 +36,10 @@ class Cursor {
   }
 
   Cursor then_awaited_name(const XmlContext& context) const {
-    const std::string_view name = rest_.substr(0, rest_.find('>'));
-    Cursor next = then(name).then(">");
-    next.fits_ = next.fits_ && context.awaits(name, !next.short_);
+    const std::string& end = context.tags().key_close;
+    const std::string_view name = rest_.substr(0, rest_.find(end.front()));
+    Cursor next = then(name).then(end);
+    next.fits_ = next.fits_ && context.awaits(name, name.size() < rest_.size());
     return next;
   }
 
@@ -57,29 +57,35 @@ class Cursor {
 }  // namespace
 
 bool is_plain_name(std::string_view name) {
-  return name.size() <= kMaxNameBytes && std::ranges::none_of(name, [](unsigned char byte) {
+  return name.size() <= kMaxXmlNameBytes && std::ranges::none_of(name, [](unsigned char byte) {
            return byte < ' ' || byte == '"' || byte == '\\' || byte == '>';
          });
 }
 
 bool XmlValueEnd::skips(char byte, const XmlContext& context) {
-  return !std::exchange(begun_, true) && context.padded() && byte == '\n';
+  return !std::exchange(begun_, true) && context.tags().padded && byte == '\n';
 }
 
 Ending XmlValueEnd::ending_in(std::string_view text, const XmlContext& context) const {
-  const bool after_break = context.padded() && text.starts_with('\n');
+  const XmlTags& tags = context.tags();
+  const bool after_break = tags.padded && text.starts_with('\n');
   const Cursor start(text.substr(after_break ? 1 : 0));
   Ending ending;
-  if (text.size() > (after_break ? 1U : 0U) && text[after_break ? 1 : 0] != '<') return ending;
-  const Cursor closed = start.then(kParameterEnd);
-  closed.then_spaces().then(kParameter).add_to(ending, kNextParameter);
-  closed.then_spaces().then(kFunctionEnd).add_to(ending, kFunctionClosed);
-  if (function_ == kFunction.size()) return ending;
+  if (text.size() > (after_break ? 1U : 0U) && !tags.is_lead(text[after_break ? 1 : 0]))
+    return ending;
+  const Cursor closed = start.then(tags.value_close);
+  closed.then_spaces().then(tags.key_open).add_to(ending, kNextParameter);
+  if (tags.function_close.empty()) {
+    closed.then_spaces().then(tags.call_close).add_to(ending, kCallClosed);
+  } else {
+    closed.then_spaces().then(tags.function_close).add_to(ending, kFunctionClosed);
+  }
+  if (function_ == tags.call_start().size()) return ending;
 
-  closed.then_spaces(true).then(context.closer()).add_to(ending, kCallClosed);
+  closed.then_spaces(true).then(tags.call_close).add_to(ending, kCallClosed);
   const auto add_unclosed = [&](const Cursor& from) {
-    from.then(kParameter).then_awaited_name(context).add_to(ending, kAwaitedParameter);
-    from.then(kFunctionEnd).then_spaces().then(context.closer()).add_to(ending, kCallClosed);
+    from.then(tags.key_open).then_awaited_name(context).add_to(ending, kAwaitedParameter);
+    from.then(tags.function_close).then_spaces().then(tags.call_close).add_to(ending, kCallClosed);
   };
   if (after_break || !has_bytes_) add_unclosed(start);
   if (!key_.empty() && own_tag_ <= key_.size())
@@ -91,39 +97,42 @@ Ending XmlValueEnd::push(char byte, const XmlContext& context, std::string* valu
   held_ += byte;
   for (; !held_.empty(); held_.erase(0, 1)) {
     if (const Ending ending = ending_in(held_, context); ending.tags != kNoTag) return ending;
-    note(held_.front());
+    note(held_.front(), context.tags());
     if (value != nullptr) *value += held_.front();
   }
   return {};
 }
 
-void XmlValueEnd::note(char byte) {
+void XmlValueEnd::note(char byte, const XmlTags& tags) {
   has_bytes_ = true;
-  const auto advance = [byte](std::uint16_t& matched, std::string_view name) {
+  const auto advance = [byte](std::uint16_t& matched, char lead, std::string_view name) {
     if (matched > name.size()) return;
-    matched = matched > 0 && name[matched - 1] == byte ? matched + 1 : byte == '<' ? 1 : 0;
+    matched = matched > 0 && name[matched - 1] == byte ? matched + 1 : byte == lead ? 1 : 0;
   };
-  advance(function_, kFunction.substr(1));
-  advance(own_tag_, key_);
+  const std::string_view call_start = tags.call_start();
+  advance(function_, call_start.front(), call_start.substr(1));
+  advance(own_tag_, '<', key_);
   if (byte == '\n') line_tag_ = 0;
-  const bool goes_on = !past_line_tag_ && kParameterEnd.substr(line_tag_).starts_with(byte);
+  const bool goes_on =
+      !past_line_tag_ && std::string_view(tags.value_close).substr(line_tag_).starts_with(byte);
   line_tag_ += goes_on ? 1 : 0;
   past_line_tag_ = !goes_on && byte != '\n';
 }
 
-bool XmlValueEnd::has_garbled_tag() const {
-  return line_tag_ >= std::string_view("</param").size() && line_tag_ < kParameterEnd.size() &&
-         !strip_start(held_).starts_with(kParameterEnd);
+bool XmlValueEnd::has_garbled_tag(const XmlTags& tags) const {
+  return line_tag_ > tags.value_close.size() / 2 && line_tag_ < tags.value_close.size() &&
+         !trim_start(held_).starts_with(tags.value_close);
 }
 
-bool XmlValueEnd::ends_with_reply() const {
-  const std::string_view tags = strip(held_);
-  return tags == kParameterEnd || tags.ends_with(kFunctionEnd);
+bool XmlValueEnd::ends_with_reply(const XmlTags& tags) const {
+  const std::string_view last = trim(held_);
+  return last == tags.value_close ||
+         (!tags.function_close.empty() && last.ends_with(tags.function_close));
 }
 
-std::string_view XmlValueEnd::awaited_name() const {
-  const std::size_t begin = held_.rfind(kParameter) + kParameter.size();
-  return std::string_view(held_).substr(begin, held_.size() - begin - 1);
+std::string_view XmlValueEnd::awaited_name(const XmlTags& tags) const {
+  const std::size_t begin = held_.rfind(tags.key_open) + tags.key_open.size();
+  return std::string_view(held_).substr(begin, held_.size() - begin - tags.key_close.size());
 }
 
-}  // namespace reprise::reply
+}  // namespace reprise::grammar

@@ -1,17 +1,40 @@
-// Where a value ends in Qwen's XML calls, which have no escapes. The parser and the grammar both
-// ask this one class, so they cannot disagree.
+// Where a value ends in an object that is written with tags, which have no escapes. A parser and
+// the grammar both ask this one class, so they cannot disagree.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
-namespace reprise::reply {
+namespace reprise::grammar {
 
-inline constexpr std::string_view kFunction = "<function=";
-inline constexpr std::string_view kFunctionEnd = "</function>";
-inline constexpr std::string_view kParameter = "<parameter=";
-inline constexpr std::string_view kParameterEnd = "</parameter>";
+inline constexpr std::size_t kMaxXmlNameBytes = 256;
+
+/// The tags of a call, without white space:
+///
+///     call_open function_open NAME name_close
+///       {key_open KEY key_close VALUE value_close}
+///     function_close call_close
+///
+/// Only function_open, name_close and function_close may be empty.
+struct XmlTags {
+  /// A value that spells this is text about calls.
+  const std::string& call_start() const {
+    return function_open.empty() ? call_open : function_open;
+  }
+  /// Whether the tags that end a value may start with this byte.
+  bool is_lead(char byte) const { return byte == '<' || byte == value_close.front(); }
+
+  std::string call_open;
+  std::string function_open;
+  std::string name_close;
+  std::string key_open;
+  std::string key_close;
+  std::string value_close;
+  std::string function_close;
+  std::string call_close;
+  bool padded = true;  ///< A value has a line break on both sides, which is no part of it.
+};
 
 /// Whether a parameter's name is spelled the same in a tag and in JSON. Only such names mend a
 /// forgotten tag.
@@ -22,31 +45,27 @@ class XmlContext {
  public:
   virtual ~XmlContext() = default;
 
-  /// A value has a line break of the template's on both sides.
-  virtual bool padded() const = 0;
-  /// The marker that ends a call.
-  virtual std::string_view closer() const = 0;
+  virtual const XmlTags& tags() const = 0;
   /// Whether a declared parameter with a plain name, which the call lacks so far, has this name;
   /// or, unless `whole`, one that starts so.
   virtual bool awaits(std::string_view name, bool whole) const = 0;
 };
 
-/// A value ends at `</parameter>`, where the next parameter or `</function>` follows that. Models
-/// also forget tags, so it ends as well:
+/// A value ends at value_close, where the next key_open or function_close follows that, or
+/// call_close if there is no function_close. Models also forget tags, so it ends as well:
 ///
-///  - at `</parameter>`, where a later line is the call's closing marker;
-///  - at a line that opens an awaited parameter, or that is `</function>` with the marker after it;
+///  - at value_close, where a later line is call_close;
+///  - at a line that opens an awaited parameter, or that is function_close and then call_close;
 ///  - at a closing tag of the parameter's own name before either, unless the value has opened one.
 ///
-/// These three do not hold in a value that has spelled `<function=`, since that is text about
-/// calls.
+/// These three do not hold in a value that has spelled XmlTags::call_start.
 class XmlValueEnd {
  public:
   /// What the bytes that are held may become, or have become.
   enum Tags : std::uint8_t {
     kNoTag = 0,
-    kNextParameter = 1,     ///< It is held up to its "=".
-    kAwaitedParameter = 2,  ///< It is held up to its ">".
+    kNextParameter = 1,     ///< It is held up to its key.
+    kAwaitedParameter = 2,  ///< It is held up to its value.
     kFunctionClosed = 4,
     kCallClosed = 8
   };
@@ -66,32 +85,32 @@ class XmlValueEnd {
   /// What `text` would be, if the value ended before it.
   Ending ending_in(std::string_view text, const XmlContext& context) const;
   /// Whether the value is whole if the model ends its reply here.
-  bool ends_with_reply() const;
+  bool ends_with_reply(const XmlTags& tags) const;
 
   /// Once an ending is complete: whether it has no closing tag, and the value's last line is a
   /// misspelled one.
-  bool has_garbled_tag() const;
+  bool has_garbled_tag(const XmlTags& tags) const;
 
   /// The last bytes, which are the start of an ending or all of one.
   const std::string& held() const { return held_; }
   /// The name in an ending that is a complete kAwaitedParameter.
-  std::string_view awaited_name() const;
+  std::string_view awaited_name(const XmlTags& tags) const;
   bool operator==(const XmlValueEnd&) const = default;
 
  private:
-  void note(char byte);
+  void note(char byte, const XmlTags& tags);
 
   std::string key_;
   std::string held_;
   bool begun_ = false;
   bool has_bytes_ = false;
-  /// How much of `<function=`, and of an opening tag of its own name, the value has spelled. Each
+  /// How much of call_start, and of an opening tag of its own name, the value has spelled. Each
   /// stays once it is whole.
   std::uint16_t function_ = 0;
   std::uint16_t own_tag_ = 0;
-  /// How much of `</parameter>` the last line starts with, and whether it has gone on otherwise.
-  std::uint8_t line_tag_ = 0;
+  /// How much of value_close the last line starts with, and whether it has gone on otherwise.
+  std::uint16_t line_tag_ = 0;
   bool past_line_tag_ = false;
 };
 
-}  // namespace reprise::reply
+}  // namespace reprise::grammar

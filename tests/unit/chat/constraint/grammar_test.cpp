@@ -136,15 +136,16 @@ TEST_CASE("wishes that rule nothing out need no constraint, and read no schema")
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
   CHECK(!grammars.constrain({}, {}).constraint);
   CHECK(!grammars.constrain({}, {{}, {.known = true, .switched_off = true}}).constraint);
-  CHECK(!grammars.constrain({.calls = Calls::none, .one_call = true}, {}).constraint);
-  CHECK(!grammars.constrain({.tools = {{"f", "not JSON"}}}, {}).constraint);
+  CHECK(!grammars.constrain({.calls = Calls::none, .one_call = true}, syntax_named("hermes"))
+             .constraint);
+  CHECK(!grammars.constrain({.tools = {{"f", "not JSON"}}}, syntax_named("hermes")).constraint);
   CHECK(!grammars.constrain({.reasoning_budget = 5}, {{}, {.start = ThinkSyntax::Start::closed}})
              .constraint);
 }
 
 TEST_CASE("calls in an unknown format cannot be forced") {
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
-  const ReplySyntax syntax{{CallSyntax::Format::unknown}};
+  const ReplySyntax syntax;
   OutputOptions output_options{.tools = {{"f", "{}", true}}};
   CHECK(!grammars.constrain(output_options, syntax).constraint);
   output_options.calls = Calls::required;

@@ -9,6 +9,7 @@
 #include "core/chat/template/reply_syntax.hpp"
 #include "core/lib/base/strings.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/reply_formats.hpp"
 #include "tests/unit/chat/reply/templates.hpp"
 
 namespace reprise::test {
@@ -20,7 +21,8 @@ using Parts = std::vector<ReplyPart>;
 using nlohmann::json;
 
 Options options_for(const char* source) {
-  return {{chat::discover_call_syntax({source, "test", {}})}, {kEditTool, kRunTool}};
+  const reply::Trials trials = chat::render_reply_trials({source, "test", {}});
+  return {reply::choose_format(shipped_formats(), trials).value().syntax, {kEditTool, kRunTool}};
 }
 
 const Options& hermes() {
@@ -84,7 +86,7 @@ std::string spelled(const Options& options, const std::string& name,
                     const nlohmann::ordered_json& arguments) {
   const CallSyntax& s = options.syntax.calls;
   std::string text = s.before_name + name + s.after_name;
-  if (s.format != CallSyntax::Format::xml) return text + arguments.dump() + s.after_arguments;
+  if (s.body != CallSyntax::Body::tagged) return text + arguments.dump() + s.after_arguments;
   for (const auto& [key, value] : arguments.items()) {
     text += s.before_key + key + s.after_key;
     text += (value.is_string() ? value.get<std::string>() : value.dump()) + s.after_value;

@@ -1,13 +1,17 @@
 #include "core/chat/template/reply_syntax.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/reply_formats.hpp"
 #include "tests/unit/chat/reply/templates.hpp"
 
 namespace reprise::test {
 namespace {
 
-CallSyntax calls_of(const std::string& source) {
-  return chat::discover_call_syntax({source, "test", {}});
+ReplySyntax syntax_of(const std::string& source) {
+  const reply::Trials trials = chat::render_reply_trials({source, "test", {}});
+  return reply::choose_format(shipped_formats(), trials).value_or(reply::Description()).syntax;
 }
+
+CallSyntax calls_of(const std::string& source) { return syntax_of(source).calls; }
 
 ThinkSyntax think_of(const std::string& source) {
   return chat::discover_think_syntax({source, "test", {}});
@@ -29,23 +33,22 @@ constexpr const char* kNoTools = "{% for m in messages %}[{{ m.role }}]{{ m.cont
 
 TEST_CASE("the call format comes from the template, with its exact text") {
   for (const char* source : {kHermesTemplate, kNoTools}) {
-    CHECK(calls_of(source).format == CallSyntax::Format::hermes);
+    CHECK(syntax_of(source).format.name == "hermes");
     CHECK(outline(calls_of(source)) ==
           "TEXT\n<tool_call>\n{\"name\": \"NAME\", \"arguments\": KV}\n</tool_call>");
     CHECK(calls_of(source).parallel);
   }
-  CHECK(calls_of(kXmlTemplate).format == CallSyntax::Format::xml);
+  CHECK(syntax_of(kXmlTemplate).format.name == "qwen-xml");
   CHECK(outline(calls_of(kXmlTemplate)) ==
         "TEXT\n\n<tool_call>\n<function=NAME>\n<parameter=K>\nV\n</parameter>\n</function>\n"
         "</tool_call>");
-  CHECK(calls_of(kBareTemplate).format == CallSyntax::Format::bare_json);
+  CHECK(syntax_of(kBareTemplate).format.name == "llama-json");
   CHECK(outline(calls_of(kBareTemplate)) == R"(TEXT{"name": "NAME", "parameters": KV})");
   CHECK_FALSE(calls_of(kBareTemplate).parallel);
 
   const CallSyntax renamed = calls_of(replaced(kHermesTemplate, "tool_call>", "use>"));
   CHECK(renamed.open + renamed.close == "<use></use>");
-  CHECK(calls_of(replaced(kBareTemplate, R"('{"name)", R"('CALL {"name)")).format ==
-        CallSyntax::Format::unknown);
+  CHECK_FALSE(syntax_of(replaced(kBareTemplate, R"('{"name)", R"('CALL {"name)")).reads_calls());
 }
 
 TEST_CASE("the think markers and their switch come from the template") {

@@ -7,6 +7,7 @@
 #include "core/lib/base/file.hpp"
 #include "core/lib/base/strings.hpp"
 #include "tests/support/memory_tier.hpp"
+#include "tests/support/reply_formats.hpp"
 #include "tests/unit/chat/reply/templates.hpp"
 #include "tests/unit/chat/transcript/rehearsal.hpp"
 
@@ -46,9 +47,11 @@ class Agent {
     prompt_builder_.reset();
     store_.reset();
     store_ = make_store({disk_}, policy_);
-    prompt_builder_ = std::make_unique<PromptBuilder>(
-        template_, tokenizer_,
-        PromptBuilder::Options{.store = store_.get(), .appends_tools = appends_tools});
+    prompt_builder_ =
+        std::make_unique<PromptBuilder>(template_, tokenizer_,
+                                        PromptBuilder::Options{.store = store_.get(),
+                                                               .appends_tools = appends_tools,
+                                                               .reply_formats = shipped_formats()});
   }
 
   const PromptBuilder& prompt_builder() const { return *prompt_builder_; }
@@ -60,7 +63,7 @@ class Agent {
   std::string call(const std::string& name,
                    const std::vector<std::pair<std::string, std::string>>& arguments) const {
     const CallSyntax syntax = render().syntax.calls;
-    const bool xml = syntax.format == CallSyntax::Format::xml;
+    const bool xml = syntax.body == CallSyntax::Body::tagged;
     std::vector<std::string> members;
     members.reserve(arguments.size());
     for (const auto& [key, value] : arguments) {

@@ -10,6 +10,7 @@
 #include "core/chat/template/template_traits.hpp"
 #include "core/lib/base/file.hpp"
 #include "core/lib/base/json.hpp"
+#include "tests/support/reply_formats.hpp"
 #include "tests/unit/chat/transcript/any_order.hpp"
 
 namespace reprise::test {
@@ -17,12 +18,11 @@ namespace {
 
 Json describe(const PromptBuilder& prompt_builder, bool append_only = false) {
   try {
-    const auto [calls, think, markers] =
-        prompt_builder.render({{probe::question()}, {probe::kTool}}).syntax;
-    const std::array formats = {"hermes", "xml", "bare_json", "unknown"};
+    const ReplySyntax syntax = prompt_builder.render({{probe::question()}, {probe::kTool}}).syntax;
+    const ThinkSyntax& think = syntax.think;
     const std::array starts = {"undecided", "inside", "closed"};
-    return {{"calls", formats.at(static_cast<std::size_t>(calls.format))},
-            {"parallel", calls.parallel},
+    return {{"calls", syntax.format.name},
+            {"parallel", syntax.calls.parallel},
             {"think", think.known ? starts.at(static_cast<std::size_t>(think.start)) : ""},
             {"switch", think.switch_variable},
             {"append_only", append_only}};
@@ -50,8 +50,7 @@ void check_replies_as_history(const PromptBuilder& prompt_builder, Findings& fin
   std::vector<Message> replies = {{Role::assistant},
                                   {Role::assistant, "", "Cut off"},
                                   {Role::assistant, "<think>a</think></think><tool_call>{"}};
-  if (prompt_builder.render({{probe::question()}, {probe::kTool}}).syntax.calls.format !=
-      CallSyntax::Format::unknown) {
+  if (prompt_builder.render({{probe::question()}, {probe::kTool}}).syntax.reads_calls()) {
     replies.push_back(probe::calls(2, "Words"));
     for (const char* arguments : {"", "{}", R"({"place": "cut)", R"({"a": [null, {"b": 1.5}]})"}) {
       replies.push_back(probe::calls(1, "Words"));
@@ -76,7 +75,8 @@ int main(int argc, char** argv) try {
           : test::load_text_assets(open_checkpoint(argv[2])).tokenizer;
   const ChatTemplate chat_template(read_text_file(argv[1], 1 << 20), argv[1],
                                    {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-  PromptBuilder prompt_builder(chat_template, *tokenizer, {});
+  PromptBuilder prompt_builder(chat_template, *tokenizer,
+                               {.reply_formats = test::shipped_formats()});
   const PromptBuilder plain(chat_template, *tokenizer, {PromptBuilder::Mode::as_template});
   const chat::TemplateTraits traits(chat_template, *tokenizer);
   test::Findings findings;

@@ -156,7 +156,7 @@ void check_every_split(const std::string& bytes, const std::vector<std::string>&
     std::string text;
     bool whole_characters = true;
     for (const std::string& token : tokens) {
-      text += writer.write(token);
+      text += writer.write(0, token);
       whole_characters =
           whole_characters && (expected[std::min(text.size(), expected.size())] & 0xC0) != 0x80;
     }
@@ -165,6 +165,19 @@ void check_every_split(const std::string& bytes, const std::vector<std::string>&
       FAIL("wrong text for " << Catch::Detail::stringify(tokens));
   }
   SUCCEED();
+}
+
+TEST_CASE("a token comes with the text in which it starts") {
+  Detokenizer detokenizer({"<a>!"});
+  std::string all;
+  for (const auto& [token, bytes] : std::vector<std::pair<Token, std::string>>{
+           {1, "x\xC3"}, {2, "\xA9"}, {3, ""}, {4, "\xE2"}, {5, "<a>"}, {6, "y"}}) {
+    all += "|" + detokenizer.write(token, bytes);
+    for (const TokenInText& each : detokenizer.take_tokens()) {
+      all += " " + std::to_string(each.token) + "@" + std::to_string(each.at);
+    }
+  }
+  CHECK(all == "|x 1@0|é 2@0|||\uFFFD 4@0|<a>y 5@0 6@3");
 }
 
 TEST_CASE("text comes in whole characters, and broken ones as Python decodes them") {

@@ -1,0 +1,3 @@
+#include "hermes.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::Hermes)

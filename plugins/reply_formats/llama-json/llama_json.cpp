@@ -1,0 +1,3 @@
+#include "llama_json.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::LlamaJson)

@@ -1,0 +1,3 @@
+#include "qwen_xml.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::QwenXml)
