@@ -18,10 +18,16 @@ function(reprise_add_library name)
   list(TRANSFORM arg_FROM APPEND /*.cpp)
   file(GLOB sources CONFIGURE_DEPENDS ${arg_FROM})
   add_library(reprise_${name} STATIC ${sources})
-  target_include_directories(reprise_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(reprise_${name} PUBLIC ${include_roots})
   target_link_libraries(reprise_${name} PUBLIC ${arg_USES})
 endfunction()
 
+# Includes go only down the floors. Each has an include root that holds nothing but a link to it, and
+# is compiled with its own and those below. So "core/chat/..." is not found from the engine.
 foreach(floor lib engine chat server cli)
+  set(root ${CMAKE_CURRENT_BINARY_DIR}/roots/${floor})
+  file(MAKE_DIRECTORY ${root}/core)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${floor} ${root}/core/${floor} SYMBOLIC)
+  list(APPEND include_roots ${root})
   add_subdirectory(${floor})
 endforeach()

@@ -1,7 +1,8 @@
 find_package(Catch2 CONFIG REQUIRED)
 
+include_directories(${PROJECT_SOURCE_DIR})
+
 add_library(test_support STATIC support/catch_main.cpp)
-target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC Catch2::Catch2 bpe_encoder)
 target_compile_options(test_support PRIVATE -O0)
 

@@ -2,6 +2,7 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   message(FATAL_ERROR "REPRISE_FUZZ needs clang; ./run fuzz makes such a build in build-asan/")
 endif()
 add_compile_options(-fsanitize=fuzzer-no-link)
+include_directories(${PROJECT_SOURCE_DIR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
 
 # libFuzzer supplies main().
