@@ -105,6 +105,10 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     const ReplyEnd& end = answer_.end;
     // If the client is still there to read this, it was the server that cancelled.
     if (end.reason == ReplyEnd::Reason::cancelled) return fail(shutting_down());
+    if (const std::string& fault = answer_.reply.reader_fault; !fault.empty()) {
+      log::error(fault);
+      return fail({500, fault + "; tell the plugin's author, or set model.reply_format"});
+    }
     if (!answer_.reply.breach.empty()) {
       log::warning(answer_.reply.breach);
       return fail({500, answer_.reply.breach + "; try again, or say in the prompt what it asks for",

@@ -146,8 +146,7 @@ sdk::ReplySyntax ask(const PluginHandle<reprise_reply_format>& format, const Tri
 
 Description describe(const PluginHandle<reprise_reply_format>& format, const Trials& trials) try {
   sdk::ReplySyntax given = ask(format, trials);
-  const reprise_reply_format& table = *format.table;
-  demand(!given.has_reader || (table.size >= sizeof table && table.open_reader != nullptr),
+  demand(!given.has_reader || format.table->open_reader != nullptr,
          "its description has `has_reader`, but its table has no reader");
   for (const std::string& token : given.tokens) {
     check_texts({token});

@@ -44,6 +44,8 @@ class Output {
     if (reply_.breach.empty()) reply_.breach = std::move(breach);
   }
 
+  void fail_reader(std::string fault) { reply_.reader_fault = std::move(fault); }
+
   void warn(std::string warning) {
     auto& warnings = reply_.warnings;
     if (warnings.size() < kMaxWarnings && std::ranges::count(warnings, warning) == 0) {

@@ -60,9 +60,9 @@ struct ParsedReply {
   std::vector<ToolCall> calls;         ///< The complete ones, without ids.
   std::vector<std::string> abandoned;  ///< The names of the others.
   std::vector<std::string> warnings;
-  /// Unless empty: how the answer or a call breaks a strict schema, or why the format's own
-  /// reader failed. Such a call is not in `calls`.
+  /// Unless empty: how the answer or a call breaks a strict schema. Such a call is not in `calls`.
   std::string breach;
+  std::string reader_fault;  ///< Unless empty: why the format's own reader failed.
   bool operator==(const ParsedReply&) const = default;
 };
 

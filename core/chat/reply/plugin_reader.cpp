@@ -102,17 +102,18 @@ bool PluginReader::take(std::int32_t kind, std::string_view text) {
   Output& output = context_.output;
   if (has_failed_ || context_.is_over()) return false;
   if (valid_utf8_length(text) != text.size()) return fail("it gave a part that is not UTF-8");
-  if (kind == REPRISE_PART_WARNING) {
+  if (kind == REPRISE_REPLY_PART_WARNING) {
     output.warn(printable(text));
-  } else if (call_ && kind == REPRISE_PART_CALL_ARGUMENTS) {
+  } else if (call_ && kind == REPRISE_REPLY_PART_CALL_ARGUMENTS) {
     add_arguments(text);
-  } else if (call_ && (kind == REPRISE_PART_CALL_END || kind == REPRISE_PART_CALL_ABANDONED)) {
-    return end_call(kind == REPRISE_PART_CALL_END);
-  } else if (!call_ && kind == REPRISE_PART_TEXT) {
+  } else if (call_ &&
+             (kind == REPRISE_REPLY_PART_CALL_END || kind == REPRISE_REPLY_PART_CALL_ABANDONED)) {
+    return end_call(kind == REPRISE_REPLY_PART_CALL_END);
+  } else if (!call_ && kind == REPRISE_REPLY_PART_TEXT) {
     output.add(Output::Kind::content, text);
-  } else if (!call_ && kind == REPRISE_PART_REASONING && !output.has_answer()) {
+  } else if (!call_ && kind == REPRISE_REPLY_PART_REASONING && !output.has_answer()) {
     output.add(Output::Kind::reasoning, text);
-  } else if (!call_ && kind == REPRISE_PART_CALL_START) {
+  } else if (!call_ && kind == REPRISE_REPLY_PART_CALL_START) {
     const std::string name(text);
     if (name.empty() || name.size() > kMaxNameBytes || !context_.admits(name, true)) return false;
     call_ = {.name = name};
@@ -157,7 +158,7 @@ bool PluginReader::end_call(bool is_whole) {
 bool PluginReader::fail(const std::string& fault) {
   has_failed_ = true;
   if (call_) end_call(false);
-  context_.output.fail(fmt::format("the reply format {} failed: {}", format_.name, fault));
+  context_.output.fail_reader(fmt::format("the reply format {} failed: {}", format_.name, fault));
   return false;
 }
 

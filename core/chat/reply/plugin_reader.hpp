@@ -21,7 +21,7 @@ class PluginReader {
   ~PluginReader();
 
   /// Takes the next of the reply's flagged bytes. If the plugin fails, the reply gets that as its
-  /// breach, and the rest is ignored.
+  /// `reader_fault`, and the rest is ignored.
   void push(char byte);
   void finish(bool cut_off);
 

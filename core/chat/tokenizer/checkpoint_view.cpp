@@ -102,9 +102,7 @@ struct CheckpointView::Calls {
   }
 
   static void json_facts(const reprise_json_node* node, reprise_json_facts* room) {
-    reprise_json_facts facts = facts_of(json_of(node));
-    facts.size = room->size;
-    std::memcpy(room, &facts, std::min(facts.size, sizeof facts));
+    sdk::write_sized(facts_of(json_of(node)), room);
   }
 
   static const reprise_json_node* json_item(const reprise_json_node* node, std::size_t index,

@@ -66,7 +66,7 @@ Tokenizer::Tokenizer(const Checkpoint& checkpoint,
     }
     plugin_ = plugin.name;
     fingerprint_ = plugin.fingerprint;
-    std::memcpy(&table_, plugin.table, std::min(plugin.table->size, sizeof table_));
+    table_ = sdk::read_sized(plugin.table);
     encoder_ = {opened, table_.close};
     if (!encoder_) blame_plugin("opened the model, but gave no encoder");
     read_vocabulary();

@@ -15,8 +15,7 @@ namespace {
 struct LayoutBuilder {
   static void append(reprise_image_layout* layout, const reprise_image_span* span) noexcept {
     auto& self = *static_cast<LayoutBuilder*>(layout->context);
-    if (span == nullptr ||
-        span->size < offsetof(reprise_image_span, positions) + sizeof span->positions) {
+    if (span == nullptr || !REPRISE_HAS(span, reprise_image_span, positions)) {
       self.fault = "a span is too short";
     } else if (span->text != nullptr) {
       self.add_text(span->text);

@@ -82,7 +82,8 @@ class FormatUnderTest {
       require(parser.undecided() <= at + stride, "more bytes are undecided than it has read");
     }
     parser.finish(cut_off);
-    require(parser.reply().breach.empty(), parser.reply().breach + ", in " + quote(reply.text));
+    const std::string fault = parser.reply().reader_fault + parser.reply().breach;
+    require(fault.empty(), fault + ", in " + quote(reply.text));
     return parser.reply();
   }
 

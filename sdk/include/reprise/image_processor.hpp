@@ -2,7 +2,6 @@
 // blocks that most processors are made of.
 #pragma once
 
-#include <cstring>
 #include <memory>
 #include <string>
 #include <vector>
@@ -110,11 +109,8 @@ class ImageProcessor : public Plugin {
     ImageTraits traits;
   };
 
-  template <class Struct, class Field>
-  static void require_up_to(const Struct& whole, const Field& last) {
-    const auto* start = reinterpret_cast<const char*>(&whole);
-    if (start + whole.size < reinterpret_cast<const char*>(&last + 1))
-      throw Failure("a struct of the host's is too short; update Reprise");
+  static void require_whole(bool is_whole) {
+    if (!is_whole) throw Failure("a struct of the host's is too short; update Reprise");
   }
 
   static const Opened& opened(const reprise_preprocessor* handle) {
@@ -125,7 +121,7 @@ class ImageProcessor : public Plugin {
                                   const reprise_image_setup* setup, reprise_preprocessor** result,
                                   reprise_error* error) {
     return guarded(error, [&] {
-      require_up_to(*setup, setup->position_axes);
+      require_whole(REPRISE_HAS(setup, reprise_image_setup, position_axes));
       auto preprocessor =
           static_cast<const ImageProcessor*>(table->context)
               ->open(Host(host), {import_attributes(setup->attributes, setup->attribute_count),
@@ -140,23 +136,17 @@ class ImageProcessor : public Plugin {
 
   static void call_traits(const reprise_preprocessor* handle, reprise_image_traits* result) {
     const ImageTraits& it = opened(handle).traits;
-    const reprise_image_traits known{std::min(result->size, sizeof known),
-                                     it.identity.data(),
-                                     it.identity.size(),
-                                     it.summary.c_str(),
-                                     it.scratch_bytes,
-                                     it.input_width,
-                                     it.tile_patches,
-                                     it.tile_tokens,
-                                     it.picture_tokens};
-    std::memcpy(result, &known, known.size);
+    const reprise_image_traits known{sizeof known,       it.identity.data(), it.identity.size(),
+                                     it.summary.c_str(), it.scratch_bytes,   it.input_width,
+                                     it.tile_patches,    it.tile_tokens,     it.picture_tokens};
+    write_sized(known, result);
   }
 
   static reprise_status call_lay_out(const reprise_preprocessor* handle, std::uint32_t width,
                                      std::uint32_t height, reprise_image_layout* result,
                                      reprise_error* error) {
     return guarded(error, [&] {
-      require_up_to(*result, result->columns);
+      require_whole(REPRISE_HAS(result, reprise_image_layout, columns));
       const ImageLayout layout = opened(handle).preprocessor->lay_out(width, height);
       result->rows = layout.rows;
       result->columns = layout.columns;
@@ -175,7 +165,7 @@ class ImageProcessor : public Plugin {
   static reprise_status call_resize(const reprise_preprocessor* handle, const reprise_image* image,
                                     reprise_resized_image** result, reprise_error* error) {
     return guarded(error, [&] {
-      require_up_to(*image, image->height);
+      require_whole(REPRISE_HAS(image, reprise_image, height));
       const std::span pixels(image->pixels, kColours * image->width * image->height);
       *result = reinterpret_cast<reprise_resized_image*>(new std::vector<Image>(
           opened(handle).preprocessor->resize({image->width, image->height, pixels})));
@@ -186,7 +176,7 @@ class ImageProcessor : public Plugin {
                                  const reprise_resized_image* resized, std::uint32_t tile,
                                  const reprise_patches* patches, reprise_error* error) {
     return guarded(error, [&] {
-      require_up_to(*patches, patches->count);
+      require_whole(REPRISE_HAS(patches, reprise_patches, count));
       const auto& tiles = *reinterpret_cast<const std::vector<Image>*>(resized);
       if (tile >= tiles.size()) throw Failure("`resize` gave fewer tiles than the layout has");
       const auto& [preprocessor, traits] = opened(handle);

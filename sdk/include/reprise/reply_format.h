@@ -166,13 +166,14 @@ typedef struct reprise_reply_piece {
 
 /* Reasoning comes first. Between a call's start and its end come only its arguments. */
 enum {
-  REPRISE_PART_REASONING = 0,
-  REPRISE_PART_TEXT = 1,
-  REPRISE_PART_CALL_START = 2,     /* the tool's whole name, of 1 to 256 bytes */
-  REPRISE_PART_CALL_ARGUMENTS = 3, /* fragments that join to a JSON object */
-  REPRISE_PART_CALL_END = 4,
-  REPRISE_PART_CALL_ABANDONED = 5, /* it was cut off or went wrong; its text must follow as text */
-  REPRISE_PART_WARNING = 6         /* one line for the client and the log; it may come anywhere */
+  REPRISE_REPLY_PART_REASONING = 0,
+  REPRISE_REPLY_PART_TEXT = 1,
+  REPRISE_REPLY_PART_CALL_START = 2,     /* the tool's whole name, of 1 to 256 bytes */
+  REPRISE_REPLY_PART_CALL_ARGUMENTS = 3, /* fragments that join to a JSON object */
+  REPRISE_REPLY_PART_CALL_END = 4,
+  REPRISE_REPLY_PART_CALL_ABANDONED =
+      5,                         /* it was cut off or went wrong; its text must follow as text */
+  REPRISE_REPLY_PART_WARNING = 6 /* one line for the client and the log; it may come anywhere */
 };
 
 typedef struct reprise_part_sink {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -80,16 +79,16 @@ class ReplyParts {
  public:
   explicit ReplyParts(const reprise_part_sink* sink) : sink_(sink) {}
 
-  void reasoning(std::string_view text) const { give(REPRISE_PART_REASONING, text); }
-  void text(std::string_view text) const { give(REPRISE_PART_TEXT, text); }
+  void reasoning(std::string_view text) const { give(REPRISE_REPLY_PART_REASONING, text); }
+  void text(std::string_view text) const { give(REPRISE_REPLY_PART_TEXT, text); }
   /// If this or `end_call` is false, the host has refused the call, and it must be given as text.
   [[nodiscard]] bool start_call(std::string_view name) const {
-    return give(REPRISE_PART_CALL_START, name);
+    return give(REPRISE_REPLY_PART_CALL_START, name);
   }
-  void arguments(std::string_view json) const { give(REPRISE_PART_CALL_ARGUMENTS, json); }
-  [[nodiscard]] bool end_call() const { return give(REPRISE_PART_CALL_END, ""); }
-  void abandon_call() const { give(REPRISE_PART_CALL_ABANDONED, ""); }
-  void warn(std::string_view line) const { give(REPRISE_PART_WARNING, line); }
+  void arguments(std::string_view json) const { give(REPRISE_REPLY_PART_CALL_ARGUMENTS, json); }
+  [[nodiscard]] bool end_call() const { return give(REPRISE_REPLY_PART_CALL_END, ""); }
+  void abandon_call() const { give(REPRISE_REPLY_PART_CALL_ABANDONED, ""); }
+  void warn(std::string_view line) const { give(REPRISE_REPLY_PART_WARNING, line); }
 
  private:
   bool give(std::int32_t kind, std::string_view text) const {
@@ -111,14 +110,6 @@ class ReplyReader {
 
 namespace reply_detail {
 
-/// The fields that the other side has, and zeros for those that it is too old to know.
-template <class Struct>
-Struct known_fields(const Struct& given) {
-  Struct copy{};
-  std::memcpy(&copy, &given, std::min(given.size, sizeof copy));
-  return copy;
-}
-
 inline const char* text(const char* given) { return given != nullptr ? given : ""; }
 
 inline std::vector<std::string> texts(const char* const* list) {
@@ -129,7 +120,7 @@ inline std::vector<std::string> texts(const char* const* list) {
 
 inline std::optional<CallSyntax> import_calls(const reprise_call_syntax* given) {
   if (given == nullptr) return {};
-  const reprise_call_syntax it = known_fields(*given);
+  const reprise_call_syntax it = read_sized(given);
   return CallSyntax{it.body,
                     it.leniencies,
                     text(it.open),
@@ -196,7 +187,7 @@ class ExportedSyntax {
 /// A copy of a description. What a shorter struct lacks is empty.
 inline ReplySyntax import_reply_syntax(const reprise_reply_syntax& given) {
   using namespace reply_detail;
-  const reprise_reply_syntax it = known_fields(given);
+  const reprise_reply_syntax it = read_sized(&given);
   return {it.fit,
           it.has_reader != 0,
           import_calls(it.calls),
@@ -237,7 +228,7 @@ class ReplyFormat : public Plugin {
                                       const reprise_syntax_sink* sink, reprise_error* error) {
     return guarded(error, [&] {
       using reply_detail::text;
-      const reprise_reply_trials it = reply_detail::known_fields(*trials);
+      const reprise_reply_trials it = read_sized(trials);
       const ReplySyntax syntax =
           self(format).describe(Host(host), {text(it.header), text(it.one_call), text(it.two_calls),
                                              text(it.text_and_call), text(it.reasoning)});
@@ -248,7 +239,7 @@ class ReplyFormat : public Plugin {
                                   const reprise_reply_setup* setup, reprise_reply_reader** reader,
                                   reprise_error* error) {
     return guarded(error, [&] {
-      const reprise_reply_setup it = reply_detail::known_fields(*setup);
+      const reprise_reply_setup it = read_sized(setup);
       auto opened =
           self(format).open_reader(Host(host), {{it.tools, it.tools + it.tool_count}, it.start});
       *reader = reinterpret_cast<reprise_reply_reader*>(opened.release());
@@ -257,7 +248,7 @@ class ReplyFormat : public Plugin {
   static reprise_status call_read(reprise_reply_reader* reader, const reprise_reply_piece* piece,
                                   const reprise_part_sink* sink, reprise_error* error) {
     return guarded(error, [&] {
-      const reprise_reply_piece it = reply_detail::known_fields(*piece);
+      const reprise_reply_piece it = read_sized(piece);
       self(reader).read({{it.text, it.length}, it.token}, ReplyParts(sink));
     });
   }

@@ -1,10 +1,8 @@
 // The base classes of a tokenizer. tokenizer.h has the contract.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -90,7 +88,7 @@ class TokenizerPlugin : public Plugin {
   static void call_close(reprise_text_encoder* encoder) { delete &self(encoder); }
   static void call_facts(const reprise_text_encoder* encoder, reprise_tokenizer_facts* room) {
     const TextEncoder::Facts it = self(encoder).facts();
-    const reprise_tokenizer_facts facts{.size = room->size,
+    const reprise_tokenizer_facts facts{.size = sizeof facts,
                                         .token_count = it.token_count,
                                         .unknown = it.unknown,
                                         .is_lossy = it.is_lossy ? 1 : 0,
@@ -102,7 +100,7 @@ class TokenizerPlugin : public Plugin {
                                         .suffix_count = it.suffix.size(),
                                         .end_tokens = it.end_tokens.data(),
                                         .end_token_count = it.end_tokens.size()};
-    std::memcpy(room, &facts, std::min(facts.size, sizeof facts));
+    write_sized(facts, room);
   }
   static const char* call_piece(const reprise_text_encoder* encoder, std::int32_t token,
                                 std::size_t* length, std::uint32_t* flags) {
@@ -118,7 +116,7 @@ class TokenizerPlugin : public Plugin {
   static reprise_status call_encode(const reprise_text_encoder* encoder,
                                     const reprise_tokenizer_input* input, reprise_error* error) {
     return guarded(error, [&] {
-      if (input->size < offsetof(reprise_tokenizer_input, emit) + sizeof input->emit) {
+      if (!REPRISE_HAS(input, reprise_tokenizer_input, emit)) {
         throw Failure("the host's reprise_tokenizer_input is too short; update Reprise");
       }
       const std::vector<std::int32_t> tokens =

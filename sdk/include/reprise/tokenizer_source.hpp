@@ -69,7 +69,7 @@ class JsonNode {
 class TokenizerSource {
  public:
   explicit TokenizerSource(const reprise_tokenizer_source* source) : source_(source) {
-    if (source->size < offsetof(reprise_tokenizer_source, json_item) + sizeof source->json_item) {
+    if (!REPRISE_HAS(source, reprise_tokenizer_source, json_item)) {
       throw Failure("the host's reprise_tokenizer_source is too short; update Reprise");
     }
   }

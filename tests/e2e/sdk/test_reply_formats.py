@@ -109,7 +109,9 @@ def form(request):
 
 
 @pytest.mark.parametrize(
-    ("form", "fault"), [(MINISTRAL, ""), (HARMONY, ""), (HARMONY, "declines")], ids=["table", "reader", "reader alone"]
+    ("form", "fault"),
+    [(MINISTRAL, ""), (HARMONY, ""), (HARMONY, "declines")],
+    ids=["table", "reader", "reader alone"],
 )
 def test_a_tool_loop_parses_and_stays_warm(serve, form, fault):
     server, model = serve(form, {"plugin.channels.fault": fault})

@@ -137,7 +137,8 @@ TEST_CASE("whatever a table's grammar forces is read as calls that meet their sc
     ++ended;
     const ParsedReply reply = rig.parse(options, tokens);
     CAPTURE(text, reply.breach, reply.warnings, reply.content);
-    REQUIRE((!reply.calls.empty() && reply.content.empty() && reply.breach.empty()));
+    REQUIRE((!reply.calls.empty() && reply.content.empty() && reply.breach.empty() &&
+             reply.reader_fault.empty()));
   }
   CHECK(ended >= 4);
 }
