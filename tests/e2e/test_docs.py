@@ -37,3 +37,11 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings
             ]
+
+
+def test_the_manual_is_short_and_every_page_is_listed():
+    written = [page for page in PAGES if page.name != "options.md"]
+    assert sum(len(page.read_text().split()) for page in written) <= 16_000
+    assert [
+        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
+    ] == []

@@ -1,4 +1,8 @@
 // A graph that is loaded on a card.
+//
+// Steps of one token a sequence keep a ggml graph of their own: drafts and prompts come between
+// them, and CUDA replays a graph only from its third run on. Draft tokens leave their inputs in a
+// journal, which `keep` replays, because a recurrent state for each of them would take gigabytes.
 #pragma once
 
 #include "footprint.hpp"

@@ -16,7 +16,7 @@ constexpr std::size_t kCoreRows = 4;
 /// Sums of that many products of bytes still fit 32 bits.
 constexpr std::size_t kLargestExtent = 65536;
 constexpr std::uintmax_t kLargestInstructions = 16 << 20;
-constexpr const char* kWayOut = "; make the files with xdna_kernels.py, see docs/xdna.md";
+constexpr const char* kWayOut = "; make the files with xdna_kernels.py, see docs/backends.md";
 
 std::optional<KernelFile> read_name(const fs::path& file) {
   Shape shape{};
