@@ -96,9 +96,9 @@ void print_summary(const ReplyEnd& end) {
   for (const std::string& warning : end.report.warnings) log::warning(warning);
 }
 
-/// Streams the reply, and returns as much of it as was shown. Throws Error if there is none.
-std::string show_reply(const Service& service, const ChatOptions& options,
-                       Conversation conversation) {
+/// Streams the reply as the model writes it, and returns it as a message. Throws Error if there is
+/// none.
+Message show_reply(const Service& service, const ChatOptions& options, Conversation conversation) {
   ChatRequest chat{service.pipeline().default_request(), std::move(conversation)};
   Request& request = chat.request;
   request.sampling.temperature = options.temperature.value_or(request.sampling.temperature);
@@ -110,17 +110,21 @@ std::string show_reply(const Service& service, const ChatOptions& options,
   const auto mailbox = std::make_shared<Mailbox>();
   const CancelFlag cancel = service.engine().submit(
       std::move(request), [mailbox](ReplyEvent event) { mailbox->push(std::move(event)); });
+  ReplyParser parser = turn.parser();
   std::string reply;
   while (true) {
     const ReplyEvent event = mailbox->pop(cancel);
     if (const auto* more = std::get_if<ReplyText>(&event)) {
       reply += more->text;
+      parser.read(more->text, more->tokens);
       put(stdout, harmless(more->text));
     } else if (const auto* end = std::get_if<ReplyEnd>(&event)) {
       put(stdout, "\n");
-      turn.end(reply, *end);
+      parser.finish(end->reason != ReplyEnd::Reason::end_token);
+      const ParsedReply& parsed = parser.message();
+      turn.end(reply, *end, &parsed);
       print_summary(*end);
-      return reply;
+      return {Role::assistant, parsed.content, parsed.reasoning};
     } else if (const auto* failure = std::get_if<ReplyFailure>(&event)) {
       put(stdout, "\n");
       throw Error(failure->message);
@@ -179,8 +183,7 @@ int run_chat(const Service& service, const ChatOptions& options) {
     }
     conversation.messages.push_back({Role::user, *line});
     try {
-      conversation.messages.push_back(
-          {Role::assistant, show_reply(service, options, conversation)});
+      conversation.messages.push_back(show_reply(service, options, conversation));
     } catch (const Error& error) {
       // A script's later lines would be answered out of context; a person can try something else.
       if (!interactive) throw;

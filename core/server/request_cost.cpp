@@ -11,14 +11,16 @@ constexpr std::uint64_t kPerSyntaxByte = 32;
 /// Text, with its rendering and its tokens. A byte that is no letter or space may be a whole token.
 constexpr std::uint64_t kPerLetter = 32;
 constexpr std::uint64_t kPerOtherByte = 48;
-/// An object may be a message, of which the template and the history each keep copies.
+/// An object may be a message, of which the template and the transcript each keep copies.
 constexpr std::uint64_t kPerObject = 1280;
 /// The parser's two buffers, which grow by doubling, and the decoded file.
 constexpr std::uint64_t kPerByteOfLargestPicture = 4;
+/// A tiny file may be a thousand tokens. Their list grows by doubling, and each run has its place.
+constexpr std::uint64_t kPerPictureToken = 16;
 
-/// The engine, the cache's trail and record, and the history's turn each keep a prompt's tokens.
+/// The engine, the cache's page chain and summary, and the transcript each keep a prompt's tokens.
 constexpr std::uint64_t kPerKeptToken = 32;
-/// Those that keep a message: the engine, the history, the read-ahead and a stored response.
+/// Those that keep a message: the outline, the transcript, the read-ahead and a stored response.
 constexpr std::uint64_t kMessageCopies = 4;
 /// Those that keep a schema's text, beside the parsers: the turn, and the reply's settings.
 constexpr std::uint64_t kSchemaCopies = 2;
@@ -122,6 +124,8 @@ std::uint64_t to_render(const Conversation& conversation) {
   std::uint64_t bytes = of_text(conversation.template_variables);
   for (const Message& message : conversation.messages) {
     bytes += sum_over(message, of_text) + kPerObject * (1 + message.tool_calls.size());
+    for (const MessagePicture& each : message.pictures)
+      bytes += kPerPictureToken * each.picture->tokens();
   }
   for (const std::string& tool : conversation.tools) bytes += of_text(tool);
   return bytes;

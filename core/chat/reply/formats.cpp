@@ -177,7 +177,7 @@ std::optional<Description> choose_format(const ReplyFormats& formats, const Tria
 
 ReplyFormats ReplyFormats::installed(PluginRegistry& plugins, const std::string& name_or_auto) {
   const auto handle = [&](const std::string& name) {
-    return plugins.get<reprise_reply_format>(name, REPRISE_REPLY_FORMAT_INTERFACE);
+    return plugins.candidate<reprise_reply_format>(name, REPRISE_REPLY_FORMAT_INTERFACE);
   };
   if (name_or_auto != "auto") return {{handle(name_or_auto)}, true};
   ReplyFormats formats;

@@ -51,7 +51,8 @@ ChatTemplates load_templates(const std::filesystem::path& override_file, const T
 /// formats, and those that close the templates' turns: a fine-tune's files may still list only its
 /// base model's.
 std::unique_ptr<Grammars> learn_reply_tokens(const ChatTemplates& templates,
-                                             const ReplyFormats& formats, TextAssets& text) {
+                                             const ReplyFormats& formats, TextAssets& text,
+                                             PluginRegistry& plugins) {
   std::vector<Token> markers;
   std::vector<ExactToken> exact;
   for (const ChatTemplate* chat_template : {templates.plain.get(), templates.with_tools.get()}) {
@@ -60,6 +61,7 @@ std::unique_ptr<Grammars> learn_reply_tokens(const ChatTemplates& templates,
     log::info("reply format: " + (syntax.reads_calls()
                                       ? syntax.format.name
                                       : "none fits the template, so calls cannot be read"));
+    plugins.mark_in_use(syntax.format.name);
     markers.insert(markers.end(), syntax.marker_tokens.begin(), syntax.marker_tokens.end());
     exact.insert(exact.end(), syntax.exact_tokens.begin(), syntax.exact_tokens.end());
     const auto end = chat::discover_end_token(*chat_template, *text.tokenizer, syntax);
@@ -105,7 +107,8 @@ class ServiceLoader {
     stages_.tokenizer = text_.tokenizer;
     reply_formats_ = ReplyFormats::installed(runtime.plugins, settings_.model.reply_format);
     stages_.templates = load_templates(settings_.model.chat_template, text_, reply_formats_);
-    stages_.grammars = learn_reply_tokens(stages_.templates, reply_formats_, text_);
+    stages_.grammars =
+        learn_reply_tokens(stages_.templates, reply_formats_, text_, runtime.plugins);
   }
 
   /// Asks every part what memory it needs, and divides the limit among them.

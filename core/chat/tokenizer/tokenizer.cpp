@@ -153,12 +153,14 @@ std::shared_ptr<const Tokenizer> load_tokenizer(const Checkpoint& checkpoint,
   for (const LoadedPlugin* plugin : plugins.all()) {
     if (plugin->table(REPRISE_TOKENIZER_INTERFACE) == nullptr) continue;
     try {
-      usable.push_back(plugins.get<reprise_tokenizer>(plugin->name(), REPRISE_TOKENIZER_INTERFACE));
+      usable.push_back(
+          plugins.candidate<reprise_tokenizer>(plugin->name(), REPRISE_TOKENIZER_INTERFACE));
     } catch (const Error& error) {
       log::warning(error.what());  // Another plugin may now take a model that this one should.
     }
   }
   auto tokenizer = std::make_shared<const Tokenizer>(checkpoint, usable);
+  plugins.mark_in_use(tokenizer->plugin());
   trim_heap();  // The parsed files lay below the plugin's tables, where `free` alone keeps them.
   // An outside plugin takes a model without being named in any setting, so the log has to say so.
   log::write(tokenizer->fingerprint().empty() ? log::Level::debug : log::Level::info,

@@ -17,17 +17,21 @@ struct PicturePlaceholder {
 
 /// Replaces each placeholder by its picture's tokens, and moves the boundaries after it.
 void expand_pictures(Prompt& prompt, const std::vector<PicturePlaceholder>& placeholders) {
-  const std::vector<std::uint32_t> boundaries = prompt.boundaries;
   std::vector<Token> expanded;
   std::uint32_t copied = 0;
+  auto boundary = prompt.boundaries.begin();
+  const auto move_boundaries_up_to = [&](std::uint32_t last) {
+    for (; boundary != prompt.boundaries.end() && *boundary <= last; ++boundary) {
+      *boundary += expanded.size() - copied;
+    }
+  };
   for (const auto& [picture, index] : placeholders) {
+    move_boundaries_up_to(index);
     expanded.insert(expanded.end(), prompt.tokens.begin() + copied, prompt.tokens.begin() + index);
     append_picture(picture, expanded, prompt.pictures);
     copied = index + 1;
-    for (std::size_t each = 0; each < boundaries.size(); ++each) {
-      if (boundaries[each] >= copied) prompt.boundaries[each] += picture->tokens() - 1;
-    }
   }
+  move_boundaries_up_to(prompt.tokens.size());
   expanded.insert(expanded.end(), prompt.tokens.begin() + copied, prompt.tokens.end());
   prompt.tokens = std::move(expanded);
 }

@@ -68,13 +68,16 @@ struct TemplateRendering {
   }
 };
 
-Key hash_template_and_vocabulary(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
+/// The reply format counts because it says where earlier reasoning goes, and how replies were read.
+Key root_key(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+             const ReplySyntax& syntax) {
   KeyBuilder key("reprise history");
   key.number(kRecordVersion).key(chat_template.identity());
   for (Token token = 0; static_cast<std::size_t>(token) < tokenizer.size(); ++token) {
     key.text(tokenizer.piece(token)).number(tokenizer.is_control(token) ? 1 : 0);
   }
   if (!tokenizer.fingerprint().empty()) key.text(tokenizer.fingerprint());
+  if (!syntax.format.fingerprint.empty()) key.text(syntax.format.fingerprint);
   return key.finish();
 }
 
@@ -135,7 +138,7 @@ struct PromptBuilder::Impl {
         efforts(chat::EffortSyntax::of(source, syntax.think)),
         switches_only_header(chat::switches_only_the_header(source, syntax.think)),
         picture_marks(transcript::discover_picture_marks(source, tokens)),
-        identity(transcript::hash_template_and_vocabulary(source, tokens)),
+        identity(transcript::root_key(source, tokens, syntax)),
         store(options.store, options.model, tokens.size(), options.memory, options.max_age) {}
 
   /// In both, `messages` stand in the place of the conversation's.

@@ -124,13 +124,12 @@ LoadedPlugin& PluginRegistry::find(const std::string& name, const char* id) cons
                   kind_of(id), quote(name), names_of(candidates)));
 }
 
-LoadedPlugin& PluginRegistry::use(const std::string& name, const char* id) {
+LoadedPlugin& PluginRegistry::find_usable(const std::string& name, const char* id) {
   LoadedPlugin& plugin = find(name, id);
   if (!plugin.verdict().usable) {
     throw Error(
         fmt::format("the {} {} cannot run here: {}", kind_of(id), name, plugin.verdict().detail));
   }
-  in_use_.insert(name);
   return plugin;
 }
 

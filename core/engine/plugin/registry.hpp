@@ -45,15 +45,25 @@ class PluginRegistry {
   /// if the plugin is absent, lacks the interface or fails its probe.
   template <class Table>
   PluginHandle<Table> get(const std::string& name, const char* id) {
-    LoadedPlugin& plugin = use(name, id);
+    PluginHandle<Table> handle = candidate<Table>(name, id);
+    mark_in_use(name);
+    return handle;
+  }
+
+  /// Returns what `get` does, for a plugin that is only asked whether it suits the model. Its
+  /// options count as unused unless it is then marked.
+  template <class Table>
+  PluginHandle<Table> candidate(const std::string& name, const char* id) {
+    LoadedPlugin& plugin = find_usable(name, id);
     return {name, static_cast<const Table*>(plugin.table(id)), plugin.host(), plugin.fingerprint()};
   }
+  void mark_in_use(const std::string& name) { in_use_.insert(name); }
 
   /// Returns the named plugin without probing it. Throws Error, with the alternatives, unless it is
   /// there and has the interface `id`.
   LoadedPlugin& find(const std::string& name, const char* id) const;
 
-  /// Warns of each option that the user set for a plugin that has given no handle, and is not among
+  /// Warns of each option that the user set for a plugin that is not in use, and is not among
   /// those `planned`. Call it once all are chosen.
   void warn_of_unused_options(const std::set<std::string>& planned = {}) const;
 
@@ -64,7 +74,7 @@ class PluginRegistry {
   void load(const std::filesystem::path& file, bool is_shipped);
   void apply(const Assignment& option);
   std::vector<LoadedPlugin*> offering(const char* id) const;
-  LoadedPlugin& use(const std::string& name, const char* id);
+  LoadedPlugin& find_usable(const std::string& name, const char* id);
   std::string best_backend() const;
 
   std::vector<LoadedPlugin*> plugins_;

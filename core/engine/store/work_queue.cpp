@@ -1,19 +1,36 @@
 #include "core/engine/store/work_queue.hpp"
 
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/thread_pool.hpp>
+#include <thread>
+#include <vector>
 
 namespace reprise::store {
 
-struct WorkQueue::Pool : boost::asio::thread_pool {
-  using thread_pool::thread_pool;
+/// Asio's thread_pool hangs in its constructor if the system refuses one of its later threads.
+struct WorkQueue::Pool {
+  ~Pool() {
+    keeps_running.reset();
+    for (std::thread& thread : threads) thread.join();
+  }
+
+  boost::asio::io_context tasks;
+  boost::asio::executor_work_guard<boost::asio::io_context::executor_type> keeps_running{
+      tasks.get_executor()};
+  std::vector<std::thread> threads;
 };
 
-WorkQueue::WorkQueue(std::size_t threads) : pool_(std::make_unique<Pool>(threads)) {}
+WorkQueue::WorkQueue(std::size_t threads) : pool_(std::make_unique<Pool>()) {
+  while (pool_->threads.size() < threads) {
+    pool_->threads.emplace_back([&tasks = pool_->tasks] { tasks.run(); });
+  }
+}
 
-// NOLINTNEXTLINE(bugprone-exception-escape): threads that cannot be joined leave no way on.
-WorkQueue::~WorkQueue() { pool_->join(); }
+WorkQueue::~WorkQueue() = default;
 
-void WorkQueue::enqueue(std::function<void()> task) { boost::asio::post(*pool_, std::move(task)); }
+void WorkQueue::enqueue(std::function<void()> task) {
+  boost::asio::post(pool_->tasks, std::move(task));
+}
 
 }  // namespace reprise::store
