@@ -99,7 +99,7 @@ struct Conversation {
   std::optional<Effort> effort;
   /// The start of the reply, which the model is to continue: its reasoning and content. Only a
   /// Prompter writes it.
-  std::optional<Message> prefill;
+  std::optional<Message> reply_start;
 };
 
 }  // namespace reprise

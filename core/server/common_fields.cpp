@@ -8,7 +8,7 @@
 
 #include "core/chat/pipeline/pipeline.hpp"
 #include "core/lib/base/strings.hpp"
-#include "core/server/peer_fields.hpp"
+#include "core/server/compat_fields.hpp"
 
 namespace reprise {
 namespace {
@@ -119,7 +119,7 @@ Request parse_common(const RouteCall& call, RequestBody& body, std::string_view 
   parse_sampling(body, pipeline, request.sampling);
   request.stop = parse_stops(body, body[stop_key]);
   request.ignore_eos = body["ignore_eos"].boolean_or(false);
-  parse_peer_fields(pipeline, body, request);
+  parse_compat_fields(pipeline, body, request);
   // The second is llama-server's name for it.
   for (const char* key : {"cache", "cache_prompt"}) {
     if (!body[key].boolean_or(true)) request.cacheable = false;
@@ -133,7 +133,7 @@ ChatRequest parse_common_chat(const RouteCall& call, RequestBody& body, std::str
     chat.conversation.template_variables = variables.object_text();
   }
   chat.conversation.add_generation_prompt = body["add_generation_prompt"].boolean_or(true);
-  parse_peer_output_options(body, chat.output_options);
+  parse_compat_output_options(body, chat.output_options);
   chat.compress = body["compress"].boolean_or(true);
   return chat;
 }
@@ -157,10 +157,10 @@ bool continue_last_message(Conversation& conversation) {
     if (!std::prev(first)->tool_calls.empty()) return false;
   }
   if (first == messages.end()) return false;
-  Message& prefill = conversation.prefill.emplace(Message{Role::assistant});
+  Message& reply_start = conversation.reply_start.emplace(Message{Role::assistant});
   for (auto item = first; item != messages.end(); ++item) {
-    prefill.reasoning += item->reasoning;
-    prefill.content += item->content;
+    reply_start.reasoning += item->reasoning;
+    reply_start.content += item->content;
   }
   messages.erase(first, messages.end());
   if (messages.empty()) messages.push_back({Role::user});

@@ -41,7 +41,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     });
     responder_->on_hang_up([cancel = cancel_] { *cancel = true; });
     if (!stream_) return;
-    call.prelude->hand_over();
+    call.early_stream->hand_over();
     responder_->on_silence([weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->post(&Delivery::beat);
     });
@@ -230,7 +230,7 @@ std::string named_event(const Json& data) {
 
 void generate(const RouteCall& call, ChatRequest chat, std::shared_ptr<ResponseEncoder> encoder,
               bool stream) {
-  if (stream) call.prelude->expect_stream();
+  if (stream) call.early_stream->expect_stream();
   ExtraMemory extra(call.memory, call.request.body);
   extra.to_render(chat.conversation);
   drop_billing_lines(chat.conversation.messages, chat.request.report.warnings);

@@ -66,7 +66,7 @@ Json account_json(const Account& account) {
   Json parts = Json::array();
   for (const Term& term : account.terms) {
     Json part = {{"name", term.name}, {"bytes", term.held()}};
-    if (!term.owner.empty()) part["charged"] = term.charged;
+    if (!term.payer.empty()) part["charged"] = term.charged;
     parts.push_back(std::move(part));
   }
   return {{"device", account.device.empty() ? Json() : Json(account.device)},

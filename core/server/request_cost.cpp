@@ -147,7 +147,7 @@ std::uint64_t to_answer(const Request& request, const OutputOptions& output_opti
              kSchemaCopies * tool.parameters.size();
   }
   return bytes + (parsers + kSchemaCopies) *
-                     (output_options.answer_schema.size() + output_options.prefill.size());
+                     (output_options.answer_schema.size() + output_options.reply_start.size());
 }
 
 }  // namespace reprise::cost

@@ -42,7 +42,7 @@ ApiError no_room_ever(std::uint64_t bytes, std::uint64_t room, std::string_view 
 /// Null if there is no room just now.
 Ledger::Charge charge_if_free(Ledger& ledger, std::uint64_t bytes, Span span) {
   try {
-    return ledger.charge(kRequestsOwner, "", bytes, span);
+    return ledger.charge(kRequestsPayer, "", bytes, span);
   } catch (const OverLimit&) {
     return nullptr;
   }
@@ -57,8 +57,8 @@ Ledger::Charge both(Ledger::Charge first, Ledger::Charge second) {
 }  // namespace
 
 Ledger::Charge RequestMemory::to_hold(Ledger& ledger, std::uint64_t body_bytes) {
-  const std::uint64_t third = ledger.most_for(kRequestsOwner) / 3;
-  const std::uint64_t room = std::min(third, ledger.most_for(kRequestsOwner, Span::lasting));
+  const std::uint64_t third = ledger.most_for(kRequestsPayer) / 3;
+  const std::uint64_t room = std::min(third, ledger.most_for(kRequestsPayer, Span::lasting));
   const std::uint64_t largest =
       std::min(2 * third / cost::kLeastPerByte, room - std::min(room, kHeldPerRequest));
   if (body_bytes > largest) {
@@ -79,13 +79,13 @@ Ledger::Charge RequestMemory::to_hold(Ledger& ledger, std::uint64_t body_bytes) 
 
 std::shared_ptr<void> RequestMemory::make_way(Ledger& ledger, std::uint64_t body_bytes) {
   const std::uint64_t bytes = kHeldPerRequest + body_bytes;
-  const std::uint64_t third = ledger.most_for(kRequestsOwner) / 3;
+  const std::uint64_t third = ledger.most_for(kRequestsPayer) / 3;
   if (const std::lock_guard lock(mutex_); holding_ + bytes > third) return nullptr;
-  return ledger.want(kRequestsOwner, bytes);
+  return ledger.want(kRequestsPayer, bytes);
 }
 
 Ledger::Charge RequestMemory::to_work(Ledger& ledger, std::string_view body) {
-  const std::uint64_t room = ledger.most_for(kRequestsOwner) / 3 * 2;
+  const std::uint64_t room = ledger.most_for(kRequestsPayer) / 3 * 2;
   const std::uint64_t bytes = cost::to_work(body);
   if (bytes == 0) return nullptr;
   if (bytes > room) throw no_room_ever(bytes, room, "send fewer messages and tools");
@@ -106,7 +106,7 @@ Ledger::Charge RequestMemory::to_work(Ledger& ledger, std::string_view body) {
   try {
     const auto left = kRoomTimeout - (std::chrono::steady_clock::now() - start);
     if (!charge) {
-      charge = ledger.await(kRequestsOwner, bytes, std::chrono::ceil<Ledger::Timeout>(left));
+      charge = ledger.await(kRequestsPayer, bytes, std::chrono::ceil<Ledger::Timeout>(left));
     }
   } catch (const OverLimit&) {
     throw no_room_now();
@@ -136,14 +136,14 @@ Ledger::Charge ExtraMemory::await(std::uint64_t bytes, Span span, std::string_vi
   Ledger& ledger = *memory_.ledger;
   const std::uint64_t held = brief_;
   (span == Span::lasting ? lasting_ : brief_) += bytes;
-  if (const std::uint64_t room = ledger.most_for(kRequestsOwner, Span::lasting); lasting_ > room) {
+  if (const std::uint64_t room = ledger.most_for(kRequestsPayer, Span::lasting); lasting_ > room) {
     throw no_room_ever(lasting_, room, remedy);
   }
-  if (const std::uint64_t room = ledger.most_for(kRequestsOwner); lasting_ + brief_ > room) {
+  if (const std::uint64_t room = ledger.most_for(kRequestsPayer); lasting_ + brief_ > room) {
     throw no_room_ever(lasting_ + brief_, room, remedy);
   }
   try {
-    return ledger.await(kRequestsOwner, bytes, timeout, span, held);
+    return ledger.await(kRequestsPayer, bytes, timeout, span, held);
   } catch (const OverLimit&) {
     throw no_room_now();
   }
@@ -193,7 +193,7 @@ void ScoreMemory::add(std::span<const ScoredToken> scores) {
   if (needed_ <= charged_) return;
   const std::uint64_t more = needed_ - charged_ + kScoreBytesAtOnce;
   try {
-    charges_.push_back(ledger_->charge(kRequestsOwner, "", more, Span::lasting));
+    charges_.push_back(ledger_->charge(kRequestsPayer, "", more, Span::lasting));
   } catch (const OverLimit&) {
     throw ApiError({429,
                     "the reply's log-probabilities do not fit in memory.limit; stream the reply, "

@@ -9,8 +9,8 @@
 #include "core/chat/pipeline/pipeline.hpp"
 #include "core/chat/service/service_memory.hpp"
 #include "core/server/api_error.hpp"
+#include "core/server/early_stream.hpp"
 #include "core/server/http/http.hpp"
-#include "core/server/prelude.hpp"
 
 namespace reprise {
 
@@ -22,9 +22,9 @@ struct RouteCall {
   const ServiceMemory& memory;   ///< Charge to it through request_memory.hpp.
   const http::Request& request;
   std::shared_ptr<http::Responder> responder;
-  Partition partition;               ///< Its owner's, without a salt.
-  CancelFlag hung_up;                ///< Set if the client leaves before the reply has started.
-  std::shared_ptr<Prelude> prelude;  ///< Null on a route that has no streams.
+  Partition partition;  ///< Its owner's, without a salt.
+  CancelFlag hung_up;   ///< Set if the client leaves before the reply has started.
+  std::shared_ptr<EarlyStream> early_stream;  ///< Null on a route that has no streams.
   /// For later, from a slow task: runs work that can be left undone. It is, if the server is
   /// stopping or much of such work is under way.
   std::function<void(const std::function<void(Engine&)>&)> if_possible;

@@ -120,22 +120,22 @@ void Router::handle(http::Request request, const std::shared_ptr<http::Responder
 
   responder->on_hang_up([hung_up] { *hung_up = true; });
   const auto held = std::make_shared<const http::Request>(std::move(request));
-  std::shared_ptr<Prelude> prelude;
+  std::shared_ptr<EarlyStream> early_stream;
   if (route.stream_shape != nullptr) {
     with_service([&](const Service& service) {
-      prelude =
-          std::make_shared<Prelude>(responder, route.stream_shape(service.pipeline().model()));
-      prelude->start(held);
+      early_stream =
+          std::make_shared<EarlyStream>(responder, route.stream_shape(service.pipeline().model()));
+      early_stream->start(held);
     });
   }
-  responder->post_slow([this, &route, held, responder, hung_up, prelude] {
-    answer(route, *held, responder, hung_up, prelude);
+  responder->post_slow([this, &route, held, responder, hung_up, early_stream] {
+    answer(route, *held, responder, hung_up, early_stream);
   });
 }
 
 void Router::answer(const Route& route, const http::Request& request,
                     const std::shared_ptr<http::Responder>& responder, const CancelFlag& hung_up,
-                    const std::shared_ptr<Prelude>& prelude) {
+                    const std::shared_ptr<EarlyStream>& early_stream) {
   try {
     const bool open = with_service([&](const Service& service) {
       Ledger::Charge work;
@@ -143,7 +143,7 @@ void Router::answer(const Route& route, const http::Request& request,
       throw_if_hung_up(hung_up);
       const Partition partition(std::get<std::string>(guards_.identify(request)));
       route.answer({service.pipeline(), service.engine(), service.memory(), request, responder,
-                    partition, hung_up, prelude, std::bind_front(&Router::if_possible, this)});
+                    partition, hung_up, early_stream, std::bind_front(&Router::if_possible, this)});
     });
     if (!open) throw ApiError(shutting_down());
   } catch (const std::exception&) {
@@ -153,7 +153,7 @@ void Router::answer(const Route& route, const http::Request& request,
     }
     const Refusal refusal = current_refusal();
     http::Response response = refuse(request, refusal);
-    if (prelude) return prelude->refuse(refusal, std::move(response));
+    if (early_stream) return early_stream->refuse(refusal, std::move(response));
     responder->send(std::move(response));
   }
 }

@@ -43,7 +43,7 @@ class Router : public http::Handler {
   /// Sends a refusal for whatever the route throws.
   void answer(const Route& route, const http::Request& request,
               const std::shared_ptr<http::Responder>& responder, const CancelFlag& hung_up,
-              const std::shared_ptr<Prelude>& prelude);
+              const std::shared_ptr<EarlyStream>& early_stream);
   const Route* find(const http::Request& head) const;
   ErrorShape error_shape_for(const http::Request& head) const;
   std::optional<Refusal> check_route(const http::Request& head) const;

@@ -1,4 +1,4 @@
-// What a request asks of its reply, once a protocol's spelling is off: tools, and reasoning.
+// What a request asks of its reply, in no protocol's spelling: tools, and reasoning.
 #pragma once
 
 #include <string>
@@ -24,7 +24,8 @@ void add_tool(ChatRequest& chat, const Field& where, ToolDefinition tool, std::s
 
 bool has_tool(const ChatRequest& chat, const std::string& name);
 
-/// For a tool that only the vendor's own servers can run.
+/// Warns of a tool that only the vendor's own servers can run. It is not refused, since agents send
+/// one by default.
 void warn_of_hosted_tool(RequestBody& body, const Field& tool);
 
 /// The reply must call the tool `name`, or any if that is empty. Refuses `where` if it cannot.

@@ -1,4 +1,4 @@
-"""A model's other parts: its multi-token head, its vision tower, and the pieces of a split file."""
+"""A model's other parts: its multi-token head, its vision encoder, and a split file's pieces."""
 
 import gguf
 import numpy as np
@@ -39,7 +39,7 @@ def test_the_vision_tower_of_a_folder_and_of_its_mmproj_file(tmp_path):
 
 def test_the_mmproj_file_of_another_model_is_not_taken(tmp_path):
     _, file = both_formats(tmp_path, vision=True)
-    with pytest.raises(AssertionError, match="has no vision tower"):
+    with pytest.raises(AssertionError, match="has no vision encoder"):
         our_step(file.rename(tmp_path / "other-F32.gguf"), "vision", TOKENS)
 
 
@@ -47,7 +47,7 @@ def test_the_mmproj_file_of_another_model_is_not_taken(tmp_path):
     ("architecture", "part", "words"),
     [
         ("qwen35", "mtp", "has no multi-token head"),
-        ("qwen35", "vision", "has no vision tower"),
+        ("qwen35", "vision", "has no vision encoder"),
         ("llama", "mtp", "have no part mtp"),
     ],
 )

@@ -97,9 +97,10 @@ void fuzz(std::string_view input) {
       .method = "POST", .path = std::string(route.path), .body = std::string(input)};
   const auto client = std::make_shared<Client>();
   const bool is_stream = asks_for_stream(input);
-  std::shared_ptr<Prelude> prelude;
+  std::shared_ptr<EarlyStream> early_stream;
   if (route.stream_shape != nullptr) {
-    prelude = std::make_shared<Prelude>(client, route.stream_shape(service.pipeline().model()));
+    early_stream =
+        std::make_shared<EarlyStream>(client, route.stream_shape(service.pipeline().model()));
   }
   route.answer({service.pipeline(),
                 service.engine(),
@@ -108,9 +109,9 @@ void fuzz(std::string_view input) {
                 client,
                 {},
                 nullptr,
-                prelude,
+                early_stream,
                 [](const auto& task) { task(service.engine()); }});
-  expect(!is_stream || !prelude || client->has_stream, "what is taken for a stream is one");
+  expect(!is_stream || !early_stream || client->has_stream, "what is taken for a stream is one");
   client->await_reply();
 }
 

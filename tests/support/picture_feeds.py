@@ -1,4 +1,4 @@
-"""Feeds a picture to a vision tower and then to its text model, as the processor qwen-vl does."""
+"""Feeds a picture to a vision encoder and then to its text model, as the processor qwen-vl does."""
 
 import numpy as np
 

@@ -108,7 +108,7 @@ def _add_multi_token_head(file):
 
 @torch.no_grad()
 def generate_hybrid(folder, as_published):
-    """Qwen3.5. As published: bfloat16, tied, with a vision tower and a multi-token head."""
+    """Qwen3.5. As published: bfloat16, tied, with a vision encoder and a multi-token head."""
     torch.manual_seed(0)
     if as_published:
         config = transformers.Qwen3_5Config(

@@ -1,4 +1,4 @@
-"""The settings and seeded weights of a tiny Qwen3.5 vision tower, for tiny_models."""
+"""The settings and seeded weights of a tiny Qwen3.5 vision encoder, for tiny_models."""
 
 from dataclasses import dataclass
 

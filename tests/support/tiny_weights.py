@@ -163,7 +163,7 @@ class Hybrid(Model):
     value_size: int = 32
     taps: int = 4
     mtp: bool = False  # a multi-token head
-    vision: bool = False  # a vision tower, and three more control tokens
+    vision: bool = False  # a vision encoder, and three more control tokens
 
     def attends(self, layer):
         return (layer + 1) % self.attention_interval == 0

@@ -32,7 +32,7 @@ Key root_of(const Tokenizer& tokenizer) {
   for (Token token = 0; static_cast<std::size_t>(token) < tokenizer.size(); ++token) {
     key.text(tokenizer.piece(token));
   }
-  if (!tokenizer.fingerprint().empty()) key.text(tokenizer.fingerprint());
+  if (!tokenizer.build_id().empty()) key.text(tokenizer.build_id());
   return key.finish();
 }
 

@@ -70,7 +70,7 @@ class EpochRunner {
     ShortenedConversation shortened = apply_cuts(frame_, messages_.first(count), cuts);
     if (count < messages_.size()) {
       shortened.conversation.add_generation_prompt = true;
-      shortened.conversation.prefill.reset();
+      shortened.conversation.reply_start.reset();
     }
     Prompt prompt = render_(shortened.conversation);
     return {std::move(shortened), std::move(prompt)};

@@ -19,7 +19,7 @@ ReplyParser::Options parsing_for(const OutputOptions& output_options, const Repl
                                .answer_schema = output_options.answer_schema,
                                .strict_answer = output_options.strict_answer,
                                .unquoted_answer = output_options.unquoted_answer,
-                               .prefill = output_options.prefill};
+                               .reply_start = output_options.reply_start};
   for (const OutputOptions::Tool& tool : output_options.tools) {
     if (output_options.calls == OutputOptions::Calls::none) {
       options.withdrawn.push_back(tool.name);

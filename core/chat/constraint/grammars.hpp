@@ -47,8 +47,8 @@ struct OutputOptions {
   /// The model has had results since its last reply. Words are then more likely its answer than
   /// the preface to a call.
   bool follows_results = false;
-  /// What the prompt has already written of the reply, as transcript::prefill_to_read gives it.
-  std::string prefill;
+  /// What the prompt has already written of the reply, as transcript::reply_start_to_read gives it.
+  std::string reply_start;
   /// Unless null, it is called before compiling them takes so many more bytes. It may throw.
   std::function<void(std::uint64_t bytes)> make_room;
 };
@@ -72,7 +72,7 @@ class Grammars {
   ~Grammars();
 
   /// Throws Error, for a 400, if a schema is malformed, too large or cannot be satisfied, if a
-  /// call is required and no such tool may be called, or if the output options rule the prefill
+  /// call is required and no such tool may be called, or if the output options rule the reply start
   /// out; and what `make_room` throws. The constraint may outlive this object.
   ConstrainedReply constrain(const OutputOptions& output_options, const ReplySyntax& syntax) const;
 

@@ -54,10 +54,10 @@ ReplyConstraint::ReplyConstraint(std::shared_ptr<const TokenIndex> index,
     }
   }
   if (automaton_->exits.key != nullptr) tags_are_usual_ = are_usual(automaton_->exits.tags);
-  const std::string prefill = std::exchange(parsing.prefill, {});
+  const std::string reply_start = std::exchange(parsing.reply_start, {});
   parsing.judges_values = false;
   if (automaton_->text != nullptr) parser_.emplace(std::move(parsing));
-  if (!std::ranges::all_of(prefill, [this](char byte) { return advance(byte); })) {
+  if (!std::ranges::all_of(reply_start, [this](char byte) { return advance(byte); })) {
     throw Error(
         "the assistant's last message, which is to be continued, is no start of what the schema or "
         "tool_choice asks for; change one of them");

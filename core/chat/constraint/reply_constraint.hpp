@@ -23,7 +23,8 @@ struct ReasoningBudget {
 /// Allows the tokens whose bytes an automaton takes.
 class ReplyConstraint final : public Constraint {
  public:
-  /// It starts after the prefill of `parsing`. Throws Error if the automaton does not take that.
+  /// It starts after the reply start of `parsing`. Throws Error if the automaton does not take
+  /// that.
   ReplyConstraint(std::shared_ptr<const TokenIndex> index, std::unique_ptr<const Automaton> graph,
                   std::optional<ReasoningBudget> budget, ReplyParser::Options parsing);
 

@@ -6,7 +6,7 @@
 #include "core/chat/miss/outline.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/chat/transcript/normalize.hpp"
-#include "core/chat/transcript/prefill.hpp"
+#include "core/chat/transcript/reply_start.hpp"
 
 namespace reprise {
 namespace {
@@ -142,8 +142,8 @@ ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
   throw_if_hung_up(chat.hung_up);
   Prompt& prompt = rendered.prompt;
   settle_output_options(chat, prompt);
-  chat.output_options.prefill = transcript::prefill_to_read(prompt.prefill, prompt.prefill_tokens,
-                                                            prompt.syntax, *stages.tokenizer);
+  chat.output_options.reply_start = transcript::reply_start_to_read(
+      prompt.reply_start, prompt.reply_start_tokens, prompt.syntax, *stages.tokenizer);
   parsing_ = parsing_for(chat.output_options, prompt.syntax);
   for (const OutputOptions::Tool& tool : chat.output_options.tools) offered_.push_back(tool.name);
   request.shown_controls = prompt.syntax.marker_tokens;
@@ -205,7 +205,7 @@ std::optional<Request> ChatTurn::read_ahead(const ReplyEnd& reply,
                                             const ParsedReply& parsed) const {
   if (!to_read_ahead_) return std::nullopt;
   Conversation next = *to_read_ahead_;
-  next.prefill.reset();
+  next.reply_start.reset();
   const std::string reasoning = drops_reasoning(next) ? "" : parsed.reasoning;
   next.messages.push_back({Role::assistant, parsed.content, reasoning, parsed.calls});
   const std::size_t known = next.messages.size();

@@ -36,7 +36,7 @@ inline void throw_if_hung_up(const CancelFlag& hung_up) {
   if (hung_up && *hung_up) throw HungUp();
 }
 
-/// The stages that a ChatPipeline has chosen for one request. It owns them.
+/// The stages that a ChatPipeline has chosen for one request. The pipeline owns them.
 struct TurnStages {
   Compressor* compressor = nullptr;  ///< Null if the request is not to be compressed.
   PromptBuilder* prompt_builder = nullptr;

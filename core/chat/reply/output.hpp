@@ -18,7 +18,7 @@ class Output {
   void add(Kind kind, std::string_view text = "") {
     if (text.find(kTokenFlag) != text.npos) return add(kind, without_flags(text));
     const bool of_call = kind != Kind::reasoning && kind != Kind::content;
-    const ReplyPart part{kind, std::string(of_call ? text : past_prefill(kind, text)),
+    const ReplyPart part{kind, std::string(of_call ? text : past_reply_start(kind, text)),
                          of_call ? calls_started() : 0};
     join(kind, text);
     const bool joins = !of_call || kind == Kind::call_arguments;
@@ -32,12 +32,12 @@ class Output {
 
   /// The client has written the reasoning and the content so far, and this many further bytes of
   /// each that are still held back.
-  void end_prefill(std::size_t held_reasoning, std::size_t held_content) {
+  void end_reply_start(std::size_t held_reasoning, std::size_t held_content) {
     std::erase_if(parts_, [](const ReplyPart& part) {
       return part.kind == Kind::reasoning || part.kind == Kind::content;
     });
-    prefilled_reasoning_ = reply_.reasoning.size() + held_reasoning;
-    prefilled_content_ = reply_.content.size() + held_content;
+    given_reasoning_ = reply_.reasoning.size() + held_reasoning;
+    given_content_ = reply_.content.size() + held_content;
   }
 
   void fail(std::string breach) {
@@ -61,8 +61,8 @@ class Output {
 
   ParsedReply reply() const {
     ParsedReply own = reply_;
-    own.reasoning.erase(0, prefilled_reasoning_);
-    own.content.erase(0, prefilled_content_);
+    own.reasoning.erase(0, given_reasoning_);
+    own.content.erase(0, given_content_);
     return own;
   }
 
@@ -72,16 +72,16 @@ class Output {
   /// Before the one that is being read.
   std::size_t calls_started() const { return reply_.calls.size() + reply_.abandoned.size(); }
 
-  std::string_view past_prefill(Kind kind, std::string_view text) const {
+  std::string_view past_reply_start(Kind kind, std::string_view text) const {
     const bool is_content = kind == Kind::content;
     const std::size_t done = (is_content ? reply_.content : reply_.reasoning).size();
-    const std::size_t end = is_content ? prefilled_content_ : prefilled_reasoning_;
+    const std::size_t end = is_content ? given_content_ : given_reasoning_;
     return text.substr(std::min(std::max(end, done) - done, text.size()));
   }
 
   void join(Kind kind, std::string_view text) {
     if (kind == Kind::call_end) {
-      prefilled_content_ = std::min(prefilled_content_, reply_.content.size());
+      given_content_ = std::min(given_content_, reply_.content.size());
     }
     if (kind == Kind::reasoning) reply_.reasoning += text;
     if (kind == Kind::content) reply_.content += text;
@@ -94,8 +94,8 @@ class Output {
   std::vector<ReplyPart> parts_;
   ParsedReply reply_;
   ToolCall call_;
-  std::size_t prefilled_reasoning_ = 0;
-  std::size_t prefilled_content_ = 0;
+  std::size_t given_reasoning_ = 0;
+  std::size_t given_content_ = 0;
 };
 
 }  // namespace reprise::reply

@@ -16,11 +16,11 @@ class ReplyParser::Impl {
       : options_(std::move(options)), tools_(options_.tools), answer_(options_, tools_, output_) {
     if (!options_.syntax.exact_tokens.empty()) options_.syntax = options_.syntax.flagged();
     if (options_.syntax.has_reader) plugin_.emplace(context_);
-    for (const char byte : options_.prefill) read(byte);
-    if (options_.prefill.empty()) return;
+    for (const char byte : options_.reply_start) read(byte);
+    if (options_.reply_start.empty()) return;
     const bool has_reasoning = state_ == State::reasoning && !output_.message().reasoning.empty();
-    output_.end_prefill(has_reasoning ? text_in_last(gap_.size() + marker_.size()) : 0,
-                        undecided());
+    output_.end_reply_start(has_reasoning ? text_in_last(gap_.size() + marker_.size()) : 0,
+                            undecided());
   }
 
   void read(std::string_view text, std::span<const TokenInText> tokens) {

@@ -85,7 +85,7 @@ class ReplyParser {
     bool unquoted_answer = false;  ///< It is the content of a string, and no JSON.
     /// What the prompt has already written of the reply. It is read first, and is no part of the
     /// reasoning and the content that the client is given. Exact tokens in it are flagged.
-    std::string prefill;
+    std::string reply_start;
     /// False spares the work of judging finished values, for a caller that only follows the text.
     bool judges_values = true;
   };
@@ -105,7 +105,7 @@ class ReplyParser {
 
   /// All that `read` and `finish` have given.
   ParsedReply reply() const;
-  /// The same, with the prefill.
+  /// The whole message, which has the reply start too.
   const ParsedReply& message() const;
 
   /// How many of the last bytes may yet turn out to be content.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/chat/service/compressor_plan.hpp"
+#include "core/chat/service/open_compressor.hpp"
 #include "core/chat/template/reply_syntax.hpp"
 #include "core/chat/tokenizer/text_assets.hpp"
 #include "core/chat/vision/vision.hpp"
@@ -146,7 +146,7 @@ class ServiceLoader {
     options.drafter = drafting_->load(resources_.runner, resources_.memory.plan);
     Store* const store = resources_.store.get();
     Vision::Loaded vision =
-        vision_->load(text_.tokenizer, resources_.memory.ledger, kRequestsOwner, store != nullptr);
+        vision_->load(text_.tokenizer, resources_.memory.ledger, kRequestsPayer, store != nullptr);
     stages_.pictures = std::move(vision.reader);
     stages_.prompts = prompt_options();
     stages_.reads_ahead = stages_.prompts.mode == PromptBuilder::Mode::as_template;
@@ -189,7 +189,7 @@ class ServiceLoader {
             .persist_every = settings_.cache.persist_every,
             .max_age = settings_.cache.max_age,
             .read_ahead_bytes = plan.read_ahead_bytes,
-            .summary_bytes = plan.turn_record_bytes};
+            .summary_bytes = plan.summary_bytes};
   }
 
   PromptBuilder::Options prompt_options() const {

@@ -30,8 +30,8 @@ Key vocabulary_digest(const Tokenizer& tokenizer) {
 /// What stands behind a reprise_model_handle.
 class ModelHost::Held {
  public:
-  Held(ModelHost& host, std::string owner, const reprise_model_request& request)
-      : host_(host), owner_(std::move(owner)) {
+  Held(ModelHost& host, std::string payer, const reprise_model_request& request)
+      : host_(host), payer_(std::move(payer)) {
     PluginRegistry& plugins = host.runtime_.plugins;
     const Served& served = host.served_;
     const std::string source = or_empty(request.source);
@@ -48,7 +48,7 @@ class ModelHost::Held {
     borrows_ = request.borrow != 0 && source.empty() && backend_.name == served.backend.name;
     const auto [device, host_bytes] = memory_of(backend_);
     if (backend_.name != served.backend.name) {
-      driver_charge_ = host.ledger_->charge("driver of " + owner_, "", host_bytes);
+      driver_charge_ = host.ledger_->charge("driver of " + payer_, "", host_bytes);
     }
     if (device) {
       host.ledger_->add_device(*device);
@@ -58,7 +58,7 @@ class ModelHost::Held {
     tokenizer_ = source.empty() ? served.tokenizer : load_tokenizer(checkpoint, plugins);
     if (!source.empty()) {
       tokenizer_charge_ =
-          host.ledger_->charge("tokenizer of " + owner_, "", tokenizer_->memory_bytes());
+          host.ledger_->charge("tokenizer of " + payer_, "", tokenizer_->memory_bytes());
     }
     if (!host.served_vocabulary_) host.served_vocabulary_ = vocabulary_digest(*served.tokenizer);
     facts_ = {sizeof facts_, name_.c_str(), graph_->view(), device_.c_str(),
@@ -124,8 +124,7 @@ class ModelHost::Held {
     key.text(traits.numerics);
     if (const reprise_kv_quantizer* kv = limits.kv) {
       key.text(kv->layout).number(kv->revision).number(kv->rotate);
-      if (kv == served_kv_.table && !served_kv_.fingerprint.empty())
-        key.text(served_kv_.fingerprint);
+      if (kv == served_kv_.table && !served_kv_.build_id.empty()) key.text(served_kv_.build_id);
     }
     reprise_loaded_model loaded{sizeof loaded, backend_.table, backend_.host, model_};
     std::ranges::copy(key.finish(), loaded.digest);
@@ -149,14 +148,14 @@ class ModelHost::Held {
 
   Ledger::Charge charged(const std::string& device, std::uint64_t bytes) const {
     try {
-      return host_.ledger_->charge(owner_, device, bytes);
+      return host_.ledger_->charge(payer_, device, bytes);
     } catch (const OverLimit& refusal) {
       throw sdk::Failure(fmt::format("cannot load {}: {}", name_, refusal.what()), REPRISE_FULL);
     }
   }
 
   ModelHost& host_;
-  std::string owner_;
+  std::string payer_;
   std::string name_;
   std::string device_;
   PluginHandle<reprise_backend> backend_;

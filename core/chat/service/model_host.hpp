@@ -18,7 +18,7 @@
 namespace reprise {
 
 /// Offers the interface to every plugin for as long as it lives, which must be longer than any
-/// handle. A plugin's models are charged to the ledger with the plugin's name as their owner.
+/// handle. A plugin's models are charged to the ledger with the plugin's name as their payer.
 class ModelHost {
  public:
   struct Served {

@@ -29,15 +29,15 @@ constexpr std::uint64_t kMostForRequests = 1 << 30;
 void add_own_consumers(MemoryNeeds& needs, ServiceMemory& memory) {
   memory.history_bytes =
       std::clamp<std::uint64_t>(needs.limit / 128, kLeastHistory, PromptBuilder::kDefaultMemory);
-  needs.turn_record_bytes = memory.history_bytes;
+  needs.summary_bytes = memory.history_bytes;
   needs.consumers.push_back({"history records", memory.history_bytes});
   needs.consumers.push_back({"stored responses", memory.history_bytes});
   needs.consumers.push_back({.name = "replies", .token_bytes = kReplyBytesPerToken});
   needs.consumers.push_back(
-      {.name = kRequestsOwner,
+      {.name = kRequestsPayer,
        .fixed_bytes = std::clamp(needs.limit / 32, kLeastForRequests, kMostForRequests),
        .context_bytes = kRequestBytesPerToken,
-       .owner = kRequestsOwner});
+       .payer = kRequestsPayer});
 }
 
 void check_limit(const MemoryNeeds& needs) {
@@ -135,7 +135,7 @@ std::shared_ptr<void> lend_pool(const Capacity& capacity, Engine& engine,
     if (bytes > 0) engine.wake();
   };
   ledger->set_credit(Credit{
-      kRequestsOwner, capacity.in_grains(capacity.context) * capacity.token_bytes, lend, want});
+      kRequestsPayer, capacity.in_grains(capacity.context) * capacity.token_bytes, lend, want});
   return {ledger.get(), [ledger](void* /*ledger*/) { ledger->set_credit({}); }};
 }
 

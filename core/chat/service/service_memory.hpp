@@ -14,8 +14,8 @@ class Policy;
 struct Capacity;
 struct Runtime;
 
-/// The ledger's owner of bodies, parsed requests and rendered prompts.
-inline constexpr const char* kRequestsOwner = "requests in flight";
+/// The ledger's payer of bodies, parsed requests and rendered prompts.
+inline constexpr const char* kRequestsPayer = "requests in flight";
 
 struct ServiceMemory {
   std::shared_ptr<Ledger> ledger;

@@ -65,7 +65,7 @@ Tokenizer::Tokenizer(const Checkpoint& checkpoint,
       continue;
     }
     plugin_ = plugin.name;
-    fingerprint_ = plugin.fingerprint;
+    build_id_ = plugin.build_id;
     table_ = sdk::read_sized(plugin.table);
     encoder_ = {opened, table_.close};
     if (!encoder_) blame_plugin("opened the model, but gave no encoder");
@@ -98,7 +98,7 @@ void Tokenizer::read_vocabulary() {
   if (facts.unknown != -1) unknown_ = read_tokens(&facts.unknown, 1).front();
   is_lossy_ = facts.is_lossy != 0;
   plugin_bytes_ = facts.memory_bytes;
-  if (facts.revision != 0) fingerprint_ += fmt::format("{}/{}", plugin_, facts.revision);
+  if (facts.revision != 0) build_id_ += fmt::format("{}/{}", plugin_, facts.revision);
 }
 
 std::vector<Token> Tokenizer::read_tokens(const Token* tokens, std::size_t count) const {
@@ -163,7 +163,7 @@ std::shared_ptr<const Tokenizer> load_tokenizer(const Checkpoint& checkpoint,
   plugins.mark_in_use(tokenizer->plugin());
   trim_heap();  // The parsed files lay below the plugin's tables, where `free` alone keeps them.
   // An outside plugin takes a model without being named in any setting, so the log has to say so.
-  log::write(tokenizer->fingerprint().empty() ? log::Level::debug : log::Level::info,
+  log::write(tokenizer->build_id().empty() ? log::Level::debug : log::Level::info,
              fmt::format("tokenizer {}, with {} tokens", tokenizer->plugin(), tokenizer->size()));
   return tokenizer;
 }

@@ -63,7 +63,7 @@ class Tokenizer {
   const std::string& plugin() const { return plugin_; }
   /// This changes whenever the plugin may have come to give other ids for a text. The key of stored
   /// tokens covers it, unless it is empty, as it is for a shipped plugin at its first revision.
-  const std::string& fingerprint() const { return fingerprint_; }
+  const std::string& build_id() const { return build_id_; }
   /// Returns what the plugin's tables and the host's take together.
   std::uint64_t memory_bytes() const { return plugin_bytes_ + size() * sizeof(std::string_view); }
 
@@ -75,7 +75,7 @@ class Tokenizer {
   [[noreturn]] void blame_plugin(std::string_view fault) const;
 
   std::string plugin_;
-  std::string fingerprint_;
+  std::string build_id_;
   reprise_tokenizer table_{};
   std::unique_ptr<reprise_text_encoder, void (*)(reprise_text_encoder*)> encoder_{nullptr, nullptr};
   std::vector<std::string_view> pieces_;  ///< The bytes are the encoder's.

@@ -12,7 +12,7 @@
 #include "core/chat/transcript/message_offsets.hpp"
 #include "core/chat/transcript/normalize.hpp"
 #include "core/chat/transcript/pictures.hpp"
-#include "core/chat/transcript/prefill.hpp"
+#include "core/chat/transcript/reply_start.hpp"
 #include "core/chat/transcript/splicer.hpp"
 #include "core/chat/transcript/transcript_match.hpp"
 #include "core/chat/transcript/variables.hpp"
@@ -29,7 +29,7 @@ struct PendingTurn {
   std::vector<std::string> tools;  ///< The definitions of those that the reply may call.
   Key openings;
   Key opening_tools;
-  std::string prefill;  ///< Its tokens end the header.
+  std::string reply_start;  ///< Its tokens end the header.
   Key snapshot;
   std::string owner;
 };
@@ -76,16 +76,16 @@ Key root_key(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
   for (Token token = 0; static_cast<std::size_t>(token) < tokenizer.size(); ++token) {
     key.text(tokenizer.piece(token)).number(tokenizer.is_control(token) ? 1 : 0);
   }
-  if (!tokenizer.fingerprint().empty()) key.text(tokenizer.fingerprint());
-  if (!syntax.format.fingerprint.empty()) key.text(syntax.format.fingerprint);
+  if (!tokenizer.build_id().empty()) key.text(tokenizer.build_id());
+  if (!syntax.format.build_id.empty()) key.text(syntax.format.build_id);
   return key.finish();
 }
 
-void add_prefill(Prompt& prompt, const Prefill& prefill) {
-  prompt.tokens.insert(prompt.tokens.end(), prefill.tokens.begin(), prefill.tokens.end());
-  prompt.text += prompt.prefill = prefill.text;
-  prompt.prefill_tokens = prefill.tokens;
-  prompt.replayed += prefill.replayed;
+void add_reply_start(Prompt& prompt, const ReplyStart& reply_start) {
+  prompt.tokens.insert(prompt.tokens.end(), reply_start.tokens.begin(), reply_start.tokens.end());
+  prompt.text += prompt.reply_start = reply_start.text;
+  prompt.reply_start_tokens = reply_start.tokens;
+  prompt.replayed += reply_start.replayed;
 }
 
 /// Gives the newest segments their tools, and the prompt all that `remember` will need.
@@ -100,7 +100,7 @@ void attach_pending_turn(Prompt& prompt, TranscriptMatch& match, NewSegments res
   prompt.turn = std::make_shared<const PendingTurn>(
       PendingTurn{std::move(match.cursor), std::move(rest), prompt.syntax.think,
                   match.tools.current().definitions, match.openings, match.tools.opening().key,
-                  prompt.prefill, match.snapshot, owner});
+                  prompt.reply_start, match.snapshot, owner});
 }
 
 /// Puts what was found out about the normalized messages in terms of the request's.
@@ -121,8 +121,8 @@ void map_to_request(Prompt& prompt, const std::vector<std::size_t>& indices, Pro
 }  // namespace
 }  // namespace transcript
 
-using transcript::Prefill;
 using transcript::PromptInput;
+using transcript::ReplyStart;
 using transcript::Segment;
 using transcript::TemplateRendering;
 
@@ -203,8 +203,9 @@ TemplateRendering PromptBuilder::Impl::render(const Conversation& conversation,
 
 Prompt PromptBuilder::Impl::from_template(const PromptInput& input) const {
   Prompt prompt = render(input.conversation, input).join({}, syntax);
-  if (const auto& message = input.conversation.prefill) {
-    transcript::add_prefill(prompt, Prefill::spell(*message, prompt.syntax.think, tokenizer));
+  if (const auto& message = input.conversation.reply_start) {
+    transcript::add_reply_start(prompt,
+                                ReplyStart::spell(*message, prompt.syntax.think, tokenizer));
   }
   prompt.conversation.tools = input.conversation.tools;
   if (mode == Mode::append &&
@@ -262,14 +263,15 @@ Prompt PromptBuilder::Impl::from_transcript(PromptInput& input, std::size_t limi
   }
   if (!shown.add_generation_prompt) return prompt;
   auto rest = rendering.splicer.new_segments(input.conversation.messages);
-  if (const auto& message = input.conversation.prefill) {
-    std::optional<Prefill> prefill;
+  if (const auto& message = input.conversation.reply_start) {
+    std::optional<ReplyStart> reply_start;
     if (rest && rest->segments.empty()) {
-      prefill = Prefill::recall(*message, match.cursor, rest->header, prompt.syntax, tokenizer);
+      reply_start =
+          ReplyStart::recall(*message, match.cursor, rest->header, prompt.syntax, tokenizer);
     }
-    if (!prefill) prefill = Prefill::spell(*message, prompt.syntax.think, tokenizer);
-    transcript::add_prefill(prompt, *prefill);
-    if (rest) std::ranges::copy(prefill->tokens, std::back_inserter(rest->header));
+    if (!reply_start) reply_start = ReplyStart::spell(*message, prompt.syntax.think, tokenizer);
+    transcript::add_reply_start(prompt, *reply_start);
+    if (rest) std::ranges::copy(reply_start->tokens, std::back_inserter(rest->header));
   }
   if (rest) {
     transcript::attach_pending_turn(prompt, match, std::move(*rest), input.partition.owner());
@@ -290,7 +292,7 @@ Prompt PromptBuilder::Impl::build(const Conversation& conversation,
                      .tools = conversation.tools,
                      .template_variables = variables.for_template,
                      .add_generation_prompt = conversation.add_generation_prompt,
-                     .prefill = conversation.prefill},
+                     .reply_start = conversation.reply_start},
                     variables,
                     std::move(normalized.warnings),
                     tool_format,
@@ -369,7 +371,7 @@ void PromptBuilder::remember(const PendingTurn& pending, std::string_view text,
   for (const Token token : tokenizer.encode({more, {{0, more.size()}}})) {
     reply.tokens.push_back(token);
   }
-  const std::string whole = pending.prefill + std::string(text);
+  const std::string whole = pending.reply_start + std::string(text);
   reply.said = parsed != nullptr
                    ? Message{Role::assistant, parsed->content, parsed->reasoning, parsed->calls}
                    : Message{Role::assistant, whole};

@@ -51,10 +51,11 @@ struct Prompt {
   std::vector<std::string> warnings;
   std::optional<Recalled> recalled;         ///< Empty if the template alone gave it.
   std::shared_ptr<const PendingTurn> turn;  ///< Null if there is nothing to remember.
-  ReplySyntax syntax;   ///< Its think block's start is where the header leaves the model.
-  std::string prefill;  ///< What it has of the reply, after that header and the last boundary.
-  std::vector<Token> prefill_tokens;  ///< The tokens of `prefill`, with which `tokens` ends.
-  bool has_effort = false;            ///< The template was told the request's effort.
+  ReplySyntax syntax;       ///< Its think block's start is where the header leaves the model.
+  std::string reply_start;  ///< What it has of the reply, after that header and the last boundary.
+  std::vector<Token>
+      reply_start_tokens;   ///< The tokens of `reply_start`, with which `tokens` ends.
+  bool has_effort = false;  ///< The template was told the request's effort.
   std::vector<PlacedPicture>
       pictures;  ///< Their tokens are in `tokens`, and in `boundaries`' counts.
   /// Tools that the prompt shows, but that the request no longer has: they may not be called.
@@ -109,7 +110,7 @@ class PromptBuilder {
   /// Remembers a prompt and its reply, which may be partial or empty. Call it before the client
   /// hears that the reply has ended. `text` is all that the engine gave, and `tokens` are the
   /// sampled ones whose whole text is in it, less the end token. `parsed` is the message that the
-  /// client has, with any prefill, if that is not the text itself.
+  /// client has, with any reply start, if that is not the text itself.
   void remember(const PendingTurn& pending, std::string_view text, std::span<const Token> tokens,
                 const ParsedReply* parsed = nullptr);
 

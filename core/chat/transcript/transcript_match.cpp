@@ -46,7 +46,7 @@ std::optional<ToolList> find_list(TranscriptCursor& cursor, const Key& root, con
 /// Counts the messages up to and with the last reply; all of them, if a reply is to be continued.
 std::size_t replied_up_to(const Conversation& conversation) {
   const std::vector<Message>& all = conversation.messages;
-  if (conversation.prefill) return all.size();
+  if (conversation.reply_start) return all.size();
   return all.rend() - std::ranges::find(all.rbegin(), all.rend(), Role::assistant, &Message::role);
 }
 
@@ -68,7 +68,7 @@ Key snapshot_key(const Key& root, std::span<const Message> messages, std::size_t
 std::vector<std::shared_ptr<const Snapshot>> snapshots_for(TranscriptStore& store, const Key& root,
                                                            const Conversation& conversation) {
   const std::size_t replied = replied_up_to(conversation);
-  const std::size_t count = std::bit_floor(conversation.prefill ? replied : replied - 1);
+  const std::size_t count = std::bit_floor(conversation.reply_start ? replied : replied - 1);
   for (const std::size_t each : {count, count / 2, count * 2}) {
     if (each == 0 || each > conversation.messages.size()) continue;
     auto snapshots = store.find_snapshots(snapshot_key(root, conversation.messages, each));
@@ -262,7 +262,7 @@ TranscriptMatch match_transcript(const MatchContext& context, const Key& root,
   const auto& messages = conversation.messages;
   const std::size_t opening_end = messages.empty() ? 0 : end_of_segment(conversation, 0);
   // An opening alone is a new conversation, which gets today's date and not an earlier one's.
-  if (opening_end == messages.size() && !conversation.prefill) limit = 0;
+  if (opening_end == messages.size() && !conversation.reply_start) limit = 0;
   const Key openings = KeyBuilder("reprise history openings")
                            .key(root)
                            .key(hash_messages(std::span(messages).first(opening_end)))

@@ -83,7 +83,7 @@ ImageProcessor::ImageProcessor(PluginHandle<reprise_image_processor> plugin,
               told.tile_tokens <= std::min(told.tile_patches, told.picture_tokens),
           "its traits are incomplete, or contradict each other");
   const std::string_view identity(static_cast<const char*>(told.identity), told.identity_size);
-  traits_ = {std::string(identity) + plugin_.fingerprint,
+  traits_ = {std::string(identity) + plugin_.build_id,
              told.summary,
              told.scratch_bytes,
              told.input_width,

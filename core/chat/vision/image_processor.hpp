@@ -35,7 +35,7 @@ class ImageProcessor {
   ImageProcessor(PluginHandle<reprise_image_processor> plugin, const sdk::ImageSetup& setup);
 
   const std::string& name() const { return plugin_.name; }
-  /// For a plugin from plugins.path, the identity ends in the plugin's fingerprint.
+  /// For a plugin from plugins.path, the identity ends in the plugin's build id.
   const sdk::ImageTraits& traits() const { return traits_; }
 
   /// No two texts of the result are neighbours, and it has at least one tile.

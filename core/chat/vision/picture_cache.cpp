@@ -58,12 +58,12 @@ PictureCache::Decoded PictureCache::decode(std::string_view base64) {
 
 Ledger::Charge PictureCache::charge_for(std::uint64_t pixels) {
   const std::uint64_t bytes = decoding_bytes(pixels);
-  if (const std::uint64_t most = ledger_->most_for(owner_); bytes > most) {
+  if (const std::uint64_t most = ledger_->most_for(payer_); bytes > most) {
     throw Error(fmt::format(
         "decoding it takes {}, and memory.limit leaves {}; scale it down, or raise the limit",
         format_size(bytes), format_size(most)));
   }
-  return ledger_->await(owner_, bytes, kPixelMemoryTimeout);
+  return ledger_->await(payer_, bytes, kPixelMemoryTimeout);
 }
 
 /// Each tile becomes a run, and each text its tokens.

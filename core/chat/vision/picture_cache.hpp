@@ -1,4 +1,4 @@
-// Reads a request's pictures for a model that takes them.
+// Decodes a request's pictures, and remembers the files that it has seen.
 #pragma once
 
 #include <deque>
@@ -30,9 +30,9 @@ class PictureCache : public PictureReader {
     Token placeholder = 0;
   };
 
-  /// Pixels are charged to `owner` on the ledger while they last.
-  PictureCache(Model model, std::shared_ptr<Ledger> ledger, std::string owner)
-      : model_(std::move(model)), ledger_(std::move(ledger)), owner_(std::move(owner)) {}
+  /// Pixels are charged to `payer` on the ledger while they last.
+  PictureCache(Model model, std::shared_ptr<Ledger> ledger, std::string payer)
+      : model_(std::move(model)), ledger_(std::move(ledger)), payer_(std::move(payer)) {}
 
   std::shared_ptr<const Picture> read(std::string_view base64, std::string_view where,
                                       const Partition& partition) override;
@@ -51,7 +51,7 @@ class PictureCache : public PictureReader {
 
   const Model model_;
   std::shared_ptr<Ledger> ledger_;
-  std::string owner_;
+  std::string payer_;
   std::mutex decoding_;  ///< One picture's pixels at a time, so that none is refused for another's.
 
   std::mutex mutex_;              ///< Guards the members below.

@@ -1,3 +1,4 @@
+// How an adapter turns a picture's file into a Picture. PictureCache implements it.
 #pragma once
 
 #include <memory>

@@ -82,7 +82,7 @@ bool Vision::describe(Runtime& runtime, const Checkpoint& checkpoint, const Mode
   };
   if (!served.graph().attributes.contains(REPRISE_PICTURE_TOKEN)) {
     return refuse(
-        "this model takes only text; leave the picture out, or serve one with a vision tower");
+        "this model takes only text; leave the picture out, or serve one with a vision encoder");
   }
   if (runtime.settings.model.picture_tokens == 0) {
     return refuse("model.picture_tokens is 0; raise it, or leave the picture out");
@@ -99,7 +99,7 @@ bool Vision::describe(Runtime& runtime, const Checkpoint& checkpoint, const Mode
   } catch (const Error& error) {
     if (projector) throw Error(fmt::format("{}; {}", error.what(), kWithoutPictures));
     log::warning(fmt::format("pictures will be refused: {}", error.what()));
-    return refuse("the model's folder has no usable vision tower; the server's log says why");
+    return refuse("the model's folder has no usable vision encoder; the server's log says why");
   }
   const std::uint32_t width = served.graph().nodes.front().width;
   if (graph_->vocabulary() == width) return true;
@@ -121,15 +121,16 @@ void Vision::open_processor(Runtime& runtime, const ModelGraph& served) {
     throw Error(fmt::format("{}, {}", error.what(), kWithoutPictures));
   }
   if (processor_->traits().input_width == graph_->input_width()) return;
-  throw Error(fmt::format(
-      "the vision tower does not take the patches of image processor {}; tell the author of family "
-      "{}",
-      processor_->name(), graph_->family()));
+  throw Error(
+      fmt::format("the vision encoder does not take the patches of image processor {}; tell the "
+                  "author of family "
+                  "{}",
+                  processor_->name(), graph_->family()));
 }
 
 void Vision::add_to(MemoryNeeds& needs) const {
   if (!graph_) return;
-  needs.consumers.push_back({.name = "vision tower (model.picture_tokens)",
+  needs.consumers.push_back({.name = "vision encoder (model.picture_tokens)",
                              .fixed_bytes = footprint_.weight_bytes + footprint_.scratch_bytes +
                                             limits_.pool_tokens * footprint_.token_bytes,
                              .device = needs.device});
@@ -147,7 +148,7 @@ void Vision::add_to(MemoryNeeds& needs) const {
 }
 
 Vision::Loaded Vision::load(std::shared_ptr<const Tokenizer> tokenizer,
-                            const std::shared_ptr<Ledger>& ledger, const std::string& owner,
+                            const std::shared_ptr<Ledger>& ledger, const std::string& payer,
                             bool has_tiers) {
   if (!graph_) return {std::make_unique<RefusingReader>(refusal_)};
   const WeightsDigest digest(*graph_);
@@ -160,7 +161,7 @@ Vision::Loaded Vision::load(std::shared_ptr<const Tokenizer> tokenizer,
                                     placeholder_};
   log::info(fmt::format("pictures: {} (image processor {})", processor_->traits().summary,
                         processor_->name()));
-  return {std::make_unique<vision::PictureCache>(std::move(model), ledger, owner),
+  return {std::make_unique<vision::PictureCache>(std::move(model), ledger, payer),
           std::make_unique<vision::VisionEncoder>(std::move(runner), processor_)};
 }
 

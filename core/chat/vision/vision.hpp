@@ -43,10 +43,10 @@ class Vision {
     /// It is null if the reader refuses every picture.
     std::unique_ptr<PictureEncoder> encoder;
   };
-  /// Pixels are charged to `owner` on the ledger. Only with tiers are the weights hashed. Throws
+  /// Pixels are charged to `payer` on the ledger. Only with tiers are the weights hashed. Throws
   /// Error.
   Loaded load(std::shared_ptr<const Tokenizer> tokenizer, const std::shared_ptr<Ledger>& ledger,
-              const std::string& owner, bool has_tiers);
+              const std::string& payer, bool has_tiers);
 
  private:
   bool describe(Runtime& runtime, const Checkpoint& checkpoint, const ModelGraph& served);

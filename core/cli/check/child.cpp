@@ -42,7 +42,7 @@ void try_rule(int pipe, const Subject& subject, const Rule& rule) {
 }
 
 /// Loading counts as the first rule.
-void run_child(int pipe, const CheckOptions& options, std::size_t done) {
+void run_child(int pipe, const ChildOptions& options, std::size_t done) {
   // What a plugin prints must not land in the report.
   dup2(STDERR_FILENO, STDOUT_FILENO);
   Overrides overrides = options.overrides;
@@ -62,7 +62,7 @@ void run_child(int pipe, const CheckOptions& options, std::size_t done) {
 
 class Child {
  public:
-  Child(const CheckOptions& options, std::size_t done) {
+  Child(const ChildOptions& options, std::size_t done) {
     int ends[2];
     std::fflush(nullptr);
     if (pipe(ends) != 0 || (id_ = fork()) < 0) {
@@ -114,7 +114,7 @@ class Child {
 
 }  // namespace
 
-void check_in_child(const CheckOptions& options,
+void check_in_child(const ChildOptions& options,
                     const std::function<void(const Outcome&)>& report) {
   for (std::size_t done = 0;; ++done) {
     Child child(options, done);

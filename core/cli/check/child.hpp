@@ -21,7 +21,7 @@ struct Outcome {
 };
 
 /// The plugin to check, and the settings to check it with.
-struct CheckOptions {
+struct ChildOptions {
   std::filesystem::path plugin;
   Overrides overrides;
   std::chrono::seconds timeout{};  ///< The longest that one rule may take.
@@ -30,6 +30,6 @@ struct CheckOptions {
 /// Tries a plugin's rules in a child process, and reports each as it ends. A crash or a hang breaks
 /// that rule, and a new child takes the rest. Call it before any thread starts. Throws Error for
 /// settings that are wrong.
-void check_in_child(const CheckOptions& options, const std::function<void(const Outcome&)>& report);
+void check_in_child(const ChildOptions& options, const std::function<void(const Outcome&)>& report);
 
 }  // namespace reprise::check

@@ -11,7 +11,7 @@ namespace reprise::check {
 namespace {
 
 void refuses_nothing_at_all(const Subject& subject) {
-  const auto [name, table, host, fingerprint] =
+  const auto [name, table, host, build_id] =
       subject.handle<reprise_family>(REPRISE_FAMILY_INTERFACE);
   const std::vector<std::string> architectures = list_strings(table->architectures);
   require(!architectures.empty(), "it names no architecture");

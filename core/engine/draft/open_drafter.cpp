@@ -59,7 +59,7 @@ Consumer OpenDrafter::plan(const reprise_limits& limits, std::uint32_t tap_width
           .slot_bytes = needs.slot_bytes + max_depth() * row_bytes,
           .point_bytes = exported > 0 ? sizeof(Key) + exported : 0,
           .device = traits_.device != nullptr ? traits_.device : "",
-          .owner = name()};
+          .payer = name()};
 }
 
 DrafterStateFormat OpenDrafter::load(const reprise_limits& limits) {
@@ -67,7 +67,7 @@ DrafterStateFormat OpenDrafter::load(const reprise_limits& limits) {
   call_or_refuse(name(), table().load, handle(), &limits, identity.data());
   KeyBuilder key("reprise.annex/1");
   key.text(name()).key(identity);
-  if (!plugin_.fingerprint.empty()) key.text(plugin_.fingerprint);
+  if (!plugin_.build_id.empty()) key.text(plugin_.build_id);
   drafter_state_.identity = key.finish();
   return drafter_state_;
 }

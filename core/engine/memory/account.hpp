@@ -19,8 +19,8 @@ struct Term {
   std::uint64_t bytes = 0;
   std::string device;  ///< Empty for the host.
   /// Who draws on it through Ledger::charge; empty for a part that keeps to its size by itself.
-  std::string owner;
-  std::uint64_t charged = 0;  ///< What the owner has drawn, which may be more than `bytes`.
+  std::string payer;
+  std::uint64_t charged = 0;  ///< What the payer has drawn, which may be more than `bytes`.
   std::uint64_t lasting = 0;  ///< The part of that which may wait for the engine.
   /// The part of `bytes` that is the backend's pool, and the part of that which is lent.
   std::uint64_t pool = 0;

@@ -28,11 +28,11 @@ std::string Ledger::known(const std::string& device) const {
   return std::ranges::count(devices_, device, &Device::name) > 0 ? device : "";
 }
 
-Term& Ledger::term_of(const std::string& owner, const std::string& device) {
+Term& Ledger::term_of(const std::string& payer, const std::string& device) {
   for (Term& term : terms_) {
-    if (term.owner == owner && known(term.device) == known(device)) return term;
+    if (term.payer == payer && known(term.device) == known(device)) return term;
   }
-  return terms_.emplace_back(Term{owner, 0, known(device), owner});
+  return terms_.emplace_back(Term{payer, 0, known(device), payer});
 }
 
 void Ledger::add_device(const Device& device) {
@@ -49,7 +49,7 @@ void Ledger::add_to(MemoryNeeds& needs) const {
   }
   for (const Term& term : terms_) {
     const auto consumer = std::ranges::find_if(needs.consumers, [&](const Consumer& it) {
-      return it.owner == term.owner && known(it.device) == term.device;
+      return it.payer == term.payer && known(it.device) == term.device;
     });
     if (consumer != needs.consumers.end()) {
       consumer->fixed_bytes = std::max(consumer->fixed_bytes, term.charged);
@@ -57,7 +57,7 @@ void Ledger::add_to(MemoryNeeds& needs) const {
       needs.consumers.push_back({.name = term.name,
                                  .fixed_bytes = term.charged,
                                  .device = term.device,
-                                 .owner = term.owner});
+                                 .payer = term.payer});
     }
   }
 }
@@ -67,7 +67,7 @@ void Ledger::adopt(const MemoryNeeds& needs, const MemoryPlan& plan) {
   devices_ = needs.devices;
   for (const Term& earlier : std::exchange(terms_, plan_terms(needs, plan))) {
     if (earlier.charged == 0) continue;
-    Term& term = term_of(earlier.owner, earlier.device);
+    Term& term = term_of(earlier.payer, earlier.device);
     term.charged = earlier.charged;
     term.lasting = earlier.lasting;
   }
@@ -109,29 +109,29 @@ void Ledger::press_wants() {
   if (credit_) credit_->want(wants_.empty() ? 0 : shortfall(*wants_.begin()));
 }
 
-std::uint64_t Ledger::room_for(const std::string& owner, Span span) const {
+std::uint64_t Ledger::room_for(const std::string& payer, Span span) const {
   const Account host = sort_into_accounts(terms_, limit_, devices_)[0];
-  const auto term = std::ranges::find(host.terms, owner, &Term::owner);
+  const auto term = std::ranges::find(host.terms, payer, &Term::payer);
   const std::uint64_t own = host.spare() + (term != host.terms.end() ? term->held() : 0);
-  if (!borrows(owner)) return own;
+  if (!borrows(payer)) return own;
   const std::uint64_t floor = span == Span::lasting ? credit_->floor_bytes : 0;
   return own - std::min(own, lent_) + lendable() - std::min(floor, lendable());
 }
 
 void Ledger::check_span(const Draw& draw) {
   if (draw.span == Span::brief || !known(draw.device).empty()) return;
-  const std::uint64_t lasting = term_of(draw.owner, "").lasting;
-  const std::uint64_t room = room_for(draw.owner, draw.span);
+  const std::uint64_t lasting = term_of(draw.payer, "").lasting;
+  const std::uint64_t room = room_for(draw.payer, draw.span);
   if (capped_sum(lasting, draw.bytes) <= room) return;
   throw OverLimit(fmt::format(
       "no room for {} more for {}, which hold {} of the {} that they may; raise memory.limit",
-      format_size(draw.bytes), draw.owner, format_size(lasting), format_size(room)));
+      format_size(draw.bytes), draw.payer, format_size(lasting), format_size(room)));
 }
 
 Ledger::Charge Ledger::take(const Draw& draw) {
-  Term& term = term_of(draw.owner, draw.device);
+  Term& term = term_of(draw.payer, draw.device);
   const std::uint64_t before = std::exchange(term.charged, capped_sum(term.charged, draw.bytes));
-  if (borrows(draw.owner)) {
+  if (borrows(draw.payer)) {
     const std::uint64_t needed = shortfall();
     if (needed > lent_ && needed <= lendable() && credit_->lend(needed)) note_loan(needed);
   }
@@ -157,7 +157,7 @@ void Ledger::give_back(const Draw& draw) {
     trim_heap();
     lock.lock();
   }
-  Term& term = term_of(draw.owner, draw.device);
+  Term& term = term_of(draw.payer, draw.device);
   term.charged -= draw.bytes;
   if (draw.span == Span::lasting) term.lasting -= draw.bytes;
   if (lent_ > 0) {
@@ -168,17 +168,17 @@ void Ledger::give_back(const Draw& draw) {
   freed_.notify_all();
 }
 
-Ledger::Charge Ledger::charge(const std::string& owner, const std::string& device,
+Ledger::Charge Ledger::charge(const std::string& payer, const std::string& device,
                               std::uint64_t bytes, Span span) {
   const std::lock_guard lock(mutex_);
-  const Draw draw{owner, device, bytes, span};
+  const Draw draw{payer, device, bytes, span};
   check_span(draw);
   return take(draw);
 }
 
-Ledger::Charge Ledger::await(const std::string& owner, std::uint64_t bytes, Timeout timeout,
+Ledger::Charge Ledger::await(const std::string& payer, std::uint64_t bytes, Timeout timeout,
                              Span span, std::uint64_t held) {
-  const Draw draw{owner, "", bytes, span};
+  const Draw draw{payer, "", bytes, span};
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   std::unique_lock lock(mutex_);
   std::shared_ptr<void> wanting;  // It ends before the lock does.
@@ -187,12 +187,12 @@ Ledger::Charge Ledger::await(const std::string& owner, std::uint64_t bytes, Time
     try {
       return take(draw);
     } catch (const OverLimit&) {
-      const std::uint64_t needed = capped_sum(term_of(owner, "").lasting + held, bytes);
-      if (std::chrono::steady_clock::now() >= deadline || needed > room_for(owner, Span::brief)) {
+      const std::uint64_t needed = capped_sum(term_of(payer, "").lasting + held, bytes);
+      if (std::chrono::steady_clock::now() >= deadline || needed > room_for(payer, Span::brief)) {
         throw;
       }
     }
-    if (!wanting && borrows(owner)) {
+    if (!wanting && borrows(payer)) {
       wanting = {this, [this, want = wants_.insert(bytes)](void* /*ledger*/) {
                    wants_.erase(want);
                    press_wants();
@@ -203,10 +203,10 @@ Ledger::Charge Ledger::await(const std::string& owner, std::uint64_t bytes, Time
   }
 }
 
-std::shared_ptr<void> Ledger::want(const std::string& owner, std::uint64_t bytes) {
+std::shared_ptr<void> Ledger::want(const std::string& payer, std::uint64_t bytes) {
   const std::lock_guard lock(mutex_);
-  const std::uint64_t needed = capped_sum(term_of(owner, "").lasting, bytes);
-  if (!borrows(owner) || needed > room_for(owner, Span::lasting)) return nullptr;
+  const std::uint64_t needed = capped_sum(term_of(payer, "").lasting, bytes);
+  if (!borrows(payer) || needed > room_for(payer, Span::lasting)) return nullptr;
   const auto want = wants_.insert(bytes);
   press_wants();
   return {this, [self = shared_from_this(), want](void* /*ledger*/) {
@@ -216,9 +216,9 @@ std::shared_ptr<void> Ledger::want(const std::string& owner, std::uint64_t bytes
           }};
 }
 
-std::uint64_t Ledger::most_for(const std::string& owner, Span span) const {
+std::uint64_t Ledger::most_for(const std::string& payer, Span span) const {
   const std::lock_guard lock(mutex_);
-  return room_for(owner, span);
+  return room_for(payer, span);
 }
 
 std::vector<Account> Ledger::accounts() const {

@@ -22,7 +22,7 @@ class OverLimit : public Error {
   using Error::Error;
 };
 
-/// The terms on which one owner may borrow the backend's pool. The functions get totals, are called
+/// The terms on which one payer may borrow the backend's pool. The functions get totals, are called
 /// under the ledger's lock from any thread, and must not wait for the engine.
 struct Credit {
   std::string borrower;
@@ -49,7 +49,7 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
 
   /// Of two with one name the first counts: the second has seen less free memory.
   void add_device(const Device& device);
-  /// Adds the devices, and what was charged so far beyond the fixed bytes of its owner's consumer.
+  /// Adds the devices, and what was charged so far beyond the fixed bytes of its payer's consumer.
   void add_to(MemoryNeeds& needs) const;
   /// Sets aside the terms of a plan that was made after `add_to`.
   void adopt(const MemoryNeeds& needs, const MemoryPlan& plan);
@@ -57,28 +57,28 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
   /// functions are not called again.
   void set_credit(std::optional<Credit> credit);
 
-  /// Call it before allocating. It draws on what the plan set aside for `owner` on that device,
+  /// Call it before allocating. It draws on what the plan set aside for `payer` on that device,
   /// then on what the plan left over, and for the borrower then on what is free in the pool. It
   /// never waits. Throws OverLimit.
-  [[nodiscard]] Charge charge(const std::string& owner, const std::string& device,
+  [[nodiscard]] Charge charge(const std::string& payer, const std::string& device,
                               std::uint64_t bytes, Span span = Span::brief);
   /// Charges on the host as `charge` does, but waits for brief charges to end, and for the borrower
   /// has the pool freed meanwhile. It throws at once if that could not be enough beside the lasting
   /// charges and the brief ones of `held` bytes that the caller keeps while it waits.
-  [[nodiscard]] Charge await(const std::string& owner, std::uint64_t bytes, Timeout timeout,
+  [[nodiscard]] Charge await(const std::string& payer, std::uint64_t bytes, Timeout timeout,
                              Span span = Span::brief, std::uint64_t held = 0);
   /// For a caller that cannot wait: has the pool freed for a lasting charge while the result lasts.
   /// Null if that could not be enough.
-  [[nodiscard]] std::shared_ptr<void> want(const std::string& owner, std::uint64_t bytes);
-  /// The most that `owner` could hold in the host's memory, if it gave all back first.
-  std::uint64_t most_for(const std::string& owner, Span span = Span::brief) const;
+  [[nodiscard]] std::shared_ptr<void> want(const std::string& payer, std::uint64_t bytes);
+  /// The most that `payer` could hold in the host's memory, if it gave all back first.
+  std::uint64_t most_for(const std::string& payer, Span span = Span::brief) const;
 
   /// The host's first, then each device's. The pool's terms are less by what is lent.
   std::vector<Account> accounts() const;
 
  private:
   struct Draw {
-    std::string owner;
+    std::string payer;
     std::string device;
     std::uint64_t bytes = 0;
     Span span = Span::brief;
@@ -88,10 +88,10 @@ class Ledger : public std::enable_shared_from_this<Ledger> {
 
   // These need the mutex held.
   std::string known(const std::string& device) const;
-  Term& term_of(const std::string& owner, const std::string& device);
-  bool borrows(const std::string& owner) const { return credit_ && credit_->borrower == owner; }
+  Term& term_of(const std::string& payer, const std::string& device);
+  bool borrows(const std::string& payer) const { return credit_ && credit_->borrower == payer; }
   void check_span(const Draw& draw);
-  std::uint64_t room_for(const std::string& owner, Span span) const;
+  std::uint64_t room_for(const std::string& payer, Span span) const;
   std::uint64_t lendable() const;
   std::uint64_t shortfall(std::uint64_t more = 0);
   void note_loan(std::uint64_t bytes);

@@ -123,7 +123,7 @@ class Planner {
       plan.read_ahead_bytes =
           std::clamp(share, 2 * needs_.page_bytes, kMostPagesAhead * needs_.page_bytes);
     }
-    plan.turn_record_bytes = needs_.turn_record_bytes;
+    plan.summary_bytes = needs_.summary_bytes;
     plan.tier_bytes = needs_.tier_bytes.value_or(0);
     plan.live_tokens = needs_.live ? tokens_in(*needs_.live) : whole_grains(context);
     plan.cache_states = states;
@@ -266,7 +266,7 @@ std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan) {
     std::uint64_t bytes = capped_sum(it.fixed_bytes, capped_product(needs.slots, it.slot_bytes));
     bytes = capped_sum(bytes, capped_product(plan.pool_tokens(), it.token_bytes));
     bytes = capped_sum(bytes, capped_product(plan.context, it.context_bytes));
-    add_with_points(needs, {it.name, bytes, it.device, it.owner},
+    add_with_points(needs, {it.name, bytes, it.device, it.payer},
                     capped_product(plan.cache_states, it.point_bytes), terms);
   }
   terms.push_back({"margin", plan.margin});
@@ -280,7 +280,7 @@ std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan) {
     terms.push_back(
         {"reads from tiers", needs.slots * (plan.read_ahead_bytes + needs.point_bytes)});
   }
-  terms.push_back({"turn records", plan.turn_record_bytes});
+  terms.push_back({"turn records", plan.summary_bytes});
   terms.push_back({"tiers in memory", plan.tier_bytes});
   const auto pool = [&](const char* name, std::uint64_t tokens) {
     const std::uint64_t bytes = tokens * needs.token_bytes;

@@ -30,7 +30,7 @@ struct Consumer {
   std::uint64_t point_bytes = 0;    ///< For each kept resume point; these are in the host's memory.
   std::uint64_t context_bytes = 0;  ///< For each token of one request's context.
   std::string device;               ///< One of MemoryNeeds::devices; any other name is the host.
-  std::string owner;                ///< See Term. For a plugin that loads models, its name.
+  std::string payer;                ///< See Term. For a plugin that loads models, its name.
 };
 
 struct MemoryNeeds {
@@ -50,8 +50,8 @@ struct MemoryNeeds {
 
   /// The largest page or resume point that a tier is given; 0 without tiers.
   std::uint64_t largest_blob = 0;
-  std::uint64_t page_bytes = 0;         ///< The size of one page in a tier.
-  std::uint64_t turn_record_bytes = 0;  ///< What the cache may keep of recent turns' records.
+  std::uint64_t page_bytes = 0;     ///< The size of one page in a tier.
+  std::uint64_t summary_bytes = 0;  ///< What the cache may keep of recent turns' records.
   /// What the tiers in memory take. Empty until they are open: the plan then offers them a share.
   std::optional<std::uint64_t> tier_bytes = 0;
 
@@ -75,7 +75,7 @@ struct MemoryPlan {
   std::uint64_t queue_bytes = 0;  ///< Blobs that wait to be written.
   /// The pages that one restoring request may have fetched and not yet taken: two at least.
   std::uint64_t read_ahead_bytes = 0;
-  std::uint64_t turn_record_bytes = 0;
+  std::uint64_t summary_bytes = 0;
   std::uint64_t tier_bytes = 0;
   std::uint64_t live_tokens = 0;   ///< memory.live: a full context at least.
   std::uint64_t cache_tokens = 0;  ///< memory.cache's part of the pool.

@@ -71,12 +71,12 @@ class BackendSequence : public Sequence {
 
 std::string describe_builds(const PluginHandle<reprise_backend>& backend, const ModelGraph& graph) {
   std::string text;
-  const auto add = [&](const std::string& name, const std::string& fingerprint) {
-    if (fingerprint.empty()) return;
-    text += fmt::format(", plugin {} with binary and options {}", name, fingerprint);
+  const auto add = [&](const std::string& name, const std::string& build_id) {
+    if (build_id.empty()) return;
+    text += fmt::format(", plugin {} with binary and options {}", name, build_id);
   };
-  add(backend.name, backend.fingerprint);
-  add(graph.family(), graph.family_fingerprint());
+  add(backend.name, backend.build_id);
+  add(graph.family(), graph.family_build_id());
   const sdk::Attributes& attributes = graph.graph().attributes;
   if (const auto found = attributes.find(REPRISE_GRAPH_REVISION); found != attributes.end()) {
     const double revision = found->second.empty() ? 0 : found->second.front();

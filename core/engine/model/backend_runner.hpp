@@ -13,7 +13,7 @@
 namespace reprise {
 
 /// Returns what tells these builds of a backend and a family from others, in words that can follow
-/// the backend's numerics: the fingerprints of plugins from plugins.path, and the graph's revision.
+/// the backend's numerics: the build ids of plugins from plugins.path, and the graph's revision.
 /// It is empty for shipped plugins whose graph states no revision.
 std::string describe_builds(const PluginHandle<reprise_backend>& backend, const ModelGraph& graph);
 

@@ -127,7 +127,7 @@ std::string ModelLoader::kv_layout() const {
   // Two plugins may fill one layout in different ways.
   return fmt::format("{} ({}, revision {}{}{})", kv_.name, kv_.table->layout, kv_.table->revision,
                      kv_.table->rotate != 0 ? ", rotated" : "",
-                     kv_.fingerprint.empty() ? "" : ", binary and options " + kv_.fingerprint);
+                     kv_.build_id.empty() ? "" : ", binary and options " + kv_.build_id);
 }
 
 std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {

@@ -52,7 +52,7 @@ class ModelLoader {
   const ModelGraph& graph() const { return *graph_; }
 
   /// Returns how keys and values are held, such as "f16". It differs whenever their bytes would,
-  /// and so has the fingerprint of a quantizer from plugins.path.
+  /// and so has the build id of a quantizer from plugins.path.
   std::string kv_layout() const;
 
   /// Reads the weights into the backend, and logs what was loaded. It may be called only once.

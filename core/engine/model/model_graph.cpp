@@ -89,7 +89,7 @@ void prune(sdk::Graph& graph, std::vector<bool> needed) {
 ModelGraph::ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_family>& family,
                        WeightFormat weights, const GraphChoice& choice)
     : family_(family.name),
-      family_fingerprint_(family.fingerprint),
+      family_build_id_(family.build_id),
       view_(nullptr, family.table->release) {
   KeyBuilder settings("settings read");
   Source source{checkpoint, tensors_, settings};

@@ -39,8 +39,8 @@ class ModelGraph {
   /// cut.
   const Tensors& tensors() const { return tensors_; }
   const std::string& family() const { return family_; }
-  /// Returns the family's PluginHandle::fingerprint.
-  const std::string& family_fingerprint() const { return family_fingerprint_; }
+  /// Returns the family's PluginHandle::build id.
+  const std::string& family_build_id() const { return family_build_id_; }
   /// Returns a digest of the checkpoint's settings that the family read.
   const Key& settings_digest() const { return settings_digest_; }
   /// Returns the width of the last node, as it was before any cut.
@@ -59,7 +59,7 @@ class ModelGraph {
   void choose_types(WeightFormat weights);
 
   std::string family_;
-  std::string family_fingerprint_;
+  std::string family_build_id_;
   Key settings_digest_{};
   Tensors tensors_;
   std::unique_ptr<const reprise_graph, void (*)(const reprise_graph*)> view_;

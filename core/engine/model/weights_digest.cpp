@@ -139,7 +139,7 @@ void add_family_code(KeyBuilder& key, const ModelGraph& graph) {
       add_list(key.key(graph.settings_digest()), sample_output(graph.graph(), node, is_index));
     }
     // A shipped family only rearranges the checkpoint's tensors, and has a revision for that.
-    if (graph.family_fingerprint().empty()) continue;
+    if (graph.family_build_id().empty()) continue;
     for (const sdk::Tensor& weight : node.weights) {
       if (!counted.insert(weight.get()).second) continue;
       add_list(key.key(content_key(weight)).number(weight.type().type), weight.shape());

@@ -18,7 +18,7 @@ struct PluginHandle {
   /// Empty for a shipped plugin, which raises a revision when its results change. For one from
   /// plugins.path it is a digest of the binary and of all its options' values, in hexadecimal.
   /// Whatever is stored of the plugin's results has this in its key, unless it is empty.
-  std::string fingerprint = {};
+  std::string build_id = {};
 };
 
 }  // namespace reprise

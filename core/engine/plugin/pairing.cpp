@@ -52,7 +52,7 @@ PluginHandle<reprise_backend> pair_backends(const PluginHandle<reprise_delegate>
   table.load = forward_limits<&reprise_backend::load>;
   if (table.device != nullptr) table.device = forward<&reprise_backend::device>;
   table.delegates = nullptr;
-  return {delegate.name, &table, base.host, delegate.fingerprint + base.fingerprint};
+  return {delegate.name, &table, base.host, delegate.build_id + base.build_id};
 }
 
 }  // namespace reprise

@@ -10,7 +10,7 @@
 namespace reprise {
 
 /// Returns a backend with the name of `delegate`, which calls `base` and puts the delegate into all
-/// the limits that it passes on. Its fingerprint covers both. It lasts until the process ends. Only
+/// the limits that it passes on. Its build id covers both. It lasts until the process ends. Only
 /// the main thread may call this.
 PluginHandle<reprise_backend> pair_backends(const PluginHandle<reprise_delegate>& delegate,
                                             const PluginHandle<reprise_backend>& base);

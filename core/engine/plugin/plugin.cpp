@@ -161,8 +161,8 @@ void LoadedPlugin::set_option(std::size_t index, const Assignment& assignment) {
   }
 }
 
-const std::string& LoadedPlugin::fingerprint() {
-  if (!binary_) return fingerprint_;
+const std::string& LoadedPlugin::build_id() {
+  if (!binary_) return build_id_;
   constexpr std::uint64_t kPieceBytes = 256 << 10;
   constexpr std::size_t kDigits = 16;  // Clients cannot choose a plugin, so 64 bits are enough.
   KeyBuilder key("plugin");
@@ -174,9 +174,9 @@ const std::string& LoadedPlugin::fingerprint() {
     key.bytes(piece);
   }
   for (const Option& option : options_) key.text(option.text);
-  fingerprint_ = to_hex(key.finish()).substr(0, kDigits);
+  build_id_ = to_hex(key.finish()).substr(0, kDigits);
   binary_.reset();
-  return fingerprint_;
+  return build_id_;
 }
 
 const LoadedPlugin::Verdict& LoadedPlugin::verdict() {

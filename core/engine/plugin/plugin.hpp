@@ -53,15 +53,15 @@ class LoadedPlugin {
   /// Returns the plugin's table for an interface id, or null if it lacks that interface.
   const void* table(const char* id) const { return descriptor_.find_interface(&descriptor_, id); }
 
-  /// Sets an option. That must happen before the plugin is given its host or is fingerprinted.
-  /// Throws Error for a value that the option refuses.
+  /// Sets an option. That must happen before the plugin is given its host or is asked for its build
+  /// id. Throws Error for a value that the option refuses.
   void set_option(std::size_t index, const Assignment& assignment);
   /// Returns the table that its host gives for REPRISE_MODELS_INTERFACE. That is whatever `offer`
   /// last set, and null while no model is served.
   const reprise_models* models() const { return models_; }
   void offer(const reprise_models* models) { models_ = models; }
-  /// Returns PluginHandle::fingerprint. The first call reads the binary, and may throw Error.
-  const std::string& fingerprint();
+  /// Returns PluginHandle::build id. The first call reads the binary, and may throw Error.
+  const std::string& build_id();
   /// Returns whether the plugin can run here. The first call probes it, which may start a driver.
   const Verdict& verdict();
 
@@ -72,7 +72,7 @@ class LoadedPlugin {
   std::filesystem::path file_;
   /// Held open until it is digested, because a rebuild may put another file at its path.
   std::unique_ptr<const File> binary_;
-  std::string fingerprint_;
+  std::string build_id_;
   reprise_host host_;
   std::vector<Option> options_;
   std::optional<Verdict> verdict_;

@@ -27,7 +27,7 @@ class PluginRegistry {
   /// Loads each *.so in `folders`, which are absolute and may be single files; of two with one name
   /// the first wins. A file that is no usable plugin is skipped with a warning, as are options of a
   /// plugin that is absent. Throws Error for an unknown option or a bad value. The plugins in the
-  /// folder `shipped` have no fingerprint.
+  /// folder `shipped` have no build id.
   PluginRegistry(const std::vector<std::filesystem::path>& folders,
                  const std::vector<Assignment>& options, const std::filesystem::path& shipped = {});
 
@@ -55,7 +55,7 @@ class PluginRegistry {
   template <class Table>
   PluginHandle<Table> candidate(const std::string& name, const char* id) {
     LoadedPlugin& plugin = find_usable(name, id);
-    return {name, static_cast<const Table*>(plugin.table(id)), plugin.host(), plugin.fingerprint()};
+    return {name, static_cast<const Table*>(plugin.table(id)), plugin.host(), plugin.build_id()};
   }
   void mark_in_use(const std::string& name) { in_use_.insert(name); }
 

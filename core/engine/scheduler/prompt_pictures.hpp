@@ -1,3 +1,4 @@
+// Feeds a prompt's pictures to the model, at their positions.
 #pragma once
 
 #include <cstdint>

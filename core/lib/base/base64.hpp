@@ -1,3 +1,4 @@
+// Base64, as requests carry pictures and files.
 #pragma once
 
 #include <string>

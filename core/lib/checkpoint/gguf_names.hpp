@@ -15,7 +15,7 @@ std::vector<std::string> gguf_parts(const std::string& name);
 /// Returns `name` without its part numbers.
 std::string whole_gguf_name(const std::string& name);
 
-/// Says whether the name is that of a file that holds a vision tower, and no language model.
+/// Says whether the name is that of a file that holds a vision encoder, and no language model.
 bool is_projector_name(const std::string& name);
 
 /// Returns the mmproj file among `names` that goes with `model`: one that has the model's name but

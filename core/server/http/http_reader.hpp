@@ -1,4 +1,5 @@
-// A part of http.cpp, and for it alone: Asio and Beast are too slow to compile twice.
+// Parses one request from a connection's bytes, within the limits.
+// Only http.cpp includes it, since Asio and Beast are too slow to compile twice.
 #pragma once
 
 #include <fmt/core.h>

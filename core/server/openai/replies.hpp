@@ -1,4 +1,4 @@
-// The engine's events, as OpenAI's replies.
+// Encodes replies as Chat Completions and raw completions.
 #pragma once
 
 #include "core/server/generation.hpp"

@@ -5,8 +5,8 @@
 
 #include "core/chat/pipeline/pipeline.hpp"
 #include "core/server/common_fields.hpp"
+#include "core/server/compat_fields.hpp"
 #include "core/server/openai/shared_fields.hpp"
-#include "core/server/peer_fields.hpp"
 
 namespace reprise::openai {
 namespace {
@@ -58,7 +58,7 @@ std::size_t parse_raw_prompt(const ChatPipeline& pipeline, Field prompt, Request
 /// Its text is all answer, and no parser follows it to check what masks cannot enforce.
 void constrain_completion(const ChatPipeline& pipeline, RequestBody& body, Request& request) {
   OutputOptions output_options;
-  parse_peer_output_options(body, output_options);
+  parse_compat_output_options(body, output_options);
   parse_answer_format(body["response_format"], "json_schema", output_options);
   const bool strict = std::exchange(output_options.strict_answer, false);
   ConstrainedReply constrained = pipeline.constrain_raw(output_options);
@@ -84,6 +84,7 @@ ParsedChat parse_chat(const RouteCall& call, RequestBody& body) {
     top.refuse("needs logprobs; set logprobs to true");
   }
   chat.conversation.messages = parse_messages(body, picture_reader(call.pipeline, chat));
+  // Without this a new turn opens, since opencode ends with an assistant message at its step limit.
   const Field continues = body["continue_final_message"];
   if (continues.boolean_or(false) && !continue_last_message(chat.conversation)) {
     continues.refuse("needs a last message that is the assistant's, and has no calls; add one");

@@ -1,4 +1,5 @@
-// OpenAI's requests, as the engine's. All of these throw Error for a request that must be refused.
+// Parses Chat Completions into a ChatRequest, and raw completions into a Request. All of these
+// throw Error for a request that must be refused.
 #pragma once
 
 #include <set>

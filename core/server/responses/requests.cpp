@@ -106,15 +106,15 @@ void create_response(const RouteCall& call, const std::shared_ptr<ResponseStore>
   chat.request.report.warnings = body.warnings();
 
   const auto encoder = response_encoder(call.pipeline.model(), std::move(options));
-  call.prelude->respell({std::bind_front(&ResponseEncoder::heartbeat, encoder),
-                         std::bind_front(&ResponseEncoder::stream_failure, encoder)});
+  call.early_stream->respell({std::bind_front(&ResponseEncoder::heartbeat, encoder),
+                              std::bind_front(&ResponseEncoder::stream_failure, encoder)});
   try {
     generate(call, std::move(chat), encoder, stream);
   } catch (const PromptTooLong& error) {
     if (!stream) throw;
     // Older versions of Codex know an overflow only as a stream's failure.
     log::warning(fmt::format("refused POST {}: {}", quote(call.request.path), error.what()));
-    call.prelude->fail({400, error.what(), "", "context_length_exceeded"});
+    call.early_stream->fail({400, error.what(), "", "context_length_exceeded"});
   }
 }
 

@@ -169,7 +169,7 @@ class Qwen35 : public Family {
   Graph describe_part(Host host, const Checkpoint& checkpoint,
                       const std::string& part) const override {
     if (part == REPRISE_PART_MTP) return multi_token_head(text_decoder(host, checkpoint));
-    if (part == REPRISE_PART_VISION) return reprise::qwen35::VisionTower(checkpoint).describe();
+    if (part == REPRISE_PART_VISION) return reprise::qwen35::VisionEncoder(checkpoint).describe();
     return Family::describe_part(host, checkpoint, part);
   }
 };

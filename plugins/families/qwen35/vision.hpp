@@ -1,4 +1,4 @@
-// Qwen3.5's vision tower, from a folder or from an mmproj file. The processor qwen-vl feeds it.
+// Qwen3.5's vision encoder, from a folder or from an mmproj file. The processor qwen-vl feeds it.
 #pragma once
 
 #include <cmath>
@@ -6,9 +6,9 @@
 
 namespace reprise::qwen35 {
 
-class VisionTower {
+class VisionEncoder {
  public:
-  explicit VisionTower(const sdk::Checkpoint& whole)
+  explicit VisionEncoder(const sdk::Checkpoint& whole)
       : whole_(checked(whole)),
         settings_(whole.within("vision_config.")),
         model_(whole),
@@ -38,8 +38,9 @@ class VisionTower {
  private:
   static const sdk::Checkpoint& checked(const sdk::Checkpoint& whole) {
     if (!whole.find_tensor({"v.patch_embd.weight", "model.visual.patch_embed.proj.weight"})) {
-      throw sdk::Failure("it has no vision tower; use the model's whole folder, or its mmproj file",
-                         REPRISE_UNSUPPORTED);
+      throw sdk::Failure(
+          "it has no vision encoder; use the model's whole folder, or its mmproj file",
+          REPRISE_UNSUPPORTED);
     }
     const sdk::Name projector{"projector_type", ""};
     const std::string kind = whole.find_text(projector).value_or("qwen3vl_merger");

@@ -50,8 +50,9 @@ class SmolVlmVision {
   static const sdk::Checkpoint& checked(const sdk::Checkpoint& whole) {
     if (!whole.find_tensor(
             {"v.patch_embd.weight", "model.vision_model.embeddings.patch_embedding.weight"})) {
-      throw sdk::Failure("it has no vision tower; use the model's whole folder, or its mmproj file",
-                         REPRISE_UNSUPPORTED);
+      throw sdk::Failure(
+          "it has no vision encoder; use the model's whole folder, or its mmproj file",
+          REPRISE_UNSUPPORTED);
     }
     const sdk::Name projector{"projector_type", ""};
     const std::string kind = whole.find_text(projector).value_or("idefics3");

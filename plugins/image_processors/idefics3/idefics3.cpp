@@ -37,7 +37,7 @@ class Tiling : public Preprocessor {
         tile_tokens_((tile_ / format_.token_side()) * (tile_ / format_.token_side())),
         splits_(setup.number("splits", 0, 1) != 0) {
     if (tile_ % format_.token_side() != 0)
-      throw Failure("the vision tower's tiles are not whole tokens; download the model again");
+      throw Failure("the vision encoder's tiles are not whole tokens; download the model again");
     if (setup.token_budget < tile_tokens_) {
       throw Failure("a picture has at least " + std::to_string(tile_tokens_) +
                     " tokens with this model; raise model.picture_tokens to that");

@@ -24,7 +24,7 @@ struct ImageSetup {
     const auto found = attributes.find(name);
     if (found == attributes.end() || index >= found->second.size() ||
         !(found->second[index] >= least && found->second[index] <= most)) {
-      throw Failure("the vision tower's " + name +
+      throw Failure("the vision encoder's " + name +
                     " is missing or out of range; download the model again");
     }
     return found->second[index];

@@ -111,12 +111,12 @@ TEST_CASE("a budget leaves alone a reply that does not reason, or stops in time"
   }
 }
 
-TEST_CASE("a constraint starts after the prefill, which must fit it") {
+TEST_CASE("a constraint starts after the reply start, which must fit it") {
   const Grammars grammars(seam_tokenizer(true), {kEndToken});
-  OutputOptions output_options{.answer_schema = R"({"const": [7]})", .prefill = "["};
+  OutputOptions output_options{.answer_schema = R"({"const": [7]})", .reply_start = "["};
   const auto constraint = grammars.constrain(output_options, {}).constraint;
   CHECK((has_token(constraint->allowed(), '7') && !has_token(constraint->allowed(), '[')));
-  output_options.prefill = "Sure:";
+  output_options.reply_start = "Sure:";
   CHECK_THROWS_WITH(grammars.constrain(output_options, {}), ContainsSubstring("to be continued"));
 }
 

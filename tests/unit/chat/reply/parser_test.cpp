@@ -174,21 +174,22 @@ TEST_CASE("a strict call or answer that breaks its schema is a breach, and no ca
   CHECK((parse(unique, "[1, 2]").breach.empty() && parse(unique, "[1, 1", true).breach.empty()));
 }
 
-TEST_CASE("a prefill is read first, and is not given again") {
+TEST_CASE("a reply start is read first, and is not given again") {
   Options options = hermes();
   const std::string call = run_call(options);
   const std::string reply = "<think>\nA b\n</think>\n\nOne two <b>.\n" + call;
   for (std::size_t size = reply.find("One") + 1; size < reply.find("<tool_call>"); ++size) {
-    options.prefill = reply.substr(0, size);
+    options.reply_start = reply.substr(0, size);
     const ParsedReply rest = parse(options, reply.substr(size));
     CHECK((rest.reasoning.empty() && rest.calls.size() == 1));
-    CHECK((options.prefill + rest.content).starts_with("<think>\nA b\n</think>\n\nOne two <b>."));
+    CHECK(
+        (options.reply_start + rest.content).starts_with("<think>\nA b\n</think>\n\nOne two <b>."));
     CHECK(rest.content.find("One") == std::string::npos);
   }
-  options.prefill = "<think>\nA";
+  options.reply_start = "<think>\nA";
   CHECK(parse(options, " b</think>Yes") == ParsedReply{" b", "Yes"});
-  options.prefill = call.substr(0, call.find("ls"));
-  CHECK(parse(options, call.substr(options.prefill.size())) == parse(hermes(), call));
+  options.reply_start = call.substr(0, call.find("ls"));
+  CHECK(parse(options, call.substr(options.reply_start.size())) == parse(hermes(), call));
 }
 
 TEST_CASE("parallel calls are streamed as they are written") {

@@ -96,18 +96,18 @@ TEST_CASE("a control token is shown only as a marker") {
   CHECK(tokenizer.shown(2, std::vector{2}) == "c");
 }
 
-TEST_CASE("the fingerprint is empty for a shipped plugin until it raises its revision") {
-  const auto fingerprint = [](const char* binary, std::uint32_t revision) {
+TEST_CASE("the build id is empty for a shipped plugin until it raises its revision") {
+  const auto build_id = [](const char* binary, std::uint32_t revision) {
     Canned answers;
     answers.stated.revision = revision;
     const auto plugin = canned(answers);
     auto handle = plugin.handle();
-    handle.fingerprint = binary;
-    return Tokenizer(Checkpoint(), {&handle, 1}).fingerprint();
+    handle.build_id = binary;
+    return Tokenizer(Checkpoint(), {&handle, 1}).build_id();
   };
-  CHECK(fingerprint("", 0).empty());
-  const std::set all = {fingerprint("", 0), fingerprint("", 1), fingerprint("", 2),
-                        fingerprint("ab", 0), fingerprint("cd", 0)};
+  CHECK(build_id("", 0).empty());
+  const std::set all = {build_id("", 0), build_id("", 1), build_id("", 2), build_id("ab", 0),
+                        build_id("cd", 0)};
   CHECK(all.size() == 5);
 }
 

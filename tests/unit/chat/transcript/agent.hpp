@@ -82,15 +82,15 @@ class Agent {
     const Prompt prompt = render();
     const ThinkSyntax& think = prompt.syntax.think;
     std::string text = answer;
-    if (think.known && think.start != ThinkSyntax::Start::closed && !conversation.prefill) {
+    if (think.known && think.start != ThinkSyntax::Start::closed && !conversation.reply_start) {
       const bool inside = think.start == ThinkSyntax::Start::inside;
       text.insert(0, (inside ? "" : think.before_reasoning) + "Hmm." + think.after_reasoning);
     }
     ReplyParser parser({.syntax = prompt.syntax,
                         .tools = conversation.tools,
                         .withdrawn = prompt.withdrawn_tools,
-                        .prefill = prompt.prefill});
-    conversation.prefill.reset();
+                        .reply_start = prompt.reply_start});
+    conversation.reply_start.reset();
     parser.read(text);
     parser.finish(cut_off);
     Tokens sampled;

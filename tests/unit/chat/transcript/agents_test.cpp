@@ -210,19 +210,20 @@ TEST_CASE("tools that come or go stand where the template puts them, and the loo
   CHECK((agent.is_warm() && contains(agent.render().text, "No tool can be called")));
 }
 
-TEST_CASE("a reply is continued from its sampled tokens, and a prefilled one is taken back") {
+TEST_CASE(
+    "a reply is continued from its sampled tokens, and one that the client started is taken back") {
   Session session(GENERATE(from_range(agent_templates())));
   Agent& agent = session.agent;
   Conversation& conversation = agent.conversation;
   agent.reply("One, two", true);
-  conversation.prefill = Message{Role::assistant, "One, two"};
+  conversation.reply_start = Message{Role::assistant, "One, two"};
   conversation.messages.pop_back();
   CHECK(agent.render().tokens == agent.served);
   CHECK(agent.reply(", three").content == ", three");
   agent.say(Role::user, "More.");
   CHECK((agent.echo().content == "One, two, three" && agent.is_warm()));
 
-  conversation.prefill = Message{Role::assistant, "<|out|><|im_end|>Four"};
+  conversation.reply_start = Message{Role::assistant, "<|out|><|im_end|>Four"};
   const Prompt prompt = agent.render();
   CHECK((prompt.text.ends_with("<|im_end|>Four") && agent.is_warm()));
   const auto own = std::span(prompt.tokens).last(agent_tokenizer().encode({"Four"}).size() + 4);

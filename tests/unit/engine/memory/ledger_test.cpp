@@ -25,10 +25,10 @@ void adopt_plan(Ledger& ledger, MemoryNeeds needs) {
   ledger.adopt(needs, plan_memory(needs));
 }
 
-TEST_CASE("an owner draws on its own share and on what is left, but never on another's") {
+TEST_CASE("a payer draws on its own share and on what is left, but never on another's") {
   const auto ledger = std::make_shared<Ledger>(200 * kUnit);
   MemoryNeeds needs = small_model(200 * kUnit);
-  needs.consumers = {{.name = "scorer", .fixed_bytes = 30 * kUnit, .owner = "plugin"}};
+  needs.consumers = {{.name = "scorer", .fixed_bytes = 30 * kUnit, .payer = "plugin"}};
   adopt_plan(*ledger, needs);
   CHECK(ledger->most_for("plugin") == 36 * kUnit);
   CHECK_THROWS_WITH(ledger->charge("other", "", 7 * kUnit),
@@ -48,7 +48,7 @@ TEST_CASE("what was charged before the plan is planned around, once") {
   const Ledger::Charge declared = ledger->charge("one", "", 10 * kUnit);
   const Ledger::Charge undeclared = ledger->charge("two", "", 20 * kUnit);
   MemoryNeeds needs = small_model(200 * kUnit);
-  needs.consumers = {{.name = "drafter", .fixed_bytes = 10 * kUnit, .owner = "one"}};
+  needs.consumers = {{.name = "drafter", .fixed_bytes = 10 * kUnit, .payer = "one"}};
   adopt_plan(*ledger, needs);
   CHECK(ledger->accounts()[0].total() == 194 * kUnit);
   needs.cache = 7 * kUnit;
@@ -71,7 +71,7 @@ TEST_CASE("a plan that was allowed over the limit keeps its shares, and allows n
   const auto ledger = std::make_shared<Ledger>(100 * kUnit, true);
   MemoryNeeds needs = small_model(100 * kUnit);
   needs.allow_over_limit = true;
-  needs.consumers = {{.name = "scorer", .fixed_bytes = 30 * kUnit, .owner = "plugin"}};
+  needs.consumers = {{.name = "scorer", .fixed_bytes = 30 * kUnit, .payer = "plugin"}};
   adopt_plan(*ledger, needs);
   CHECK_NOTHROW(ledger->charge("plugin", "", 30 * kUnit));
   CHECK_THROWS_AS(ledger->charge("plugin", "", 31 * kUnit), OverLimit);

@@ -30,8 +30,8 @@ struct Bank {
         .trained_context = kContext,
         .live = kContext * kToken,
         .cache = (kPool - kContext) * kToken,
-        .consumers = {{.name = "requests", .fixed_bytes = kShare, .owner = "requests"},
-                      {.name = "scorer", .fixed_bytes = 100 * kToken, .owner = "scorer"}},
+        .consumers = {{.name = "requests", .fixed_bytes = kShare, .payer = "requests"},
+                      {.name = "scorer", .fixed_bytes = 100 * kToken, .payer = "scorer"}},
         .device = device};
     if (!device.empty()) needs.devices = {{device, 1 << 30, true}};
     ledger->adopt(needs, plan_memory(needs));
@@ -88,7 +88,7 @@ TEST_CASE(
     REQUIRE(bank.loans.withheld() == (all - std::min(all, kShare) + kToken - 1) / kToken);
     REQUIRE(bank.ledger->accounts()[0].total() == kCeiling);
     REQUIRE(bank.ledger->most_for("requests") == kShare + kPool * kToken);
-    // Another owner keeps its share, and cannot borrow.
+    // Another payer keeps its share, and cannot borrow.
     REQUIRE_NOTHROW(bank.ledger->charge("scorer", "", 100 * kToken));
     REQUIRE_THROWS_AS(bank.ledger->charge("scorer", "", 100 * kToken + 1), OverLimit);
   }

@@ -40,7 +40,7 @@ MemoryNeeds hybrid(std::uint64_t limit) {
 std::uint64_t allocated(const MemoryNeeds& needs, const MemoryPlan& plan) {
   const std::uint64_t records_past_queue = 4 * kMiB;
   const std::uint64_t restoring = needs.slots * (plan.read_ahead_bytes + needs.point_bytes);
-  return needs.weight_bytes + needs.scratch_bytes(plan.context) + plan.turn_record_bytes +
+  return needs.weight_bytes + needs.scratch_bytes(plan.context) + plan.summary_bytes +
          (needs.largest_blob > 0 ? records_past_queue + restoring : 0) +
          plan.pool_tokens() * needs.token_bytes + needs.slots * needs.state_bytes +
          plan.cache_states * needs.point_bytes + plan.margin +
@@ -203,7 +203,7 @@ MemoryNeeds random_needs(std::mt19937_64& random) {
   needs.cache = perhaps(32 * kGiB);
   needs.largest_blob = 256 * needs.token_bytes + needs.state_bytes;
   needs.page_bytes = 128 * needs.token_bytes;
-  needs.turn_record_bytes = up_to(32 * kMiB);
+  needs.summary_bytes = up_to(32 * kMiB);
   needs.tier_bytes = perhaps(8 * kGiB);
   return needs;
 }
@@ -214,7 +214,7 @@ void check_rules(const MemoryNeeds& needs, const MemoryPlan& plan) {
   REQUIRE(plan.context == needs.context.value_or(std::min(plan.context, needs.trained_context)));
   REQUIRE(plan.live_tokens >= plan.context);
   REQUIRE(plan.read_ahead_bytes >= 2 * needs.page_bytes);
-  REQUIRE(plan.turn_record_bytes == needs.turn_record_bytes);
+  REQUIRE(plan.summary_bytes == needs.summary_bytes);
   REQUIRE(plan.pool_tokens() % needs.token_grain == 0);
   const std::uint64_t grain_bytes = needs.token_grain * needs.token_bytes;
   const std::uint64_t cache =

@@ -74,7 +74,7 @@ struct Rig {
     const auto* table =
         static_cast<const reprise_family*>(family.find_interface(REPRISE_FAMILY_INTERFACE));
     return std::make_unique<ModelGraph>(
-        checkpoint, PluginHandle<reprise_family>{"test", table, nullptr, fingerprint}, format);
+        checkpoint, PluginHandle<reprise_family>{"test", table, nullptr, build_id}, format);
   }
 
   /// As if the file had been written an hour ago.
@@ -88,7 +88,7 @@ struct Rig {
   fs::path memo = folder.path() / "caches/reprise/digests";
   std::vector<float> values = std::vector<float>(3 * kValues);
   TestFamily family;
-  std::string fingerprint;
+  std::string build_id;
   double limit = 7;  ///< A setting that the family reads.
 };
 
@@ -224,12 +224,12 @@ TEST_CASE("a tensor that an outside family made counts by its content") {
   const Edit use = [&](sdk::Graph& graph) { graph.nodes[1].weights = {made.tensor()}; };
   Rig rig;
   const Key shipped = rig.digest({}, use);
-  rig.fingerprint = "0123";
+  rig.build_id = "0123";
   const Key outside = rig.digest({}, use);
   CHECK(rig.digest({}, use) == outside);
   made.bytes.back() = 1;
   CHECK(rig.digest({}, use) != outside);
-  rig.fingerprint.clear();
+  rig.build_id.clear();
   CHECK(rig.digest({}, use) == shipped);
 }
 

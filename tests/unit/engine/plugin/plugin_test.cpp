@@ -45,22 +45,21 @@ TEST_CASE("a name may have dashes, which variables spell as underscores") {
   CHECK_THAT(registry.skipped()[0].reason, ContainsSubstring("sample_two is taken by"));
 }
 
-TEST_CASE("a fingerprint covers the binary that was loaded and the options' values") {
-  const std::string plain = samples().backend("sample").fingerprint;
+TEST_CASE("a build id covers the binary that was loaded and the options' values") {
+  const std::string plain = samples().backend("sample").build_id;
   CHECK(plain.size() == 16);
-  CHECK(samples({"plugin.sample.pool_size=1024"}).backend("sample").fingerprint == plain);
-  CHECK(samples({"plugin.sample.pool_size=1025"}).backend("sample").fingerprint != plain);
-  CHECK(samples().backend("sample_two").fingerprint != plain);
-  CHECK(PluginRegistry({built("samples")}, {}, built("samples"))
-            .backend("sample")
-            .fingerprint.empty());
+  CHECK(samples({"plugin.sample.pool_size=1024"}).backend("sample").build_id == plain);
+  CHECK(samples({"plugin.sample.pool_size=1025"}).backend("sample").build_id != plain);
+  CHECK(samples().backend("sample_two").build_id != plain);
+  CHECK(
+      PluginRegistry({built("samples")}, {}, built("samples")).backend("sample").build_id.empty());
 
   const test::ScratchFolder folder;
   fs::copy_file(built("samples/sample.so"), folder.path() / "copy.so");
   PluginRegistry registry({folder.path()}, {});
   fs::remove(folder.path() / "copy.so");
   folder.write("copy.so", "rebuilt meanwhile");
-  CHECK(registry.backend("sample").fingerprint == plain);
+  CHECK(registry.backend("sample").build_id == plain);
 }
 
 TEST_CASE("a bad option stops the start") {

@@ -1,4 +1,4 @@
-#include "core/chat/transcript/prefill.hpp"
+#include "core/chat/transcript/reply_start.hpp"
 
 #include <algorithm>
 
@@ -7,8 +7,8 @@
 
 namespace reprise::transcript {
 
-Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
-                       const Tokenizer& tokenizer) {
+ReplyStart ReplyStart::spell(const Message& message, const ThinkSyntax& think,
+                             const Tokenizer& tokenizer) {
   using Start = ThinkSyntax::Start;
   PromptText prompt;
   const auto add_literal = [&](std::string_view words) {
@@ -35,9 +35,10 @@ Prefill Prefill::spell(const Message& message, const ThinkSyntax& think,
   return {prompt.text, tokenizer.encode(prompt)};
 }
 
-std::optional<Prefill> Prefill::recall(const Message& message, TranscriptCursor& cursor,
-                                       std::span<const Token> header, const ReplySyntax& syntax,
-                                       const Tokenizer& tokenizer) {
+std::optional<ReplyStart> ReplyStart::recall(const Message& message, TranscriptCursor& cursor,
+                                             std::span<const Token> header,
+                                             const ReplySyntax& syntax,
+                                             const Tokenizer& tokenizer) {
   if (message.content.empty() && message.reasoning.empty()) return {};
   const std::string& last = message.content.empty() ? message.reasoning : message.content;
   for (const Key& form : echo_forms(message, syntax.think, {})) {
@@ -46,16 +47,16 @@ std::optional<Prefill> Prefill::recall(const Message& message, TranscriptCursor&
     if (!reply || !reply->said || reply->said->content != message.content) continue;
     const auto [past_header, rest] = std::ranges::mismatch(header, reply->tokens);
     if (past_header != header.end()) continue;
-    Prefill prefill{"", {rest, reply->tokens.end()}, reply->replayed};
-    for (const Token token : prefill.tokens)
-      prefill.text += tokenizer.shown(token, syntax.marker_tokens);
-    if (prefill.text.ends_with(last)) return prefill;
+    ReplyStart reply_start{"", {rest, reply->tokens.end()}, reply->replayed};
+    for (const Token token : reply_start.tokens)
+      reply_start.text += tokenizer.shown(token, syntax.marker_tokens);
+    if (reply_start.text.ends_with(last)) return reply_start;
   }
   return {};
 }
 
-std::string prefill_to_read(const std::string& text, std::span<const Token> tokens,
-                            const ReplySyntax& syntax, const Tokenizer& tokenizer) {
+std::string reply_start_to_read(const std::string& text, std::span<const Token> tokens,
+                                const ReplySyntax& syntax, const Tokenizer& tokenizer) {
   if (syntax.exact_tokens.empty()) return text;
   std::string bytes;
   for (const Token token : tokens) {

@@ -1,4 +1,4 @@
-#include "core/chat/service/compressor_plan.hpp"
+#include "core/chat/service/open_compressor.hpp"
 
 namespace reprise {
 namespace {
@@ -7,7 +7,7 @@ Consumer scorer_of(const std::string& plugin, const Compressor::Needs& needs) {
   return {.name = "scorer of " + plugin,
           .fixed_bytes = needs.model_bytes,
           .device = needs.device,
-          .owner = plugin};
+          .payer = plugin};
 }
 
 bool has_room(const Ledger& ledger, MemoryNeeds needs, Consumer scorer) {

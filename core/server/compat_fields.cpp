@@ -1,4 +1,4 @@
-#include "core/server/peer_fields.hpp"
+#include "core/server/compat_fields.hpp"
 
 #include <fmt/core.h>
 
@@ -76,7 +76,7 @@ std::optional<std::uint32_t> limit_in(const Field& field) {
 
 }  // namespace
 
-void parse_peer_fields(const ChatPipeline& pipeline, RequestBody& body, Request& request) {
+void parse_compat_fields(const ChatPipeline& pipeline, RequestBody& body, Request& request) {
   refuse_unsupported(body);
   Sampling& sampling = request.sampling;
   if (const Field penalty = body["repeat_penalty"]) {
@@ -97,7 +97,7 @@ void parse_peer_fields(const ChatPipeline& pipeline, RequestBody& body, Request&
   }
 }
 
-void parse_peer_output_options(RequestBody& body, OutputOptions& output_options) {
+void parse_compat_output_options(RequestBody& body, OutputOptions& output_options) {
   for (const char* key : {"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens",
                           "thinking_token_budget"}) {
     if (const auto budget = limit_in(body[key])) output_options.reasoning_budget = budget;

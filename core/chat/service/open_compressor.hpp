@@ -1,3 +1,4 @@
+// Opens the compressor plugin, and adds its memory to the plan.
 #pragma once
 
 #include <memory>

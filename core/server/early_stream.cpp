@@ -1,4 +1,4 @@
-#include "core/server/prelude.hpp"
+#include "core/server/early_stream.hpp"
 
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -51,7 +51,7 @@ bool asks_for_stream(std::string_view body) {
   return finder.found();
 }
 
-void Prelude::start(std::weak_ptr<const http::Request> request) {
+void EarlyStream::start(std::weak_ptr<const http::Request> request) {
   responder_->on_silence([weak = weak_from_this(), request = std::move(request)] {
     if (const auto self = weak.lock()) {
       self->responder_->post([self, request] { self->on_silence(request); });
@@ -59,7 +59,7 @@ void Prelude::start(std::weak_ptr<const http::Request> request) {
   });
 }
 
-void Prelude::on_silence(const std::weak_ptr<const http::Request>& request) {
+void EarlyStream::on_silence(const std::weak_ptr<const http::Request>& request) {
   const std::lock_guard lock(mutex_);
   due_ = true;
   if (is_stream_ || over_) return beat_if_due();
@@ -69,50 +69,50 @@ void Prelude::on_silence(const std::weak_ptr<const http::Request>& request) {
   });
 }
 
-void Prelude::expect_stream() {
+void EarlyStream::expect_stream() {
   const std::lock_guard lock(mutex_);
   is_stream_ = true;
   beat_if_due();
 }
 
-void Prelude::respell(StreamShape shape) {
+void EarlyStream::respell(StreamShape shape) {
   const std::lock_guard lock(mutex_);
   shape_ = std::move(shape);
 }
 
-void Prelude::hand_over() {
+void EarlyStream::hand_over() {
   const std::lock_guard lock(mutex_);
   begin();
   over_ = true;
 }
 
-void Prelude::fail(const Refusal& refusal) {
+void EarlyStream::fail(const Refusal& refusal) {
   const std::lock_guard lock(mutex_);
   begin();
   end_with(refusal);
 }
 
-void Prelude::refuse(const Refusal& refusal, http::Response response) {
+void EarlyStream::refuse(const Refusal& refusal, http::Response response) {
   const std::lock_guard lock(mutex_);
   if (begun_) return end_with(refusal);
   over_ = true;
   responder_->send(std::move(response));
 }
 
-void Prelude::begin() {
+void EarlyStream::begin() {
   if (std::exchange(begun_, true)) return;
   responder_->begin_stream({{"Content-Type", "text/event-stream; charset=utf-8"},
                             {"Cache-Control", "no-cache"},
                             {"X-Accel-Buffering", "no"}});
 }
 
-void Prelude::beat_if_due() {
+void EarlyStream::beat_if_due() {
   if (over_ || !std::exchange(due_, false)) return;
   begin();
   responder_->write(shape_.heartbeat());
 }
 
-void Prelude::end_with(const Refusal& refusal) {
+void EarlyStream::end_with(const Refusal& refusal) {
   over_ = true;
   responder_->write(shape_.failure(refusal));
   responder_->end_stream();

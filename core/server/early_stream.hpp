@@ -23,9 +23,9 @@ struct StreamShape {
 /// A stream that is prepared within one heartbeat is not begun until then, so that a refusal can be
 /// an HTTP error. Otherwise this begins it, and gives it heartbeats. Any thread may call, and no
 /// call waits for the preparation.
-class Prelude : public std::enable_shared_from_this<Prelude> {
+class EarlyStream : public std::enable_shared_from_this<EarlyStream> {
  public:
-  Prelude(std::shared_ptr<http::Responder> responder, StreamShape shape)
+  EarlyStream(std::shared_ptr<http::Responder> responder, StreamShape shape)
       : responder_(std::move(responder)), shape_(std::move(shape)) {}
 
   /// Starts to count the silence. The request may wait for room before it is parsed, so when the
@@ -34,7 +34,7 @@ class Prelude : public std::enable_shared_from_this<Prelude> {
 
   /// The request has asked for a stream.
   void expect_stream();
-  /// From now on the stream is spelled so.
+  /// Uses `shape` for all later heartbeats and failures.
   void respell(StreamShape shape);
 
   /// Ends the heartbeats, and leaves the stream to the caller. It has begun by then.

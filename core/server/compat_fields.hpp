@@ -9,9 +9,9 @@
 namespace reprise {
 
 /// Reads the fields that steer sampling and stopping, and refuses those that are not supported.
-void parse_peer_fields(const ChatPipeline& pipeline, RequestBody& body, Request& request);
+void parse_compat_fields(const ChatPipeline& pipeline, RequestBody& body, Request& request);
 
 /// Reads the fields that constrain the answer, or limit the reasoning.
-void parse_peer_output_options(RequestBody& body, OutputOptions& output_options);
+void parse_compat_output_options(RequestBody& body, OutputOptions& output_options);
 
 }  // namespace reprise
