@@ -37,12 +37,17 @@ static void say(const char* line) {
   log->write(the_host, REPRISE_LOG_INFO, line);
 }
 
+/* A long struct is from a release far ahead. It leaves zero whatever today's headers have appended, and
+ * has garbage after that. */
+enum { kKnownToday = 128, kUnknown = 64 };
+
 static void* fence(const void* value, size_t whole, size_t least) {
-  const size_t size = structs_are("short") ? least : structs_are("long") ? whole + 64 : whole;
+  const size_t size = structs_are("short") ? least : structs_are("long") ? whole + kKnownToday + kUnknown : whole;
   const size_t page = sysconf(_SC_PAGESIZE);
   char* pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
   if (pages == MAP_FAILED || mprotect(pages + page, page, PROT_NONE) != 0) abort();
-  char* copy = memset(pages + page - size, 0xFF, size);
+  char* copy = pages + page - size;
+  if (size > whole) memset(copy + whole + kKnownToday, 0xFF, kUnknown);
   memcpy(copy, value, size < whole ? size : whole);
   return memcpy(copy, &size, sizeof size);
 }

@@ -103,8 +103,7 @@ inline Graph import_graph(const reprise_graph& given) {
   for (const char* const* start = source.other_parts; start && *start; ++start) {
     graph.other_parts.emplace_back(*start);
   }
-  if (source.size > offsetof(reprise_graph, image_processor) && source.image_processor != nullptr)
-    graph.image_processor = source.image_processor;
+  if (source.image_processor != nullptr) graph.image_processor = source.image_processor;
   return graph;
 }
 

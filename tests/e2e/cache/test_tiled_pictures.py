@@ -96,6 +96,18 @@ def test_a_smaller_budget_gives_fewer_tiles(serve, talk, budget, grids):
         assert turn.prompt_tokens == text + tokens_of(*grid)
 
 
+def test_the_tokens_of_many_tiny_files_are_charged_before_they_are_built(serve, tmp_path):
+    """The same body fits if each of its pictures is one tile."""
+    message = showing(saved(Image.new("RGB", (1, 1))))
+    message["content"] = message["content"][-1:] * 4000
+    size = {"longest_edge": 16 * tiny_smolvlm.TILE}
+    model = tiny_smolvlm.write_folder(tmp_path / "many tiles", size=size)
+    for budget, status in [(16, 200), (4096, 413)]:
+        server = serve({"memory.limit": "200M", "model.picture_tokens": budget}, model)
+        reply = server.request("POST", "/apply-template", {"messages": [message]})
+        assert reply.status == status, reply.body[:300]
+
+
 def test_settings_that_cannot_be_kept_are_named(model, tmp_path, serve):
     result = run(tmp_path, "serve", model, *set_flags({"model.picture_tokens": 15}))
     assert result.returncode == 1 and "at least 16 tokens" in result.stderr.splitlines()[-1]

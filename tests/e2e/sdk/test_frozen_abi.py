@@ -115,10 +115,10 @@ def test_a_backend_a_tier_a_policy_and_a_drafter_serve(released, start):
     assert server.health()["requests"]["accepted"] > 0
 
 
-def test_a_delegate_and_a_compressor_serve(released, start, talk, tiny):
+def test_a_delegate_and_a_compressor_serve(released, start, talk):
     server = start(released | {"use.backend": "old-delegate", "use.compressor": "old-compressor"})
     assert "on old-delegate (sums in C" in server.log()
-    talk.check_answer(tiny, talk.say(server, 150))
+    talk.check_answer(start({"use.tiers": []}), talk.say(server, 150))
     turns = [talk.say(server, 150) for _ in range(4)]
     assert "compressed" in [turn.reason for turn in turns] and turns[-1].prompt_tokens < 512
 

@@ -55,7 +55,7 @@ def test_a_package_serves(kind, serves, tmp_path):
 
 def test_every_profile_is_valid(installed, tmp_path):
     profiles = list((installed / "share/reprise/configs").iterdir())
-    assert len(profiles) == len(list((REPOSITORY / "configs").iterdir()))
+    assert len(profiles) == len(list(REPOSITORY.glob("configs/*.toml")))
     for profile in profiles:
         result = run(tmp_path, "config", "--profile", profile.stem)
         assert result.returncode == 0, result.stderr

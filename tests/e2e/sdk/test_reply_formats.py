@@ -1,6 +1,9 @@
 """Reply formats that the core has never heard of: the example's table, and a reader of its own."""
 
 import json
+import re
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +12,7 @@ from support.clients import CLIENTS, Chat, opening, tool
 from support.command import build_folder
 from support.plugins import build_plugins, check
 from support.scripted import Script
-from support.server import run
+from support.server import run, set_flags
 
 SHIPPED = build_folder() / "lib/reprise/plugins"
 CHANNELS = build_folder() / "tests/plugins/reply_formats/channels.so"
@@ -95,7 +98,7 @@ def ministral(installed, tmp_path_factory):
 @pytest.fixture
 def serve(start, tmp_path, ministral):
     def serve(form, settings=None):
-        model = Model(tmp_path, form)
+        model = Model(Path(tempfile.mkdtemp(dir=tmp_path)), form)
         path = [*model.script.settings["plugins.path"], str(ministral.parent), str(CHANNELS.parent)]
         settings = model.script.settings | {"plugins.path": path} | (settings or {})
         return start(settings, model.folder), model
@@ -208,10 +211,46 @@ def test_a_reader_that_fails_fails_only_its_request(serve):
     model.script.say(model.spell("text", "Yes!"))
     client = Chat(server)
     client.extra = {"stop": ["STOP"]}
-    with pytest.raises(Exception, match="the reply format channels failed: it met a bang"):
+    with pytest.raises(Exception, match="the reply format channels failed: it met a bang") as error:
         client.ask("Hi")
+    assert "schema_violation" not in str(error.value)
     model.script.say(model.spell("text", "Yes."))
     assert Chat(server).ask("Hi").text == "Yes."
+
+
+def test_a_mended_format_is_not_given_the_old_ones_transcripts(serve, tmp_path):
+    def replayed(fault, is_first=False):
+        disk = {"use.tiers": ["disk"], "plugin.disk.path": str(tmp_path / "pages")}
+        server, model = serve(HARMONY, disk | {"plugin.channels.fault": fault})
+        model.script.say(model.spell("text", "Yes."))
+        messages = [{"role": "user", "content": "Hi"}]
+        if is_first:
+            server.post("/v1/chat/completions", messages=messages)
+        messages += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "So?"}]
+        reply = server.post("/v1/chat/completions", messages=messages, cache=False)
+        assert server.stop() == 0
+        return reply["reprise"]["replayed"]
+
+    assert replayed("", is_first=True) == replayed("") > 0
+    assert replayed("declines") == 0
+
+
+def test_an_option_of_a_format_that_is_not_chosen_warns(serve, form):
+    server, _ = serve(form, {"plugin.channels.fault": "declines"})
+    assert ("plugin.channels.fault has no effect" in server.log()) == (form is MINISTRAL)
+
+
+def test_the_terminal_sends_a_reply_back_as_its_format_read_it(serve, tmp_path):
+    settings = {"history.render": "template"}
+    server, model = serve(HARMONY, settings)
+    model.script.say(model.spell("text", "Yes."))
+    turns = [("user", "Hi"), ("assistant", "Yes."), ("user", "So?")]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    path = [*model.script.settings["plugins.path"], str(CHANNELS.parent)]
+    flags = set_flags(model.script.settings | settings | {"plugins.path": path})
+    summaries = run(tmp_path, "chat", model.folder, *flags, stdin="Hi\nSo?\n").stderr
+    reused, read = re.findall(r"\[reused (\d+), read (\d+)", summaries)[1]
+    assert int(reused) + int(read) == len(server.post("/tokenize", messages=messages)["tokens"])
 
 
 def test_a_call_that_no_plugin_reads_is_an_error(start, tmp_path):

@@ -44,7 +44,7 @@ class Fence {
   /// What a reader must see of a field that the short form lacks.
   template <class Value>
   Value unless_cut(Value value) const {
-    return is_short_ ? Value{} : value;
+    return is_short_ ? Value{} : std::move(value);
   }
 
  private:

@@ -8,12 +8,12 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/damage.hpp"
 #include "tests/support/tokenizers.hpp"
+#include "tests/unit/chat/tokenizer/sample_files.hpp"
 
 namespace reprise::test {
 namespace {
 
 using bpe::to_nfc;
-using Tokens = std::vector<Token>;
 
 constexpr Token kEnd = 300;
 constexpr Token kThink = 301;
