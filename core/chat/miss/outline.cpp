@@ -11,9 +11,10 @@ namespace {
 using cache::digest;
 using cache::Fingerprint;
 
-struct OutlineFormat : Fingerprint::Format {
-  using Fingerprint::Format::fields;
-
+struct OutlineFormat {
+  static void fields(auto& io, binary::Is<Fingerprint> auto& print) {
+    Fingerprint::Format::fields(io, print);
+  }
   static void fields(auto& io, binary::Is<MessagePrint> auto& it) {
     io(it.role, it.content, it.reasoning, it.calls, it.labels, it.identity, it.pictures);
     io.require(it.role >= Role::system && it.role <= Role::tool);

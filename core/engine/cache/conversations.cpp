@@ -20,9 +20,10 @@ constexpr std::size_t kBlobBytes = 256 << 10;
 constexpr const char* kBlobContents = "a list of conversations";
 
 /// A stored summary is its head, a bool, its outline if that bool says so, and its tail.
-struct SummaryFormat : Fingerprint::Format {
-  using Fingerprint::Format::fields;
-
+struct SummaryFormat {
+  static void fields(auto& io, binary::Is<Fingerprint> auto& print) {
+    Fingerprint::Format::fields(io, print);
+  }
   static void fields(auto& io, binary::Is<ResumePointRef> auto& point) {
     io(point.position, point.key);
   }
