@@ -128,8 +128,7 @@ void has_a_whole_identity(const ProcessorTrial& trial) {
   const ImageProcessor usual = trial.open();
   require(trial.open().traits().identity == usual.traits().identity,
           "the same setup gave another identity");
-  const auto [width, height] = kOrdinarySize;
-  const sdk::ImageLayout layout = usual.lay_out(width, height);
+  const sdk::ImageLayout layout = usual.lay_out(kOrdinarySize.width, kOrdinarySize.height);
   const auto patches = patches_of(usual, noise(kOrdinarySize));
   const auto try_changed = [&](const ProcessorTrial& changed, const std::string& what) {
     std::optional<ImageProcessor> other;
@@ -140,7 +139,7 @@ void has_a_whole_identity(const ProcessorTrial& trial) {
     }
     if (other->traits().identity != usual.traits().identity ||
         other->traits().input_width != usual.traits().input_width ||
-        other->lay_out(width, height) != layout) {
+        other->lay_out(kOrdinarySize.width, kOrdinarySize.height) != layout) {
       return;
     }
     require(patches_of(*other, noise(kOrdinarySize)) == patches,
