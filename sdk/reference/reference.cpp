@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <reprise/ngrams.hpp>
 
 namespace reprise::check {
 namespace {
@@ -24,8 +25,24 @@ double gelu(double x, bool by_tanh) {
   return x / 2 * (1 + (by_tanh ? std::tanh(inner) : std::erf(x / std::numbers::sqrt2)));
 }
 
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+double dot(const double* a, const double* b, std::size_t count) {
+  return std::inner_product(a, a + count, b, 0.0);
+}
+
+/// The indexes of the `count` highest, the highest first and of equal ones the lowest index.
+std::vector<double> highest(const std::vector<double>& scores, std::size_t count) {
+  std::vector<double> ids(scores.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  std::ranges::stable_sort(ids, std::greater(), [&](double id) { return scores[id]; });
+  ids.resize(std::min(count, ids.size()));
+  return ids;
+}
+
 /// One node, given its inputs for every token.
 struct ReferenceNode {
+  const sdk::Graph& graph;
   const sdk::Node& node;
   const ReferenceFeed& feed;
   std::vector<const Table*> in;
@@ -40,8 +57,11 @@ struct ReferenceNode {
     if (node.op == "custom") return custom(t);
     if (node.op == "gated_delta") return gated_delta(t);
     if (node.op == "route") return route((*in[0])[t]);
-    if (node.op == "attention") return attention(t, t + 1);
-    if (node.op == "mutual_attention") return attention(t, in[0]->size());
+    if (node.op.ends_with("attention")) return attention(t);
+    if (node.op == "select") return select(t);
+    if (node.op == "ngram_embed") return ngram_embed((*in[0])[t]);
+    if (node.op == "token") return {feed.tokens[t] + 1.0};
+    if (node.op == "position") return {position(t, 0), position(t, 1), position(t, 2)};
     std::vector<double> out(node.width);
     for (std::size_t i = 0; i < out.size(); ++i) out[i] = value(t, i);
     return out;
@@ -50,7 +70,44 @@ struct ReferenceNode {
   double value(std::size_t t, std::size_t i) const {
     const std::vector<double>& x = (*in[0])[t];
     if (node.op == "join") return (*in[0])[t * node.integer("count") + i / x.size()][i % x.size()];
-    if (node.op == "concat") return i < x.size() ? x[i] : (*in[1])[t][i - x.size()];
+    if (node.op == "concat") return concat(x, (*in[1])[t], i);
+    if (node.op == "mul") return x[i / (node.width / x.size())] * (*in[1])[t][i];
+    if (node.op == "repeat") return x[i % x.size()];
+    if (node.op == "mean") return mean(x, i);
+    if (node.op == "sigmoid") return sigmoid(x[i]);
+    if (node.op == "tanh") return node.number("cap") * std::tanh(x[i] / node.number("cap"));
+    if (node.op == "signed_root") {
+      return ((x[i] > 0) - (x[i] < 0)) *
+             std::sqrt(std::max<double>(std::abs(x[i]), node.number("least")));
+    }
+    if (node.op == "clamp")
+      return std::clamp<double>(x[i], node.number("low", -INFINITY), node.number("high", INFINITY));
+    if (node.op == "scale") {
+      const double gain = weights.empty() ? 1 : weights[0][0][i % weights[0][0].size()];
+      return x[i] * node.number("factor", 1) * gain + node.number("offset", 0);
+    }
+    if (node.op == "scale_by_position") {
+      const double periods = std::floor(position(t, 0) / node.integer("period"));
+      return x[i] * (1 + node.number("slope") * std::log1p(periods));
+    }
+    if (node.op == "dot") {
+      const std::size_t run = node.integer("run");
+      return dot(&x[i * run], &(*in[1])[t][i * run], run);
+    }
+    if (node.op == "head_matmul") {
+      const std::vector<double>& row = weights[0][i];
+      return dot(row.data(), &x[i / node.weights[0].shape()[1] * row.size()], row.size());
+    }
+    if (node.op == "indexed_rows") {
+      const std::size_t columns = node.width / (x.size() / 2);
+      const auto expert = static_cast<std::size_t>(x[i / columns]);
+      const bool is_list = node.weights[0].shape().size() == 1;
+      return is_list ? weights[0][0][expert] : weights[0][expert][i % columns];
+    }
+    if (node.op == "recent") {
+      const std::size_t back = node.integer("count") - 1 - i / x.size();
+      return back > t ? 0 : (*in[0])[t - back][i % x.size()];
+    }
     if (node.op == "gelu") return gelu(x[i], node.integer("tanh") != 0);
     if (node.op == "layer_norm") return layer_norm(x, i);
     if (node.op == "resample") return resample(x, i);
@@ -69,11 +126,48 @@ struct ReferenceNode {
       return std::inner_product(x.begin(), x.end(), weights[0][i].begin(),
                                 weights.size() > 1 ? weights[1][0][i] : 0.0);
     }
-    const std::size_t size = weights[0][0].size();
+    return rms_norm(x, i);
+  }
+
+  double position(std::size_t t, std::size_t axis) const {
+    return feed.positions != nullptr ? feed.positions[t * REPRISE_AXES + axis]
+                                     : static_cast<double>(t) + feed.position_offset;
+  }
+
+  double rms_norm(const std::vector<double>& x, std::size_t i) const {
+    static const std::vector<double> none = {1};
+    const std::vector<double>& gain = weights.empty() ? none : weights[0][0];
+    const std::size_t size = node.integer("run", gain.size());
     const double* run = &x[i / size * size];
-    const double mean_square = std::inner_product(run, run + size, run, 0.0) / size;
-    return x[i] / std::sqrt(mean_square + node.number("epsilon")) *
-           (weights[0][0][i % size] + node.number("gain_offset", 0));
+    return x[i] / std::sqrt(dot(run, run, size) / size + node.number("epsilon")) *
+           (gain[i % gain.size()] + node.number("gain_offset", 0));
+  }
+
+  double concat(const std::vector<double>& a, const std::vector<double>& b, std::size_t i) const {
+    const std::size_t first = a.size() / node.integer("runs", 1);
+    const std::size_t second = b.size() / node.integer("runs", 1);
+    const std::size_t run = i / (first + second);
+    const std::size_t within = i % (first + second);
+    return within < first ? a[run * first + within] : b[run * second + within - first];
+  }
+
+  double mean(const std::vector<double>& x, std::size_t i) const {
+    double sum = 0;
+    for (; i < x.size(); i += node.width) sum += x[i];
+    return sum / node.integer("count");
+  }
+
+  std::vector<double> ngram_embed(const std::vector<double>& given) const {
+    const sdk::NgramTable table(node);
+    const std::vector<float> ids(given.begin(), given.end());
+    std::vector<double> out;
+    for (std::size_t head = 0; head < table.heads(); ++head) {
+      std::uint64_t row = table.row(ids.data(), head);
+      auto part = weights.begin();
+      for (; row >= part->size(); ++part) row -= part->size();
+      out.insert(out.end(), (*part)[row].begin(), (*part)[row].end());
+    }
+    return out;
   }
 
   std::vector<double> custom(std::size_t t) const {
@@ -109,16 +203,22 @@ struct ReferenceNode {
   }
 
   std::vector<double> route(const std::vector<double>& scores) const {
-    std::vector<double> ids(scores.size());
-    std::iota(ids.begin(), ids.end(), 0);
-    std::ranges::stable_sort(ids, std::greater(), [&](double id) { return scores[id]; });
-    const std::size_t count = node.integer("count");
-    if (node.integer("normalize") != 0) ids.resize(count);
-    double sum = 0;
-    for (const double id : ids) sum += std::exp(scores[id]);
-    ids.resize(2 * count);
-    for (std::size_t i = 0; i < count; ++i) ids[count + i] = std::exp(scores[ids[i]]) / sum;
-    return ids;
+    const bool by_sigmoid = node.integer("sigmoid", 0) != 0;
+    std::vector<double> shares = scores;
+    std::vector<double> ranks = scores;
+    for (std::size_t id = 0; id < scores.size(); ++id) {
+      shares[id] = by_sigmoid ? sigmoid(scores[id]) : std::exp(scores[id]);
+      if (!weights.empty()) ranks[id] = shares[id] + weights[0][0][id];
+    }
+    const std::vector<double> ids = highest(ranks, node.integer("count"));
+    double sum = by_sigmoid ? 1 : std::reduce(shares.begin(), shares.end());
+    if (node.integer("normalize") != 0) {
+      sum = 0;
+      for (const double id : ids) sum += shares[id];
+    }
+    std::vector<double> out = ids;
+    for (const double id : ids) out.push_back(shares[id] / sum);
+    return out;
   }
 
   double indexed_matmul(const std::vector<double>& x, const std::vector<double>& chosen,
@@ -140,9 +240,10 @@ struct ReferenceNode {
 
   double convolution(std::size_t t, std::size_t i) const {
     const auto& taps = weights[0][i];
+    const std::size_t gap = node.integer("dilation", 1);
     double sum = 0;
-    for (std::size_t back = 0; back < taps.size() && back <= t; ++back) {
-      sum += taps[taps.size() - 1 - back] * (*in[0])[t - back][i];
+    for (std::size_t back = 0; back < taps.size() && back * gap <= t; ++back) {
+      sum += taps[taps.size() - 1 - back] * (*in[0])[t - back * gap][i];
     }
     return sum / (1 + std::exp(-sum));
   }
@@ -159,20 +260,17 @@ struct ReferenceNode {
           node.integer("interleaved") != 0 ? head % key_heads : head * key_heads / heads;
       const double* q = &(*in[0])[t][key_head * size];
       const double* k = &(*in[1])[t][key_head * size];
-      const auto dot = [&](const double* a, const double* b) {
-        return std::inner_product(a, a + size, b, 0.0);
-      };
       const double rate =
           node.integer("log_rates") != 0 ? -std::exp(weights[0][0][head]) : weights[0][0][head];
       const double decay =
           std::exp(rate * std::log1p(std::exp((*in[3])[t][head] + weights[1][0][head])));
-      const double key_length = std::sqrt(dot(k, k) + 1e-6);
+      const double key_length = std::sqrt(dot(k, k, size) + 1e-6);
       double* column = state[i].data();
       for (std::size_t j = 0; j < size; ++j) column[j] *= decay;
       const double change =
-          ((*in[2])[t][i] - dot(column, k) / key_length) / (1 + std::exp(-(*in[4])[t][head]));
+          ((*in[2])[t][i] - dot(column, k, size) / key_length) / (1 + std::exp(-(*in[4])[t][head]));
       for (std::size_t j = 0; j < size; ++j) column[j] += k[j] / key_length * change;
-      out[i] = dot(column, q) / std::sqrt((dot(q, q) + 1e-6) * size);
+      out[i] = dot(column, q, size) / std::sqrt((dot(q, q, size) + 1e-6) * size);
     }
     return out;
   }
@@ -184,30 +282,59 @@ struct ReferenceNode {
     const std::size_t gap = node.integer("adjacent") != 0 ? 1 : frequencies.size();
     const std::size_t pair = gap == 1 ? within / 2 : within % gap;
     const std::size_t axis = node.attributes.contains("axes") ? node.numbers("axes")[pair] : 0;
-    const double position = feed.positions != nullptr
-                                ? feed.positions[t * REPRISE_AXES + axis]
-                                : static_cast<double>(t) + feed.position_offset;
-    const double angle = position * frequencies[pair];
+    const double angle =
+        (in.size() > 1 ? (*in[1])[t][axis] : position(t, axis)) * frequencies[pair];
     const double partner = within / gap % 2 == 0 ? -x[i + gap] : x[i - gap];
     return (x[i] * std::cos(angle) + partner * std::sin(angle)) * node.number("gain", 1);
   }
 
-  std::vector<double> attention(std::size_t t, std::size_t seen) const {
+  std::vector<double> select(std::size_t t) const {
+    const std::size_t block = node.integer("block");
+    std::vector<double> scores((t + 1) / block);
+    for (std::size_t number = 0; number < scores.size(); ++number) {
+      const std::vector<double>& key = (*in[1])[number * block + block - 1];
+      for (std::size_t at = 0; at < (*in[0])[t].size(); at += key.size())
+        scores[number] += std::max(0.0, dot(&(*in[0])[t][at], key.data(), key.size()));
+    }
+    std::vector<double> chosen = highest(scores, node.width);
+    std::ranges::sort(chosen);
+    chosen.resize(node.width, -1);
+    return chosen;
+  }
+
+  /// Whether token t sees token s.
+  bool sees(std::size_t t, std::size_t s) const {
+    if (node.op == "mutual_attention") return true;
+    const bool looks_ahead = node.integer("lookahead", 0) != 0 && feed.lookahead != nullptr;
+    if (s > t + (looks_ahead ? feed.lookahead[t] : 0)) return false;
+    if (node.op != "sparse_attention") return s + node.integer("window", INT32_MAX) > t;
+    const std::size_t block = graph.nodes[node.inputs[3]].integer("block");
+    const std::size_t number = s / block;
+    return number == (t + 1) / block || std::ranges::count((*in[3])[t], number) > 0;
+  }
+
+  std::vector<double> attention(std::size_t t) const {
     const std::size_t size = node.integer("head_size");
-    const std::size_t group = node.width / (*in[1])[0].size();
+    const std::size_t value_size = node.integer("value_size", size);
+    const std::size_t group = (*in[0])[0].size() / (*in[1])[0].size();
+    const Table& values = *in[node.op == "latent_attention" ? 1 : 2];
     const double scale = node.number("scale");
+    std::vector<std::size_t> seen;
+    for (std::size_t s = 0; s < values.size(); ++s) {
+      if (sees(t, s)) seen.push_back(s);
+    }
     std::vector<double> out(node.width);
-    for (std::size_t head = 0; head < node.width / size; ++head) {
-      const double* query = &(*in[0])[t][head * size];
+    for (std::size_t head = 0; head < node.width / value_size; ++head) {
       const std::size_t at = head / group * size;
-      double sum = 0;
-      for (std::size_t s = 0; s < seen; ++s) {
+      double* mixed = &out[head * value_size];
+      double sum = weights.empty() ? 0 : std::exp(weights[0][0][head]);
+      for (const std::size_t s : seen) {
         const double weight =
-            std::exp(scale * std::inner_product(query, query + size, &(*in[1])[s][at], 0.0));
+            std::exp(scale * dot(&(*in[0])[t][head * size], &(*in[1])[s][at], size));
         sum += weight;
-        for (std::size_t i = 0; i < size; ++i) out[head * size + i] += weight * (*in[2])[s][at + i];
+        for (std::size_t i = 0; i < value_size; ++i) mixed[i] += weight * values[s][at + i];
       }
-      for (std::size_t i = 0; i < size; ++i) out[head * size + i] /= sum;
+      for (std::size_t i = 0; i < value_size; ++i) mixed[i] /= sum;
     }
     return out;
   }
@@ -220,7 +347,7 @@ std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& 
   std::vector<Table> values(graph.nodes.size());
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const sdk::Node& node = graph.nodes[index];
-    ReferenceNode reference{node, feed};
+    ReferenceNode reference{graph, node, feed};
     for (const sdk::Value input : node.inputs) reference.in.push_back(&values[input]);
     for (const auto& weight : node.weights)
       reference.weights.push_back(table_of(weight, dequantize));

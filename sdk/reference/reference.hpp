@@ -15,6 +15,7 @@ struct ReferenceFeed {
   const float* inputs = nullptr;
   std::int32_t position_offset = 0;
   const std::int32_t* positions = nullptr;
+  const std::uint32_t* lookahead = nullptr;
 };
 
 /// Gives all the values of a tensor that is quantized.

@@ -83,9 +83,15 @@ struct ModelShape {
   std::uint32_t layers = 2;
   std::uint32_t delta_layers = 0;  ///< They come first.
   std::uint32_t experts = 0;       ///< Three are chosen.
+  /// Unless 0, even layers have this window, and sinks. Two layers are added, which read the keys
+  /// and values of the last two.
+  std::uint32_t window = 0;
+  bool latent = false;  ///< Odd layers have latent attention.
+  /// Unless 0, odd layers attend to so many selected blocks of 4. Their index is recurrent.
+  std::uint32_t blocks = 0;
 };
 
-/// A decoder that uses every op of a text model but "custom", and their options.
+/// A decoder that uses every op that has a state, and their options.
 class RandomModel {
  public:
   explicit RandomModel(const ModelShape& shape, unsigned seed = 1) : shape_(shape), random_(seed) {
@@ -94,7 +100,7 @@ class RandomModel {
     for (std::uint32_t layer = 0; layer < shape.delta_layers; ++layer) {
       x = add({"add", {x, linear(delta_net(norm(x, shape.width), layer), shape.width)}});
     }
-    for (std::uint32_t layer = 0; layer < shape.layers; ++layer) {
+    for (std::uint32_t layer = 0; layer < shape.layers + (shape.window > 0 ? 2 : 0); ++layer) {
       x = add({"add", {x, linear(attention(norm(x, shape.width), layer), shape.width)}});
       const sdk::Value normed = norm(x, shape.width);
       if (shape.experts > 0) x = add({"add", {x, mixture(normed, layer)}});
@@ -195,15 +201,42 @@ class RandomModel {
       return add(
           {"slice", {both}, {}, {{"stride", {2 * size}}, {"offset", {offset}}, {"count", {size}}}});
     };
-    return add({"attention",
-                {turned(queries), turned(half(0)), half(size)},
+    sdk::Node node{"attention",
+                   {turned(queries), turned(half(0)), half(size)},
+                   {},
+                   {{"head_size", {size}}, {"scale", {2 / std::sqrt(size)}}}};
+    if (layer >= shape_.layers) std::ranges::copy(kept_[layer % 2], node.inputs.begin() + 1);
+    kept_[layer % 2] = {node.inputs[1], node.inputs[2]};
+    if (layer % 2 == 0 && shape_.window > 0) {
+      node.attributes.insert({{"window", {1.0 * shape_.window}}, {"sinks", {1}}});
+      node.weights = {tensor(REPRISE_F32, {shape_.heads}, 2)};
+    } else if (layer % 2 == 1 && shape_.latent) {
+      node.op = "latent_attention";
+      node.inputs.pop_back();
+      node.attributes["value_size"] = {size / 2};
+    } else if (layer % 2 == 1 && shape_.blocks > 0) {
+      node.op = "sparse_attention";
+      node.inputs.push_back(select());
+    }
+    return add(std::move(node));
+  }
+
+  /// From the embeddings, so that the rounding of earlier layers selects no other blocks.
+  sdk::Value select() {
+    const sdk::Value x = 0;
+    const sdk::Value mixed = add(
+        {"convolution", {linear(x, 32)}, {tensor(REPRISE_F32, {32, 4}, 1)}, {{"dilation", {3}}}});
+    const sdk::Value latest = add({"recent", {mixed}, {}, {{"count", {4}}}});
+    return add({"select",
+                {linear(x, 3 * 32), add({"mean", {latest}, {}, {{"count", {4}}}})},
                 {},
-                {{"head_size", {size}}, {"scale", {2 / std::sqrt(size)}}}});
+                {{"block", {4}}, {"count", {1.0 * shape_.blocks}}}});
   }
 
   ModelShape shape_;
   std::mt19937 random_;
   std::deque<MemoryTensor> tensors_;
+  std::vector<sdk::Value> kept_[2];  ///< The latest even and odd layer's keys and values.
 };
 
 }  // namespace reprise::check

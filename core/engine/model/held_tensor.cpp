@@ -1,5 +1,7 @@
 #include "core/engine/model/held_tensor.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <reprise/quantize.hpp>
@@ -8,6 +10,28 @@
 #include "core/lib/base/error.hpp"
 
 namespace reprise {
+namespace {
+
+bool can_quantize(const sdk::TypeInfo& from, std::uint64_t columns, reprise_type to) {
+  return from.is_float() && columns % sdk::find_type(to)->block_values == 0;
+}
+
+void quantize_rows(const sdk::Tensor& floats, reprise_type type, std::uint64_t first_row,
+                   std::uint64_t row_count, std::byte* destination) {
+  constexpr std::uint64_t kRowsAtOnce = 16;
+  for (std::uint64_t row = 0; row < row_count; row += kRowsAtOnce) {
+    const std::vector<float> values =
+        floats.floats(first_row + row, std::min(kRowsAtOnce, row_count - row));
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      throw Error("tensor " + floats.name() +
+                  " holds a value that is not finite; fetch the model again");
+    }
+    (type == REPRISE_Q8_0 ? sdk::encode_q8 : sdk::encode_q4)(
+        values, destination + row * sdk::find_type(type)->bytes(floats.columns()));
+  }
+}
+
+}  // namespace
 
 HeldTensor::HeldTensor(std::string name, StoredTensor stored)
     : name_(std::move(name)), stored_(std::move(stored)) {
@@ -32,8 +56,7 @@ std::uint64_t HeldTensor::stored_bytes() const {
 }
 
 void HeldTensor::hold_as(reprise_type type) {
-  if (sdk::find_type(stored_.type)->is_float() &&
-      sdk::Tensor(&view_).columns() % sdk::find_type(type)->block_values == 0) {
+  if (can_quantize(*sdk::find_type(stored_.type), sdk::Tensor(&view_).columns(), type)) {
     view_.type = type;
   }
 }
@@ -48,18 +71,18 @@ void HeldTensor::read(std::uint64_t first_row, std::uint64_t row_count, void* de
   if (view_.type == stored_.type) {
     return stored_.file->read(offset, row_count * row_bytes, destination);
   }
-  constexpr std::uint64_t kRowsAtOnce = 16;
-  for (std::uint64_t row = 0; row < row_count; row += kRowsAtOnce) {
-    const std::vector<std::uint64_t> shape = {std::min(kRowsAtOnce, row_count - row),
-                                              held.columns()};
-    const HeldTensor piece(name_, {stored_.type, shape, stored_.file, offset + row * row_bytes});
-    const std::vector<float> values = sdk::Tensor(piece.view()).floats();
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      throw Error("tensor " + name_ + " holds a value that is not finite; fetch the model again");
-    }
-    (view_.type == REPRISE_Q8_0 ? sdk::encode_q8 : sdk::encode_q4)(
-        values, static_cast<std::byte*>(destination) + row * held.row_bytes());
-  }
+  const HeldTensor floats(name_, stored_);
+  quantize_rows(sdk::Tensor(floats.view()), view_.type, first_row, row_count,
+                static_cast<std::byte*>(destination));
+}
+
+std::shared_ptr<const sdk::MadeTensor> quantized(const sdk::Tensor& made, reprise_type type) {
+  if (!can_quantize(made.type(), made.columns(), type)) return nullptr;
+  return std::make_shared<sdk::MadeTensor>(
+      fmt::format("{} as {}, revision {}", made.name(), sdk::find_type(type)->name,
+                  HeldTensor::kQuantizerRevision),
+      type, std::vector(made.shape().begin(), made.shape().end()),
+      std::bind_front(quantize_rows, made, type));
 }
 
 }  // namespace reprise

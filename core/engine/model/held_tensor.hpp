@@ -5,6 +5,8 @@
 
 #include <reprise/tensor.h>
 
+#include <memory>
+#include <reprise/made_tensor.hpp>
 #include <string>
 
 #include "core/lib/checkpoint/checkpoint.hpp"
@@ -36,5 +38,9 @@ class HeldTensor {
   StoredTensor stored_;
   reprise_tensor view_;
 };
+
+/// Does for a tensor of a family's own making what `hold_as` does, or returns null if that would do
+/// nothing. The tensor must outlive the result.
+std::shared_ptr<const sdk::MadeTensor> quantized(const sdk::Tensor& made, reprise_type type);
 
 }  // namespace reprise

@@ -130,11 +130,13 @@ void ModelGraph::cut(std::uint32_t layers) {
     throw Error(fmt::format(
         "the model's first {} layers have no attention to read; use more layers", layers));
   }
-  cut_ = std::make_unique<sdk::ExportedGraph>(graph_);
+  changed_ = std::make_unique<sdk::ExportedGraph>(graph_);
   std::set<std::string> used;
   for (const sdk::Node& node : graph_.nodes) {
     for (const sdk::Tensor& weight : node.weights) used.insert(weight.name());
   }
+  // A tensor of the family's own making may read any of the others.
+  if (!std::ranges::all_of(used, [&](const auto& name) { return tensors_.contains(name); })) return;
   std::erase_if(tensors_, [&](const auto& entry) { return !used.contains(entry.first); });
 }
 
@@ -173,20 +175,24 @@ void ModelGraph::choose_types(WeightFormat weights) {
   for (const sdk::Node& node : graph_.nodes) {
     if (node.op == "route") routers.insert(&graph_.nodes[node.inputs[0]]);
   }
-  const auto hold = [&](const sdk::Node& node, reprise_type type) {
+  const reprise_type type = weights == WeightFormat::q4 ? REPRISE_Q4_0 : REPRISE_Q8_0;
+  const auto hold = [&](sdk::Node& node, reprise_type as) {
     if (routers.contains(&node) || node.width == 1) return;
-    for (const sdk::Tensor& matrix : sdk::matrices_of(node)) {
-      const auto held = tensors_.find(matrix.name());
-      if (held != tensors_.end()) held->second.hold_as(type);
+    for (sdk::Tensor& matrix : std::span(node.weights).first(sdk::matrices_of(node).size())) {
+      if (const auto held = tensors_.find(matrix.name()); held != tensors_.end()) {
+        held->second.hold_as(as);
+      } else if (const auto made = node.layer < 0 ? nullptr : quantized(matrix, as)) {
+        graph_.owned.push_back(made);
+        matrix = made->tensor();
+      }
     }
   };
-  for (const sdk::Node& node : graph_.nodes) {
-    hold(node, weights == WeightFormat::q4 ? REPRISE_Q4_0 : REPRISE_Q8_0);
-  }
+  for (sdk::Node& node : graph_.nodes) hold(node, type);
   // The embeddings and the output head lose the most from four bits.
-  for (const sdk::Node& node : graph_.nodes) {
+  for (sdk::Node& node : graph_.nodes) {
     if (node.layer < 0) hold(node, REPRISE_Q8_0);
   }
+  if (!graph_.owned.empty()) changed_ = std::make_unique<sdk::ExportedGraph>(graph_);
 }
 
 std::string ModelGraph::weight_types() const {

@@ -33,7 +33,7 @@ class ModelGraph {
   ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_family>& family,
              WeightFormat weights, const GraphChoice& choice = {});
 
-  const reprise_graph* view() const { return cut_ ? cut_->get() : view_.get(); }
+  const reprise_graph* view() const { return changed_ ? changed_->get() : view_.get(); }
   const sdk::Graph& graph() const { return graph_; }
   /// Returns the checkpoint's tensors that the family asked for, less those of layers that were
   /// cut.
@@ -64,7 +64,7 @@ class ModelGraph {
   Tensors tensors_;
   std::unique_ptr<const reprise_graph, void (*)(const reprise_graph*)> view_;
   sdk::Graph graph_;
-  std::unique_ptr<sdk::ExportedGraph> cut_;
+  std::unique_ptr<sdk::ExportedGraph> changed_;  ///< This is null if it is the family's own.
   std::uint32_t vocabulary_ = 0;
 };
 

@@ -2,7 +2,8 @@
 add_library(cpu_common STATIC
   attention_stage.cpp delegation.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
   product_stage.cpp pure_ops.cpp recurrent_stage.cpp region.cpp row_stage.cpp schedule.cpp
-  sequence.cpp state_layout.cpp stored_blocks.cpp weights.cpp workers.cpp kernels/portable.cpp)
+  select_stage.cpp sequence.cpp state_layout.cpp stored_blocks.cpp weights.cpp workers.cpp
+  kernels/portable.cpp)
 target_link_libraries(cpu_common PUBLIC Reprise::sdk TBB::tbb)
 set_target_properties(cpu_common PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(cpu_common PRIVATE ${REPRISE_HOT_CODE})

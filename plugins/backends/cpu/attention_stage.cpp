@@ -3,7 +3,10 @@
 // shared out, and whoever finishes a block's last one merges. Both ways give the same bits.
 #include <algorithm>
 #include <atomic>
+#include <cmath>
+#include <utility>
 
+#include "sight.hpp"
 #include "stage.hpp"
 
 namespace reprise::cpu {
@@ -16,23 +19,27 @@ constexpr std::size_t kBlockTokens = 16;
 constexpr std::size_t kSplitTokens = 4 * kBlockTokens;
 
 struct Geometry {
-  Geometry(const sdk::Node& node, const PageShare& share)
+  Geometry(const sdk::Graph& graph, const sdk::Node& node, const PageShare& share)
       : row_size(node.integer("head_size")),
-        head_size(stored_head_size(node)),
-        heads(node.width / row_size),
+        head_size(share.format.head_size()),
+        result_size(node.integer("value_size", row_size)),
+        value_size(round_up(round_up(result_size, kHeadGrain), share.format.rotated_run())),
+        heads(graph.input_width(node, 0) / row_size),
         group(heads / share.heads),
         decoded_floats(share.format.is_foreign()
                            ? kSpanTokens * head_size + share.format.scratch_floats()
                            : 0) {}
 
-  std::size_t partial() const { return partial_floats(head_size); }
+  std::size_t partial() const { return partial_floats(value_size); }
   /// Room for a Workspace.
   std::size_t worker_floats() const {
-    return row_floats(kBlockTokens * group * (head_size + 1 + 2 * partial()) + decoded_floats);
+    return row_floats(kBlockTokens * group * (head_size + 2 + 2 * partial()) + decoded_floats);
   }
 
   std::size_t row_size;  ///< Of a head in the graph's rows, before padding.
   std::size_t head_size;
+  std::size_t result_size;  ///< Of a head of values, likewise.
+  std::size_t value_size;
   std::size_t heads;
   std::size_t group;  ///< Query heads for each key head.
   std::size_t decoded_floats;
@@ -40,19 +47,11 @@ struct Geometry {
 
 /// The queries of neighbouring tokens of one sequence for one key head, token by token.
 struct Block {
-  std::span<const Row> rows;
+  Rows rows;
+  std::size_t first_row;  ///< Among the stage's rows.
   std::size_t key_head;
-  bool mutual;
-
-  /// The last position that a row sees.
-  std::size_t reach(const Row& row) const {
-    return mutual ? row.feed->tokens.size() - 1 : row.position;
-  }
-  std::size_t spans() const { return reach(rows.back()) / kSpanTokens + 1; }
-  /// How many tokens come before a span, and so see none of it.
-  std::size_t tokens_before(std::size_t span) const {
-    return std::max(span * kSpanTokens, reach(rows[0])) - reach(rows[0]);
-  }
+  std::size_t first_span;
+  std::size_t spans;
 };
 
 class AttentionStage {
@@ -60,24 +59,30 @@ class AttentionStage {
   AttentionStage(const Bindings& bindings, const Instruction& instruction)
       : kernels_(&bindings.kernels),
         workers_(&bindings.workers),
-        share_(bindings.state.shares.at(instruction.node)),
-        shape_(bindings.node(instruction), share_),
+        share_(bindings.state.share_of(bindings.graph, instruction.node)),
+        shape_(bindings.graph, bindings.node(instruction), share_),
+        sight_(bindings.graph, bindings.node(instruction)),
         scale_(bindings.node(instruction).number("scale")),
-        mutual_(bindings.node(instruction).op == "mutual_attention"),
         queries_(bindings.floats(instruction.inputs[0])),
         output_(bindings.floats(instruction.output)),
-        scratch_(reinterpret_cast<float*>(bindings.scratch)) {}
+        scratch_(reinterpret_cast<float*>(bindings.scratch)) {
+    if (sight_.is_sparse()) selected_ = bindings.floats(instruction.inputs[1]);
+    for (const sdk::Tensor& sinks : bindings.node(instruction).weights) sinks_ = sinks.floats();
+  }
 
-  void operator()(std::span<const Row> rows) const {
+  void operator()(Rows rows) const {
+    // Tokens that each see their own selection have nothing to share.
+    const std::size_t most = sight_.is_sparse() ? 1 : kBlockTokens;
     if (rows.size() <= kSplitTokens) {
       for (std::size_t first = 0; first < rows.size(); first += kBlockTokens) {
-        const Rows some = rows.subspan(first, std::min(kBlockTokens, rows.size() - first));
-        run_by_span(cut_into_blocks(some, kBlockTokens));
+        run_by_span(
+            cut_into_blocks(rows, first, std::min(first + kBlockTokens, rows.size()), most));
       }
       return;
     }
     const std::size_t even_share = rows.size() * share_.heads / (4 * workers_->count());
-    run_by_block(cut_into_blocks(rows, std::clamp<std::size_t>(even_share, 1, kBlockTokens)));
+    run_by_block(
+        cut_into_blocks(rows, 0, rows.size(), std::clamp<std::size_t>(even_share, 1, most)));
   }
 
  private:
@@ -85,6 +90,7 @@ class AttentionStage {
     float* queries;
     float* partials;
     float* totals;
+    std::uint32_t* hidden;
     std::uint32_t* visible;
     float* decoded;  ///< A span of a foreign format in f16, then the format's scratch.
   };
@@ -94,21 +100,25 @@ class AttentionStage {
     float* queries = scratch_ + worker * shape_.worker_floats();
     float* partials = queries + rows * shape_.head_size;
     float* totals = partials + rows * shape_.partial();
-    float* visible = totals + rows * shape_.partial();
-    return {queries, partials, totals, reinterpret_cast<std::uint32_t*>(visible), visible + rows};
+    float* bounds = totals + rows * shape_.partial();
+    auto* hidden = reinterpret_cast<std::uint32_t*>(bounds);
+    return {queries, partials, totals, hidden, hidden + rows, bounds + 2 * rows};
   }
 
   /// Head by head, so that a head's pages stay in cache; and the longest first within a sequence.
-  std::vector<Block> cut_into_blocks(std::span<const Row> rows, std::size_t most_tokens) const {
+  std::vector<Block> cut_into_blocks(Rows rows, std::size_t first, std::size_t last,
+                                     std::size_t most_tokens) const {
     std::vector<Block> blocks;
     for (std::size_t head = 0; head < share_.heads; ++head) {
-      for (std::size_t end = rows.size(); end > 0;) {
+      for (std::size_t end = last; end > first;) {
         std::size_t begin = end - 1;
-        while (begin > 0 && end - begin < most_tokens &&
+        while (begin > first && end - begin < most_tokens &&
                rows[begin - 1].sequence == rows[begin].sequence) {
           --begin;
         }
-        blocks.push_back({rows.subspan(begin, end - begin), head, mutual_});
+        const std::size_t span = sight_.begin(rows[begin]) / kSpanTokens;
+        blocks.push_back({rows.subspan(begin, end - begin), begin, head, span,
+                          divide_up(sight_.end(rows[end - 1]), kSpanTokens) - span});
         end = begin;
       }
     }
@@ -121,7 +131,7 @@ class AttentionStage {
       const Workspace space = workspace(worker);
       load_queries(block, space);
       attend(block, 0, space, space.totals);
-      for (std::size_t span = 1; span < block.spans(); ++span) {
+      for (std::size_t span = 1; span < block.spans; ++span) {
         attend(block, span, space, space.partials);
         merge(block, span, space.partials, space.totals);
       }
@@ -140,18 +150,17 @@ class AttentionStage {
     std::vector<std::atomic<std::size_t>> spans_done(blocks.size());
     float* next = scratch_ + workers_->count() * shape_.worker_floats();
     std::size_t spans_left = 0;
-    for (const Block& block : blocks) spans_left += block.spans();
+    for (const Block& block : blocks) spans_left += block.spans;
     // A span fetches the start of the next, which pays only if the same thread takes that one. So
     // tasks are runs of spans, which shrink towards the end, where an idle thread would wait.
     for (std::size_t index = 0; index < blocks.size(); ++index) {
-      for (std::size_t span = 0; span < blocks[index].spans(); span += tasks.back().spans) {
+      for (std::size_t span = 0; span < blocks[index].spans; span += tasks.back().spans) {
         const std::size_t even_share = spans_left / (2 * workers_->count());
         tasks.push_back({index, span,
-                         std::clamp<std::size_t>(even_share, 1, blocks[index].spans() - span),
-                         next});
+                         std::clamp<std::size_t>(even_share, 1, blocks[index].spans - span), next});
         spans_left -= tasks.back().spans;
       }
-      next += blocks[index].spans() * span_floats(blocks[index]);
+      next += blocks[index].spans * span_floats(blocks[index]);
     }
     workers_->for_each(tasks.size(), [&](std::size_t index, std::size_t worker) {
       const Task& task = tasks[index];
@@ -162,10 +171,10 @@ class AttentionStage {
         attend(block, span, space, task.first_partials + span * span_floats(block));
       }
       if (spans_done[task.block].fetch_add(task.spans, std::memory_order_acq_rel) + task.spans <
-          block.spans()) {
+          block.spans) {
         return;
       }
-      for (std::size_t span = 1; span < block.spans(); ++span) {
+      for (std::size_t span = 1; span < block.spans; ++span) {
         merge(block, span, task.first_partials + span * span_floats(block), task.first_partials);
       }
       finish(block, task.first_partials);
@@ -179,48 +188,69 @@ class AttentionStage {
   void load_queries(const Block& block, const Workspace& space) const {
     const std::size_t size = shape_.row_size;
     float* scaled = space.queries;
-    for (const Row& row : block.rows) {
-      const float* query = queries_[row.index] + block.key_head * shape_.group * size;
+    for (std::size_t r = 0; r < block.rows.size(); ++r) {
+      const float* query = queries_[block.first_row + r] + block.key_head * shape_.group * size;
       for (std::size_t head = 0; head < shape_.group;
            ++head, query += size, scaled += shape_.head_size) {
         std::transform(query, query + size, scaled, [&](float x) { return x * scale_; });
         std::fill(scaled + size, scaled + shape_.head_size, 0.0F);
-        share_.format.rotate(scaled);
+        share_.format.rotate(scaled, shape_.head_size);
       }
     }
   }
 
+  /// The first and the end of the block's tokens that see any of the span that begins at `start`.
+  std::pair<std::size_t, std::size_t> tokens_that_see(const Block& block, std::size_t start) const {
+    const auto count = [&](auto is_earlier) {
+      return std::ranges::partition_point(block.rows, is_earlier) - block.rows.begin();
+    };
+    return {count([&](const Row& row) { return sight_.end(row) <= start; }),
+            count([&](const Row& row) { return sight_.begin(row) < start + kSpanTokens; })};
+  }
+
+  /// Spans are counted from the block's first.
   void attend(const Block& block, std::size_t span, const Workspace& space, float* partials) const {
-    const std::size_t start = span * kSpanTokens;
-    const std::size_t skipped = block.tokens_before(span);
-    std::uint32_t* visible = space.visible;
-    for (const Row& row : block.rows.subspan(skipped)) {
-      visible =
-          std::fill_n(visible, shape_.group, std::min(kSpanTokens, block.reach(row) + 1 - start));
+    const std::size_t start = (block.first_span + span) * kSpanTokens;
+    const auto [first, end] = tokens_that_see(block, start);
+    for (std::size_t r = first; r < end; ++r) {
+      const std::size_t at = (r - first) * shape_.group;
+      std::fill_n(space.hidden + at, shape_.group,
+                  std::max(sight_.begin(block.rows[r]), start) - start);
+      std::fill_n(space.visible + at, shape_.group,
+                  std::min(kSpanTokens, sight_.end(block.rows[r]) - start));
     }
+    const AttentionJob job{.layout = share_.format.layout(),
+                           .head_size = shape_.head_size,
+                           .rows = (end - first) * shape_.group,
+                           .queries = space.queries + first * shape_.group * shape_.head_size,
+                           .hidden = space.hidden,
+                           .visible = space.visible,
+                           .partials = partials + first * shape_.group * shape_.partial()};
+    if (share_.format.is_transposed()) return attend_to_pages(block, start, job, space.decoded);
+    attend_to_rows(block, start, job, space.decoded);
+  }
+
+  void attend_to_pages(const Block& block, std::size_t start, AttentionJob job,
+                       float* decoded) const {
+    // A page that no row sees need not be there.
     const auto page = [&](std::size_t position) {
       const Row& last = block.rows.back();
-      return last.sequence->page_at(std::min(position, block.reach(last))) +
+      return last.sequence->page_at(
+                 std::clamp(position, sight_.begin(block.rows[0]), sight_.end(last) - 1)) +
              share_.head(block.key_head);
     };
-    const std::size_t first = skipped * shape_.group;
-    AttentionJob job{.layout = share_.format.layout(),
-                     .upcoming = page(start + kSpanTokens),
-                     .head_size = shape_.head_size,
-                     .rows = static_cast<std::size_t>(visible - space.visible),
-                     .queries = space.queries + first * shape_.head_size,
-                     .visible = space.visible,
-                     .partials = partials + first * shape_.partial()};
+    job.upcoming = page(start + kSpanTokens);
     for (std::size_t i = 0; i < std::size(job.pages); ++i) {
       job.pages[i] = page(start + i * kPoolPageTokens);
     }
-    if (share_.format.is_foreign()) decode_pages(job, space.decoded);
+    if (share_.format.is_foreign()) decode_pages(job, decoded);
     kernels_->attend(job);
   }
 
   void decode_pages(AttentionJob& job, float* decoded) const {
     const std::size_t tokens = job.visible[job.rows - 1];
-    for (std::size_t first = 0; first < tokens; first += kPoolPageTokens) {
+    for (std::size_t first = job.hidden[0] / kPoolPageTokens * kPoolPageTokens; first < tokens;
+         first += kPoolPageTokens) {
       const std::byte*& page = job.pages[first / kPoolPageTokens];
       auto* halves = reinterpret_cast<std::byte*>(decoded + first * shape_.head_size);
       share_.format.decode_head(page, std::min(kPoolPageTokens, tokens - first), halves,
@@ -229,22 +259,57 @@ class AttentionStage {
     }
   }
 
+  void attend_to_rows(const Block& block, std::size_t start, const AttentionJob& job,
+                      float* decoded) const {
+    const KvFormat& format = share_.format;
+    const Row& last = block.rows.back();
+    const std::size_t tokens = job.visible[job.rows - 1];
+    std::uint32_t positions[kSpanTokens];
+    sight_.positions(last, sight_.is_sparse() ? selected_[block.first_row] : nullptr, start,
+                     std::span(positions, tokens));
+    const std::byte* keys[kSpanTokens];
+    const std::byte* values[kSpanTokens];
+    for (std::size_t i = 0; i < tokens; ++i) {
+      keys[i] = last.sequence->page_at(positions[i]) + share_.head(block.key_head) +
+                positions[i] % kPoolPageTokens * format.row_bytes();
+      values[i] = keys[i] + format.values_offset();
+    }
+    if (format.is_foreign()) {
+      auto* halves = reinterpret_cast<std::byte*>(decoded);
+      for (const std::byte** rows : {+keys, +values}) {
+        for (std::size_t i = 0; i < tokens; ++i, halves += 2 * shape_.head_size)
+          format.decode_row(std::exchange(rows[i], halves), halves,
+                            decoded + kSpanTokens * shape_.head_size);
+      }
+    }
+    kernels_->attend_gathered({job.layout, keys, values, job.head_size, shape_.value_size, job.rows,
+                               job.queries, job.visible, job.partials});
+  }
+
   void merge(const Block& block, std::size_t span, const float* partials, float* totals) const {
-    const std::size_t first = block.tokens_before(span) * shape_.group * shape_.partial();
-    for (std::size_t at = first; at < span_floats(block); at += shape_.partial()) {
-      kernels_->merge(totals + at, partials + at, shape_.head_size);
+    const std::size_t start = (block.first_span + span) * kSpanTokens;
+    const auto [first, end] = tokens_that_see(block, start);
+    for (std::size_t query = first * shape_.group; query < end * shape_.group; ++query) {
+      const std::size_t at = query * shape_.partial();
+      if (sight_.begin(block.rows[query / shape_.group]) >= start) {
+        std::copy_n(partials + at, shape_.partial(), totals + at);
+      } else {
+        kernels_->merge(totals + at, partials + at, shape_.value_size);
+      }
     }
   }
 
   void finish(const Block& block, float* totals) const {
-    const std::size_t size = shape_.head_size;
-    for (const Row& row : block.rows) {
-      float* out = output_[row.index] + block.key_head * shape_.group * shape_.row_size;
+    const std::size_t size = shape_.value_size;
+    const std::size_t first_head = block.key_head * shape_.group;
+    for (std::size_t r = 0; r < block.rows.size(); ++r) {
+      float* out = output_[block.first_row + r] + first_head * shape_.result_size;
       for (std::size_t head = 0; head < shape_.group; ++head, totals += shape_.partial()) {
-        const float inverse = 1 / totals[size + 1];
+        const float sink = sinks_.empty() ? 0 : std::exp(sinks_[first_head + head] - totals[size]);
+        const float inverse = 1 / (totals[size + 1] + sink);
         std::transform(totals, totals + size, totals, [&](float x) { return x * inverse; });
-        share_.format.rotate(totals);
-        out = std::copy_n(totals, shape_.row_size, out);
+        share_.format.rotate(totals, size);
+        out = std::copy_n(totals, shape_.result_size, out);
       }
     }
   }
@@ -253,9 +318,11 @@ class AttentionStage {
   const Workers* workers_;
   PageShare share_;
   Geometry shape_;
+  Sight sight_;
   float scale_;
-  bool mutual_;
+  std::vector<float> sinks_;
   FloatRows queries_;
+  FloatRows selected_{};
   FloatRows output_;
   float* scratch_;
 };
@@ -269,10 +336,11 @@ Stage make_attention_stage(const Bindings& bindings, const Instruction& instruct
 std::size_t attention_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
                                     const sdk::Limits& limits, std::size_t workers) {
   std::size_t floats = 0;
-  for (const auto& [node, share] : state.shares) {
-    const Geometry shape(graph.nodes[node], share);
-    const std::size_t partials =
-        kBlockTokens * shape.heads * divide_up(limits.context, kSpanTokens);
+  for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
+    const sdk::Node& node = graph.nodes[index];
+    if (!node.op.ends_with("attention")) continue;
+    const Geometry shape(graph, node, state.share_of(graph, index));
+    const std::size_t partials = kBlockTokens * shape.heads * Sight(graph, node).most_spans(limits);
     floats = std::max(floats, workers * shape.worker_floats() + partials * shape.partial());
   }
   return floats * sizeof(float);

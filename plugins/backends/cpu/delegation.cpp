@@ -11,7 +11,7 @@ bool may_be_offered(const sdk::Node& node, const Instruction& instruction) {
                                   "swiglu",   "sigmoid_gate", "gelu"};
   return instruction.kind == Instruction::Kind::product ||
          (instruction.kind == Instruction::Kind::row_op &&
-          std::ranges::count(kRowOps, node.op) > 0);
+          std::ranges::count(kRowOps, node.op) > 0 && !node.attributes.contains("run"));
 }
 
 }  // namespace

@@ -34,12 +34,13 @@ struct ExpertTask {
 /// A step's choices, sorted by expert.
 class Choices {
  public:
+  /// Without a route, a row chooses every expert in turn.
   Choices(FloatRows route, std::size_t rows, std::size_t ranks, std::size_t experts)
       : starts_(experts + 2), sorted_(rows * ranks) {
     const auto for_each_choice = [&](auto visit) {
       for (std::uint32_t row = 0; row < rows; ++row) {
         for (std::uint32_t rank = 0; rank < ranks; ++rank) {
-          visit(static_cast<std::size_t>(route[row][rank]), Choice{row, rank});
+          visit(route.data ? static_cast<std::size_t>(route[row][rank]) : rank, Choice{row, rank});
         }
       }
     };
@@ -68,10 +69,9 @@ std::size_t tile_bytes(const sdk::Node& node, const Kernels& kernels) {
 class ExpertStage {
  public:
   ExpertStage(const Bindings& bindings, const StagePlan& plan)
-      : workers_(&bindings.workers),
-        route_(bindings.floats(plan.instructions[0].inputs[1])),
-        ranks_(bindings.graph.input_width(bindings.node(plan.instructions[0]), 1) / 2),
-        scratch_(bindings.scratch) {
+      : workers_(&bindings.workers), scratch_(bindings.scratch) {
+    const std::vector<std::size_t>& inputs = plan.instructions[0].inputs;
+    if (inputs.size() > 1) route_ = bindings.floats(inputs[1]);
     for (const Instruction& instruction : plan.instructions) {
       const sdk::Node& node = bindings.node(instruction);
       products_.push_back({bindings.weights.experts(node),
@@ -81,6 +81,7 @@ class ExpertStage {
                            bindings.floats(instruction.output)});
       tile_bytes_ = std::max(tile_bytes_, tile_bytes(node, bindings.kernels));
     }
+    ranks_ = bindings.node(plan.instructions[0]).width / products_[0].experts[0].rows();
   }
 
   void operator()(Rows rows) const {
@@ -142,8 +143,8 @@ class ExpertStage {
   }
 
   const Workers* workers_;
-  FloatRows route_;
-  std::size_t ranks_;
+  FloatRows route_{};
+  std::size_t ranks_ = 0;
   std::byte* scratch_;
   std::size_t tile_bytes_ = 0;
   std::vector<BoundExperts> products_;
@@ -159,7 +160,8 @@ std::size_t expert_scratch_bytes(const sdk::Graph& graph, const Kernels& kernels
                                  std::size_t workers) {
   std::size_t bytes = 0;
   for (const sdk::Node& node : graph.nodes) {
-    if (node.op == "indexed_matmul") bytes = std::max(bytes, workers * tile_bytes(node, kernels));
+    if (node.op == "indexed_matmul" || node.op == "head_matmul")
+      bytes = std::max(bytes, workers * tile_bytes(node, kernels));
   }
   return bytes;
 }

@@ -9,8 +9,13 @@
 namespace reprise::cpu {
 
 KvFormat::KvFormat(const reprise_kv_quantizer* quantizer, const Kernels& kernels,
-                   std::size_t head_size)
-    : quantizer_(quantizer), kernels_(&kernels), head_size_(head_size), row_bytes_(2 * head_size) {
+                   std::size_t head_size, Keys keys, std::size_t block)
+    : quantizer_(quantizer),
+      kernels_(&kernels),
+      head_size_(head_size),
+      row_bytes_(2 * head_size),
+      keys_(keys),
+      block_(block) {
   if (quantizer == nullptr) return;
   if (quantizer->block_values == 0 || head_size % quantizer->block_values != 0) {
     throw sdk::Failure("the quantizer in use.kv takes blocks of " +
@@ -33,18 +38,24 @@ void KvFormat::encode(const float* row, std::byte* encoded, float* scratch) cons
     return kernels_->to_halves(row, head_size_, reinterpret_cast<std::uint16_t*>(encoded));
   }
   std::copy_n(row, head_size_, scratch);
-  rotate(scratch);
+  rotate(scratch, head_size_);
   quantizer_->encode(quantizer_, scratch, head_size_, encoded);
 }
 
 void KvFormat::store(const float* key, const float* value, std::byte* head, std::size_t slot,
                      float* scratch) const {
+  if (keys_ != Keys::alone) encode(value, head + values_offset() + key_offset(slot), scratch);
+  if (!is_transposed()) return encode(key, head + key_offset(slot), scratch);
   auto* encoded = reinterpret_cast<std::byte*>(scratch + head_size_);
   encode(key, encoded, scratch);
-  for_each_field([&](std::size_t offset, std::size_t bytes) {
+  for_each_key_field([&](std::size_t offset, std::size_t bytes) {
     std::memcpy(head + offset * kPoolPageTokens + slot * bytes, encoded + offset, bytes);
   });
-  encode(value, head + (kPoolPageTokens + slot) * row_bytes_, scratch);
+}
+
+void KvFormat::decode_row(const std::byte* row, std::byte* halves, float* scratch) const {
+  quantizer_->decode(quantizer_, row, head_size_, scratch);
+  kernels_->to_halves(scratch, head_size_, reinterpret_cast<std::uint16_t*>(halves));
 }
 
 void KvFormat::decode_head(const std::byte* head, std::size_t tokens, std::byte* halves,

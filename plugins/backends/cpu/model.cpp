@@ -14,12 +14,14 @@ Stage make_stage(const Bindings& bindings, const StagePlan& plan, std::vector<Re
   if (plan.kind == StagePlan::Kind::experts) return make_expert_stage(bindings, plan);
   const Instruction& only = plan.instructions.front();
   if (only.kind == Instruction::Kind::attend) return make_attention_stage(bindings, only);
+  if (only.kind == Instruction::Kind::select) return make_select_stage(bindings, only);
   return make_recurrent_stage(bindings, only, replays);
 }
 
 std::size_t stage_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
                                 const sdk::Limits& limits, const Options& options) {
   return std::max({attention_scratch_bytes(graph, state, limits, options.threads),
+                   select_scratch_bytes(graph, limits, options.threads),
                    expert_scratch_bytes(graph, *options.instruction_set.kernels, options.threads),
                    recurrent_scratch_bytes(graph, options.threads)});
 }
@@ -64,8 +66,8 @@ Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& 
       buffers_(schedule_.buffer_bytes),
       scratch_(stage_scratch_bytes(graph, state_.layout, limits, options)) {
   const Bindings bindings{
-      graph,     schedule_,       weights_,       state_.layout, *options.instruction_set.kernels,
-      *workers_, buffers_.data(), scratch_.data()};
+      graph,     schedule_,       weights_,        state_.layout, *options.instruction_set.kernels,
+      *workers_, buffers_.data(), scratch_.data(), limits.context};
   delegation_.load(graph, weights_, traits_);
   for (const StagePlan& plan : schedule_.stages) {
     Stage stage = make_stage(bindings, plan, replays_);

@@ -45,17 +45,58 @@ class Backend : public sdk::Backend {
   }
 
   void accept(sdk::Host /*host*/, const sdk::Node& node) const override {
-    sdk::require_known(node, {"embed",      "input",          "rms_norm",
-                              "layer_norm", "matmul",         "resample",
-                              "rope",       "attention",      "mutual_attention",
-                              "slice",      "concat",         "join",
-                              "add",        "swiglu",         "sigmoid_gate",
-                              "gelu",       "convolution",    "gated_delta",
-                              "route",      "indexed_matmul", "mix",
-                              "custom"});
+    sdk::require_known(node, {"embed",
+                              "input",
+                              "token",
+                              "position",
+                              "matmul",
+                              "head_matmul",
+                              "add",
+                              "mul",
+                              "dot",
+                              "repeat",
+                              "mean",
+                              "concat",
+                              "concat.runs",
+                              "sigmoid",
+                              "tanh",
+                              "signed_root",
+                              "clamp",
+                              "swiglu",
+                              "sigmoid_gate",
+                              "gelu",
+                              "custom",
+                              "scale",
+                              "scale_by_position",
+                              "slice",
+                              "rms_norm",
+                              "rms_norm.run",
+                              "layer_norm",
+                              "resample",
+                              "rope",
+                              "rope.placed",
+                              "ngram_embed",
+                              "route",
+                              "route.sigmoid",
+                              "indexed_matmul",
+                              "indexed_rows",
+                              "mix",
+                              "mutual_attention",
+                              "join",
+                              "attention",
+                              "attention.window",
+                              "attention.sinks",
+                              "attention.lookahead",
+                              "latent_attention",
+                              "select",
+                              "sparse_attention",
+                              "recent",
+                              "convolution",
+                              "convolution.dilation",
+                              "gated_delta"});
     if (node.op == "gated_delta")
       require_multiple("its delta nets' key heads", node.integer("head_size"), kHeadGrain);
-    if (node.op == "indexed_matmul") {
+    if (node.op == "indexed_matmul" || node.op == "head_matmul") {
       require_multiple("its experts' widths", node.weights[0].shape().rbegin()[1], kPanelRows);
     }
   }

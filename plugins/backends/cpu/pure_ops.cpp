@@ -2,21 +2,37 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <reprise/made_tensor.hpp>
+#include <reprise/ngrams.hpp>
 
 #include "row_op.hpp"
 
 namespace reprise::cpu {
 namespace {
 
+RowOp elementwise(const Operands& op, decltype(Kernels::add) kernel) {
+  return [kernel, a = op.in[0], b = op.in[1], out = op.out, width = op.node.width](
+             Rows, std::size_t r) { kernel(a[r], b[r], width, out[r]); };
+}
+
+template <class Kernel, class... Settings>
+RowOp by_value(const Operands& op, Kernel kernel, Settings... settings) {
+  return [=, x = op.in[0], out = op.out, width = op.node.width](Rows, std::size_t r) {
+    kernel(x[r], width, settings..., out[r]);
+  };
+}
+
 RowOp rms_norm(const Operands& op) {
-  std::vector<float> gains = op.node.weights[0].floats();
+  std::vector<float> gains = op.node.weights.empty() ? std::vector(op.node.integer("run"), 1.0F)
+                                                     : op.node.weights[0].floats();
   const float offset = op.node.number("gain_offset", 0);
   for (float& gain : gains) gain += offset;
+  const std::size_t run = op.node.integer("run", gains.size());
 
-  return [kernel = op.kernels->rms_norm, x = op.in[0], out = op.out, width = op.node.width,
+  return [kernel = op.kernels->rms_norm, x = op.in[0], out = op.out, width = op.node.width, run,
           gain = std::move(gains), epsilon = op.node.number("epsilon")](Rows, std::size_t r) {
-    for (std::size_t i = 0; i < width; i += gain.size()) {
-      kernel(x[r] + i, gain.data(), gain.size(), epsilon, out[r] + i);
+    for (std::size_t i = 0; i < width; i += run) {
+      kernel(x[r] + i, &gain[i % gain.size()], run, epsilon, out[r] + i);
     }
   };
 }
@@ -41,14 +57,101 @@ RowOp gelu(const Operands& op) {
       });
     };
   }
-  // (1 + tanh(u)) / 2 is sigmoid(2 u).
-  return [gate = op.kernels->sigmoid_gate, x = op.in[0], out = op.out, width = op.node.width](
+  return by_value(op, op.kernels->gelu);
+}
+
+RowOp sigmoid(const Operands& op) { return by_value(op, op.kernels->sigmoid); }
+
+RowOp capped_tanh(const Operands& op) {
+  return by_value(op, op.kernels->tanh, op.node.number("cap"));
+}
+
+RowOp clamp(const Operands& op) {
+  return by_value(op, op.kernels->clamp, op.node.number("low", -INFINITY),
+                  op.node.number("high", INFINITY));
+}
+
+RowOp signed_root(const Operands& op) {
+  return [x = op.in[0], out = op.out, width = op.node.width, least = op.node.number("least")](
              Rows, std::size_t r) {
-    constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-    std::transform(x[r], x[r] + width, out[r], [](float value) {
-      return kSlope * (value + 0.044715F * value * value * value);
+    std::transform(x[r], x[r] + width, out[r], [&](float value) {
+      return value == 0 ? 0 : std::copysign(std::sqrt(std::max(std::abs(value), least)), value);
     });
-    gate(out[r], x[r], width, out[r]);
+  };
+}
+
+RowOp scale(const Operands& op) {
+  std::vector<float> gains =
+      op.node.weights.empty() ? std::vector{1.0F} : op.node.weights[0].floats();
+  for (float& gain : gains) gain *= op.node.number("factor", 1);
+  const float offset = op.node.number("offset", 0);
+  if (gains.size() == 1) return by_value(op, op.kernels->scale, gains[0], offset);
+  return [kernels = op.kernels, x = op.in[0], out = op.out, gain = std::move(gains), offset](
+             Rows, std::size_t r) {
+    kernels->mul(x[r], gain.data(), gain.size(), out[r]);
+    if (offset != 0) kernels->scale(out[r], gain.size(), 1, offset, out[r]);
+  };
+}
+
+RowOp mul(const Operands& op) {
+  const std::size_t runs = op.bindings.graph.input_width(op.node, 0);
+  if (runs == op.node.width) return elementwise(op, op.kernels->mul);
+  return [kernel = op.kernels->scale, a = op.in[0], b = op.in[1], out = op.out, runs,
+          run = op.node.width / runs](Rows, std::size_t r) {
+    for (std::size_t i = 0; i < runs; ++i)
+      kernel(b[r] + i * run, run, a[r][i], 0, out[r] + i * run);
+  };
+}
+
+RowOp dot(const Operands& op) {
+  return [kernel = op.kernels->dot, a = op.in[0], b = op.in[1], out = op.out, width = op.node.width,
+          run = op.node.integer("run")](Rows, std::size_t r) {
+    for (std::size_t i = 0; i < width; ++i) out[r][i] = kernel(a[r] + i * run, b[r] + i * run, run);
+  };
+}
+
+RowOp repeat(const Operands& op) {
+  return [x = op.in[0], out = op.out, width = op.node.width,
+          run = op.bindings.graph.input_width(op.node, 0)](Rows, std::size_t r) {
+    for (std::size_t i = 0; i < width; i += run) std::copy_n(x[r], run, out[r] + i);
+  };
+}
+
+RowOp mean(const Operands& op) {
+  return [kernel = op.kernels->add_scaled, x = op.in[0], out = op.out, width = op.node.width,
+          count = op.node.integer("count")](Rows, std::size_t r) {
+    std::fill_n(out[r], width, 0.0F);
+    for (std::size_t i = 0; i < count; ++i)
+      kernel(x[r] + i * width, width, 1 / static_cast<float>(count), out[r]);
+  };
+}
+
+/// The token's rows become a small matrix, which decodes every type.
+RowOp ngram_embed(const Operands& op) {
+  return [table = sdk::NgramTable(op.node), ids = op.in[0], out = op.out](Rows, std::size_t r) {
+    const std::size_t columns = table.table().columns();
+    const sdk::MadeTensor rows("", table.table().type().type, {table.heads(), columns},
+                               [&](std::uint64_t first, std::uint64_t count, std::byte* bytes) {
+                                 for (std::size_t i = 0; i < count; ++i)
+                                   table.read(ids[r], first + i,
+                                              bytes + i * table.table().row_bytes());
+                               });
+    std::vector<std::byte> memory(Matrix(rows.tensor()).bytes());
+    const Matrix matrix(rows.tensor(), memory.data());
+    for (std::size_t panel = 0; panel < matrix.panels(); ++panel) matrix.pack(rows.tensor(), panel);
+    for (std::size_t head = 0; head < table.heads(); ++head)
+      matrix.decode_row(head, out[r] + head * columns);
+  };
+}
+
+RowOp indexed_rows(const Operands& op) {
+  const std::size_t count = op.bindings.graph.input_width(op.node, 0) / 2;
+  return [table = op.node.weights[0].floats(), route = op.in[0], out = op.out, count,
+          columns = op.node.width / count](Rows, std::size_t r) {
+    for (std::size_t rank = 0; rank < count; ++rank) {
+      std::copy_n(&table[static_cast<std::size_t>(route[r][rank]) * columns], columns,
+                  out[r] + rank * columns);
+    }
   };
 }
 
@@ -76,11 +179,14 @@ RowOp resample(const Operands& op) {
 }
 
 RowOp concat(const Operands& op) {
-  return
-      [a = op.in[0], b = op.in[1], out = op.out, first = op.bindings.graph.input_width(op.node, 0),
-       width = op.node.width](Rows, std::size_t r) {
-        std::copy_n(b[r], width - first, std::copy_n(a[r], first, out[r]));
-      };
+  const std::size_t runs = op.node.integer("runs", 1);
+  return [a = op.in[0], b = op.in[1], out = op.out, runs,
+          first = op.bindings.graph.input_width(op.node, 0) / runs,
+          second = op.bindings.graph.input_width(op.node, 1) / runs](Rows, std::size_t r) {
+    float* next = out[r];
+    for (std::size_t run = 0; run < runs; ++run)
+      next = std::copy_n(b[r] + run * second, second, std::copy_n(a[r] + run * first, first, next));
+  };
 }
 
 RowOp gate_by_one(const Operands& op) {
@@ -90,25 +196,49 @@ RowOp gate_by_one(const Operands& op) {
   };
 }
 
-/// Whatever the scores are, the ids are those of different experts.
+/// Writes the ids of the `count` highest of score(id), and then those scores. Whatever the scores
+/// are, the ids are those of different experts.
+template <class Score>
+void choose_experts(Score score_of, std::uint32_t experts, std::uint32_t count, float* ids) {
+  float* scores = ids + count;
+  for (std::uint32_t id = 0; id < experts; ++id) {
+    const float score = score_of(id);
+    std::uint32_t place = std::min(id, count);
+    for (; place > 0 && score > scores[place - 1]; --place) {
+      if (place == count) continue;
+      ids[place] = ids[place - 1];
+      scores[place] = scores[place - 1];
+    }
+    if (place == count) continue;
+    ids[place] = static_cast<float>(id);
+    scores[place] = score;
+  }
+}
+
+RowOp route_by_sigmoid(const Operands& op) {
+  const std::uint32_t experts = op.bindings.graph.input_width(op.node, 0);
+  return [x = op.in[0], out = op.out, experts, count = op.node.integer("count"),
+          bias =
+              op.node.weights.empty() ? std::vector<float>(experts) : op.node.weights[0].floats(),
+          normalize = op.node.integer("normalize") != 0](Rows, std::size_t r) {
+    const auto share = [&](std::size_t id) { return 1 / (1 + std::exp(-x[r][id])); };
+    choose_experts([&](std::size_t id) { return share(id) + bias[id]; }, experts, count, out[r]);
+    float* shares = out[r] + count;
+    std::transform(out[r], shares, shares,
+                   [&](float id) { return share(static_cast<std::size_t>(id)); });
+    const float sum = normalize ? std::accumulate(shares, shares + count, 1e-20F) : 1;
+    std::transform(shares, shares + count, shares, [&](float each) { return each / sum; });
+  };
+}
+
 RowOp route(const Operands& op) {
+  if (op.node.integer("sigmoid", 0) != 0) return route_by_sigmoid(op);
   return [x = op.in[0], out = op.out, experts = op.bindings.graph.input_width(op.node, 0),
           count = op.node.integer("count"),
           normalize = op.node.integer("normalize") != 0](Rows, std::size_t r) {
     const float* scores = x[r];
-    float* ids = out[r];
-    float* shares = ids + count;
-    for (std::uint32_t id = 0; id < experts; ++id) {
-      std::uint32_t place = std::min(id, count);
-      for (; place > 0 && scores[id] > shares[place - 1]; --place) {
-        if (place == count) continue;
-        ids[place] = ids[place - 1];
-        shares[place] = shares[place - 1];
-      }
-      if (place == count) continue;
-      ids[place] = static_cast<float>(id);
-      shares[place] = scores[id];
-    }
+    choose_experts([&](std::size_t id) { return scores[id]; }, experts, count, out[r]);
+    float* shares = out[r] + count;
     const auto weigh = [highest = shares[0]](float score) { return std::exp(score - highest); };
     float sum = 0;
     for (const float score :
@@ -119,14 +249,12 @@ RowOp route(const Operands& op) {
 }
 
 RowOp mix(const Operands& op) {
-  return [x = op.in[0], route = op.in[1], out = op.out, width = std::size_t{op.node.width},
+  return [kernel = op.kernels->add_scaled, x = op.in[0], route = op.in[1], out = op.out,
+          width = std::size_t{op.node.width},
           count = op.bindings.graph.input_width(op.node, 1) / 2](Rows, std::size_t r) {
     std::fill_n(out[r], width, 0.0F);
-    for (std::size_t rank = 0; rank < count; ++rank) {
-      std::transform(
-          out[r], out[r] + width, x[r] + rank * width, out[r],
-          [share = route[r][count + rank]](float sum, float value) { return sum + share * value; });
-    }
+    for (std::size_t rank = 0; rank < count; ++rank)
+      kernel(x[r] + rank * width, width, route[r][count + rank], out[r]);
   };
 }
 
@@ -146,15 +274,14 @@ RowOp slice(const Operands& op) {
   return
       [x = op.in[0], out = op.out, width = op.node.width, stride = op.node.integer("stride"),
        offset = op.node.integer("offset"), count = op.node.integer("count")](Rows, std::size_t r) {
+        if (count == 1) {
+          for (std::size_t i = 0; i < width; ++i) out[r][i] = x[r][i * stride + offset];
+          return;
+        }
         for (std::size_t run = 0; run < width / count; ++run) {
           std::copy_n(x[r] + run * stride + offset, count, out[r] + run * count);
         }
       };
-}
-
-RowOp elementwise(const Operands& op, decltype(Kernels::add) kernel) {
-  return [kernel, a = op.in[0], b = op.in[1], out = op.out, width = op.node.width](
-             Rows, std::size_t r) { kernel(a[r], b[r], width, out[r]); };
 }
 
 RowOp custom(const Operands& op) {
@@ -175,9 +302,27 @@ RowOp bind_pure_op(const Operands& op) {
     return one_gate ? gate_by_one(op) : elementwise(op, op.kernels->sigmoid_gate);
   }
   static const std::map<std::string, RowOp (*)(const Operands&)> others = {
-      {"rms_norm", rms_norm}, {"layer_norm", layer_norm}, {"gelu", gelu}, {"resample", resample},
-      {"concat", concat},     {"route", route},           {"mix", mix},   {"rope", rope},
-      {"slice", slice},       {"custom", custom}};
+      {"rms_norm", rms_norm},
+      {"layer_norm", layer_norm},
+      {"gelu", gelu},
+      {"resample", resample},
+      {"concat", concat},
+      {"route", route},
+      {"mix", mix},
+      {"rope", rope},
+      {"slice", slice},
+      {"custom", custom},
+      {"sigmoid", sigmoid},
+      {"tanh", capped_tanh},
+      {"clamp", clamp},
+      {"signed_root", signed_root},
+      {"scale", scale},
+      {"mul", mul},
+      {"dot", dot},
+      {"repeat", repeat},
+      {"mean", mean},
+      {"ngram_embed", ngram_embed},
+      {"indexed_rows", indexed_rows}};
   return others.at(op.node.op)(op);
 }
 

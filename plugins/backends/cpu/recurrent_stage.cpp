@@ -46,7 +46,8 @@ std::vector<float> taps_by_row(const sdk::Tensor& tensor, std::size_t stride) {
   return rows;
 }
 
-/// Its journal has a row of inputs for each token.
+/// A convolution, or a recent node, which has the same state and no filter. Its journal has a row
+/// of inputs for each token.
 class Convolution {
  public:
   Convolution(const Bindings& bindings, const Instruction& instruction)
@@ -54,8 +55,12 @@ class Convolution {
         place_(bindings.state.recurrent.at(instruction.node)),
         input_(bindings.floats(instruction.inputs[0])),
         output_(bindings.floats(instruction.output)),
-        taps_(bindings.node(instruction).weights[0].columns()),
-        weights_(taps_by_row(bindings.node(instruction).weights[0], input_.stride)) {}
+        width_(bindings.graph.input_width(bindings.node(instruction), 0)),
+        dilation_(bindings.node(instruction).integer("dilation", 1)),
+        taps_(past_rows(bindings.node(instruction)) / dilation_ + 1) {
+    for (const sdk::Tensor& filter : bindings.node(instruction).weights)
+      weights_ = taps_by_row(filter, input_.stride);
+  }
 
   std::size_t parts() const { return divide_up(input_.stride, kTaskChannels); }
 
@@ -64,6 +69,10 @@ class Convolution {
     ConvolutionJob job = make_job(*run.sequence, first, input_[run.first], run.firm + run.drafts);
     job.output = output_[run.first] + first;
     job.kept = run.firm;
+    if (weights_.empty()) {
+      copy_recent(job, std::min(job.channels, width_ - first));
+      job.tokens = 0;
+    }
     kernel_(job);
     for (std::size_t t = 0; t < run.drafts; ++t) {
       std::copy_n(job.input + (run.firm + t) * job.stride, job.channels,
@@ -79,15 +88,27 @@ class Convolution {
   }
 
  private:
+  void copy_recent(const ConvolutionJob& job, std::size_t channels) const {
+    const std::size_t past = taps_ - 1;
+    for (std::size_t t = 0; t < job.tokens; ++t) {
+      for (std::size_t from = t; from <= t + past; ++from) {
+        std::copy_n(
+            from < past ? job.state + from * job.stride : job.input + (from - past) * job.stride,
+            channels, job.output + t * output_.stride + (from - t) * width_);
+      }
+    }
+  }
+
   ConvolutionJob make_job(const PagedSequence& sequence, std::size_t first, const float* input,
                           std::size_t tokens) const {
     return {sequence.recurrent_state() + place_.state + first,
-            weights_.data() + first,
+            weights_.empty() ? nullptr : weights_.data() + first,
             input + first,
             nullptr,
             input_.stride,
             std::min(kTaskChannels, input_.stride - first),
             taps_,
+            dilation_,
             tokens};
   }
 
@@ -95,6 +116,8 @@ class Convolution {
   RecurrentPlace place_;
   FloatRows input_;
   FloatRows output_;
+  std::size_t width_;
+  std::size_t dilation_;
   std::size_t taps_;
   std::vector<float> weights_;
 };

@@ -28,6 +28,9 @@ struct Operands {
 namespace feed_ops {
 RowOp embed(const Operands& op);
 RowOp input(const Operands& op);
+RowOp token(const Operands& op);
+RowOp position(const Operands& op);
+RowOp scale_by_position(const Operands& op);
 RowOp cos_sin(const Operands& op);
 RowOp tap(const Operands& op, std::size_t index);
 RowOp join(const Operands& op);

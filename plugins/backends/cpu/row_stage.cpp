@@ -37,8 +37,11 @@ RowOp encode_runs(const Operands& op, ByteRows out) {
 }
 
 RowOp store(const Operands& op, const PageShare& share) {
-  return [keys = op.in[0], values = op.in[1], share, size = op.node.integer("head_size"),
-          padded = stored_head_size(op.node)](Rows rows, std::size_t r) {
+  return [keys = op.in[0], values = op.in[1], share, size = key_size(op.bindings.graph, op.node),
+          padded = share.format.head_size()](Rows rows, std::size_t r) {
+    // Tokens that have one row between them leave it to the last, which may be on another thread.
+    const bool ends_feed = rows[r].offset + 1 == rows[r].feed->tokens.size();
+    if ((rows[r].position + 1) % share.format.block() != 0 && !ends_feed) return;
     std::byte* page = rows[r].sequence->page_at(rows[r].position);
     std::vector<float> room(2 * padded + share.format.scratch_floats());
     for (std::size_t head = 0; head < share.heads; ++head) {
@@ -90,6 +93,9 @@ RowOp bind(const Bindings& bindings, const Instruction& instruction) {
   if (instruction.kind == Kind::prepare) return prepare(op);
   if (op.node.op == "embed") return feed_ops::embed(op);
   if (op.node.op == "input") return feed_ops::input(op);
+  if (op.node.op == "token") return feed_ops::token(op);
+  if (op.node.op == "position") return feed_ops::position(op);
+  if (op.node.op == "scale_by_position") return feed_ops::scale_by_position(op);
   if (op.node.op == "join") return feed_ops::join(op);
   return bind_pure_op(op);
 }

@@ -18,7 +18,8 @@ std::size_t float_row_bytes(std::size_t width) { return row_floats(width) * size
 StagePlan::Kind stage_for(Kind kind) {
   if (kind == Kind::product) return StagePlan::Kind::products;
   if (kind == Kind::experts) return StagePlan::Kind::experts;
-  const bool has_state = kind == Kind::attend || kind == Kind::convolve || kind == Kind::delta;
+  const bool has_state =
+      kind == Kind::attend || kind == Kind::select || kind == Kind::convolve || kind == Kind::delta;
   return has_state ? StagePlan::Kind::state : StagePlan::Kind::rows;
 }
 
@@ -73,6 +74,7 @@ class Lowering {
       values_[index] = emit({Kind::row_op, index, {all_rows_.at(node.inputs[0])}}, row_bytes);
       return;
     }
+    if (node.op.ends_with("attention") || node.op == "select") return lower_attention(index);
     std::vector<std::size_t> inputs;
     inputs.reserve(node.inputs.size() + 1);
     for (const sdk::Value input : node.inputs) inputs.push_back(buffer_of(input));
@@ -80,22 +82,35 @@ class Lowering {
       inputs.insert(inputs.begin(), encoded(Kind::encode, index, inputs[0]));
       if (!delegated_.contains(index)) inputs.pop_back();
       values_[index] = emit({Kind::product, index, std::move(inputs)}, row_bytes);
-    } else if (node.op == "indexed_matmul") {
-      values_[index] = emit(
-          {Kind::experts, index, {encoded(Kind::runs, index, inputs[0]), inputs[1]}}, row_bytes);
-    } else if (node.op == "attention" || node.op == "mutual_attention") {
-      emit({Kind::store, index, {inputs[1], inputs[2]}}, 0);
-      values_[index] = emit({Kind::attend, index, {inputs[0]}}, row_bytes);
-    } else if (node.op == "convolution") {
+    } else if (node.op == "indexed_matmul" || node.op == "head_matmul") {
+      inputs[0] = encoded(Kind::runs, index, inputs[0]);
+      values_[index] = emit({Kind::experts, index, std::move(inputs)}, row_bytes);
+    } else if (node.op == "convolution" || node.op == "recent") {
       values_[index] = emit({Kind::convolve, index, std::move(inputs)}, row_bytes);
     } else if (node.op == "gated_delta") {
       const std::size_t prepared = emit({Kind::prepare, index, inputs},
                                         float_row_bytes(DeltaShape(graph_, node).prepared_width()));
       values_[index] = emit({Kind::delta, index, {prepared, inputs[2]}}, row_bytes);
     } else {
-      if (node.op == "rope") inputs.push_back(cos_sin(index));
+      if (node.op == "rope")
+        inputs = {inputs[0], cos_sin(index, {inputs.begin() + 1, inputs.end()})};
       values_[index] = emit({Kind::row_op, index, std::move(inputs)}, row_bytes);
     }
+  }
+
+  /// A node that reads an earlier one's keys and values has no state. So layers that end a model
+  /// and only do that are run for the wanted rows alone.
+  void lower_attention(sdk::Value index) {
+    const sdk::Node& node = graph_.nodes[index];
+    if (sdk::kv_owner(graph_, index) == index) {
+      const sdk::Value values = node.inputs[std::min<std::size_t>(2, node.inputs.size() - 1)];
+      emit({Kind::store, index, {buffer_of(node.inputs[1]), buffer_of(values)}}, 0);
+    }
+    std::vector<std::size_t> inputs = {buffer_of(node.inputs[0])};
+    if (node.op == "sparse_attention") inputs.push_back(buffer_of(node.inputs[3]));
+    values_[index] =
+        emit({node.op == "select" ? Kind::select : Kind::attend, index, std::move(inputs)},
+             float_row_bytes(node.width));
   }
 
   std::size_t buffer_of(sdk::Value value) {
@@ -119,11 +134,12 @@ class Lowering {
     return found->second;
   }
 
-  std::size_t cos_sin(sdk::Value rope) {
+  std::size_t cos_sin(sdk::Value rope, const std::vector<std::size_t>& position) {
     const auto& frequencies = graph_.nodes[rope].numbers("frequencies");
-    const auto [found, is_new] = turns_.try_emplace(graph_.nodes[rope].attributes);
+    const auto [found, is_new] = turns_.try_emplace({graph_.nodes[rope].attributes, position});
     if (is_new)
-      found->second = emit({Kind::cos_sin, rope}, float_row_bytes(2 * frequencies.size()));
+      found->second =
+          emit({Kind::cos_sin, rope, position}, float_row_bytes(2 * frequencies.size()));
     return found->second;
   }
 
@@ -136,8 +152,11 @@ class Lowering {
     if (stage.delegated || is_delegated(instruction)) return false;
     if (stage.kind != stage_for(instruction.kind) || stage.wanted_rows_only != wanted_rows_only_)
       return false;
-    if (stage.kind == StagePlan::Kind::experts)
-      return stage.instructions[0].inputs[1] == instruction.inputs[1];
+    if (stage.kind == StagePlan::Kind::experts) {
+      const std::vector<std::size_t>& first = stage.instructions[0].inputs;
+      return first.size() == 2 && instruction.inputs.size() == 2 &&
+             first[1] == instruction.inputs[1];
+    }
     return stage.kind != StagePlan::Kind::state;
   }
 
@@ -164,7 +183,7 @@ class Lowering {
   std::map<sdk::Value, std::size_t> values_;
   std::map<sdk::Value, std::size_t> all_rows_;
   std::map<std::tuple<Kind, std::size_t, const Encoding*, std::size_t>, std::size_t> encoded_;
-  std::map<sdk::Attributes, std::size_t> turns_;
+  std::map<std::pair<sdk::Attributes, std::vector<std::size_t>>, std::size_t> turns_;
 };
 
 /// Puts each buffer in the first gap between those that are still in use.

@@ -15,18 +15,19 @@ namespace reprise::cpu {
 
 struct Instruction {
   enum class Kind {
-    row_op,    ///< The node itself. A rope's last input is its cos_sin.
-    cos_sin,   ///< The cosines and sines that a rope node needs at the row's position.
+    row_op,    ///< The node itself. A rope's second input is its cos_sin.
+    cos_sin,   ///< The cosines and sines that a rope node needs at its position.
     encode,    ///< The input of a matmul node, in the form that its kernel takes.
-    runs,      ///< The same for an indexed_matmul node: each run of a row, in one piece.
+    runs,      ///< The same for a node of experts: each run of a row, in one piece.
     tap,       ///< A node's value, into the feeds' buffers.
     gather,    ///< A node's value, for the rows whose logits are wanted.
-    store,     ///< An attention node's keys and values, into the pages.
+    store,     ///< An attention or select node's keys and values, into the pages.
     prepare,   ///< A gated_delta node's inputs, as DeltaShape describes them.
     product,   ///< A matmul node.
-    experts,   ///< An indexed_matmul node.
+    experts,   ///< An indexed_matmul node; or a head_matmul node, which has no route.
     attend,    ///< An attention node's queries, against the pages.
-    convolve,  ///< A convolution node.
+    select,    ///< The same for a select node.
+    convolve,  ///< A convolution or recent node.
     delta      ///< A gated_delta node's prepared row and its values, against the state.
   };
 

@@ -50,6 +50,10 @@ void PagedSequence::shrink(std::uint32_t length) {
 
 template <class Copy>
 void PagedSequence::for_each_run(std::size_t first, std::size_t count, Copy copy) const {
+  for (const auto& [node, share] : memory_.layout.shares) {
+    if (first % share.format.block() != 0)
+      throw sdk::Failure("an export of this graph must start with one of its blocks");
+  }
   for (std::size_t done = 0; done < count;) {
     const std::size_t slot = (first + done) % kPoolPageTokens;
     const std::size_t tokens = std::min(count - done, kPoolPageTokens - slot);
@@ -62,7 +66,6 @@ void PagedSequence::for_each_run(std::size_t first, std::size_t count, Copy copy
                (start + offset) * count + done * bytes, tokens * bytes);
         };
         share.format.for_each_field(copy_field);
-        copy_field(share.format.row_bytes(), share.format.row_bytes());
       }
     }
     done += tokens;

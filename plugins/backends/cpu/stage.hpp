@@ -54,6 +54,7 @@ struct Bindings {
   const Workers& workers;
   std::byte* buffers;
   std::byte* scratch;  ///< Each stage's own while it runs.
+  std::size_t context;
 
   const sdk::Node& node(const Instruction& instruction) const {
     return graph.nodes[instruction.node];
@@ -71,6 +72,7 @@ struct Bindings {
 Stage make_row_stage(const Bindings& bindings, const StagePlan& plan);
 Stage make_product_stage(const Bindings& bindings, const StagePlan& plan);
 Stage make_attention_stage(const Bindings& bindings, const Instruction& instruction);
+Stage make_select_stage(const Bindings& bindings, const Instruction& instruction);
 Stage make_expert_stage(const Bindings& bindings, const StagePlan& plan);
 /// Adds to `replays` one for each part of its state.
 Stage make_recurrent_stage(const Bindings& bindings, const Instruction& instruction,
@@ -78,6 +80,8 @@ Stage make_recurrent_stage(const Bindings& bindings, const Instruction& instruct
 
 /// Enough for any of the graph's stages of that kind.
 std::size_t expert_scratch_bytes(const sdk::Graph& graph, const Kernels& kernels,
+                                 std::size_t workers);
+std::size_t select_scratch_bytes(const sdk::Graph& graph, const sdk::Limits& limits,
                                  std::size_t workers);
 std::size_t recurrent_scratch_bytes(const sdk::Graph& graph, std::size_t workers);
 std::size_t attention_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,

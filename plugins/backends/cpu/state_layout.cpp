@@ -3,6 +3,25 @@
 #include "arithmetic.hpp"
 
 namespace reprise::cpu {
+namespace {
+
+PageShare share_for(const sdk::Graph& graph, const sdk::Node& node, std::size_t offset,
+                    const reprise_kv_quantizer* quantizer, const Kernels& kernels) {
+  using Keys = KvFormat::Keys;
+  const std::size_t size = round_up(key_size(graph, node), kHeadGrain);
+  // An index is small, and its rounding would choose other blocks.
+  if (node.op == "select")
+    return {offset, 1, {nullptr, kernels, size, Keys::alone, node.integer("block")}};
+  const Keys keys = node.op == "latent_attention"   ? Keys::alone
+                    : node.op == "sparse_attention" ? Keys::rows
+                                                    : Keys::transposed;
+  return {offset,
+          graph.input_width(node, 1) / key_size(graph, node),
+          {quantizer, kernels, size, keys},
+          node.integer("window", 0)};
+}
+
+}  // namespace
 
 StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
                          const Kernels& kernels) {
@@ -10,11 +29,14 @@ StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
   const PageShare* passing = nullptr;
   for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
     const sdk::Node& node = graph.nodes[index];
-    if (node.op == "attention" || node.op == "mutual_attention") {
-      const bool mutual = node.op != "attention";
-      PageShare share{page_bytes(),
-                      graph.input_width(node, 1) / node.integer("head_size"),
-                      {limits.kv, kernels, stored_head_size(node)}};
+    if (node.op.ends_with("attention") || node.op == "select") {
+      PageShare share = share_for(graph, node, page_bytes(), limits.kv, kernels);
+      if (const sdk::Value owner = sdk::kv_owner(graph, index); owner != index) {
+        std::size_t& window = shares.at(owner).window;
+        window = std::min(window, share.window) == 0 ? 0 : std::max(window, share.window);
+        continue;
+      }
+      const bool mutual = node.op == "mutual_attention";
       if (mutual && passing != nullptr && share.bytes() <= passing->bytes()) {
         share.offset = passing->offset;
         shares.emplace(index, share);
@@ -23,10 +45,11 @@ StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
       const PageShare& added = shares.emplace(index, share).first->second;
       if (mutual) passing = &added;
       token_bytes += share.bytes() / kPoolPageTokens;
-    } else if (node.op == "convolution") {
+    } else if (node.op == "convolution" || node.op == "recent") {
+      const std::size_t row = row_floats(graph.input_width(node, 0));
       recurrent[index] = {recurrent_floats, journal_floats};
-      journal_floats += limits.draft_tokens * row_floats(node.width);
-      recurrent_floats += (node.weights[0].columns() - 1) * row_floats(node.width);
+      journal_floats += limits.draft_tokens * row;
+      recurrent_floats += past_rows(node) * row;
     } else if (node.op == "gated_delta") {
       const DeltaShape shape(graph, node);
       if (shape.value_size % kStripColumns != 0) {

@@ -3,17 +3,20 @@
 
 #include <map>
 #include <reprise/backend.hpp>
+#include <reprise/ops.hpp>
 
 #include "arithmetic.hpp"
 #include "kv_format.hpp"
 
 namespace reprise::cpu {
 
-/// One attention node's part of a page.
+/// One node's part of a page.
 struct PageShare {
   std::size_t offset;
   std::size_t heads;
   KvFormat format;
+  /// The longest window of the nodes that read it, or 0 if one has none.
+  std::size_t window = 0;
 
   std::size_t bytes() const { return heads * format.head_bytes(); }
   std::size_t head(std::size_t index) const { return offset + index * format.head_bytes(); }
@@ -45,9 +48,16 @@ struct RecurrentPlace {
   std::size_t journal;
 };
 
-/// Heads are padded with zeros to a size that the kernels take.
-inline std::size_t stored_head_size(const sdk::Node& attention) {
-  return round_up(attention.integer("head_size"), kHeadGrain);
+/// The size of a head of keys in the rows of a graph. Stored ones are padded with zeros to a size
+/// that the kernels take.
+inline std::size_t key_size(const sdk::Graph& graph, const sdk::Node& node) {
+  return node.op == "select" ? graph.input_width(node, 1) : node.integer("head_size");
+}
+
+/// How many tokens' rows the state of a convolution or recent node has.
+inline std::size_t past_rows(const sdk::Node& node) {
+  if (node.op == "recent") return node.integer("count") - 1;
+  return (node.weights[0].columns() - 1) * node.integer("dilation", 1);
 }
 
 struct StateLayout {
@@ -60,7 +70,12 @@ struct StateLayout {
     return shares.contains(node) || recurrent.contains(node);
   }
 
-  std::map<sdk::Value, PageShare> shares;
+  /// What a node reads, which may be an earlier node's.
+  const PageShare& share_of(const sdk::Graph& graph, sdk::Value node) const {
+    return shares.at(sdk::kv_owner(graph, node));
+  }
+
+  std::map<sdk::Value, PageShare> shares;  ///< By the node that writes it.
   std::size_t token_bytes = 0;
   std::map<sdk::Value, RecurrentPlace> recurrent;
   std::size_t recurrent_floats = 0;

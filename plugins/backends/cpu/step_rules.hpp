@@ -26,6 +26,10 @@ class StepRules {
             "a feed lacks the inputs that its graph takes");
     require(!takes_whole_sequences_ || (length == 0 && count % joined_ == 0),
             "a feed of this graph must be the whole of its sequence, in whole groups of tokens");
+    for (std::size_t i = 0; feed.lookahead != nullptr && i < count; ++i) {
+      require(feed.lookahead[i] <= (i + 1 < count ? feed.lookahead[i + 1] + std::size_t{1} : 0),
+              "a token of a feed looks past the feed's end, or further than the next token");
+    }
   }
 
   void check_step(std::size_t tokens, std::size_t outputs) const {

@@ -46,8 +46,8 @@ std::size_t matrix_bytes(const sdk::Graph& graph, const sdk::Limits& limits) {
 std::size_t Weights::bytes_for(const sdk::Graph& graph, const sdk::Limits& limits) {
   std::size_t bytes = matrix_bytes(graph, limits);
   for (const sdk::Node& node : graph.nodes) {
-    for (std::size_t i = sdk::matrices_of(node).size(); i < node.weights.size(); ++i) {
-      bytes += node.weights[i].rows() * node.weights[i].columns() * sizeof(float);
+    for (const sdk::Tensor& vector : sdk::vectors_of(node)) {
+      bytes += vector.rows() * vector.columns() * sizeof(float);
     }
   }
   return bytes;

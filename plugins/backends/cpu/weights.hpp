@@ -22,7 +22,7 @@ class Weights {
 
   /// The matrix of a node that has one. Only while the graph's tensors are valid.
   const Matrix& matrix(const sdk::Node& node) const { return matrices_.at(node.weights[0].get()); }
-  /// Those of an indexed_matmul node, by id.
+  /// Those of an indexed_matmul or head_matmul node, by id.
   std::vector<Matrix> experts(const sdk::Node& node) const;
 
  private:

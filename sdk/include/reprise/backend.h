@@ -98,6 +98,9 @@ typedef struct reprise_feed {
   /* NULL, or for each token NULL or a row that the embed node gives in place of its table's. */
   const float* const* embeddings;
   const int32_t* positions; /* NULL, or REPRISE_AXES values for each token */
+  /* NULL, or for each token how many of the feed's next tokens it sees in attention that has
+   * `lookahead`. No token sees further than the next one does. */
+  const uint32_t* lookahead;
 } reprise_feed;
 
 typedef struct reprise_backend {
@@ -137,7 +140,8 @@ typedef struct reprise_backend {
   reprise_status (*step)(reprise_model* model, const reprise_feed* const* feeds, size_t feed_count,
                          reprise_error* error);
 
-  /* The keys and values of a range of tokens as count * token_bytes bytes, in its own layout. */
+  /* The keys and values of a range of tokens as count * token_bytes bytes, in its own layout.
+   * If the graph has a select node, `first` is a multiple of its block. */
   reprise_status (*export_tokens)(const reprise_sequence* sequence, uint32_t first, uint32_t count,
                                   void* bytes, reprise_error* error);
   /* Appends, into reserved room, one whole export that began at this sequence's length. */

@@ -47,6 +47,7 @@ struct Feed {
   float* const* taps = nullptr;
   const float* const* embeddings = nullptr;
   const std::int32_t* positions = nullptr;
+  const std::uint32_t* lookahead = nullptr;
 };
 
 struct Traits {

@@ -124,7 +124,8 @@ inline reprise_status step(reprise_model* model, const reprise_feed* const* feed
                            feed.inputs,
                            feed.taps,
                            feed.embeddings,
-                           feed.positions});
+                           feed.positions,
+                           feed.lookahead});
     }
     self(model)->step(converted);
   });

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "checkpoint.hpp"
+#include "made_tensor.hpp"
 #include "ops.hpp"
 
 namespace reprise::sdk {
@@ -38,7 +39,13 @@ class Builder {
 
   Value input(std::uint32_t width) { return append({.op = "input", .width = width}); }
   Value add(Value a, Value b) { return append({"add", {a, b}}); }
+  Value mul(Value a, Value b) { return append({"mul", {a, b}}); }
   Value concat(Value a, Value b) { return append({"concat", {a, b}}); }
+  Value sigmoid(Value x) { return append({"sigmoid", {x}}); }
+  Value scale(Value x, double factor) { return append({"scale", {x}, {}, {{"factor", {factor}}}}); }
+  Value repeat(Value x, double count) { return append({"repeat", {x}, {}, {{"count", {count}}}}); }
+  Value mean(Value x, double count) { return append({"mean", {x}, {}, {{"count", {count}}}}); }
+  Value recent(Value x, double count) { return append({"recent", {x}, {}, {{"count", {count}}}}); }
 
   Value slice(Value x, double stride, double offset, double count) {
     return append(
@@ -53,39 +60,15 @@ class Builder {
     return append(std::move(node));
   }
 
-  /// The same values as a matrix with a row for each outermost index, in the type that is stored.
-  Tensor flattened(const Tensor& source) {
-    const auto flat = std::make_shared<const Flattened>(source);
-    graph_.owned.push_back(flat);
-    return Tensor(&flat->view);
+  /// Makes the graph own a tensor of made_tensor.hpp.
+  Tensor own(const std::shared_ptr<const MadeTensor>& made) {
+    graph_.owned.push_back(made);
+    return made->tensor();
   }
+  /// The same values as a matrix with a row for each outermost index, in the type that is stored.
+  Tensor flattened(const Tensor& source) { return own(flatten(source)); }
 
  private:
-  struct Flattened {
-    explicit Flattened(const Tensor& whole)
-        : source(whole),
-          name(whole.name() + " (flattened)"),
-          rows_each(whole.shape().size() < 2
-                        ? 1
-                        : whole.rows() / std::max<std::uint64_t>(whole.shape()[0], 1)),
-          shape{whole.rows() / std::max<std::uint64_t>(rows_each, 1), rows_each * whole.columns()},
-          view{sizeof view, name.c_str(), whole.get()->type, 2, shape, this, read} {}
-
-    static reprise_status read(const reprise_tensor* tensor, std::uint64_t first_row,
-                               std::uint64_t row_count, void* destination, reprise_error* error) {
-      const auto& self = *static_cast<const Flattened*>(tensor->context);
-      return guarded(error, [&] {
-        self.source.read(first_row * self.rows_each, row_count * self.rows_each, destination);
-      });
-    }
-
-    Tensor source;
-    std::string name;
-    std::uint64_t rows_each;
-    std::uint64_t shape[2];
-    reprise_tensor view;
-  };
-
   Checkpoint checkpoint_;
   Name scope_;
   std::int32_t layer_ = -1;

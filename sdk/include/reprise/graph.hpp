@@ -43,6 +43,9 @@ struct Node {
   float number(const std::string& key, float fallback) const {
     return attributes.contains(key) ? number(key) : fallback;
   }
+  std::uint32_t integer(const std::string& key, std::uint32_t fallback) const {
+    return attributes.contains(key) ? integer(key) : fallback;
+  }
   std::uint32_t integer(const std::string& key) const {
     const double value = numbers(key).front();
     if (!(value >= 0 && value <= INT32_MAX)) {

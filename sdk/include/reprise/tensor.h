@@ -32,8 +32,8 @@ enum {
   REPRISE_BF16 = 30
 };
 
-/* A backend may use it until its `load` returns. One that a family makes itself stays valid as long
- * as the graph. */
+/* A backend may use it until its `load` returns, and a table of ngram_embed until the model is
+ * unloaded. One that a family makes itself stays valid as long as the graph. */
 typedef struct reprise_tensor {
   size_t size;
   const char* name;

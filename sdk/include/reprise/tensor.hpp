@@ -84,18 +84,20 @@ class Tensor {
   }
 
   /// All the values of an F32, F16 or BF16 tensor.
-  std::vector<float> floats() const {
+  std::vector<float> floats() const { return floats(0, rows()); }
+  /// Those of some of its rows.
+  std::vector<float> floats(std::uint64_t first_row, std::uint64_t row_count) const {
     if (!type().is_float()) {
       throw Failure("tensor " + name() + " is " + std::string(type().name) +
                     " but must be F32, F16 or BF16; quantize the model again");
     }
-    std::vector<float> values(rows() * columns());
+    std::vector<float> values(row_count * columns());
     if (view().type == REPRISE_F32) {
-      read(0, rows(), values.data());
+      read(first_row, row_count, values.data());
       return values;
     }
     std::vector<std::uint16_t> halves(values.size());
-    read(0, rows(), halves.data());
+    read(first_row, row_count, halves.data());
     std::transform(halves.begin(), halves.end(), values.begin(),
                    view().type == REPRISE_F16 ? from_f16 : from_bf16);
     return values;

@@ -260,6 +260,7 @@ AT(feed, inputs, 48);
 AT(feed, taps, 56);
 AT(feed, embeddings, 64);
 AT(feed, positions, 72);
+AT(feed, lookahead, 80);
 
 AT(backend, size, 0);
 AT(backend, context, 8);

@@ -82,6 +82,10 @@ TEST_CASE("nodes that would make a backend read out of bounds are refused") {
 
 TEST_CASE("a backend refuses what a later release may add") {
   CHECK_NOTHROW(sdk::require_known({"add"}, {"add"}));
+  const sdk::Node windowed{"attention", {}, {}, {{"window", {8}}}};
+  CHECK_THROWS_WITH(sdk::require_known(windowed, {"attention"}),
+                    ContainsSubstring("no attribute window"));
+  CHECK_NOTHROW(sdk::require_known(windowed, {"attention", "attention.window"}));
   CHECK_THROWS_WITH(sdk::require_known({"swiglu"}, {"add"}), ContainsSubstring("no op swiglu"));
   CHECK_THROWS_WITH(sdk::require_known({"add", {}, {}, {{"scale", {2}}}}, {"add"}),
                     ContainsSubstring("no attribute scale"));

@@ -69,9 +69,11 @@ template <class Reader, int Rows>
   }
 }
 
-/// Turns the first `visible` scores into weights, and the others up to `count` into zeros.
-[[gnu::noinline]] inline void weigh(float* scores, std::size_t visible, std::size_t count,
-                                    float* highest_and_sum) {
+/// Turns the scores from `hidden` to `visible` into weights, and the others up to `count` into
+/// zeros.
+[[gnu::noinline]] inline void weigh(float* scores, std::size_t hidden, std::size_t visible,
+                                    std::size_t count, float* highest_and_sum) {
+  for (std::size_t i = 0; i < hidden; ++i) scores[i] = -__builtin_inff();
   for (std::size_t i = visible; i < count; ++i) scores[i] = -__builtin_inff();
   Lanes highs = load_f32(scores);
   for (std::size_t i = kWide; i < count; i += kWide) highs = max(highs, load_f32(scores + i));
@@ -93,6 +95,8 @@ void attend_rows(const AttentionJob& job, std::size_t first) {
   const std::size_t tokens = job.visible[first + Rows - 1];
   const std::size_t padded = (tokens + kWide - 1) / kWide * kWide;
   const std::size_t pages = (tokens + kPoolPageTokens - 1) / kPoolPageTokens;
+  const std::size_t first_page = job.hidden[first] / kPoolPageTokens;
+  const std::size_t skipped = first_page * kPoolPageTokens;
   const auto in_page = [](std::size_t count, std::size_t page) {
     return count - page * kPoolPageTokens < kPoolPageTokens ? count - page * kPoolPageTokens
                                                             : kPoolPageTokens;
@@ -103,21 +107,22 @@ void attend_rows(const AttentionJob& job, std::size_t first) {
   float* partials = job.partials + first * partial_floats(size);
   alignas(64) float scores[Rows * kSpanTokens];
 
-  for (std::size_t page = 0; page < pages; ++page) {
+  for (std::size_t page = first_page; page < pages; ++page) {
     multiply_tile<KeyReader<Stored>, Rows>(
         {job.queries + first * size, size, job.pages[page], size, size,
          scores + page * kPoolPageTokens, kSpanTokens, true,
-         page + 1 < pages ? job.pages[page + 1] : values(0)},
+         page + 1 < pages ? job.pages[page + 1] : values(first_page)},
         in_page(padded, page));
   }
   for (int r = 0; r < Rows; ++r) {
-    weigh(scores + r * kSpanTokens, job.visible[first + r], padded,
+    weigh(scores + r * kSpanTokens + skipped, job.hidden[first + r] - skipped,
+          job.visible[first + r] - skipped, padded - skipped,
           partials + r * partial_floats(size) + size);
   }
-  for (std::size_t page = 0; page < pages; ++page) {
+  for (std::size_t page = first_page; page < pages; ++page) {
     multiply_tile<ValueReader<Stored>, Rows>(
         {scores + page * kPoolPageTokens, kSpanTokens, values(page), size, in_page(tokens, page),
-         partials, partial_floats(size), page == 0,
+         partials, partial_floats(size), page == first_page,
          page + 1 < pages ? values(page + 1) : job.upcoming},
         size);
   }

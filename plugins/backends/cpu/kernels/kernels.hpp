@@ -2,8 +2,8 @@
 // it is given, and every instruction set with a fused multiply-add gives the same bits.
 //
 // That is what makes the backend exact, and every new kernel keeps these rules:
-//  - A vector lane serves one output, so a sum never crosses lanes. Its order is the same for one
-//    token as for many.
+//  - A vector lane serves one output, or a fixed part of one that sum_of then joins. So a sum has
+//    the same order for one token as for many.
 //  - Activations are quantized in blocks of 32 within a row, in prefill as in decode.
 //  - Attention reads keys and values as they are stored. It is split at multiples of kSpanTokens
 //    and merged from first to last, whether one thread does all the parts or many share them.
@@ -68,9 +68,34 @@ struct AttentionJob {
   std::size_t head_size;
   std::size_t rows;
   const float* queries;  ///< `rows` heads, already scaled.
-  const std::uint32_t*
-      visible;      ///< How many of the span's tokens each row sees: 1 or more, rising.
+  /// Each row sees the span's tokens from `hidden` up to `visible`, one at least. Both rise.
+  const std::uint32_t* hidden;
+  const std::uint32_t* visible;
   float* partials;  ///< `rows` partial results.
+};
+
+/// Dot products of some queries with keys that are stored as rows, anywhere in memory.
+struct ScoreJob {
+  KvLayout layout;
+  const std::byte* const* keys;
+  std::size_t tokens;  ///< At most kSpanTokens.
+  std::size_t head_size;
+  std::size_t rows;
+  const float* queries;
+  float* scores;  ///< kSpanTokens for each row.
+};
+
+/// Attention over a span of such keys, whose values are rows too.
+struct GatheredJob {
+  KvLayout layout;
+  const std::byte* const* keys;
+  const std::byte* const* values;
+  std::size_t head_size;
+  std::size_t value_size;  ///< A multiple of kHeadGrain.
+  std::size_t rows;
+  const float* queries;
+  const std::uint32_t* visible;
+  float* partials;
 };
 
 /// A partial result is the weighted sum of values, then the highest score, then the sum of weights.
@@ -78,13 +103,14 @@ constexpr std::size_t partial_floats(std::size_t head_size) { return head_size +
 
 /// Some channels of a convolution, for neighbouring tokens of one sequence.
 struct ConvolutionJob {
-  float* state;          ///< The inputs of the taps - 1 tokens before, the oldest first.
+  float* state;  ///< The inputs of the (taps - 1) * dilation tokens before, the oldest first.
   const float* weights;  ///< A row for each tap.
   const float* input;
   float* output;
   std::size_t stride;    ///< Between the rows of all four.
   std::size_t channels;  ///< A multiple of 16.
   std::size_t taps;
+  std::size_t dilation;
   std::size_t tokens;  ///< Those that get an output.
   std::size_t kept;    ///< Those that the state moves past.
 };
@@ -106,10 +132,12 @@ struct DeltaJob {
   std::size_t value_stride;  ///< Between tokens, in those two.
 };
 
-/// Rows for `add` and the gates have room for a multiple of 16 values.
+/// Rows for the kernels from `add` to `clamp` have room for a multiple of 16 values.
 struct Kernels {
   Product (*product)(reprise_type type);
   void (*attend)(const AttentionJob& job);
+  void (*score)(const ScoreJob& job);
+  void (*attend_gathered)(const GatheredJob& job);
   /// Folds the next span's partial result into `total`.
   void (*merge)(float* total, const float* partial, std::size_t head_size);
   void (*convolve)(const ConvolutionJob& job);
@@ -124,6 +152,17 @@ struct Kernels {
   void (*add)(const float* a, const float* b, std::size_t count, float* out);
   void (*swiglu)(const float* gate, const float* x, std::size_t count, float* out);
   void (*sigmoid_gate)(const float* gate, const float* x, std::size_t count, float* out);
+  void (*sigmoid)(const float* x, std::size_t count, float* out);
+  void (*tanh)(const float* x, std::size_t count, float cap, float* out);
+  /// By tanh.
+  void (*gelu)(const float* x, std::size_t count, float* out);
+  void (*clamp)(const float* x, std::size_t count, float low, float high, float* out);
+  /// The rest need no room beyond `count`.
+  void (*mul)(const float* a, const float* b, std::size_t count, float* out);
+  void (*scale)(const float* x, std::size_t count, float factor, float offset, float* out);
+  /// out += x * factor
+  void (*add_scaled)(const float* x, std::size_t count, float factor, float* out);
+  float (*dot)(const float* a, const float* b, std::size_t count);
 };
 
 const Kernels& portable_kernels();

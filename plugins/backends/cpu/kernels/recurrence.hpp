@@ -9,13 +9,14 @@ namespace reprise::cpu {
 namespace {
 
 inline void convolve(const ConvolutionJob& job) {
-  const std::size_t past = job.taps - 1;
+  const std::size_t past = (job.taps - 1) * job.dilation;
   for (std::size_t t = 0; t < job.tokens; ++t) {
     for (std::size_t c = 0; c < job.channels; c += kWide) {
       Lanes sum{};
       for (std::size_t tap = 0; tap < job.taps; ++tap) {
-        const float* input = t + tap < past ? job.state + (t + tap) * job.stride
-                                            : job.input + (t + tap - past) * job.stride;
+        const std::size_t from = t + tap * job.dilation;
+        const float* input =
+            from < past ? job.state + from * job.stride : job.input + (from - past) * job.stride;
         sum = fma(load_f32(job.weights + tap * job.stride + c), load_f32(input + c), sum);
       }
       store(silu(sum), job.output + t * job.stride + c);

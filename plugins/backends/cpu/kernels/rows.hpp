@@ -1,6 +1,8 @@
 // Kernels that work within one token's row. See lanes.hpp on how it is included.
 #pragma once
 
+#include <numbers>
+
 #include "lanes.hpp"
 
 namespace reprise::cpu {
@@ -16,15 +18,18 @@ inline void to_halves(const float* values, std::size_t count, std::uint16_t* hal
   }
 }
 
+inline float dot(const float* a, const float* b, std::size_t count) {
+  const std::size_t body = count / kWide * kWide;
+  Lanes sums{};
+  for (std::size_t i = 0; i < body; i += kWide) sums = fma(load_f32(a + i), load_f32(b + i), sums);
+  float sum = sum_of(sums);
+  for (std::size_t i = body; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
 inline void rms_norm(const float* x, const float* gain, std::size_t count, float epsilon,
                      float* out) {
-  const std::size_t body = count / kWide * kWide;
-  Lanes squares{};
-  for (std::size_t i = 0; i < body; i += kWide) {
-    squares = fma(load_f32(x + i), load_f32(x + i), squares);
-  }
-  float sum = sum_of(squares);
-  for (std::size_t i = body; i < count; ++i) sum += x[i] * x[i];
+  const float sum = dot(x, x, count);
   const float scale = 1 / __builtin_sqrtf(sum / static_cast<float>(count) + epsilon);
   for (std::size_t i = 0; i < count; ++i) out[i] = x[i] * scale * gain[i];
 }
@@ -56,6 +61,46 @@ inline void sigmoid_gate(const float* gate, const float* x, std::size_t count, f
   for (std::size_t i = 0; i < count; i += kWide) {
     store(load_f32(x + i) / (broadcast(1) + exp(-load_f32(gate + i))), out + i);
   }
+}
+
+inline void sigmoid(const float* x, std::size_t count, float* out) {
+  for (std::size_t i = 0; i < count; i += kWide)
+    store(broadcast(1) / (broadcast(1) + exp(-load_f32(x + i))), out + i);
+}
+
+/// tanh(u) is (1 - e) / (1 + e), where e is exp(-2 u).
+inline void capped_tanh(const float* x, std::size_t count, float cap, float* out) {
+  for (std::size_t i = 0; i < count; i += kWide) {
+    const Lanes e = exp(min(broadcast(40), load_f32(x + i) * broadcast(-2 / cap)));
+    store(broadcast(cap) * ((broadcast(1) + -e) / (broadcast(1) + e)), out + i);
+  }
+}
+
+/// (1 + tanh(u)) / 2 is sigmoid(2 u).
+inline void gelu(const float* x, std::size_t count, float* out) {
+  constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  for (std::size_t i = 0; i < count; i += kWide) {
+    const Lanes value = load_f32(x + i);
+    const Lanes gate = broadcast(kSlope) * (value + broadcast(0.044715F) * value * value * value);
+    store(value / (broadcast(1) + exp(-gate)), out + i);
+  }
+}
+
+inline void clamp(const float* x, std::size_t count, float low, float high, float* out) {
+  for (std::size_t i = 0; i < count; i += kWide)
+    store(max(broadcast(low), min(broadcast(high), load_f32(x + i))), out + i);
+}
+
+inline void mul(const float* a, const float* b, std::size_t count, float* out) {
+  for (std::size_t i = 0; i < count; ++i) out[i] = a[i] * b[i];
+}
+
+inline void scale_row(const float* x, std::size_t count, float factor, float offset, float* out) {
+  for (std::size_t i = 0; i < count; ++i) out[i] = x[i] * factor + offset;
+}
+
+inline void add_scaled(const float* x, std::size_t count, float factor, float* out) {
+  for (std::size_t i = 0; i < count; ++i) out[i] += factor * x[i];
 }
 
 /// Over runs as long as the largest power of two that divides `count`.

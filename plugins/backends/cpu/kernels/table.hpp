@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention.hpp"
+#include "gathered_attention.hpp"
 #include "products.hpp"
 #include "recurrence.hpp"
 #include "rows.hpp"
@@ -9,8 +10,12 @@
 namespace reprise::cpu {
 namespace {
 
-constexpr Kernels kKernels = {product_for, attend,   merge, convolve, gated_delta, hadamard,
-                              to_halves,   rms_norm, rope,  add,      swiglu,      sigmoid_gate};
+constexpr Kernels kKernels = {product_for, attend,       score,       attend_gathered,
+                              merge,       convolve,     gated_delta, hadamard,
+                              to_halves,   rms_norm,     rope,        add,
+                              swiglu,      sigmoid_gate, sigmoid,     capped_tanh,
+                              gelu,        clamp,        mul,         scale_row,
+                              add_scaled,  dot};
 
 }  // namespace
 }  // namespace reprise::cpu

@@ -12,7 +12,7 @@ namespace {
 class Crowd {
  public:
   Crowd(unsigned seed, const reprise_kv_quantizer* kv)
-      : weights_({.type = REPRISE_Q8_0, .heads = 4, .key_heads = 2}, seed),
+      : weights_({.type = REPRISE_Q8_0, .heads = 4, .key_heads = 2, .latent = seed >= 4}, seed),
         limits_{1024, 600, 600, kPoolTokens, 0, kv},
         model_(weights_.graph, limits_, with_threads(3)),
         random_(seed) {
@@ -127,6 +127,31 @@ TEST_CASE("logits do not depend on chunk sizes or threads") {
     tokens[0] = (tokens[0] + 1) % kVocabulary;
     const Logits other = run_cold(model.graph, with_threads(1), tokens);
     CHECK_FALSE(same_bits(std::span(other).last(kVocabulary), std::span(whole).last(kVocabulary)));
+  }
+}
+
+TEST_CASE("windows, shared keys, latents and selected blocks are exact too, in every KV format") {
+  const ModelShape shapes[] = {{.window = 1},
+                               {.window = 70},
+                               {.window = 300},
+                               {.heads = 5, .head_size = 96, .latent = true},
+                               {.heads = 6, .key_heads = 2, .blocks = 3},
+                               {.heads = 7, .blocks = 70}};
+  for (const ModelShape& shape : shapes) {
+    RandomModel model(shape);
+    const auto tokens = model.tokens(600);
+    const Logits wanted = reference_logits(model.graph, tokens);
+    for (const reprise_kv_quantizer* kv :
+         {static_cast<const reprise_kv_quantizer*>(nullptr), &kQ8, &kQ4, &kForeignQ8}) {
+      CAPTURE(shape.window, shape.latent, shape.blocks, kv == &kQ8, kv == &kQ4, kv == &kForeignQ8);
+      const Logits whole = run_cold(model.graph, with_threads(1), tokens, SIZE_MAX, kv);
+      // Rounding may select another block for a few tokens, so this is the error of all together.
+      CHECK(worst_error(whole, wanted, wanted.size()) < (kv == &kQ4 ? 0.3 : 0.03));
+      for (const auto& [chunk, threads] : {std::pair(1, 2), {3, 1}, {17, 3}, {101, 5}}) {
+        CAPTURE(chunk);
+        CHECK(same_bits(run_cold(model.graph, with_threads(threads), tokens, chunk, kv), whole));
+      }
+    }
   }
 }
 

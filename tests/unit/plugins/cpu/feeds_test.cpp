@@ -43,7 +43,11 @@ void step_one(sdk::Model& model, sdk::Feed one) {
 TEST_CASE("kept tentative tokens leave the bits of a sequence that was fed only those") {
   for (const std::uint32_t delta_layers : {0, 2}) {
     CAPTURE(delta_layers);
-    RandomModel weights({.type = REPRISE_Q8_0, .delta_layers = delta_layers, .experts = 6});
+    RandomModel weights({.type = REPRISE_Q8_0,
+                         .delta_layers = delta_layers,
+                         .experts = 6,
+                         .window = 5,
+                         .blocks = delta_layers});
     const auto text = weights.tokens(600);
     const Logits cold = run_cold(weights.graph, with_threads(1), text);
     const sdk::Limits limits{1024, 600, 600, 4 * 640, 4, nullptr, 31};

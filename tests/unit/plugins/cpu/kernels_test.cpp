@@ -140,6 +140,13 @@ TEST_CASE("whole models agree with the reference, across pages and spans") {
   }
 }
 
+TEST_CASE("attention with windows, latents and selected blocks agrees with the reference") {
+  RandomModel windows({.heads = 7, .head_size = 80, .window = 70, .latent = true});
+  check_all_sets(windows.graph, windows.tokens(270), 1e-2);
+  RandomModel sparse({.heads = 7, .blocks = 9});
+  check_all_sets(sparse.graph, sparse.tokens(60), 1e-2);
+}
+
 TEST_CASE("mixtures of experts agree with the reference") {
   RandomModel model({.width = 48, .head_size = 24, .experts = 5});
   check_all_sets(model.graph, model.tokens(70), 1e-2);
