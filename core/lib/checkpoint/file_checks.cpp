@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <reprise/tensor.hpp>
 #include <tuple>
 #include <vector>
 
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/lib/checkpoint/stored_types.hpp"
 
 namespace reprise {
 namespace {
@@ -24,7 +24,7 @@ void check_shape(const std::string& name, const StoredTensor& tensor) {
     if (extent == 0 || extent > kMaxValues / values) damaged("has an impossible shape");
     values *= extent;
   }
-  const sdk::TypeInfo& type = *sdk::find_type(tensor.type);
+  const sdk::TypeInfo& type = stored_type(tensor.type);
   const std::uint64_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
   if (columns % type.block_values != 0) {
     damaged(fmt::format("has rows of {} values, but a {} block holds {}", columns, type.name,
@@ -75,7 +75,7 @@ void refuse_placeholder(const File& file) {
 std::uint64_t stored_bytes(const StoredTensor& tensor) {
   std::uint64_t values = 1;
   for (const std::uint64_t extent : tensor.shape) values *= extent;
-  return sdk::find_type(tensor.type)->bytes(values);
+  return stored_type(tensor.type).bytes(values);
 }
 
 const StoredTensor& add_tensor(TensorMap& tensors, const std::string& name, StoredTensor tensor) {

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "core/lib/base/strings.hpp"
 #include "core/lib/checkpoint/file_checks.hpp"
 #include "core/lib/checkpoint/safetensors.hpp"
+#include "core/lib/checkpoint/stored_types.hpp"
 
 namespace reprise {
 namespace {
@@ -67,6 +69,49 @@ void add_preprocessor(Checkpoint& checkpoint) {
   if (!is_present(with_others)) return;
   flatten("preprocessor", member(read_json_file(with_others, kMaxConfigBytes), "image_processor"),
           checkpoint);
+}
+
+std::vector<double> read_integers(const StoredTensor& tensor) {
+  const std::size_t size = stored_type(tensor.type).block_bytes;
+  std::vector<double> numbers;
+  std::string bytes(stored_bytes(tensor), '\0');
+  tensor.file->read(tensor.offset, bytes.size(), bytes.data());
+  for (std::size_t at = 0; at < bytes.size(); at += size) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[at], size);
+    const std::size_t spare = 64 - 8 * size;
+    numbers.push_back(tensor.type < kI8
+                          ? static_cast<double>(bits)
+                          : static_cast<double>(static_cast<std::int64_t>(bits << spare) >> spare));
+  }
+  return numbers;
+}
+
+/// Integer tensors hold sizes, seeds, positions or masks. The small ones become settings.
+void move_integers_to_settings(Checkpoint& checkpoint) {
+  constexpr std::uint64_t kMaxValuesEach = 4096;
+  constexpr std::uint64_t kMaxValuesInAll = 1U << 24;
+  std::uint64_t in_all = 0;
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (!is_integer(tensor.type)) continue;
+    const sdk::TypeInfo& type = stored_type(tensor.type);
+    if (name.ends_with("weight")) {
+      refuse_file(tensor.file->path(),
+                  fmt::format("holds tensor {} as type {}, which is not supported; use the "
+                              "original model or a GGUF file",
+                              quote(name), quote(type.name)));
+    }
+    const std::uint64_t values = stored_bytes(tensor) / type.block_bytes;
+    if (values > kMaxValuesEach) continue;
+    in_all += values;
+    if (in_all > kMaxValuesInAll) {
+      refuse_damaged(checkpoint.path,
+                     fmt::format("its small integer tensors have over {} values", kMaxValuesInAll));
+    }
+    checkpoint.metadata[name] = read_integers(tensor);
+  }
+  std::erase_if(checkpoint.tensors,
+                [](const auto& named) { return is_integer(named.second.type); });
 }
 
 /// Says what the folder holds in place of the weights that we read.
@@ -144,6 +189,7 @@ Checkpoint open_hugging_face_folder(const fs::path& folder) {
   flatten("", config, checkpoint);
   add_preprocessor(checkpoint);
   checkpoint.tensors = is_present(whole) ? read_safetensors(whole) : read_safetensors_shards(index);
+  move_integers_to_settings(checkpoint);
   return checkpoint;
 }
 

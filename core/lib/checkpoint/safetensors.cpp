@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <reprise/tensor.hpp>
 #include <set>
 
 #include "core/lib/base/strings.hpp"
 #include "core/lib/checkpoint/hugging_face.hpp"
+#include "core/lib/checkpoint/stored_types.hpp"
 
 namespace reprise {
 namespace {
@@ -35,9 +35,12 @@ bool is_list_of_counts(const Json& list) {
                                         [](const Json& item) { return item.is_number_unsigned(); });
 }
 
-reprise_type float_type(const File& file, const std::string& tensor, const std::string& dtype) {
+reprise_type type_named(const File& file, const std::string& tensor, const std::string& dtype) {
   for (const sdk::TypeInfo& info : sdk::kTypes) {
     if (info.is_float() && info.name == dtype) return info.type;
+  }
+  for (const sdk::TypeInfo& info : kIntegerTypes) {
+    if (info.name == dtype) return info.type;
   }
   refuse_file(file.path(), fmt::format("holds tensor {} as type {}, which is not supported; use "
                                        "the model's F32, F16 or BF16 folder, or a GGUF file",
@@ -58,7 +61,7 @@ void add_entry(const std::shared_ptr<const File>& file, std::uint64_t data_start
   if (begin > file->size()) refuse_truncated(*file, "tensor " + quote(name));
   const StoredTensor& tensor =
       add_tensor(tensors, name,
-                 {.type = float_type(*file, name, dtype.get<std::string>()),
+                 {.type = type_named(*file, name, dtype.get<std::string>()),
                   .shape = shape.get<std::vector<std::uint64_t>>(),
                   .file = file,
                   .offset = data_start + begin});

@@ -1,5 +1,6 @@
-// Reads the headers of safetensors files. Tensors must be F32, F16 or BF16, lie within their file
-// and not overlap, and a header or an index may have up to 32 MiB. Anything else throws Error.
+// Reads the headers of safetensors files. Tensors must be F32, F16, BF16 or of stored_types.hpp,
+// lie within their file and not overlap, and a header or an index may have up to 32 MiB. Anything
+// else throws Error.
 #pragma once
 
 #include <filesystem>

@@ -20,8 +20,10 @@ extern "C" {
 enum { REPRISE_FORMAT_GGUF = 0, REPRISE_FORMAT_HUGGING_FACE = 1 };
 
 /* An opened model file or folder. Keys are GGUF's own, or the paths of config.json joined by dots
- * ("rope_scaling.factor"). Its functions are for the thread that calls `describe`, and the numbers
- * and strings that they return are valid until `describe` returns. */
+ * ("rope_scaling.factor"). A folder's tensor of integers is no `tensor`: if it has up to 4,096
+ * values, they are the `numbers` under its full name. Integers are exact up to 2^53, and rounded
+ * beyond. The functions are for the thread that calls `describe`, and the numbers and strings that
+ * they return are valid until `describe` returns. */
 typedef struct reprise_checkpoint {
   size_t size;
   int32_t format;

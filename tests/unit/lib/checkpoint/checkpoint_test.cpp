@@ -17,6 +17,7 @@ using Numbers = std::vector<double>;
 using Texts = std::vector<std::string>;
 using Shape = std::vector<std::uint64_t>;
 
+constexpr std::int64_t kLargestOdd = (1LL << 53) - 1;  // that a double can hold
 const char* const kIndex = "model.safetensors.index.json";
 const char* const kPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n";
 
@@ -26,6 +27,8 @@ Gguf small_gguf() {
   file.values.insert({{"flag", Gguf::flag(true)},
                       {"real", Gguf::real(0.5)},
                       {"wide", raw(11U) + raw<std::int64_t>(-(1LL << 40))},
+                      {"seeds", Gguf::list_of(10, 2) + raw(kLargestOdd) + raw(kLargestOdd + 1)},
+                      {"signed", Gguf::list_of(11, 1) + raw(-kLargestOdd)},
                       {"integers", Gguf::integers({-1, 2})},
                       {"texts", Gguf::texts({"a", "", "bc"})}});
   return file;
@@ -105,6 +108,8 @@ TEST_CASE("a GGUF file gives its keys and tensors") {
   CHECK(*checkpoint.numbers("flag") == Numbers{1});
   CHECK(*checkpoint.numbers("real") == Numbers{0.5});
   CHECK(*checkpoint.numbers("wide") == Numbers{-0x1p40});
+  CHECK(*checkpoint.numbers("seeds") == Numbers{0x1p53 - 1, 0x1p53});
+  CHECK(*checkpoint.numbers("signed") == Numbers{1 - 0x1p53});
   CHECK(*checkpoint.numbers("integers") == Numbers{-1, 2});
   CHECK(*checkpoint.texts("texts") == Texts{"a", "", "bc"});
   CHECK(*checkpoint.texts("long") == Texts{long_text});
@@ -132,6 +137,28 @@ TEST_CASE("a folder gives its flattened config and the tensors of every shard") 
   CHECK(checkpoint.tensors.at("a").shape == Shape{1, 4});
   CHECK(contents(checkpoint.tensors.at("a")) == "12345678");
   CHECK(contents(checkpoint.tensors.at("b")) == "wxyz");
+}
+
+TEST_CASE("a folder's small integer tensors are settings, and its large ones are left out") {
+  const auto opened = [](const std::string& dtype, std::size_t count, const std::string& data) {
+    const ScratchFolder folder;
+    write_all(folder, sharded_folder());
+    folder.write(
+        "1.safetensors",
+        safetensors(R"({"a":{"dtype":")" + dtype + R"(","shape":[)" + std::to_string(count) +
+                        R"(],"data_offsets":[0,)" + std::to_string(data.size()) + "]}}",
+                    data));
+    const Checkpoint checkpoint = open_checkpoint(folder.path());
+    CHECK(checkpoint.tensors.size() == 1);
+    return checkpoint.numbers("a") != nullptr ? *checkpoint.numbers("a") : Numbers();
+  };
+  CHECK(opened("I64", 2, raw(kLargestOdd) + raw(-kLargestOdd)) == Numbers{0x1p53 - 1, 1 - 0x1p53});
+  CHECK(opened("U64", 1, raw(1ULL << 63)) == Numbers{0x1p63});
+  CHECK(opened("I32", 2, raw(-7) + raw(70000)) == Numbers{-7, 70000});
+  CHECK(opened("U16", 2, raw(-1)) == Numbers{65535, 65535});
+  CHECK(opened("I8", 2, "\xFF\x02") == Numbers{-1, 2});
+  CHECK(opened("BOOL", 4096, std::string(4096, 1)) == Numbers(4096, 1));
+  CHECK(opened("U8", 4097, std::string(4097, 1)).empty());
 }
 
 TEST_CASE("every truncation is refused, and no corruption does worse") {
@@ -216,6 +243,10 @@ TEST_CASE("a wrong folder is refused by name") {
       {"header claims", {{"1.safetensors", raw(~0ULL) + "{}"}}},
       {"type \"F8_E4M3\"", {{"1.safetensors", one_tensor("F8_E4M3", "[8]", "[0,8]")}}},
       {"type \"Q8_0\"", {{"1.safetensors", one_tensor("Q8_0", "[32]", "[0,34]")}}},
+      {"\"weight\" as type \"I8\"",
+       {{kIndex, R"({"weight_map":{"weight":"1.safetensors"}})"},
+        {"1.safetensors",
+         safetensors(R"({"weight":{"dtype":"I8","shape":[8],"data_offsets":[0,8]}})")}}},
       {"do not fit", {{"1.safetensors", one_tensor("F32", "[1]", "[0,8]")}}},
       {"lacks a valid", {{"1.safetensors", one_tensor("F32", "[-2]", "[0,8]")}}},
       {"truncated", {{"1.safetensors", one_tensor("F32", "[2]", "[18446744073709551612,4]")}}},
