@@ -1,10 +1,9 @@
 add_compile_definitions(REPRISE_VERSION="${PROJECT_VERSION}")
 
-reprise_add_plugin(llama families/llama/llama.cpp)
-reprise_add_plugin(qwen3 families/qwen3/qwen3.cpp)
-reprise_add_plugin(qwen35 families/qwen35/qwen35.cpp)
-reprise_add_plugin(smollm3 families/smollm3/smollm3.cpp)
-reprise_add_plugin(smolvlm families/smolvlm/smolvlm.cpp)
+foreach(name gemma4 glimmer glm gpt-oss llama ministral3 qwen3 qwen3-next qwen35 qwen4 smollm3 smolvlm)
+  string(REPLACE - _ file ${name})
+  reprise_add_plugin(${name} families/${file}/${file}.cpp)
+endforeach()
 
 file(GLOB larger CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
 foreach(plugin ${larger})

@@ -48,6 +48,8 @@ class Contents:
         writer = gguf.GGUFWriter(path, settings.pop("general.architecture"), **options)
         for key, value in settings.items():
             types = self._types.get(key) or [gguf.GGUFValueType.get_type(value)]
+            if isinstance(value, list) and types[0] != gguf.GGUFValueType.ARRAY:
+                types = [gguf.GGUFValueType.ARRAY, *types]
             writer.add_key_value(key, value, *types)
         return writer
 

@@ -40,8 +40,33 @@ convert_hf_to_gguf.main()
 """
 
 
-def convert(folder, target, *options, pre_tokenizer=None):
+# Some families' converters take only their own kind of vocabulary. This gives them a GGUF file's.
+_CONVERT_WITH_VOCABULARY = """
+import sys
+sys.path.insert(0, {source!r})
+import convert_hf_to_gguf, conversion.base, gguf
+
+def copy_vocabulary(model):
+    for field in gguf.GGUFReader({vocabulary!r}).fields.values():
+        if field.name.startswith("tokenizer."):
+            model.gguf_writer.add_key_value(field.name, field.contents(), *field.types)
+
+prepare_metadata = conversion.base.TextModel.prepare_metadata
+
+def prepare_with_vocabulary(model, *given, **named):
+    model.set_vocab = lambda: copy_vocabulary(model)
+    prepare_metadata(model, *given, **named)
+
+conversion.base.TextModel.prepare_metadata = prepare_with_vocabulary
+convert_hf_to_gguf.main()
+"""
+
+
+def convert(folder, target, *options, pre_tokenizer=None, vocabulary_of=None):
     script = [source() / "convert_hf_to_gguf.py"]
+    if vocabulary_of:
+        text = _CONVERT_WITH_VOCABULARY.format(source=str(source()), vocabulary=str(vocabulary_of))
+        script = ["-c", text]
     if pre_tokenizer:
         script = [
             "-c",

@@ -70,6 +70,7 @@ def mean_entropy(logits):
 class Agreement:
     kl: float  # the mean over positions of KL(reference || other), in nats
     same_top: float  # the share of positions with the same most likely token
+    median_kl: float  # which a few tokens that get other experts or blocks hardly move
 
     def __str__(self):
         return f"KL {self.kl:.3g}, same top token {self.same_top:.1%}"
@@ -78,6 +79,7 @@ class Agreement:
 def agreement(reference, other):
     assert reference.shape == other.shape
     rows = zip(map(_log_softmax, reference), map(_log_softmax, other), strict=True)
-    kl = np.mean([np.exp(p) @ (p - q) for p, q in rows])
+    each = [np.exp(p) @ (p - q) for p, q in rows]
+    kl = np.mean(each)
     assert np.isfinite(kl)
-    return Agreement(kl, np.mean(reference.argmax(1) == other.argmax(1)))
+    return Agreement(kl, np.mean(reference.argmax(1) == other.argmax(1)), np.median(each))

@@ -3,8 +3,9 @@
     write_folder(path, "qwen3", seed=1, context=256)
     write_gguf(path / "tiny.gguf", "qwen3", seed=1, context=256)  # the same model
 
-The architectures are llama, qwen2, qwen3 and the hybrid qwen35. Both functions take the fields of
-`Model` or `Hybrid` as keywords. A byte's token id is its value, and TOKEN_IDS has the others, so
+The architectures are llama, qwen2, qwen3 and the hybrid qwen35; and, as folders only, those of
+tiny_families. Both functions take the fields of a model's class as keywords.
+ A byte's token id is its value, and TOKEN_IDS has the others, so
 that a test can steer a reply with a logit bias.
 
 With `vision=True`, a folder of qwen35 has a tiny_vision.Tower, and its GGUF file gets
@@ -19,6 +20,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from support import tiny_vocabulary
+from support.tiny_families import FAMILIES
 from support.tiny_vision import Tower
 from support.tiny_weights import Hybrid, Model
 
@@ -51,7 +53,7 @@ PICTURE_IDS = {token: len(TOKENS) + number for number, token in enumerate(_PICTU
 
 
 def _model(architecture, options):
-    kind = Hybrid if architecture == "qwen35" else Model
+    kind = FAMILIES.get(architecture, Hybrid if architecture == "qwen35" else Model)
     more, template = (len(PICTURE_IDS), PICTURE_CHATML) if options.get("vision") else (0, CHATML)
     return kind(architecture, len(TOKENS) + more, **{"chat_template": template} | options)
 

@@ -97,7 +97,7 @@ class Model:
 
     def config(self):
         return {
-            "architectures": [_CLASSES[self.architecture]],
+            "architectures": [_CLASSES.get(self.architecture)],
             "model_type": self.architecture + "_moe" * bool(self.experts),
             "vocab_size": self.vocabulary,
             "max_position_embeddings": self.context,

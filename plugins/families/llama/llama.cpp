@@ -23,6 +23,7 @@ class Llama : public Family {
   Graph describe(Host /*host*/, const Checkpoint& checkpoint) const override {
     // Conversion to GGUF reorders Llama's query and key rows, but not Qwen2's.
     const bool adjacent_pairs = checkpoint.is_gguf() && checkpoint.architecture() == "llama";
+    refuse_variants(checkpoint);
     Decoder model(checkpoint);
     if (adjacent_pairs && checkpoint.find_token({"<fake_token_around_image>", ""})) {
       if (const auto token = checkpoint.find_token({"<image>", ""}))

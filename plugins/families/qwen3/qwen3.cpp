@@ -1,5 +1,6 @@
-#include <reprise/decoder.hpp>
 #include <reprise/family.hpp>
+
+#include "../shared/settings.hpp"
 
 namespace {
 
@@ -18,6 +19,7 @@ class Qwen3 : public Family {
     // Conversion to GGUF drops this setting, which all the published models have.
     const bool normalize = checkpoint.find_number({"expert_weights_norm", "norm_topk_prob"})
                                .value_or(checkpoint.is_gguf() ? 1 : 0) != 0;
+    reprise::families::refuse_variants(checkpoint);
     Decoder model(checkpoint, {.stretch = Stretch::from(host), .experts = experts});
     Value x = model.embed();
     while (model.next_layer()) {

@@ -1,5 +1,6 @@
-#include <reprise/decoder.hpp>
 #include <reprise/family.hpp>
+
+#include "../shared/settings.hpp"
 
 namespace {
 
@@ -31,6 +32,7 @@ class SmolLm3 : public Family {
   Graph describe(Host host, const Checkpoint& checkpoint) const override {
     // Conversion to GGUF reorders the query and key rows, as it does Llama's.
     const bool adjacent_pairs = checkpoint.is_gguf();
+    reprise::families::refuse_variants(checkpoint);
     Decoder model(checkpoint, {.stretch = Stretch::from(host)});
     const std::vector<bool> with_rope = layers_with_rope(checkpoint, model.layers());
     Value x = model.embed();

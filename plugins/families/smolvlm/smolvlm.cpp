@@ -25,6 +25,7 @@ class SmolVlm : public Family {
     const Name kind{"", "model_type"};
     if (const auto found = text.find_text(kind); found && found != "llama")
       text.unsupported(kind, *found);
+    refuse_variants(text);
     Decoder model(text, {.folder_scope = "model.text_model."});
     model.graph().other_parts = {"model.vision_model.", "model.connector."};
     if (const auto token = whole.find_token({"<image>", "image_token_id"}))

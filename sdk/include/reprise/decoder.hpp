@@ -21,6 +21,10 @@ struct DecoderOptions {
   std::vector<double> axis_pairs = {};
   /// Whether the family builds its own feed-forward blocks, and so takes any activation.
   bool own_activation = false;
+  bool windows = false;  ///< Whether the family gives layers their sliding windows.
+  Yarn yarn = {};
+  std::uint32_t head_size = 0;  ///< Unless 0, it stands for the checkpoint's.
+  std::string folder_head = "lm_head.weight";
 };
 
 /// Its constructor refuses a checkpoint with an activation other than SiLU, a sliding window or
@@ -38,13 +42,16 @@ class Decoder : public Builder {
       : Builder(settings),
         options_(std::move(options)),
         layers_(settings.count({"block_count", "num_hidden_layers"})),
-        heads_(settings.count({"attention.head_count", "num_attention_heads"})),
-        key_heads_(settings.count({"attention.head_count_kv", "num_key_value_heads"}, heads_)),
-        head_size_(settings.count({"attention.key_length", "head_dim"},
-                                  settings.count({"embedding_length", "hidden_size"}) / heads_)),
+        heads_(most_of(kHeads)),
+        key_heads_(most_of(kKeyHeads, heads_)),
+        head_size_(
+            options_.head_size != 0
+                ? options_.head_size
+                : settings.count({"attention.key_length", "head_dim"},
+                                 settings.count({"embedding_length", "hidden_size"}) / heads_)),
         epsilon_(settings.positive({"attention.layer_norm_rms_epsilon", "rms_norm_eps"}, 1e-6)) {
     if (std::uint64_t{std::max(heads_, key_heads_)} * head_size_ > kMaxWidth) {
-      settings.refuse({"attention.head_count", "num_attention_heads"}, "is too large");
+      settings.refuse(kHeads, "is too large");
     }
     // GGUF counts the layers of a multi-token head among the model's.
     const Name extra{"nextn_predict_layers", ""};
@@ -52,14 +59,41 @@ class Decoder : public Builder {
       if (settings.count(extra) >= layers_) settings.refuse(extra, "leaves no layers");
       layers_ -= settings.count(extra);
     }
-    set_rope(read_rotary(settings, head_size_, options_.rotary_share, options_.stretch));
+    const Rotary rotary =
+        read_rotary(settings, head_size_, options_.rotary_share, options_.stretch, options_.yarn);
+    graph().trained_context = rotary.context;
+    use_rope(rotary);
     refuse_variants();
     graph().attributes["head_size"] = rope_["head_size"];
     enter(top());
   }
 
   std::uint32_t layers() const { return layers_; }
+  /// The one that `next_layer` has moved to.
+  std::uint32_t layer() const { return next_layer_ - 1; }
+  std::uint32_t heads() const { return heads_; }
   std::uint32_t head_size() const { return head_size_; }
+  double epsilon() const { return epsilon_; }
+  /// What starts the names of the tensors outside the layers.
+  Name top() const { return {"", options_.folder_scope}; }
+
+  /// For a model whose layers differ: the heads from now on.
+  void use_heads(std::uint32_t size, std::uint32_t key_heads) {
+    head_size_ = size;
+    key_heads_ = key_heads;
+  }
+
+  /// Likewise the rope, for the present size of heads.
+  void use_rope(const Rotary& rotary) {
+    rope_ = {{"head_size", {static_cast<double>(head_size_)}}, {"frequencies", rotary.frequencies}};
+    if (rotary.gain != 1) rope_["gain"] = {rotary.gain};
+    if (options_.axis_pairs.size() < REPRISE_AXES) return;
+    for (std::size_t pair = 0; pair < rotary.frequencies.size(); ++pair) {
+      const std::size_t axis = pair % REPRISE_AXES;
+      const bool is_on_axis = static_cast<double>(pair) < +REPRISE_AXES * options_.axis_pairs[axis];
+      rope_["axes"].push_back(is_on_axis ? static_cast<double>(axis) : 0);
+    }
+  }
 
   /// Moves to the next layer; false after the last.
   bool next_layer() {
@@ -69,6 +103,8 @@ class Decoder : public Builder {
     }
     enter(top() + Name{"blk.", "layers."} + (std::to_string(next_layer_) + "."),
           static_cast<std::int32_t>(next_layer_));
+    heads_ = in_next_layer(kHeads, heads_);
+    key_heads_ = in_next_layer(kKeyHeads, key_heads_);
     ++next_layer_;
     return true;
   }
@@ -86,6 +122,20 @@ class Decoder : public Builder {
   /// Without the gain offset.
   Value plain_norm(Value x, const Name& name) {
     return append({"rms_norm", {x}, {weight(name)}, {{"epsilon", {epsilon_}}}});
+  }
+
+  /// Without a gain, over each `run` values.
+  Value bare_norm(Value x, double run) {
+    return append({"rms_norm", {x}, {}, {{"epsilon", {epsilon_}}, {"run", {run}}}});
+  }
+
+  /// With a gain as wide as the row, over each `run` values.
+  Value grouped_norm(Value x, const Name& name, double run) {
+    return append(
+        {"rms_norm",
+         {x},
+         {weight(name)},
+         {{"epsilon", {epsilon_}}, {"run", {run}}, {"gain_offset", {options_.gain_offset}}}});
   }
 
   /// From three matrices, or from one that holds them in that order. A query head may be some
@@ -107,45 +157,84 @@ class Decoder : public Builder {
 
   /// Rotates queries and keys by their positions, and attends. See graph.h for `adjacent_pairs`.
   Value attend(const Heads& heads, bool adjacent_pairs = false) {
+    return append(attention(rotate(heads, adjacent_pairs)));
+  }
+
+  /// The parts of `attend`, for a family that changes them. A node is returned to be appended.
+  Heads rotate(const Heads& heads, bool adjacent_pairs = false) {
     tap(heads);
-    rope_["adjacent"] = {adjacent_pairs ? 1.0 : 0.0};
-    const auto rope = [&](Value x) { return append({"rope", {x}, {}, rope_}); };
-    return attention({rope(heads.queries), rope(heads.keys), heads.values});
+    return {append(rope(heads.queries, adjacent_pairs)), append(rope(heads.keys, adjacent_pairs)),
+            heads.values};
+  }
+  Node rope(Value x, bool adjacent_pairs = false) const {
+    Node node{"rope", {x}, {}, rope_};
+    node.attributes["adjacent"] = {adjacent_pairs ? 1.0 : 0.0};
+    return node;
+  }
+  /// A `window` of 0 is none.
+  Node attention(const Heads& heads, std::uint32_t window = 0) const {
+    const double size = head_size_;
+    Node node{"attention",
+              {heads.queries, heads.keys, heads.values},
+              {},
+              {{"head_size", {size}}, {"scale", {1 / std::sqrt(size)}}}};
+    if (window != 0) node.attributes["window"] = {static_cast<double>(window)};
+    return node;
   }
 
   /// Attends with queries and keys as they are, for a layer that has no positional encoding.
   Value attend_without_rope(const Heads& heads) {
     tap(heads);
-    return attention(heads);
+    return append(attention(heads));
   }
 
   /// The last norm, and the output head, which may be the embedding table.
   Graph finish(Value x, const Name& last_norm = {"output_norm", "norm"}) {
-    const Name head{"output.weight", "lm_head.weight"};
+    logits(norm(x, last_norm));
+    return std::move(graph());
+  }
+
+  /// The output head alone, for a family that has more to append.
+  Value logits(Value hidden) {
+    const Name head{"output.weight", options_.folder_head};
     const auto says_tied = [](const Checkpoint& settings) {
       return settings.find_number({"", "tie_word_embeddings"}).value_or(0) != 0;
     };
     const Checkpoint& settings = checkpoint();
     const bool tied = !settings.find_tensor(head) &&
                       (settings.is_gguf() || says_tied(settings) || says_tied(settings.within("")));
-    const Value hidden = norm(x, last_norm);
     graph().nodes[hidden].name = REPRISE_TAP_HIDDEN;
-    append({"matmul", {hidden}, {tied ? embedding() : settings.tensor(head)}});
-    return std::move(graph());
+    return append({"matmul", {hidden}, {tied ? embedding() : settings.tensor(head)}});
   }
 
  private:
+  static inline const Name kHeads{"attention.head_count", "num_attention_heads"};
+  static inline const Name kKeyHeads{"attention.head_count_kv", "num_key_value_heads"};
+
+  /// A count of heads may be a list by layer, with 0 for a layer that has no attention.
+  std::uint32_t most_of(const Name& name, std::optional<double> fallback = std::nullopt) const {
+    const std::vector<double> list = checkpoint().numbers(name);
+    if (list.size() < 2) return checkpoint().count(name, fallback);
+    const auto is_count = [](double each) {
+      return each >= 0 && each <= kMaxWidth && each == std::floor(each);
+    };
+    if (list.size() < layers_ || !std::ranges::all_of(list, is_count) ||
+        std::ranges::max(list) == 0) {
+      checkpoint().refuse(name, "must be a count of heads, or one for each layer");
+    }
+    return static_cast<std::uint32_t>(std::ranges::max(list));
+  }
+
+  std::uint32_t in_next_layer(const Name& name, std::uint32_t present) const {
+    const std::vector<double> list = checkpoint().numbers(name);
+    return list.size() < 2 || list[next_layer_] == 0
+               ? present
+               : static_cast<std::uint32_t>(list[next_layer_]);
+  }
+
   void tap(const Heads& heads) {
     graph().nodes[heads.queries].name = REPRISE_TAP_QUERIES;
     graph().nodes[heads.keys].name = REPRISE_TAP_KEYS;
-  }
-
-  Value attention(const Heads& heads) {
-    const double size = head_size_;
-    return append({"attention",
-                   {heads.queries, heads.keys, heads.values},
-                   {},
-                   {{"head_size", {size}}, {"scale", {1 / std::sqrt(size)}}}});
   }
 
   /// These would load, and then give wrong answers.
@@ -155,7 +244,7 @@ class Decoder : public Builder {
       if (function == "silu" || function == "swish" || options_.own_activation) continue;
       checkpoint().unsupported({"", key}, function);
     }
-    refuse_windows();
+    if (!options_.windows) refuse_windows();
     if (!options_.experts) refuse_if_set({"expert_count", "num_local_experts"});
   }
 
@@ -176,19 +265,6 @@ class Decoder : public Builder {
     if (value != 0) checkpoint().unsupported(name, std::to_string(std::llround(value)));
   }
 
-  void set_rope(const Rotary& rotary) {
-    graph().trained_context = rotary.context;
-    rope_ = {{"head_size", {static_cast<double>(head_size_)}}, {"frequencies", rotary.frequencies}};
-    if (rotary.gain != 1) rope_["gain"] = {rotary.gain};
-    if (options_.axis_pairs.size() < REPRISE_AXES) return;
-    for (std::size_t pair = 0; pair < rotary.frequencies.size(); ++pair) {
-      const std::size_t axis = pair % REPRISE_AXES;
-      const bool is_on_axis = static_cast<double>(pair) < +REPRISE_AXES * options_.axis_pairs[axis];
-      rope_["axes"].push_back(is_on_axis ? static_cast<double>(axis) : 0);
-    }
-  }
-
-  Name top() const { return {"", options_.folder_scope}; }
   Tensor embedding() const {
     return checkpoint().tensor(top() + Name{"token_embd", "embed_tokens"} + ".weight");
   }

@@ -49,20 +49,29 @@ struct Stretch {
   }
 };
 
+/// What a family knows of its checkpoints' YaRN.
+struct Yarn {
+  bool truncates = true;  ///< Unless the checkpoint says.
+  /// Otherwise mscale_all_dim is refused, because in some models it scales attention too.
+  bool takes_mscale = false;
+};
+
 namespace rotary {
 
 /// YaRN keeps the pairs that rotate often within the original context, stretches those that rotate
 /// seldom, and blends those between.
 inline void scale_by_yarn(const Checkpoint& checkpoint, const Name& section, double base,
-                          Stretch stretch, Rotary& result) {
+                          Stretch stretch, Rotary& result, const Yarn& yarn = {}) {
   const auto setting = [&](const char* gguf, const char* hugging_face) {
     return section + Name{gguf, hugging_face};
   };
-  for (const Name& name : {setting("yarn_log_multiplier", "mscale_all_dim"),
-                           setting("yarn_ext_factor", "extrapolation_factor")}) {
+  const auto refuse = [&](const Name& name) {
     const auto value = checkpoint.find_number(name);
     if (value) checkpoint.unsupported(name, std::to_string(*value));
-  }
+  };
+  const Name all_dim = setting("yarn_log_multiplier", "mscale_all_dim");
+  if (!yarn.takes_mscale) refuse(all_dim);
+  refuse(setting("yarn_ext_factor", "extrapolation_factor"));
   if (stretch.context == 0) {
     stretch.context = checkpoint.count(
         setting("original_context_length", "original_max_position_embeddings"), result.context);
@@ -74,7 +83,7 @@ inline void scale_by_yarn(const Checkpoint& checkpoint, const Name& section, dou
   };
   double low = pair_that_rotates(checkpoint.positive(setting("yarn_beta_fast", "beta_fast"), 32));
   double high = pair_that_rotates(checkpoint.positive(setting("yarn_beta_slow", "beta_slow"), 1));
-  if (checkpoint.find_number(setting("yarn_truncate", "truncate")).value_or(1) != 0) {
+  if (checkpoint.find_number(setting("yarn_truncate", "truncate")).value_or(yarn.truncates) != 0) {
     low = std::floor(low);
     high = std::ceil(high);
   }
@@ -85,8 +94,15 @@ inline void scale_by_yarn(const Checkpoint& checkpoint, const Name& section, dou
         std::clamp((static_cast<double>(i) - low) / (high == low ? 1e-3 : high - low), 0.0, 1.0);
     result.frequencies[i] *= 1 - stretched + stretched / stretch.factor;
   }
+  const auto gain = [&](double mscale) {
+    return 1 + mscale * std::log(std::max(stretch.factor, 1.0)) / 10;
+  };
+  // GGUF drops mscale, which is 1 in the published models.
+  const double above =
+      checkpoint.is_gguf() ? 1 : checkpoint.find_number(section + "mscale").value_or(0);
+  const double below = checkpoint.find_number(all_dim).value_or(0);
   result.gain = checkpoint.positive(setting("yarn_attn_factor", "attention_factor"),
-                                    1 + std::log(std::max(stretch.factor, 1.0)) / 10);
+                                    above != 0 && below != 0 ? gain(above) / gain(below) : gain(1));
   result.context = static_cast<std::uint32_t>(
       std::clamp<double>(stretch.factor * stretch.context, result.context, INT32_MAX));
 }
@@ -120,7 +136,7 @@ inline void divide_by_tensor(const Tensor& tensor, std::vector<double>& frequenc
 /// `share` of a head rotates, unless the checkpoint says otherwise. Scaling may be linear, Llama
 /// 3's or YaRN.
 inline Rotary read_rotary(const Checkpoint& checkpoint, std::uint32_t head_size, double share,
-                          const Stretch& stretch) {
+                          const Stretch& stretch, const Yarn& yarn = {}) {
   // transformers 5 renamed rope_scaling and moved rope_theta into it. The old name wins there too.
   const bool old = checkpoint.find_text({"", "rope_scaling.rope_type"}) ||
                    checkpoint.find_text({"", "rope_scaling.type"});
@@ -150,7 +166,7 @@ inline Rotary read_rotary(const Checkpoint& checkpoint, std::uint32_t head_size,
       section + (checkpoint.find_text(section + "rope_type") ? "rope_type" : "type");
   const std::string kind = checkpoint.find_text(kind_key).value_or("default");
   if (kind == "yarn" || stretch.factor != 0) {
-    rotary::scale_by_yarn(checkpoint, section, base, stretch, result);
+    rotary::scale_by_yarn(checkpoint, section, base, stretch, result, yarn);
   } else if (kind == "llama3") {
     rotary::scale_by_wavelength(checkpoint, section, frequencies);
   } else if (kind == "linear") {

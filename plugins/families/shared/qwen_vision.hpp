@@ -1,14 +1,15 @@
-// Qwen3.5's vision encoder, from a folder or from an mmproj file. The processor qwen-vl feeds it.
+// The vision encoder of Qwen3.5 and Qwen4, from a folder or from an mmproj file. The processor
+// qwen-vl feeds it.
 #pragma once
 
 #include <cmath>
 #include <reprise/builder.hpp>
 
-namespace reprise::qwen35 {
+namespace reprise::families {
 
-class VisionEncoder {
+class QwenVision {
  public:
-  explicit VisionEncoder(const sdk::Checkpoint& whole)
+  explicit QwenVision(const sdk::Checkpoint& whole)
       : whole_(checked(whole)),
         settings_(whole.within("vision_config.")),
         model_(whole),
@@ -157,4 +158,4 @@ class VisionEncoder {
   std::uint32_t heads_;
 };
 
-}  // namespace reprise::qwen35
+}  // namespace reprise::families

@@ -1,0 +1,153 @@
+"""The families of tiny_families, at their real head sizes, against transformers in float32.
+
+The text goes far past each window, index budget and original length.
+"""
+
+import json
+import shutil
+from functools import cached_property
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+import transformers
+
+from support import llama_cpp, tiny_models
+from support.logits import AS_STORED, MAX_KL, MIN_SAME_TOP, agreement, mean_entropy, our_logits
+
+TOKENS = 700
+MAX_MEDIAN_KL = 1e-5
+_DELTA_NET = {"head_size": 256, "key_size": 128, "value_size": 128, "heads": 4, "kv_heads": 2}
+_GEMMA = {"head_size": 256, "full_head_size": 512, "window": 100, "layers": 6, "period": 3}
+REAL_HEADS = {
+    # Of so many heads some score a block above zero: transformers has no rule for ties.
+    "qwen4": _DELTA_NET | {"index_size": 128, "index_heads": 16, "budget": 128, "ngram_size": 160},
+    "gemma4": _GEMMA,
+    # With seed 0, keys in 16 bits give an early token other experts, which all later ones feel.
+    "gemma4-experts": _GEMMA | {"seed": 1},
+    "gemma4-e": _GEMMA | {"tied": True, "layer_embedding": 256, "sharing_layers": 3},
+    "gpt-oss": {"head_size": 64, "heads": 8, "kv_heads": 1, "window": 128, "layers": 4},
+    "glm": {
+        "head_size": 192,
+        "turning": 64,
+        "value_size": 256,
+        "rank": 512,
+        "heads": 5,
+        "layers": 3,
+    },
+    "glimmer": {"head_size": 128, "window": 100, "layers": 4, "period": 4},
+    "ministral3": {"head_size": 128},
+    "qwen3-next": _DELTA_NET,
+}
+
+
+def _with_vision_config(folder):
+    """Glimmer has no class for text alone."""
+    text = json.loads((folder / "config.json").read_text())
+    vision = {
+        "num_hidden_layers": 1,
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_attention_heads": 2,
+    }
+    whole = {
+        "model_type": "muse_glimmer",
+        "architectures": text.pop("architectures"),
+        "text_config": text,
+        "vision_config": vision,
+        "tie_word_embeddings": False,
+    }
+    (folder / "config.json").write_text(json.dumps(whole))
+    weights = safetensors.numpy.load((folder / "model.safetensors").read_bytes())
+    moved = {name.replace("model.", "model.language_model."): weights[name] for name in weights}
+    safetensors.numpy.save_file(moved, folder / "model.safetensors", metadata={"format": "pt"})
+
+
+class Subject:
+    def __init__(self, scratch, family):
+        self.scratch, self.family = scratch, family
+        self.folder = tiny_models.write_folder(
+            scratch / "model", family, hidden=128, **REAL_HEADS[family]
+        )
+        if family == "glimmer":
+            _with_vision_config(self.folder)
+        # With some end tokens among them, after which Qwen4's n-grams start anew.
+        self.tokens = (
+            np.random.default_rng(0).integers(len(tiny_models.TOKENS), size=TOKENS).tolist()
+        )
+        self.tokens[50:300:70] = [tiny_models.TOKEN_IDS["<|im_end|>"]] * 4
+        [name] = transformers.AutoConfig.from_pretrained(self.folder).architectures
+        self.model, loading = getattr(transformers, name).from_pretrained(
+            self.folder, dtype=torch.float32, output_loading_info=True, attn_implementation="eager"
+        )
+        assert not [key for key in loading["missing_keys"] if "vision" not in key]
+        assert not loading["unexpected_keys"]
+        with torch.no_grad():
+            self.reference = (
+                self.model(torch.tensor([self.tokens]), use_cache=False).logits[0].numpy()
+            )
+        assert mean_entropy(self.reference) < 5.2  # a flat distribution has 5.8
+
+    @cached_property
+    def saved(self):
+        """As transformers writes its own."""
+        folder = shutil.copytree(
+            self.folder, self.scratch / "saved", ignore=shutil.ignore_patterns("model.*")
+        )
+        self.model.save_pretrained(folder)
+        return folder
+
+    @cached_property
+    def gguf(self):
+        options = ["--no-mtp"] * self.family.startswith(("qwen", "glm"))
+        return llama_cpp.convert(
+            self.folder,
+            self.scratch / "model.gguf",
+            "--outtype",
+            "f32",
+            *options,
+            vocabulary_of=tiny_models.write_gguf(self.scratch / "vocabulary.gguf"),
+        )
+
+    def ours(self, model, *settings):
+        return agreement(self.reference, our_logits(model, self.tokens, *settings))
+
+
+@pytest.fixture(scope="module", params=REAL_HEADS)
+def subject(request, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp(request.param)
+    yield Subject(scratch, request.param)
+    shutil.rmtree(scratch)
+
+
+@pytest.mark.parametrize("source", ["folder", "saved", "gguf"])
+def test_as_stored(subject, source, report):
+    ours = subject.ours(getattr(subject, source), AS_STORED)
+    report(f"{ours}, median {ours.median_kl:.2g}")
+    assert ours.kl < MAX_KL
+    assert ours.median_kl < MAX_MEDIAN_KL
+    assert ours.same_top >= MIN_SAME_TOP
+
+
+# Each changes the one setting that only a long text shows.
+CONTROLS = {
+    "qwen4": lambda config: config.update(indexer_budget=124),
+    "glm": lambda config: config["rope_parameters"].update(rope_theta=9000),
+    "ministral3": lambda config: config["rope_parameters"].update(llama_4_scaling_beta=0.05),
+    "qwen3-next": lambda config: config["rope_parameters"].update(rope_theta=8000),
+}
+
+
+def test_a_small_change_breaks_the_bound(subject, tmp_path, report):
+    folder = shutil.copytree(subject.folder, tmp_path / "changed")
+    whole = json.loads((folder / "config.json").read_text())
+    config = whole.get("text_config", whole)
+    if "sliding_window" in config:
+        config["sliding_window"] -= 1
+    else:
+        CONTROLS[subject.family](config)
+    (folder / "config.json").write_text(json.dumps(whole))
+    ours = subject.ours(folder, AS_STORED)
+    report(f"{ours}, median {ours.median_kl:.2g}")
+    assert ours.median_kl > MAX_MEDIAN_KL
