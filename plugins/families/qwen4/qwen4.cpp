@@ -92,12 +92,13 @@ class Indexer {
   }
 
  private:
-  /// GGUF has a list by layer, with 0 for the delta nets.
+  /// GGUF has a list by layer, with 0 for the delta nets. The converter writes only zeros beside a
+  /// transformers that renames the kinds of layer; the published models all have blocks of 4.
   static double block_size(const Checkpoint& settings) {
     const Name name{"attention.compress_ratios", "indexer_compress_ratio"};
     std::vector<double> sizes = settings.numbers(name);
     std::erase(sizes, 0);
-    if (sizes.empty()) settings.refuse(name, "is missing, or all zeros");
+    if (sizes.empty()) return settings.is_gguf() ? 4 : settings.count(name);
     if (std::ranges::min(sizes) != std::ranges::max(sizes))
       settings.unsupported(name, "several sizes");
     return sizes[0];
