@@ -123,7 +123,7 @@ Ceilings measure_ceilings() {
 
 TokenWork::TokenWork(const sdk::Graph& graph) {
   for (const sdk::Node& node : graph.nodes) {
-    if (node.op != "matmul" && node.op != "indexed_matmul") continue;
+    if (!node.op.ends_with("matmul")) continue;
     // Each output is one row of weights, whichever expert's it is.
     const sdk::Tensor& matrix = node.weights[0];
     head_operations = 2.0 * node.width * static_cast<double>(matrix.columns());
