@@ -22,7 +22,13 @@ std::vector<std::string> seeds() {
                       {"tokenizer.ggml.add_bos_token", Gguf::flag(true)}});
   file.tensors = {{"floats", {4, 2}, 0, 0}, {"blocks", {32, 1}, 8, 32}};
   file.data.resize(96);
-  return {bare, file.bytes()};
+  const std::string plain = file.bytes();
+  file.tensors = {{"experts", {32, 1, 2}, REPRISE_MXFP4, 0},
+                  {"pairs", {64, 1}, REPRISE_Q2_0, 64},
+                  {"octets", {256, 1}, REPRISE_IQ1_M, 96}};
+  file.values["seeds"] = Gguf::list_of(10, 1) + raw(1ULL << 53);
+  file.data.resize(152);
+  return {bare, plain, file.bytes()};
 }
 
 void fuzz(std::string_view input) {

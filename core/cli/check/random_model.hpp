@@ -28,7 +28,15 @@ class MemoryTensor {
     std::memcpy(bytes.data() + offset, &value, sizeof value);
   }
 
-  /// Values of about `size`. Any bits make a valid quantized block, once its f16 scales are sane.
+  /// IQ1_M keeps its f16 scale in the highest nibbles of a block's last four words.
+  void put_iq1_m_scale(std::size_t block, std::uint16_t half) {
+    for (std::size_t i = 0; i < 4; ++i) {
+      std::uint8_t& byte = bytes[block + 49 + 2 * i];
+      byte = (byte & 15) | ((half >> (4 * i)) & 15) << 4;
+    }
+  }
+
+  /// Values of about `size`. Any bits make a valid quantized block, once its scales are sane.
   void randomize(std::mt19937& random, float size) {
     std::normal_distribution<float> normal(0, size);
     for (auto& byte : bytes) byte = static_cast<std::uint8_t>(random());
@@ -44,7 +52,12 @@ class MemoryTensor {
       if (type == REPRISE_IQ4_NL) put(at, sdk::to_f16(value / 70));
       if (type == REPRISE_IQ4_XS) put(at, sdk::to_f16(value / 1300));
       if (type == REPRISE_IQ3_XXS || type == REPRISE_IQ3_S) put(at, sdk::to_f16(value / 150));
-      if (type == REPRISE_IQ2_S) put(at, sdk::to_f16(value / 55));
+      if (type == REPRISE_IQ2_S || type == REPRISE_IQ2_XS || type == REPRISE_IQ2_XXS)
+        put(at, sdk::to_f16(value / 55));
+      if (type == REPRISE_IQ1_S) put(at, sdk::to_f16(value / 7));
+      if (type == REPRISE_IQ1_M) put_iq1_m_scale(at, sdk::to_f16(value / 7));
+      if (type == REPRISE_Q2_0) put(at, sdk::to_f16(value / 1.2F));
+      if (type == REPRISE_MXFP4) bytes[at] = (std::bit_cast<std::uint32_t>(value / 2) >> 23) & 0xFF;
       if (type == REPRISE_Q3_K) put(at + 108, sdk::to_f16(value / 43));
       if (type == REPRISE_Q2_K || type == REPRISE_Q4_1) {
         put(at + (type == REPRISE_Q2_K ? 80 : 0), sdk::to_f16(value / 10));

@@ -139,11 +139,9 @@ void read_metadata(Cursor& in, std::uint64_t count, Checkpoint& checkpoint) {
 
 [[noreturn]] void refuse_type(const File& file, const std::string& tensor, reprise_type type) {
   static const std::map<reprise_type, std::string> others = {
-      {9, "Q8_1"},    {15, "Q8_K"},     {16, "IQ2_XXS"},  {17, "IQ2_XS"},   {19, "IQ1_S"},
-      {24, "I8"},     {25, "I16"},      {26, "I32"},      {27, "I64"},      {28, "F64"},
-      {29, "IQ1_M"},  {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {34, "TQ1_0"},
-      {35, "TQ2_0"},  {39, "MXFP4"},    {40, "NVFP4"},    {41, "Q1_0"},     {42, "Q2_0"},
-      {43, "F8_E4M3"}};
+      {9, "Q8_1"},   {15, "Q8_K"},  {24, "I8"},       {25, "I16"},      {26, "I32"},
+      {27, "I64"},   {28, "F64"},   {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"},
+      {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"},    {41, "Q1_0"},     {43, "F8_E4M3"}};
   const auto other = others.find(type);
   refuse_file(
       file.path(),

@@ -1,11 +1,13 @@
 #include "matrix.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <vector>
 
 #include "kernels/code_books.hpp"
 #include "kernels/input_blocks.hpp"
+#include "kernels/octet_grids.hpp"
 #include "stored_blocks.hpp"
 
 namespace reprise::cpu {
@@ -19,6 +21,7 @@ class Lane {
     std::byte* scales = panel + layout.block_offset(block) + layout.code_bytes();
     halves_ = (layout.is_grouped() ? panel + layout.header_offset(block) : scales) + 2 * row;
     bytes_ = scales + row;
+    high_points_ = scales - (kPanelRows - row) * layout.high_point_bytes();
   }
 
   void write(const RowBlock& block) const {
@@ -27,19 +30,23 @@ class Lane {
     std::uint32_t planes[kBlockQuads] = {};
     for (std::size_t quad = 0; quad < kBlockQuads; ++quad) {
       const auto codes = load<std::uint32_t>(block.codes + 4 * quad);
+      if (layout_.has_octets()) {
+        planes[1] |= (codes >> 2) << (quad % 2 * 4 + quad / 2);
+        continue;
+      }
       planes[quad * low / 8] |= (codes & in_each_byte(low)) << (quad * low % 8);
       if (high > 0)
         planes[low + quad * high / 8] |= ((codes >> low) & in_each_byte(high)) << (quad * high % 8);
     }
     if (layout_.has_grid()) std::memcpy(planes, block.points, kBlockQuads);
+    if (layout_.has_octets()) std::memcpy(planes, block.points, kBlockQuads / 2);
     for (int i = 0; i < layout_.planes(); ++i)
       std::memcpy(planes_ + i * kPlaneBytes, planes + i, 4);
-    if (layout_.book == Book::iq3_s) *ninth_bits() = std::byte{block.ninth_bits};
-    std::memcpy(halves_, &block.d, 2);
+    std::memcpy(high_points_, &block.high_points, layout_.high_point_bytes());
+    if (layout_.scales != Scales::power) std::memcpy(halves_, &block.d, 2);
     if (layout_.has_minimum()) std::memcpy(halves_ + kHalvesBytes, &block.m, 2);
-    if (!layout_.is_grouped()) return;
-    bytes_[0] = std::byte{block.a};
-    if (layout_.scales != Scales::grouped_single) bytes_[kPanelRows] = std::byte{block.b};
+    if (layout_.is_grouped() || layout_.has_only_a()) bytes_[0] = std::byte{block.a};
+    if (layout_.is_grouped() && !layout_.has_only_a()) bytes_[kPanelRows] = std::byte{block.b};
   }
 
   void decode(float* values) const {
@@ -51,9 +58,9 @@ class Lane {
   }
 
  private:
-  std::byte* ninth_bits() const { return bytes_ - kPanelRows; }
-
   std::pair<float, float> scale_and_minimum(std::size_t half) const {
+    if (layout_.scales == Scales::power)
+      return {std::bit_cast<float>(std::to_integer<std::uint32_t>(*bytes_) << 23), 0};
     const float d = sdk::from_f16(load<std::uint16_t>(halves_)) * layout_.unit();
     const float m =
         layout_.has_minimum() ? sdk::from_f16(load<std::uint16_t>(halves_ + kHalvesBytes)) : 0;
@@ -70,6 +77,8 @@ class Lane {
         return {times(d, byte(half)), 0};
       case Scales::grouped_nibbles:
         return {times(d, byte(half) & 15), -times(m, (byte(half) >> 4) & 15)};
+      case Scales::grouped_odd:
+        return {times(d, 2 * ((byte(0) >> (4 * half)) & 15) + 1), 0};
       default:
         return {d, m};
     }
@@ -83,6 +92,7 @@ class Lane {
 
   /// What the scale multiplies.
   int integer(std::size_t column) const {
+    if (layout_.has_octets()) return book_value(layout_.book, octet_nibble(column));
     const std::size_t quad = column / 4;
     const int low = layout_.low_bits();
     const int high = layout_.high_bits();
@@ -97,14 +107,33 @@ class Lane {
     const int point = field(quad, quad / 4 * 8, 8);
     const std::size_t digit = column % 4 * 3;
     if (layout_.book == Book::iq3_xxs) return kIq3XxsMagnitudes[(kIq3XxsGrid[point] >> digit) & 7];
-    const int ninth = (std::to_integer<int>(*ninth_bits()) >> quad) & 1;
-    return kIq3SMagnitudes[(kIq3SGrid[point | ninth << 8] >> digit) & 7];
+    return kIq3SMagnitudes[(kIq3SGrid[point | high_point(quad)] >> digit) & 7];
+  }
+
+  int octet_nibble(std::size_t column) const {
+    const std::size_t octet = column / 8;
+    const std::size_t shift = column / 4 % 2 * 4;
+    const std::int32_t* points = layout_.book == Book::iq1      ? kOctetTable<Book::iq1>.points
+                                 : layout_.book == Book::iq2_xs ? kOctetTable<Book::iq2_xs>.points
+                                                                : kOctetTable<Book::iq2_xxs>.points;
+    const int level =
+        (points[field(octet, 0, 8) | high_point(octet)] >> (column % 4 * 8 + shift)) & 7;
+    return layout_.planes() == 1 ? level : level | field(column, 8 + shift + octet, 1) << 2;
+  }
+
+  /// The bits above the eighth of a quad's or an octet's point, in their place.
+  int high_point(std::size_t index) const {
+    const int bits = layout_.high_point_bits();
+    std::uint16_t all = 0;
+    std::memcpy(&all, high_points_, layout_.high_point_bytes());
+    return ((all >> (index * bits)) & ((1 << bits) - 1)) << 8;
   }
 
   const Layout& layout_;
   std::byte* planes_;
   std::byte* halves_;
   std::byte* bytes_;
+  std::byte* high_points_;
 };
 
 template <std::size_t Bytes>

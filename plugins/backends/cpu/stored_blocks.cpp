@@ -1,5 +1,6 @@
 #include "stored_blocks.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -99,32 +100,40 @@ RowBlock read_iq4(const std::uint8_t* stored, std::size_t index) {
   return block;
 }
 
-/// Both types start with d and a grid point for each quad.
+void put_signs(std::uint32_t signs, RowBlock& block) {
+  for (int i = 0; i < 32; ++i) block.codes[i] = ((signs >> i) & 1) << 2;
+}
+
+/// Both IQ3 types start with d and a grid point for each quad.
 RowBlock read_points(const std::uint8_t* stored, std::size_t index, std::uint32_t scale,
                      std::uint32_t signs) {
   RowBlock block{.d = load<std::uint16_t>(stored), .a = static_cast<std::uint8_t>(2 * scale + 1)};
   std::memcpy(block.points, stored + 2 + kBlockQuads * index, kBlockQuads);
-  for (int i = 0; i < 32; ++i) block.codes[i] = ((signs >> i) & 1) << 2;
+  put_signs(signs, block);
   return block;
 }
 
-/// Then a word for each block: four times seven signs, and its scale. Each eighth sign makes the
-/// number of negative weights even.
-RowBlock read_iq3_xxs(const std::uint8_t* stored, std::size_t index) {
-  const auto word = load<std::uint32_t>(stored + 66 + 4 * index);
+/// Of four times seven signs. Each eighth sign makes the number of negative weights even.
+std::uint32_t with_eighth_signs(std::uint32_t sevens) {
   std::uint32_t signs = 0;
   for (int i = 0; i < 4; ++i) {
-    const std::uint32_t seven = (word >> (7 * i)) & 127;
+    const std::uint32_t seven = (sevens >> (7 * i)) & 127;
     signs |= (seven | (std::popcount(seven) & 1U) << 7) << (8 * i);
   }
-  return read_points(stored, index, word >> 28, signs);
+  return signs;
+}
+
+/// Then a word for each block: four times seven signs, and its scale.
+RowBlock read_iq3_xxs(const std::uint8_t* stored, std::size_t index) {
+  const auto word = load<std::uint32_t>(stored + 66 + 4 * index);
+  return read_points(stored, index, word >> 28, with_eighth_signs(word));
 }
 
 /// Then the points' ninth bits, the signs, and a nibble of scale for each block.
 RowBlock read_iq3_s(const std::uint8_t* stored, std::size_t index) {
   RowBlock block = read_points(stored, index, (stored[106 + index / 2] >> (index % 2 * 4)) & 15,
                                load<std::uint32_t>(stored + 74 + 4 * index));
-  block.ninth_bits = stored[66 + index];
+  block.high_points = stored[66 + index];
   return block;
 }
 
@@ -140,6 +149,74 @@ RowBlock read_iq2_s(const std::uint8_t* stored, std::size_t index) {
     const int point = stored[2 + 4 * index + i / 8] | ((stored[66 + index] >> (i / 8 * 2)) & 3)
                                                           << 8;
     block.codes[i] = ((kIq2SGrid[point] >> (i % 8 * 2)) & 3) | ((signs >> i) & 1) << 2;
+  }
+  return block;
+}
+
+/// d, then for each block a point for each octet, and a word as IQ3_XXS has.
+RowBlock read_iq2_xxs(const std::uint8_t* stored, std::size_t index) {
+  const auto word = load<std::uint32_t>(stored + 6 + 8 * index);
+  RowBlock block{.d = load<std::uint16_t>(stored),
+                 .a = static_cast<std::uint8_t>(2 * (word >> 28) + 1)};
+  std::memcpy(block.points, stored + 2 + 8 * index, 4);
+  put_signs(with_eighth_signs(word), block);
+  return block;
+}
+
+/// d, nine bits of point and seven signs for each octet, then a nibble of scale for each half of a
+/// block.
+RowBlock read_iq2_xs(const std::uint8_t* stored, std::size_t index) {
+  RowBlock block{.d = load<std::uint16_t>(stored), .a = stored[66 + index]};
+  std::uint32_t sevens = 0;
+  for (std::size_t octet = 0; octet < 4; ++octet) {
+    const std::uint32_t both = load<std::uint16_t>(stored + 2 + 8 * index + 2 * octet);
+    block.points[octet] = both & 0xFF;
+    block.high_points |= ((both >> 8) & 1) << octet;
+    sevens |= (both >> 9) << (7 * octet);
+  }
+  put_signs(with_eighth_signs(sevens), block);
+  return block;
+}
+
+/// The low byte of each octet's point; a nibble for each, with three more bits and whether it is
+/// shifted down; then four words, each with 3-bit scales for four halves of blocks and a nibble of
+/// d.
+RowBlock read_iq1_m(const std::uint8_t* stored, std::size_t index) {
+  const auto word = [&](std::size_t which) { return load<std::uint16_t>(stored + 48 + 2 * which); };
+  const int scales = word(index / 2) >> (index % 2 * 6);
+  RowBlock block{.a = static_cast<std::uint8_t>((scales & 7) | ((scales >> 3) & 7) << 4),
+                 .high_points = load<std::uint16_t>(stored + 32 + 2 * index)};
+  for (std::size_t i = 0; i < 4; ++i) block.d |= (word(i) >> 12) << (4 * i);
+  std::memcpy(block.points, stored + 4 * index, 4);
+  return block;
+}
+
+/// d, the low bytes of the points, then a word for each block: three more bits of each point, a
+/// 3-bit scale, and whether all its weights are shifted down.
+RowBlock read_iq1_s(const std::uint8_t* stored, std::size_t index) {
+  const int word = load<std::uint16_t>(stored + 34 + 2 * index);
+  RowBlock block{.d = load<std::uint16_t>(stored),
+                 .a = static_cast<std::uint8_t>(((word >> 12) & 7) * 0x11)};
+  for (int octet = 0; octet < 4; ++octet)
+    block.high_points |= (((word >> (3 * octet)) & 7) | (word >> 15) << 3) << (4 * octet);
+  std::memcpy(block.points, stored + 2 + 4 * index, 4);
+  return block;
+}
+
+/// d, then the bit pairs of two blocks, in the order of their columns.
+RowBlock read_q2_0(const std::uint8_t* stored, std::size_t index) {
+  RowBlock block{.d = load<std::uint16_t>(stored)};
+  for (int i = 0; i < 32; ++i) block.codes[i] = (stored[2 + 8 * index + i / 4] >> (i % 4 * 2)) & 3;
+  return block;
+}
+
+/// An exponent, then nibbles as in Q4_0. The book's values are doubled, so the exponent is lowered.
+/// The two lowest, which floats cannot hold as normal numbers, give zeros.
+RowBlock read_mxfp4(const std::uint8_t* stored) {
+  RowBlock block{.a = static_cast<std::uint8_t>(std::max(stored[0] - 1, 0))};
+  for (int i = 0; i < 16; ++i) {
+    block.codes[i] = stored[1 + i] & 15;
+    block.codes[i + 16] = stored[1 + i] >> 4;
   }
   return block;
 }
@@ -177,6 +254,18 @@ RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t bloc
       return read_iq3_s(row + 110 * group, index);
     case REPRISE_IQ2_S:
       return read_iq2_s(row + 82 * group, index);
+    case REPRISE_IQ2_XS:
+      return read_iq2_xs(row + 74 * group, index);
+    case REPRISE_IQ2_XXS:
+      return read_iq2_xxs(row + 66 * group, index);
+    case REPRISE_IQ1_M:
+      return read_iq1_m(row + 56 * group, index);
+    case REPRISE_IQ1_S:
+      return read_iq1_s(row + 50 * group, index);
+    case REPRISE_Q2_0:
+      return read_q2_0(row + 18 * (block / 2), block % 2);
+    case REPRISE_MXFP4:
+      return read_mxfp4(row + 17 * block);
     default:
       return read_q6(row + 210 * group, index);
   }

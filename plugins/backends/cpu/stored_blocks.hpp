@@ -17,8 +17,8 @@ struct RowBlock {
   std::uint16_t m;
   std::uint8_t a;
   std::uint8_t b;
-  std::uint8_t points[kBlockQuads];
-  std::uint8_t ninth_bits;
+  std::uint8_t points[kBlockQuads];  ///< The low bytes, for each quad or each octet.
+  std::uint16_t high_points;
 };
 
 /// Block number `block` of a row that is stored in a quantized type.

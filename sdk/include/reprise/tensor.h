@@ -24,12 +24,18 @@ enum {
   REPRISE_Q4_K = 12,
   REPRISE_Q5_K = 13,
   REPRISE_Q6_K = 14,
+  REPRISE_IQ2_XXS = 16,
+  REPRISE_IQ2_XS = 17,
   REPRISE_IQ3_XXS = 18,
+  REPRISE_IQ1_S = 19,
   REPRISE_IQ4_NL = 20,
   REPRISE_IQ3_S = 21,
   REPRISE_IQ2_S = 22,
   REPRISE_IQ4_XS = 23,
-  REPRISE_BF16 = 30
+  REPRISE_IQ1_M = 29,
+  REPRISE_BF16 = 30,
+  REPRISE_MXFP4 = 39,
+  REPRISE_Q2_0 = 42
 };
 
 /* A backend may use it until its `load` returns, and a table of ngram_embed until the model is

@@ -26,25 +26,19 @@ struct TypeInfo {
   }
 };
 
-inline constexpr std::array<TypeInfo, 18> kTypes = {{
-    {REPRISE_F32, "F32", 1, 4},
-    {REPRISE_F16, "F16", 1, 2},
-    {REPRISE_BF16, "BF16", 1, 2},
-    {REPRISE_Q8_0, "Q8_0", 32, 34},
-    {REPRISE_Q4_0, "Q4_0", 32, 18},
-    {REPRISE_Q5_0, "Q5_0", 32, 22},
-    {REPRISE_Q5_1, "Q5_1", 32, 24},
-    {REPRISE_Q4_K, "Q4_K", 256, 144},
-    {REPRISE_Q5_K, "Q5_K", 256, 176},
-    {REPRISE_Q6_K, "Q6_K", 256, 210},
-    {REPRISE_Q4_1, "Q4_1", 32, 20},
-    {REPRISE_Q2_K, "Q2_K", 256, 84},
-    {REPRISE_Q3_K, "Q3_K", 256, 110},
-    {REPRISE_IQ4_NL, "IQ4_NL", 32, 18},
-    {REPRISE_IQ4_XS, "IQ4_XS", 256, 136},
-    {REPRISE_IQ3_XXS, "IQ3_XXS", 256, 98},
-    {REPRISE_IQ3_S, "IQ3_S", 256, 110},
-    {REPRISE_IQ2_S, "IQ2_S", 256, 82},
+inline constexpr std::array<TypeInfo, 24> kTypes = {{
+    {REPRISE_F32, "F32", 1, 4},           {REPRISE_F16, "F16", 1, 2},
+    {REPRISE_BF16, "BF16", 1, 2},         {REPRISE_Q8_0, "Q8_0", 32, 34},
+    {REPRISE_Q4_0, "Q4_0", 32, 18},       {REPRISE_Q5_0, "Q5_0", 32, 22},
+    {REPRISE_Q5_1, "Q5_1", 32, 24},       {REPRISE_Q4_K, "Q4_K", 256, 144},
+    {REPRISE_Q5_K, "Q5_K", 256, 176},     {REPRISE_Q6_K, "Q6_K", 256, 210},
+    {REPRISE_Q4_1, "Q4_1", 32, 20},       {REPRISE_Q2_K, "Q2_K", 256, 84},
+    {REPRISE_Q3_K, "Q3_K", 256, 110},     {REPRISE_IQ4_NL, "IQ4_NL", 32, 18},
+    {REPRISE_IQ4_XS, "IQ4_XS", 256, 136}, {REPRISE_IQ3_XXS, "IQ3_XXS", 256, 98},
+    {REPRISE_IQ3_S, "IQ3_S", 256, 110},   {REPRISE_IQ2_S, "IQ2_S", 256, 82},
+    {REPRISE_IQ2_XS, "IQ2_XS", 256, 74},  {REPRISE_IQ2_XXS, "IQ2_XXS", 256, 66},
+    {REPRISE_IQ1_M, "IQ1_M", 256, 56},    {REPRISE_IQ1_S, "IQ1_S", 256, 50},
+    {REPRISE_Q2_0, "Q2_0", 64, 18},       {REPRISE_MXFP4, "MXFP4", 32, 17},
 }};
 
 /// Null for a type that this SDK does not know.

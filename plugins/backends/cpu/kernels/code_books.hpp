@@ -12,7 +12,12 @@ namespace reprise::cpu {
 inline constexpr int kIq4Values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                        1,    13,   25,  38,  53,  69,  89,  113};
 
-inline constexpr int kIq2SValues[8] = {8, 25, 43, 0, -8, -25, -43, 0};
+/// The four-bit floats of the Open Compute Project's MX formats, doubled.
+inline constexpr int kFp4Values[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+inline constexpr int kIq2Values[8] = {8, 25, 43, 0, -8, -25, -43, 0};
+/// In eighths: -1, 0 and 1 shifted up by an eighth, and then down.
+inline constexpr int kIq1Values[8] = {-7, 1, 9, 0, -9, -1, 7, 0};
 
 // A grid point is four magnitudes, each an octal digit, with the first column's last.
 inline constexpr int kIq3XxsMagnitudes[8] = {2, 6, 10, 14, 18, 22, 26, 31};
@@ -89,11 +94,14 @@ inline constexpr std::uint16_t kIq3SGrid[512] = {
 };
 // clang-format on
 
-/// What a book makes of a weight's stored bits. With a grid, those are a magnitude, plus 8 if the
-/// weight is negative.
+/// What a book makes of a weight's stored bits. With an IQ3 grid, those are a magnitude, plus 8 if
+/// the weight is negative.
 constexpr int book_value(Book book, std::size_t nibble) {
   if (book == Book::iq4) return kIq4Values[nibble];
-  if (book == Book::iq2_s) return kIq2SValues[nibble % 8];
+  if (book == Book::fp4) return kFp4Values[nibble];
+  if (book == Book::iq1) return kIq1Values[nibble % 8];
+  if (book == Book::iq2_s || book == Book::iq2_xs || book == Book::iq2_xxs)
+    return kIq2Values[nibble % 8];
   const int magnitude = (book == Book::iq3_xxs ? kIq3XxsMagnitudes : kIq3SMagnitudes)[nibble % 8];
   return nibble < 8 ? magnitude : -magnitude;
 }

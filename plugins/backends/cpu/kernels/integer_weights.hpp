@@ -4,6 +4,7 @@
 #include "code_books.hpp"
 #include "lanes.hpp"
 #include "layout.hpp"
+#include "octet_grids.hpp"
 
 namespace reprise::cpu {
 namespace {
@@ -44,27 +45,48 @@ template <reprise_type Type>
   }
 }
 
+/// What the book takes for an octet's weights: those of its first quad are in the low nibbles.
+template <reprise_type Type>
+[[gnu::always_inline]] inline Isa::Ints unpack_octet(const std::byte* planes, int octet, int part) {
+  constexpr Layout kLayout = layout_of(Type);
+  constexpr int kHigh = kLayout.high_point_bits();
+  Isa::Ints point = load<Isa::Ints>(part_at(planes, part, 4)) >> (8 * octet);
+  if constexpr (kHigh > 0) {
+    const std::byte* at =
+        part_at(planes + kLayout.planes() * kPlaneBytes, part, kLayout.high_point_bytes());
+    const Isa::Ints high = kLayout.high_point_bytes() == 2 ? Isa::from_u16(at) : Isa::from_i8(at);
+    point = (point & 0xFF) | (high >> (kHigh * octet)) << 8;
+  }
+  const Isa::Ints levels = Isa::look_up<256 << kHigh>(kOctetTable<kLayout.book>.points, point);
+  if constexpr (kLayout.planes() == 1) return levels;
+  const auto signs = load<Isa::Ints>(part_at(planes + kPlaneBytes, part, 4));
+  return levels | ((signs >> octet) & 0x11111111) << 2;
+}
+
 template <reprise_type Type>
 class IntegerWeights {
   static constexpr Layout kLayout = layout_of(Type);
   static constexpr Scales kScales = kLayout.scales;
-  static constexpr bool kInHalves =
-      kScales == Scales::grouped_halves || kScales == Scales::grouped_nibbles;
+  static constexpr bool kInHalves = kScales == Scales::grouped_halves ||
+                                    kScales == Scales::grouped_nibbles ||
+                                    kScales == Scales::grouped_odd;
   using Codes = Isa::Codes<kLayout.bits, kLayout.zero>;
 
  public:
   using Input = typename Codes::Input;
   static constexpr int kTokens = Isa::kIntegerTokens;
-  static constexpr int kFixedTokens = Isa::kFixedTokens;
+  /// Octets wait on their look-ups, so more kernels would only cost time to compile.
+  static constexpr int kFixedTokens = kLayout.has_octets() ? 1 : Isa::kFixedTokens;
 
   [[gnu::always_inline]] IntegerWeights(const std::byte* panel, std::size_t block) {
     const std::byte* planes = panel + kLayout.block_offset(block);
-#pragma GCC unroll 8
-    for (int quad = 0; quad < int{kBlockQuads}; ++quad) {
-      for (int part = 0; part < kParts; ++part)
-        codes_.set(quad, part, unpack_quad<Type>(planes, quad, part));
-    }
+    unpack_codes(planes);
     const std::byte* own = planes + kLayout.code_bytes();
+    if constexpr (kScales == Scales::power) {
+      scales_[0] =
+          each([&](int i) { return Isa::Floats((Isa::from_i8(part_at(own, i, 1)) & 0xFF) << 23); });
+      return;
+    }
     const std::byte* halves = kLayout.is_grouped() ? panel + kLayout.header_offset(block) : own;
     const Lanes d =
         kLayout.unit() == 1 ? load_f16(halves) : load_f16(halves) * broadcast(kLayout.unit());
@@ -77,6 +99,15 @@ class IntegerWeights {
         };
         scales_[half] = d * nibbles(0);
         minimums_[half] = load_f16(halves + kHalvesBytes) * nibbles(4);
+      }
+      return;
+    }
+    if constexpr (kScales == Scales::grouped_odd) {
+      for (int half = 0; half < 2; ++half) {
+        scales_[half] =
+            d * each([&](int i) {
+              return to_floats(((Isa::from_i8(part_at(own, i, 1)) >> (4 * half)) & 15) * 2 + 1);
+            });
       }
       return;
     }
@@ -102,6 +133,26 @@ class IntegerWeights {
   }
 
  private:
+  [[gnu::always_inline]] void unpack_codes(const std::byte* planes) {
+    if constexpr (kLayout.has_octets()) {
+#pragma GCC unroll 4
+      for (int quad = 0; quad < int{kBlockQuads}; quad += 2) {
+        for (int part = 0; part < kParts; ++part) {
+          const Isa::Ints both = unpack_octet<Type>(planes, quad / 2, part);
+          const std::uint8_t* book = kBookTables<Type>.codes;
+          codes_.set(quad, part, Isa::translate(book, both & in_each_byte(4)));
+          codes_.set(quad + 1, part, Isa::translate(book, (both >> 4) & in_each_byte(4)));
+        }
+      }
+    } else {
+#pragma GCC unroll 8
+      for (int quad = 0; quad < int{kBlockQuads}; ++quad) {
+        for (int part = 0; part < kParts; ++part)
+          codes_.set(quad, part, unpack_quad<Type>(planes, quad, part));
+      }
+    }
+  }
+
   template <int First, int Count, int Tokens>
   [[gnu::always_inline]] void add_quads(const Input* input, const Lanes& scale,
                                         Lanes* totals) const {

@@ -33,10 +33,12 @@ struct Isa {
     const __m128i packed = _mm512_cvtsepi32_epi8(__m512i(values));
     std::memcpy(bytes, &packed, sizeof packed);
   }
-  /// Permutes are several times faster than a gather.
+  /// In a small table, permutes are several times faster than a gather.
   template <int Entries>
   static Ints look_up(const std::int32_t* table, Ints indexes) {
-    if constexpr (Entries == 2 * kLanes) {
+    if constexpr (Entries > 256) {
+      return Ints(_mm512_i32gather_epi32(__m512i(indexes & (Entries - 1)), table, 4));
+    } else if constexpr (Entries == 2 * kLanes) {
       return Ints(_mm512_permutex2var_epi32(load<__m512i>(table), __m512i(indexes),
                                             load<__m512i>(table + kLanes)));
     } else {

@@ -15,6 +15,11 @@
 // With a code book, 3 or 4 stored bits choose the code. With a grid, row r has in the first two
 // planes a byte for each quad, which chooses its four magnitudes; the third plane has the signs, as
 // third bits. A grid of 512 then has a byte for each row, with the quads' ninth bits.
+//
+// An octet is two neighbouring quads. With a grid of octets, row r has in the first plane a byte
+// for each octet, which chooses its point. IQ2 has the signs in a second plane: those of octet n
+// are bits n and n + 4 of the bytes. Then come each row's higher bits of the points, if there are
+// any: a byte with one for each octet, or two bytes with four for each.
 #pragma once
 
 #include <reprise/tensor.h>
@@ -36,14 +41,16 @@ enum class Scales {
   none,          ///< a float
   plain,         ///< d c          block: d
   with_minimum,  ///< d c + m      block: d, m
+  power,         ///< 2^(a - 127) c, or 0 if a is 0   block: a
   // In the others, d and any m come before each group of 8 blocks.
   grouped,          ///< d a c - m b  block: a, b
   grouped_single,   ///< d a c        block: a, which is signed
   grouped_halves,   ///< d a c, with b for a in the second half of the block; both are signed
   grouped_nibbles,  ///< d (a & 15) c - m (a >> 4), with b for a in the second half
+  grouped_odd,      ///< d (2 (a & 15) + 1) c, with a >> 4 in the second half   block: a
 };
 
-enum class Book { none, iq4, iq2_s, iq3_xxs, iq3_s };
+enum class Book { none, iq4, iq2_s, iq3_xxs, iq3_s, fp4, iq2_xxs, iq2_xs, iq1 };
 
 struct Layout {
   int bits;  ///< Of a code.
@@ -55,11 +62,22 @@ struct Layout {
     return book == Book::iq3_xxs ? 256 : book == Book::iq3_s ? 512 : 0;
   }
   constexpr bool has_grid() const { return grid_points() > 0; }
+  constexpr bool has_octets() const { return book >= Book::iq2_xxs; }
+  /// How many bits above the eighth a grid's point has, and the bytes that a row has for them.
+  constexpr int high_point_bits() const {
+    return book == Book::iq1 ? 4 : book == Book::iq3_s || book == Book::iq2_xs ? 1 : 0;
+  }
+  constexpr std::size_t high_point_bytes() const {
+    return book == Book::iq1 ? 2 : high_point_bits();
+  }
   /// A factor of every weight, which lets the codes be whole numbers.
   constexpr float unit() const {
-    return book == Book::iq3_xxs ? 0.5F : book == Book::iq2_s ? 0.125F : 1;
+    return book == Book::iq3_xxs ? 0.5F : book == Book::iq2_s || has_octets() ? 0.125F : 1;
   }
-  constexpr int planes() const { return book == Book::none ? bits : book == Book::iq4 ? 4 : 3; }
+  constexpr int planes() const {
+    if (has_octets()) return book == Book::iq1 ? 1 : 2;
+    return book == Book::none ? bits : book == Book::iq4 || book == Book::fp4 ? 4 : 3;
+  }
   /// How many of a code's stored bits lie in the first planes, and how many after them.
   constexpr int low_bits() const { return planes() == 8 ? 8 : planes() >= 4 ? 4 : 2; }
   constexpr int high_bits() const { return planes() - low_bits(); }
@@ -71,12 +89,16 @@ struct Layout {
   }
   constexpr std::size_t halves_bytes() const { return (has_minimum() ? 2 : 1) * kHalvesBytes; }
   constexpr std::size_t code_bytes() const {
-    return planes() * kPlaneBytes + (book == Book::iq3_s ? kPanelRows : 0);
+    return planes() * kPlaneBytes + high_point_bytes() * kPanelRows;
+  }
+  constexpr bool has_only_a() const {
+    return scales == Scales::power || scales == Scales::grouped_single ||
+           scales == Scales::grouped_odd;
   }
   constexpr std::size_t block_bytes() const {
     if (scales == Scales::none) return code_bytes();
-    if (!is_grouped()) return code_bytes() + halves_bytes();
-    return code_bytes() + (scales == Scales::grouped_single ? 1 : 2) * kPanelRows;
+    if (has_only_a()) return code_bytes() + kPanelRows;
+    return code_bytes() + (is_grouped() ? 2 * kPanelRows : halves_bytes());
   }
   constexpr std::size_t header_bytes() const { return is_grouped() ? halves_bytes() : 0; }
   constexpr std::size_t header_offset(std::size_t block) const {
@@ -128,6 +150,17 @@ constexpr Layout layout_of(reprise_type type) {
       return {5, 16, Scales::grouped_single, Book::iq3_s};
     case REPRISE_IQ2_S:
       return {7, 64, Scales::grouped_halves, Book::iq2_s};
+    case REPRISE_IQ2_XS:
+      return {7, 64, Scales::grouped_odd, Book::iq2_xs};
+    case REPRISE_IQ2_XXS:
+      return {7, 64, Scales::grouped_single, Book::iq2_xxs};
+    case REPRISE_IQ1_M:
+    case REPRISE_IQ1_S:
+      return {5, 16, Scales::grouped_odd, Book::iq1};
+    case REPRISE_Q2_0:
+      return {2, 1, Scales::plain};
+    case REPRISE_MXFP4:
+      return {5, 16, Scales::power, Book::fp4};
     case REPRISE_F32:
       return {32, 0, Scales::none};
     default:

@@ -35,7 +35,7 @@ struct Isa::Codes {
   template <int First, int Count, int Tokens>
   [[gnu::always_inline]] void dot(const Input* input, Ints (&sums)[Tokens][kParts]) const {
     constexpr int kRun = (128 >> Bits) < Count ? 128 >> Bits : Count;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int run = First; run < First + Count; run += kRun) {
       Words words[Tokens][kParts];
 #pragma GCC unroll 8

@@ -109,10 +109,12 @@ Product product_among(reprise_type type) {
 }
 
 inline Product product_for(reprise_type type) {
+  if (type == REPRISE_IQ1_S) type = REPRISE_IQ1_M;  // it is packed as one
   return product_among<REPRISE_F32, REPRISE_F16, REPRISE_BF16, REPRISE_Q8_0, REPRISE_Q4_0,
                        REPRISE_Q4_1, REPRISE_Q5_0, REPRISE_Q5_1, REPRISE_Q2_K, REPRISE_Q3_K,
                        REPRISE_Q4_K, REPRISE_Q5_K, REPRISE_Q6_K, REPRISE_IQ4_NL, REPRISE_IQ4_XS,
-                       REPRISE_IQ3_XXS, REPRISE_IQ3_S, REPRISE_IQ2_S>(type);
+                       REPRISE_IQ3_XXS, REPRISE_IQ3_S, REPRISE_IQ2_S, REPRISE_IQ2_XS,
+                       REPRISE_IQ2_XXS, REPRISE_IQ1_M, REPRISE_Q2_0, REPRISE_MXFP4>(type);
 }
 
 }  // namespace

@@ -43,6 +43,10 @@ template <auto Function, class... Vectors>
   return Function(vectors...);
 }
 
+inline simde__m512i gather(const simde__m512i& indexes, const std::int32_t* table) {
+  return map<simde__m512i, std::int32_t, 16>(indexes, [=](std::int32_t at) { return table[at]; });
+}
+
 inline std::int32_t widen(std::int32_t value) { return value; }
 
 }  // namespace emulated
@@ -56,6 +60,7 @@ inline std::int32_t widen(std::int32_t value) { return value; }
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_dpbusd_epi32
+#undef _mm512_i32gather_epi32
 #undef _mm256_shuffle_epi8
 #undef _mm512_shuffle_epi8
 #undef _mm512_permutex2var_epi32
@@ -75,6 +80,7 @@ inline std::int32_t widen(std::int32_t value) { return value; }
 #define _mm512_permutex2var_epi32 emulated::called<simde_mm512_permutex2var_epi32>
 #define _mm512_mask_blend_epi32 emulated::called<simde_mm512_mask_blend_epi32>
 #define _mm512_test_epi32_mask emulated::called<simde_mm512_test_epi32_mask>
+#define _mm512_i32gather_epi32(indexes, table, bytes) emulated::gather(indexes, table)
 #define _mm256_fmadd_ps emulated::fma
 #define _mm512_fmadd_ps emulated::fma
 #define _mm256_cvtph_ps(v) emulated::map<__m256, std::uint16_t, 8>(v, sdk::from_f16)

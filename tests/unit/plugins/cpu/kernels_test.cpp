@@ -1,4 +1,5 @@
 // Every instruction set against the reference, and against each other.
+#include "plugins/backends/cpu/matrix.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/random_model.hpp"
 #include "tests/unit/plugins/cpu/all_kernels.hpp"
@@ -108,9 +109,14 @@ TEST_CASE("the largest codes times the largest inputs overflow nothing") {
       {REPRISE_Q5_1, {0, 2}}, {REPRISE_Q4_K, {0, 2}}, {REPRISE_Q5_K, {0, 2}},
       {REPRISE_Q6_K, {208}},  {REPRISE_Q4_1, {0, 2}}, {REPRISE_Q2_K, {80, 82}},
       {REPRISE_Q3_K, {108}},  {REPRISE_IQ4_NL, {0}},  {REPRISE_IQ4_XS, {0}},
-      {REPRISE_IQ3_XXS, {0}}, {REPRISE_IQ3_S, {0}},   {REPRISE_IQ2_S, {0}}};
-  for (const auto& [type, offsets] : scale_offsets) {
-    for (const std::uint8_t byte : {0xFF, 0x7F, 0x80}) {
+      {REPRISE_IQ3_XXS, {0}}, {REPRISE_IQ3_S, {0}},   {REPRISE_IQ2_S, {0}},
+      {REPRISE_IQ2_XS, {0}},  {REPRISE_IQ2_XXS, {0}}, {REPRISE_IQ1_S, {0}},
+      {REPRISE_IQ1_M, {}},    {REPRISE_Q2_0, {0}},    {REPRISE_MXFP4, {}}};
+  for (const sdk::TypeInfo& info : sdk::kTypes) {
+    if (info.is_float()) continue;
+    const reprise_type type = info.type;
+    const std::vector<std::size_t>& offsets = scale_offsets.at(type);
+    for (const std::uint8_t byte : {0xFF, 0x7F, 0x80, 0x77}) {
       CAPTURE(type, byte);
       MemoryTensor table(REPRISE_F32, {6, 256});
       MemoryTensor matrix(type, {16, 256});
@@ -118,6 +124,8 @@ TEST_CASE("the largest codes times the largest inputs overflow nothing") {
       std::ranges::fill(matrix.bytes, byte);
       for (std::size_t at = 0; at < matrix.bytes.size(); at += matrix.tensor().type().block_bytes) {
         for (const std::size_t offset : offsets) matrix.put(at + offset, sdk::to_f16(1));
+        if (type == REPRISE_IQ1_M) matrix.put_iq1_m_scale(at, sdk::to_f16(1));
+        if (type == REPRISE_MXFP4) matrix.bytes[at] = 127;
       }
       sdk::Graph graph;
       sdk::append(
@@ -125,6 +133,17 @@ TEST_CASE("the largest codes times the largest inputs overflow nothing") {
           {"matmul", {sdk::append(graph, {"embed", {}, {table.tensor()}})}, {matrix.tensor()}});
       check_all_sets(graph, count_to(6), 1e-5);
     }
+  }
+}
+
+TEST_CASE("a packed matrix takes about the memory of its file") {
+  for (const sdk::TypeInfo& info : sdk::kTypes) {
+    CAPTURE(info.name);
+    const MemoryTensor matrix(info.type, {64, info.type == REPRISE_MXFP4 ? 2880U : 1024U});
+    const std::size_t percent = info.type == REPRISE_MXFP4   ? 100
+                                : info.type == REPRISE_IQ2_S ? 140
+                                                             : 116;
+    CHECK(100 * cpu::Matrix(matrix.tensor()).bytes() <= percent * matrix.bytes.size());
   }
 }
 
