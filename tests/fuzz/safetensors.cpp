@@ -1,7 +1,7 @@
 // A Hugging Face folder. The first byte chooses the file that the rest replaces.
 #include "core/lib/checkpoint/safetensors.hpp"
 #include "tests/fuzz/checkpoint_use.hpp"
-#include "tests/support/gguf_builder.hpp"
+#include "tests/support/safetensors_builder.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace reprise::test {
@@ -21,7 +21,8 @@ const std::vector<SoundFile>& sound_files() {
            std::string(24, '\0')},
       {"shards.json", R"({"weight_map":{"a":"model.safetensors","b":"model.safetensors"}})"},
       {"config.json", R"({"model_type":"llama","eos_token_id":[4],"rope_scaling":{"factor":2.0},)"
-                      R"("layer_types":["full"],"tie_word_embeddings":true,"pad":null})"},
+                      R"("layer_types":["full"],"tie_word_embeddings":true,"pad":null,)"
+                      R"("quantization_config":{"quant_method":"fp8","weight_block_size":[2,2]}})"},
       {"generation_config.json", R"({"eos_token_id":4,"do_sample":true,"top_k":20,"top_p":0.9})"},
       {"tokenizer_config.json", R"({"bos_token":{"content":"<s>"},"eos_token":"</s>",)"
                                 R"("chat_template":[{"name":"default","template":"x"}]})"},
@@ -43,6 +44,21 @@ std::vector<std::string> seeds() {
   for (const SoundFile& file : sound_files()) {
     inputs.push_back(with_choice(inputs.size(), file.bytes));
   }
+  const std::string four(4, '\0');
+  for (const SavedTensors& tensors :
+       {SavedTensors{{"seeds", {"I64", {1}, four + four}}, {"mask", {"BOOL", {2, 2}, four}}},
+        SavedTensors{{"w_blocks", {"U8", {2, 1, 2, 16}, std::string(64, 'x')}},
+                     {"w_scales", {"U8", {2, 1, 2}, four}}},
+        SavedTensors{{"w", {"F8_E4M3", {2, 3, 1}, "123456"}},
+                     {"w_scale_inv", {"BF16", {2, 2, 1}, four + four}},
+                     {"t.shard_0.weight", {"F8_E4M3", {2, 2}, four}},
+                     {"t.weight_scale", {"F32", {}, four}}}}) {
+    inputs.push_back(with_choice(0, safetensors_file(tensors)));
+  }
+  inputs.push_back(with_choice(
+      2, R"({"model_type":"llama","quantization_config":{"quant_method":"compressed-tensors",)"
+         R"("format":"float-quantized","config_groups":{"a":{"weights":{"type":"float",)"
+         R"("num_bits":8,"strategy":"block","block_structure":[2,2]}}}}})"));
   return inputs;
 }
 

@@ -8,6 +8,7 @@
 #include <reprise/tensor.hpp>
 
 #include "core/lib/base/error.hpp"
+#include "core/lib/checkpoint/tensor_rows.hpp"
 
 namespace reprise {
 namespace {
@@ -38,7 +39,7 @@ HeldTensor::HeldTensor(std::string name, StoredTensor stored)
   view_ = {
       sizeof view_,
       name_.c_str(),
-      stored_.type,
+      row_type(stored_),
       static_cast<std::uint32_t>(stored_.shape.size()),
       stored_.shape.data(),
       this,
@@ -50,13 +51,8 @@ HeldTensor::HeldTensor(std::string name, StoredTensor stored)
       }};
 }
 
-std::uint64_t HeldTensor::stored_bytes() const {
-  const sdk::Tensor held(&view_);
-  return held.rows() * sdk::find_type(stored_.type)->bytes(held.columns());
-}
-
 void HeldTensor::hold_as(reprise_type type) {
-  if (can_quantize(*sdk::find_type(stored_.type), sdk::Tensor(&view_).columns(), type)) {
+  if (can_quantize(*sdk::find_type(row_type(stored_)), sdk::Tensor(&view_).columns(), type)) {
     view_.type = type;
   }
 }
@@ -66,11 +62,7 @@ void HeldTensor::read(std::uint64_t first_row, std::uint64_t row_count, void* de
   if (first_row > held.rows() || row_count > held.rows() - first_row) {
     throw Error("a plugin read beyond the end of tensor " + name_ + "; report it to its maker");
   }
-  const std::uint64_t row_bytes = sdk::find_type(stored_.type)->bytes(held.columns());
-  const std::uint64_t offset = stored_.offset + first_row * row_bytes;
-  if (view_.type == stored_.type) {
-    return stored_.file->read(offset, row_count * row_bytes, destination);
-  }
+  if (view_.type == row_type(stored_)) return read_rows(stored_, first_row, row_count, destination);
   const HeldTensor floats(name_, stored_);
   quantize_rows(sdk::Tensor(floats.view()), view_.type, first_row, row_count,
                 static_cast<std::byte*>(destination));

@@ -13,7 +13,7 @@
 
 namespace reprise {
 
-/// A checkpoint's tensor as plugins see it: as it is stored, or quantized while it is read.
+/// A checkpoint's tensor as plugins see it: as read_rows gives it, or quantized while it is read.
 class HeldTensor {
  public:
   /// Raise this with any change to what quantizing gives, so that cached state is not mixed.
@@ -25,10 +25,9 @@ class HeldTensor {
 
   const reprise_tensor* view() const { return &view_; }
   const StoredTensor& stored() const { return stored_; }
-  std::uint64_t stored_bytes() const;
 
   /// Makes the view give `type`, which is Q8_0 or Q4_0, from now on. It does nothing unless the
-  /// tensor is stored as floats and its rows are whole blocks.
+  /// tensor is stored as floats, of 8 bits or more, and its rows are whole blocks.
   void hold_as(reprise_type type);
 
  private:

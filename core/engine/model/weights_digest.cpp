@@ -12,6 +12,7 @@
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/platform.hpp"
+#include "core/lib/checkpoint/file_checks.hpp"
 
 namespace reprise {
 namespace {
@@ -21,14 +22,24 @@ namespace {
 constexpr std::chrono::seconds kClockStep(2);
 constexpr std::uint64_t kBytesAtOnce = 256 << 10;
 
+/// All that is read for the graph's tensors: each of them, and any scales that it keeps apart.
+std::vector<const StoredTensor*> stored_parts(const ModelGraph& graph) {
+  std::vector<const StoredTensor*> parts;
+  for (const auto& [name, tensor] : graph.tensors()) {
+    parts.push_back(&tensor.stored());
+    if (tensor.stored().scales) parts.push_back(tensor.stored().scales.get());
+  }
+  return parts;
+}
+
 /// Which bytes of which files, as they are now.
 Key files_key(const ModelGraph& graph) {
   KeyBuilder key("weight files");
-  for (const auto& [name, tensor] : graph.tensors()) {
-    const FileStamp stamp = stamp_of(*tensor.stored().file);
+  for (const StoredTensor* part : stored_parts(graph)) {
+    const FileStamp stamp = stamp_of(*part->file);
     key.number(stamp.device).number(stamp.inode).number(stamp.size);
     key.number(stamp.modified.count()).number(stamp.changed.count());
-    key.number(tensor.stored().offset).number(tensor.stored_bytes());
+    key.number(part->offset).number(stored_bytes(*part));
   }
   return key.finish();
 }
@@ -58,10 +69,11 @@ Key content_key(const ModelGraph& graph) {
   log::debug("reading the weights for their digest");
   ContentHash hash;
   std::vector<std::byte> piece(kBytesAtOnce);
-  for (const auto& [name, tensor] : graph.tensors()) {
-    for (std::uint64_t done = 0; done < tensor.stored_bytes(); done += kBytesAtOnce) {
-      const std::uint64_t count = std::min(kBytesAtOnce, tensor.stored_bytes() - done);
-      tensor.stored().file->read(tensor.stored().offset + done, count, piece.data());
+  for (const StoredTensor* part : stored_parts(graph)) {
+    const std::uint64_t bytes = stored_bytes(*part);
+    for (std::uint64_t done = 0; done < bytes; done += kBytesAtOnce) {
+      const std::uint64_t count = std::min(kBytesAtOnce, bytes - done);
+      part->file->read(part->offset + done, count, piece.data());
       hash.add(piece.data(), count);
     }
   }
@@ -151,9 +163,8 @@ void add_family_code(KeyBuilder& key, const ModelGraph& graph) {
 
 WeightsDigest::WeightsDigest(const ModelGraph& graph, std::chrono::system_clock::time_point now)
     : graph_(graph), files_(files_key(graph)) {
-  for (const auto& [name, tensor] : graph.tensors()) {
-    if (stamp_of(*tensor.stored().file).changed + kClockStep >= now.time_since_epoch())
-      settled_ = false;
+  for (const StoredTensor* part : stored_parts(graph)) {
+    if (stamp_of(*part->file).changed + kClockStep >= now.time_since_epoch()) settled_ = false;
   }
 }
 
@@ -171,6 +182,10 @@ Key WeightsDigest::finish(const std::filesystem::path& memo) const {
   for (const auto& [name, tensor] : graph_.tensors()) {
     key.text(name).number(tensor.stored().type).number(tensor.view()->type);
     add_list(key, tensor.stored().shape);
+    if (const StoredTensor& stored = tensor.stored(); stored.scales) {
+      key.number(stored.tile_rows).number(stored.tile_columns).number(stored.scales->type);
+      add_list(key, stored.scales->shape);
+    }
     if (tensor.view()->type != tensor.stored().type) key.number(HeldTensor::kQuantizerRevision);
   }
   for (const sdk::Node& node : graph_.graph().nodes) add_node(key, node);

@@ -1,5 +1,5 @@
-// The digest of what a graph computes: the content of its tensors, the types that they are held in,
-// and its nodes. It does not depend on where the files are.
+// The digest of what a graph computes: the content of its tensors and their scales, the types that
+// they are held in, and its nodes. It does not depend on where the files are.
 //
 // Code cannot be digested from here, which is what build ids and revisions are for. This covers
 // what code may depend on besides: a custom op counts by the settings that the family read and by

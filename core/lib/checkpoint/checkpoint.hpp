@@ -18,13 +18,18 @@
 
 namespace reprise {
 
-/// Where a tensor is stored. Its type is one of sdk::kTypes, its rows are whole blocks, and it lies
-/// within its file.
+/// Where a tensor is stored. Its rows are whole blocks, and it lies within its file. Its type is
+/// one of sdk::kTypes, or kFp8 or kFp4Pairs if it has scales. tensor_rows.hpp reads them all.
 struct StoredTensor {
   reprise_type type = REPRISE_F32;
   std::vector<std::uint64_t> shape;  ///< The outermost extent is first.
   std::shared_ptr<const File> file;
   std::uint64_t offset = 0;
+  /// A folder's FP8 and MXFP4 matrices keep their scales apart, one for each tile of so many rows
+  /// and columns. These have the tensor's rank; a matrix's last tiles may be cut short.
+  std::shared_ptr<const StoredTensor> scales = {};
+  std::uint64_t tile_rows = 0;
+  std::uint64_t tile_columns = 0;
 };
 
 /// An opened model. Any number of threads may read it at once, and its files stay open for as long

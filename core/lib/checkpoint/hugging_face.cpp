@@ -9,6 +9,7 @@
 #include "core/lib/base/strings.hpp"
 #include "core/lib/checkpoint/file_checks.hpp"
 #include "core/lib/checkpoint/safetensors.hpp"
+#include "core/lib/checkpoint/scale_tensors.hpp"
 #include "core/lib/checkpoint/stored_types.hpp"
 
 namespace reprise {
@@ -41,23 +42,6 @@ void flatten(const std::string& key, const Json& value, Checkpoint& checkpoint) 
       flatten(key.empty() ? item.key() : key + "." + item.key(), item.value(), checkpoint);
     }
   }
-}
-
-void refuse_quantized(const fs::path& folder, const Json& config) {
-  const Json& method = member(member(config, "quantization_config"), "quant_method");
-  std::string kind;
-  if (method.is_string()) {
-    kind = "weights quantized with " + quote(method.get<std::string>());
-  } else if (member(config, "quantization").is_object()) {
-    kind = "MLX weights";
-  } else if (!member(config, "quantization_config").is_null()) {
-    kind = "quantized weights";
-  } else {
-    return;
-  }
-  refuse_file(folder, fmt::format("holds {}, which are not supported; use the original model or a "
-                                  "GGUF file",
-                                  kind));
 }
 
 /// How pictures are prepared, from where transformers 4 or 5 saves that.
@@ -179,7 +163,7 @@ Checkpoint open_hugging_face_folder(const fs::path& folder) {
   if (!is_present(config_path)) refuse_file(folder, "has no config.json; download the whole model");
 
   const Json config = read_json_file(config_path, kMaxConfigBytes);
-  refuse_quantized(folder, config);
+  const QuantizationConfig quantization = judge_quantization(config, folder);
   const Json& architecture = member(config, "model_type");
   if (!architecture.is_string()) refuse_damaged(config_path, "it has no model_type");
 
@@ -189,7 +173,9 @@ Checkpoint open_hugging_face_folder(const fs::path& folder) {
   flatten("", config, checkpoint);
   add_preprocessor(checkpoint);
   checkpoint.tensors = is_present(whole) ? read_safetensors(whole) : read_safetensors_shards(index);
+  join_mxfp4_scales(checkpoint.tensors);
   move_integers_to_settings(checkpoint);
+  join_fp8_scales(checkpoint.tensors, quantization);
   return checkpoint;
 }
 

@@ -14,8 +14,9 @@ namespace reprise {
 /// Opens config.json and the headers of model.safetensors, or of the shards that its index names.
 /// The keys of preprocessor_config.json, and those under image_processor in processor_config.json,
 /// are added with "preprocessor." in front. Each of these JSON files may have up to 4 MiB.
-/// Integer tensors become settings, as family.h says. Throws Error, saying what the folder holds
-/// instead, for pickles, a LoRA adapter or quantized weights.
+/// Integer tensors become settings, and scales join their matrices, as family.h says. Throws Error,
+/// saying what the folder holds instead, for pickles, a LoRA adapter, or weights that
+/// judge_quantization refuses.
 Checkpoint open_hugging_face_folder(const std::filesystem::path& folder);
 
 /// Returns a file's bytes as they are. Throws Error if it has over `limit` bytes, or is what a

@@ -39,11 +39,11 @@ reprise_type type_named(const File& file, const std::string& tensor, const std::
   for (const sdk::TypeInfo& info : sdk::kTypes) {
     if (info.is_float() && info.name == dtype) return info.type;
   }
-  for (const sdk::TypeInfo& info : kIntegerTypes) {
-    if (info.name == dtype) return info.type;
+  for (const sdk::TypeInfo& info : kFolderTypes) {
+    if (info.block_values == 1 && info.name == dtype) return info.type;
   }
   refuse_file(file.path(), fmt::format("holds tensor {} as type {}, which is not supported; use "
-                                       "the model's F32, F16 or BF16 folder, or a GGUF file",
+                                       "the model's BF16 or FP8 E4M3 folder, or a GGUF file",
                                        quote(tensor), quote(dtype)));
 }
 

@@ -1,4 +1,4 @@
-// The types that a file may hold. Some occur only while a folder is opened: no plugin sees them.
+// The types that a folder may hold beside those of sdk::kTypes. No plugin sees them.
 #pragma once
 
 #include <array>
@@ -6,10 +6,14 @@
 
 namespace reprise {
 
-/// The integer types of safetensors. Their numbers are negative, as none of GGUF's is.
-enum : reprise_type { kBool = -9, kU8, kU16, kU32, kU64, kI8, kI16, kI32, kI64 };
+/// Their numbers are negative, as none of GGUF's is. kFp4Pairs is MXFP4 without its scales, with
+/// two neighbouring weights in each byte.
+enum : reprise_type { kFp4Pairs = -11, kFp8, kBool, kU8, kU16, kU32, kU64, kI8, kI16, kI32, kI64 };
 
-inline constexpr std::array<sdk::TypeInfo, 9> kIntegerTypes = {{{kBool, "BOOL", 1, 1},
+/// In the order of their numbers. All but the first have the name that safetensors gives them.
+inline constexpr std::array<sdk::TypeInfo, 11> kFolderTypes = {{{kFp4Pairs, "MXFP4", 32, 16},
+                                                                {kFp8, "F8_E4M3", 1, 1},
+                                                                {kBool, "BOOL", 1, 1},
                                                                 {kU8, "U8", 1, 1},
                                                                 {kU16, "U16", 1, 2},
                                                                 {kU32, "U32", 1, 4},
@@ -23,7 +27,7 @@ constexpr bool is_integer(reprise_type type) { return type >= kBool && type <= k
 
 /// Returns the facts of one of the types above, or of sdk::kTypes.
 constexpr const sdk::TypeInfo& stored_type(reprise_type type) {
-  return is_integer(type) ? kIntegerTypes.at(type - kBool) : *sdk::find_type(type);
+  return type < 0 ? kFolderTypes.at(type - kFp4Pairs) : *sdk::find_type(type);
 }
 
 }  // namespace reprise

@@ -34,7 +34,9 @@ typedef struct reprise_checkpoint {
                            size_t* count);
   /* A string, or an item of a list of strings; NULL if there is none at `index`. */
   const char* (*text)(const struct reprise_checkpoint* checkpoint, const char* key, size_t index);
-  /* NULL if absent. The host may hold a float matrix in another type by the time of `load`. */
+  /* NULL if absent. The host may hold a float matrix in another type by the time of `load`. A
+   * folder's FP8 matrix is F32 here, with its scales applied, and its pair of NAME_blocks and
+   * NAME_scales is the MXFP4 tensor NAME. */
   const reprise_tensor* (*tensor)(const struct reprise_checkpoint* checkpoint, const char* name);
 } reprise_checkpoint;
 

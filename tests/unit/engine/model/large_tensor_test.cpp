@@ -1,6 +1,7 @@
 #include <fstream>
 
 #include "core/engine/model/held_tensor.hpp"
+#include "core/lib/checkpoint/file_checks.hpp"
 #include "plugins/backends/cpu/matrix.hpp"
 #include "plugins/backends/cpu/region.hpp"
 #include "tests/support/catch.hpp"
@@ -21,7 +22,7 @@ TEST_CASE("the end of a tensor of 5 GiB is read, packed and decoded") {
       << raw(127.0F);
 
   HeldTensor held("large", open_checkpoint(path).tensors.at("large"));
-  CHECK(held.stored_bytes() == std::uint64_t{5} << 30);
+  CHECK(stored_bytes(held.stored()) == std::uint64_t{5} << 30);
   for (const bool quantized : {false, true}) {
     if (quantized) held.hold_as(REPRISE_Q8_0);
     const sdk::Tensor tensor(held.view());

@@ -9,6 +9,7 @@
 #include "core/engine/model/weights_digest.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/platform.hpp"
+#include "core/lib/checkpoint/stored_types.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/random_model.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -69,6 +70,7 @@ struct Rig {
       checkpoint.tensors[kMatrices[i]] = {
           REPRISE_F32, {kWidth, kWidth}, file, i * kValues * sizeof(float)};
     }
+    if (change) change(checkpoint);
     checkpoint.metadata["test.limit"] = std::vector{limit};
     family.edit = edit;
     const auto* table =
@@ -89,6 +91,7 @@ struct Rig {
   std::vector<float> values = std::vector<float>(3 * kValues);
   TestFamily family;
   std::string build_id;
+  std::function<void(Checkpoint&)> change;
   double limit = 7;  ///< A setting that the family reads.
 };
 
@@ -257,6 +260,27 @@ TEST_CASE("one value changed under the same name, size and time changes the dige
     fs::last_write_time(rig.path, modified);
     CHECK(digests.insert(rig.digest()).second);
   }
+}
+
+TEST_CASE("the digest covers the scales of FP8, wherever they are, and the tiles that they go by") {
+  Rig rig;
+  const auto digest = [&](const char* name, float last, std::uint64_t tile_rows) {
+    const std::vector<float> scales = {1, last};
+    const auto file = std::make_shared<File>(rig.folder.write(
+        name, {reinterpret_cast<const char*>(scales.data()), scales.size() * sizeof(float)}));
+    rig.change = [&](Checkpoint& checkpoint) {
+      StoredTensor& matrix = checkpoint.tensors.at(kMatrices[1]);
+      matrix.type = kFp8;
+      matrix.scales = std::make_shared<StoredTensor>(StoredTensor{REPRISE_F32, {2, 1}, file});
+      matrix.tile_rows = tile_rows;
+      matrix.tile_columns = kWidth;
+    };
+    return rig.digest(WeightFormat::q8);
+  };
+  const Key first = digest("a", 2, kWidth / 2);
+  CHECK(digest("b", 2, kWidth / 2) == first);
+  CHECK(digest("c", 3, kWidth / 2) != first);
+  CHECK(digest("d", 2, kWidth - 1) != first);
 }
 
 TEST_CASE("a known file is not read again, unless it is too new for its times to be trusted") {

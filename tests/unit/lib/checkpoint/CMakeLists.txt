@@ -1,1 +1,1 @@
-reprise_add_test(checkpoint checkpoint_test.cpp USES reprise_checkpoint)
+reprise_add_test(checkpoint checkpoint_test.cpp quantized_folder_test.cpp USES reprise_checkpoint)

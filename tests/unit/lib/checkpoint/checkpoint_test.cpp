@@ -242,7 +242,7 @@ TEST_CASE("a wrong folder is refused by name") {
       {"MLX", {{"1.safetensors", safetensors(R"({"__metadata__":{"format":"mlx"}})")}}},
       {"Git LFS pointer", {{"1.safetensors", kPointer}}},
       {"header claims", {{"1.safetensors", raw(~0ULL) + "{}"}}},
-      {"type \"F8_E4M3\"", {{"1.safetensors", one_tensor("F8_E4M3", "[8]", "[0,8]")}}},
+      {"type \"F8_E5M2\"", {{"1.safetensors", one_tensor("F8_E5M2", "[8]", "[0,8]")}}},
       {"type \"Q8_0\"", {{"1.safetensors", one_tensor("Q8_0", "[32]", "[0,34]")}}},
       {"\"weight\" as type \"I8\"",
        {{kIndex, R"({"weight_map":{"weight":"1.safetensors"}})"},
