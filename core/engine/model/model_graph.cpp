@@ -10,6 +10,7 @@
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/lib/checkpoint/stored_types.hpp"
 
 namespace reprise {
 namespace {
@@ -67,6 +68,14 @@ void warn_of_unused(const Checkpoint& checkpoint, const ModelGraph& graph) {
                            graph.family(), unused.size(), quote(unused.front())));
 }
 
+void warn_of_widened_fp8(const Tensors& tensors) {
+  const auto is_fp8 = [](const auto& named) { return named.second.stored().type == kFp8; };
+  if (std::ranges::none_of(tensors, is_fp8)) return;
+  log::warning(
+      "FP8 weights that are kept as stored take four times their size, as F32; model.weights = "
+      "\"q8\" holds them in about their own");
+}
+
 /// Drops every node that is not `needed`, nor an input of one that is.
 void prune(sdk::Graph& graph, std::vector<bool> needed) {
   for (std::size_t index = graph.nodes.size(); index-- > 0;) {
@@ -115,6 +124,7 @@ ModelGraph::ModelGraph(const Checkpoint& checkpoint, const PluginHandle<reprise_
   }
   settings_digest_ = settings.finish();
   if (choice.part.empty()) warn_of_unused(checkpoint, *this);
+  if (choice.part.empty() && weights == WeightFormat::as_stored) warn_of_widened_fp8(tensors_);
   choose_types(weights);
   if (choice.layers > 0) cut(choice.layers);
 }
