@@ -1,4 +1,4 @@
-"""Small byte-level BPE vocabularies, learnt from a text, in the layout of real ones."""
+"""Small BPE vocabularies, learnt from a text, in the layout of real ones."""
 
 import re
 from collections import Counter
@@ -8,6 +8,18 @@ QWEN_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+GLM_PATTERN = QWEN_PATTERN.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+_CAPITAL, _SMALL = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+
+
+def _cased_pattern(ending, digits):
+    words = [f"{_CAPITAL}*{_SMALL}+", f"{_CAPITAL}+{_SMALL}*"]
+    words = [r"[^\r\n\p{L}\p{N}]?" + word + ending for word in words]
+    return "|".join([*words, digits, r" ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"])
+
+
+TEKKEN_PATTERN = _cased_pattern("", r"\p{N}")
+O200K_PATTERN = _cased_pattern("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}")
 
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
@@ -32,8 +44,13 @@ def _merged(word, pair):
 def learn(text, count, word=r" ?\w+|\W+"):
     """Returns (tokens, merges): the 256 bytes, whose ids are their values, and `count` more."""
     words = [list(spell(found)) for found in re.findall(word, text)]
-    tokens, merges = list(ALPHABET), []
-    while len(tokens) < 256 + count:
+    return learn_merges(words, ALPHABET, 256 + count)
+
+
+def learn_merges(words, alphabet, size):
+    """Returns (tokens, merges): the `alphabet`, and what merges add until there are `size`."""
+    tokens, merges = list(alphabet), []
+    while len(tokens) < size:
         [(pair, _)] = Counter(pair for symbols in words for pair in pairwise(symbols)).most_common(
             1
         )

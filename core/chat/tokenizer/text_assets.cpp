@@ -203,6 +203,10 @@ void read_gguf_assets(const Checkpoint& checkpoint, TextAssets& assets) {
     if (const auto id = special_token(checkpoint, tokenizer, role))
       assets.end_tokens.push_back(*id);
   }
+  const std::string list = "tokenizer.ggml.eos_token_ids";
+  if (const std::vector<double>* ids = checkpoint.numbers(list)) {
+    for (const double id : *ids) assets.end_tokens.push_back(to_id(id, checkpoint.path, list));
+  }
   for (const auto& [name, role] : {std::pair{"bos_token", "bos"},
                                    {"eos_token", "eos"},
                                    {"unk_token", "unknown"},

@@ -22,7 +22,7 @@ struct TextAssets {
   std::map<std::string, std::string> special_tokens;
   /// Any of these ends a reply; they are sorted. A folder gives the eos_token_id of
   /// generation_config.json, or else of config.json, and its eos_token. A GGUF file gives its eos,
-  /// eot and eom ids. The tokenizer's own are added to either.
+  /// eot and eom ids, and Ollama's list of eos ids. The tokenizer's own are added to either.
   std::vector<Token> end_tokens;
   /// A request that sets nothing is sampled like this. It comes from generation_config.json, where
   /// "do_sample": false means temperature 0, or from the keys general.sampling.* of a GGUF file.

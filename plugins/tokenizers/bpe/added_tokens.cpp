@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "refusals.hpp"
 #include "unicode.hpp"
@@ -46,6 +47,9 @@ AddedTokens::AddedTokens(const Vocabulary& vocabulary, bool normalized) {
     }
     std::string& text = sorted_.emplace_back(token).text;
     if (normalized && vocabulary.nfc) text = to_nfc(text);
+    if (normalized && vocabulary.alphabet == Alphabet::characters) {
+      boost::algorithm::replace_all(text, " ", kSpaceMark);
+    }
     first_bytes_.set(static_cast<unsigned char>(text.front()));
   }
   std::stable_sort(sorted_.begin(), sorted_.end(),

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <queue>
 #include <tuple>
 #include <utility>
@@ -26,7 +27,7 @@ constexpr auto kByteOfCharacter = [] {
 }();
 
 /// Nothing if the spelling has a character that stands for no byte.
-std::optional<std::string> bytes_of(std::string_view spelling) {
+std::optional<std::string> spelled_bytes(std::string_view spelling) {
   std::string bytes;
   while (!spelling.empty()) {
     const Character character = first_character(spelling);
@@ -36,6 +37,24 @@ std::optional<std::string> bytes_of(std::string_view spelling) {
     spelling.remove_prefix(character.bytes);
   }
   return bytes;
+}
+
+/// Nothing unless the spelling is like "<0x0A>".
+std::optional<char> fallback_byte(std::string_view spelling) {
+  if (spelling.size() != 6 || !spelling.starts_with("<0x") || spelling.back() != '>') return {};
+  unsigned char byte = 0;
+  if (std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr != &spelling[5]) return {};
+  return static_cast<char>(byte);
+}
+
+std::string with_spaces(std::string_view spelling) {
+  std::string text;
+  while (!spelling.empty()) {
+    const bool is_mark = spelling.starts_with(kSpaceMark);
+    text += is_mark ? ' ' : spelling.front();
+    spelling.remove_prefix(is_mark ? kSpaceMark.size() : 1);
+  }
+  return text;
 }
 
 std::uint64_t pair_key(Token left, Token right) {
@@ -50,17 +69,12 @@ class Bpe::Word {
   explicit Word(const Bpe& bpe) : bpe_(bpe) {}
 
   void encode(std::string_view text, std::vector<Token>& tokens) {
-    start(text);
-    while (!candidates_.empty()) {
-      const auto [rank, place, result] = candidates_.top();
-      candidates_.pop();
-      // An earlier merge may have taken either half.
-      const Merge* merge = merge_at(place);
-      if (merge != nullptr && merge->result == result) apply(place, result);
+    if (bpe_.alphabet_ == Alphabet::bytes) {
+      add_bytes(text);
+    } else {
+      add_characters(text, tokens);
     }
-    for (const Symbol& symbol : symbols_) {
-      if (symbol.token != kGone) tokens.push_back(symbol.token);
-    }
+    flush(tokens);
   }
 
  private:
@@ -73,18 +87,57 @@ class Bpe::Word {
   };
   using Candidate = std::tuple<std::uint32_t, std::uint32_t, Token>;  // rank, place, result
 
-  void start(std::string_view text) {
-    symbols_.clear();
+  void add(Token token) {
+    const auto place = static_cast<std::uint32_t>(symbols_.size());
+    symbols_.push_back({token, place - 1, place + 1});
+  }
+
+  void add_bytes(std::string_view text) {
     bool after_unknown = false;
     for (const char byte : text) {
       std::optional<Token> token = bpe_.byte_tokens_[static_cast<unsigned char>(byte)];
       const bool is_unknown = !token;
       if (is_unknown && !(after_unknown && bpe_.fuse_unknown_)) token = bpe_.unknown_;
       after_unknown = is_unknown;
-      const auto place = static_cast<std::uint32_t>(symbols_.size());
-      if (token) symbols_.push_back({*token, place - 1, place + 1});
+      if (token) add(*token);
     }
+  }
+
+  // Here a word is the whole text. What lies before two characters that no merge joins is finished
+  // alone, which gives the same tokens and keeps the heap as small as a real word's.
+  void add_characters(std::string_view text, std::vector<Token>& tokens) {
+    std::int32_t previous = -1;
+    while (!text.empty()) {
+      const Character character = first_character(text);
+      const auto found = bpe_.character_tokens_.find(character.code);
+      if (found == bpe_.character_tokens_.end()) {
+        add_bytes(text.substr(0, character.bytes));
+        previous = -1;
+      } else {
+        if (previous >= 0 && !bpe_.joinable_.contains(pair_key(previous, character.code))) {
+          flush(tokens);
+        }
+        add(found->second);
+        previous = character.code;
+      }
+      text.remove_prefix(character.bytes);
+    }
+  }
+
+  /// Merges the symbols, and moves what is left of them to `tokens`.
+  void flush(std::vector<Token>& tokens) {
     for (std::uint32_t place = 0; place < symbols_.size(); ++place) consider(place);
+    while (!candidates_.empty()) {
+      const auto [rank, place, result] = candidates_.top();
+      candidates_.pop();
+      // An earlier merge may have taken either half.
+      const Merge* merge = merge_at(place);
+      if (merge != nullptr && merge->result == result) apply(place, result);
+    }
+    for (const Symbol& symbol : symbols_) {
+      if (symbol.token != kGone) tokens.push_back(symbol.token);
+    }
+    symbols_.clear();
   }
 
   const Merge* merge_at(std::uint32_t place) const {
@@ -116,7 +169,9 @@ class Bpe::Word {
 };
 
 Bpe::Bpe(const Vocabulary& vocabulary)
-    : unknown_(vocabulary.unknown), fuse_unknown_(vocabulary.fuse_unknown) {
+    : alphabet_(vocabulary.alphabet),
+      unknown_(vocabulary.unknown),
+      fuse_unknown_(vocabulary.fuse_unknown) {
   read_pieces(vocabulary);
   read_merges(vocabulary);
 }
@@ -141,11 +196,23 @@ void Bpe::read_pieces(const Vocabulary& vocabulary) {
     std::string_view spelling;
     if (std::cmp_less(id, vocabulary.tokens.size())) spelling = vocabulary.tokens[id];
     const std::optional<std::string> spelled = bytes_of(spelling);
-    if (spelled) spelling = *spelled;
-    bytes_ += added_texts[id].empty() ? spelling : added_texts[id];
+    if (added_texts[id].empty()) {
+      bytes_ += spelled ? *spelled : spelling;
+    } else if (alphabet_ == Alphabet::characters && !is_control(id)) {
+      bytes_ += with_spaces(added_texts[id]);
+    } else {
+      bytes_ += added_texts[id];
+    }
     starts_[id + 1] = bytes_.size();
     const std::string_view bytes = piece(id);
     if (bytes.empty() || bytes != spelled || is_control(id)) continue;
+    if (is_fallback(spelling)) {
+      kinds_[id] = Kind::fallback;
+    } else if (alphabet_ == Alphabet::characters) {
+      const Character first = first_character(spelling);
+      if (first.bytes == spelling.size() && first.code >= 0) character_tokens_[first.code] = id;
+      continue;
+    }
     if (bytes.size() == 1) byte_tokens_[static_cast<unsigned char>(bytes.front())] = id;
     if (vocabulary.ignore_merges) whole_words_.emplace(bytes, id);
   }
@@ -171,16 +238,31 @@ void Bpe::read_merges(const Vocabulary& vocabulary) {
     const std::uint64_t key = pair_key(id_of(left), id_of(right));
     const Token result = id_of(joined.assign(left).append(right));
     if (!is_control(result)) merges_[key] = {rank, result};
+    if (alphabet_ == Alphabet::characters) {
+      joinable_.insert(pair_key(last_character(left).code, first_character(right).code));
+    }
   }
+}
+
+bool Bpe::is_fallback(std::string_view spelling) const {
+  return alphabet_ == Alphabet::characters && fallback_byte(spelling);
+}
+
+std::optional<std::string> Bpe::bytes_of(std::string_view spelling) const {
+  if (alphabet_ == Alphabet::bytes) return spelled_bytes(spelling);
+  const std::optional<char> byte = fallback_byte(spelling);
+  return byte ? std::string(1, *byte) : with_spaces(spelling);
 }
 
 Token Bpe::find(std::string_view spelling) const {
   const std::string bytes = bytes_of(spelling).value_or(std::string(spelling));
+  const Kind kind = is_fallback(spelling) ? Kind::fallback : Kind::ordinary;
   Token ordinary = -1;
   for (Token id = 0; std::cmp_less(id, size()); ++id) {
-    if (kinds_[id] != Kind::ordinary) {
-      if (piece(id) == spelling) return id;
-    } else if (ordinary < 0 && piece(id) == bytes) {
+    if (kinds_[id] == Kind::added || kinds_[id] == Kind::control) {
+      const bool has_spaces = alphabet_ == Alphabet::characters && !is_control(id);
+      if (piece(id) == (has_spaces ? bytes : spelling)) return id;
+    } else if (ordinary < 0 && kinds_[id] == kind && piece(id) == bytes) {
       ordinary = id;
     }
   }

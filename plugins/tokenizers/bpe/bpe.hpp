@@ -3,6 +3,7 @@
 
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -41,18 +42,25 @@ class Bpe {
     std::uint32_t rank = 0;
     Token result = 0;
   };
-  enum class Kind : std::uint8_t { ordinary, added, control };
+  enum class Kind : std::uint8_t { ordinary, fallback, added, control };
   class Word;
 
   void read_pieces(const Vocabulary& vocabulary);
   void read_merges(const Vocabulary& vocabulary);
+  /// Returns the bytes that a spelling stands for, or nothing if it is not in the alphabet.
+  std::optional<std::string> bytes_of(std::string_view spelling) const;
+  bool is_fallback(std::string_view spelling) const;
   const Merge* find_merge(Token left, Token right) const;
 
+  Alphabet alphabet_;
   std::string bytes_;                  ///< All pieces, one after another.
   std::vector<std::uint32_t> starts_;  ///< Where each piece starts, and where the last ends.
   std::vector<Kind> kinds_;
   std::array<std::optional<Token>, 256> byte_tokens_;
+  boost::unordered_flat_map<std::int32_t, Token> character_tokens_;  ///< By code point.
   boost::unordered_flat_map<std::uint64_t, Merge> merges_;
+  /// The pairs of characters that meet in some merge. It is empty for an alphabet of bytes.
+  boost::unordered_flat_set<std::uint64_t> joinable_;
   /// The keys are views of `bytes_`. It is empty unless the vocabulary ignores merges.
   boost::unordered_flat_map<std::string_view, Token> whole_words_;
   std::optional<Token> unknown_;

@@ -45,6 +45,15 @@ MarkedString normalize(MarkedText text) {
   return result;
 }
 
+MarkedString mark_spaces(MarkedText text) {
+  MarkedString result;
+  for (std::size_t place = 0; place < text.bytes.size(); ++place) {
+    result.bytes += text.bytes[place] == ' ' ? kSpaceMark : text.bytes.substr(place, 1);
+    result.literal.resize(result.bytes.size(), text.literal[place]);
+  }
+  return result;
+}
+
 /// Appends the added tokens in `text`, and calls `encode_rest` for what lies around them.
 template <class Encode>
 void encode_around(const AddedTokens& added, MarkedText text, std::vector<Token>& tokens,
@@ -66,6 +75,7 @@ Encoder::Encoder(const Vocabulary& vocabulary)
       added_as_written_(vocabulary, false),
       added_normalized_(vocabulary, true),
       nfc_(vocabulary.nfc),
+      marks_spaces_(vocabulary.alphabet == Alphabet::characters),
       drops_text_(!std::ranges::all_of(vocabulary.splits, &SplitRule::keep_gaps)),
       unknown_(vocabulary.unknown.value_or(-1)),
       prefix_(vocabulary.prefix),
@@ -83,7 +93,8 @@ Encoder::Facts Encoder::facts() const noexcept {
           .prefix = prefix_,
           .end_tokens = end_tokens_,
           .unknown = unknown_,
-          .is_lossy = drops_text_};
+          // A text's own U+2581 comes back as a space.
+          .is_lossy = drops_text_ || marks_spaces_};
 }
 
 Encoder::Piece Encoder::piece(Token token) const noexcept {
@@ -96,8 +107,8 @@ std::vector<Token> Encoder::encode(MarkedText text) const {
   std::vector<Token> tokens;
   encode_around(added_as_written_, text, tokens, [&](MarkedText part) {
     MarkedString normal;
-    if (nfc_) {
-      normal = normalize(part);
+    if (nfc_ || marks_spaces_) {
+      normal = marks_spaces_ ? mark_spaces(part) : normalize(part);
       part = {normal.bytes, normal.literal};
     }
     encode_around(added_normalized_, part, tokens,

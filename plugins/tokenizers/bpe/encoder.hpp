@@ -1,5 +1,5 @@
-// Byte-level BPE, from text to tokens: added tokens are found, the rest is normalized and split
-// into words, and each word's bytes are merged.
+// BPE, from text to tokens: added tokens are found, the rest is normalized and split into words,
+// and each word's bytes or characters are merged.
 //
 // The ids are those of the `tokenizers` library, which also drops a byte that the vocabulary lacks.
 // There are two exceptions. Literal bytes make no control token, though they do make the added
@@ -35,6 +35,7 @@ class Encoder final : public sdk::TextEncoder {
   AddedTokens added_as_written_;
   AddedTokens added_normalized_;
   bool nfc_;
+  bool marks_spaces_;
   bool drops_text_;
   Token unknown_;
   std::vector<Token> prefix_;

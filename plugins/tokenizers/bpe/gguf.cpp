@@ -42,25 +42,31 @@ std::vector<std::string_view> list_of(const TokenizerSource& source, const std::
   return std::move(*texts);
 }
 
-void check_model(const TokenizerSource& source) {
+/// Returns the name of the pre-tokenizer, having checked the kind of tokenizer.
+std::string_view pre_tokenizer_name(const TokenizerSource& source) {
   const std::string_view model = text_of(source, "tokenizer.ggml.model");
+  const std::string_view name = text_of(source, "tokenizer.ggml.pre");
   if (model.empty()) {
     decline(source.path(), "has no tokenizer.ggml.model; download or convert the model again");
   }
-  if (model == "llama") decline_part(source.path(), "a SentencePiece tokenizer");
-  if (model != "gpt2") decline_part(source.path(), "a tokenizer of kind " + quote(model));
   if (flag_of(source, "tokenizer.ggml.normalizer.lowercase", false)) {
     decline_part(source.path(), "a tokenizer that turns text to lower case");
   }
+  // The second is how Ollama writes it.
+  if (model == "gemma4" || (model == "llama" && name == "gemma4")) return "gemma4";
+  if (model == "llama") decline_part(source.path(), "a SentencePiece tokenizer");
+  if (model != "gpt2") decline_part(source.path(), "a tokenizer of kind " + quote(model));
+  if (!name.empty() && name != "default") return name;
+  for (const auto& [architecture, implied] : kImpliedPreTokenizers) {
+    if (architecture == source.architecture()) return implied;
+  }
+  decline(source.path(),
+          "does not name its pre-tokenizer (tokenizer.ggml.pre); convert the model again with a "
+          "current converter");
 }
 
 const PreTokenizer& find_pre_tokenizer(const TokenizerSource& source) {
-  const std::string_view name = text_of(source, "tokenizer.ggml.pre");
-  if (name.empty() || name == "default") {
-    decline(source.path(),
-            "does not name its pre-tokenizer (tokenizer.ggml.pre); convert "
-            "the model again with a current converter");
-  }
+  const std::string_view name = pre_tokenizer_name(source);
   for (const PreTokenizer& known : kPreTokenizers) {
     if (std::find(known.names.begin(), known.names.end(), name) != known.names.end()) return known;
   }
@@ -80,7 +86,9 @@ void read_tokens(const TokenizerSource& source, Vocabulary& vocabulary) {
   }
   vocabulary.tokens = {spellings.begin(), spellings.end()};
   for (Token id = 0; static_cast<std::size_t>(id) < types->size(); ++id) {
-    const double type = (*types)[id];
+    const bool is_marker = vocabulary.alphabet == Alphabet::characters &&
+                           std::ranges::count(kGemmaControlTokens, spellings[id]) > 0;
+    const double type = is_marker ? kControl : (*types)[id];
     if (type == kUnused) vocabulary.tokens[id].clear();
     if (type == kUnknown || type == kControl || type == kUserDefined) {
       vocabulary.added.push_back(
@@ -103,11 +111,15 @@ std::optional<Token> read_start_token(const TokenizerSource& source, const Vocab
 }  // namespace
 
 Vocabulary read_gguf_vocabulary(const TokenizerSource& source) {
-  check_model(source);
   const PreTokenizer& pre = find_pre_tokenizer(source);
+  const bool is_gemma = pre.alphabet == Alphabet::characters;
   Vocabulary vocabulary{.origin = source.path(),
+                        .alphabet = pre.alphabet,
                         .nfc = flag_of(source, "tokenizer.ggml.normalizer.nfc", pre.nfc),
                         .ignore_merges = pre.ignore_merges};
+  if (is_gemma && (vocabulary.nfc || flag_of(source, "tokenizer.ggml.add_space_prefix", false))) {
+    decline_part(source.path(), "a SentencePiece vocabulary that is not normalized as Gemma's");
+  }
   for (const std::string_view pattern : pre.patterns) {
     if (!pattern.empty()) vocabulary.splits.push_back({std::string(pattern)});
   }
@@ -116,11 +128,15 @@ Vocabulary read_gguf_vocabulary(const TokenizerSource& source) {
   vocabulary.merges.reserve(merges.size());
   for (const std::string_view merge : merges) vocabulary.add_merge(merge);
   const std::optional<Token> start = read_start_token(source, vocabulary);
-  if (start && flag_of(source, "tokenizer.ggml.add_bos_token", pre.adds_start_token)) {
+  // Gemma was trained with the token, though its early files leave that to the chat template.
+  if (start &&
+      (is_gemma || flag_of(source, "tokenizer.ggml.add_bos_token", pre.adds_start_token))) {
     vocabulary.prefix = {*start};
   }
   for (const AddedToken& token : vocabulary.added) {
-    if (token.control && std::ranges::count(kEndTokens, token.text) > 0) {
+    if (!token.control || token.text.empty()) continue;
+    if (std::ranges::count(kEndTokens, token.text) > 0 ||
+        std::ranges::count(pre.end_tokens, token.text) > 0) {
       vocabulary.end_tokens.push_back(token.id);
     }
   }

@@ -5,9 +5,10 @@
 namespace reprise::bpe {
 namespace {
 
-class ByteLevelBpe : public sdk::TokenizerPlugin {
+class BpePlugin : public sdk::TokenizerPlugin {
   sdk::Manifest manifest() const override {
-    return {"bpe", REPRISE_VERSION, "Byte-level BPE, from tokenizer.json or a GGUF file"};
+    return {"bpe", REPRISE_VERSION,
+            "BPE over bytes or characters, from tokenizer.json or a GGUF file"};
   }
   std::unique_ptr<sdk::TextEncoder> open(sdk::Host /*host*/,
                                          const sdk::TokenizerSource& source) const override {
@@ -18,4 +19,4 @@ class ByteLevelBpe : public sdk::TokenizerPlugin {
 }  // namespace
 }  // namespace reprise::bpe
 
-REPRISE_PLUGIN(reprise::bpe::ByteLevelBpe)
+REPRISE_PLUGIN(reprise::bpe::BpePlugin)

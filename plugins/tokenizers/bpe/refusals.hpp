@@ -44,10 +44,10 @@ inline std::string quote(std::string_view text) {
   throw sdk::Failure(path + ' ' + fault, REPRISE_UNSUPPORTED);
 }
 
-/// `part` is what the file has and byte-level BPE does not.
+/// `part` is what the file has and this plugin does not.
 [[noreturn]] inline void decline_part(const std::string& path, const std::string& part) {
-  decline(path, "has " + part +
-                    ", which is not supported; use a model with a plain byte-level BPE tokenizer");
+  decline(path,
+          "has " + part + ", which is not supported; use a model with byte-level BPE or Gemma's");
 }
 
 }  // namespace reprise::bpe

@@ -29,10 +29,14 @@ class JsonReader {
   Vocabulary read(const JsonNode& document) && {
     const JsonNode model = document["model"];
     check_model(model);
-    read_pre_tokenizer(document["pre_tokenizer"]);
-    for (const JsonNode& step : steps_of(document["normalizer"], "normalizers")) {
-      if (step["type"].text() != "NFC") unsupported("normalizer", step);
-      result_.nfc = true;
+    if (model["byte_fallback"].flag()) {
+      read_character_steps(document);
+    } else {
+      read_pre_tokenizer(document["pre_tokenizer"]);
+      for (const JsonNode& step : steps_of(document["normalizer"], "normalizers")) {
+        if (step["type"].text() != "NFC") unsupported("normalizer", step);
+        result_.nfc = true;
+      }
     }
     for (const JsonNode& step : steps_of(document["post_processor"], "processors")) {
       read_post_processor(step);
@@ -41,6 +45,7 @@ class JsonReader {
     read_merges(model["merges"]);
     for (const JsonNode& token : items_of(document["added_tokens"])) read_added_token(token);
     check_added_ids();
+    if (result_.alphabet == Alphabet::characters) add_start_token();
     return std::move(result_);
   }
 
@@ -89,12 +94,38 @@ class JsonReader {
       if (type.empty()) decline(result_.origin, "is not BPE: " + cause + "; use another model");
       refuse_damaged(result_.origin, cause);
     }
-    if (model["byte_fallback"].flag()) unsupported("a SentencePiece vocabulary (byte_fallback)");
     for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!model[affix].text().empty()) unsupported(fmt::format("a model.{}", affix));
     }
     const JsonNode dropout = model["dropout"];
     if (!dropout.is_null() && dropout.number() != 0) unsupported("BPE dropout");
+  }
+
+  /// Gemma's form. Others with byte_fallback put a space before the text, or split it.
+  void read_character_steps(const JsonNode& document) {
+    const auto takes_spaces = [](const JsonNode& step, std::string_view type) {
+      return step["type"].text() == type && step["pattern"]["String"].text() == " ";
+    };
+    const std::vector<JsonNode> normalizers = steps_of(document["normalizer"], "normalizers");
+    if (normalizers.size() != 1 || !takes_spaces(normalizers[0], "Replace") ||
+        normalizers[0]["content"].text() != kSpaceMark) {
+      unsupported("a SentencePiece vocabulary (byte_fallback) that is not normalized as Gemma's");
+    }
+    // By then the text has no space to be split at.
+    for (const JsonNode& step : steps_of(document["pre_tokenizer"], "pretokenizers")) {
+      if (!takes_spaces(step, "Split") || step["behavior"].text() != "MergedWithPrevious") {
+        unsupported("SentencePiece pre-tokenizer", step);
+      }
+    }
+    if (document["model"]["ignore_merges"].flag()) unsupported("ignore_merges with byte_fallback");
+    result_.alphabet = Alphabet::characters;
+  }
+
+  /// Gemma was trained with <bos> before every text, though some of its files leave that to the
+  /// chat template.
+  void add_start_token() {
+    const auto start = std::ranges::find(result_.added, "<bos>", &AddedToken::text);
+    if (result_.prefix.empty() && start != result_.added.end()) result_.prefix = {start->id};
   }
 
   void read_pre_tokenizer(const JsonNode& component) {
@@ -141,7 +172,7 @@ class JsonReader {
       if (item["SpecialToken"].is_null()) break;
       const std::string_view name = item["SpecialToken"]["id"].text();
       const JsonNode ids = step["special_tokens"][name]["ids"];
-      if (ids.size() != 1 || !result_.prefix.empty()) unsupported("other than one start token");
+      if (ids.size() != 1) unsupported("a start token with other than one id");
       result_.prefix.push_back(id_of(ids.at(0), name));
     }
   }
@@ -220,7 +251,7 @@ Vocabulary read_folder_vocabulary(const sdk::TokenizerSource& source) {
   if (source.has_file("tokenizer.model")) {
     decline(folder,
             "has only tokenizer.model, and SentencePiece is not supported; use a model with a "
-            "byte-level BPE tokenizer.json");
+            "BPE tokenizer.json");
   }
   decline(folder, "has no tokenizer.json; download it, or save the tokenizer with transformers");
 }

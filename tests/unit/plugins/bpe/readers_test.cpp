@@ -63,8 +63,8 @@ TEST_CASE("another kind of vocabulary is left to other plugins, and a damaged on
   const auto with_key = [](const std::string& key, const std::string& value) {
     return [=] { load_gguf(gguf_with({{"tokenizer.ggml." + key, value}})); };
   };
-  CHECK(is_passed_on(with_key("model", Gguf::text("gemma4"))));
-  CHECK(is_passed_on(with_key("pre", Gguf::text("gpt-4o"))));
+  CHECK(is_passed_on(with_key("model", Gguf::text("t5"))));
+  CHECK(is_passed_on(with_key("pre", Gguf::text("falcon"))));
   CHECK_FALSE(is_passed_on(with_key("merges", Gguf::texts({"a c"}))));
 }
 
@@ -72,7 +72,7 @@ TEST_CASE("a wrong GGUF tokenizer is refused by name") {
   const std::vector<std::array<std::string, 3>> cases = {
       {"model", Gguf::text("llama"), "SentencePiece"},
       {"model", Gguf::text("bert"), "\"bert\""},
-      {"pre", Gguf::text("tekken"), "\"tekken\""},
+      {"pre", Gguf::text("falcon"), "\"falcon\""},
       {"pre", Gguf::text("default"), "does not name its pre-tokenizer"},
       {"tokens", Gguf::whole(1), "no tokenizer.ggml.tokens"},
       {"token_type", Gguf::integers({1}), "token_type"},
