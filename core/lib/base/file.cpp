@@ -34,9 +34,12 @@ File::File(std::filesystem::path path)
   size_ = static_cast<std::uint64_t>(status.st_size);
 }
 
-File::~File() { close(descriptor_); }
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 void File::read(std::uint64_t offset, std::uint64_t count, void* destination) const {
+  if (reader_) return reader_(offset, count, destination);
   constexpr std::uint64_t kLargestRead = 1U << 30;  // macOS refuses 2 GiB at once
   for (std::uint64_t done = 0; done < count;) {
     const ssize_t got =

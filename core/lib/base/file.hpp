@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace reprise {
@@ -11,7 +12,13 @@ namespace reprise {
 /// gives an Error and not a signal. Any number of threads may read at once.
 class File {
  public:
+  using Reader = std::function<void(std::uint64_t offset, std::uint64_t count, void* destination)>;
+
   explicit File(std::filesystem::path path);
+  /// A file that is not on this machine. It has no descriptor, `path` is only for messages, and
+  /// `reader` decides which threads may read.
+  File(std::filesystem::path path, std::uint64_t size, Reader reader)
+      : path_(std::move(path)), descriptor_(-1), size_(size), reader_(std::move(reader)) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -27,6 +34,7 @@ class File {
   std::filesystem::path path_;
   int descriptor_;
   std::uint64_t size_ = 0;
+  Reader reader_;
 };
 
 /// A whole file, less a UTF-8 byte order mark. Throws Error for one over `limit` bytes.

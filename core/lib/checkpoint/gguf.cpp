@@ -218,15 +218,16 @@ double split_number(const Checkpoint& part, std::string_view key, double fallbac
   return found != nullptr && found->size() == 1 ? found->front() : fallback;
 }
 
-Checkpoint read_part(const std::vector<std::string>& names, std::size_t index) {
-  if (!is_present(names[index])) {
+Checkpoint read_part(const std::vector<std::string>& names, std::size_t index,
+                     const OpenPart& open) {
+  if (!open && !is_present(names[index])) {
     refuse_file(
         names[index],
         fmt::format(
             "is missing, and it is part {} of the model's {}; download it into the same folder",
             index + 1, names.size()));
   }
-  const auto file = std::make_shared<const File>(names[index]);
+  const auto file = open ? open(names[index]) : std::make_shared<const File>(names[index]);
   refuse_placeholder(*file);
   if (first_bytes(*file, 4) != "GGUF") refuse_damaged(file->path(), "it is not a GGUF file");
   Checkpoint part = read_gguf_file(file);
@@ -237,7 +238,7 @@ Checkpoint read_part(const std::vector<std::string>& names, std::size_t index) {
   return part;
 }
 
-Checkpoint join_parts(const std::filesystem::path& path, double count) {
+Checkpoint join_parts(const std::filesystem::path& path, double count, const OpenPart& open) {
   const std::vector<std::string> names = gguf_parts(path);
   if (static_cast<double>(names.size()) != count) {
     refuse_file(
@@ -246,9 +247,9 @@ Checkpoint join_parts(const std::filesystem::path& path, double count) {
                     "give the parts their names again, as in NAME-00001-of-{0:05}.gguf",
                     count));
   }
-  Checkpoint whole = read_part(names, 0);
+  Checkpoint whole = read_part(names, 0, open);
   for (std::size_t index = 1; index < names.size(); ++index) {
-    for (auto& [name, tensor] : read_part(names, index).tensors)
+    for (auto& [name, tensor] : read_part(names, index, open).tensors)
       add_tensor(whole.tensors, name, std::move(tensor));
   }
   const auto tensors = static_cast<double>(whole.tensors.size());
@@ -260,10 +261,10 @@ Checkpoint join_parts(const std::filesystem::path& path, double count) {
 
 }  // namespace
 
-Checkpoint open_gguf(const std::shared_ptr<const File>& file) {
+Checkpoint open_gguf(const std::shared_ptr<const File>& file, const OpenPart& open_part) {
   Checkpoint checkpoint = read_gguf_file(file);
   const double count = split_number(checkpoint, "split.count", 1);
-  if (count > 1) checkpoint = join_parts(file->path(), count);
+  if (count > 1) checkpoint = join_parts(file->path(), count, open_part);
   const std::vector<std::string>* architecture = checkpoint.texts("general.architecture");
   if (architecture == nullptr || architecture->size() != 1) {
     refuse_damaged(checkpoint.path, "it has no general.architecture");
