@@ -155,11 +155,12 @@ const Json& member(const Json& object, std::string_view key) {
   return found == object.end() ? null : *found;
 }
 
-Checkpoint open_hugging_face_folder(const fs::path& folder) {
+Checkpoint open_hugging_face_folder(const fs::path& folder, FolderParts parts) {
   const fs::path whole = folder / "model.safetensors";
   const fs::path index = folder / "model.safetensors.index.json";
   const fs::path config_path = folder / "config.json";
-  if (!is_present(whole) && !is_present(index)) refuse_other_weights(folder);
+  if (parts == FolderParts::all && !is_present(whole) && !is_present(index))
+    refuse_other_weights(folder);
   if (!is_present(config_path)) refuse_file(folder, "has no config.json; download the whole model");
 
   const Json config = read_json_file(config_path, kMaxConfigBytes);
@@ -172,6 +173,7 @@ Checkpoint open_hugging_face_folder(const fs::path& folder) {
                         .architecture = architecture.get<std::string>()};
   flatten("", config, checkpoint);
   add_preprocessor(checkpoint);
+  if (parts == FolderParts::settings) return checkpoint;
   checkpoint.tensors = is_present(whole) ? read_safetensors(whole) : read_safetensors_shards(index);
   join_mxfp4_scales(checkpoint.tensors);
   move_integers_to_settings(checkpoint);

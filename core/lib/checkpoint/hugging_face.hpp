@@ -11,13 +11,17 @@
 
 namespace reprise {
 
+/// With `settings`, the weights need not be there, and the checkpoint has no tensors.
+enum class FolderParts : std::uint8_t { all, settings };
+
 /// Opens config.json and the headers of model.safetensors, or of the shards that its index names.
 /// The keys of preprocessor_config.json, and those under image_processor in processor_config.json,
 /// are added with "preprocessor." in front. Each of these JSON files may have up to 4 MiB.
 /// Integer tensors become settings, and scales join their matrices, as family.h says. Throws Error,
 /// saying what the folder holds instead, for pickles, a LoRA adapter, or weights that
 /// judge_quantization refuses.
-Checkpoint open_hugging_face_folder(const std::filesystem::path& folder);
+Checkpoint open_hugging_face_folder(const std::filesystem::path& folder,
+                                    FolderParts parts = FolderParts::all);
 
 /// Returns a file's bytes as they are. Throws Error if it has over `limit` bytes, or is what a
 /// failed download leaves behind.
