@@ -59,6 +59,10 @@ Checkpoint open_checkpoint(const std::filesystem::path& path) {
 }
 
 std::optional<std::filesystem::path> find_projector(const Checkpoint& model) {
+  return find_sidecar(model, choose_projector);
+}
+
+std::optional<std::filesystem::path> find_sidecar(const Checkpoint& model, ChooseSidecar choose) {
   if (model.format != REPRISE_FORMAT_GGUF) return {};
   const std::filesystem::path own = std::filesystem::absolute(model.path).parent_path();
   // A repository may keep each weight type in a folder of its own, and the mmproj file above them.
@@ -72,7 +76,7 @@ std::optional<std::filesystem::path> find_projector(const Checkpoint& model) {
       names.push_back(entry.path().filename());
     }
     std::ranges::sort(names);
-    if (const auto name = choose_projector(names, model.path)) return folder / *name;
+    if (const auto name = choose(names, model.path)) return folder / *name;
   }
   return {};
 }

@@ -59,4 +59,9 @@ Checkpoint open_checkpoint(const std::filesystem::path& path);
 /// that holds the parts of a split one. A Hugging Face folder needs none.
 std::optional<std::filesystem::path> find_projector(const Checkpoint& model);
 
+using ChooseSidecar = std::optional<std::string> (*)(const std::vector<std::string>& names,
+                                                     const std::string& model);
+/// Does the same for another kind of file.
+std::optional<std::filesystem::path> find_sidecar(const Checkpoint& model, ChooseSidecar choose);
+
 }  // namespace reprise
