@@ -28,7 +28,12 @@ std::vector<std::string> seeds() {
                   {"octets", {256, 1}, REPRISE_IQ1_M, 96}};
   file.values["seeds"] = Gguf::list_of(10, 1) + raw(1ULL << 53);
   file.data.resize(152);
-  return {bare, plain, file.bytes()};
+  const std::string types = file.bytes();
+  file.values["tokenizer.ggml.model"] = Gguf::text("gemma4");
+  file.values["tokenizer.ggml.tokens"] = Gguf::texts({"▁", "a", "▁a", "<bos>", "<0x0A>"});
+  file.values["tokenizer.ggml.token_type"] = Gguf::integers({1, 1, 1, 4, 6});
+  file.values["tokenizer.ggml.merges"] = Gguf::texts({"▁ a"});
+  return {bare, plain, types, file.bytes()};
 }
 
 void fuzz(std::string_view input) {

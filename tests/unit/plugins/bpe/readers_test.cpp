@@ -83,6 +83,31 @@ TEST_CASE("a wrong GGUF tokenizer is refused by name") {
   }
 }
 
+TEST_CASE("a vocabulary of characters is taken only in Gemma's form") {
+  const std::string gemma =
+      R"({"normalizer":{"type":"Replace","pattern":{"String":" "},"content":"▁"},)"
+      R"("pre_tokenizer":null,"model":{"type":"BPE","byte_fallback":true,"merges":[["▁","a"]],)"
+      R"("vocab":{"<0x61>":0,"<0xFF>":1,"<0xC3>":2,"<0xA9>":3,"a":4,"▁":5,"▁a":6}}})";
+  const auto tokenizer = load_folder({{"tokenizer.json", gemma}}).tokenizer;
+  CHECK(tokenizer->encode({"a a\xFF é\xC3"}) == std::vector<Token>{4, 6, 1, 5, 2, 3, 2});
+  CHECK((tokenizer->piece(0) == "a" && tokenizer->piece(6) == " a"));
+  CHECK(
+      (tokenizer->find("<0x61>") == 0 && tokenizer->find("a") == 4 && tokenizer->find("▁a") == 6));
+
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"Replace", "Prepend", "not normalized as Gemma's"},
+      {"null", R"({"type":"Metaspace"})", "\"Metaspace\""},
+      {"true", R"(true,"ignore_merges":true)", "ignore_merges"}};
+  for (const auto& [from, to, expected] : cases) {
+    std::string text = gemma;
+    text.replace(text.find(from), from.size(), to);
+    CHECK_THAT(refusal([&] {
+                 load_folder({{"tokenizer.json", text}});
+               }),
+               ContainsSubstring(expected));
+  }
+}
+
 TEST_CASE("a corrupted tokenizer is refused, or gives ids within its size") {
   const bool is_gguf = GENERATE(false, true);
   const ScratchFolder folder;
