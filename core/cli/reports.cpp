@@ -6,11 +6,11 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "core/chat/service/model_files.hpp"
 #include "core/engine/plugin/descriptor.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/strings.hpp"
-#include "core/lib/hub/locate.hpp"
 
 namespace reprise {
 namespace {
@@ -147,7 +147,7 @@ void report_plugins(Runtime& runtime, bool json) {
 }
 
 void report_pull(Runtime& runtime, bool json) {
-  const LocatedModel model = pull_model(runtime.settings.model.source);
+  const LocatedModel model = pull_served_model(runtime);
   if (json) return print_json({{"name", model.name}, {"path", model.path.string()}});
   print_line(model.path.string());
 }

@@ -4,20 +4,30 @@ import json
 import os
 import pty
 import random
+import re
+import tempfile
 import threading
+import time
 from pathlib import Path
 
 import huggingface_hub
 import pytest
 
+from support import tiny_models
 from support.command import finish, refuse, start, succeed
+from support.gguf_files import Contents
 from support.mock_hub import REPOSITORY, MockHub, digest
 
 WEIGHTS = "model.safetensors"
 DATA = random.Random(0).randbytes(1 << 20)
+with tempfile.TemporaryDirectory() as _folder:
+    tiny_models.write_gguf(tiny_models.write_folder(_folder) / "m.gguf")
+    CONFIG, TOKENIZER, GGUF = (
+        Path(_folder, name).read_bytes() for name in ("config.json", "tokenizer.json", "m.gguf")
+    )
 NEEDED = {
-    "config.json": b"{}",
-    "tokenizer.json": b'{"model": {}}',
+    "config.json": CONFIG,
+    "tokenizer.json": TOKENIZER,
     "tokenizer_config.json": b"",
     "chat_template.jinja": b"{{ messages }}",
     "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
@@ -109,20 +119,20 @@ def test_of_a_list_what_is_here_wins_and_else_what_the_hub_gives(hub, env, tmp_p
 def test_a_cached_model_is_opened_without_the_network(hub, env, command):
     pull(env)
     hub.requests.clear()
-    # This config.json describes no model, so the start ends where it is read.
-    assert "config.json" in refuse(command, REPOSITORY, "--set=server.port=0", env=env)
+    # These weights are noise, so the start ends where they are opened.
+    assert WEIGHTS in refuse(command, REPOSITORY, "--set=server.port=0", env=env)
     assert hub.requests == []
 
 
-@pytest.mark.parametrize("saved", [False, True])
-def test_the_token_goes_to_the_hub_alone(hub, env, saved):
+@pytest.mark.parametrize("place", ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "file"])
+def test_the_token_goes_to_the_hub_alone(hub, env, place):
     hub.token = "hf_sesame"
     assert "set HF_TOKEN" in refuse("pull", REPOSITORY, env=env)
-    if saved:
+    if place == "file":
         env["HF_HOME"].mkdir()
         (env["HF_HOME"] / "token").write_bytes(b"hf_sesame\r\n")
     else:
-        env["HF_TOKEN"] = hub.token
+        env[place] = hub.token
     assert "sesame" not in succeed("pull", REPOSITORY, "--set=log.level=debug", env=env).stderr
     assert [r.authorization for r in hub.requests if r.server == "storage"] == [None]
 
@@ -133,6 +143,7 @@ def test_the_token_goes_to_the_hub_alone(hub, env, saved):
         (["cut"] * 5, [None] + [f"bytes={len(DATA) - (len(DATA) >> n)}-" for n in range(1, 6)]),
         (["cut", "no range"], [None, f"bytes={len(DATA) // 2}-"]),
         ([503, 429], [None] * 3),
+        ([403], [None] * 2),
     ],
 )
 def test_a_transfer_outlasts_faults(hub, env, faults, asked):
@@ -169,7 +180,7 @@ def test_pull_repairs_and_updates(hub, env):
     old = pull(env)
     (old / WEIGHTS).write_bytes(DATA[::-1])
     assert contents(pull(env)) == NEEDED
-    hub.commit, hub.files["config.json"] = "b" * 40, b"{ }"
+    hub.commit, hub.files["config.json"] = "b" * 40, CONFIG + b" "
     hub.faults["config.json"] = [404]
     assert "cannot check or update" in refuse("pull", REPOSITORY, env=env)
     assert pull(offline(env)) == old
@@ -177,6 +188,11 @@ def test_pull_repairs_and_updates(hub, env):
     assert pull(env) == pull(offline(env)) != old
     assert hub.downloads() == ["config.json"]
     assert pull(offline(env), f"{REPOSITORY}@{old.name}") == old
+
+
+def test_a_lost_tokenizer_is_missed(env):
+    (pull(env) / "tokenizer.json").unlink()
+    assert "not whole" in refuse("pull", REPOSITORY, env=offline(env))
 
 
 def test_all_shards_are_needed(hub, env):
@@ -206,9 +222,9 @@ def test_the_hub_cannot_choose_a_path(hub, env, tmp_path, where):
     assert not list(tmp_path.rglob("outside*"))
 
 
-def test_a_model_that_cannot_load_is_refused_before_its_weights(hub, env):
-    del hub.files["tokenizer.json"]
-    assert "tokenizer.json" in refuse("pull", REPOSITORY, env=env)
+def test_an_incomplete_folder_is_refused_before_any_download(hub, env):
+    del hub.files["config.json"]
+    assert "config.json" in refuse("pull", REPOSITORY, env=env)
     del hub.files[WEIGHTS]
     assert "no model.safetensors" in refuse("pull", REPOSITORY, env=env)
     assert hub.downloads() == []
@@ -216,7 +232,7 @@ def test_a_model_that_cannot_load_is_refused_before_its_weights(hub, env):
 
 def test_one_gguf_file_is_chosen(hub, env):
     names = ["m-BF16", "m-F16", "m-Q4_K_M", "m-Q8_0", "mmproj-F16", "m-Q6_K-00001-of-00002"]
-    hub.files = {f"{name}.gguf": name.encode() for name in names}
+    hub.files = {f"{name}.gguf": GGUF + name.encode() for name in names}
     assert pull(env).name == "m-Q4_K_M.gguf"
     assert hub.downloads() == ["mmproj-F16.gguf", "m-Q4_K_M.gguf"]
     assert pull(env, f"{REPOSITORY}:f16").name == "m-F16.gguf"
@@ -226,16 +242,101 @@ def test_one_gguf_file_is_chosen(hub, env):
 
 
 @pytest.mark.parametrize("folder", ["", "IQ4_XS/"])
-def test_a_split_file_comes_whole_and_with_its_projector(folder, hub, env):
+def test_a_split_file_comes_whole_and_with_its_projector(folder, hub, env, tmp_path):
     parts = [f"{folder}m-IQ4_XS-0000{part}-of-00003.gguf" for part in (1, 2, 3)]
+    contents = Contents(tiny_models.write_gguf(tmp_path / "whole.gguf"))
+    contents.write(tmp_path / "m-IQ4_XS.gguf", split_max_tensors=len(contents.tensors) // 3 + 1)
     others = ["m-Q8_0.gguf", "mmproj-m-BF16.gguf", "mmproj-other-f16.gguf"]
-    hub.files = {name: name.encode() for name in [*parts, *others, "mmproj-m-f16.gguf"]}
+    hub.files = {name: name.encode() for name in [*others, "mmproj-m-f16.gguf"]}
+    hub.files |= {name: (tmp_path / name.removeprefix(folder)).read_bytes() for name in parts}
     first = pull(env, f"{REPOSITORY}:IQ4_XS")
-    assert first.read_text() == parts[0]
+    assert first.read_bytes() == hub.files[parts[0]]
     assert sorted(hub.downloads()) == [*parts, "mmproj-m-f16.gguf"]
     assert pull(offline(env), f"{REPOSITORY}:IQ4_XS") == first
     first.with_name(parts[2].removeprefix(folder)).unlink()
     assert "not whole" in refuse("pull", f"{REPOSITORY}:IQ4_XS", env=offline(env))
+
+
+def test_sidecars_and_other_mixes_are_not_taken_for_the_model(hub, env):
+    models = ["m-MTP-BF16", "m-Q8_0", "m-Q4_K_M", "m-UD-Q4_K_M", "m-UD-Q5_K_XL"]
+    sidecars = [
+        f"{kind}-m-{weights}"
+        for kind in ("mtp", "dflash", "eagle3", "dspark")
+        for weights in ("Q4_0", "Q8_0", "BF16")
+    ]
+    hub.files = {f"{name}.gguf": GGUF + name.encode() for name in models + sidecars}
+    assert pull(env).name == "m-Q4_K_M.gguf"
+    for tag, name in zip(["BF16", "Q8_0", "Q4_K_M", "UD-Q4_K_M", "Q5_K_XL"], models, strict=True):
+        assert pull(env, f"{REPOSITORY}:{tag}").name == f"{name}.gguf"
+    refusal = refuse("pull", f"{REPOSITORY}:Q4_0", env=env)
+    assert "no single GGUF file matches Q4_0" in refusal and "mtp-" not in refusal
+    assert sorted(hub.downloads()) == sorted(f"{name}.gguf" for name in models)
+
+
+def test_a_rate_limit_is_waited_out(hub, env):
+    limits = [
+        {"RateLimit": '"api";r=7;t=250'},
+        {"RateLimit": '"api"; r=0; t=1', "Retry-After": "9"},
+    ]
+    hub.faults["api"] = [(429, headers) for headers in limits]
+    started = time.monotonic()
+    log = succeed("pull", REPOSITORY, env=env).stderr
+    assert re.findall(r"retrying in (\S+) s", log) == ["0.25", "2"]
+    assert time.monotonic() - started > 2
+
+
+@pytest.mark.parametrize(
+    ("where", "faults"),
+    [
+        ("api", [429] * 4),
+        ("api", [400]),
+        ("m-Q8_0.gguf", [503] * 4),
+        ("m-Q8_0.gguf", [404]),
+        ("checksum", []),
+    ],
+)
+def test_a_passing_failure_does_not_change_the_model(hub, env, where, faults):
+    hub.files = {"m-Q8_0.gguf": GGUF, "m-F16.gguf": GGUF + b" "}
+    hub.faults[where] = list(faults)
+    sources = f"--set=model.source=['{REPOSITORY}:Q8_0', '{REPOSITORY}:F16']"
+    if where == "checksum":
+        hub.edit_entry = lambda entry: entry | {"lfs": {"oid": "0" * 64}}
+    assert "Q8_0" in refuse("pull", sources, env=env)
+    assert "m-F16.gguf" not in hub.downloads()
+    hub.edit_entry = lambda entry: entry
+    assert pull(env, sources).name == "m-Q8_0.gguf"
+
+
+def test_an_expired_token_is_not_needed_for_a_public_model(hub, env):
+    env["HF_TOKEN"] = "hf_expired"
+    result = succeed("pull", REPOSITORY, env=env)
+    assert result.stderr.count("rejects the token") == 1
+    assert sum(request.authorization is not None for request in hub.requests) == 1
+    hub.token = "hf_sesame"
+    assert "may have expired" in refuse("pull", REPOSITORY, env=env)
+
+
+@pytest.mark.parametrize("address", ["hf.co/", "huggingface.co/", "https://huggingface.co/"])
+def test_an_id_may_have_the_address_of_the_hub(env, address):
+    assert pull(env, address + REPOSITORY) == pull(offline(env))
+
+
+def test_a_revision_may_have_slashes(hub, env):
+    source = f"{REPOSITORY}@refs/pr/1"
+    folder = pull(env, source)
+    assert hub.requests[0].path.endswith("/revision/refs%2Fpr%2F1")
+    assert pull(offline(env), source) == folder
+    assert their_download(hub, env, revision="refs/pr/1", local_files_only=True) == folder
+    assert "hub id" in refuse("pull", f"{REPOSITORY}@refs/../../x", env=env)
+
+
+def test_a_large_file_comes_in_ranges(hub, env):
+    hub.largest_reply = piece = 256 << 20
+    hub.files[WEIGHTS] = bytes(piece) + DATA
+    weights = pull(env) / WEIGHTS
+    assert ranges(hub) == [f"bytes=0-{piece - 1}", f"bytes={piece}-{piece + len(DATA) - 1}"]
+    assert weights.read_bytes() == hub.files[WEIGHTS]
+    weights.resolve().unlink()
 
 
 def test_two_programs_download_a_file_once(hub, env):

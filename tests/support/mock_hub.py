@@ -1,5 +1,6 @@
 """A model hub on loopback. Like the public one, it redirects large files to a second server."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -16,6 +17,9 @@ class Request(NamedTuple):
     path: str
     authorization: str | None
     range: str | None
+
+    def is_bounded(self):
+        return bool(self.range) and not self.range.endswith("-")
 
 
 def name_in(path):
@@ -35,8 +39,10 @@ def digest(name, data):
 class MockHub:
     """Serves `files` as REPOSITORY.
 
-    `faults[name]` lists what goes wrong in the next downloads of that file: a status, "cut" (after
-    half of what was asked), "flip", "long", "no range", or a function to call first.
+    `faults[name]` lists what goes wrong in the next downloads of that file: a status, one with its
+    headers, "cut" (after half of what was asked), "flip", "long", "no range", or a function to call
+    first. `faults["api"]` lists statuses for the API. As on the public hub, a wrong token is
+    rejected even where none is needed, and a reply over `largest_reply` is refused.
     """
 
     def __init__(self, files):
@@ -44,6 +50,8 @@ class MockHub:
         self.commit = "a" * 40
         self.token = None
         self.faults = {}
+        self.largest_reply = 50 * 10**9
+        self.sent = 0  # bytes of large files
         self.edit_entry = lambda entry: entry
         self.requests = []
         self._servers = []
@@ -63,8 +71,12 @@ class MockHub:
             server.server_close()
 
     def downloads(self):
-        """The names that were asked for, in order."""
-        return [name_in(r.path) for r in self.requests if "/resolve/" in r.path]
+        """The names that were asked for to their ends, in order."""
+        asked = [r for r in self.requests if "/resolve/" in r.path and not r.is_bounded()]
+        return [name_in(request.path) for request in asked]
+
+    def next_fault(self, name):
+        return self.faults[name].pop(0) if self.faults.get(name) else None
 
     def entry(self, name):
         data = self.files[name]
@@ -87,7 +99,12 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body) if length is None else length))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            with contextlib.suppress(ConnectionError):  # a client may have read enough
+                self.wfile.write(body)
+
+    def fail(self, fault):
+        status, headers = fault if isinstance(fault, tuple) else (fault, {})
+        self.reply(status, b"an error page", headers)
 
     def do_GET(self):
         hub, url = self.server.hub, urlsplit(self.path)
@@ -98,11 +115,13 @@ class Handler(BaseHTTPRequestHandler):
         name = name_in(url.path)
         if self.server.role == "storage":
             self.send_file(name, {})
-        elif hub.token and authorization != f"Bearer {hub.token}":
+        elif authorization != (hub.token and f"Bearer {hub.token}"):
             self.reply(401)
+        elif url.path.startswith("/api/") and (fault := hub.next_fault("api")):
+            self.fail(fault)
         elif url.path.startswith(f"/api/models/{REPOSITORY}/tree/"):
             self.send_page(url.path, int(parse_qs(url.query).get("cursor", ["0"])[0]))
-        elif url.path.startswith(f"/api/models/{REPOSITORY}/revision/"):
+        elif re.fullmatch(f"/api/models/{REPOSITORY}/revision/[^/]+", url.path):
             self.reply(200, json.dumps({"id": REPOSITORY, "sha": hub.commit}).encode())
         elif url.path.startswith(f"/{REPOSITORY}/resolve/") and name in hub.files:
             self.resolve(name)
@@ -127,17 +146,21 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(302, b"Found", headers | {"Location": f"{hub.storage_url}/{name}"})
 
     def send_file(self, name, headers):
-        data, faults = self.server.hub.files[name], self.server.hub.faults.get(name)
-        fault = faults.pop(0) if faults else None
+        hub = self.server.hub
+        data, fault = hub.files[name], hub.next_fault(name)
         if callable(fault):
             fault()
-        if isinstance(fault, int):
-            return self.reply(fault, b"an error page")
+        if isinstance(fault, int | tuple):
+            return self.fail(fault)
         status = 200
         if self.headers["Range"] and fault != "no range":
-            first = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
-            headers["Content-Range"] = f"bytes {first}-{len(data) - 1}/{len(data)}"
-            status, data = 206, data[first:]
+            first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+            last = min(int(last or len(data)), len(data) - 1)
+            headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
+            status, data = 206, data[int(first) : last + 1]
+        if len(data) > hub.largest_reply:
+            return self.fail(400)
+        hub.sent += len(data) * is_large(name)
         if fault == "cut":
             return self.reply(status, data[: len(data) // 2], headers, length=len(data))
         if fault == "flip":

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <reprise/models.hpp>
 
+#include "core/chat/service/model_files.hpp"
 #include "core/engine/model/digest_memo.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/engine/model/weights_digest.hpp"
@@ -37,13 +38,16 @@ class ModelHost::Held {
     const std::string source = or_empty(request.source);
     const std::string backend = or_empty(request.backend);
     backend_ = backend.empty() ? served.backend : plugins.backend(backend);
+    const GraphChoice choice{or_empty(request.part), request.layers};
     const LocatedModel located =
-        source.empty() ? served.located : locate_model({expand_home(source).string()});
+        source.empty()
+            ? served.located
+            : locate_model({expand_home(source).string()}, plugins_judge(host.runtime_, choice));
     name_ = located.name;
-    const Checkpoint checkpoint = open_checkpoint(located.path);
+    const Checkpoint checkpoint =
+        choice.part == REPRISE_PART_MTP ? open_with_head(located) : open_checkpoint(located.path);
     graph_ = std::make_unique<ModelGraph>(checkpoint, plugins.family(checkpoint.architecture),
-                                          host.runtime_.settings.model.weights,
-                                          GraphChoice{or_empty(request.part), request.layers});
+                                          host.runtime_.settings.model.weights, choice);
     weights_.emplace(*graph_);
     borrows_ = request.borrow != 0 && source.empty() && backend_.name == served.backend.name;
     const auto [device, host_bytes] = memory_of(backend_);

@@ -7,6 +7,7 @@
 
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/platform.hpp"
+#include "core/lib/checkpoint/gguf_names.hpp"
 #include "core/lib/hub/listing.hpp"
 #include "core/lib/hub/selection.hpp"
 
@@ -65,22 +66,40 @@ std::optional<fs::path> RepositoryCache::find_model() const {
   // Of the GGUF files, any one that is here will do.
   const Listing present = files_in(snapshot(commit));
   Listing expected = read_saved_listing(folder_ / "trees" / (commit + ".json"));
+  // With no such list, a folder is taken to need the usual tokenizer unless it is known to have
+  // none.
+  std::error_code unreadable;
+  if (expected.empty() && !present.contains(kTokenizer) &&
+      !fs::exists(folder_ / ".no_exist" / commit / kTokenizer, unreadable)) {
+    expected[kTokenizer] = {};
+  }
   std::erase_if(expected, [&present](const auto& file) {
     return file.first.ends_with(".gguf") && !present.contains(file.first);
   });
   expected.insert(present.begin(), present.end());
   try {
-    return gather_model(expected, id_.gguf, [&](const std::string& name) {
+    const auto obtain = [&](const std::string& name) {
       const auto found = present.find(name);
       if (found == present.end() || found->second.size != expected.at(name).size) {
         throw Error(name + " is missing or cut short");
       }
       return snapshot(commit) / name;
-    });
+    };
+    return gather_model(expected, id_.gguf, obtain, [](const std::string& /*name*/) {});
   } catch (const Error& error) {
     log::debug(fmt::format("the cached {} is not whole: {}", id_.repository, error.what()));
     return {};
   }
+}
+
+RepositoryCache::Entry RepositoryCache::entry_at(const fs::path& path) const {
+  const std::string commit = *path.lexically_relative(folder_ / "snapshots").begin();
+  return {commit, path.lexically_relative(snapshot(commit))};
+}
+
+std::optional<fs::path> RepositoryCache::find_head(const Entry& model) const {
+  const auto name = choose_head(names_in(files_in(snapshot(model.commit))), model.name);
+  return name ? std::optional(snapshot(model.commit) / *name) : std::nullopt;
 }
 
 void RepositoryCache::link(const std::string& commit, const std::string& name,
@@ -88,6 +107,14 @@ void RepositoryCache::link(const std::string& commit, const std::string& name,
   const fs::path temporary = temporary_beside(snapshot(commit) / name);
   fs::create_symlink(blob(digest).lexically_relative(temporary.parent_path()), temporary);
   fs::rename(temporary, snapshot(commit) / name);
+}
+
+void RepositoryCache::mark_absent(const std::string& commit, const std::string& name) const {
+  const fs::path folder = folder_ / ".no_exist" / commit;
+  fs::create_directories(folder);
+  if (!std::ofstream(folder / name)) {
+    throw Error(fmt::format("cannot write {}; free some space, or set HF_HOME", folder.string()));
+  }
 }
 
 void RepositoryCache::publish(const std::string& commit) const {

@@ -11,14 +11,20 @@
 #include <vector>
 
 #include "core/lib/base/file.hpp"
+#include "core/lib/checkpoint/gguf_names.hpp"
 #include "core/lib/hub/cache.hpp"
 #include "core/lib/hub/listing.hpp"
+#include "core/lib/hub/preview.hpp"
 #include "core/lib/hub/progress.hpp"
 #include "core/lib/hub/selection.hpp"
 
 namespace reprise::hub {
 namespace {
 namespace fs = std::filesystem;
+
+/// The hub's storage refuses to send a very large file (from 50 GB up) in one reply, but serves any
+/// file in ranges.
+constexpr std::uint64_t kLargestRequest = 256 << 20;
 
 /// A file that is open for writing, and made if it was not there.
 class Output {
@@ -92,7 +98,7 @@ bool is_intact(const fs::path& path, const RemoteFile& expected) {
 
 /// One file of one commit.
 struct Download {
-  const Client& client;
+  Client& client;
   std::string url_path;
   std::string name;
   RemoteFile file;
@@ -122,13 +128,18 @@ struct Download {
 
   void append(const Output& output, std::uint64_t done) const {
     Progress progress(done, file.size);
-    client.get(url_path, done, [&](std::uint64_t position, std::string_view bytes) {
+    const auto write = [&](std::uint64_t position, std::string_view bytes) {
       done = position + bytes.size();
       if (done > file.size) throw Error(name + " is longer than the hub said; check HF_ENDPOINT");
       output.write(position, bytes);
       progress.update(done);
-    });
-    if (done < file.size) throw TransientError(name + " ended early; try again later");
+    };
+    while (done < file.size) {
+      const std::uint64_t end = std::min(done + kLargestRequest, file.size);
+      client.get(url_path, {done, file.size > kLargestRequest ? std::optional(end) : std::nullopt},
+                 write);
+      if (done < end) throw TransientError(name + " ended early; try again later");
+    }
   }
 
   void store(const fs::path& blob) const {
@@ -143,46 +154,91 @@ struct Download {
   }
 };
 
-fs::path download_files(const HubId& id) {
-  const Client client;
-  const RepositoryCache cache(id);
-  const std::string commit = fetch_commit(client, id);
-  const Listing listing = fetch_listing(client, id, commit);
-  fs::path model = gather_model(listing, id.gguf, [&](const std::string& name) {
-    const RemoteFile& file = listing.at(name);
+/// One commit of a repository, on the hub and in the cache.
+class Snapshot {
+ public:
+  /// Without `commit`, it is the one that the id's revision stands for now.
+  explicit Snapshot(const HubId& id, const std::string& commit = "")
+      : id_(id),
+        cache_(id),
+        commit_(commit.empty() ? fetch_commit(client_, id) : commit),
+        listing_(fetch_listing(client_, id, commit_)) {}
+
+  fs::path get_model(const Judge& judge) {
+    fs::path model = gather_model(
+        listing_, id_.gguf, [&](const std::string& name) { return obtain(name); },
+        [&](const std::string& name) { preview(name, judge); });
+    if (fs::is_directory(model) && !listing_.contains(kTokenizer)) {
+      cache_.mark_absent(commit_, kTokenizer);
+    }
+    cache_.publish(commit_);
+    return model;
+  }
+
+  std::optional<fs::path> get_head(const std::string& model, const Judge& judge) {
+    const std::optional<std::string> name = choose_head(names_in(listing_), model);
+    if (!name || gguf_parts(*name).size() > 1) return {};
+    preview(*name, judge);
+    return obtain(*name);
+  }
+
+ private:
+  void preview(const std::string& name, const Judge& judge) {
+    if (name == "config.json") return preview_folder(cache_.snapshot(commit_), judge);
+    preview_gguf(client_, id_, commit_, listing_, name, judge);
+  }
+
+  fs::path obtain(const std::string& name) {
+    const RemoteFile& file = listing_.at(name);
     if (file.digest.empty()) {
-      throw Error(
+      throw Unavailable(
           fmt::format("the hub gives no checksum for {}; if the model is gated, accept its "
                       "terms and set HF_TOKEN",
                       name));
     }
-    fs::path path = cache.snapshot(commit) / name;
+    fs::path path = cache_.snapshot(commit_) / name;
     if (is_intact(path, file)) return path;
 
-    const Output lock(cache.lock(file.digest));
+    const Output lock(cache_.lock(file.digest));
     lock.lock(name);
-    const fs::path blob = cache.blob(file.digest);
+    const fs::path blob = cache_.blob(file.digest);
     if (!is_intact(blob, file)) {
       if (fs::remove(blob)) log::warning("the cached " + name + " was damaged");
       fs::remove(path);
-      Download{client, fmt::format("/{}/resolve/{}/{}", id.repository, commit, name), name, file}
-          .store(blob);
+      Download{client_, download_path(id_, commit_, name), name, file}.store(blob);
     }
-    cache.link(commit, name, file.digest);
+    cache_.link(commit_, name, file.digest);
     return path;
-  });
-  cache.publish(commit);
-  return model;
+  }
+
+  Client client_;
+  HubId id_;
+  RepositoryCache cache_;
+  std::string commit_;
+  Listing listing_;
+};
+
+[[noreturn]] void refuse_unwritten(const fs::filesystem_error& error) {
+  throw Error(fmt::format("cannot write {}: {}; correct that, or set HF_HOME to another folder",
+                          error.path1().string(), error.code().message()));
 }
 
 }  // namespace
 
-fs::path download_model(const HubId& id) {
+fs::path download_model(const HubId& id, const Judge& judge) {
   try {
-    return download_files(id);
+    return Snapshot(id).get_model(judge);
   } catch (const fs::filesystem_error& error) {
-    throw Error(fmt::format("cannot write {}: {}; correct that, or set HF_HOME to another folder",
-                            error.path1().string(), error.code().message()));
+    refuse_unwritten(error);
+  }
+}
+
+std::optional<fs::path> download_head(const HubId& id, const fs::path& model, const Judge& judge) {
+  try {
+    const RepositoryCache::Entry entry = RepositoryCache(id).entry_at(model);
+    return Snapshot(id, entry.commit).get_head(entry.name, judge);
+  } catch (const fs::filesystem_error& error) {
+    refuse_unwritten(error);
   }
 }
 

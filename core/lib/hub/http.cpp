@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <exception>
 #include <memory>
@@ -14,6 +15,7 @@
 #include "core/lib/base/platform.hpp"
 #include "core/lib/base/strings.hpp"
 #include "core/lib/hub/cache.hpp"
+#include "core/lib/hub/judge.hpp"
 
 namespace reprise::hub {
 namespace {
@@ -21,12 +23,17 @@ using namespace std::chrono_literals;
 
 constexpr int kAttempts = 4;
 constexpr auto kFirstPause = 250ms;
-constexpr auto kLongestPause = 60s;
+constexpr auto kLongestPause = 301s;  // The hub counts requests over five minutes.
 constexpr long kConnectSeconds = 10;
 constexpr long kStallSeconds = 60;
 
+struct TokenRejected : Error {
+  using Error::Error;
+};
+
 std::string find_token() {
   std::string text = environment_variable("HF_TOKEN");
+  if (text.empty()) text = environment_variable("HUGGING_FACE_HUB_TOKEN");
   if (text.empty()) {
     const std::string path = environment_variable("HF_TOKEN_PATH");
     try {
@@ -52,6 +59,15 @@ struct Transfer {
     long code = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
     return code;
+  }
+
+  /// Whether the answer is the hub's own, and not that of the storage that it redirects to.
+  bool is_from(const std::string& endpoint) const {
+    long redirects = 0;
+    const char* url = nullptr;
+    curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
+    curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &url);
+    return redirects == 0 || (url != nullptr && std::string_view(url).starts_with(endpoint + '/'));
   }
 
   std::string header(const char* name) const {
@@ -91,20 +107,39 @@ void configure(CURL* curl) {
   }
 }
 
-[[noreturn]] void refuse_status(const Transfer& transfer, bool has_token) {
-  const long status = transfer.status();
-  const std::string answer = fmt::format("the hub answered {}", status);
-  if (status == 401 || status == 403) {
-    throw Error(answer + "; check the name, and for a private or gated model " +
-                (has_token ? "that the token has access" : "set HF_TOKEN"));
-  }
-  if (status == 404) throw Error(answer + "; check the name and the revision");
-  if (status != 408 && status != 429 && status < 500) throw Error(answer + "; check HF_ENDPOINT");
+/// From `RateLimit: "api";r=0;t=55`, which every reply has: with none remaining, the seconds to the
+/// next window. Otherwise from Retry-After.
+std::chrono::seconds asked_pause(const Transfer& transfer) {
   curl_off_t seconds = 0;
   curl_easy_getinfo(transfer.curl, CURLINFO_RETRY_AFTER, &seconds);
+  std::string limit = transfer.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view kSpent = ";r=0;t=";
+  if (const std::size_t at = limit.find(kSpent); at != limit.npos && transfer.status() == 429) {
+    int whole = 0;
+    std::from_chars(limit.data() + at + kSpent.size(), limit.data() + limit.size(), whole);
+    seconds = curl_off_t{whole} + 1;
+  }
+  return std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, kLongestPause.count()));
+}
+
+[[noreturn]] void refuse_status(const Transfer& transfer, bool from_hub, bool has_token) {
+  const long status = transfer.status();
+  const std::string answer = fmt::format("the hub answered {}", status);
+  if (from_hub && status == 401 && has_token) {
+    throw TokenRejected(answer + "; the token may have expired, so log in again or set HF_TOKEN");
+  }
+  if (from_hub && (status == 401 || status == 403)) {
+    throw Unavailable(answer + "; check the name, and for a private or gated model " +
+                      (has_token ? "that the token has access" : "set HF_TOKEN"));
+  }
+  if (from_hub && status == 404) throw Unavailable(answer + "; check the name and the revision");
+  // The storage answers 403 to a link that has expired, and the next attempt gets a new one.
+  if (status != 403 && status != 408 && status != 429 && status < 500) {
+    throw Error(answer + "; check HF_ENDPOINT");
+  }
   TransientError error(answer + "; try again later");
-  error.retry_after =
-      std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, kLongestPause.count()));
+  error.retry_after = asked_pause(transfer);
   throw TransientError(error);
 }
 
@@ -154,28 +189,49 @@ void with_retries(const std::function<void()>& attempt,
   }
 }
 
-Client::Client() : endpoint_(environment_variable("HF_ENDPOINT")), token_(find_token()) {
+Client::Client()
+    : endpoint_(environment_variable("HF_ENDPOINT")),
+      token_(find_token()),
+      curl_(curl_easy_init(), curl_easy_cleanup) {
+  if (!curl_) throw std::bad_alloc();
   while (endpoint_.ends_with('/')) endpoint_.pop_back();
   if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
 }
 
-std::string Client::get(const std::string& path, std::uint64_t first, const Sink& sink) const {
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(),
-                                                                   curl_easy_cleanup);
-  CURL* curl = handle.get();
-  if (curl == nullptr) throw std::bad_alloc();
-  Transfer transfer{curl, sink, first};
+std::string Client::get(const std::string& path, const Range& range, const Sink& sink) {
+  try {
+    return request(path, range, sink, token_);
+  } catch (const TokenRejected& rejection) {
+    try {
+      std::string next = request(path, range, sink, "");
+      log::warning("the hub rejects the token, which may have expired; going on without it");
+      token_.clear();
+      return next;
+    } catch (const Unavailable&) {
+      throw Error(rejection.what());
+    }
+  }
+}
+
+std::string Client::request(const std::string& path, const Range& range, const Sink& sink,
+                            const std::string& token) {
+  CURL* curl = curl_.get();
+  curl_easy_reset(curl);
+  Transfer transfer{curl, sink, range.first};
   char detail[CURL_ERROR_SIZE] = "";
   configure(curl);
   curl_easy_setopt(curl, CURLOPT_URL, (endpoint_ + path).c_str());
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::write);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  if (first > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", first).c_str());
-  if (!token_.empty()) {
+  if (range.first > 0 || range.end) {
+    const std::string last = range.end ? std::to_string(*range.end - 1) : "";
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", range.first, last).c_str());
+  }
+  if (!token.empty()) {
     // libcurl withholds credentials once a redirect changes the host, the port or the scheme.
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token_.c_str());
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token.c_str());
   }
 
   const CURLcode code = curl_easy_perform(curl);
@@ -183,7 +239,7 @@ std::string Client::get(const std::string& path, std::uint64_t first, const Sink
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (code != CURLE_OK && code != CURLE_WRITE_ERROR) refuse_transport(code, detail);
   if (transfer.status() != 200 && transfer.status() != 206)
-    refuse_status(transfer, !token_.empty());
+    refuse_status(transfer, transfer.is_from(endpoint_), !token.empty());
   return next_page(transfer.header("link"));
 }
 

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,7 +25,14 @@ void with_retries(
     const std::function<void()>& attempt,
     const std::function<std::uint64_t()>& progress = [] { return 0; });
 
-/// The hub that HF_ENDPOINT names, with the token from HF_TOKEN or the saved file.
+/// Some bytes of a resource; by default, all.
+struct Range {
+  std::uint64_t first = 0;
+  std::optional<std::uint64_t> end = {};  ///< One past the last.
+};
+
+/// The hub that HF_ENDPOINT names, with the token from HF_TOKEN, HUGGING_FACE_HUB_TOKEN or the
+/// saved file. It keeps its connections open between requests, and is for one thread.
 class Client {
  public:
   /// Takes a piece of the body, and its position in the whole resource. It may throw.
@@ -31,14 +40,20 @@ class Client {
 
   Client();
 
-  /// One attempt to read `path` from byte `first`; a server may start from 0 all the same. Follows
-  /// redirects, without the token if they leave the hub. Returns the path of the next page, if the
-  /// reply names one. Throws Error, which never holds the token.
-  std::string get(const std::string& path, std::uint64_t first, const Sink& sink) const;
+  /// One attempt to read a range of `path`; a server may send the whole all the same. Follows
+  /// redirects, without the token if they leave the hub. If the hub rejects the token, it goes on
+  /// without one, as a public model needs none. Returns the path of the next page, if the reply
+  /// names one. Throws Error, which never holds the token, and is Unavailable if the hub has no
+  /// such thing for this user.
+  std::string get(const std::string& path, const Range& range, const Sink& sink);
 
  private:
+  std::string request(const std::string& path, const Range& range, const Sink& sink,
+                      const std::string& token);
+
   std::string endpoint_;
   std::string token_;
+  std::unique_ptr<void, void (*)(void*)> curl_;
 };
 
 }  // namespace reprise::hub

@@ -29,11 +29,11 @@ std::string text_of(const Json& value) { return value.is_string() ? value.get<st
 }
 
 /// Replaces `path` by that of the next page, or by nothing.
-Json fetch_page(const Client& client, std::string& path) {
+Json fetch_page(Client& client, std::string& path) {
   std::string body;
   with_retries([&] {
     body.clear();
-    path = client.get(path, 0, [&body](std::uint64_t /*position*/, std::string_view bytes) {
+    path = client.get(path, {}, [&body](std::uint64_t /*position*/, std::string_view bytes) {
       if (body.append(bytes).size() > kLargestJson)
         refuse_answer("is over " + format_size(kLargestJson));
     });
@@ -55,14 +55,15 @@ void add(Listing& listing, const std::string& name, const Json& size, const Json
 
 }  // namespace
 
-std::string fetch_commit(const Client& client, const HubId& id) {
-  std::string path = fmt::format("/api/models/{}/revision/{}", id.repository, id.revision);
+std::string fetch_commit(Client& client, const HubId& id) {
+  std::string path = fmt::format("/api/models/{}/revision/", id.repository);
+  for (const char letter : id.revision) path += letter == '/' ? "%2F" : std::string(1, letter);
   std::string commit = text_of(member(fetch_page(client, path), "sha"));
   if (!is_hex(commit, kSha1Digits)) refuse_answer("names no commit");
   return commit;
 }
 
-Listing fetch_listing(const Client& client, const HubId& id, const std::string& commit) {
+Listing fetch_listing(Client& client, const HubId& id, const std::string& commit) {
   Listing listing;
   std::string path = fmt::format("/api/models/{}/tree/{}?recursive=true", id.repository, commit);
   for (int pages = 0; !path.empty(); ++pages) {

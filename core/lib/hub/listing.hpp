@@ -18,6 +18,7 @@ struct RemoteFile {
   std::string digest;  ///< SHA-256 or git's SHA-1, in hex; empty if the hub gave neither.
 };
 
+inline constexpr const char* kTokenizer = "tokenizer.json";
 inline constexpr const char* kToolTemplate = "additional_chat_templates/tool_use.jinja";
 
 /// Whether a model may need a file, and its name is safe. Of those in a subfolder, that is so only
@@ -32,6 +33,12 @@ inline bool is_listed_name(std::string_view name) {
 /// A repository's files that pass is_listed_name().
 using Listing = std::map<std::string, RemoteFile>;
 
+inline std::vector<std::string> names_in(const Listing& listing) {
+  std::vector<std::string> names;
+  for (const auto& [name, file] : listing) names.push_back(name);
+  return names;
+}
+
 inline constexpr std::size_t kSha1Digits = 40;
 inline constexpr std::size_t kSha256Digits = 64;
 
@@ -39,9 +46,15 @@ inline bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
+/// What a Client asks for to get a file.
+inline std::string download_path(const HubId& id, const std::string& commit,
+                                 const std::string& name) {
+  return "/" + id.repository + "/resolve/" + commit + "/" + name;
+}
+
 /// The commit that the id's revision stands for now. All of these throw Error.
-std::string fetch_commit(const Client& client, const HubId& id);
-Listing fetch_listing(const Client& client, const HubId& id, const std::string& commit);
+std::string fetch_commit(Client& client, const HubId& id);
+Listing fetch_listing(Client& client, const HubId& id, const std::string& commit);
 
 /// The listing that huggingface_hub saves beside a snapshot; empty if there is none that we can
 /// read.

@@ -1,11 +1,13 @@
 """Tokenizers from outside: the example serves a model, and `reprise check` names each fault."""
 
+import contextlib
 import json
 
 import pytest
 
 from support import tiny_models
-from support.command import build_folder
+from support.command import build_folder, succeed
+from support.mock_hub import REPOSITORY, MockHub
 from support.plugins import build_plugins, check
 from support.server import run
 
@@ -61,6 +63,15 @@ def test_the_example_serves_its_model(byt5, byte_model, start):
     reply = server.post("/v1/chat/completions", **request, temperature=0)
     assert reply["choices"][0]["message"]["content"] == "zzz"
     assert reply["usage"]["prompt_tokens"] == len(prompt)
+
+
+def test_the_model_of_the_example_comes_from_the_hub(byt5, byte_model, tmp_path):
+    pull = ("pull", REPOSITORY, f"--set=plugins.path=['{byt5}']")
+    home = {"HF_HOME": tmp_path / "home"}
+    files = {path.name: path.read_bytes() for path in byte_model.iterdir()}
+    with contextlib.closing(MockHub(files)) as hub:
+        path = succeed(*pull, env=home | {"HF_ENDPOINT": hub.url}).stdout
+    assert succeed(*pull, env=home).stdout == path
 
 
 def test_the_example_leaves_other_models_to_the_shipped_plugin(byt5, start, tiny):
