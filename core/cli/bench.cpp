@@ -8,11 +8,11 @@
 #include <random>
 #include <set>
 
+#include "core/chat/service/model_files.hpp"
 #include "core/cli/bench_ceilings.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
-#include "core/lib/hub/locate.hpp"
 
 namespace reprise {
 namespace {
@@ -218,7 +218,7 @@ int bench(Runtime& runtime, const BenchOptions& options) {
   fit_context(measures, runtime.settings.model.context);
   runtime.settings.server.slots = std::max(runtime.settings.server.slots, options.streams);
   const auto backend = runtime.plugins.backend(runtime.settings.backend);
-  const LocatedModel model = locate_model(runtime.settings.model.source);
+  const LocatedModel model = locate_served_model(runtime);
   const Checkpoint checkpoint = open_checkpoint(model.path);
   // Before the model is in memory. A device has ceilings of its own.
   const bool on_host = options.ceilings && !memory_of(backend).device;

@@ -6,11 +6,11 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "core/chat/service/model_files.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
-#include "core/lib/hub/locate.hpp"
 
 namespace reprise {
 namespace {
@@ -75,7 +75,7 @@ int bench_kv(Runtime& runtime, const BenchOptions& options) {
   for (const std::string& name : options.kv) {
     if (name != "off") runtime.plugins.find(name, REPRISE_KV_INTERFACE);
   }
-  const Checkpoint checkpoint = open_checkpoint(locate_model(runtime.settings.model.source).path);
+  const Checkpoint checkpoint = open_checkpoint(locate_served_model(runtime).path);
   std::vector<Token> tokens =
       bench_tokens(*load_tokenizer(checkpoint, runtime.plugins), options.text, "Once");
   const std::size_t count = options.text.empty()

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/chat/service/model_files.hpp"
 #include "core/chat/service/open_compressor.hpp"
 #include "core/chat/template/reply_syntax.hpp"
 #include "core/chat/tokenizer/text_assets.hpp"
@@ -15,7 +16,6 @@
 #include "core/engine/model/weights_digest.hpp"
 #include "core/engine/store/open.hpp"
 #include "core/lib/base/file.hpp"
-#include "core/lib/hub/locate.hpp"
 
 namespace reprise {
 namespace {
@@ -100,7 +100,7 @@ class ServiceLoader {
         settings_(runtime.settings),
         backend_(runtime.plugins.backend(settings_.backend)),
         resources_{.policy = open_policy(runtime.plugins, settings_.policy)},
-        located_(locate_model(settings_.model.source)),
+        located_(locate_served_model(runtime)),
         checkpoint_(open_checkpoint(located_.path)) {
     runtime.plugins.family(checkpoint_.architecture);
     text_ = load_text_assets(checkpoint_, load_tokenizer(checkpoint_, runtime.plugins));
