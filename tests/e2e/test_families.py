@@ -96,9 +96,7 @@ def test_a_file_as_ollama_writes_it_gives_the_same_bits(tmp_path):
     model = Contents(usual)
     model.settings["qwen35.attention.head_count_kv"] = [0, 1, 0, 1]
     model.settings["qwen35.attention.head_count"] = [2, 2, 2, 2]
-    model.tensors = {
-        name.replace("ssm_dt.bias", "ssm_dt"): each for name, each in model.tensors.items()
-    }
+    model.rename("ssm_dt.bias", "ssm_dt")
     assert np.array_equal(
         our_logits(model.write(tmp_path / "sha256-0"), TOKENS), our_logits(usual, TOKENS)
     )

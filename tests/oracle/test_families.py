@@ -14,6 +14,7 @@ import torch
 import transformers
 
 from support import llama_cpp, tiny_models
+from support.gguf_files import Contents
 from support.logits import AS_STORED, MAX_KL, MIN_SAME_TOP, agreement, mean_entropy, our_logits
 
 TOKENS = 700
@@ -128,6 +129,36 @@ def test_as_stored(subject, source, report):
     assert ours.kl < MAX_KL
     assert ours.median_kl < MAX_MEDIAN_KL
     assert ours.same_top >= MIN_SAME_TOP
+
+
+# How Ollama's library spells what the converter writes. None leaves a setting out.
+OLLAMA = {
+    "gpt-oss": {
+        "gpt-oss": "gptoss",
+        "attn_output": "attn_out",
+        "attn_sinks.weight": "attn_sinks",
+        "post_attention_norm": "ffn_norm",
+        "rope.scaling.type": None,
+        "yarn_truncate": None,
+    },
+    "glm": {"deepseek2": "glm4moelite", "_mla": None, "expert_gating_func": None},
+    "ministral3": {
+        "yarn_log_multiplier": "mscale_all_dim",
+        "yarn_beta": "beta",
+        "attention.temperature_scale": "rope.scaling_beta",
+    },
+    "gemma4-experts": {"ffn_down_exps.scale": "ffn_gate_inp.per_expert_scale"},
+    "qwen3-next": {"qwen3next": "qwen35moe", "ssm_dt.bias": "ssm_dt"},
+}
+
+
+@pytest.mark.parametrize("subject", OLLAMA, indirect=True)
+def test_ollamas_names_give_the_same_bits(subject, tmp_path):
+    model = Contents(subject.gguf)
+    for old, new in OLLAMA[subject.family].items():
+        model.rename(old, new)
+    renamed = our_logits(model.write(tmp_path / "blob"), subject.tokens)
+    assert np.array_equal(renamed, our_logits(subject.gguf, subject.tokens))
 
 
 # Each changes the one setting that only a long text shows.

@@ -36,6 +36,17 @@ class Contents:
             self.tensors[f"{layer}{first}.weight"] = Tensor(data[:-second_rows], kind)
             self.tensors[f"{layer}{second}.weight"] = Tensor(data[-second_rows:], kind)
 
+    def rename(self, old, new):
+        """In the names of settings and tensors, and in the architecture. None drops them."""
+        assert any(old in name for name in [*self.settings, *self.tensors]), f"nothing has {old}"
+        for named in (self.settings, self._types, self.tensors):
+            for name in [name for name in named if old in name]:
+                value = named.pop(name)
+                if new is not None:
+                    named[name.replace(old, new)] = value
+        if self.settings["general.architecture"] == old:
+            self.settings["general.architecture"] = new
+
     def _layers_with(self, matrix):
         ending = f"{matrix}.weight"
         layers = [name.removesuffix(ending) for name in self.tensors if name.endswith(f".{ending}")]

@@ -105,7 +105,8 @@ Value routed_experts(Decoder& model, Value x) {
   const Value scales =
       model.append({"indexed_rows",
                     {route},
-                    {model.tensor({"ffn_down_exps.scale", "router.per_expert_scale"})}});
+                    {model.tensor(model.either({"ffn_down_exps.scale", "router.per_expert_scale"},
+                                               "ffn_gate_inp.per_expert_scale"))}});
   return model.append({"mix", {model.mul(scales, outputs), route}});
 }
 
@@ -183,8 +184,13 @@ class Gemma4 : public Family {
 
   Graph describe(Host /*host*/, const Checkpoint& checkpoint) const override {
     Decoder model = gemma_decoder(checkpoint);
-    model.graph().other_parts = {"model.vision_", "model.embed_vision.", "model.audio_tower.",
-                                 "model.embed_audio."};
+    model.graph().other_parts = {"model.vision_",
+                                 "model.embed_vision.",
+                                 "model.audio_tower.",
+                                 "model.embed_audio.",
+                                 "v.",
+                                 "mm.",
+                                 "a."};
     Value x = model.embed();
     x = model.scale(x, std::sqrt(model.width(x)));
     const std::optional<Value> embeddings = embed_by_layer(model, x);

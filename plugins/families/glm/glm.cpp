@@ -78,7 +78,7 @@ Value sigmoid_experts(Decoder& model, Value x) {
 
 class Glm : public Family {
  public:
-  Glm() : Family({"deepseek2", "glm4_moe_lite"}) {}
+  Glm() : Family({"deepseek2", "glm4_moe_lite", "glm4moelite"}) {}
 
   Manifest manifest() const override { return {"glm", REPRISE_VERSION, "GLM-4.7-Flash"}; }
 

@@ -1,4 +1,5 @@
-// gpt-oss: every other layer has a window, every head a sink, and every matrix a bias.
+// gpt-oss: every other layer has a window, every head a sink, and every matrix a bias. Where a
+// thing has a second name, that is Ollama's.
 #include <reprise/family.hpp>
 
 #include "../shared/settings.hpp"
@@ -52,25 +53,30 @@ Value biased_experts(Decoder& model, Value x) {
 
 class GptOss : public Family {
  public:
-  GptOss() : Family({"gpt-oss", "gpt_oss"}) {}
+  GptOss() : Family({"gpt-oss", "gpt_oss", "gptoss"}) {}
 
   Manifest manifest() const override { return {"gpt-oss", REPRISE_VERSION, "gpt-oss"}; }
 
   Graph describe(Host /*host*/, const Checkpoint& checkpoint) const override {
     refuse_variants(checkpoint, {"sliding_attention"});
     // Most GGUF files are older than the setting, and the published models do not truncate.
-    Decoder model(checkpoint,
-                  {.experts = true, .windows = true, .yarn = {.truncates = !checkpoint.is_gguf()}});
+    Decoder model(checkpoint, {.experts = true,
+                               .windows = true,
+                               .yarn = {.truncates = !checkpoint.is_gguf(), .is_implied = true}});
     Value x = model.embed();
     while (model.next_layer()) {
       const auto heads = model.project_heads(model.norm(x, {"attn_norm", "input_layernorm"}));
       Node attention = model.attention(model.rotate(heads), window_of_layer(model, 2));
-      attention.weights = {model.tensor({"attn_sinks.weight", "self_attn.sinks"})};
+      attention.weights = {
+          model.tensor(model.either({"attn_sinks.weight", "self_attn.sinks"}, "attn_sinks"))};
       attention.attributes["sinks"] = {1};
+      x = model.add(x, model.linear(model.append(std::move(attention)),
+                                    model.either({"attn_output", "self_attn.o_proj"}, "attn_out")));
       x = model.add(
-          x, model.linear(model.append(std::move(attention)), {"attn_output", "self_attn.o_proj"}));
-      x = model.add(x, biased_experts(model, model.norm(x, {"post_attention_norm",
-                                                            "post_attention_layernorm"})));
+          x,
+          biased_experts(
+              model, model.norm(x, model.either({"post_attention_norm", "post_attention_layernorm"},
+                                                "ffn_norm"))));
     }
     return model.finish(x);
   }

@@ -22,9 +22,15 @@ class Ministral3 : public Family {
     refuse_variants(settings, {slope_key.hugging_face});
     options.yarn.takes_mscale = true;
     Decoder model(settings, std::move(options));
-    model.graph().other_parts = {"vision_tower.", "multi_modal_projector.", "model.vision_tower.",
-                                 "model.multi_modal_projector."};
-    const double slope = settings.find_number(slope_key).value_or(0);
+    model.graph().other_parts = {"vision_tower.",
+                                 "multi_modal_projector.",
+                                 "model.vision_tower.",
+                                 "model.multi_modal_projector.",
+                                 "v.",
+                                 "mm."};
+    // The second name is Ollama's.
+    const double slope =
+        settings.find_number(settings.either(slope_key, {"rope.scaling_beta", ""})).value_or(0);
     if (slope == 0) return llama_layers(model, settings.is_gguf());
     const double period = settings.count({"rope.scaling.original_context_length",
                                           "rope_parameters.original_max_position_embeddings"});

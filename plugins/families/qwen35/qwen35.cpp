@@ -15,8 +15,8 @@ Graph multi_token_head(Decoder model) {
   model.enter(own);
   if (!model.has_tensor(projection + ".weight")) {
     throw Failure(
-        "it has no multi-token head, which many conversions leave out; use a copy of the model "
-        "that has one, or another drafter",
+        "it has no multi-token head, which many conversions leave out; put its mtp-*.gguf file "
+        "beside it, or use another drafter",
         REPRISE_UNSUPPORTED);
   }
   const Value token = model.embed();

@@ -56,8 +56,7 @@ class DeltaNet {
     const auto [b, a] = b_and_a(x);
     const sdk::Value qkv = model_.append({"convolution", {mixed}, {model_.tensor(kFilter)}});
     // Ollama's files leave the suffix out.
-    const sdk::Name bias{model_.has_tensor({"ssm_dt", ""}) ? "ssm_dt" : "ssm_dt.bias",
-                         "linear_attn.dt_bias"};
+    const sdk::Name bias = model_.either({"ssm_dt.bias", "linear_attn.dt_bias"}, "ssm_dt");
     // Conversion to GGUF also reorders the value heads, so that neighbours use different key heads;
     // but not where a matrix is grouped by key head.
     const bool is_reordered = is_gguf_ && !model_.has_tensor(kGroupedGates + ".weight");
@@ -178,7 +177,7 @@ inline sdk::Decoder qwen_decoder(sdk::Host host, const sdk::Checkpoint& whole,
 
 /// Gives the main graph what the host must know of the other parts.
 inline void note_other_parts(sdk::Decoder& model, const sdk::Checkpoint& whole) {
-  model.graph().other_parts = {head_layer(model).gguf, "mtp.", "model.visual."};
+  model.graph().other_parts = {head_layer(model).gguf, "mtp.", "model.visual.", "v.", "mm."};
   if (const auto token = whole.find_token({"<|image_pad|>", "image_token_id"})) {
     model.graph().attributes[REPRISE_PICTURE_TOKEN] = {*token};
   }

@@ -30,6 +30,15 @@ class Builder {
   bool has_tensor(const Name& name) const {
     return checkpoint_.find_tensor(scope_ + name).has_value();
   }
+  /// Of two names for one tensor: `usual`, unless a GGUF file has only `other`. Either may leave
+  /// ".weight" out.
+  Name either(const Name& usual, const std::string& other) const {
+    const auto has = [&](const Name& name) {
+      return has_tensor(name) || has_tensor(name + ".weight");
+    };
+    const Name second{other, usual.hugging_face};
+    return !has(usual) && has(second) ? second : usual;
+  }
   Tensor weight(const Name& name) const { return tensor(name + ".weight"); }
 
   Value append(Node node) {

@@ -56,6 +56,11 @@ class Checkpoint {
     return *values;
   }
 
+  /// Of two names for one number: `usual`, unless the checkpoint has only `other`.
+  Name either(const Name& usual, const Name& other) const {
+    return !find_number(usual) && find_number(other) ? other : usual;
+  }
+
   /// Empty if there are none.
   std::vector<double> numbers(const Name& name) const {
     std::size_t count = 0;

@@ -51,7 +51,8 @@ struct Stretch {
 
 /// What a family knows of its checkpoints' YaRN.
 struct Yarn {
-  bool truncates = true;  ///< Unless the checkpoint says.
+  bool truncates = true;    ///< Unless the checkpoint says.
+  bool is_implied = false;  ///< Whether a factor without a kind of scaling means YaRN.
   /// Otherwise mscale_all_dim is refused, because in some models it scales attention too.
   bool takes_mscale = false;
 };
@@ -62,8 +63,9 @@ namespace rotary {
 /// seldom, and blends those between.
 inline void scale_by_yarn(const Checkpoint& checkpoint, const Name& section, double base,
                           Stretch stretch, Rotary& result, const Yarn& yarn = {}) {
+  // Some of Ollama's GGUF files have a folder's names.
   const auto setting = [&](const char* gguf, const char* hugging_face) {
-    return section + Name{gguf, hugging_face};
+    return checkpoint.either(section + Name{gguf, hugging_face}, section + hugging_face);
   };
   const auto refuse = [&](const Name& name) {
     const auto value = checkpoint.find_number(name);
@@ -164,7 +166,8 @@ inline Rotary read_rotary(const Checkpoint& checkpoint, std::uint32_t head_size,
 
   const Name kind_key =
       section + (checkpoint.find_text(section + "rope_type") ? "rope_type" : "type");
-  const std::string kind = checkpoint.find_text(kind_key).value_or("default");
+  const bool is_implied = yarn.is_implied && checkpoint.find_number(section + "factor");
+  const std::string kind = checkpoint.find_text(kind_key).value_or(is_implied ? "yarn" : "default");
   if (kind == "yarn" || stretch.factor != 0) {
     rotary::scale_by_yarn(checkpoint, section, base, stretch, result, yarn);
   } else if (kind == "llama3") {
