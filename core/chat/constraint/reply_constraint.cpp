@@ -18,7 +18,8 @@ void unite(Mask& mask, const Mask& more) {
 
 Stretch stretch_of(const Place& place) {
   if (place.reads == Place::Reads::xml_key) return Stretch::xml_key;
-  const bool is_raw = place.reads == Place::Reads::xml_string || place.reads == Place::Reads::text;
+  const bool is_raw = place.reads == Place::Reads::xml_string ||
+                      place.reads == Place::Reads::text || place.reads == Place::Reads::bare_json;
   return is_raw ? Stretch::xml_string : Stretch::json_string;
 }
 

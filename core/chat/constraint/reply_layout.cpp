@@ -24,18 +24,22 @@ class Layout {
         calls_(syntax.calls),
         think_(syntax.think),
         is_free_(plan_.answer == nullptr && plan_.calls != Calls::required),
-        is_bare_(calls_.body == Body::json_object && calls_.open.empty()) {}
+        is_bare_(calls_.body == Body::json_object && calls_.open.empty()),
+        has_headers_(syntax.has_headers) {}
 
   std::unique_ptr<const Automaton> build() {
     if (plan_.calls == Calls::optional || plan_.calls == Calls::required) add_calls();
-    if (is_free_) bar_calls();
+    if (is_free_ && !has_headers_) bar_calls();
     if (is_free_ && (plan_.calls != Calls::unwatched || plan_.one_call)) {
       out_->text = &text_;
       out_->code = &code_;
       out_->unchecked = &unchecked_;
       if (plan_.one_call) out_->last = &add({.may_end = true});
     }
-    out_->start = &with_reasoning(is_free_ ? free_answer() : fixed_answer());
+    const Place& answer = !is_free_      ? fixed_answer()
+                          : has_headers_ ? free_message()
+                                         : free_answer();
+    out_->start = has_headers_ ? &with_reasoning_message(answer) : &with_reasoning(answer);
     out_->schemas = std::move(plan_.schemas);
     return std::move(out_);
   }
@@ -93,17 +97,41 @@ class Layout {
     return next;
   }
 
+  /// The place from which a marker is sure. Where the marker starts with an exact token and goes on
+  /// in words, that is the token's end, so that free text need not be searched for those words.
+  Place& sure_of(Place& from, std::string_view marker) {
+    const std::size_t end = marker.find_last_of(">]");
+    const bool is_exact = marker.starts_with(reply::kTokenFlag) && end != marker.npos;
+    return extend(from, is_exact ? marker.substr(0, end + 1) : marker);
+  }
+
+  /// Lets a message end at `from`, and the header of the next one start at `header`. Of the exact
+  /// tokens, only those that do this may come there. Models also leave out the first of two.
+  void end_message(Place& from, const Place& header) {
+    const std::string_view between = think_.after_reasoning;
+    const std::size_t last_token = between.rfind(reply::kTokenFlag);
+    extend(from, between).also = {&header};
+    extend(from, between.substr(last_token)).also = {&header};
+  }
+
   void add_calls() {
     Place& names = calls_.body == Body::tagged        ? add_xml_call()
                    : calls_.body == Body::json_object ? add_json_call()
                                                       : add_named_call();
     // An answer that opens like a call is one. Without a marker, only a tool's name tells so.
-    if (is_free_ && !is_bare_) names.arrival = Arrival::decides;
+    if (is_free_ && !is_bare_ && !has_headers_) {
+      (calls_.quote.empty() ? names : sure_of(call_, calls_.before_name)).arrival =
+          Arrival::decides;
+    }
     for (const ReplyPlan::Tool& tool : plan_.tools) add_name(names, tool);
     names_ = &names;
     if (plan_.one_call) return;
     if (is_free_ && !is_bare_) return after_call_.also.push_back(&text_);
     const Place& end = add({.may_end = true});
+    if (has_headers_) {
+      after_call_.fallback = &end;
+      return end_message(after_call_, call_);
+    }
     Place* gap = &after_call_;
     for (std::size_t spaces = 0; spaces <= kMostSpaces; ++spaces) {
       if (spaces > 0) {
@@ -117,15 +145,20 @@ class Layout {
 
   /// One name may start another, so a name that nothing closes keeps the edges that it has.
   void add_name(Place& names, const ReplyPlan::Tool& tool) {
+    const std::string brace = calls_.quote.empty() ? "" : "{";
     const std::string name_end = calls_.body == Body::tagged        ? calls_.tags->name_close
                                  : calls_.body == Body::json_object ? "\""
-                                                                    : calls_.after_name;
-    Place& named = extend(names, tool.name + name_end);
+                                                                    : calls_.after_name + brace;
+    const std::string recipient = calls_.after_recipient.empty()
+                                      ? ""
+                                      : tool.name + calls_.after_recipient + calls_.before_name;
+    Place& named = extend(names, recipient + tool.name + name_end);
     named.arrival = is_free_ || tool.arguments == nullptr ? Arrival::decides : Arrival::plain;
     if (tool.arguments != nullptr) {
       named.also = {&after_name_};
       named.schema = tool.arguments;
-      if (calls_.body == Body::tagged) named.json = "{";
+      if (calls_.body == Body::tagged || !brace.empty()) named.json = "{";
+      if (!brace.empty()) read_bare_json(named);
     } else if (name_end.empty()) {
       Place& first = spaced(named);
       connect(first, calls_.tags->key_open, unchecked_);
@@ -135,9 +168,21 @@ class Layout {
     }
   }
 
+  void read_bare_json(Place& arguments) {
+    arguments.reads = Place::Reads::bare_json;
+    arguments.quote = out_->quote;
+    if (calls_.after_arguments.empty()) arguments.after_object = &after_call_;
+  }
+
   // Each of the next three returns where the name starts.
 
   Place& add_named_call() {
+    if (!calls_.quote.empty()) {
+      out_->quote = calls_.quote;
+      if (!calls_.after_arguments.empty())
+        connect(after_name_, calls_.after_arguments, after_call_);
+      return extend(call_, calls_.before_name);
+    }
     Place& arguments = add({.reads = Place::Reads::json});
     after_name_.edges.push_back({'{', &arguments, "{"});
     if (calls_.after_arguments.empty()) {
@@ -197,6 +242,7 @@ class Layout {
       connect(first, tags.function_close, after_function, "}");
       connect(spaced(after_function), calls_.close, after_call_);
     }
+    if (!calls_.before_recipient.empty()) return extend(call_, calls_.before_recipient);
     if (tags.function_open.empty()) return extend(call_, calls_.before_name);
     return spell(call_, {calls_.open, tags.function_open});
   }
@@ -219,6 +265,15 @@ class Layout {
     blank.may_end = !plan_.strict;
     on_space(blank, blank);
     return blank;
+  }
+
+  /// A header, which is never free, and then a call or free text.
+  const Place& free_message() {
+    for (Place* free : {&text_, &code_, &unchecked_}) free->otherwise = free;
+    Place& header = add({.also = {&call_}});
+    connect(header, think_.before_text, text_);
+    end_message(text_, header);
+    return header;
   }
 
   const Place& fixed_answer() {
@@ -267,8 +322,20 @@ class Layout {
 
     Place& start = add({.also = {&answer}});
     Place& opened = extend(start, think_.open);
-    opened = {.also = {&inside}, .arrival = Arrival::decides, .reasoning = true};
+    opened = {.also = {&inside}, .reasoning = true};
+    sure_of(start, think_.open).arrival = Arrival::decides;
     if (is_free_) on_space(start, start);
+    return start;
+  }
+
+  const Place& with_reasoning_message(const Place& answer) {
+    if (think_.start == ThinkSyntax::Start::closed || !think_.known) return answer;
+    Place& inside = add({.may_end = is_free_ && !plan_.strict, .reasoning = true});
+    inside.otherwise = &inside;
+    end_message(inside, answer);
+    if (think_.start == ThinkSyntax::Start::inside) return inside;
+    Place& start = add({.also = {&answer}});
+    connect(start, think_.before_reasoning, inside);
     return start;
   }
 
@@ -277,6 +344,7 @@ class Layout {
   const ThinkSyntax& think_;
   bool is_free_;  ///< The answer may be any text.
   bool is_bare_;
+  bool has_headers_;
   std::unique_ptr<Automaton> out_ = std::make_unique<Automaton>();
   std::map<std::pair<const Place*, char>, Place*> shared_;
   Place& call_ = add();  ///< Where a call begins. It leads nowhere if calls are not watched.

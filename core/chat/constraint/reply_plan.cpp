@@ -48,6 +48,20 @@ void check_for_xml(const Schema& schema, const XmlTags& tags, std::string_view w
   }
 }
 
+void check_for_bare_keys(const Schema& schema, std::string_view what) {
+  for (const Shape& shape : schema.shapes) {
+    for (const Property& property : shape.properties) {
+      const std::string& name = property.name;
+      if (name.find_first_of(kNotInBareKeys) == name.npos && name.find("\\n") == name.npos)
+        continue;
+      throw Error(
+          fmt::format("{} has the property {}, which this model's calls cannot spell; give it a "
+                      "name without colons, braces and line breaks",
+                      what, quote(name)));
+    }
+  }
+}
+
 class Planner {
  public:
   Planner(const OutputOptions& output_options, const ReplySyntax& syntax)
@@ -76,7 +90,12 @@ class Planner {
   /// The layout has a place for each byte of a name, with an edge and an entry in its index.
   void make_room_to_spell(const std::string& name) {
     constexpr std::uint64_t kBytesBesidePlace = 160;
-    budget_.meter.add((name.size() + 1) * (sizeof(Place) + kBytesBesidePlace));
+    const CallSyntax& it = syntax_.calls;
+    const std::size_t again = it.after_recipient.empty()
+                                  ? 0
+                                  : it.after_recipient.size() + it.before_name.size() + name.size();
+    budget_.meter.add((name.size() + 1 + it.after_name.size() + again) *
+                      (sizeof(Place) + kBytesBesidePlace));
   }
 
   void plan_calls() {
@@ -106,7 +125,10 @@ class Planner {
       return;
     }
     plan_.one_call = output_options_.one_call;
-    if (!plan_.strict && output_options_.withdrawn.empty() && !plan_.answer) return;
+    // Only by its header can a message that reasons again, or calls again, be ruled out.
+    const bool spells_headers = syntax_.has_headers && plan_.is_needed();
+    if (!plan_.strict && output_options_.withdrawn.empty() && !plan_.answer && !spells_headers)
+      return;
     check_count(callable.size());
     plan_.calls = forced_ ? ReplyPlan::Calls::required : ReplyPlan::Calls::optional;
     plan_.one_call =
@@ -140,7 +162,7 @@ class Planner {
     const bool is_bare =
         calls.body == CallSyntax::Body::name_then_json || trim(calls.after_name).empty();
     if (!is_label(tool.name, kMaxToolNameBytes) ||
-        (is_bare && tool.name.find_first_of(" <") != std::string::npos)) {
+        (is_bare && tool.name.find_first_of(" <{") != std::string::npos)) {
       throw Error(
           fmt::format("the tool name {} cannot be written in a call; use up to {} letters, "
                       "digits, dots, dashes and underscores",
@@ -180,6 +202,8 @@ class Planner {
                         bool strict) {
     std::unique_ptr<const Schema> schema = compile_schema(text, what, purpose, budget_);
     if (purpose == Purpose::xml_arguments) check_for_xml(*schema, *syntax_.calls.tags, what);
+    if (purpose != Purpose::answer && !syntax_.calls.quote.empty())
+      check_for_bare_keys(*schema, what);
     if (strict && !schema->unreadable.empty()) {
       throw Error(fmt::format("{} has the pattern {}, which is no regular expression; correct it",
                               what, quote(schema->unreadable)));

@@ -8,6 +8,7 @@
 #include "core/chat/reply/bytes.hpp"
 #include "core/engine/plugin/registry.hpp"
 #include "core/lib/base/error.hpp"
+#include "core/lib/base/log.hpp"
 #include "core/lib/base/unicode.hpp"
 
 namespace reprise {
@@ -30,14 +31,21 @@ void check_texts(std::initializer_list<std::string_view> texts) {
 
 Body checked_body(const sdk::CallSyntax& it) {
   check_texts({it.open, it.close, it.before_name, it.after_name, it.before_key, it.after_key,
-               it.after_value, it.after_arguments, it.after_content});
+               it.after_value, it.after_arguments, it.after_content, it.quote, it.before_recipient,
+               it.after_recipient});
   demand(trim(it.open) == it.open && it.before_name.starts_with(it.open),
          "`before_name` must start with `open`, which has no white space around it");
   demand(trim(it.close) == it.close && it.after_arguments.ends_with(it.close),
          "`after_arguments` must end with `close`, which has no white space around it");
+  demand(it.quote.empty() || it.body == REPRISE_CALL_NAME_THEN_JSON,
+         "only a name and then an object can have a `quote`");
+  demand(it.before_recipient.empty() == it.after_recipient.empty() &&
+             (it.before_recipient.empty() || it.body == REPRISE_CALL_TAGGED),
+         "only a tagged call can have a recipient, which needs a text on both sides");
   if (it.body == REPRISE_CALL_JSON_OBJECT) return Body::json_object;
   if (it.body == REPRISE_CALL_NAME_THEN_JSON) {
-    demand(!trim(it.after_name).empty(), "`after_name` is blank, so a name would have no end");
+    demand(!trim(it.after_name).empty() || !it.quote.empty(),
+           "`after_name` is blank, so a name would have no end");
     return Body::name_then_json;
   }
   demand(it.body == REPRISE_CALL_TAGGED, "its calls have a `body` that this release does not know");
@@ -91,11 +99,16 @@ CallSyntax import_calls(const sdk::ReplySyntax& given) {
                    .after_key = it.after_key,
                    .after_value = it.after_value,
                    .after_content = it.after_content,
+                   .quote = it.quote,
+                   .before_recipient = it.before_recipient,
+                   .after_recipient = it.after_recipient,
                    .parallel = it.most_calls != 1,
                    .may_lack_markers = (it.leniencies & REPRISE_CALL_MAY_LACK_MARKERS) != 0,
                    .may_be_quoted = (it.leniencies & REPRISE_CALL_MAY_BE_QUOTED) != 0};
   demand(!it.open.empty() || (calls.body == Body::json_object && it.close.empty()),
          "only a JSON object without `close` can do without `open`");
+  demand(it.quote.empty() || std::ranges::count(given.tokens, it.quote) > 0,
+         "`quote` must be one of its `tokens`");
   if (calls.body != Body::name_then_json) read_also(calls, it);
   if (given.other_calls) {
     const Body other = checked_body(*given.other_calls);
@@ -154,8 +167,17 @@ Description describe(const PluginHandle<reprise_reply_format>& format, const Tri
     demand(!token.empty() && std::ranges::count_if(given.tokens, starts_so) == 1,
            "one of its `tokens` is empty, or starts another");
   }
+  const auto ends_message = [&](const std::string& token) {
+    return given.after_reasoning.starts_with(token);
+  };
+  const bool has_headers =
+      !given.before_text.empty() && std::ranges::any_of(given.tokens, ends_message);
+  demand(has_headers || !given.calls || given.calls->before_recipient.empty(),
+         "a call with a recipient needs `before_text`, and one of `tokens` to start "
+         "`after_reasoning`");
   return {given.fit,
-          {import_calls(given), import_think(given), format, given.has_reader},
+          {import_calls(given), import_think(given), format, given.has_reader,
+           has_headers && given.calls},
           std::move(given.tokens),
           std::move(given.end_tokens)};
 } catch (const sdk::Failure& failure) {
@@ -164,11 +186,25 @@ Description describe(const PluginHandle<reprise_reply_format>& format, const Tri
       format.name, failure.what()));
 }
 
-std::optional<Description> choose_format(const ReplyFormats& formats, const Trials& trials) {
+std::optional<Description> choose_format(const ReplyFormats& formats, const Trials& trials,
+                                         const std::function<bool(const std::string&)>& has_token) {
   std::optional<Description> best;
   for (const auto& format : formats.candidates) {
     Description next = describe(format, trials);
-    if (formats.is_named || next.fit > (best ? best->fit : 0)) best = std::move(next);
+    if (!formats.is_named && next.fit <= (best ? best->fit : 0)) continue;
+    const auto lacking = std::ranges::find_if(next.exact_tokens, [&](const std::string& token) {
+      const bool is_needed = next.syntax.has_reader || token == next.syntax.calls.quote;
+      return is_needed && has_token && !has_token(token);
+    });
+    if (lacking == next.exact_tokens.end()) {
+      best = std::move(next);
+      continue;
+    }
+    const std::string reason =
+        fmt::format("the reply format {} needs the token {}, which this model lacks", format.name,
+                    quote(*lacking));
+    if (formats.is_named) throw Error(reason + "; set model.reply_format to another");
+    log::warning(reason + ", so it is passed over");
   }
   return best;
 }

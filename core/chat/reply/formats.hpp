@@ -2,6 +2,7 @@
 // describe. template/reply_syntax.hpp renders the trials and binds the result to a vocabulary.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,8 +46,12 @@ struct Description {
 /// Throws Error, naming the plugin, if it fails or describes what the host cannot use.
 Description describe(const PluginHandle<reprise_reply_format>& format, const Trials& trials);
 
-/// Returns the description that fits best, or nothing if none fits. Throws as `describe` does.
-std::optional<Description> choose_format(const ReplyFormats& formats, const Trials& trials);
+/// Returns the description that fits best, or nothing if none fits. `has_token`, if given, says
+/// whether the vocabulary has a token of some spelling: a format that cannot do without one that it
+/// lacks does not fit. Throws as `describe` does, and if the user has named such a format.
+std::optional<Description> choose_format(
+    const ReplyFormats& formats, const Trials& trials,
+    const std::function<bool(const std::string&)>& has_token = {});
 
 }  // namespace reply
 }  // namespace reprise

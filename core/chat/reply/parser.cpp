@@ -15,12 +15,10 @@ class ReplyParser::Impl {
   explicit Impl(Options options)
       : options_(std::move(options)), tools_(options_.tools), answer_(options_, tools_, output_) {
     if (!options_.syntax.exact_tokens.empty()) options_.syntax = options_.syntax.flagged();
-    if (options_.syntax.has_reader) plugin_.emplace(context_);
+    if (options_.syntax.has_reader) plugin_.emplace(context_, answer_);
     for (const char byte : options_.reply_start) read(byte);
     if (options_.reply_start.empty()) return;
-    const bool has_reasoning = state_ == State::reasoning && !output_.message().reasoning.empty();
-    output_.end_reply_start(has_reasoning ? text_in_last(gap_.size() + marker_.size()) : 0,
-                            undecided());
+    output_.end_reply_start(held_reasoning(), undecided());
   }
 
   void read(std::string_view text, std::span<const TokenInText> tokens) {
@@ -35,6 +33,9 @@ class ReplyParser::Impl {
   void finish(bool cut_off) {
     plugin_ ? plugin_->finish(cut_off) : finish_shared_readers(cut_off);
     const ParsedReply& reply = output_.message();
+    if (!reply.reasoning.empty() && reply.calls.empty() && reply.reader_fault.empty()) {
+      find_calls_in_reasoning(cut_off);
+    }
     if (!cut_off && reply.calls.empty() && options_.strict_answer) judge_answer();
     if (reply.reasoning.empty()) return;
     if (think().switched_off) {
@@ -47,7 +48,7 @@ class ReplyParser::Impl {
 
   std::size_t undecided() const {
     if (plugin_) return plugin_->undecided();
-    if (state_ == State::answer) return text_in_last(answer_.undecided());
+    if (state_ == State::answer) return text_in_last(answer_.undecided() + marker_.size());
     return state_ == State::opening ? text_in_last(gap_.size() + marker_.size()) : 0;
   }
 
@@ -67,6 +68,22 @@ class ReplyParser::Impl {
     plugin_ ? plugin_->push(byte) : push(byte);
   }
 
+  /// How many bytes of the reply start are reasoning that has not been given yet.
+  std::size_t held_reasoning() const {
+    const std::string& given = output_.message().reasoning;
+    if (!plugin_) {
+      const bool reasons = state_ == State::reasoning && !given.empty();
+      return reasons ? text_in_last(gap_.size() + marker_.size()) : 0;
+    }
+    std::string_view rest = options_.reply_start;
+    if (think().start != ThinkSyntax::Start::inside) {
+      if (!rest.starts_with(think().before_reasoning)) return 0;
+      rest.remove_prefix(think().before_reasoning.size());
+    }
+    const bool reasons = rest.find(reply::kTokenFlag) == rest.npos && rest.starts_with(given);
+    return reasons ? rest.size() - given.size() : 0;
+  }
+
   /// How many of the last `bytes` that were read are no flags.
   std::size_t text_in_last(std::size_t bytes) const {
     return bytes - (flags_.end() - std::ranges::lower_bound(flags_, bytes_read_ - bytes));
@@ -75,15 +92,32 @@ class ReplyParser::Impl {
   void push(char byte) {
     if (state_ == State::opening) return in_opening(byte);
     if (state_ == State::reasoning) return in_reasoning(byte);
-    answer_.push(byte);
+    in_answer(byte);
+  }
+
+  /// Where the markers of reasoning are exact tokens, a stray one is no text.
+  void in_answer(char byte) {
+    if (marker_.empty() && (byte != reply::kTokenFlag || answer_.in_call())) {
+      return answer_.push(byte);
+    }
+    marker_ += byte;
+    if (marker_ == think().open || marker_ == think().close) return marker_.clear();
+    if (think().open.starts_with(marker_) || think().close.starts_with(marker_)) return;
+    marker_.pop_back();
+    if (marker_.empty()) return answer_.push(byte);
+    give_marker_to_answer();
+    in_answer(byte);
+  }
+
+  void give_marker_to_answer() {
+    for (const char byte : std::exchange(marker_, {})) answer_.push(byte);
   }
 
   void finish_shared_readers(bool cut_off) {
     if (state_ == State::opening) leave_opening();
     if (state_ == State::reasoning && !marker_.empty()) reason(marker_);
+    if (state_ == State::answer) give_marker_to_answer();
     answer_.finish(cut_off);
-    const ParsedReply& reply = output_.message();
-    if (!reply.reasoning.empty() && reply.calls.empty()) find_calls_in_reasoning(cut_off);
   }
 
   void judge_answer() {
@@ -153,7 +187,7 @@ class ReplyParser::Impl {
     Options any_number = options_;
     any_number.parallel = true;
     reply::AnswerReader reader(any_number, tools_, inner);
-    const bool has_flags = !options_.syntax.exact_tokens.empty();
+    const bool has_flags = !plugin_ && !options_.syntax.exact_tokens.empty();
     for (const char byte : has_flags ? flagged_reasoning_ : output_.message().reasoning) {
       reader.push(byte);
     }

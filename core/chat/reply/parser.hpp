@@ -8,6 +8,8 @@
 //     calls, or an array of them, inside one marker
 //   calls that end the think block, and no answer        the calls, and a warning
 //   any other call in the think block                    reasoning
+//   a marker of reasoning in the answer, as an exact     the text without it
+//     token
 //   a marked call to a name that was never offered       the call, and a warning, so that the
 //                                                          client's error reaches the model
 //   a call to a tool that was removed or is forbidden    text, and a warning

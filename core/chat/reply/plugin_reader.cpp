@@ -10,8 +10,8 @@
 
 namespace reprise::reply {
 
-PluginReader::PluginReader(const CallContext& context)
-    : context_(context), format_(context.options.syntax.format) {
+PluginReader::PluginReader(const CallContext& context, AnswerReader& markup)
+    : context_(context), markup_(markup), format_(context.options.syntax.format) {
   using Start = ThinkSyntax::Start;
   std::vector<const char*> tools;
   tools.reserve(context.options.tools.size());
@@ -74,7 +74,7 @@ void PluginReader::read(std::string_view text, Token token) {
 void PluginReader::finish(bool cut_off) {
   read_held_as_text();
   run(format_.table->finish, cut_off ? 1 : 0);
-  if (call_) fail("it left a call open");
+  if (call_ || (in_markup_ && !context_.is_over())) fail("it left a call open");
 }
 
 template <class Function, class Argument>
@@ -95,7 +95,7 @@ void PluginReader::run(Function function, Argument argument) {
 
 std::size_t PluginReader::undecided() const {
   if (has_failed_ || context_.is_over()) return 0;
-  return format_.table->undecided(reader_) + held_.size();
+  return format_.table->undecided(reader_) + held_.size() + markup_.undecided();
 }
 
 bool PluginReader::take(std::int32_t kind, std::string_view text) {
@@ -104,6 +104,8 @@ bool PluginReader::take(std::int32_t kind, std::string_view text) {
   if (valid_utf8_length(text) != text.size()) return fail("it gave a part that is not UTF-8");
   if (kind == REPRISE_REPLY_PART_WARNING) {
     output.warn(printable(text));
+  } else if (in_markup_ || (!call_ && kind == REPRISE_REPLY_PART_CALL_MARKUP)) {
+    return take_markup(kind, text);
   } else if (call_ && kind == REPRISE_REPLY_PART_CALL_ARGUMENTS) {
     add_arguments(text);
   } else if (call_ &&
@@ -116,8 +118,7 @@ bool PluginReader::take(std::int32_t kind, std::string_view text) {
   } else if (!call_ && kind == REPRISE_REPLY_PART_CALL_START) {
     const std::string name(text);
     if (name.empty() || name.size() > kMaxNameBytes || !context_.admits(name, true)) return false;
-    call_ = {.name = name};
-    sent_ = 0;
+    call_ = OpenCall{name, JsonScanner(context_.tools.parameters(name))};
     output.add(Output::Kind::call_start, name);
   } else {
     return fail(fmt::format("it gave a part of kind {} out of order", kind));
@@ -125,25 +126,45 @@ bool PluginReader::take(std::int32_t kind, std::string_view text) {
   return true;
 }
 
-/// The last byte that is no white space waits while it may be the object's end, so that what a
-/// client has of an abandoned call is never valid JSON.
+bool PluginReader::take_markup(std::int32_t kind, std::string_view text) {
+  in_markup_ = kind == REPRISE_REPLY_PART_CALL_MARKUP;
+  if (in_markup_) {
+    markup_.follow_reasoning();
+    for (const char byte : text) markup_.push(byte);
+  } else if (kind == REPRISE_REPLY_PART_CALL_END || kind == REPRISE_REPLY_PART_CALL_ABANDONED) {
+    markup_.finish(kind == REPRISE_REPLY_PART_CALL_ABANDONED);
+  } else {
+    return fail(fmt::format("it gave a part of kind {} out of order", kind));
+  }
+  return true;
+}
+
+/// The object's last brace waits, so that what a client has of an abandoned call is never valid
+/// JSON.
 void PluginReader::add_arguments(std::string_view json) {
-  const std::size_t start = call_->arguments.size();
-  call_->arguments += json;
-  const std::string_view added = trim_end(json);
-  if (added.empty()) return;
-  const std::size_t end = start + added.size() - (added.ends_with('}') ? 1 : 0);
-  context_.output.add(Output::Kind::call_arguments,
-                      std::string_view(call_->arguments).substr(sent_, end - sent_));
-  sent_ = end;
+  using Status = JsonScanner::Status;
+  OpenCall& call = *call_;
+  const std::string& scanned = call.arguments.text();
+  for (const char byte : json) {
+    if (call.status == Status::bad) return;
+    const bool is_outside = scanned.empty() || call.status == Status::done;
+    if (is_outside && is_space(byte)) continue;
+    const bool fits = !is_outside || (scanned.empty() && byte == '{');
+    call.status = fits ? call.arguments.push(byte) : Status::bad;
+    if (call.status != Status::more) continue;
+    context_.output.add(Output::Kind::call_arguments, std::string_view(scanned).substr(call.sent));
+    call.sent = scanned.size();
+  }
 }
 
 bool PluginReader::end_call(bool is_whole) {
   Output& output = context_.output;
-  const ToolCall call = *std::exchange(call_, {});
-  const bool is_object = is_whole && try_parse(call.arguments).value_or(Json()).is_object();
+  const OpenCall open = *std::exchange(call_, {});
+  const ToolCall call{.name = open.name, .arguments = open.arguments.text()};
+  const bool is_object =
+      is_whole && open.status == JsonScanner::Status::done && try_parse(call.arguments);
   if (is_object && context_.is_sound(call)) {
-    output.add(Output::Kind::call_arguments, std::string_view(call.arguments).substr(sent_));
+    output.add(Output::Kind::call_arguments, std::string_view(call.arguments).substr(open.sent));
     output.add(Output::Kind::call_end);
     return true;
   }

@@ -7,15 +7,17 @@
 #include <optional>
 #include <string>
 
-#include "core/chat/reply/call_context.hpp"
+#include "core/chat/reply/answer_reader.hpp"
+#include "core/chat/reply/json_scanner.hpp"
 #include "core/lib/base/unicode.hpp"
 
 namespace reprise::reply {
 
 class PluginReader {
  public:
-  /// The context must outlive it. Throws Error if the plugin cannot open a reader.
-  explicit PluginReader(const CallContext& context);
+  /// Both must outlive it. `markup` reads the calls that the plugin leaves to the host. Throws
+  /// Error if the plugin cannot open a reader.
+  PluginReader(const CallContext& context, AnswerReader& markup);
   PluginReader(const PluginReader&) = delete;
   PluginReader& operator=(const PluginReader&) = delete;
   ~PluginReader();
@@ -27,7 +29,7 @@ class PluginReader {
 
   /// How many of the last bytes, flags aside, may yet turn out to be content.
   std::size_t undecided() const;
-  bool in_call() const { return call_.has_value(); }
+  bool in_call() const { return call_.has_value() || markup_.in_call(); }
 
  private:
   void read(std::string_view text, Token token = -1);
@@ -35,19 +37,29 @@ class PluginReader {
   template <class Function, class Argument>
   void run(Function function, Argument argument);
   bool take(std::int32_t kind, std::string_view text);
+  bool take_markup(std::int32_t kind, std::string_view text);
   void add_arguments(std::string_view json);
   bool end_call(bool is_whole);
   bool fail(const std::string& fault);
 
   const CallContext& context_;
+  AnswerReader& markup_;
   const PluginHandle<reprise_reply_format>& format_;
   reprise_reply_reader* reader_ = nullptr;
   bool has_failed_ = false;
   std::string held_;  ///< The start of a character; or, after a flag, of an exact token.
   bool in_token_ = false;
   Utf8Recognizer character_;
-  std::optional<ToolCall> call_;  ///< The one that has been started.
-  std::size_t sent_ = 0;          ///< Bytes of its arguments.
+
+  /// A call that the plugin has started.
+  struct OpenCall {
+    std::string name;
+    JsonScanner arguments;
+    JsonScanner::Status status = JsonScanner::Status::more;
+    std::size_t sent = 0;  ///< Bytes of the arguments.
+  };
+  std::optional<OpenCall> call_;
+  bool in_markup_ = false;
 };
 
 }  // namespace reprise::reply

@@ -30,7 +30,8 @@ ReplySyntax ReplySyntax::flagged() const {
   const auto flag = [this](auto&... markers) { (add_flags(markers, exact_tokens), ...); };
   CallSyntax& call = copy.calls;
   flag(call.open, call.close, call.before_name, call.after_name, call.after_arguments,
-       call.before_key, call.after_key, call.after_value);
+       call.before_key, call.after_key, call.after_value, call.quote, call.before_recipient,
+       call.after_recipient);
   if (auto& tags = call.tags) {
     flag(tags->call_open, tags->function_open, tags->name_close, tags->key_open, tags->key_close,
          tags->value_close, tags->function_close, tags->call_close);

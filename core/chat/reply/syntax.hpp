@@ -20,7 +20,8 @@ namespace reprise {
 /// The template's exact text around a call, white space included. Readers accept other spacing.
 ///
 ///     calls     = [content after_content] call {call}
-///     call      = before_name NAME after_name arguments after_arguments
+///     call      = [before_recipient NAME after_recipient]
+///                 before_name NAME after_name arguments after_arguments
 ///     arguments = a JSON object; or for `tagged`, {before_key KEY after_key VALUE after_value}
 struct CallSyntax {
   /// Which of the shared readers and grammars takes the call.
@@ -48,6 +49,9 @@ struct CallSyntax {
   std::string after_key;
   std::string after_value;
   std::string after_content;
+  std::string quote;  ///< Unless it is empty, the object of `name_then_json` is grammar::BareJson.
+  std::string before_recipient;
+  std::string after_recipient;
   bool parallel = true;  ///< The template shows several calls in one message.
   bool may_lack_markers = false;
   bool may_be_quoted = false;
@@ -99,7 +103,10 @@ struct ReplySyntax {
   CallSyntax calls;
   ThinkSyntax think;
   PluginHandle<reprise_reply_format> format;  ///< Its table is null if no plugin fits.
-  bool has_reader = false;  ///< The plugin reads replies itself; `calls` is only for the grammar.
+  bool has_reader = false;                    ///< The plugin reads replies itself.
+  /// A reply is a row of messages, and the grammar can spell each one's header. Between two stands
+  /// `after_reasoning`, which starts with an exact token.
+  bool has_headers = false;
   /// The control tokens in the markers. They show their text in a reply, as no others do.
   std::vector<Token> marker_tokens;
   std::vector<ExactToken> exact_tokens;

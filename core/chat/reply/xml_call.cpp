@@ -77,6 +77,11 @@ class XmlCall final : public CallReader, private grammar::XmlContext {
   Status in_label(char byte) {
     const std::string& end = state_ == State::key ? tags_.key_close : tags_.name_close;
     if (end.empty()) return in_open_name(byte);
+    // White space may part two tags that the template writes together.
+    const std::size_t seam =
+        end.find("><") != end.npos ? end.find("><") : end.find(std::string{'>', kTokenFlag});
+    if (seam != end.npos && is_space(byte) && held_.ends_with(end.substr(0, seam + 1)))
+      return Status::more;
     held_ += byte;
     if (held_.ends_with(end)) return end_label(held_.substr(0, held_.size() - end.size()));
     const bool breaks_line = byte == '\n' && end.find(byte) == end.npos;

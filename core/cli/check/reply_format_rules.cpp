@@ -23,6 +23,20 @@ struct WrittenReply {
   std::vector<TokenInText> tokens;
 };
 
+/// Of an object that holds only strings and numbers.
+std::string bare_json(const Json& object, const std::string& quote) {
+  std::string text = "{";
+  for (const auto& [key, value] : object.items()) {
+    text.append(text.size() > 1 ? "," : "").append(key).append(":");
+    if (value.is_string()) {
+      text.append(quote).append(value.get<std::string>()).append(quote);
+    } else {
+      text += dump_json(value);
+    }
+  }
+  return text + "}";
+}
+
 class FormatUnderTest {
  public:
   explicit FormatUnderTest(const Subject& subject)
@@ -39,6 +53,10 @@ class FormatUnderTest {
     const CallSyntax& it = syntax.calls;
     if (it.body == CallSyntax::Body::none) throw Skipped("it does not describe its calls");
     std::string text = it.before_name + REPRISE_TRIAL_TOOL + it.after_name;
+    if (!it.before_recipient.empty()) {
+      text.insert(0, it.before_recipient + REPRISE_TRIAL_TOOL + it.after_recipient);
+    }
+    if (!it.quote.empty()) return text + bare_json(arguments, it.quote) + it.after_arguments;
     if (it.body != CallSyntax::Body::tagged)
       return text + dump_json(arguments) + it.after_arguments;
     for (const auto& [key, value] : arguments.items()) {

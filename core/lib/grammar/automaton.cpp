@@ -71,7 +71,26 @@ class MatcherContext final : public XmlContext {
   const Reading& reading_;
 };
 
+bool read_bare_json(Reading& reading, char byte) {
+  using Meaning = BareJson::Meaning;
+  JsonMatcher& matcher = reading.matcher;
+  const std::string_view quote = reading.place->quote;
+  if (reading.progress > 0 || byte == quote.front()) {
+    if (byte != quote[reading.progress]) return false;
+    if (reading.progress == 0 && !(reading.bare.push_marker() && matcher.push('"'))) return false;
+    reading.progress = (reading.progress + 1) % quote.size();
+    return true;
+  }
+  const Meaning meaning = reading.bare.push(byte);
+  if (meaning == Meaning::bad || reading.bare.is_between_quotes()) return false;
+  if ((meaning == Meaning::opens_key || meaning == Meaning::ends_key) && !matcher.push('"'))
+    return false;
+  const bool is_content = meaning == Meaning::content || meaning == Meaning::opens_key;
+  return is_content ? push_raw(matcher, byte) : matcher.push(byte);
+}
+
 bool read_byte(Reading& reading, char byte) {
+  if (reading.place->reads == Reads::bare_json) return read_bare_json(reading, byte);
   if (reading.place->reads == Reads::json) return reading.matcher.push(byte);
   if (reading.place->reads == Reads::xml_key) return read_xml_key(reading, byte);
   return push_raw(reading.matcher, byte);
@@ -81,6 +100,7 @@ bool read_byte(Reading& reading, char byte) {
 bool end_reading(Reading& reading) {
   switch (reading.place->reads) {
     case Reads::json:
+    case Reads::bare_json:
       return reading.matcher.end_value(0);
     case Reads::text:
       return reading.matcher.push('"');
@@ -118,13 +138,14 @@ bool Reading::may_end() const {
 
 std::optional<std::uint32_t> Reading::room(std::uint32_t horizon) const {
   if (place->reads == Reads::nothing || place->reads == Reads::xml_ending) return {};
+  if (place->reads == Reads::bare_json && (progress > 0 || !bare.is_between_markers())) return {};
   const std::optional<std::uint32_t> characters = matcher.room(horizon);
   return characters && place->reads == Reads::xml_key ? kMaxXmlKeyLength - progress : characters;
 }
 
 bool Reading::same_future(const Reading& other, std::uint32_t horizon) const {
   return place == other.place && progress == other.progress && value_end == other.value_end &&
-         bars_array == other.bars_array && bars_object == other.bars_object &&
+         bare == other.bare && bars_array == other.bars_array && bars_object == other.bars_object &&
          matcher.same_future(other.matcher, horizon);
 }
 
@@ -139,6 +160,7 @@ void Readings::arrive(const Place& place, std::string_view json) {
   Reading& reading = slots_[size_];
   reading.place = &place;
   reading.progress = 0;
+  if (place.reads == Reads::bare_json) reading.bare = {};
   if (!push_all(reading.matcher, json)) return;
   if (place.schema != nullptr) reading.matcher = JsonMatcher(*place.schema);
   reading.value_end = XmlValueEnd(place.exits != nullptr ? reading.matcher.last_key() : "");

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/lib/grammar/bare_json.hpp"
 #include "core/lib/grammar/json_matcher.hpp"
 #include "core/lib/grammar/xml_value.hpp"
 
@@ -33,7 +34,7 @@ struct XmlExits {
 struct Place {
   /// Which bytes go to the matcher. It reads XML arguments and plain text too: as the JSON that
   /// they stand for.
-  enum class Reads { nothing, json, text, xml_key, xml_string, xml_json, xml_ending };
+  enum class Reads { nothing, json, bare_json, text, xml_key, xml_string, xml_json, xml_ending };
   enum class Arrival {
     plain,
     decides,  ///< A marker is complete, so no other reading of the reply goes on.
@@ -63,6 +64,8 @@ struct Place {
   const Place* after_object = nullptr;
   const Place* begins_text = nullptr;  ///< Any byte may be the first that this place reads.
   const XmlExits* exits = nullptr;     ///< For a place that reads an XML value or its end.
+  /// For bare JSON: the marker around a string. No text has its first byte.
+  std::string_view quote;
 };
 
 struct Automaton {
@@ -74,6 +77,7 @@ struct Automaton {
   const Place* unchecked = nullptr;  ///< The rest of such a call.
   const Place* last = nullptr;       ///< After any call, if only one may come; else null.
   XmlExits exits;
+  std::string quote;  ///< What Place::quote points to.
   std::deque<Place> places;
   std::vector<std::unique_ptr<const Schema>> schemas;
 };
@@ -82,8 +86,10 @@ struct Automaton {
 struct Reading {
   const Place* place = nullptr;
   JsonMatcher matcher;
-  std::uint32_t progress = 0;  ///< The characters of an XML key, or the bytes of a value or ending.
+  /// The characters of an XML key; or the bytes of a value, of an ending or of a quote.
+  std::uint32_t progress = 0;
   XmlValueEnd value_end;
+  BareJson bare;
   /// Until an XML string has more than white space: whether it may not start with [ and with {,
   /// since the parser would then take it for an array or an object.
   bool bars_array = false;

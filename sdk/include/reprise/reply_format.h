@@ -48,7 +48,8 @@ enum {
    * hold its braces and its two keys. The members are read in any order, also under "function".
    * This is the only body that can do without `open`: the call then has to start the answer. */
   REPRISE_CALL_JSON_OBJECT = 1,
-  /* The name is bare, and ARGUMENTS is a JSON object. `after_name` must not be blank. */
+  /* The name is bare, and ARGUMENTS is a JSON object. If `after_name` is blank, which needs
+   * `quote`, the name ends at the object's brace. */
   REPRISE_CALL_NAME_THEN_JSON = 2,
   /* ARGUMENTS is `before_key KEY after_key VALUE after_value`, any number of times. A VALUE is a
    * string as it is, without quotes or escapes, or any other type as JSON. None of those three
@@ -85,6 +86,13 @@ typedef struct reprise_call_syntax {
   /* For REPRISE_CALL_JSON_OBJECT: other keys under which arguments are read, ended by NULL. */
   const char* const* argument_keys;
   uint64_t most_calls; /* 1 if the template shows only one call in a message; 0 for any number */
+  /* For REPRISE_CALL_NAME_THEN_JSON, or empty: one of `tokens`, which stands on both sides of a
+   * string. A string then has no escapes, and a key needs no quotes. */
+  const char* quote;
+  /* For REPRISE_CALL_TAGGED with `has_reader`, or both empty: a call is a message whose header
+   * names the tool too, so `before_recipient NAME after_recipient` comes before `before_name`. */
+  const char* before_recipient;
+  const char* after_recipient;
 } reprise_call_syntax;
 
 /* A reply is [before_reasoning REASONING after_reasoning] and then text and calls. NULL is an empty
@@ -95,7 +103,8 @@ typedef struct reprise_reply_syntax {
    * names it. The highest fit is taken, and of equals the plugin that was found first. The shipped
    * formats give 1. */
   int32_t fit;
-  /* Nonzero: the plugin's own reader reads these replies. `calls` then serves only the grammar. */
+  /* Nonzero: the plugin's own reader reads these replies. `calls` then serves only the grammar
+   * and REPRISE_REPLY_PART_CALL_MARKUP. */
   int32_t has_reader;
   /* NULL, which needs `has_reader`, declines to have calls constrained. The host then refuses a
    * request that forces a call, and checks a call to a strict tool once it is whole. */
@@ -109,15 +118,18 @@ typedef struct reprise_reply_syntax {
   const char* before_reasoning;
   const char* after_reasoning;
   /* Only with `has_reader`: what opens the text, where that has a header of its own. The host
-   * writes it before an answer that has a schema, and before text that the model is to continue. */
+   * writes it before an answer that has a schema, and before text that the model is to continue.
+   * If `after_reasoning` starts with one of `tokens`, it is taken to stand between any two
+   * messages, and a reply that is constrained has only the headers that this description spells. */
   const char* before_text;
   /* Spellings that count, in the texts above and for the plugin's reader, only as the one token
    * that the vocabulary has for each. The same characters in other tokens are text. None may start
-   * another. If the vocabulary has no such token, the host's reader takes the characters, and the
-   * plugin's reader is refused. */
+   * another. If the vocabulary has no such token, the host's reader takes the characters; but a
+   * format with a reader or a `quote` is passed over, or refused if the user has named it. */
   const char* const* tokens;
   /* Tokens that end a turn, beside the model's own and the one with which the template closes a
-   * reply. One that the vocabulary lacks is passed over. */
+   * reply. One that the vocabulary lacks is passed over. One of `tokens` in `after_reasoning`
+   * never ends a turn, whatever the model's files say. */
   const char* const* end_tokens;
   /* The template's variables that switch reasoning on and off, and that take an effort such as
    * "low". The host tries these first, and then the usual names. It finds by trial which efforts
@@ -168,12 +180,17 @@ typedef struct reprise_reply_piece {
 enum {
   REPRISE_REPLY_PART_REASONING = 0,
   REPRISE_REPLY_PART_TEXT = 1,
-  REPRISE_REPLY_PART_CALL_START = 2,     /* the tool's whole name, of 1 to 256 bytes */
-  REPRISE_REPLY_PART_CALL_ARGUMENTS = 3, /* fragments that join to a JSON object */
+  REPRISE_REPLY_PART_CALL_START = 2, /* the tool's whole name, of 1 to 256 bytes */
+  /* Fragments that join to a JSON object. The host forgives what it does in its own readers. */
+  REPRISE_REPLY_PART_CALL_ARGUMENTS = 3,
   REPRISE_REPLY_PART_CALL_END = 4,
-  REPRISE_REPLY_PART_CALL_ABANDONED =
-      5,                         /* it was cut off or went wrong; its text must follow as text */
-  REPRISE_REPLY_PART_WARNING = 6 /* one line for the client and the log; it may come anywhere */
+  /* It was cut off or went wrong. Its text must follow as text. */
+  REPRISE_REPLY_PART_CALL_ABANDONED = 5,
+  REPRISE_REPLY_PART_WARNING = 6, /* one line for the client and the log; it may come anywhere */
+  /* In the place of a start and arguments: fragments of calls as `calls` spells them from
+   * `before_name` on, with none of `tokens`. The host reads them, and itself gives as text what is
+   * no call. CALL_END follows the last fragment, or CALL_ABANDONED if the reply was cut off. */
+  REPRISE_REPLY_PART_CALL_MARKUP = 7
 };
 
 typedef struct reprise_part_sink {

@@ -41,6 +41,9 @@ struct CallSyntax {
   std::string after_content;
   std::vector<std::string> argument_keys;
   std::uint64_t most_calls = 0;
+  std::string quote;
+  std::string before_recipient;
+  std::string after_recipient;
 };
 
 /// See reprise_reply_syntax.
@@ -88,6 +91,10 @@ class ReplyParts {
   void arguments(std::string_view json) const { give(REPRISE_REPLY_PART_CALL_ARGUMENTS, json); }
   [[nodiscard]] bool end_call() const { return give(REPRISE_REPLY_PART_CALL_END, ""); }
   void abandon_call() const { give(REPRISE_REPLY_PART_CALL_ABANDONED, ""); }
+  void call_markup(std::string_view text) const { give(REPRISE_REPLY_PART_CALL_MARKUP, text); }
+  void end_call_markup(bool cut_off) const {
+    give(cut_off ? REPRISE_REPLY_PART_CALL_ABANDONED : REPRISE_REPLY_PART_CALL_END, "");
+  }
   void warn(std::string_view line) const { give(REPRISE_REPLY_PART_WARNING, line); }
 
  private:
@@ -133,7 +140,10 @@ inline std::optional<CallSyntax> import_calls(const reprise_call_syntax* given) 
                     text(it.after_arguments),
                     text(it.after_content),
                     texts(it.argument_keys),
-                    it.most_calls};
+                    it.most_calls,
+                    text(it.quote),
+                    text(it.before_recipient),
+                    text(it.after_recipient)};
 }
 
 /// The C view of a description, which must outlive it.
@@ -173,7 +183,8 @@ class ExportedSyntax {
                       it->close.c_str(), it->before_name.c_str(), it->after_name.c_str(),
                       it->before_key.c_str(), it->after_key.c_str(), it->after_value.c_str(),
                       it->after_arguments.c_str(), it->after_content.c_str(),
-                      list(it->argument_keys), it->most_calls});
+                      list(it->argument_keys), it->most_calls, it->quote.c_str(),
+                      it->before_recipient.c_str(), it->after_recipient.c_str()});
     return &calls_.back();
   }
 

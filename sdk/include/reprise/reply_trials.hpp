@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "reply_format.hpp"
 
@@ -16,6 +17,19 @@ inline constexpr std::string_view kBlank = " \t\r\n";
 inline std::string_view bare(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(kBlank) + 1);
   return text.substr(std::min(text.find_first_not_of(kBlank), text.size()));
+}
+
+/// `text` less all its white space.
+inline std::string squeezed(std::string_view text) {
+  std::string result(text);
+  std::erase_if(result, [](char byte) { return kBlank.find(byte) != kBlank.npos; });
+  return result;
+}
+
+/// Replaces a usual text by what the template has `written` there. Returns whether the two differ
+/// only in white space.
+inline bool adopt_spacing(std::string& usual, std::string_view written) {
+  return squeezed(std::exchange(usual, written)) == squeezed(written);
 }
 
 /// What lies on both sides of a word's first occurrence. Both are empty if it is not found.
@@ -67,11 +81,6 @@ struct CallBody {
 
 /// The trial's call, if it is a JSON object with "name" and then "arguments" or "parameters".
 inline std::optional<CallBody> find_json_object(const ReplyTrials& trials) {
-  const auto squeezed = [](std::string_view text) {
-    std::string result(text);
-    std::erase_if(result, [](char byte) { return kBlank.find(byte) != kBlank.npos; });
-    return result;
-  };
   const Around name = around(trials.one_call, REPRISE_TRIAL_TOOL);
   const std::size_t brace = name.before.rfind('{');
   const Around object = around(name.after, "{");
