@@ -96,11 +96,20 @@ def respellings(variables):
             return {"thinking": f"{thought}\n\n{m['content']}", "content": ""}
         return {"thinking": thought} if thought else {}
 
+    def moved(key):
+        def way(m, thought):
+            if "tool_calls" not in m or not m["content"]:
+                return under(key)(m, thought)
+            return {key: "\n\n".join(filter(None, [thought, m["content"]])), "content": ""}
+
+        return way
+
     def under(key, even_empty=False):
         return lambda m, thought: {key: thought} if thought or even_empty else {}
 
     always = under("reasoning_content", True)
-    for way in (inline, as_part, joined, under("reasoning"), under("thinking"), always):
+    moves = map(moved, ("reasoning_content", "reasoning", "thinking"))
+    for way in (inline, as_part, joined, under("reasoning"), under("thinking"), always, *moves):
         messages = copy.deepcopy(variables["messages"])
         for message in messages:
             if message["role"] == "assistant":

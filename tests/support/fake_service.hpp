@@ -18,7 +18,7 @@ inline Service fake_service(std::unique_ptr<PictureReader> pictures,
                             const std::function<void(FakeRunner&)>& adjust,
                             bool reads_ahead = false) {
   ChatPipeline::Stages stages{.tokenizer = seam_tokenizer(true),
-                              .prompts = {.memory = 1 << 20, .reply_formats = shipped_formats()},
+                              .prompts = {.memory = 1 << 20},
                               .reads_ahead = reads_ahead,
                               .pictures = std::move(pictures)};
   stages.grammars = std::make_unique<Grammars>(stages.tokenizer, std::vector{kEndToken});

@@ -26,10 +26,7 @@ ChatTemplates load_templates(const std::filesystem::path& override_file, const T
                              const ReplyFormats& formats) {
   const auto load = [&](const std::string& source, const std::string& origin) {
     auto loaded = std::make_unique<ChatTemplate>(source, origin, text.special_tokens);
-    const auto found = reply::choose_format(formats, chat::render_reply_trials(*loaded));
-    if (found && !found->syntax.think.reasoning_key.empty()) {
-      loaded->set_reasoning_key(found->syntax.think.reasoning_key);
-    }
+    chat::choose_reply_format(*loaded, *text.tokenizer, formats);
     return loaded;
   };
   if (!override_file.empty()) {
@@ -49,21 +46,24 @@ ChatTemplates load_templates(const std::filesystem::path& override_file, const T
 
 /// Returns the grammars for the templates' markers. Adds to the end tokens those of the reply
 /// formats, and those that close the templates' turns: a fine-tune's files may still list only its
-/// base model's.
-std::unique_ptr<Grammars> learn_reply_tokens(const ChatTemplates& templates,
-                                             const ReplyFormats& formats, TextAssets& text,
+/// base model's. Takes out those that only end the reasoning.
+std::unique_ptr<Grammars> learn_reply_tokens(const ChatTemplates& templates, TextAssets& text,
                                              PluginRegistry& plugins) {
   std::vector<Token> markers;
   std::vector<ExactToken> exact;
   for (const ChatTemplate* chat_template : {templates.plain.get(), templates.with_tools.get()}) {
     if (chat_template == nullptr) continue;
-    ReplySyntax syntax = chat::discover_reply_syntax(*chat_template, *text.tokenizer, formats);
+    ReplySyntax syntax = chat::discover_reply_syntax(*chat_template, *text.tokenizer);
     log::info("reply format: " + (syntax.reads_calls()
                                       ? syntax.format.name
                                       : "none fits the template, so calls cannot be read"));
     plugins.mark_in_use(syntax.format.name);
     markers.insert(markers.end(), syntax.marker_tokens.begin(), syntax.marker_tokens.end());
     exact.insert(exact.end(), syntax.exact_tokens.begin(), syntax.exact_tokens.end());
+    std::erase_if(text.end_tokens, [&](Token token) {
+      const ExactToken* marker = syntax.find_exact(token);
+      return marker != nullptr && syntax.think.close.find(marker->spelling) != std::string::npos;
+    });
     const auto end = chat::discover_end_token(*chat_template, *text.tokenizer, syntax);
     if (end) syntax.end_tokens.push_back(*end);
     for (const Token token : syntax.end_tokens) {
@@ -105,10 +105,9 @@ class ServiceLoader {
     runtime.plugins.family(checkpoint_.architecture);
     text_ = load_text_assets(checkpoint_, load_tokenizer(checkpoint_, runtime.plugins));
     stages_.tokenizer = text_.tokenizer;
-    reply_formats_ = ReplyFormats::installed(runtime.plugins, settings_.model.reply_format);
-    stages_.templates = load_templates(settings_.model.chat_template, text_, reply_formats_);
-    stages_.grammars =
-        learn_reply_tokens(stages_.templates, reply_formats_, text_, runtime.plugins);
+    const auto formats = ReplyFormats::installed(runtime.plugins, settings_.model.reply_format);
+    stages_.templates = load_templates(settings_.model.chat_template, text_, formats);
+    stages_.grammars = learn_reply_tokens(stages_.templates, text_, runtime.plugins);
   }
 
   /// Asks every part what memory it needs, and divides the limit among them.
@@ -201,8 +200,7 @@ class ServiceLoader {
             .memory = resources_.memory.history_bytes,
             .durable = settings_.cache.persist_every.count() == 0,
             .appends_tools = settings_.history_tools == HistoryRender::append,
-            .max_age = settings_.cache.max_age,
-            .reply_formats = reply_formats_};
+            .max_age = settings_.cache.max_age};
   }
 
   void start(Compressor& compressor, const Service& service, Store* store) const {
@@ -225,7 +223,6 @@ class ServiceLoader {
   const LocatedModel located_;
   const Checkpoint checkpoint_;
   TextAssets text_;
-  ReplyFormats reply_formats_;
   ChatPipeline::Stages stages_;
   std::optional<ModelLoader> model_;
   std::optional<Drafting> drafting_;

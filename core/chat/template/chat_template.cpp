@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/chat/reply/syntax.hpp"
+#include "core/chat/reply/formats.hpp"
 #include "core/chat/template/fallbacks.hpp"
 #include "core/chat/template/template_input.hpp"
 #include "core/chat/template/template_traits.hpp"
@@ -153,7 +153,10 @@ struct ChatTemplate::Impl {
     chat::inline_names(input, fields);
     fall_back_to_hermes(input, tool_format, warnings);
     if (inlines_reasoning) chat::inline_reasoning(input);
-    if (!fields.takes_reasoning_and_text_with_calls) chat::join_text_to_reasoning(input);
+    if (!fields.takes_reasoning_and_text_with_calls || !fields.shows_text_before_results) {
+      chat::join_text_to_reasoning(input, !fields.shows_text_before_results);
+    }
+    if (fields.needs_whole_tools) chat::complete_tools(input);
     if (!fields.takes_any_call_id) chat::shorten_call_ids(input);
     if (!fields.takes_object_arguments) input.use_raw_arguments();
     if (!fields.takes_string_arguments && chat::wrap_string_arguments(input)) {
@@ -176,7 +179,13 @@ struct ChatTemplate::Impl {
     } catch (const jinja::Fault& fault) {
       throw Error(fmt::format("the conversation is too large: {}; shorten it", fault.what()));
     }
-    result.prompt = render(input, fields, variables.dict(), jinja::kMaxSteps);
+    try {
+      result.prompt = render(input, fields, variables.dict(), jinja::kMaxSteps);
+    } catch (const jinja::Fault& fault) {
+      if (fault.cause == jinja::Fault::Cause::limit || !chat::mask_spelled_tokens(input)) throw;
+      result.prompt = render(input, fields, variables.dict(), jinja::kMaxSteps);
+      chat::unmask_spelled_tokens(result.prompt);
+    }
     return result;
   }
 
@@ -184,7 +193,7 @@ struct ChatTemplate::Impl {
   std::map<std::string, std::string> special_tokens;
 
   chat::FieldTraits fields;
-  std::string named_reasoning_key;  ///< What `fields` points to, after set_reasoning_key.
+  reply::Description reply_format;  ///< `fields` may point to its key for reasoning.
   Key identity{};
 };
 
@@ -196,10 +205,15 @@ ChatTemplate::~ChatTemplate() = default;
 
 const Key& ChatTemplate::identity() const { return impl_->identity; }
 
-void ChatTemplate::set_reasoning_key(std::string key) {
-  impl_->fields.reasoning_key = impl_->named_reasoning_key = std::move(key);
+void ChatTemplate::set_reply_format(reply::Description format) {
+  impl_->reply_format = std::move(format);
+  const std::string& key = impl_->reply_format.syntax.think.reasoning_key;
+  if (key.empty()) return;
+  impl_->fields.reasoning_key = key;
   impl_->fields.needs_reasoning_inline = false;
 }
+
+const reply::Description& ChatTemplate::reply_format() const { return impl_->reply_format; }
 
 bool ChatTemplate::mentions(std::string_view variable) const {
   return impl_->jinja_template.mentions(variable);

@@ -15,6 +15,9 @@ namespace reprise {
 namespace chat {
 struct FieldTraits;
 }
+namespace reply {
+struct Description;
+}
 
 struct RenderedPrompt {
   PromptText prompt;
@@ -46,9 +49,11 @@ class ChatTemplate {
   RenderedPrompt render(const Conversation& conversation,
                         ToolFormat tool_format = ToolFormat::native) const;
 
-  /// Gives the template a reply's reasoning under this key, whatever the trials found. Call it
-  /// before any other thread renders.
-  void set_reasoning_key(std::string key);
+  /// Keeps the format of this template's replies. If that names a key for earlier reasoning, the
+  /// template gets it there, whatever the trials found. Call it before any other thread renders.
+  void set_reply_format(reply::Description format);
+  /// Until one is set, it describes no calls.
+  const reply::Description& reply_format() const;
 
   /// Returns whether the source refers to this variable anywhere.
   bool mentions(std::string_view variable) const;

@@ -19,6 +19,23 @@ constexpr std::string_view kAfterTools =
     "</tools>\n\nTo call a function, write its name and arguments as JSON in this form:\n"
     "<tool_call>\n{\"name\": <function-name>, \"arguments\": <args-json-object>}\n</tool_call>";
 
+/// They have one length, so that no span moves. The second is no UTF-8, so no request has it.
+constexpr std::string_view kTokenStart = "<|";
+constexpr std::string_view kMaskedTokenStart = "\xFE\xFE";
+
+jinja::Dict copy_of(const jinja::Dict& dict) {
+  jinja::Dict copy;
+  for (const auto& [key, value] : dict) copy.set(key, value);
+  return copy;
+}
+
+bool replace_all(std::string& text, std::string_view from, std::string_view to) {
+  std::size_t at = text.find(from);
+  const bool has_any = at != text.npos;
+  for (; at != text.npos; at = text.find(from, at + to.size())) text.replace(at, from.size(), to);
+  return has_any;
+}
+
 Text joined(Text first, std::string_view separator, const Text& second) {
   if (!first.empty() && !second.empty()) first.append(separator);
   return first.append(second);
@@ -97,11 +114,45 @@ void inline_names(TemplateInput& input, const FieldTraits& fields) {
   }
 }
 
-void join_text_to_reasoning(TemplateInput& input) {
+void join_text_to_reasoning(TemplateInput& input, bool always) {
   for (TemplateMessage& message : input.messages) {
-    if (message.calls.empty() || message.reasoning.empty()) continue;
+    if (message.calls.empty() || (message.reasoning.empty() && !always)) continue;
     message.reasoning = joined(message.reasoning, "\n\n", std::exchange(message.content, {}));
   }
+}
+
+void complete_tools(TemplateInput& input) {
+  for (jinja::Value& tool : input.tools) {
+    const jinja::Value* given = tool.is(jinja::Kind::dict) ? tool.dict().find("function") : nullptr;
+    if (given == nullptr || !given->is(jinja::Kind::dict)) continue;
+    jinja::Dict function = copy_of(given->dict());
+    if (function.find("description") == nullptr) function.set("description", Text());
+    if (function.find("parameters") == nullptr) {
+      function.set("parameters",
+                   parse_request_value(R"({"type": "object", "properties": {}})", ""));
+    }
+    jinja::Dict whole = copy_of(tool.dict());
+    whole.set("function", jinja::Value(std::move(function)).marked());
+    tool = jinja::Value(std::move(whole)).marked();
+  }
+}
+
+bool mask_spelled_tokens(TemplateInput& input) {
+  bool has_any = false;
+  for (TemplateMessage& message : input.messages) {
+    if (message.role != Role::assistant) continue;
+    for (Text* text : {&message.content, &message.reasoning}) {
+      std::string bytes(text->view());
+      if (!replace_all(bytes, kTokenStart, kMaskedTokenStart)) continue;
+      *text = Text(bytes, true);
+      has_any = true;
+    }
+  }
+  return has_any;
+}
+
+void unmask_spelled_tokens(PromptText& prompt) {
+  replace_all(prompt.text, kMaskedTokenStart, kTokenStart);
 }
 
 bool wrap_string_arguments(TemplateInput& input) {

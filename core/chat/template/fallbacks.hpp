@@ -28,8 +28,18 @@ void inline_reasoning(TemplateInput& input);
 void inline_names(TemplateInput& input, const FieldTraits& fields);
 
 /// Appends the text of each reply that has both calls and reasoning to its reasoning, for a
-/// template that takes only one of the two beside calls.
-void join_text_to_reasoning(TemplateInput& input);
+/// template that takes only one of the two beside calls. With `always`, the text of any reply that
+/// has calls becomes reasoning, for a template that would drop it or put it after the results.
+void join_text_to_reasoning(TemplateInput& input, bool always);
+
+/// Gives each tool that lacks them an empty description, and parameters with no properties.
+void complete_tools(TemplateInput& input);
+
+/// A template may refuse a reply that spells its control tokens, to catch a caller that passes on
+/// raw output. Here that spelling is only text. The first of these hides each "<|" in the replies
+/// from the template, and returns whether there was any. The second puts them back in the prompt.
+bool mask_spelled_tokens(TemplateInput& input);
+void unmask_spelled_tokens(PromptText& prompt);
 
 /// Makes all arguments dicts, for a template that would fail on a string or drop it. Empty ones
 /// become {}, and other text becomes {"arguments": text}. Returns whether there was such text.

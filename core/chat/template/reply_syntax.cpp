@@ -92,11 +92,6 @@ void find_tokens(const reply::Description& description, const Tokenizer& tokeniz
     if (const auto token = find_token(tokenizer, spelling)) {
       syntax.exact_tokens.push_back({*token, spelling});
       show(spelling);
-    } else if (syntax.has_reader) {
-      throw Error(
-          fmt::format("the reply format {} needs the token {}, which this model lacks; set "
-                      "model.reply_format to another",
-                      syntax.format.name, quote(spelling)));
     }
   }
   for (const auto* marker : {&syntax.think.open, &syntax.think.close, &syntax.think.before_text}) {
@@ -105,7 +100,8 @@ void find_tokens(const reply::Description& description, const Tokenizer& tokeniz
   const CallSyntax& calls = syntax.calls;
   if (calls.body == CallSyntax::Body::none) return;
   for (const auto* marker : {&calls.before_name, &calls.after_name, &calls.before_key,
-                             &calls.after_key, &calls.after_value, &calls.after_arguments}) {
+                             &calls.after_key, &calls.after_value, &calls.after_arguments,
+                             &calls.before_recipient, &calls.after_recipient}) {
     show(*marker);
   }
 }
@@ -163,13 +159,21 @@ std::optional<Token> discover_end_token(const ChatTemplate& chat_template,
   return {};
 }
 
-ReplySyntax discover_reply_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
-                                  const ReplyFormats& formats) {
-  const reply::Trials trials = render_reply_trials(chat_template);
-  const auto description = reply::choose_format(formats, trials).value_or(reply::Description());
+void choose_reply_format(ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                         const ReplyFormats& formats) {
+  const auto has_token = [&](const std::string& spelling) {
+    return find_token(tokenizer, spelling).has_value();
+  };
+  auto chosen = reply::choose_format(formats, render_reply_trials(chat_template), has_token);
+  if (chosen) chat_template.set_reply_format(std::move(*chosen));
+}
+
+ReplySyntax discover_reply_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
+  const reply::Description& description = chat_template.reply_format();
   ReplySyntax syntax = description.syntax;
   if (!syntax.reads_calls()) {
-    syntax.calls.before_name = last_markup(around(trials.one_call, probe::kToolName).before);
+    const std::string call = calling(chat_template, 1, "");
+    syntax.calls.before_name = last_markup(around(call, probe::kToolName).before);
   }
   syntax.think = discover_think_syntax(chat_template, syntax.think);
   find_tokens(description, tokenizer, syntax);

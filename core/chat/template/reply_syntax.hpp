@@ -15,11 +15,14 @@ reply::Trials render_reply_trials(const ChatTemplate& chat_template);
 /// variable, enable_thinking and thinking that changes the prompt.
 ThinkSyntax discover_think_syntax(const ChatTemplate& chat_template, ThinkSyntax think = {});
 
-/// Returns the syntax of the format that fits the template best, with the vocabulary's tokens for
-/// its markers. If none fits, it reads reasoning and no calls. Throws Error if a plugin fails, or
-/// if its own reader needs a token that the vocabulary lacks.
-ReplySyntax discover_reply_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
-                                  const ReplyFormats& formats);
+/// Gives the template the format that fits it and the vocabulary best, if any does. Throws as
+/// reply::choose_format does.
+void choose_reply_format(ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                         const ReplyFormats& formats);
+
+/// Returns the syntax of the template's format, with the vocabulary's tokens for its markers. If it
+/// has no format, that reads reasoning and no calls.
+ReplySyntax discover_reply_syntax(const ChatTemplate& chat_template, const Tokenizer& tokenizer);
 
 /// The control token with which the template closes the assistant's turn, if it has one.
 std::optional<Token> discover_end_token(const ChatTemplate& chat_template,

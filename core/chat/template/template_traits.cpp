@@ -118,6 +118,12 @@ void discover_reasoning(const TrialRender& trial, bool has_think_blocks, FieldTr
     fields.reasoning_key = key;
     call.messages[1].content = jinja::Text(kFiller);
     fields.takes_reasoning_and_text_with_calls = !with_call || trial(call, fields);
+    call.messages[1].content = jinja::Text(kAnswer);
+    call.messages[1].reasoning = {};
+    const std::optional<std::string> with_text = trial(call, fields);
+    fields.shows_text_before_results = !is_in(with_call) || !fields.shows_calls ||
+                                       !fields.shows_results || !with_text ||
+                                       in_order(*with_text, {kAnswer, kResult});
     return;
   }
   inline_reasoning(answer);
@@ -214,6 +220,8 @@ FieldTraits FieldTraits::discover(const TrialRender& trial, bool has_think_block
     input.tools = tool_round(true).tools;
     fields.shows_tools = shows(trial(input, fields), kToolName) ||
                          shows(trial(with_system(input), fields), kToolName);
+    input.tools = {parse_request_value(R"({"type": "function", "function": {"name": "f"}})", "")};
+    fields.needs_whole_tools = fields.shows_tools && !trial(input, fields);
     discover_calls(trial, fields);
     discover_names(trial, fields);
     discover_reasoning(trial, has_think_blocks, fields);

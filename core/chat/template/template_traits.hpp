@@ -35,9 +35,13 @@ struct FieldTraits {
   bool takes_string_arguments = true;
   bool takes_any_call_id = true;  ///< If not, an id must be nine letters and digits.
   bool takes_reasoning_and_text_with_calls = true;
+  /// If not, it shows the reasoning beside calls, but drops their text or puts it after the
+  /// results.
+  bool shows_text_before_results = true;
 
-  bool needs_tools = false;      ///< It fails unless `tools` is a list, if only an empty one.
-  bool needs_reasoning = false;  ///< It fails unless each reply has reasoning, if only "".
+  bool needs_tools = false;        ///< It fails unless `tools` is a list, if only an empty one.
+  bool needs_whole_tools = false;  ///< It fails on a tool without a description or parameters.
+  bool needs_reasoning = false;    ///< It fails unless each reply has reasoning, if only "".
   /// It drops or refuses content that is a string, so every content is a list of parts.
   bool needs_parts = false;
   /// The key under which it looks for a reply's reasoning.

@@ -68,8 +68,18 @@ std::optional<Starts> find_earliest(const Conversation& conversation, const Prom
   return starts;
 }
 
+/// A template may write a reply's first words as a message of their own, and so repeat the
+/// delimiter within the reply. Returns whether `stretch` has those words.
+bool has_first_words(std::string_view stretch, const Message& reply) {
+  if (reply.role != Role::assistant) return false;
+  const bool starts_with_text = reply.reasoning.empty() && !reply.tool_calls.empty();
+  const std::string_view words =
+      transcript::trim(starts_with_text ? reply.content : reply.reasoning);
+  return !words.empty() && stretch.find(words) != stretch.npos;
+}
+
 /// A delimiter is certain if it is also the latest that leaves room for the delimiters after it.
-std::vector<bool> find_certain(const PromptText& prompt,
+std::vector<bool> find_certain(const Conversation& conversation, const PromptText& prompt,
                                const std::vector<const chat::MessageDelimiter*>& delimiters,
                                const Starts& starts) {
   std::vector<bool> result(delimiters.size(), false);
@@ -77,8 +87,16 @@ std::vector<bool> find_certain(const PromptText& prompt,
   for (std::size_t index = delimiters.size(); index-- > 0;) {
     const chat::MessageDelimiter* delimiter = delimiters[index];
     if (delimiter == nullptr) continue;
-    end = rfind_in_template_text(prompt, delimiter->closer + delimiter->header, end);
-    result[index] = end + delimiter->closer.size() == starts[index];
+    const std::string text = delimiter->closer + delimiter->header;
+    const std::size_t earliest = starts[index] - delimiter->closer.size();
+    end = rfind_in_template_text(prompt, text, end);
+    if (end != earliest && index < conversation.messages.size() &&
+        rfind_in_template_text(prompt, text, end) == earliest &&
+        has_first_words(std::string_view(prompt.text).substr(earliest, end - earliest),
+                        conversation.messages[index])) {
+      end = earliest;
+    }
+    result[index] = end == earliest;
   }
   return result;
 }
@@ -151,7 +169,7 @@ MessageOffsets find_message_offsets(const ChatTemplate& chat_template,
 
   MessageOffsets offsets{found ? *found : after_contents(conversation, prompt), found.has_value()};
   std::vector<bool> sure(count + 1, false);
-  if (found) sure = find_certain(prompt, wanted, *found);
+  if (found) sure = find_certain(conversation, prompt, wanted, *found);
   const std::size_t last_cut = conversation.add_generation_prompt ? count : count - 1;
   for (std::size_t index = 1; index <= last_cut; ++index) {
     if (starts_segment(conversation, index) && !sure[index]) offsets.exact = false;

@@ -134,7 +134,7 @@ struct PromptBuilder::Impl {
         appends_tools(options.appends_tools),
         durable(options.durable),
         traits(source, tokens),
-        syntax(chat::discover_reply_syntax(source, tokens, options.reply_formats)),
+        syntax(chat::discover_reply_syntax(source, tokens)),
         efforts(chat::EffortSyntax::of(source, syntax.think)),
         switches_only_header(chat::switches_only_the_header(source, syntax.think)),
         picture_marks(transcript::discover_picture_marks(source, tokens)),

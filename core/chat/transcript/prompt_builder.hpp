@@ -25,7 +25,7 @@
 #include <vector>
 
 #include "core/chat/conversation.hpp"
-#include "core/chat/reply/formats.hpp"
+#include "core/chat/reply/syntax.hpp"
 #include "core/chat/transcript/recalled.hpp"
 #include "core/engine/partition.hpp"
 #include "core/lib/base/token.hpp"
@@ -88,7 +88,6 @@ class PromptBuilder {
     bool appends_tools = false;
     /// What has not been used for so long is dropped from memory. Empty means never.
     std::optional<std::chrono::milliseconds> max_age;
-    ReplyFormats reply_formats;  ///< Without any, no call can be read.
   };
 
   /// The template, the tokenizer and the store must outlive the builder. Transcripts belong to one

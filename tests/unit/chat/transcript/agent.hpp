@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/chat/reply/parser.hpp"
+#include "core/chat/template/reply_syntax.hpp"
 #include "core/lib/base/file.hpp"
 #include "core/lib/base/strings.hpp"
 #include "tests/support/memory_tier.hpp"
@@ -38,8 +39,9 @@ inline bool warns_of(const Prompt& prompt, std::string_view words) {
 
 class Agent {
  public:
-  Agent(const ChatTemplate& chat_template, const Tokenizer& tokenizer)
+  Agent(ChatTemplate& chat_template, const Tokenizer& tokenizer)
       : template_(chat_template), tokenizer_(tokenizer) {
+    chat::choose_reply_format(chat_template, tokenizer, shipped_formats());
     restart();
   }
 
@@ -47,11 +49,9 @@ class Agent {
     prompt_builder_.reset();
     store_.reset();
     store_ = make_store({disk_}, policy_);
-    prompt_builder_ =
-        std::make_unique<PromptBuilder>(template_, tokenizer_,
-                                        PromptBuilder::Options{.store = store_.get(),
-                                                               .appends_tools = appends_tools,
-                                                               .reply_formats = shipped_formats()});
+    prompt_builder_ = std::make_unique<PromptBuilder>(
+        template_, tokenizer_,
+        PromptBuilder::Options{.store = store_.get(), .appends_tools = appends_tools});
   }
 
   const PromptBuilder& prompt_builder() const { return *prompt_builder_; }

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/chat/template/probes.hpp"
+#include "core/chat/template/reply_syntax.hpp"
 #include "core/chat/template/template_traits.hpp"
 #include "core/lib/base/file.hpp"
 #include "core/lib/base/json.hpp"
@@ -73,10 +74,10 @@ int main(int argc, char** argv) try {
       argv[2] == std::string_view("-")
           ? test::make_shared_tokenizer(test::history_vocabulary({argv + 3, argv + argc}))
           : test::load_text_assets(open_checkpoint(argv[2])).tokenizer;
-  const ChatTemplate chat_template(read_text_file(argv[1], 1 << 20), argv[1],
-                                   {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
-  PromptBuilder prompt_builder(chat_template, *tokenizer,
-                               {.reply_formats = test::shipped_formats()});
+  ChatTemplate chat_template(read_text_file(argv[1], 1 << 20), argv[1],
+                             {{"bos_token", "<s>"}, {"eos_token", "</s>"}});
+  chat::choose_reply_format(chat_template, *tokenizer, test::shipped_formats());
+  PromptBuilder prompt_builder(chat_template, *tokenizer, {});
   const PromptBuilder plain(chat_template, *tokenizer, {PromptBuilder::Mode::as_template});
   const chat::TemplateTraits traits(chat_template, *tokenizer);
   test::Findings findings;

@@ -75,7 +75,7 @@ TEST_CASE("a speaker's name stands before the text, unless the template shows it
       "{% for m in messages %}<|in|>{{ m.name }} {{ m.content }}<|out|>{% endfor %}";
   CHECK(contains(prompt_of(naming, conversation).text, "<|in|>ann Tea.<|out|><|in|>bot So."));
 
-  const ChatTemplate chat_template(kHermesTemplate, "test", {});
+  ChatTemplate chat_template(kHermesTemplate, "test", {});
   Agent agent(chat_template, agent_tokenizer());
   agent.reply("So.");
   agent.echo().name = "bot";

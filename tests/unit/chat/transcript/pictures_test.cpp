@@ -36,7 +36,7 @@ std::string with_pictures(const Prompt& prompt) {
 }
 
 TEST_CASE("pictures stand in their places, and each turn appends") {
-  const ChatTemplate seeing(given_template().value_or(kSeeing), "test", {});
+  ChatTemplate seeing(given_template().value_or(kSeeing), "test", {});
   Agent agent(seeing, agent_tokenizer());
   auto& messages = agent.conversation.messages;
   messages[1] = {.content = "A <|image_pad|> and\xFF", .pictures = {{1, picture_of(1)}}};
