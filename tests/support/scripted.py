@@ -38,6 +38,7 @@ class Script:
             "use.backend": "scripted",
             "plugin.scripted.folder": str(folder),
         }
+        self.header = HEADER  # A reply starts after the last of these.
         self.reset()
 
     def write_model(self, architecture: str = "llama", form: str = "hermes", **more: Any) -> Path:
@@ -83,7 +84,7 @@ class Script:
             (self.folder / name).unlink()
 
     def _save(self) -> None:
-        rows: list[Iterable[int]] = [[self._step_milliseconds], HEADER.encode(), _FALLBACK]
+        rows: list[Iterable[int]] = [[self._step_milliseconds], self.header.encode(), _FALLBACK]
         for cue, reply in self._replies.items():
             rows += [cue.encode(), reply]
         (self.folder / "next").write_text(_lines(rows))
