@@ -24,9 +24,12 @@ inline constexpr std::string_view kEnders =
     "a\"|ab\"|abc\"|name\"|é\"|the the\"|a>|ab>|abc>|name>|é>|the the>|";
 
 /// A byte's id is its value. With `added_markers`, each marker is also a token of its own.
-inline std::shared_ptr<const Tokenizer> seam_tokenizer(bool added_markers) {
+/// Each of `controls` is one in any case.
+inline std::shared_ptr<const Tokenizer> seam_tokenizer(bool added_markers,
+                                                       std::span<const ExactToken> controls = {}) {
+  const char* end_token = controls.empty() ? "<|end|>" : "<|stop|>";  // Harmony has the first.
   Vocabulary vocabulary{.origin = "seams",
-                        .added = {{"<|end|>", kEndToken, true}, {"<|pad|>", kSilentToken, true}},
+                        .added = {{end_token, kEndToken, true}, {"<|pad|>", kSilentToken, true}},
                         .splits = {{std::string(kByteLevelPattern)}}};
   for (int byte = 0, hidden = 256; byte < 256; ++byte) {
     const int code = (byte > 32 && byte < 127) || (byte > 160 && byte != 173) ? byte : hidden++;
@@ -54,6 +57,10 @@ inline std::shared_ptr<const Tokenizer> seam_tokenizer(bool added_markers) {
   for (const char* marker : {"<think>", "</think>", "<tool_call>", "</tool_call>"}) {
     const auto id = static_cast<Token>(vocabulary.tokens.size() + vocabulary.added.size() - 2);
     if (added_markers) vocabulary.added.push_back({marker, id});
+  }
+  for (const ExactToken& control : controls) {
+    const auto id = static_cast<Token>(vocabulary.tokens.size() + vocabulary.added.size() - 2);
+    vocabulary.added.push_back({control.spelling, id, true});
   }
   return make_shared_tokenizer(vocabulary);
 }

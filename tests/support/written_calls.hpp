@@ -66,11 +66,39 @@ class CallWriter {
     return R"({"name": "save)" + syntax_.after_name + "{" + members + "}}";
   }
 
+  /// All of a call whose name is bare or in a tag, as its syntax spells it.
+  std::string call(const Arguments& arguments) {
+    const CallSyntax& it = syntax_;
+    std::string text =
+        it.before_recipient.empty() ? "" : it.before_recipient + "save" + it.after_recipient;
+    text += it.before_name + "save" + it.after_name;
+    if (!is_xml())
+      return text + (it.quote.empty() ? arguments.dump() : bare(arguments)) + it.after_arguments;
+    for (const auto& [key, value] : arguments.items()) {
+      text.append(it.before_key).append(key).append(it.after_key);
+      text.append(value.is_string() ? value.get<std::string>() : value.dump())
+          .append(it.after_value);
+    }
+    return text + it.after_arguments;
+  }
+
   std::string marked(const std::string& body) const {
     return syntax_.open.empty() ? body : syntax_.open + "\n" + body + "\n" + syntax_.close;
   }
 
  private:
+  std::string bare(const Arguments& value) {
+    if (value.is_string()) return syntax_.quote + value.get<std::string>() + syntax_.quote;
+    if (!value.is_structured()) return value.is_null() && chance(2) ? "None" : value.dump();
+    std::string items;
+    for (const auto& [key, item] : value.items()) {
+      if (!items.empty()) items += chance(4) ? ", " : ",";
+      if (value.is_object()) items += (chance(4) ? bare(key) : key) + ":";
+      items += bare(item);
+    }
+    return value.is_object() ? "{" + items + "}" : "[" + items + "]";
+  }
+
   std::string text() {
     static const std::array<std::string, 22> kPieces = {"word",
                                                         " ",

@@ -1,5 +1,5 @@
-// <tool_call><function=f><parameter=key>value</parameter></function></tool_call>, as Qwen3.5 and
-// Qwen3-Coder write it. The two outer markers may have any name.
+// <tool_call><function=f><parameter=key>value</parameter></function></tool_call>, as Qwen3.5, Qwen4
+// and Qwen3-Coder write it. The two outer markers may have any name.
 #pragma once
 
 #include "../bodies.hpp"
@@ -19,13 +19,9 @@ class QwenXml : public sdk::ReplyFormat {
     const Around key = around(name.after, calls.before_key + REPRISE_TRIAL_KEY);
     const Around value = around(key.after, REPRISE_TRIAL_VALUE);
     const Around end = around(value.after, calls.after_arguments);
-    const auto adopt = [](std::string& usual, std::string_view written) {
-      const bool is_same = bare(written) == bare(usual);
-      usual = written;
-      return is_same;
-    };
-    if (!name.before.ends_with(calls.before_name) || !adopt(calls.after_name, key.before) ||
-        !adopt(calls.after_key, value.before) || !adopt(calls.after_value, end.before)) {
+    if (!name.before.ends_with(calls.before_name) || !adopt_spacing(calls.after_name, key.before) ||
+        !adopt_spacing(calls.after_key, value.before) ||
+        !adopt_spacing(calls.after_value, end.before)) {
       return {};
     }
     name.before.remove_suffix(calls.before_name.size());
@@ -40,7 +36,16 @@ class QwenXml : public sdk::ReplyFormat {
     enclose(calls, markers.value_or(kToolCallMarkers));
     if (markers) find_placement(calls, shown);
     calls.leniencies = kLeniencies;
-    return {.fit = markers ? 1 : 0, .calls = calls, .other_calls = json_body("arguments")};
+    sdk::ReplySyntax syntax{
+        .fit = markers ? 1 : 0, .calls = calls, .other_calls = json_body("arguments")};
+    // Qwen4, whose template is told by reasoning without line breaks, opens a call only with the
+    // token. Anything else that looks like one is text.
+    if (calls.open == "<tool_call>" &&
+        around(shown.reasoning, "<think>" REPRISE_TRIAL_REASONING "</think>").found) {
+      syntax.calls->leniencies = REPRISE_CALL_MAY_BE_QUOTED;
+      syntax.tokens = {calls.open};
+    }
+    return syntax;
   }
 };
 

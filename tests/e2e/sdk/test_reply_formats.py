@@ -1,18 +1,18 @@
-"""Reply formats that the core has never heard of: the example's table, and a reader of its own."""
+"""The interface of reply formats: a table of tokens, the example, and a reader of its own."""
 
-import json
 import re
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from support import tiny_models, tiny_vocabulary, tool_templates
+from support import tiny_models, tool_templates
 from support.clients import CLIENTS, Chat, opening, tool
 from support.command import build_folder
 from support.plugins import build_plugins, check
 from support.scripted import Script
 from support.server import run, set_flags
+from support.speakers import add_tokens
 
 SHIPPED = build_folder() / "lib/reprise/plugins"
 CHANNELS = build_folder() / "tests/plugins/reply_formats/channels.so"
@@ -40,6 +40,17 @@ MINISTRAL = {
     "text": "{}",
     "call": "[TOOL_CALLS]{}[ARGS]{}",
 }
+FUNCTIONARY = {
+    "tokens": [],
+    "reply": r"""
+{%- if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}
+{%- for call in m.tool_calls or [] %}
+  {{- '<function=' + call.function.name + '>' + call.function.arguments | tojson + '</function>' }}
+{%- endfor %}{{ '<|im_end|>\n' }}""",
+    "think": "<think>{}</think>",
+    "text": "{}",
+    "call": "<function={}>{}</function>",
+}
 HARMONY = {
     "tokens": ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>"],
     "reply": r"""
@@ -61,17 +72,7 @@ class Model:
         self.form, self.script = form, Script(folder / "script")
         template = TEMPLATE.replace("REPLY", form["reply"])
         self.folder = self.script.write_model(chat_template=template)
-        first = len(tiny_models.TOKENS) - 3 - len(form["tokens"])
-        self.ids = {token: number for number, token in enumerate(form["tokens"], first)}
-        file = self.folder / "tokenizer.json"
-        document = json.loads(file.read_text())
-        words = document["model"]
-        words["vocab"] = {word: number for word, number in words["vocab"].items() if number < first}
-        words["merges"] = [m for m in words["merges"] if {*m, "".join(m)} <= words["vocab"].keys()]
-        document["added_tokens"][:0] = [
-            tiny_vocabulary.added_token(n, t) for t, n in self.ids.items()
-        ]
-        file.write_text(json.dumps(document))
+        self.ids = add_tokens(self.folder, form["tokens"])
 
     def spell(self, part, *words):
         """The markers as tokens, and the words in bytes."""
@@ -88,18 +89,18 @@ class Model:
 
 
 @pytest.fixture(scope="session")
-def ministral(installed, tmp_path_factory):
+def example(installed, tmp_path_factory):
     """The example, built on the installed SDK alone."""
-    source = installed / "share/reprise/examples/ministral"
-    build = tmp_path_factory.mktemp("ministral")
-    return build_plugins(source, build, f"-DCMAKE_PREFIX_PATH={installed}") / "ministral.so"
+    source = installed / "share/reprise/examples/functionary"
+    build = tmp_path_factory.mktemp("functionary")
+    return build_plugins(source, build, f"-DCMAKE_PREFIX_PATH={installed}") / "functionary.so"
 
 
 @pytest.fixture
-def serve(start, tmp_path, ministral):
+def serve(start, tmp_path, example):
     def serve(form, settings=None):
         model = Model(Path(tempfile.mkdtemp(dir=tmp_path)), form)
-        path = [*model.script.settings["plugins.path"], str(ministral.parent), str(CHANNELS.parent)]
+        path = [*model.script.settings["plugins.path"], str(example.parent), str(CHANNELS.parent)]
         settings = model.script.settings | {"plugins.path": path} | (settings or {})
         return start(settings, model.folder), model
 
@@ -113,8 +114,8 @@ def form(request):
 
 @pytest.mark.parametrize(
     ("form", "fault"),
-    [(MINISTRAL, ""), (HARMONY, ""), (HARMONY, "declines")],
-    ids=["table", "reader", "reader alone"],
+    [(MINISTRAL, ""), (FUNCTIONARY, ""), (HARMONY, ""), (HARMONY, "declines")],
+    ids=["table", "example", "reader", "reader alone"],
 )
 def test_a_tool_loop_parses_and_stays_warm(serve, form, fault):
     server, model = serve(form, {"plugin.channels.fault": fault})
@@ -254,7 +255,7 @@ def test_the_terminal_sends_a_reply_back_as_its_format_read_it(serve, tmp_path):
 
 
 def test_a_call_that_no_plugin_reads_is_an_error(start, tmp_path):
-    model = Model(tmp_path, MINISTRAL)
+    model = Model(tmp_path, FUNCTIONARY)
     server = start(model.script.settings, model.folder)
     model.script.say(model.spell("think", "Hm.") + model.spell("text", "No."))
     assert Chat(server, [WRITE]).ask("Hi").said() == ("Hm.", "No.", [], "stop")
@@ -272,7 +273,7 @@ def test_the_setting_overrides_the_template(start, tmp_path):
     assert turn.calls == [("write", {"text": "a"})] and turn.report["warnings"] == []
     result = run(tmp_path, "serve", "--set", "model.reply_format=qwen_xml")
     assert result.returncode != 0 and "model.reply_format" in result.stderr
-    assert "hermes, llama-json, qwen-xml" in result.stderr
+    assert "hermes, llama-json, mistral-calls, qwen-xml" in result.stderr
 
 
 def test_a_reader_needs_its_tokens(tmp_path):
@@ -282,12 +283,22 @@ def test_a_reader_needs_its_tokens(tmp_path):
     assert result.returncode != 0 and 'needs the token "<|start|>"' in result.stderr
 
 
-@pytest.mark.parametrize("name", ["hermes", "qwen-xml", "llama-json", "ministral", "channels"])
-def test_sound_formats_keep_their_rules(name, ministral, tmp_path):
-    file = {"ministral": ministral, "channels": CHANNELS}.get(name, SHIPPED / f"{name}.so")
+def test_a_format_that_lacks_a_token_is_passed_over(start, tmp_path):
+    model = Model(tmp_path, HARMONY)
+    log = start(model.script.settings, model.folder).log()
+    assert 'harmony needs the token "<|constrain|>"' in log and "none fits" in log
+
+
+WITHOUT_TOKENS = ["hermes", "qwen-xml", "llama-json", "glm-xml", "example"]
+WITH_TOKENS = ["gemma-calls", "harmony", "atem", "mistral-calls", "channels"]
+
+
+@pytest.mark.parametrize("name", WITHOUT_TOKENS + WITH_TOKENS)
+def test_sound_formats_keep_their_rules(name, example, tmp_path):
+    file = {"example": example, "channels": CHANNELS}.get(name, SHIPPED / f"{name}.so")
     found = check(tmp_path, file)
     assert found["passed"], found["broken"]
-    assert len(found["skipped"]) == (1 if file.parent == SHIPPED else 0)
+    assert len(found["skipped"]) == (1 if name in WITHOUT_TOKENS else 0)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,3 @@
+#include "atem.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::Atem)

@@ -1,0 +1,3 @@
+#include "gemma_calls.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::GemmaCalls)

@@ -1,0 +1,3 @@
+#include "glm_xml.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::GlmXml)

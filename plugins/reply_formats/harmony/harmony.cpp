@@ -1,0 +1,3 @@
+#include "harmony.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::Harmony)

@@ -1,0 +1,3 @@
+#include "mistral_calls.hpp"
+
+REPRISE_PLUGIN(reprise::reply_formats::MistralCalls)
