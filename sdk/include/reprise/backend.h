@@ -4,6 +4,14 @@
  * A graph's recurrent state cannot be wound back. A sequence that was forked, truncated or given
  * imported tokens has none: unless it is empty, it is not stepped before `import_state`.
  *
+ * A backend may keep windows apart, if the limits have `window_tokens`. The keys and values that
+ * only attention with a window reads are then the window group, which has a pool of its own, and
+ * which `token_bytes`, `reserve`, `export_tokens` and `import_tokens` leave out. A sequence holds
+ * that group for the tokens that it was stepped over or given by `import_window`, less those of
+ * `drop_window`. `fork` and `truncate` keep what is held, and take any length. The host steps a
+ * sequence only if it holds its last `window` - 1 tokens, and all after the last multiple of
+ * REPRISE_WINDOW_PAGE. A backend that knows nothing of this keeps every token of every layer.
+ *
  * "Model thread" calls on one model never overlap, though they may come from different threads. */
 #ifndef REPRISE_BACKEND_H
 #define REPRISE_BACKEND_H
@@ -16,6 +24,10 @@ extern "C" {
 #endif
 
 #define REPRISE_BACKEND_INTERFACE "reprise.backend/1"
+
+/* The window group is moved and dropped by pages. A page starts at a multiple of this, and ends at
+ * the next or, before that, at its sequence's length. */
+#define REPRISE_WINDOW_PAGE 128
 
 struct reprise_delegate;
 typedef struct reprise_model reprise_model;       /* a loaded graph */
@@ -43,10 +55,12 @@ typedef struct reprise_limits {
    * ends. Its share counts among the footprint's weights. */
   const struct reprise_delegate* delegate;
   const reprise_host* delegate_host;
+  /* Room for the window group in all sequences together, or 0 if every token is to be kept. */
+  uint64_t window_tokens;
 } reprise_limits;
 
 /* A model needs weight_bytes + scratch_bytes + pool_tokens * token_bytes
- * + state_slots * state_bytes. */
+ * + state_slots * state_bytes + window_tokens * window_token_bytes. */
 typedef struct reprise_footprint {
   size_t size;
   uint64_t weight_bytes;
@@ -60,6 +74,11 @@ typedef struct reprise_footprint {
   uint64_t host_bytes;
   uint64_t host_token_bytes;
   uint64_t host_state_bytes;
+  /* The longest window of the window group, and a token's bytes there. Both are 0 unless it keeps
+   * windows apart, and the graph has any. Each run of tokens that a sequence holds, with its room,
+   * takes from that pool at most its length rounded up to the grain. */
+  uint64_t window;
+  uint64_t window_token_bytes;
 } reprise_footprint;
 
 /* The strings are valid as long as the model. */
@@ -110,7 +129,8 @@ typedef struct reprise_backend {
   /* Main thread. REPRISE_UNSUPPORTED, with the reason, for a node that it cannot run. */
   reprise_status (*accepts)(const struct reprise_backend* backend, const reprise_host* host,
                             const reprise_node* node, reprise_error* error);
-  /* Main thread. Reads no weights. The answer does not depend on `pool_tokens`.
+  /* Main thread. Reads no weights. The answer does not depend on `pool_tokens`, and on
+   * `window_tokens` only by whether it is 0.
    * REPRISE_UNSUPPORTED for a KV quantizer, drafts, taps or pictures that it cannot serve. */
   reprise_status (*plan)(const struct reprise_backend* backend, const reprise_host* host,
                          const reprise_graph* graph, const reprise_limits* limits,
@@ -168,6 +188,22 @@ typedef struct reprise_backend {
    * their memory back. REPRISE_FULL, and nothing changes, if sequences leave too few; fewer than
    * before never fails. NULL, or REPRISE_UNSUPPORTED for 0, if the pool cannot be lent. */
   reprise_status (*withhold)(reprise_model* model, uint64_t tokens, reprise_error* error);
+
+  /* Model thread. These four are called only if the footprint has a window, and may else be NULL.
+   * This one is `reserve` for the window group. A step needs both, and `import_tokens`, which then
+   * starts at a page, does not need this one. */
+  reprise_status (*reserve_window)(reprise_sequence* sequence, uint32_t count,
+                                   reprise_error* error);
+  /* The page that starts at `first`, which it holds: the first `count` tokens of it, as
+   * count * window_token_bytes bytes in its own layout. */
+  reprise_status (*export_window)(const reprise_sequence* sequence, uint32_t first, uint32_t count,
+                                  void* bytes, reprise_error* error);
+  /* From now on it holds a page of its tokens that it did not hold, from one export of all `count`
+   * of that page; or REPRISE_FULL, and nothing changes. Its recurrent state stays. */
+  reprise_status (*import_window)(reprise_sequence* sequence, uint32_t first, uint32_t count,
+                                  const void* bytes, reprise_error* error);
+  /* Gives the page that starts at `first`, which it holds, back to the pool. */
+  reprise_status (*drop_window)(reprise_sequence* sequence, uint32_t first, reprise_error* error);
 } reprise_backend;
 
 #ifdef __cplusplus

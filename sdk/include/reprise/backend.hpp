@@ -13,7 +13,7 @@
 
 namespace reprise::sdk {
 
-/// What `fork`, `reserve` and `withhold` throw when the pool has no room.
+/// What a call throws for REPRISE_FULL, when a pool has no room.
 class PoolFull : public Failure {
  public:
   PoolFull() : Failure("the pool of sequences is full", REPRISE_FULL) {}
@@ -33,6 +33,22 @@ class Sequence {
   /// Needed only with Abilities::drafts.
   virtual void keep(std::uint32_t /*count*/) {
     throw Failure("this backend takes no tentative tokens", REPRISE_UNSUPPORTED);
+  }
+  /// These four are needed only if the footprint has a window.
+  virtual void reserve_window(std::uint32_t /*count*/) { refuse_windows(); }
+  virtual void export_window(std::uint32_t /*first*/, std::uint32_t /*count*/,
+                             void* /*bytes*/) const {
+    refuse_windows();
+  }
+  virtual void import_window(std::uint32_t /*first*/, std::uint32_t /*count*/,
+                             const void* /*bytes*/) {
+    refuse_windows();
+  }
+  virtual void drop_window(std::uint32_t /*first*/) { refuse_windows(); }
+
+ private:
+  [[noreturn]] static void refuse_windows() {
+    throw Failure("this backend does not keep windows apart", REPRISE_UNSUPPORTED);
   }
 };
 
@@ -82,6 +98,7 @@ struct Limits {
   const Model* lender = nullptr;  ///< Always one that this backend made.
   const reprise_delegate* delegate = nullptr;
   const reprise_host* delegate_host = nullptr;
+  std::uint64_t window_tokens = 0;  ///< A backend that passes over this keeps every token.
 };
 
 /// Which of the limits a backend serves. The others are refused for it.
@@ -109,6 +126,8 @@ struct Footprint {
   std::uint64_t host_bytes = 0;
   std::uint64_t host_token_bytes = 0;
   std::uint64_t host_state_bytes = 0;
+  std::uint32_t window = 0;
+  std::uint64_t window_token_bytes = 0;
 };
 
 class Backend : public Plugin {

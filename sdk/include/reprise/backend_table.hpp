@@ -33,7 +33,8 @@ inline Limits convert(const reprise_limits* given) {
           limits.lender_graph ? std::optional(import_graph(*limits.lender_graph)) : std::nullopt,
           reinterpret_cast<const Model*>(limits.lender),
           limits.delegate,
-          limits.delegate_host};
+          limits.delegate_host,
+          limits.window_tokens};
 }
 inline void require_abilities(const Abilities& has, const reprise_limits& limits) {
   const auto refuse = [](const char* lack) { throw Failure(lack, REPRISE_UNSUPPORTED); };
@@ -67,7 +68,9 @@ inline reprise_status plan(const reprise_backend* backend, const reprise_host* h
                  .state_bytes = found.state_bytes,
                  .host_bytes = found.host_bytes,
                  .host_token_bytes = found.host_token_bytes,
-                 .host_state_bytes = found.host_state_bytes},
+                 .host_state_bytes = found.host_state_bytes,
+                 .window = found.window,
+                 .window_token_bytes = found.window_token_bytes},
                 footprint);
   });
 }
@@ -176,6 +179,26 @@ inline reprise_status withhold(reprise_model* model, std::uint64_t tokens, repri
   return guarded(error, [&] { self(model)->withhold(tokens); });
 }
 
+inline reprise_status reserve_window(reprise_sequence* sequence, std::uint32_t count,
+                                     reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->reserve_window(count); });
+}
+
+inline reprise_status export_window(const reprise_sequence* sequence, std::uint32_t first,
+                                    std::uint32_t count, void* bytes, reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->export_window(first, count, bytes); });
+}
+
+inline reprise_status import_window(reprise_sequence* sequence, std::uint32_t first,
+                                    std::uint32_t count, const void* bytes, reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->import_window(first, count, bytes); });
+}
+
+inline reprise_status drop_window(reprise_sequence* sequence, std::uint32_t first,
+                                  reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->drop_window(first); });
+}
+
 }  // namespace backend_abi
 
 inline reprise_backend Backend::make_table() {
@@ -200,7 +223,11 @@ inline reprise_backend Backend::make_table() {
           abi::keep,
           abi::device,
           abi::delegates,
-          abi::withhold};
+          abi::withhold,
+          abi::reserve_window,
+          abi::export_window,
+          abi::import_window,
+          abi::drop_window};
 }
 
 }  // namespace reprise::sdk

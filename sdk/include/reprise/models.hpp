@@ -29,10 +29,11 @@ struct ModelRequest {
 /// All that a model needs under `limits`, which is what loading it charges.
 inline std::uint64_t total_bytes(const reprise_footprint& footprint, const reprise_limits& limits) {
   const auto product = [](std::uint64_t count, std::uint64_t each) {
-    return each != 0 && count > UINT64_MAX / 4 / each ? UINT64_MAX / 4 : count * each;
+    return each != 0 && count > UINT64_MAX / 8 / each ? UINT64_MAX / 8 : count * each;
   };
   return footprint.weight_bytes + footprint.scratch_bytes +
          product(limits.pool_tokens, footprint.token_bytes) +
+         product(limits.window_tokens, footprint.window_token_bytes) +
          product(limits.state_slots, footprint.state_bytes);
 }
 

@@ -225,6 +225,7 @@ AT(limits, lender_graph, 72);
 AT(limits, lender, 80);
 AT(limits, delegate, 88);
 AT(limits, delegate_host, 96);
+AT(limits, window_tokens, 104);
 
 AT(footprint, size, 0);
 AT(footprint, weight_bytes, 8);
@@ -235,6 +236,8 @@ AT(footprint, state_bytes, 40);
 AT(footprint, host_bytes, 48);
 AT(footprint, host_token_bytes, 56);
 AT(footprint, host_state_bytes, 64);
+AT(footprint, window, 72);
+AT(footprint, window_token_bytes, 80);
 
 AT(traits, size, 0);
 AT(traits, exact, 8);
@@ -283,6 +286,10 @@ AT(backend, keep, 136);
 AT(backend, device, 144);
 AT(backend, delegates, 152);
 AT(backend, withhold, 160);
+AT(backend, reserve_window, 168);
+AT(backend, export_window, 176);
+AT(backend, import_window, 184);
+AT(backend, drop_window, 192);
 
 AT(offer, size, 0);
 AT(offer, node, 8);
