@@ -236,7 +236,7 @@ class AttentionStage {
     const auto page = [&](std::size_t position) {
       const Row& last = block.rows.back();
       return last.sequence->page_at(
-                 std::clamp(position, sight_.begin(block.rows[0]), sight_.end(last) - 1)) +
+                 share_, std::clamp(position, sight_.begin(block.rows[0]), sight_.end(last) - 1)) +
              share_.head(block.key_head);
     };
     job.upcoming = page(start + kSpanTokens);
@@ -270,7 +270,7 @@ class AttentionStage {
     const std::byte* keys[kSpanTokens];
     const std::byte* values[kSpanTokens];
     for (std::size_t i = 0; i < tokens; ++i) {
-      keys[i] = last.sequence->page_at(positions[i]) + share_.head(block.key_head) +
+      keys[i] = last.sequence->page_at(share_, positions[i]) + share_.head(block.key_head) +
                 positions[i] % kPoolPageTokens * format.row_bytes();
       values[i] = keys[i] + format.values_offset();
     }

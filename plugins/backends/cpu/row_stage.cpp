@@ -42,7 +42,7 @@ RowOp store(const Operands& op, const PageShare& share) {
     // Tokens that have one row between them leave it to the last, which may be on another thread.
     const bool ends_feed = rows[r].offset + 1 == rows[r].feed->tokens.size();
     if ((rows[r].position + 1) % share.format.block() != 0 && !ends_feed) return;
-    std::byte* page = rows[r].sequence->page_at(rows[r].position);
+    std::byte* page = rows[r].sequence->page_at(share, rows[r].position);
     std::vector<float> room(2 * padded + share.format.scratch_floats());
     for (std::size_t head = 0; head < share.heads; ++head) {
       std::copy_n(keys[r] + head * size, size, room.data());

@@ -85,7 +85,7 @@ class SelectStage {
     for (; first < end; first += kSpanTokens) {
       const std::size_t count = std::min(kSpanTokens, end - first);
       for (std::size_t i = 0; i < count; i += in_page) {
-        const std::byte* page = row.sequence->page_at((first + i) * block) + share_.offset;
+        const std::byte* page = row.sequence->page_at(share_, (first + i) * block) + share_.offset;
         for (std::size_t slot = 0; slot < in_page; ++slot)
           keys[i + slot] = page + slot * share_.format.row_bytes();
       }
