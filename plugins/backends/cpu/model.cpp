@@ -42,8 +42,13 @@ sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
       make_schedule(graph, state, limits, kernels, delegation.nodes()).buffer_bytes +
       stage_scratch_bytes(graph, state, limits, options) +
       state.journal_bytes() * limits.state_slots;
-  return {Weights::bytes_for(graph, limits) + delegation.bytes(), scratch, state.token_bytes,
-          kPoolPageTokens, state.recurrent_bytes()};
+  return {.weight_bytes = Weights::bytes_for(graph, limits) + delegation.bytes(),
+          .scratch_bytes = scratch,
+          .token_bytes = state.token_bytes,
+          .token_grain = kPoolPageTokens,
+          .state_bytes = state.recurrent_bytes(),
+          .window = state.window,
+          .window_token_bytes = state.window_token_bytes};
 }
 
 Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& options)
@@ -110,6 +115,7 @@ void Model::collect_rows(std::span<const sdk::Feed> feeds) {
   for (const sdk::Feed& feed : feeds) {
     auto* sequence = static_cast<PagedSequence*>(feed.sequence);
     sequence->begin_step(feed.tokens.size());
+    sequence->require_window(feed.tokens.size());
     rules_.check_feed(feed, sequence->length());
     for (std::uint32_t offset = 0; offset < feed.tokens.size(); ++offset) {
       rows_.push_back({sequence, &feed, offset, sequence->length() + offset,

@@ -22,6 +22,7 @@ class Pool {
     std::iota(free_.rbegin(), free_.rend(), 0);
   }
 
+  std::size_t piece_bytes() const { return piece_bytes_; }
   std::byte* data(Piece piece) const { return memory_.data() + piece * piece_bytes_; }
   bool is_shared(Piece piece) const { return owners_[piece] > 1; }
 

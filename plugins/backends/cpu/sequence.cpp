@@ -2,54 +2,65 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
-
-#include "arithmetic.hpp"
+#include <string>
 
 namespace reprise::cpu {
 
 std::unique_ptr<sdk::Sequence> PagedSequence::fork(std::uint32_t length) const {
   require_length(length);
   auto copy = std::make_unique<PagedSequence>(memory_);
-  copy->pages_.assign(pages_.data(), pages_.data() + divide_up(length, kPoolPageTokens));
-  for (const auto page : copy->pages_) memory_.pages.share(page);
+  copy->pages_.share(pages_, length);
+  copy->window_pages_.share(window_pages_, length);
   copy->length_ = length;
   return copy;
 }
 
-void PagedSequence::reserve(std::uint32_t count) {
-  if (count == 0) return;
-  Pool& pool = memory_.pages;
-  const std::size_t wanted =
-      std::max(pages_.size(), divide_up(length_ + std::size_t{count}, kPoolPageTokens));
-  const std::size_t current = length_ / kPoolPageTokens;
-  const bool must_copy = current < pages_.size() && pool.is_shared(pages_[current]);
-  pages_.reserve(wanted);
-  const auto taken = pool.take(wanted - pages_.size() + (must_copy ? 1 : 0));
-  if (!taken) throw sdk::PoolFull();
-  auto next = taken->begin();
-  if (must_copy) {
-    const Pool::Piece own = *next++;
-    std::memcpy(pool.data(own), pool.data(pages_[current]), memory_.layout.page_bytes());
-    pool.release(std::exchange(pages_[current], own));
-  }
-  pages_.insert(pages_.end(), next, taken->end());
-}
-
-bool PagedSequence::has_room(std::uint64_t count) const {
-  return length_ + count <= pages_.size() * kPoolPageTokens &&
-         !memory_.pages.is_shared(pages_[length_ / kPoolPageTokens]);
-}
-
 void PagedSequence::shrink(std::uint32_t length) {
-  for (; pages_.size() > divide_up(length, kPoolPageTokens); pages_.pop_back()) {
-    memory_.pages.release(pages_.back());
-  }
+  pages_.shrink(length);
+  window_pages_.shrink(length);
   length_ = length;
 }
 
+void PagedSequence::reserve_window(std::uint32_t count) {
+  if (memory_.layout.window > 0) window_pages_.reserve(length_, length_ + std::size_t{count});
+}
+
+void PagedSequence::require_window(std::size_t count) const {
+  const std::size_t window = memory_.layout.window;
+  if (window == 0 || count == 0) return;
+  if (!window_pages_.holds(std::max(length_ + std::size_t{1}, window) - window, length_))
+    throw sdk::Failure("a sequence lacks a part of its window; import_window must come first");
+  if (!window_pages_.has_room(length_, count))
+    throw sdk::Failure("tokens were given to a sequence whose window has no room for them");
+}
+
+std::uint32_t PagedSequence::window_page_end(std::uint32_t first) const {
+  static_assert(REPRISE_WINDOW_PAGE % kPoolPageTokens == 0);
+  if (memory_.layout.window == 0 || first % REPRISE_WINDOW_PAGE != 0 || first >= length_)
+    throw sdk::Failure("no page of a sequence's window starts at " + std::to_string(first));
+  return std::min(first + REPRISE_WINDOW_PAGE, length_);
+}
+
+void PagedSequence::export_window(std::uint32_t first, std::uint32_t count, void* bytes) const {
+  if (count > window_page_end(first) - first || !window_pages_.holds(first, first + count))
+    throw sdk::Failure("a sequence was asked for a page of its window that it does not hold");
+  read(true, first, count, bytes);
+}
+
+void PagedSequence::import_window(std::uint32_t first, std::uint32_t count, const void* bytes) {
+  if (count != window_page_end(first) - first)
+    throw sdk::Failure("a sequence was given a part of a page of its window");
+  window_pages_.reserve(first, first + count);
+  write(true, first, count, bytes);
+}
+
+void PagedSequence::drop_window(std::uint32_t first) {
+  window_pages_.drop(first, window_page_end(first));
+}
+
 template <class Copy>
-void PagedSequence::for_each_run(std::size_t first, std::size_t count, Copy copy) const {
+void PagedSequence::for_each_run(bool apart, std::size_t first, std::size_t count,
+                                 Copy copy) const {
   for (const auto& [node, share] : memory_.layout.shares) {
     if (first % share.format.block() != 0)
       throw sdk::Failure("an export of this graph must start with one of its blocks");
@@ -57,8 +68,9 @@ void PagedSequence::for_each_run(std::size_t first, std::size_t count, Copy copy
   for (std::size_t done = 0; done < count;) {
     const std::size_t slot = (first + done) % kPoolPageTokens;
     const std::size_t tokens = std::min(count - done, kPoolPageTokens - slot);
-    std::byte* page = page_at(first + done);
     for (const auto& [node, share] : memory_.layout.shares) {
+      if (share.is_apart != apart) continue;
+      std::byte* page = page_at(share, first + done);
       for (std::size_t head = 0; head < share.heads; ++head) {
         const std::size_t start = share.head(head) / kPoolPageTokens;
         const auto copy_field = [&](std::size_t offset, std::size_t bytes) {
@@ -72,16 +84,26 @@ void PagedSequence::for_each_run(std::size_t first, std::size_t count, Copy copy
   }
 }
 
-void PagedSequence::read_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const {
-  for_each_run(first, count, [&](const void* stored, std::size_t offset, std::size_t size) {
+void PagedSequence::read(bool apart, std::size_t first, std::size_t count, void* bytes) const {
+  for_each_run(apart, first, count, [&](const void* stored, std::size_t offset, std::size_t size) {
     std::memcpy(static_cast<std::byte*>(bytes) + offset, stored, size);
   });
 }
 
-void PagedSequence::write_tokens(std::uint32_t first, std::uint32_t count, const void* bytes) {
-  for_each_run(first, count, [&](void* stored, std::size_t offset, std::size_t size) {
+void PagedSequence::write(bool apart, std::size_t first, std::size_t count, const void* bytes) {
+  for_each_run(apart, first, count, [&](void* stored, std::size_t offset, std::size_t size) {
     std::memcpy(stored, static_cast<const std::byte*>(bytes) + offset, size);
   });
+}
+
+void PagedSequence::read_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const {
+  read(false, first, count, bytes);
+}
+
+void PagedSequence::write_tokens(std::uint32_t first, std::uint32_t count, const void* bytes) {
+  write(false, first, count, bytes);
+  // Room that was reserved there must not pass for these tokens.
+  if (count > 0) window_pages_.drop(first, first + count);
 }
 
 void PagedSequence::read_state(std::uint32_t slot, void* bytes) const {

@@ -1,4 +1,5 @@
 // Keys and values live in pages of kPoolPageTokens tokens, which sequences share until one writes.
+// The window group has pages of its own, from a second pool, which the host drops.
 // A recurrent state has a slot of its own, with a journal for tentative tokens.
 #pragma once
 
@@ -7,7 +8,7 @@
 #include <reprise/sequence.hpp>
 #include <vector>
 
-#include "pool.hpp"
+#include "page_table.hpp"
 #include "state_layout.hpp"
 
 namespace reprise::cpu {
@@ -18,7 +19,9 @@ class PagedSequence;
 struct StateMemory {
   StateMemory(StateLayout state_layout, const sdk::Limits& limits)
       : layout(std::move(state_layout)),
-        pages(layout.page_bytes(), limits.pool_tokens / kPoolPageTokens),
+        pages(layout.token_bytes * kPoolPageTokens, limits.pool_tokens / kPoolPageTokens),
+        window_pages(layout.window_token_bytes * kPoolPageTokens,
+                     layout.window > 0 ? limits.window_tokens / kPoolPageTokens : 0),
         slots(limits.state_slots, layout.recurrent_bytes()),
         states(layout.recurrent_bytes() * limits.state_slots),
         journals(layout.journal_bytes() * limits.state_slots, Region::Pages::small) {}
@@ -29,6 +32,7 @@ struct StateMemory {
 
   StateLayout layout;
   Pool pages;
+  Pool window_pages;
   sdk::StateSlots slots;
   Region states;
   Region journals;
@@ -39,15 +43,27 @@ struct StateMemory {
 /// An export of `count` tokens has the bytes of a page that is `count` tokens long.
 class PagedSequence final : public sdk::CheckedSequence {
  public:
-  explicit PagedSequence(StateMemory& memory) : CheckedSequence(memory.slots), memory_(memory) {}
-  ~PagedSequence() override { shrink(0); }
+  explicit PagedSequence(StateMemory& memory)
+      : CheckedSequence(memory.slots),
+        memory_(memory),
+        pages_(memory.pages),
+        window_pages_(memory.window_pages) {}
 
   std::unique_ptr<sdk::Sequence> fork(std::uint32_t length) const override;
-  void reserve(std::uint32_t count) override;
+  void reserve(std::uint32_t count) override {
+    pages_.reserve(length_, length_ + std::size_t{count});
+  }
+  void reserve_window(std::uint32_t count) override;
+  void export_window(std::uint32_t first, std::uint32_t count, void* bytes) const override;
+  void import_window(std::uint32_t first, std::uint32_t count, const void* bytes) override;
+  void drop_window(std::uint32_t first) override;
   std::uint32_t length() const override { return length_; }
 
-  std::byte* page_at(std::size_t position) const {
-    return memory_.pages.data(pages_[position / kPoolPageTokens]);
+  /// Throws unless it holds all of the window group that `count` more tokens see and write.
+  void require_window(std::size_t count) const;
+  /// Returns the page in which a share has this position.
+  std::byte* page_at(const PageShare& share, std::size_t position) const {
+    return (share.is_apart ? window_pages_ : pages_).at(position);
   }
   /// These two throw if the sequence has no recurrent state.
   float* recurrent_state() const { return memory_.state(slot()); }
@@ -57,7 +73,7 @@ class PagedSequence final : public sdk::CheckedSequence {
   }
 
  private:
-  bool has_room(std::uint64_t count) const override;
+  bool has_room(std::uint64_t count) const override { return pages_.has_room(length_, count); }
   void grow(std::uint32_t count) override { length_ += count; }
   void shrink(std::uint32_t length) override;
   void read_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const override;
@@ -67,12 +83,18 @@ class PagedSequence final : public sdk::CheckedSequence {
   void clear_state(std::uint32_t slot) override;
   void replay(std::uint32_t count) override { memory_.replay(*this, count); }
 
-  /// Calls copy(address in a page, offset in the export, bytes) for each run of a range of tokens.
+  /// Returns the end of the window page that starts at `first`, or throws if there is none.
+  std::uint32_t window_page_end(std::uint32_t first) const;
+  /// These copy a range of tokens of the window group, if `apart`, and else of the other shares.
+  void read(bool apart, std::size_t first, std::size_t count, void* bytes) const;
+  void write(bool apart, std::size_t first, std::size_t count, const void* bytes);
+  /// Calls copy(address in a page, offset in the export, bytes) for each run of such a range.
   template <class Copy>
-  void for_each_run(std::size_t first, std::size_t count, Copy copy) const;
+  void for_each_run(bool apart, std::size_t first, std::size_t count, Copy copy) const;
 
   StateMemory& memory_;
-  std::vector<Pool::Piece> pages_;
+  PageTable pages_;
+  PageTable window_pages_;
   std::uint32_t length_ = 0;
 };
 

@@ -5,17 +5,17 @@
 namespace reprise::cpu {
 namespace {
 
-PageShare share_for(const sdk::Graph& graph, const sdk::Node& node, std::size_t offset,
+PageShare share_for(const sdk::Graph& graph, const sdk::Node& node,
                     const reprise_kv_quantizer* quantizer, const Kernels& kernels) {
   using Keys = KvFormat::Keys;
   const std::size_t size = round_up(key_size(graph, node), kHeadGrain);
   // An index is small, and its rounding would choose other blocks.
   if (node.op == "select")
-    return {offset, 1, {nullptr, kernels, size, Keys::alone, node.integer("block")}};
+    return {0, 1, {nullptr, kernels, size, Keys::alone, node.integer("block")}};
   const Keys keys = node.op == "latent_attention"   ? Keys::alone
                     : node.op == "sparse_attention" ? Keys::rows
                                                     : Keys::transposed;
-  return {offset,
+  return {0,
           graph.input_width(node, 1) / key_size(graph, node),
           {quantizer, kernels, size, keys},
           node.integer("window", 0)};
@@ -25,26 +25,13 @@ PageShare share_for(const sdk::Graph& graph, const sdk::Node& node, std::size_t 
 
 StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
                          const Kernels& kernels) {
-  // Mutual attention never looks back at an earlier step, so such nodes use one share in turn.
-  const PageShare* passing = nullptr;
   for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
     const sdk::Node& node = graph.nodes[index];
     if (node.op.ends_with("attention") || node.op == "select") {
-      PageShare share = share_for(graph, node, page_bytes(), limits.kv, kernels);
-      if (const sdk::Value owner = sdk::kv_owner(graph, index); owner != index) {
-        std::size_t& window = shares.at(owner).window;
-        window = std::min(window, share.window) == 0 ? 0 : std::max(window, share.window);
-        continue;
-      }
-      const bool mutual = node.op == "mutual_attention";
-      if (mutual && passing != nullptr && share.bytes() <= passing->bytes()) {
-        share.offset = passing->offset;
-        shares.emplace(index, share);
-        continue;
-      }
-      const PageShare& added = shares.emplace(index, share).first->second;
-      if (mutual) passing = &added;
-      token_bytes += share.bytes() / kPoolPageTokens;
+      const PageShare share = share_for(graph, node, limits.kv, kernels);
+      std::size_t& longest =
+          shares.emplace(sdk::kv_owner(graph, index), share).first->second.window;
+      longest = std::min(longest, share.window) == 0 ? 0 : std::max(longest, share.window);
     } else if (node.op == "convolution" || node.op == "recent") {
       const std::size_t row = row_floats(graph.input_width(node, 0));
       recurrent[index] = {recurrent_floats, journal_floats};
@@ -62,6 +49,25 @@ StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
       journal_floats += limits.draft_tokens * shape.journaled_width();
       recurrent_floats += shape.key_size * node.width;
     }
+  }
+  place_shares(graph, limits.window_tokens > 0);
+}
+
+void StateLayout::place_shares(const sdk::Graph& graph, bool keeps_windows_apart) {
+  // Mutual attention never looks back at an earlier step, so such nodes use one share in turn.
+  const PageShare* passing = nullptr;
+  for (auto& [node, share] : shares) {
+    const bool mutual = graph.nodes[node].op == "mutual_attention";
+    if (mutual && passing != nullptr && share.bytes() <= passing->bytes()) {
+      share.offset = passing->offset;
+      continue;
+    }
+    if (mutual) passing = &share;
+    share.is_apart = keeps_windows_apart && share.window > 0;
+    if (share.is_apart) window = std::max<std::uint32_t>(window, share.window);
+    std::size_t& bytes = share.is_apart ? window_token_bytes : token_bytes;
+    share.offset = bytes * kPoolPageTokens;
+    bytes += share.bytes() / kPoolPageTokens;
   }
 }
 

@@ -17,6 +17,7 @@ struct PageShare {
   KvFormat format;
   /// The longest window of the nodes that read it, or 0 if one has none.
   std::size_t window = 0;
+  bool is_apart = false;  ///< It is in the window group, and so in a page of the other pool.
 
   std::size_t bytes() const { return heads * format.head_bytes(); }
   std::size_t head(std::size_t index) const { return offset + index * format.head_bytes(); }
@@ -63,7 +64,6 @@ inline std::size_t past_rows(const sdk::Node& node) {
 struct StateLayout {
   StateLayout(const sdk::Graph& graph, const sdk::Limits& limits, const Kernels& kernels);
 
-  std::size_t page_bytes() const { return token_bytes * kPoolPageTokens; }
   std::size_t recurrent_bytes() const { return recurrent_floats * sizeof(float); }
   std::size_t journal_bytes() const { return journal_floats * sizeof(float); }
   bool has_state(sdk::Value node) const {
@@ -77,9 +77,15 @@ struct StateLayout {
 
   std::map<sdk::Value, PageShare> shares;  ///< By the node that writes it.
   std::size_t token_bytes = 0;
+  /// The longest window of the shares that are apart, and a token's bytes in those.
+  std::uint32_t window = 0;
+  std::size_t window_token_bytes = 0;
   std::map<sdk::Value, RecurrentPlace> recurrent;
   std::size_t recurrent_floats = 0;
   std::size_t journal_floats = 0;
+
+ private:
+  void place_shares(const sdk::Graph& graph, bool keeps_windows_apart);
 };
 
 }  // namespace reprise::cpu
