@@ -1,4 +1,5 @@
-// What a backend promises of sequences, on a small dense model and a small hybrid one.
+// What a backend promises of sequences, on a small dense model, a small hybrid one, and one
+// with a window.
 #include <fmt/core.h>
 
 #include <reprise/quantize.hpp>
@@ -18,7 +19,9 @@ constexpr std::size_t kLogits = ModelShape{}.vocabulary;
 class Scene {
  public:
   Scene(const Subject& subject, bool hybrid, const reprise_limits& limits = kTrialLimits)
-      : model({.head_size = 64, .layers = 1, .delta_layers = hybrid ? 1U : 0U}),
+      : Scene(subject, {.head_size = 64, .layers = 1, .delta_layers = hybrid ? 1U : 0U}, limits) {}
+  Scene(const Subject& subject, const ModelShape& shape, const reprise_limits& limits)
+      : model(shape),
         trial(backend_of(subject), model.graph, limits),
         text(model.tokens(kLength)),
         cold(trial.feed(trial.create(), text)) {}
@@ -182,6 +185,94 @@ void fills_up(const Subject& subject, bool hybrid) {
   it.require_goes_on(kept, kCut, "after REPRISE_FULL");
 }
 
+/// A model that has layers with a window and without, whose windows the backend keeps apart.
+class WindowScene : public Scene {
+ public:
+  static constexpr std::uint32_t kWindow = 70;
+  static constexpr std::uint32_t kPage = REPRISE_WINDOW_PAGE;
+  /// Its window is in the second page and the third.
+  static constexpr std::uint32_t kEnd = 2 * kPage + 3;
+
+  explicit WindowScene(const Subject& subject, std::uint64_t window_tokens = 2048)
+      : Scene(subject, {.head_size = 64, .layers = 2, .window = kWindow},
+              limits_with(window_tokens)) {
+    if (trial.footprint().window == 0) throw Skipped("it keeps every token of every layer");
+    require(trial.footprint().window == kWindow && trial.footprint().window_token_bytes > 0,
+            "its footprint has the wrong window or window_token_bytes");
+  }
+
+  std::vector<std::byte> window_page(const Trial::Sequence& sequence, std::uint32_t first,
+                                     std::uint32_t count) const {
+    std::vector bytes(count * trial.footprint().window_token_bytes + 1, std::byte{0x5A});
+    sdk::checked(trial.table().export_window, sequence.get(), first, count, bytes.data());
+    require(bytes.back() == std::byte{0x5A}, "`export_window` wrote past its room");
+    return bytes;
+  }
+
+ private:
+  static reprise_limits limits_with(std::uint64_t window_tokens) {
+    reprise_limits limits = kTrialLimits;
+    limits.window_tokens = window_tokens;
+    return limits;
+  }
+};
+
+void drops_window_pages(const Subject& subject) {
+  constexpr std::uint32_t kPage = WindowScene::kPage;
+  constexpr std::uint32_t kEnd = WindowScene::kEnd;
+  const WindowScene it(subject);
+  const reprise_backend& table = it.trial.table();
+  require_close(it.cold, reference_rows(it.model.graph, {it.text}, {}), kLogits, kModelError,
+                "logits");
+  const auto source = it.up_to(kEnd);
+  const auto first_page = it.window_page(source, 0, kPage);
+  reprise_sequence* forked = nullptr;
+  sdk::checked(table.fork, source.get(), kCut, &forked);
+  const Trial::Sequence branch(forked, table.release);
+  sdk::checked(table.drop_window, source.get(), 0);
+  it.require_goes_on(source, kEnd, "after `drop_window`");
+  it.require_goes_on(branch, kCut, "a fork whose source dropped a page");
+  sdk::checked(table.truncate, source.get(), kCut);
+  sdk::checked(table.import_window, source.get(), 0, kPage, first_page.data());
+  it.require_goes_on(source, kCut, "after `truncate` and `import_window`");
+}
+
+void imports_a_window(const Subject& subject) {
+  constexpr std::uint32_t kPage = WindowScene::kPage;
+  constexpr std::uint32_t kEnd = WindowScene::kEnd;
+  const WindowScene it(subject);
+  const reprise_backend& table = it.trial.table();
+  const auto source = it.up_to(kLength);
+  const auto copy = it.trial.create();
+  std::vector<std::byte> bytes(kEnd * it.trial.footprint().token_bytes);
+  sdk::checked(table.export_tokens, source.get(), 0, kEnd, bytes.data());
+  sdk::checked(table.reserve, copy.get(), kEnd);
+  sdk::checked(table.import_tokens, copy.get(), kEnd, bytes.data());
+  for (const std::uint32_t first : {kPage, 2 * kPage}) {
+    const std::uint32_t count = std::min(kPage, kEnd - first);
+    sdk::checked(table.import_window, copy.get(), first, count,
+                 it.window_page(source, first, count).data());
+  }
+  it.require_goes_on(copy, kEnd, "after an import of its window alone");
+}
+
+void frees_window_pages(const Subject& subject) {
+  constexpr std::uint32_t kPool = 4 * WindowScene::kPage;
+  const WindowScene it(subject, kPool);
+  if (it.trial.footprint().token_grain > WindowScene::kPage)
+    throw Skipped("its grain is over a page");
+  const reprise_backend& table = it.trial.table();
+  const auto kept = it.up_to(WindowScene::kEnd);
+  const auto greedy = it.trial.create();
+  auto error = sdk::sized<reprise_error>();
+  const reprise_status status = table.reserve_window(greedy.get(), kPool / 2, &error);
+  require(status == REPRISE_FULL,
+          fmt::format("`reserve_window` beyond the pool gave status {}", status));
+  sdk::checked(table.drop_window, kept.get(), 0);
+  sdk::checked(table.reserve_window, greedy.get(), kPool / 2);
+  it.require_goes_on(kept, WindowScene::kEnd, "after its dropped page was taken");
+}
+
 }  // namespace
 
 Rules backend_sequence_rules(const Subject& subject) {
@@ -200,6 +291,11 @@ Rules backend_sequence_rules(const Subject& subject) {
                        std::bind_front(run, std::cref(subject), hybrid)});
     }
   }
+  rules.insert(
+      rules.end(),
+      {{"windows: only the pages in a window are needed", [&] { drops_window_pages(subject); }},
+       {"windows: an imported one carries a sequence on", [&] { imports_a_window(subject); }},
+       {"windows: dropped pages go back to their pool", [&] { frees_window_pages(subject); }}});
   return rules;
 }
 

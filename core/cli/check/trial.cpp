@@ -53,6 +53,8 @@ Trial::Trial(PluginHandle<reprise_backend> backend, const sdk::Graph& graph,
     if (failure.status() != REPRISE_UNSUPPORTED) throw;
     throw Skipped(failure.what());
   }
+  require(footprint_.window == 0 || REPRISE_HAS(&table(), reprise_backend, drop_window),
+          "its footprint has a window, but its table lacks the calls for one");
   reprise_model* model = nullptr;
   sdk::checked(table().load, &table(), backend_.host, graph_.get(), &limits, &model);
   model_.reset(model);
@@ -76,6 +78,8 @@ std::vector<Floats> Trial::step(std::vector<reprise_feed> feeds) const {
   std::vector<const reprise_feed*> list(feeds.size());
   for (std::size_t i = 0; i < feeds.size(); ++i) {
     sdk::checked(table().reserve, feeds[i].sequence, feeds[i].token_count);
+    if (footprint_.window > 0)
+      sdk::checked(table().reserve_window, feeds[i].sequence, feeds[i].token_count);
     logits[i].assign(feeds[i].output_count * width_ + kGuard, NAN);
     feeds[i].logits = logits[i].data();
     list[i] = &feeds[i];
