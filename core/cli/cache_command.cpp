@@ -70,7 +70,8 @@ void list(Tier& tier, TierReport& report) {
     if (!blob.has_info()) continue;
     Model& model = models[{blob.info.model, blob.info.owner}];
     ++model.of_kind.at(static_cast<std::size_t>(blob.info.kind));
-    if (blob.info.kind == BlobInfo::Kind::page) model.tokens += blob.info.tokens;
+    if (blob.info.kind == BlobInfo::Kind::page && !blob.info.is_window_page)
+      model.tokens += blob.info.tokens;
     model.bytes += blob.bytes;
     model.last_used = std::max(model.last_used, blob.last_used);
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <stdexcept>
@@ -18,7 +19,8 @@ namespace reprise::test {
 /// A model whose logits are a hash of all the tokens so far, so any wrong reuse shows in the reply.
 /// It holds its user to every rule of the Runner contract. With Capacity::state_bytes it is a
 /// hybrid. Exports need 8 bytes for a token and for a state; they are hashes of the history too, so
-/// bytes that are imported in the wrong place break a rule.
+/// bytes that are imported in the wrong place break a rule. With Capacity::window it has window
+/// pages, of any size.
 class FakeRunner final : public Runner {
  public:
   enum class Layout { shared_pages, extents };
@@ -39,12 +41,15 @@ class FakeRunner final : public Runner {
   std::vector<Step> steps;
   std::size_t tokens_fed = 0;
   std::size_t tokens_imported = 0;
+  std::size_t window_tokens_imported = 0;
   std::size_t forks = 0;
   std::size_t refusals = 0;  ///< Forks and reservations that found the pool full.
   /// Broken rules. They are thrown too, but an engine would take that for a failed step.
   std::vector<std::string> violations;
 
   std::size_t sequences() const { return sequences_.size(); }
+  /// The tokens that the pool of window pages has in use.
+  std::size_t window_tokens() const { return used_window_pages_ * capacity_.token_grain; }
 
   /// Only for the runner's own thread.
   PoolLoans& loans() { return loans_; }
@@ -84,7 +89,9 @@ class FakeRunner final : public Runner {
   }
 
  private:
-  /// One grain of the pool.
+  static constexpr std::size_t kWindowPage = 128;
+
+  /// One grain of a pool.
   struct Page {
     explicit Page(std::size_t& counter) : used(counter) { ++used; }
     Page(const Page&) = delete;
@@ -104,6 +111,14 @@ class FakeRunner final : public Runner {
         copy->pages.assign(pages.begin(), pages.begin() + length / runner.capacity_.token_grain);
       }
       if (!copy->grow(length)) return nullptr;
+      for (const auto& [index, page] : window) {
+        if (index >= runner.pages_for(length)) break;
+        if (runner.layout_ == Layout::shared_pages) {
+          copy->window[index] = page;
+        } else if (!copy->own_window(index, index + 1)) {
+          return nullptr;
+        }
+      }
       copy->tokens.assign(tokens.begin(), tokens.begin() + length);
       ++runner.forks;
       return copy;
@@ -132,12 +147,82 @@ class FakeRunner final : public Runner {
     void import_tokens(std::uint32_t count, std::span<const std::byte> bytes) override {
       runner.require(count > 0 && tokens.size() + count <= room, "an import without room");
       runner.require(bytes.size() == count * runner.capacity_.token_bytes, "a wrong size");
+      runner.require(runner.capacity_.window == 0 || tokens.size() % kWindowPage == 0,
+                     "an import within a window page");
+      window.erase(window.lower_bound(runner.pages_for(tokens.size())), window.end());
       tokens.resize(tokens.size() + count);
       std::memcpy(&tokens[tokens.size() - count], bytes.data(), count * sizeof(Token));
       const auto rest = bytes.subspan(count * sizeof(Token));
       runner.require(std::ranges::equal(rest, seal(tokens.size(), rest.size())), "foreign tokens");
       runner.tokens_imported += count;
       has_state = false;
+    }
+
+    bool reserve_window(std::uint32_t count) override {
+      runner.require(runner.capacity_.window > 0 && holds_window(), "room after a lost window");
+      return own_window(tokens.size() / runner.capacity_.token_grain,
+                        runner.pages_for(tokens.size() + count));
+    }
+
+    void export_window(std::uint32_t first, std::uint32_t count,
+                       std::span<std::byte> bytes) const override {
+      runner.require(count > 0 && count <= window_page(first) && holds(first, first + count),
+                     "an export of a window page that is not held");
+      runner.require(bytes.size() == count * runner.capacity_.window_token_bytes, "a wrong size");
+      std::ranges::copy(seal(first + count, bytes.size()), bytes.begin());
+    }
+
+    bool import_window(std::uint32_t first, std::uint32_t count,
+                       std::span<const std::byte> bytes) override {
+      runner.require(count == window_page(first), "an import of a part of a window page");
+      runner.require(!holds(first, first + 1), "an import of a window page that is held");
+      runner.require(std::ranges::equal(
+                         bytes, seal(first + count, count * runner.capacity_.window_token_bytes)),
+                     "a foreign window page");
+      if (!own_window(runner.pages_for(first), runner.pages_for(first + count))) return false;
+      runner.window_tokens_imported += count;
+      return true;
+    }
+
+    void drop_window(std::uint32_t first) override {
+      const std::size_t end = first + window_page(first);
+      runner.require(holds(first, end), "dropping a window page that is not held");
+      window.erase(window.find(runner.pages_for(first)), window.lower_bound(runner.pages_for(end)));
+    }
+
+    /// The tokens in the window page that starts at `first`.
+    std::size_t window_page(std::size_t first) const {
+      runner.require(first % kWindowPage == 0 && first < tokens.size(), "no such window page");
+      return std::min(kWindowPage, tokens.size() - first);
+    }
+
+    bool holds(std::size_t first, std::size_t end) const {
+      for (std::size_t at = first / runner.capacity_.token_grain; at < runner.pages_for(end);
+           ++at) {
+        if (!window.contains(at)) return false;
+      }
+      return true;
+    }
+
+    bool holds_window() const {
+      const std::size_t length = tokens.size();
+      const std::size_t seen =
+          std::max<std::size_t>(runner.capacity_.window - 1, length % kWindowPage);
+      return seen == 0 || holds(length - std::min(length, seen), length);
+    }
+
+    /// Makes these grains of the window its own.
+    bool own_window(std::size_t first, std::size_t end) {
+      std::vector<std::size_t> wanted;
+      for (std::size_t at = first; at < end; ++at) {
+        if (!window.contains(at) || window[at].use_count() > 1) wanted.push_back(at);
+      }
+      if (runner.window_tokens() + wanted.size() * runner.capacity_.token_grain >
+          runner.capacity_.window_tokens)
+        return false;
+      for (const std::size_t at : wanted)
+        window[at] = std::make_shared<Page>(runner.used_window_pages_);
+      return true;
     }
 
     void export_state(std::span<std::byte> bytes) const override {
@@ -186,6 +271,7 @@ class FakeRunner final : public Runner {
     void give_back_room() const {
       room = tokens.size();
       pages.resize(runner.pages_for(room));
+      window.erase(window.lower_bound(pages.size()), window.end());
     }
 
     FakeRunner& runner;
@@ -194,6 +280,7 @@ class FakeRunner final : public Runner {
     std::uint32_t tentative = 0;
     mutable std::size_t room = 0;
     mutable std::vector<std::shared_ptr<Page>> pages;
+    mutable std::map<std::size_t, std::shared_ptr<Page>> window;  ///< By the index of a grain.
   };
 
   static std::uint64_t stir(std::uint64_t bits) {
@@ -231,6 +318,13 @@ class FakeRunner final : public Runner {
         require(++slots <= capacity_.state_slots, "too many states");
       }
       require(state.tokens.size() + feed.tokens.size() <= state.room, "tokens without room");
+      if (capacity_.window > 0) {
+        const std::size_t length = state.tokens.size();
+        require(state.holds_window(), "a step without its window");
+        require(state.holds(length, length + feed.tokens.size()) &&
+                    state.window.at(length / capacity_.token_grain).use_count() == 1,
+                "tokens without room in the window");
+      }
       for (const std::uint32_t token : feed.tokens) {
         require(token < capacity_.vocabulary, "a token that the model lacks");
       }
@@ -268,6 +362,7 @@ class FakeRunner final : public Runner {
     return used_pages_ * capacity_.token_grain + tokens <= capacity_.pool_tokens;
   }};
   std::size_t used_pages_ = 0;
+  std::size_t used_window_pages_ = 0;
   std::set<const Sequence*> sequences_;
 };
 

@@ -90,7 +90,12 @@ class Diagnosis {
     const std::uint32_t reused = facts_.reused;
     const std::uint32_t evicted = std::max(facts_.expected, reused) - reused;
     const std::uint32_t edited = match_.continued ? 0 : summary.length() - match_.common;
-    if (edited > evicted) return difference();
+    if (edited > evicted) {
+      Miss miss = difference();
+      if (evicted > 0 && facts_.lacks_window)
+        miss.detail += "; before that, " + loss_of(evicted).detail;
+      return miss;
+    }
     if (evicted > 0) return loss_of(evicted);
     if (reused >= std::min(match_.common, prompt_.input_end())) return std::nullopt;
     if (match_.common < summary.length()) return difference();
@@ -226,7 +231,14 @@ class Diagnosis {
   }
 
   Miss loss_of(std::uint32_t count) const {
-    const std::string tokens = fmt::format("{} of its tokens", count);
+    const std::string tokens = fmt::format(
+        "{}{} of its tokens", facts_.lacks_window ? "the window pages for " : "", count);
+    if (facts_.slowest_tier == nullptr && facts_.lacks_window) {
+      return make_miss(Reason::evicted,
+                       tokens +
+                           " were not resident, since only a few windows of a conversation are; "
+                           "add a tier to use.tiers, which keeps them all");
+    }
     if (facts_.slowest_tier == nullptr) {
       return make_miss(Reason::evicted,
                        tokens +
@@ -252,8 +264,9 @@ class Diagnosis {
     return make_miss(
         Reason::evicted,
         fmt::format("{} are no longer in the {} tier ({}): they were deleted, or made way for "
-                    "others, which a larger plugin.{}.size would prevent",
-                    tokens, tier.name, tier.place, tier.name));
+                    "others, which a larger plugin.{}.size would prevent{}",
+                    tokens, tier.name, tier.place, tier.name,
+                    facts_.lacks_window ? ", or it was too far behind to take them" : ""));
   }
 
   const cache::ReuseFacts& facts_;

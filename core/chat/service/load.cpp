@@ -113,6 +113,7 @@ class ServiceLoader {
   /// Asks every part what memory it needs, and divides the limit among them.
   void plan(bool opens_tiers) {
     ModelLoader& model = model_.emplace(runtime_, backend_, checkpoint_);
+    model.allow_windows();
     ServiceMemory& memory = resources_.memory;
     memory.ledger = std::make_shared<Ledger>(settings_.memory_limit, settings_.allow_over_limit);
     resources_.models = std::make_unique<ModelHost>(

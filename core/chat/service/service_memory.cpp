@@ -80,12 +80,12 @@ std::vector<TierStatus> survey_tiers(Runtime& runtime, const StoreOptions& optio
 /// Offers the tiers in memory a share, and notes in `needs` what they took.
 std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const Policy* policy,
                                   ServiceMemory& memory) {
-  needs.page_bytes = cache::kPageTokens * needs.token_bytes;
+  needs.page_bytes = cache::kPageTokens * (needs.token_bytes + needs.window_token_bytes);
   needs.largest_blob = needs.page_bytes + needs.state_bytes;
   for (const Consumer& consumer : needs.consumers) needs.largest_blob += consumer.point_bytes;
   needs.tier_bytes.reset();
   const MemoryPlan offer = plan_memory(needs);
-  const StoreOptions options{.context_bytes = offer.conversation_bytes,
+  const StoreOptions options{.context_bytes = offer.stored_bytes,
                              .largest_blob = needs.largest_blob,
                              .memory_bytes = offer.tier_bytes,
                              .queue_bytes = offer.queue_bytes,

@@ -17,7 +17,10 @@ Payload export_run(const Context& context, Sequence& sequence, std::uint32_t sta
   std::shared_ptr<std::byte[]> data(new std::byte[size]);
   const std::span bytes(data.get(), size);
   if (count > 0) sequence.export_tokens(start, count, bytes.first(split));
-  if (own > split) sequence.export_state(bytes.subspan(split, own - split));
+  const std::span window = bytes.subspan(split, is_point ? context.window_bytes_of(count) : 0);
+  if (!window.empty()) sequence.export_window(start, count, window);
+  if (const std::size_t kv = split + window.size(); own > kv)
+    sequence.export_state(bytes.subspan(kv, own - kv));
   if (size == own || sequence.drafter_state() == nullptr) return {std::move(data), own};
 
   const DrafterStateFormat& format = context.runner.capacity().drafter_state;
@@ -35,8 +38,10 @@ BlobParts::BlobParts(const Context& context, const Payload& payload, std::uint32
                      bool is_point) {
   const Capacity& capacity = context.runner.capacity();
   tokens = payload.bytes().first(context.bytes_of(count));
-  state = payload.bytes().subspan(tokens.size(), is_point ? capacity.state_bytes : 0);
-  const std::span rest = payload.bytes().subspan(tokens.size() + state.size());
+  window = payload.bytes().subspan(tokens.size(), is_point ? context.window_bytes_of(count) : 0);
+  const std::size_t kv = tokens.size() + window.size();
+  state = payload.bytes().subspan(kv, is_point ? capacity.state_bytes : 0);
+  const std::span rest = payload.bytes().subspan(kv + state.size());
   if (rest.empty() || rest.size() != context.drafter_bytes(count, is_point) ||
       !std::ranges::equal(rest.first(sizeof(Key)),
                           std::as_bytes(std::span(capacity.drafter_state.identity)))) {
@@ -57,8 +62,20 @@ ExportedBlob export_page(const Context& context, const ResidentSequence& sequenc
   const std::uint32_t end = start + kPageTokens;
   return {{sequence.chain().pages()[index], BlobInfo::Kind::page,
            page_before(sequence.chain(), start), context.options.identity.name, end, kPageTokens,
-           false, sequence.chain().partition().owner()},
+           false, sequence.chain().partition().owner(), context.window()},
           export_run(context, sequence.backend(), start, end, false)};
+}
+
+ExportedBlob export_window_page(const Context& context, const ResidentSequence& sequence,
+                                std::uint32_t index) {
+  const Key& page = sequence.chain().pages()[index];
+  const std::size_t size = context.window_bytes_of(kPageTokens);
+  std::shared_ptr<std::byte[]> data(new std::byte[size]);
+  sequence.backend().export_window(index * kPageTokens, kPageTokens, {data.get(), size});
+  return {{window_key(page), BlobInfo::Kind::page, page, context.options.identity.name,
+           (index + 1) * kPageTokens, kPageTokens, false, sequence.chain().partition().owner(),
+           context.window(), true},
+          {std::move(data), size}};
 }
 
 BlobInfo point_info(const Context& context, const PageChain& chain, std::uint32_t position) {
@@ -69,7 +86,8 @@ BlobInfo point_info(const Context& context, const PageChain& chain, std::uint32_
           position,
           context.hybrid() ? position : position % kPageTokens,
           false,
-          chain.partition().owner()};
+          chain.partition().owner(),
+          context.window()};
 }
 
 ExportedBlob export_point(const Context& context, const ResidentSequence& sequence,

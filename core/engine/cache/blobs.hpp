@@ -4,8 +4,10 @@
 // holds the KV of the tokens after that page and then, on a hybrid model, the recurrent state. The
 // layout of those bytes is the backend's, which the root key covers.
 //
-// Either kind may end in a drafter's identity and what that drafter keeps of the same tokens. This
-// needs no keys, writes or eviction order of its own, and another drafter just passes over it.
+// A model with window pages has one beside each page, and a resume point has both kinds of KV.
+//
+// A page or a point may end in a drafter's identity and what that drafter keeps of the same tokens.
+// This needs no keys, writes or eviction order of its own, and another drafter just passes over it.
 #pragma once
 
 #include <cstdint>
@@ -27,6 +29,7 @@ struct BlobParts {
   BlobParts(const Context& context, const Payload& payload, std::uint32_t count, bool is_point);
 
   std::span<const std::byte> tokens;
+  std::span<const std::byte> window;  ///< Only a resume point has this.
   std::span<const std::byte> state;
   std::span<const std::byte> drafter_tokens;
   std::span<const std::byte> drafter_recurrent;
@@ -42,8 +45,12 @@ BlobInfo point_info(const Context& context, const PageChain& chain, std::uint32_
 ExportedBlob export_page(const Context& context, const ResidentSequence& sequence,
                          std::uint32_t index);
 
-/// Copies a resume point out of the backend. On a hybrid model `position` must be the sequence's
-/// length. Throws what the backend throws.
+/// Does the same for a window page, which the sequence must hold.
+ExportedBlob export_window_page(const Context& context, const ResidentSequence& sequence,
+                                std::uint32_t index);
+
+/// Copies a resume point out of the backend, which must hold its window page. On a hybrid model
+/// `position` must be the sequence's length. Throws what the backend throws.
 ExportedBlob export_point(const Context& context, const ResidentSequence& sequence,
                           std::uint32_t position);
 

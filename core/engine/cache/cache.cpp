@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <thread>
 #include <utility>
 
@@ -117,10 +118,12 @@ std::optional<Miss> Cache::explain(const PromptView& prompt, const PageChain& ch
     facts.expected =
         std::max(context_.hybrid() ? 0 : page_start(most), match.summary->last_resume_point(most));
   }
+  const bool has_pages = restored.reach >= page_start(facts.expected);
+  facts.lacks_window = has_pages && restored.window_gap;
   if (facts.reused < facts.expected && context_.store != nullptr) {
-    facts.missing = context_.store->loss(restored.reach < page_start(facts.expected)
-                                             ? chain.pages()[restored.reach / kPageTokens]
-                                             : chain.point(facts.expected));
+    Key key = has_pages ? chain.point(facts.expected) : chain.pages()[restored.reach / kPageTokens];
+    if (has_pages && restored.window_gap) key = window_key(chain.pages()[*restored.window_gap]);
+    facts.missing = context_.store->loss(key);
   }
   return context_.options.explainer->explain(facts);
 }
@@ -143,7 +146,7 @@ bool Cache::reserve(ResidentSequence& sequence, const PromptView& prompt, std::u
   // Prefill makes points faster than a slow tier takes them. Decoding makes none until its end.
   const bool makes_points = sequence.length() < prompt.input_end() && prompt.cacheable;
   if (makes_points && !resident_points_.has_room(0)) return false;
-  return resident_set_.reserve(sequence, count);
+  return resident_set_.reserve(sequence, count) && resident_set_.reserve_window(sequence, count);
 }
 
 std::optional<Miss> Cache::explain_late_answer(const PromptView& prompt, std::uint32_t reused,
@@ -170,6 +173,7 @@ void Cache::discard(ResidentSequence& sequence, const ResumePointPlanner& planne
   const PageChain& chain = sequence.chain();
   std::vector<Key> keys = planner.made();
   const auto pages = chain.pages().subspan(start / kPageTokens);
+  if (context_.window() > 0) std::ranges::transform(pages, std::back_inserter(keys), window_key);
   keys.insert(keys.end(), pages.rbegin(), pages.rend());
   for (const Key& key : keys) {
     resident_points_.drop(key);
@@ -206,6 +210,7 @@ void Cache::maintain() {
   const std::lock_guard lock(status_mutex_);
   status_.sequences = resident_set_.finished();
   status_.tokens = resident_set_.tokens();
+  status_.window_bytes = resident_set_.window_tokens() * context_.window_bytes_of(1);
   status_.states = resident_points_.size();
   status_.state_bytes = resident_points_.bytes();
   for (Eviction& eviction : resident_set_.take_evictions()) {

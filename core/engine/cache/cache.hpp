@@ -5,6 +5,7 @@
 //   prompt          what the cache is told of a request; explainer and report are what it tells
 //   page_chain      tokens and the keys of their state; blobs are what those keys name
 //   resident_set    the sequences in the backend's memory
+//   window_pages    what those keep of the layers that have a window
 //   resume_points   where a turn can be resumed, and which such points are kept
 //   restore         finding the best place to resume from, and getting there
 //   write_back      writing to the tiers
@@ -27,7 +28,8 @@ namespace reprise::cache {
 ///
 /// Nothing is evicted before the tiers have been given it. So while the store's queue is full,
 /// pages stay in their sequence, memory.cache may be passed (by up to two recurrent states a slot),
-/// and only a request that needs the room pauses.
+/// and only a request that needs the room pauses. The one exception is the window pages of
+/// earlier places, which go unsaved if their pool is full while every tier is behind.
 class Cache {
  public:
   /// The runner must outlive the cache.

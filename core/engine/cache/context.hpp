@@ -50,13 +50,19 @@ class Context {
 
   /// Returns whether the model has a recurrent state, and so can resume only at a resume point.
   bool hybrid() const { return runner.capacity().state_bytes > 0; }
-  /// Returns the size of the KV of so many tokens.
+  /// Returns the window of a model that has window pages, or 0.
+  std::uint32_t window() const { return runner.capacity().window; }
+  /// These return the size of the KV of so many tokens: in a window page, and in a page.
+  std::size_t window_bytes_of(std::uint32_t tokens) const {
+    return tokens * runner.capacity().window_token_bytes;
+  }
   std::size_t bytes_of(std::uint32_t tokens) const {
     return tokens * runner.capacity().token_bytes;
   }
   /// Returns the size of a resume point: the KV after the last whole page, and the recurrent state.
   std::size_t point_bytes(std::uint32_t position) const {
-    return bytes_of(position % kPageTokens) + runner.capacity().state_bytes;
+    const std::uint32_t tail = position % kPageTokens;
+    return bytes_of(tail) + window_bytes_of(tail) + runner.capacity().state_bytes;
   }
   /// Returns the size of what may follow a blob's own bytes: the drafter's identity and its state.
   std::size_t drafter_bytes(std::uint32_t tokens, bool with_state) const {

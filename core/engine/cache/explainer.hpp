@@ -31,6 +31,8 @@ struct ReuseFacts {
   bool tiers_were_late = false;              ///< The restore went on without their answer.
   /// Another server has been seen to go on with one of this server's conversations.
   bool has_peers = false;
+  /// The pages up to `expected` could be had, but not the window pages that go with them.
+  bool lacks_window = false;
 };
 
 /// Turns facts about reuse into a reason and a sentence. It is called on the engine's thread, once

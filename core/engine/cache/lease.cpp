@@ -54,7 +54,7 @@ void Lease::become_ready(Restored restored) {
                           restored.warnings.end());
   late_ = std::move(restored.late);
   ready_ = true;
-  if (!prompt_.cacheable) return;
+  if (!prompt_.cacheable) return sequence_->windows().set_places({});
   planner_ = cache_.plan_resume_points(*sequence_, prompt_, match, restored,
                                        std::max(resident_, restored.reach));
 }
@@ -78,11 +78,14 @@ void Lease::share_up_to(std::uint32_t position) {
   if (planner_) planner_->share_up_to(position);
 }
 
-bool Lease::reserve(std::uint32_t count) { return cache_.reserve(*sequence_, prompt_, count); }
+bool Lease::reserve(std::uint32_t count, std::uint32_t shown) {
+  sequence_->windows().set_shown(shown);
+  return cache_.reserve(*sequence_, prompt_, count);
+}
 
 void Lease::advance(std::span<const Token> tokens) {
   const std::uint32_t before = length();
-  sequence_->append(tokens);
+  sequence_->append(tokens, true);
   if (planner_) planner_->note_step(before);
 }
 
@@ -124,7 +127,10 @@ void Lease::discard() {
 
 /// Warns of what is known at once. Failed writes are known only later.
 void Lease::warn_if_not_kept(const PageChain& kept, std::uint32_t end) {
-  const std::size_t bytes = context_.bytes_of(page_start(end)) + context_.point_bytes(end);
+  const std::size_t bytes =
+      context_.bytes_of(page_start(end)) + context_.point_bytes(end) +
+      context_.window_bytes_of(page_start(end) -
+                               page_start(end - std::min(end, context_.window())));
   const bool resident = cache_.can_resume_at(kept, end);
   const std::string subject =
       fmt::format("this conversation ({} tokens, {})", end, format_size(bytes));

@@ -46,8 +46,9 @@ class Lease {
   /// Asks for a resume point at or shortly before `position`, for a prompt that parts there.
   void share_up_to(std::uint32_t position);
   /// Makes room for `count` more tokens, or returns false if that must wait for the tiers. The room
-  /// lapses at any lease's next `prepare`.
-  [[nodiscard]] bool reserve(std::uint32_t count);
+  /// lapses at any lease's next `prepare`. So far the client has been given the tokens up to
+  /// `shown`.
+  [[nodiscard]] bool reserve(std::uint32_t count, std::uint32_t shown);
   /// Notes that a step has appended `tokens` to the sequence.
   void advance(std::span<const Token> tokens);
   /// Takes back all that it gave to the cache, because its state cannot be trusted. Only `commit`

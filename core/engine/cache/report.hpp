@@ -64,6 +64,7 @@ struct CacheStatus {
   std::uint64_t tokens = 0;
   std::uint64_t states = 0;  ///< These are a hybrid model's resume points in host memory.
   std::uint64_t state_bytes = 0;
+  std::uint64_t window_bytes = 0;
 
   // Totals since the start.
   std::uint64_t reused = 0;

@@ -1,6 +1,7 @@
 #include "core/engine/cache/resident_set.hpp"
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -11,6 +12,8 @@ namespace {
 
 constexpr const char* kForRunning =
     "a running request needed the room; memory.live and memory.cache are the pool";
+constexpr const char* kForWindows =
+    "a running request needed the room of its window; raise memory.cache";
 constexpr const char* kForLoan =
     "a large request borrowed the room while it was read; raise memory.limit";
 
@@ -55,26 +58,33 @@ void WriteBacklog::note_persisted(bool may_grow) {
 void ResidentSequence::truncate(std::uint32_t length) {
   backend_->truncate(length);
   chain_.truncate(length);
+  windows_.truncate(length);
   backlog_.truncate(length);
 }
 
-std::uint32_t ResidentSet::longest(const PromptView& prompt) const {
-  std::size_t most = 0;
-  for (const ResidentSequence& sequence : sequences_) {
-    if (!sequence.is_open_to(prompt.partition)) continue;
-    most = std::max(most, common_prefix(sequence.chain_.tokens(), prompt.tokens));
-  }
+ResidentSet::Offer ResidentSet::offer(const ResidentSequence& sequence, const PromptView& prompt) {
+  if (!sequence.is_open_to(prompt.partition)) return {};
+  std::uint32_t most = common_prefix(sequence.chain_.tokens(), prompt.tokens);
   // Two pictures may begin with the same few tokens.
   for (const PlacedPicture& placed : prompt.pictures) {
     if (most > placed.start && most < std::min(placed.start + kKeyTokens, placed.end()))
       most = placed.start;
   }
-  return std::min<std::size_t>(most, prompt.limit());
+  most = std::min(most, prompt.limit());
+  return {most, sequence.windows_.last_position(most)};
+}
+
+std::uint32_t ResidentSet::longest(const PromptView& prompt) const {
+  std::uint32_t most = 0;
+  for (const ResidentSequence& sequence : sequences_)
+    most = std::max(most, offer(sequence, prompt).usable);
+  return most;
 }
 
 bool ResidentSet::holds(const Partition& partition, std::span<const Token> tokens) const {
   return std::ranges::any_of(sequences_, [&](const ResidentSequence& sequence) {
-    return sequence.is_open_to(partition) && is_prefix(tokens, sequence.chain_.tokens());
+    return sequence.is_open_to(partition) && is_prefix(tokens, sequence.chain_.tokens()) &&
+           sequence.windows_.last_position(tokens.size()) == tokens.size();
   });
 }
 
@@ -94,16 +104,24 @@ ResidentSequence* ResidentSet::lease(const PromptView& prompt, const Conversatio
 
 ResidentSequence* ResidentSet::find_or_fork(const PromptView& prompt,
                                             const ConversationSummary* parent) {
-  const std::uint32_t length = longest(prompt);
+  // A tier brings a window back sooner than the tokens before it. Without one, only they can.
+  const auto worth = [this](Offer it) {
+    return context_.store != nullptr ? std::pair(it.shared, it.usable)
+                                     : std::pair(it.usable, it.shared);
+  };
+  Offer best;
+  for (const ResidentSequence& sequence : sequences_)
+    best = std::ranges::max(best, offer(sequence, prompt), {}, worth);
+  const std::uint32_t length = best.shared;
   if (length == 0) {
     return &sequences_.emplace_back(context_.runner.create(),
-                                    PageChain(context_.root, {}, {}, prompt.partition));
+                                    PageChain(context_.root, {}, {}, prompt.partition),
+                                    WindowPages(context_.window()));
   }
   ResidentSequence* source = nullptr;
   for (ResidentSequence& sequence : sequences_) {
     const std::span<const Token> tokens = sequence.chain_.tokens();
-    if (!sequence.is_open_to(prompt.partition) || !is_prefix(prompt.tokens.first(length), tokens))
-      continue;
+    if (offer(sequence, prompt) != best) continue;
     const bool extended = is_prefix(tokens, prompt.tokens) ||
                           (parent != nullptr && sequence.summary_.get() == parent);
     if (extended && !sequence.is_leased_ && prompt.cacheable) return take_over(sequence, length);
@@ -115,13 +133,17 @@ ResidentSequence* ResidentSet::find_or_fork(const PromptView& prompt,
 /// The source does not count as used: what was useful in it lives on in the fork.
 ResidentSequence* ResidentSet::fork(ResidentSequence& source, std::uint32_t length) {
   Outcome outcome = Outcome::done;
-  for (; outcome == Outcome::done; outcome = evict_one(&source, kForRunning)) {
+  while (outcome == Outcome::done) {
     if (auto forked = source.backend_->fork(length)) {
-      ResidentSequence& sequence = sequences_.emplace_back(std::move(forked), source.chain_);
+      ResidentSequence& sequence =
+          sequences_.emplace_back(std::move(forked), source.chain_, source.windows_);
       sequence.backlog_.set_stored_pages(source.backlog_.stored_pages(), false);
       sequence.truncate(length);
       return &sequence;
     }
+    outcome = evict_one(&source, kForRunning);
+    // A backend that copies for a fork may have found the other pool full.
+    if (outcome == Outcome::nothing_left && source.is_leased_) outcome = free_window_pages();
   }
   if (outcome == Outcome::must_wait) return nullptr;
   if (source.is_leased_ && context_.runner.capacity().loans != nullptr) return nullptr;
@@ -150,16 +172,112 @@ bool ResidentSet::reserve(ResidentSequence& sequence, std::uint32_t count) {
   return true;
 }
 
+bool ResidentSet::reserve_window(ResidentSequence& sequence, std::uint32_t count) {
+  if (context_.window() == 0) return true;
+  drop_spare(sequence, WindowPages::Keep::places, 0);
+  return take_window_room([&] { return sequence.backend_->reserve_window(count); });
+}
+
+bool ResidentSet::import_window(ResidentSequence& sequence, std::uint32_t page, std::uint32_t count,
+                                std::span<const std::byte> bytes) {
+  const auto take = [&] {
+    return sequence.backend_->import_window(page * kPageTokens, count, bytes);
+  };
+  if (!take_window_room(take)) return false;
+  sequence.windows_.hold(page, count == kPageTokens);
+  return true;
+}
+
+template <class Take>
+bool ResidentSet::take_window_room(Take take) {
+  while (!take()) {
+    const Outcome outcome = free_window_pages();
+    if (outcome == Outcome::must_wait) return false;
+    if (outcome == Outcome::nothing_left)
+      throw std::runtime_error("the backend has less room for windows than it declared");
+  }
+  return true;
+}
+
+/// First go the pages that nobody wants. Then each finished sequence in turn gives up its places
+/// and its window, and last the running ones their places. A store that keeps up is waited for. One
+/// that does not must not stop every request that is longer than a window, so then all goes unsaved
+/// but the window at a sequence's end.
+ResidentSet::Outcome ResidentSet::free_window_pages() {
+  using Keep = WindowPages::Keep;
+  Store* const store = context_.store;
+  const bool is_stuck =
+      store != nullptr && store->progress(store->mark()).behind.size() == context_.tiers.size();
+  bool must_wait = false;
+  const auto frees = [&](ResidentSequence& sequence, Keep keep) {
+    const Outcome outcome = drop_spare(sequence, keep, SIZE_MAX, is_stuck && keep != Keep::nothing);
+    must_wait = must_wait || outcome == Outcome::must_wait;
+    return outcome == Outcome::done;
+  };
+  const auto any_frees = [&](Keep keep) {
+    return std::ranges::any_of(sequences_, [&](ResidentSequence& it) { return frees(it, keep); });
+  };
+  if (any_frees(Keep::places)) return Outcome::done;
+  if (must_wait) return Outcome::must_wait;
+  for (ResidentSequence* victim : by_rank()) {
+    if (frees(*victim, Keep::window)) return Outcome::done;
+    if (store == nullptr) return evict_one(nullptr, kForWindows);
+    if (frees(*victim, Keep::nothing)) return Outcome::done;
+  }
+  if ((!must_wait || is_stuck) && any_frees(Keep::window)) return Outcome::done;
+  return must_wait ? Outcome::must_wait : Outcome::nothing_left;
+}
+
+/// It has done something if it dropped any page.
+ResidentSet::Outcome ResidentSet::drop_spare(ResidentSequence& sequence, WindowPages::Keep keep,
+                                             std::size_t most_saved, bool even_unsaved) {
+  Outcome outcome = Outcome::nothing_left;
+  for (const std::uint32_t page : sequence.windows_.spare(keep)) {
+    if (write_back_.save_window_page(sequence, page, most_saved) || even_unsaved) {
+      sequence.backend_->drop_window(page * kPageTokens);
+      sequence.windows_.drop(page);
+      if (!sequence.is_leased_) window_tokens_.reset();
+      outcome = Outcome::done;
+    } else if (outcome != Outcome::done) {
+      outcome = Outcome::must_wait;
+    }
+  }
+  return outcome;
+}
+
+std::uint64_t ResidentSet::window_tokens() {
+  if (window_tokens_) return *window_tokens_;
+  std::set<Key> whole;
+  std::uint64_t tails = 0;
+  for (const ResidentSequence& sequence : sequences_) {
+    if (sequence.is_leased_) continue;
+    for (const auto& [page, is_saved] : sequence.windows_.held()) {
+      if (sequence.windows_.holds_whole(page)) {
+        whole.insert(sequence.chain_.pages()[page]);
+      } else {
+        tails += sequence.length() % kPageTokens;
+      }
+    }
+  }
+  return window_tokens_.emplace(whole.size() * kPageTokens + tails);
+}
+
 void ResidentSet::release(ResidentSequence& sequence) {
   if (sequence.length() == 0) return drop(sequence);
+  sequence.windows_.set_goal({});
+  const auto covers = [](const ResidentSequence& whole, const ResidentSequence& part) {
+    return whole.windows_.last_position(part.length()) >=
+           part.windows_.last_position(part.length());
+  };
   std::vector<ResidentSequence*> shorter;
   bool covered = false;
   for (ResidentSequence& other : sequences_) {
     if (other.is_leased_ || other.chain_.partition() != sequence.chain_.partition()) continue;
     if (is_prefix(other.chain_.tokens(), sequence.chain_.tokens())) {
-      shorter.push_back(&other);
+      if (covers(sequence, other)) shorter.push_back(&other);
     } else if (is_prefix(sequence.chain_.tokens(), other.chain_.tokens())) {
-      covered = covered || sequence.backlog_.due_at() == kNever || context_.store == nullptr;
+      const bool owes = sequence.backlog_.due_at() != kNever && context_.store != nullptr;
+      covered = covered || (!owes && covers(other, sequence));
       other.last_used_ = context_.stamp();
     }
   }
@@ -272,6 +390,7 @@ void ResidentSet::set_leased(ResidentSequence& sequence, bool leased) {
   if (std::exchange(sequence.is_leased_, leased) == leased) return;
   const std::int64_t sign = leased ? -1 : 1;
   finished_ += sign;
+  window_tokens_.reset();
   tail_tokens_ += sign * (sequence.length() % kPageTokens);
   for (const Key& page : sequence.chain_.pages()) {
     if ((pages_[page] += sign) == 0) pages_.erase(page);

@@ -15,6 +15,7 @@
 #include "core/engine/cache/context.hpp"
 #include "core/engine/cache/conversations.hpp"
 #include "core/engine/cache/report.hpp"
+#include "core/engine/cache/window_pages.hpp"
 
 namespace reprise::cache {
 
@@ -67,20 +68,24 @@ class WriteBacklog {
 /// it, ends it, and says who holds it. Its tokens may change only while it is leased.
 class ResidentSequence {
  public:
-  ResidentSequence(std::unique_ptr<Sequence> backend, PageChain chain)
-      : backend_(std::move(backend)), chain_(std::move(chain)) {}
+  ResidentSequence(std::unique_ptr<Sequence> backend, PageChain chain, WindowPages windows)
+      : backend_(std::move(backend)), chain_(std::move(chain)), windows_(std::move(windows)) {}
 
   /// Whoever adds tokens to the backend's sequence must then call `append` with them.
   Sequence& backend() const { return *backend_; }
   const PageChain& chain() const { return chain_; }
   std::uint32_t length() const { return chain_.length(); }
-  void append(std::span<const Token> tokens) { chain_.append(tokens); }
+  void append(std::span<const Token> tokens, bool were_stepped) {
+    chain_.append(tokens);
+    windows_.append(tokens.size(), were_stepped);
+  }
   /// Keeps the first `length` tokens, drops the recurrent state, and gives unused room back.
   void truncate(std::uint32_t length);
 
   bool is_leased() const { return is_leased_; }
   /// Returns false if its request asked that nothing of it be kept, written or shared.
   bool is_cacheable() const { return is_cacheable_; }
+  WindowPages& windows() { return windows_; }
   WriteBacklog& backlog() { return backlog_; }
   /// Returns how the writes of the latest turn that leased it have gone.
   const std::shared_ptr<WriteStatus>& write_status() const { return write_status_; }
@@ -97,6 +102,7 @@ class ResidentSequence {
 
   std::unique_ptr<Sequence> backend_;
   PageChain chain_;
+  WindowPages windows_;
   WriteBacklog backlog_;
   std::shared_ptr<WriteStatus> write_status_;
   std::shared_ptr<ConversationSummary> summary_;
@@ -115,12 +121,14 @@ class ResidentSet {
   ResidentSet(Context& context, WriteBack& write_back)
       : context_(context), write_back_(write_back) {}
 
-  /// Returns the most leading tokens of the prompt, up to its limit, that a sequence holds.
+  /// Returns the most leading tokens of the prompt, up to its limit, that a sequence holds with
+  /// their window.
   std::uint32_t longest(const PromptView& prompt) const;
-  /// Returns whether a sequence that is open to the partition starts with these tokens.
+  /// Returns whether a sequence that is open to the partition starts with these tokens, and holds
+  /// their window.
   bool holds(const Partition& partition, std::span<const Token> tokens) const;
 
-  /// Leases a sequence with the `longest` start of the prompt to the turn whose writes
+  /// Leases a sequence with the longest start of the prompt to the turn whose writes
   /// `write_status` follows. Returns null if it must wait for room. A finished sequence is taken
   /// over, rather than forked, if the prompt extends it, or if `parent`, the turn that the prompt
   /// follows, ended in it.
@@ -129,6 +137,11 @@ class ResidentSet {
   /// Evicts finished sequences until a leased one has room for `count` more tokens. Returns false
   /// if it must wait. Throws if leased sequences fill a pool that cannot be lent.
   bool reserve(ResidentSequence& sequence, std::uint32_t count);
+  /// Does the same for its window pages, after dropping those that it has passed.
+  bool reserve_window(ResidentSequence& sequence, std::uint32_t count);
+  /// Gives a leased sequence `count` tokens of a window page, and evicts for that likewise.
+  bool import_window(ResidentSequence& sequence, std::uint32_t page, std::uint32_t count,
+                     std::span<const std::byte> bytes);
   /// Ends a lease. The sequence may be gone afterwards, if it is empty or another covers it.
   void release(ResidentSequence& sequence);
   /// Destroys a sequence, and writes nothing more of it.
@@ -148,15 +161,28 @@ class ResidentSet {
   /// share them.
   std::size_t finished() const { return finished_; }
   std::uint64_t tokens() const { return pages_.size() * kPageTokens + tail_tokens_; }
+  std::uint64_t window_tokens();
 
  private:
   enum class Outcome { done, must_wait, nothing_left };
+  /// How many of a prompt's tokens a sequence holds, and how many of those with their window.
+  struct Offer {
+    std::uint32_t shared = 0;
+    std::uint32_t usable = 0;
+    bool operator==(const Offer&) const = default;
+  };
 
+  static Offer offer(const ResidentSequence& sequence, const PromptView& prompt);
   ResidentSequence* find_or_fork(const PromptView& prompt, const ConversationSummary* parent);
   ResidentSequence* fork(ResidentSequence& source, std::uint32_t length);
   ResidentSequence* take_over(ResidentSequence& source, std::uint32_t length);
   bool make_room_to_lend();
   Outcome evict_one(const ResidentSequence* spared, const char* cause);
+  template <class Take>
+  bool take_window_room(Take take);
+  Outcome free_window_pages();
+  Outcome drop_spare(ResidentSequence& sequence, WindowPages::Keep keep, std::size_t most_saved,
+                     bool even_unsaved = false);
   std::vector<ResidentSequence*> by_rank();
   void set_leased(ResidentSequence& sequence, bool leased);
 
@@ -166,6 +192,7 @@ class ResidentSet {
   std::size_t finished_ = 0;
   std::map<Key, std::uint32_t> pages_;  ///< This counts the finished sequences that hold each page.
   std::uint64_t tail_tokens_ = 0;       ///< These are their tokens after their last whole pages.
+  std::optional<std::uint64_t> window_tokens_;  ///< This is counted again after a change.
   std::vector<Eviction> evictions_;
 };
 

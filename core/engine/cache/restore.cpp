@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 #include <utility>
 
@@ -30,13 +31,18 @@ struct Search::Task {
     Store& store = *context.store;
     const std::span<const Key> pages = prompt.pages();
     // Resident pages are asked about too, so that what a tier has lost is written again.
-    Answer answer = by_pages(context, query, store.contains(pages));
-    const std::uint32_t point =
-        last_point(answer.position, furthest_point(answer.reach, query.limit));
+    std::vector<Key> keys(pages.begin(), pages.end());
+    if (context.window() > 0) std::ranges::transform(pages, std::back_inserter(keys), window_key);
+    const std::vector<bool> found = store.contains(keys);
+    const auto windows = found.begin() + static_cast<std::ptrdiff_t>(pages.size());
+    Answer answer = by_pages(context, query, {found.begin(), windows}, {windows, found.end()});
+    const std::uint32_t point = last_point(answer);
     answer.fetch_point = point > answer.position;
     answer.position = point;
     if (query.touch && point > 0) {
       std::vector<Key> used(pages.begin(), pages.begin() + point / kPageTokens);
+      for (std::uint32_t page = query.windows.first_seen(point); page < point / kPageTokens; ++page)
+        used.push_back(window_key(pages[page]));
       used.push_back(prompt.point(point));
       store.touch(used);
     }
@@ -50,16 +56,22 @@ struct Search::Task {
 
   /// A point's key depends on its position, so each is tried: a page's worth at first, where the
   /// point usually is, and then more and more at once.
-  std::uint32_t last_point(std::uint32_t above, std::uint32_t up_to) const {
+  std::uint32_t last_point(const Answer& answer) const {
+    const std::uint32_t above = answer.position;
+    std::uint32_t up_to = furthest_point(answer.reach, query.limit);
     for (std::uint32_t most = kPageTokens; up_to > above && !interest.expired();
          most = std::min(4 * most, kMostPointsAsked)) {
-      std::vector<Key> keys(std::min(most, up_to - above));
-      for (std::size_t back = 0; back < keys.size(); ++back)
-        keys[back] = prompt.point(up_to - back);
+      std::vector<std::uint32_t> positions;
+      std::vector<Key> keys;
+      for (; up_to > above && keys.size() < most; --up_to) {
+        if (query.windows.gap(up_to, answer.stored_windows)) continue;
+        positions.push_back(up_to);
+        keys.push_back(prompt.point(up_to));
+      }
+      if (keys.empty()) break;
       const std::vector<bool> found = context.store->contains(keys);
       const auto first = std::find(found.begin(), found.end(), true);
-      if (first != found.end()) return up_to - (first - found.begin());
-      up_to -= keys.size();
+      if (first != found.end()) return positions[first - found.begin()];
     }
     return above;
   }
@@ -113,14 +125,17 @@ Search::Search(Context& context, const PageChain& prompt, Query query)
 }
 
 Search::Answer Search::by_pages(const Context& context, const Query& query,
-                                std::vector<bool> stored) {
-  Answer answer{std::move(stored)};
+                                std::vector<bool> stored, WindowPages::Stored stored_windows) {
+  Answer answer{.stored = std::move(stored), .stored_windows = std::move(stored_windows)};
   std::uint32_t count = std::min(query.resident, query.limit) / kPageTokens;
   while (count < query.limit / kPageTokens && answer.stored[count]) ++count;
   answer.reach = std::min(query.limit, std::max(query.resident, count * kPageTokens));
-  if (!context.hybrid()) answer.position = answer.reach;
+  if (!context.hybrid())
+    answer.position = query.windows.last_position(answer.reach, answer.stored_windows);
   for (const std::uint32_t point : query.resident_points) {
-    if (point <= furthest_point(answer.reach, query.limit)) answer.position = point;
+    if (point <= furthest_point(answer.reach, query.limit) &&
+        !query.windows.gap(point, answer.stored_windows))
+      answer.position = point;
   }
   return answer;
 }
@@ -138,6 +153,11 @@ Restore::Restore(Context& context, ResidentSet& resident_set, ResidentSequence& 
       timeout_(timeout) {
   for (const auto& [position, payload] : resident_points_)
     query_.resident_points.push_back(position);
+  WindowPages& windows = sequence.windows();
+  const std::uint32_t usable = windows.last_position(sequence.length());
+  windows.set_goal(usable);
+  windows.add_place(usable);
+  if (usable < page_start(sequence.length())) timeout_ = kNever;
   start_search(query_.limit);
 }
 
@@ -149,6 +169,7 @@ bool Restore::advance(bool may_wait) {
       std::optional<Search::Answer> found = await_answer(until);
       if (!found) return false;
       plan(std::move(*found));
+      if (search_) continue;
     }
     if (wanted_.empty()) return finish();
     read_ahead();
@@ -165,6 +186,7 @@ void Restore::start_search(std::uint32_t limit) {
   wanted_.clear();
   fetching_.clear();
   query_.resident = sequence_.length();
+  query_.windows = sequence_.windows();
   query_.limit = limit;
   waiting_since_ = context_.now();
   search_ = std::make_unique<Search>(context_, prompt_, query_);
@@ -191,6 +213,12 @@ void Restore::plan(Search::Answer answer) {
     result_.summaries = std::move(answer.summaries);
     result_.summary_loss = std::move(answer.summary_loss);
   }
+  WindowPages& windows = sequence_.windows();
+  // Another request may have taken the room of window pages on which the answer counts.
+  if (windows.held().size() != query_.windows.held().size()) return start_search(query_.limit);
+  if (!answer.stored_windows.empty()) windows.set_stored(answer.stored_windows);
+  result_.window_gap = windows.gap(answer.reach, answer.stored_windows);
+  windows.set_goal(answer.position);
   note_lost_pages(answer.stored);
   stored_pages_ = std::move(answer.stored);
   result_.reach = answer.reach;
@@ -198,7 +226,13 @@ void Restore::plan(Search::Answer answer) {
   for (std::uint32_t at = page_start(sequence_.length()); at < page_start(end); at += kPageTokens) {
     wanted_.push_back({prompt_.pages()[at / kPageTokens], at, at + kPageTokens});
   }
-  if (answer.fetch_point) wanted_.push_back({prompt_.point(end), page_start(end), end, true});
+  for (std::uint32_t page = windows.first_seen(end); page < end / kPageTokens; ++page) {
+    if (windows.holds_whole(page)) continue;
+    wanted_.push_back({window_key(prompt_.pages()[page]), page * kPageTokens,
+                       (page + 1) * kPageTokens, Wanted::Kind::window_page});
+  }
+  if (answer.fetch_point)
+    wanted_.push_back({prompt_.point(end), page_start(end), end, Wanted::Kind::point});
 }
 
 /// No token is read again for these, so no miss would tell of them.
@@ -215,25 +249,40 @@ void Restore::note_lost_pages(const std::vector<bool>& stored) {
   }
 }
 
+/// That is without a drafter's part.
+std::size_t Restore::size_of(Wanted::Kind kind, std::uint32_t end) const {
+  if (kind == Wanted::Kind::point) return context_.point_bytes(end);
+  return kind == Wanted::Kind::page ? context_.bytes_of(kPageTokens)
+                                    : context_.window_bytes_of(kPageTokens);
+}
+
 void Restore::read_ahead() {
-  const std::size_t page = std::max<std::size_t>(context_.bytes_of(kPageTokens), 1);
+  using Kind = Wanted::Kind;
+  // Window pages may be many times as large, so they are counted only once the others are in.
+  const bool has_pages = wanted_.front().kind == Kind::page;
+  const std::size_t page = std::max<std::size_t>(
+      context_.bytes_of(kPageTokens) + context_.window_bytes_of(has_pages ? 0 : kPageTokens), 1);
   const std::size_t most =
       std::clamp<std::size_t>(context_.options.read_ahead_bytes / page, 2, kReadAheadBlobs);
   // Many at once cost a distant tier no more round trips than one.
   if (fetching_.size() > most / 2) return;
-  const auto fetch = [&](bool is_point, std::size_t likely_bytes) {
+  const auto fetch = [&](Kind kind, std::size_t drafter_bytes) {
     std::vector<Key> keys;
     for (std::size_t at = fetching_.size();
-         at < std::min(most, wanted_.size()) && wanted_[at].is_point == is_point; ++at) {
+         at < std::min(most, wanted_.size()) && wanted_[at].kind == kind; ++at) {
       keys.push_back(wanted_[at].key);
     }
+    const std::size_t likely_bytes = size_of(kind, wanted_.back().end) + drafter_bytes;
     for (std::future<Fetched>& fetched : context_.store->fetch_each(keys, likely_bytes)) {
       fetching_.push_back(fetched.share());
     }
   };
-  fetch(false, context_.bytes_of(kPageTokens) + context_.drafter_bytes(kPageTokens, false));
-  const std::uint32_t end = wanted_.back().end;
-  fetch(true, context_.point_bytes(end) + context_.drafter_bytes(end % kPageTokens, true));
+  fetch(Kind::page, context_.drafter_bytes(kPageTokens, false));
+  if (context_.window() > 0) {
+    if (has_pages) return;
+    fetch(Kind::window_page, 0);
+  }
+  fetch(Kind::point, context_.drafter_bytes(wanted_.back().end % kPageTokens, true));
 }
 
 /// Returns false if it must wait for room.
@@ -242,8 +291,7 @@ bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
     fall_back(wanted, fetched.loss);
     return true;
   }
-  const std::size_t size =
-      wanted.is_point ? context_.point_bytes(wanted.end) : context_.bytes_of(kPageTokens);
+  const std::size_t size = size_of(wanted.kind, wanted.end);
   // What follows the model's own bytes can only be a drafter's state, which starts with a key.
   if (fetched.payload->size != size && fetched.payload->size < size + sizeof(Key)) {
     context_.store->remove(wanted.key);
@@ -252,8 +300,13 @@ bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
                                                 fetched.tier, fetched.payload->size, size)});
     return true;
   }
-  if (wanted.is_point) {
+  if (wanted.kind == Wanted::Kind::point) {
     result_.point = fetched.payload;
+  } else if (wanted.kind == Wanted::Kind::window_page) {
+    if (!resident_set_.import_window(sequence_, wanted.start / kPageTokens, kPageTokens,
+                                     fetched.payload->bytes().first(size))) {
+      return false;
+    }
   } else {
     if (!make_room(wanted.start, wanted.end)) return false;
     import_tokens(wanted.start, wanted.end,
@@ -278,9 +331,10 @@ void Restore::fall_back(const Wanted& wanted, Loss loss) {
   }
   if (loss.kind == Loss::Kind::damaged) first_damage_ = wanted.start / kPageTokens;
   if (result_.fault.kind == Loss::Kind::unknown) {
-    result_.fault = {
-        loss.kind, fmt::format("the {} that ends at token {} could not be used: {}",
-                               wanted.is_point ? "resume point" : "page", wanted.end, loss.detail)};
+    constexpr std::array kNames = {"page", "window page", "resume point"};
+    result_.fault = {loss.kind, fmt::format("the {} that ends at token {} could not be used: {}",
+                                            kNames.at(static_cast<std::size_t>(wanted.kind)),
+                                            wanted.end, loss.detail)};
   }
   start_search(wanted.end - 1);
 }
@@ -296,7 +350,7 @@ void Restore::import_tokens(std::uint32_t start, std::uint32_t end, const BlobPa
   sequence_.backend().import_tokens(count, run.tokens);
   if (DrafterState* drafter_state = sequence_.backend().drafter_state())
     drafter_state->import_drafter_tokens(count, run.drafter_tokens);
-  sequence_.append(prompt_.tokens().subspan(start, count));
+  sequence_.append(prompt_.tokens().subspan(start, count), false);
 }
 
 bool Restore::finish() {
@@ -306,9 +360,13 @@ bool Restore::finish() {
     return BlobParts(context_, result_.point ? *result_.point : resident_points_.at(end),
                      end - start, true);
   };
-  if (sequence_.length() < end) {
+  if (sequence_.length() < end || !sequence_.windows().holds_tail(end)) {
     if (!make_room(start, end)) return false;
     import_tokens(start, end, point());
+    if (context_.window() > 0 &&
+        !resident_set_.import_window(sequence_, start / kPageTokens, end - start, point().window)) {
+      return false;
+    }
   } else if (sequence_.length() > end) {
     sequence_.truncate(end);
   }
@@ -317,6 +375,8 @@ bool Restore::finish() {
     if (DrafterState* drafter_state = sequence_.backend().drafter_state())
       drafter_state->import_drafter_recurrent(point().drafter_recurrent);
   }
+
+  sequence_.windows().set_goal({});
 
   // What harmed one blob may have harmed the later ones, which only a read would show.
   if (first_damage_) stored_pages_.resize(std::max(*first_damage_, end / kPageTokens));

@@ -2,7 +2,8 @@
 //
 // A request takes the longest resident prefix. A Search follows the chain of pages through the
 // tiers from there, and looks backwards for a resume point. A Restore then imports the pages one at
-// a time, with some read ahead, between other requests' steps.
+// a time, with some read ahead, between other requests' steps. Of the window pages it takes
+// only those that the place to resume from needs, and that the sequence lacks.
 #pragma once
 
 #include <chrono>
@@ -37,6 +38,7 @@ class Search {
     std::vector<Key> summaries;                    ///< The summaries under these keys are fetched.
     std::shared_ptr<const PromptOutline> outline;  ///< It parses those, unless the prompt is raw.
     bool touch = true;  ///< The tiers are told that the blobs which were found are of use.
+    WindowPages windows = WindowPages();  ///< These are at hand.
   };
 
   struct Answer {
@@ -47,6 +49,7 @@ class Search {
     bool fetch_point = false;    ///< To resume there takes a resume point from a tier.
     std::vector<ConversationSummary> summaries;  ///< Every tier is asked, so some may come twice.
     Loss summary_loss;
+    WindowPages::Stored stored_windows;
   };
 
   /// The context must outlive the search.
@@ -54,8 +57,9 @@ class Search {
 
   std::future<Answer>& answer() { return answer_; }
 
-  /// Returns the answer of tiers that have just the pages in `stored`, and nothing else.
-  static Answer by_pages(const Context& context, const Query& query, std::vector<bool> stored);
+  /// Returns the answer of tiers that have just these pages and window pages, and nothing else.
+  static Answer by_pages(const Context& context, const Query& query, std::vector<bool> stored,
+                         WindowPages::Stored stored_windows = {});
 
  private:
   struct Task;
@@ -70,7 +74,8 @@ struct Restored {
   std::uint32_t position = 0;  ///< The sequence has so many tokens.
   /// The KV could be had up to here, which on a hybrid model is often past `position`.
   std::uint32_t reach = 0;
-  std::string source = "none";   ///< This is the value of Report::source.
+  std::optional<std::uint32_t> window_gap;  ///< `reach` needs this window page, which is nowhere.
+  std::string source = "none";              ///< This is the value of Report::source.
   std::optional<Payload> point;  ///< This is the resume point that a tier gave, if any did.
   Loss fault;                    ///< This befell the first blob that was listed but unusable.
   std::vector<std::string> warnings;
@@ -102,16 +107,19 @@ class Restore {
  private:
   /// A blob to fetch, which holds the tokens from `start` to `end`.
   struct Wanted {
+    enum class Kind { page, window_page, point };
+
     Key key;
     std::uint32_t start = 0;
     std::uint32_t end = 0;
-    bool is_point = false;
+    Kind kind = Kind::page;
   };
 
   void start_search(std::uint32_t limit);
   std::optional<Search::Answer> await_answer(std::chrono::steady_clock::time_point until);
   void plan(Search::Answer answer);
   void note_lost_pages(const std::vector<bool>& stored);
+  std::size_t size_of(Wanted::Kind kind, std::uint32_t end) const;
   void read_ahead();
   bool import_blob(const Wanted& wanted, const Fetched& fetched);
   void fall_back(const Wanted& wanted, Loss loss);

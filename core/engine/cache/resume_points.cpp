@@ -156,6 +156,11 @@ ResumePointPlanner::ResumePointPlanner(Context& context, ResumePointCache& resid
     branches_.push_back(parting);
   }
   if (branches_.size() > kBranches) branches_.erase(branches_.begin(), branches_.end() - kBranches);
+  std::set<std::uint32_t> places(branches_.begin(), branches_.end());
+  places.insert({start_, prompt.preamble_end(), prompt.input_end(),
+                 prompt.outline ? prompt.outline->latest_question : 0});
+  places.erase(0);
+  sequence.windows().set_places(std::move(places));
   if (context.options.policy == nullptr) return;
   for (const std::uint32_t at : optional_points(prompt, branches_, *context.options.policy)) {
     // Without a recurrent state, pages serve every edit.
@@ -171,6 +176,7 @@ std::uint32_t ResumePointPlanner::max_chunk() const {
 }
 
 void ResumePointPlanner::share_up_to(std::uint32_t position) {
+  sequence_.windows().add_place(position);
   if (!context_.hybrid() || position <= length() || position >= prompt_.input_end()) return;
   const auto near = optional_.lower_bound(position - std::min(position, kFewTokens));
   if (near != optional_.end() && *near <= position) return;
@@ -181,6 +187,13 @@ void ResumePointPlanner::share_up_to(std::uint32_t position) {
 void ResumePointPlanner::note_step(std::uint32_t before) {
   const std::uint32_t input_end = prompt_.input_end();
   if (before >= input_end) return;
+  // It is owed from now on, in case its window page is dropped before the turn ends.
+  if (const std::uint32_t preamble = prompt_.preamble_end();
+      context_.window() > 0 && !context_.hybrid() && before < preamble && preamble <= length() &&
+      optional_.contains(preamble)) {
+    make_point(preamble, false);
+    sequence_.backlog().add_point(preamble, false);
+  }
   if (length() >= input_end) return make_point(input_end, true);
 
   const double now = context_.now();

@@ -15,6 +15,8 @@
 //     boundaries, multiples of 1,024 and
 //     places where a prompt left known tokens
 //
+// One that is due later goes to the tiers at once if its window page is about to be dropped.
+//
 // Each branch of a conversation lists the points that it wants in its summary. One that no branch
 // wants leaves memory at once. It leaves the tiers once later points have been written without a
 // fault; see WriteBack. Servers that share a tier learn what the others want only from the turn

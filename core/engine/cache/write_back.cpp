@@ -38,7 +38,29 @@ bool WriteBack::save_pages(ResidentSequence& sequence, std::size_t most) {
     if (most-- == 0 || !save(sequence, (*page + 1) * kPageTokens, bytes, make)) return false;
     backlog.note_saved(*page);
   }
+  for (const auto& item : sequence.windows().held()) {
+    const std::uint32_t page = item.first;
+    if (item.second || page >= pages) continue;
+    const auto make = [&] { return export_window_page(context_, sequence, page); };
+    if (most-- == 0 ||
+        !save(sequence, (page + 1) * kPageTokens, context_.window_bytes_of(kPageTokens), make))
+      return false;
+    sequence.windows().hold(page, true);
+  }
   return true;
+}
+
+bool WriteBack::save_window_page(ResidentSequence& sequence, std::uint32_t page, std::size_t most) {
+  if (context_.store == nullptr || !sequence.is_cacheable()) return true;
+  if (!sequence.windows().held().at(page) && !save_pages(sequence, most)) return false;
+  WriteBacklog& backlog = sequence.backlog();
+  for (;;) {
+    const auto next = backlog.points().upper_bound(page * kPageTokens);
+    if (next == backlog.points().end() || next->first / kPageTokens > page) return true;
+    const auto [position, newest] = *next;
+    if (!save_pages(sequence, most) || !save_due_point(sequence, position, newest)) return false;
+    backlog.remove_point(position);
+  }
 }
 
 bool WriteBack::persist(ResidentSequence& sequence) {
@@ -58,9 +80,15 @@ bool WriteBack::persist(ResidentSequence& sequence) {
 
 bool WriteBack::save_due_point(ResidentSequence& sequence, std::uint32_t position, bool newest) {
   // A point that was evicted has been written, and one without a state may have no tokens either.
-  const ResumePointCache::Point* const state =
-      resident_points_.find(sequence.chain().point(position));
-  if (context_.hybrid() ? state == nullptr : position % kPageTokens == 0) return true;
+  // But even an empty one keeps the pages of its window in the tiers.
+  const Key key = sequence.chain().point(position);
+  const ResumePointCache::Point* const state = resident_points_.find(key);
+  const bool is_empty = position % kPageTokens == 0 && context_.window() == 0;
+  if (context_.hybrid() ? state == nullptr : is_empty) return true;
+  if (state == nullptr && !sequence.windows().holds_tail(position)) {
+    context_.store->touch({&key, 1});  // It was written when its window page was dropped.
+    return true;
+  }
   const std::size_t drafter_state = context_.drafter_bytes(position % kPageTokens, true);
   return save(sequence, position, context_.point_bytes(position) + drafter_state, [&] {
     ExportedBlob blob = state != nullptr ? state->blob : export_point(context_, sequence, position);
@@ -140,8 +168,8 @@ void WriteBack::resolve(const Write& write) {
     if (!fault) return;
     note_fault(write_status, *fault);
     // One tier may have failed while another took it.
-    if (write.info.kind == BlobInfo::Kind::page && write.info.end < write_status.lost_from &&
-        !context_.store->is_listed(write.info.key)) {
+    if (write.info.kind == BlobInfo::Kind::page && !write.info.is_window_page &&
+        write.info.end < write_status.lost_from && !context_.store->is_listed(write.info.key)) {
       write_status.lost_from = write.info.end;
     }
     return;

@@ -29,8 +29,12 @@ class WriteBack {
             const ConversationIndex& conversations)
       : context_(context), resident_points_(resident_points), conversations_(conversations) {}
 
-  /// Exports up to `most` unsaved pages. Returns true once the store has every whole page.
+  /// Exports up to `most` unsaved pages. Returns true once the store has every whole page, and
+  /// every whole window page that the sequence holds.
   bool save_pages(ResidentSequence& sequence, std::size_t most = SIZE_MAX);
+  /// Saves what would be lost with a window page: the page, after up to `most` others, and the
+  /// resume points within it, even if they are not due. Returns true if it may now be dropped.
+  bool save_window_page(ResidentSequence& sequence, std::uint32_t page, std::size_t most);
   /// Saves the pages and then the resume points in the sequence's backlog. Returns true if the
   /// sequence may now be evicted.
   bool persist(ResidentSequence& sequence);

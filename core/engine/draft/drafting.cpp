@@ -14,6 +14,13 @@ bool drafter_is_default(const Runtime& runtime) {
   return std::ranges::find(runtime.effective, "use.drafter", &Setting::key)->is_default;
 }
 
+/// A drafter may load a model with these limits. Nobody would drop its window pages, so it keeps
+/// every token.
+reprise_limits without_windows(reprise_limits limits) {
+  limits.window_tokens = 0;
+  return limits;
+}
+
 }  // namespace
 
 Drafting::Drafting(Runtime& runtime, ModelLoader& loader) : loader_(loader) {
@@ -33,12 +40,13 @@ Drafting::Drafting(Runtime& runtime, ModelLoader& loader) : loader_(loader) {
 
 void Drafting::add_to(MemoryNeeds& needs) {
   if (!drafter_) return;
-  needs.consumers.push_back(drafter_->plan(loader_.limits(), tap_width_, needs.state_bytes > 0));
+  needs.consumers.push_back(
+      drafter_->plan(without_windows(loader_.limits()), tap_width_, needs.state_bytes > 0));
 }
 
 Drafter* Drafting::load(std::unique_ptr<Runner>& runner, const MemoryPlan& plan) {
   if (!drafter_) return nullptr;
-  reprise_limits limits = loader_.limits(plan.context);
+  reprise_limits limits = without_windows(loader_.limits(plan.context));
   limits.pool_tokens = plan.pool_tokens();
   const DrafterStateFormat drafter_state = drafter_->load(limits);
   log::info(fmt::format(

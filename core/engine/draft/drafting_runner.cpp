@@ -29,6 +29,16 @@ class DraftedSequence : public Sequence, private DrafterState {
   }
   void export_state(std::span<std::byte> bytes) const override { model_->export_state(bytes); }
   void import_state(std::span<const std::byte> bytes) override { model_->import_state(bytes); }
+  bool reserve_window(std::uint32_t count) override { return model_->reserve_window(count); }
+  void export_window(std::uint32_t first, std::uint32_t count,
+                     std::span<std::byte> bytes) const override {
+    model_->export_window(first, count, bytes);
+  }
+  bool import_window(std::uint32_t first, std::uint32_t count,
+                     std::span<const std::byte> bytes) override {
+    return model_->import_window(first, count, bytes);
+  }
+  void drop_window(std::uint32_t first) override { model_->drop_window(first); }
   DrafterState* drafter_state() override { return this; }
 
   Sequence& model() { return *model_; }

@@ -15,6 +15,8 @@ constexpr std::uint32_t kShortestContext = 512;
 /// A conversation's newest two, its system prompt's, and those of its recent messages.
 constexpr std::uint64_t kRecentPoints = 12;
 constexpr std::uint64_t kTokensPerOlderPoint = 2048;
+/// Two or three places in each of the few conversations that take turns in a slot.
+constexpr std::uint64_t kKeptWindows = 8;
 constexpr std::uint64_t kMostPagesAhead = 512;
 
 class Planner {
@@ -73,8 +75,21 @@ class Planner {
   }
 
   std::uint64_t tokens_in(std::uint64_t bytes) const {
+    // If every layer has a window, tokens are free, and only the windows bound what is kept.
+    if (needs_.token_bytes == 0 && bytes > 0)
+      return needs_.slots * whole_grains(needs_.context.value_or(needs_.trained_context));
     return bytes / std::max<std::uint64_t>(needs_.token_bytes, 1) / needs_.token_grain *
            needs_.token_grain;
+  }
+
+  /// In tokens. A sequence that writes to a page which it shares takes a copy of that grain.
+  std::uint64_t one_window(std::uint32_t context) const {
+    return std::min(needs_.window_room, whole_grains(context) + needs_.token_grain);
+  }
+
+  /// The tokens of window pages that a full conversation would like to keep.
+  std::uint64_t kept_windows(std::uint32_t context) const {
+    return std::min(kKeptWindows * needs_.window_room, whole_grains(context));
   }
 
   std::uint64_t points(std::uint32_t context) const {
@@ -97,10 +112,11 @@ class Planner {
     return !overrun(plan) && plan.live_tokens >= plan.context;
   }
 
-  /// As many more tokens, up to `wanted`, as every account has room for.
-  std::uint64_t more_tokens(const MemoryPlan& plan, std::uint64_t wanted) const {
+  /// As many more tokens of a pool, up to `wanted`, as every account has room for.
+  std::uint64_t more_tokens(const MemoryPlan& plan, std::uint64_t MemoryPlan::*pool,
+                            std::uint64_t wanted) const {
     MemoryPlan larger = plan;
-    ++larger.cache_tokens;
+    ++(larger.*pool);
     const std::vector<Account> now = plan_accounts(needs_, plan);
     const std::vector<Account> then = plan_accounts(needs_, larger);
     for (std::size_t i = 0; i < now.size(); ++i) {
@@ -113,7 +129,11 @@ class Planner {
   /// The sizes that were given, one request, and `states` if memory.cache is "auto".
   MemoryPlan least(std::uint32_t context, std::uint64_t states = 0) const {
     MemoryPlan plan{context};
-    plan.conversation_bytes = whole_grains(context) * needs_.token_bytes + points(context) * point_;
+    const std::uint64_t bytes =
+        whole_grains(context) * needs_.token_bytes + points(context) * point_;
+    plan.conversation_bytes = bytes + kept_windows(context) * needs_.window_token_bytes;
+    plan.stored_bytes = bytes + whole_grains(context) * needs_.window_token_bytes;
+    plan.live_window_tokens = needs_.slots * one_window(context) + whole_grains(needs_.step_tokens);
     plan.scratch_bytes = needs_.scratch_bytes(context);
     plan.margin = std::clamp(needs_.limit / 30, 64 * kMiB, 2048 * kMiB);
     if (needs_.largest_blob > 0) {
@@ -133,9 +153,17 @@ class Planner {
 
   /// As a full conversation divides; but tokens are of no use without the states to resume from.
   void divide_cache(std::uint64_t bytes, MemoryPlan& plan) const {
+    const double conversations =
+        static_cast<double>(bytes) / static_cast<double>(plan.conversation_bytes);
+    if (needs_.window > 0) {
+      const auto windows = static_cast<std::uint64_t>(
+          conversations * static_cast<double>(kept_windows(plan.context)));
+      const std::uint64_t half = bytes / 2 / needs_.window_token_bytes;
+      const std::uint64_t tokens = std::max(windows, std::min(kept_windows(plan.context), half));
+      plan.cache_window_tokens = tokens - tokens % needs_.token_grain;
+      bytes -= std::min(bytes, plan.cache_window_tokens * needs_.window_token_bytes);
+    }
     if (needs_.point_bytes > 0) {
-      const double conversations =
-          static_cast<double>(bytes) / static_cast<double>(plan.conversation_bytes);
       const auto in_proportion =
           static_cast<std::uint64_t>(conversations * static_cast<double>(points(plan.context)));
       const std::uint64_t most = bytes / needs_.point_bytes;
@@ -172,7 +200,9 @@ class Planner {
     const std::uint64_t states =
         needs_.cache ? 0 : needs_.slots * points(plan.context) - plan.cache_states;
     const std::uint64_t tiers = needs_.tier_bytes ? 0 : needs_.slots * plan.conversation_bytes;
+    const std::uint64_t windows = needs_.cache ? 0 : needs_.slots * kept_windows(plan.context);
     MemoryPlan wished = plan;
+    wished.cache_window_tokens += windows;
     wished.cache_tokens += tokens;
     wished.cache_states += states;
     wished.tier_bytes += tiers;
@@ -186,7 +216,8 @@ class Planner {
 
     plan.cache_states += share(states);
     plan.tier_bytes += std::min(share(tiers), spare(plan));
-    const std::uint64_t granted = more_tokens(plan, tokens);
+    plan.cache_window_tokens += more_tokens(plan, &MemoryPlan::cache_window_tokens, share(windows));
+    const std::uint64_t granted = more_tokens(plan, &MemoryPlan::cache_tokens, tokens);
     plan.live_tokens += std::min(granted, more_live);
     plan.cache_tokens += granted - std::min(granted, more_live);
   }
@@ -262,6 +293,12 @@ std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan) {
   std::vector<Term> terms = {{"weights", needs.weight_bytes, needs.device},
                              {"scratch", plan.scratch_bytes, needs.device},
                              {"running states", needs.slots * needs.state_bytes, needs.device}};
+  if (needs.window > 0) {
+    terms.push_back(
+        {"running windows", plan.live_window_tokens * needs.window_token_bytes, needs.device});
+    terms.push_back({"windows of memory.cache", plan.cache_window_tokens * needs.window_token_bytes,
+                     needs.device});
+  }
   for (const Consumer& it : needs.consumers) {
     std::uint64_t bytes = capped_sum(it.fixed_bytes, capped_product(needs.slots, it.slot_bytes));
     bytes = capped_sum(bytes, capped_product(plan.pool_tokens(), it.token_bytes));

@@ -4,7 +4,7 @@
 // one request of the full context, and a hybrid model's first resume points. memory.live,
 // memory.cache and the tiers in memory share the rest in proportion, where they are "auto". A
 // hybrid model's memory.cache is divided between tokens and resume points as one full conversation
-// is.
+// is. The windows of running requests are a fixed part, and those that are kept are memory.cache's.
 #pragma once
 
 #include <cstdint>
@@ -61,6 +61,12 @@ struct MemoryNeeds {
   /// What was given may pass `limit`, though never a device's memory.
   bool allow_over_limit = false;
 
+  /// These four are 0 unless windows are kept apart, which `token_bytes` then leaves out.
+  std::uint32_t window = 0;
+  std::uint64_t window_token_bytes = 0;
+  std::uint64_t window_room = 0;  ///< The tokens that one sequence's window takes, in whole grains.
+  std::uint32_t step_tokens = 0;
+
   /// A kept resume point, with what the consumers add to it.
   std::uint64_t whole_point_bytes() const;
 };
@@ -83,7 +89,12 @@ struct MemoryPlan {
   /// The most that finished conversations keep. Unless memory.cache is given, they may fill what
   /// running requests leave free.
   std::uint64_t resident_tokens = 0;
+  std::uint64_t live_window_tokens = 0;   ///< A window for each slot, and a step.
+  std::uint64_t cache_window_tokens = 0;  ///< memory.cache's windows.
+  /// The conversation of `conversation_bytes` in a tier, which has all its window pages.
+  std::uint64_t stored_bytes = 0;
 
+  std::uint64_t window_tokens() const { return live_window_tokens + cache_window_tokens; }
   std::uint64_t pool_tokens() const { return live_tokens + cache_tokens; }
   /// How many of the full context the pool holds at once.
   std::uint64_t full_conversations() const { return pool_tokens() / context; }

@@ -62,6 +62,21 @@ class BackendSequence : public Sequence {
     sdk::checked(table_->import_state, handle(), bytes.data());
   }
 
+  bool reserve_window(std::uint32_t count) override {
+    return found_room(table_->reserve_window, handle(), count);
+  }
+  void export_window(std::uint32_t first, std::uint32_t count,
+                     std::span<std::byte> bytes) const override {
+    sdk::checked(table_->export_window, handle(), first, count, bytes.data());
+  }
+  bool import_window(std::uint32_t first, std::uint32_t count,
+                     std::span<const std::byte> bytes) override {
+    return found_room(table_->import_window, handle(), first, count, bytes.data());
+  }
+  void drop_window(std::uint32_t first) override {
+    sdk::checked(table_->drop_window, handle(), first);
+  }
+
  private:
   const reprise_backend* table_;
   std::unique_ptr<reprise_sequence, void (*)(reprise_sequence*)> handle_;
@@ -131,6 +146,12 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
   traits.device = traits.numerics = "";
   backend_.table->traits(model, &traits);
   numerics_ = traits.numerics + describe_builds(backend_, *graph_);
+  if (footprint.window > 0) {
+    capacity_.window = footprint.window;
+    capacity_.window_token_bytes = footprint.window_token_bytes;
+    capacity_.window_tokens = limits.window_tokens;
+    numerics_ += ", windows apart";  // Its pages are not those of a model that keeps every token.
+  }
   description_ = fmt::format("{} ({}{})", backend_.name, traits.device,
                              traits.exact != 0 ? "" : "; not exact");
 }

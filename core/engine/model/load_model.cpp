@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/engine/cache/page_chain.hpp"
+#include "core/engine/cache/window_pages.hpp"
 #include "core/engine/model/plan_log.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
@@ -75,6 +75,11 @@ void ModelLoader::allow_pictures() {
   pictures_ = true;
 }
 
+void ModelLoader::allow_windows() {
+  windows_ = sdk::read_sized(backend_.table).reserve_window != nullptr;
+  footprint_ = plan_on_backend(backend_, *graph_, limits());
+}
+
 reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
   const std::uint32_t slots = settings_.server.slots;
   return {
@@ -87,11 +92,13 @@ reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
       .draft_tokens = draft_tokens_,
       .pictures = pictures_ ? 1 : 0,
       .taps = taps_.data(),
-      .tap_count = taps_.size()};
+      .tap_count = taps_.size(),
+      .window_tokens = windows_ ? 1U : 0U};
 }
 
 MemoryNeeds ModelLoader::needs() const {
-  const std::uint64_t page_bytes = cache::kPageTokens * footprint_.token_bytes;
+  const std::uint64_t page_bytes =
+      cache::kPageTokens * (footprint_.token_bytes + footprint_.window_token_bytes);
   MemoryNeeds needs{
       .limit = settings_.memory_limit,
       .weight_bytes = footprint_.weight_bytes,
@@ -109,6 +116,12 @@ MemoryNeeds ModelLoader::needs() const {
       .live = settings_.memory_live,
       .cache = settings_.memory_cache,
       .allow_over_limit = settings_.allow_over_limit};
+  if (footprint_.window > 0) {
+    needs.window = footprint_.window;
+    needs.window_token_bytes = footprint_.window_token_bytes;
+    needs.window_room = cache::window_room(needs.window, needs.token_grain);
+    needs.step_tokens = limits().step_tokens;
+  }
   const std::uint64_t rows = limits().step_outputs + kSamplerRows;
   needs.consumers.push_back({"logits", rows * graph_->vocabulary() * sizeof(float)});
   const auto [device, host_bytes] = memory_of(backend_);
@@ -134,6 +147,7 @@ std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {
   const auto start = std::chrono::steady_clock::now();
   reprise_limits chosen = limits(plan.context);
   chosen.pool_tokens = plan.pool_tokens();
+  chosen.window_tokens = plan.window_tokens();
   auto runner = std::make_unique<BackendRunner>(backend_, std::move(graph_), chosen, footprint_);
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   log::info(fmt::format("loaded in {:.1f} s: family {}, weights {}, keys and values {}, on {}",

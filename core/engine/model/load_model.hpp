@@ -42,6 +42,10 @@ class ModelLoader {
   /// Plans for feeds with pictures. If it throws, nothing has changed.
   void allow_pictures();
 
+  /// Plans to keep windows apart, if the model has any and the backend can. Whoever steps the
+  /// runner must then look after the window pages, as the cache does.
+  void allow_windows();
+
   /// Returns the limits, without a pool, for `context` or else for the longest one that may be
   /// chosen. They point into the loader.
   reprise_limits limits(std::optional<std::uint32_t> context = {}) const;
@@ -66,6 +70,7 @@ class ModelLoader {
   std::uint32_t draft_tokens_ = 0;
   std::vector<std::uint32_t> taps_;
   bool pictures_ = false;
+  bool windows_ = false;
   reprise_footprint footprint_{};
 };
 

@@ -26,7 +26,9 @@ std::optional<std::string> high_limit_warning(std::uint64_t limit, std::uint64_t
 }
 
 std::uint64_t least_conversation_bytes(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  return plan.context * needs.token_bytes + kNewestPoints * needs.point_bytes;
+  const std::uint64_t window = std::min<std::uint64_t>(needs.window_room, plan.context);
+  return plan.context * needs.token_bytes + window * needs.window_token_bytes +
+         kNewestPoints * needs.point_bytes;
 }
 
 std::optional<std::string> ways_to_keep(const MemoryNeeds& needs, const MemoryPlan& plan,
@@ -46,9 +48,13 @@ std::optional<std::string> ways_to_keep(const MemoryNeeds& needs, const MemoryPl
 }
 
 std::string describe_context(const MemoryNeeds& needs, const MemoryPlan& plan) {
+  const std::string window = needs.window == 0
+                                 ? ""
+                                 : fmt::format(", and {} more for each of the last {}",
+                                               format_size(needs.window_token_bytes), needs.window);
   return fmt::format(
-      "{} tokens a request, at {} a token; the pool holds {} of that full length, for {} slots",
-      plan.context, format_size(needs.token_bytes), plan.full_conversations(), needs.slots);
+      "{} tokens a request, at {} a token{}; the pool holds {} of that full length, for {} slots",
+      plan.context, format_size(needs.token_bytes), window, plan.full_conversations(), needs.slots);
 }
 
 void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
@@ -74,12 +80,14 @@ void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
 
 void log_cache(const MemoryNeeds& needs, const MemoryPlan& plan,
                std::span<const TierStatus> tiers) {
+  const std::string windows =
+      needs.window == 0 ? "" : fmt::format(" ({} of them in windows)", plan.window_tokens());
   const std::string states = needs.state_bytes == 0
                                  ? ""
                                  : fmt::format(" and {} resume points of {}", plan.cache_states,
                                                format_size(needs.point_bytes));
-  log::info(fmt::format("cache: resident, up to {} tokens{}{}", plan.resident_tokens, states,
-                        needs.cache ? "" : ", with what running requests leave free"));
+  log::info(fmt::format("cache: resident, up to {} tokens{}{}{}", plan.resident_tokens, windows,
+                        states, needs.cache ? "" : ", with what running requests leave free"));
   for (const TierStatus& tier : tiers) {
     log::info(fmt::format("cache: tier {} ({}), up to {}", tier.name, tier.place,
                           format_size(tier.capacity)));

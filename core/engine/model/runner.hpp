@@ -40,6 +40,12 @@ struct DrafterStateFormat {
 /// A hybrid model also has a recurrent state, which cannot be wound back. A sequence that was
 /// forked, truncated or given imported tokens has none: unless it is empty, it cannot be stepped
 /// before `import_state`. At most Capacity::state_slots sequences may have one at a time.
+///
+/// Unless Capacity::window is 0, the layers that look back no further than that keep their KV in
+/// window pages, from a pool of their own; the functions without `window` in their names leave
+/// those out. A sequence holds the window pages that it was stepped over or given, less those that
+/// it dropped, and forks and truncation keep them. It can be stepped only if it holds its last
+/// `window` - 1 tokens and the page that it ends in. A page is named by its first token.
 class Sequence {
  public:
   virtual ~Sequence() = default;
@@ -64,6 +70,17 @@ class Sequence {
   /// bytes.
   virtual void export_state(std::span<std::byte> bytes) const = 0;
   virtual void import_state(std::span<const std::byte> bytes) = 0;
+
+  /// This is `reserve` for the window pages. A step needs both, and `import_tokens` only the other.
+  [[nodiscard]] virtual bool reserve_window(std::uint32_t count) = 0;
+  /// Writes the start of a page that it holds, as count * Capacity::window_token_bytes bytes.
+  virtual void export_window(std::uint32_t first, std::uint32_t count,
+                             std::span<std::byte> bytes) const = 0;
+  /// Takes a page that it lacks, from an export of all the `count` tokens that it has there.
+  /// Returns false if the pool has no room.
+  [[nodiscard]] virtual bool import_window(std::uint32_t first, std::uint32_t count,
+                                           std::span<const std::byte> bytes) = 0;
+  virtual void drop_window(std::uint32_t first) = 0;
 
   /// Returns what a drafter keeps of this sequence, or null if there is no drafter.
   virtual DrafterState* drafter_state() { return nullptr; }
@@ -106,6 +123,10 @@ struct Capacity {
   /// This is null unless the pool can be lent. A loan that leaves less than a context ends by
   /// itself, so a sequence that finds no room has only to wait.
   PoolLoans* loans = nullptr;
+  std::uint32_t window = 0;  ///< This is 0 unless sequences have window pages.
+  std::uint64_t window_token_bytes = 0;
+  /// The pool of window pages. It holds a step's tokens, and a cache::window_room for every slot.
+  std::uint64_t window_tokens = 0;
 
   /// Returns the pool, less what is lent just now.
   std::uint64_t usable_tokens() const { return pool_tokens - (loans ? loans->withheld() : 0); }

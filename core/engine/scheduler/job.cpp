@@ -114,7 +114,7 @@ void Job::note_drafter_fault(const std::string& fault) {
 
 bool Job::reserve(std::size_t count) {
   reserved_ = std::max(reserved_, lease_->length() + count);
-  return lease_->reserve(count);
+  return lease_->reserve(count, prompt_length_ + detokenizer_.tokens_shown());
 }
 
 std::size_t Job::max_chunk() {

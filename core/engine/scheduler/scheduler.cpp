@@ -142,7 +142,7 @@ void Scheduler::admit() {
   }
   bypass_stalled();
   // Those that wait for a slot or for room will want such a place too.
-  if (context_.capacity.state_bytes > 0) {
+  if (context_.capacity.state_bytes > 0 || context_.capacity.window > 0) {
     for (const Job& job : waiting_) awaits_prefix(job);
   }
   if (running_.empty() && waiting_.empty() && !background_.empty()) {

@@ -13,6 +13,7 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'R', 'E', 'P', 'R', 'B', 'L', 'O', 'B'};
 constexpr std::uint8_t kHasParent = 1;
 constexpr std::uint8_t kIsNewest = 2;
+constexpr std::uint8_t kIsWindowPage = 4;
 
 struct Header {
   // Every format begins with these three. The complement tells a newer one from a flipped bit.
@@ -30,7 +31,7 @@ struct Header {
   std::uint8_t flags;
   std::uint8_t model_bytes;
   std::uint8_t owner_bytes;  ///< 0 for the default owner.
-  std::array<std::uint8_t, 4> zeros;
+  std::uint32_t window;
   std::array<char, 200> names;  ///< The model's, and then the owner's.
   std::uint64_t checksum;
 };
@@ -54,7 +55,9 @@ BlobInfo info_of(const Header& header) {
           .end = header.end,
           .tokens = header.tokens,
           .newest = (header.flags & kIsNewest) != 0,
-          .owner = std::string(owner.empty() ? kDefaultOwner : owner)};
+          .owner = std::string(owner.empty() ? kDefaultOwner : owner),
+          .window = header.window,
+          .is_window_page = (header.flags & kIsWindowPage) != 0};
 }
 
 /// Checks the payload too if `prefix` has all of it.
@@ -128,8 +131,10 @@ void write_blob(Tier& tier, const Blob& blob, double now) {
                 .payload_checksum = checksum_of(blob.payload),
                 .end = info.end,
                 .tokens = info.tokens,
-                .kind = static_cast<std::uint8_t>(info.kind)};
-  header.flags = (info.parent ? kHasParent : 0) | (info.newest ? kIsNewest : 0);
+                .kind = static_cast<std::uint8_t>(info.kind),
+                .window = info.window};
+  header.flags = (info.parent ? kHasParent : 0) | (info.newest ? kIsNewest : 0) |
+                 (info.is_window_page ? kIsWindowPage : 0);
   header.owner_bytes = info.owner == kDefaultOwner ? 0 : std::min(info.owner.size(), kLongestOwner);
   header.model_bytes =
       info.model.copy(header.names.data(), header.names.size() - header.owner_bytes);

@@ -13,9 +13,10 @@
 //       96      4  The token position that it reaches.
 //      100      4  The tokens that it saves from being prefilled.
 //      104      1  The kind: 0 page, 1 resume point, 2 record.
-//      105      1  Flags: 1 has a parent, 2 is among the newest.
+//      105      1  Flags: 1 has a parent, 2 is among the newest, 4 is a window page.
 //      106      1  The length of the model's name.
-//      107      1  The length of the owner's name, which is 0 for `default`. Four zeros follow.
+//      107      1  The length of the owner's name, which is 0 for `default`.
+//      108      4  The window of a model that has window pages, or 0.
 //      112    200  The model's name, and then the owner's.
 //      312      8  The checksum of all the above.
 //

@@ -20,6 +20,11 @@ void Index::insert(IndexEntry entry) {
   const Key key = entry.info.key;
   erase(key);
   bytes_ += entry.bytes;
+  const bool is_windowed_point = entry.info.kind == Kind::resume_point && entry.info.window > 0;
+  if (is_windowed_point) windowed_points_.insert(key);
+  // A listing may bring a page after the blobs that hang off it.
+  if (is_windowed_point || !is_leaf(key)) in_windows_.reset();
+  if (entry.info.is_window_page) entry.growing = false;
   if (entry.info.kind == Kind::record) {
     record_bytes_ += entry.bytes;
     ++records_;
@@ -29,7 +34,8 @@ void Index::insert(IndexEntry entry) {
     if (const auto found = nodes_.find(*entry.info.parent); found != nodes_.end()) {
       Node& parent = found->second;
       leaves_like(parent.entry).erase({parent.rank, found->first});
-      if (entry.info.kind == Kind::page || entry.info.newest) parent.entry.growing = false;
+      const bool follows = entry.info.kind == Kind::page && !entry.info.is_window_page;
+      if (follows || entry.info.newest) parent.entry.growing = false;
     }
   }
   const double rank = policy_.rank(entry.item());
@@ -43,6 +49,7 @@ void Index::erase(const Key& key) {
   const IndexEntry& entry = gone.mapped().entry;
   leaves_like(entry).erase({gone.mapped().rank, gone.key()});
   bytes_ -= entry.bytes;
+  if (windowed_points_.erase(gone.key()) > 0) in_windows_.reset();
   if (entry.info.kind == Kind::record) {
     record_bytes_ -= entry.bytes;
     --records_;
@@ -72,9 +79,37 @@ bool Index::could_fit(Kind kind, std::uint64_t bytes, std::optional<Key> parent,
   return bytes <= capacity;
 }
 
+/// Adds the blob's ancestors that the token after it would see.
+void Index::add_window_of(const BlobInfo& blob, KeySet& pages) const {
+  // Each must end before the last, so this ends even if parents form a circle.
+  std::uint64_t before = blob.end + std::uint64_t{1};
+  for (const BlobInfo* child = &blob; child->parent;) {
+    const IndexEntry* page = find(*child->parent);
+    if (page == nullptr || page->info.end >= before) return;
+    before = page->info.end;
+    if (before + blob.window <= blob.end + std::uint64_t{1}) return;
+    child = &page->info;
+    pages.insert(child->key);
+  }
+}
+
+/// Returns whether it is a window page on which a resume point or the new blob depends.
+bool Index::is_needed(const IndexEntry& entry, const IndexEntry* blob) const {
+  if (!entry.info.is_window_page || !entry.info.parent) return false;
+  if (!in_windows_) {
+    in_windows_.emplace();
+    for (const Key& point : windowed_points_) add_window_of(find(point)->info, *in_windows_);
+  }
+  if (in_windows_->contains(*entry.info.parent)) return true;
+  KeySet pages;
+  if (blob != nullptr) add_window_of(blob->info, pages);
+  return pages.contains(*entry.info.parent);
+}
+
 const IndexEntry* Index::lowest(Class of, const IndexEntry* blob) const {
   for (const auto& [rank, key] : leaves_[of]) {
-    if (blob == nullptr || (key != blob->info.parent && key != blob->info.key)) return find(key);
+    if (blob != nullptr && (key == blob->info.parent || key == blob->info.key)) continue;
+    if (const IndexEntry* entry = find(key); !is_needed(*entry, blob)) return entry;
   }
   return nullptr;
 }

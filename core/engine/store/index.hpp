@@ -6,6 +6,8 @@
 //  2. Pages and optional resume points.
 //  3. Each conversation's newest two resume points, and the last page of a prefill in progress.
 //  4. The other records.
+// Nothing hangs off a window page, so it is in the second group wherever it stands in a history;
+// but a resume point, and a new blob, depend on those in their window.
 // A restart keeps each blob's last use, but not its count of uses.
 #pragma once
 
@@ -75,12 +77,18 @@ class Index {
   using Leaves = std::set<std::pair<double, Key>>;
 
   Leaves& leaves_like(const IndexEntry& entry);
+  void add_window_of(const BlobInfo& blob, KeySet& pages) const;
+  bool is_needed(const IndexEntry& entry, const IndexEntry* blob) const;
   const IndexEntry* lowest(Class of, const IndexEntry* blob) const;
 
   const Policy& policy_;
   KeyMap<Node> nodes_;
   KeyMap<std::uint32_t> children_;  ///< Counts, also for parents that are absent.
   std::array<Leaves, kClasses> leaves_;
+  KeySet windowed_points_;
+  /// The pages in the windows of those points. It is found again after a change that may bear on
+  /// it.
+  mutable std::optional<KeySet> in_windows_;
   std::uint64_t bytes_ = 0;
   std::uint64_t record_bytes_ = 0;
   std::uint64_t records_ = 0;

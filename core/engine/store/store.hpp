@@ -49,6 +49,9 @@ struct BlobInfo {
   std::uint32_t tokens = 0;   ///< How many tokens it saves from being read.
   bool newest = false;        ///< One of a conversation's newest two resume points.
   std::string owner{kDefaultOwner};  ///< For listing and pruning. Its key is what keeps it apart.
+  std::uint32_t window = 0;          ///< That of a model which has window pages. A record has none.
+  /// This page has the layers with a window. It hangs off the page that has the others.
+  bool is_window_page = false;
 };
 
 /// Why a blob is not there.

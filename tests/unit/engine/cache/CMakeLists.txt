@@ -1,2 +1,3 @@
 reprise_add_test(cache faults_test.cpp model_test.cpp promises_test.cpp together_test.cpp
+  windows_test.cpp
   USES reprise_miss reprise_scheduler reprise_store)

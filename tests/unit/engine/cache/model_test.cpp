@@ -18,7 +18,7 @@ struct Branch {
 
 class Game {
  public:
-  Game(bool hybrid, unsigned seed)
+  Game(bool hybrid, bool has_window, unsigned seed)
       : site_(hybrid), hybrid_(hybrid), harsh_(seed % 2 == 0), random_(seed) {
     site_.layout = below(2) == 0 ? Layout::shared_pages : Layout::extents;
     site_.capacity.context = 6144;
@@ -29,6 +29,10 @@ class Game {
     site_.options.persist_every = below(3) == 0 ? 0s : 60s;
     site_.store_options.queue_bytes = pick({1, 8 * kPageBytes, 1 << 20});
     site_.ram_bytes = pick({0, 20 * kPageBytes});
+    if (has_window) {
+      site_.window = pick({1, 100, 128, 300, 700});
+      site_.spare_window_tokens = pick({0, 4000});
+    }
     site_.start();
   }
 
@@ -76,13 +80,24 @@ class Game {
     const std::size_t sound =
         std::ranges::find_if(pages, [&](const Key& key) { return is_damaged(key); }) -
         pages.begin();
+    const auto has_window = [&](std::uint32_t position) {
+      for (std::uint32_t at = position - std::min(position, site_.window - 1);
+           site_.window > 0 && at < cache::page_start(position);
+           at = cache::page_start(at) + cache::kPageTokens) {
+        if (is_damaged(cache::window_key(pages[at / cache::kPageTokens]))) return false;
+      }
+      return true;
+    };
     std::uint32_t best = 0;
     for (const Branch& branch : branches_) {
       const std::uint32_t common = std::min({common_prefix(branch.fed, prompt), prompt.size() - 1,
                                              (sound + 1) * cache::kPageTokens - 1});
-      if (!hybrid_) best = std::max(best, cache::page_start(common));
+      for (std::uint32_t at = cache::page_start(common); !hybrid_ && at > best;
+           at -= cache::kPageTokens) {
+        if (has_window(at)) best = at;
+      }
       for (const std::uint32_t position : branch.promised) {
-        if (position <= common && !is_damaged(chain.point(position)))
+        if (position <= common && !is_damaged(chain.point(position)) && has_window(position))
           best = std::max(best, position);
       }
     }
@@ -165,8 +180,12 @@ class Game {
     site_.rig->drain();
     site_.store->flush();
     const cache::PageChain chain = site_.chain_of(branch.fed);
-    const Key key =
+    Key key =
         below(2) == 0 ? chain.pages()[below(chain.pages().size())] : chain.point(chain.length());
+    if (site_.window > 0 && below(2) == 0) {
+      const std::size_t back = below(std::min<std::size_t>(chain.pages().size(), 6));
+      key = cache::window_key(chain.pages().rbegin()[back]);
+    }
     if (!site_.disk->contains({&key, 1})[0]) return;
     site_.disk->flip_bit(key, random_());
     site_.disk->edit([&](MemoryTier::Blobs& blobs) { damaged_[key] = blobs.at(key).bytes; });
@@ -191,12 +210,13 @@ class Game {
 TEST_CASE(
     "random appends, edits, forks, cancels, evictions, restarts and damage keep to the model") {
   const bool hybrid = GENERATE(false, true);
+  const bool has_window = GENERATE(false, true);
   std::size_t promised = 0;
   std::size_t damage = 0;
   for (unsigned seed = 0; seed < 16; ++seed) {
-    Game game(hybrid, seed);
+    Game game(hybrid, has_window, seed);
     for (int move = 0; move < 100; ++move) {
-      CAPTURE(hybrid, seed, move);
+      CAPTURE(hybrid, has_window, seed, move);
       game.move();
     }
     promised += game.promised_tokens;
@@ -209,11 +229,12 @@ TEST_CASE(
 TEST_CASE(
     "requests that overlap, over tiers that are small and fail, get the replies of cold runs") {
   const bool hybrid = GENERATE(false, true);
+  const std::uint32_t window = GENERATE(0, 40);
   std::size_t imported = 0;
   for (unsigned seed = 0; seed < 12; ++seed) {
-    CAPTURE(hybrid, seed);
+    CAPTURE(hybrid, window, seed);
     std::mt19937 random(seed);
-    Site site(hybrid);
+    Site site(hybrid, window);
     site.layout = seed % 2 == 0 ? Layout::shared_pages : Layout::extents;
     site.capacity.context = 1024;
     site.capacity.pool_tokens = 1024 << (seed % 3);

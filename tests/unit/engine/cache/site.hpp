@@ -33,7 +33,7 @@ inline std::size_t last_message_tokens(const Conversation& talk) {
 
 /// Change the public fields, then `start` or `restart`.
 struct Site {
-  explicit Site(bool hybrid) {
+  explicit Site(bool hybrid, std::uint32_t model_window = 0) : window(model_window) {
     capacity.context = 16384;
     capacity.pool_tokens = 65536;
     capacity.step_tokens = 256;
@@ -49,7 +49,8 @@ struct Site {
     store = make_store(tiers, policy, store_options);
     options.store = store.get();
     options.policy = &policy;
-    rig = std::make_unique<Rig>(capacity, layout, 3, options);
+    rig = std::make_unique<Rig>(with_window(capacity, window, slots, spare_window_tokens), layout,
+                                slots, options);
   }
 
   void restart() {
@@ -123,6 +124,9 @@ struct Site {
   }
 
   Capacity capacity = kRoomy;
+  std::uint32_t window;
+  std::uint64_t spare_window_tokens = 0;
+  std::uint32_t slots = 3;
   Layout layout = Layout::shared_pages;
   CacheOptions options{.identity = {"tiny", {1}, "f16", "exact"}};
   StoreOptions store_options;

@@ -43,8 +43,8 @@ std::uint64_t allocated(const MemoryNeeds& needs, const MemoryPlan& plan) {
   return needs.weight_bytes + needs.scratch_bytes(plan.context) + plan.summary_bytes +
          (needs.largest_blob > 0 ? records_past_queue + restoring : 0) +
          plan.pool_tokens() * needs.token_bytes + needs.slots * needs.state_bytes +
-         plan.cache_states * needs.point_bytes + plan.margin +
-         std::max(plan.queue_bytes, needs.largest_blob) +
+         plan.window_tokens() * needs.window_token_bytes + plan.cache_states * needs.point_bytes +
+         plan.margin + std::max(plan.queue_bytes, needs.largest_blob) +
          needs.tier_bytes.value_or(plan.tier_bytes);
 }
 
@@ -205,6 +205,12 @@ MemoryNeeds random_needs(std::mt19937_64& random) {
   needs.page_bytes = 128 * needs.token_bytes;
   needs.summary_bytes = up_to(32 * kMiB);
   needs.tier_bytes = perhaps(8 * kGiB);
+  if (const auto window = perhaps(4096)) {
+    needs.window = 1 + *window;
+    needs.window_token_bytes = 1 + up_to(256 * kKiB);
+    needs.window_room = (needs.window / needs.token_grain + 4) * std::uint64_t{needs.token_grain};
+    needs.step_tokens = 256;
+  }
   return needs;
 }
 
@@ -217,10 +223,34 @@ void check_rules(const MemoryNeeds& needs, const MemoryPlan& plan) {
   REQUIRE(plan.summary_bytes == needs.summary_bytes);
   REQUIRE(plan.pool_tokens() % needs.token_grain == 0);
   const std::uint64_t grain_bytes = needs.token_grain * needs.token_bytes;
-  const std::uint64_t cache =
-      plan.cache_tokens * needs.token_bytes + plan.cache_states * needs.point_bytes;
+  const std::uint64_t cache = plan.cache_tokens * needs.token_bytes +
+                              plan.cache_states * needs.point_bytes +
+                              plan.cache_window_tokens * needs.window_token_bytes;
+  REQUIRE(plan.live_window_tokens >=
+          needs.slots * std::min<std::uint64_t>(needs.window_room, plan.context) +
+              needs.step_tokens);
   if (needs.live) REQUIRE(*needs.live - plan.live_tokens * needs.token_bytes < grain_bytes);
   if (needs.cache) REQUIRE(*needs.cache - cache < grain_bytes);
+}
+
+TEST_CASE("layers with a window cost a request its window, and not its context") {
+  MemoryNeeds needs = dense(24 * kGiB);
+  needs.trained_context = 131072;
+  needs.token_bytes = 220 * kKiB;
+  CHECK(plan_memory(needs).context < 70000);
+
+  needs.token_bytes = 20 * kKiB;
+  needs.window = 1024;
+  needs.window_token_bytes = 200 * kKiB;
+  needs.window_room = 1408;
+  needs.step_tokens = 256;
+  const MemoryPlan plan = plan_memory(needs);
+  CHECK(plan.context == 131072);
+  CHECK(plan.full_conversations() >= 3);
+  CHECK(plan.live_window_tokens == 4 * 1408 + 256);
+  CHECK(plan.cache_window_tokens >= 8 * needs.window_room);
+  CHECK(plan.stored_bytes == 220 * kKiB * 131072);
+  check_rules(needs, plan);
 }
 
 TEST_CASE("with consumers and a device, every plan is within both limits") {
@@ -246,10 +276,10 @@ TEST_CASE("with consumers and a device, every plan is within both limits") {
     const std::uint64_t drafter = it.fixed_bytes + it.token_bytes * plan.pool_tokens() +
                                   it.slot_bytes * needs.slots + it.context_bytes * plan.context;
     const std::uint64_t all = allocated(needs, plan) + drafter + it.point_bytes * plan.cache_states;
-    const std::uint64_t on_device = needs.weight_bytes + needs.scratch_bytes(plan.context) +
-                                    plan.pool_tokens() * needs.token_bytes +
-                                    needs.slots * needs.state_bytes +
-                                    (it.device.empty() ? 0 : drafter);
+    const std::uint64_t on_device =
+        needs.weight_bytes + needs.scratch_bytes(plan.context) +
+        plan.pool_tokens() * needs.token_bytes + plan.window_tokens() * needs.window_token_bytes +
+        needs.slots * needs.state_bytes + (it.device.empty() ? 0 : drafter);
     REQUIRE(on_device <= device.limit);
     REQUIRE(all - (device.shares_host ? 0 : on_device) == plan_accounts(needs, plan)[0].total());
     REQUIRE(!plan_accounts(needs, plan)[0].is_over());

@@ -62,6 +62,7 @@ TEST_CASE("replies and what is kept of them are the same with any drafts") {
   const unsigned seed = GENERATE(range(0U, 12U));
   Capacity capacity = with_drafts(seed % 2 == 1);
   capacity.pool_tokens = seed % 3 == 0 ? 512 : 4096;
+  capacity = with_window(capacity, GENERATE(0, 3), 4);
   std::minstd_rand faults(seed);
   Seer seer;
   seer.sampling = raw("").sampling;

@@ -33,6 +33,18 @@ inline constexpr Capacity kRoomy{.vocabulary = 139,
                                  .token_grain = 16,
                                  .token_bytes = 8};
 
+/// Gives a model a window, and the least pool for it that `slots` requests need, plus `spare`
+/// tokens.
+inline Capacity with_window(Capacity capacity, std::uint32_t window, std::uint32_t slots,
+                            std::uint64_t spare = 0) {
+  if (window == 0) return capacity;
+  capacity.window = window;
+  capacity.window_token_bytes = 24;
+  capacity.window_tokens = slots * cache::window_room(window, capacity.token_grain) +
+                           capacity.in_grains(capacity.step_tokens + spare);
+  return capacity;
+}
+
 inline TokenText ascii_text() {
   return {kKnown, [](Token token, std::span<const Token> /*markers*/) -> std::string_view {
             static const auto bytes = [] {
