@@ -83,7 +83,8 @@ Json cache_json(const ServiceStatus& service) {
                  {{"sequences", status.sequences},
                   {"tokens", status.tokens},
                   {"states", status.states},
-                  {"bytes", status.tokens * service.capacity.token_bytes + status.state_bytes}}},
+                  {"bytes", status.tokens * service.capacity.token_bytes + status.state_bytes +
+                                status.window_bytes}}},
                 {"tiers", Json::array()},
                 {"recent_misses", Json::array()}};
   for (const TierStatus& tier : service.tiers) cache["tiers"].push_back(tier_json(tier));
@@ -103,6 +104,10 @@ Json memory_json(const ServiceMemory& memory) {
            {{"context", plan.context},
             {"token_bytes", memory.needs.token_bytes},
             {"state_bytes", memory.needs.state_bytes},
+            {"window", memory.needs.window},
+            {"window_token_bytes", memory.needs.window_token_bytes},
+            {"live_window_tokens", plan.live_window_tokens},
+            {"cache_window_tokens", plan.cache_window_tokens},
             {"live_tokens", plan.live_tokens},
             {"cache_tokens", plan.cache_tokens},
             {"cache_states", plan.cache_states},

@@ -80,7 +80,7 @@ void expose_cache(CacheStatus it, std::uint64_t token_bytes, Exposition& out) {
   out.metric("cache_resident_tokens", "Tokens that finished conversations keep resident.")
       .sample(it.tokens);
   out.metric("cache_resident_bytes", "Their bytes, with their resume points.")
-      .sample(it.tokens * token_bytes + it.state_bytes);
+      .sample(it.tokens * token_bytes + it.state_bytes + it.window_bytes);
 }
 
 void expose_tiers(const std::vector<TierStatus>& tiers, Exposition& out) {
