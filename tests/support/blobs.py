@@ -20,10 +20,10 @@ def list_blobs(folder: Path, kind: str | None = None) -> list[Blob]:
     for path in folder.glob("*.blob"):
         try:
             with path.open("rb") as file:
-                end, _, number = struct.unpack_from("<IIB", file.read(HEADER_BYTES), 96)
+                end, _, number, flags = struct.unpack_from("<IIBB", file.read(HEADER_BYTES), 96)
         except FileNotFoundError:
             continue
-        found.append(Blob(end, KINDS[number], path))
+        found.append(Blob(end, "window page" if flags & 4 else KINDS[number], path))
     return sorted(blob for blob in found if kind in (None, blob.kind))
 
 

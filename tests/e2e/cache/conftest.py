@@ -1,4 +1,4 @@
-"""Every test here runs on a dense and on a hybrid model."""
+"""Every test here runs on a dense and on a hybrid model, and one marked `every_kind` on more."""
 
 import contextlib
 import functools
@@ -7,6 +7,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from support import tiny_models
+from support.model_kinds import HYBRIDS, USUAL
 from support.server import Server
 from support.talk import Talk
 
@@ -14,14 +15,14 @@ from support.talk import Talk
 SETTINGS = {"plugin.cpu.threads": 1}
 
 
-@pytest.fixture(scope="session", params=["llama", "qwen35"], ids=["dense", "hybrid"])
+@pytest.fixture(scope="session", params=USUAL.values(), ids=USUAL)
 def architecture(request):
     return request.param
 
 
 @pytest.fixture(scope="session")
 def is_hybrid(architecture):
-    return architecture == "qwen35"
+    return architecture in HYBRIDS
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import time
 import pytest
 
 from support.blobs import HEADER_BYTES, flip_bit, list_blobs, make_newer
+from support.model_kinds import every_kind
 
 ONLY_DISK = {"memory.cache": 0}
 
@@ -101,6 +102,7 @@ def test_a_folder_that_is_deleted_while_serving(serve, stored, cold, pages):
     assert stored.append(server).source == "disk"
 
 
+@every_kind
 def test_a_folder_that_is_deleted_under_a_resident_conversation_is_filled_again(
     serve, stored, pages
 ):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.model_kinds import OTHERS, every_kind
 from support.server import run, set_flags
 from support.tiny_models import TOKEN_IDS
 
@@ -16,8 +17,8 @@ FEW = {str(ord(letter)): 100 for letter in "012"}
 
 
 @pytest.fixture(scope="session")
-def model(write_model, is_hybrid, tmp_path_factory):
-    head = {"mtp": True} if is_hybrid else {}
+def model(write_model, architecture, tmp_path_factory):
+    head = {"mtp": True} if architecture == "qwen35" else {}
     return write_model(tmp_path_factory.mktemp("models") / "tiny", **head)
 
 
@@ -28,10 +29,12 @@ def always(name, **options):
 
 
 @pytest.fixture
-def settings_for(model, is_hybrid):
+def settings_for(model, architecture):
     def settings_for(drafter):
-        if drafter == "mtp" and not is_hybrid:
-            pytest.skip("only the hybrid has a head")
+        if drafter == "mtp" and architecture != "qwen35":
+            pytest.skip("only that model has a head")
+        if drafter not in ("suffix", "model") and architecture in OTHERS:
+            pytest.skip("this drafter does the same on any model")
         if drafter == "model":
             return always("model", source=str(model), max_depth=5)
         if drafter in ("suffix", "mtp"):
@@ -61,6 +64,7 @@ REQUESTS = [
 @pytest.mark.parametrize(
     "drafter", ["default", "suffix", "model", "mtp", "wrong", "range", "throws", "track"]
 )
+@every_kind
 def test_tokens_and_scores_are_those_of_plain_decoding(serve, settings_for, drafter):
     drafted, plain = serve(settings_for(drafter)), serve({"use.drafter": "off", "use.tiers": []})
     with ThreadPoolExecutor(len(REQUESTS)) as pool:
@@ -108,6 +112,7 @@ def grow(server, prompt, tail):
 
 
 @pytest.mark.parametrize("drafter", ["model", "mtp"])
+@every_kind
 def test_a_restored_conversation_drafts_as_if_it_had_been_read(
     serve, settings_for, talk, tmp_path, drafter
 ):

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.blobs import list_blobs
+from support.model_kinds import every_kind
 from support.talk import HEADER, chatml
 
 # Like Qwen's: only the replies after the last user message keep their reasoning.
@@ -32,6 +33,7 @@ def test_two_hundred_turns_read_only_what_is_new(serve, new_talk):
         assert (turn.source, turn.warnings) == ("resident", [])
 
 
+@every_kind
 def test_side_requests_and_other_conversations_cost_nothing(serve, new_talk, cold):
     server, talks = serve(), [new_talk(seed) for seed in range(6)]
     for talk in talks:
@@ -49,6 +51,7 @@ def test_side_requests_and_other_conversations_cost_nothing(serve, new_talk, col
         list(clients.map(go_on, talks))
 
 
+@every_kind
 def test_a_regeneration_reads_at_most_the_header(serve, talk, cold):
     server = serve()
     for length in (300, 20, 500):
@@ -60,6 +63,7 @@ def test_a_regeneration_reads_at_most_the_header(serve, talk, cold):
     talk.append(server)
 
 
+@every_kind
 def test_an_edit_resumes_near_it_and_is_named(serve, talk, cold, is_hybrid):
     server = serve()
     for _ in range(10):
@@ -80,6 +84,7 @@ def test_an_edit_resumes_near_it_and_is_named(serve, talk, cold, is_hybrid):
 
 
 @pytest.mark.parametrize("between", ["nothing", "restart"])
+@every_kind
 def test_a_shared_system_prompt_is_read_once(serve, new_talk, between):
     server, system = serve(), new_talk(99).digits(900)
     new_talk(0, system).say(server)
@@ -91,6 +96,7 @@ def test_a_shared_system_prompt_is_read_once(serve, new_talk, between):
         assert talk.say(server).reused >= talk.count(chatml(talk.messages[:1]))
 
 
+@every_kind
 def test_clients_that_start_together_share_their_system_prompt_too(serve, new_talk):
     server, system = serve(), new_talk(99).digits(3000)
     talks = [new_talk(seed, system) for seed in range(4)]

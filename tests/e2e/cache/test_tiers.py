@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support.blobs import list_blobs
+from support.model_kinds import every_kind
 from support.server import PATIENCE, clean_environment, program, run
 from support.talk import HEADER
 
@@ -45,6 +46,7 @@ def test_conversations_larger_than_memory_read_only_what_is_new(
 
 
 @pytest.mark.parametrize("kv", ["off", "q8", "q4"])
+@every_kind
 def test_scores_are_equal_cold_resident_and_from_each_tier(serve, new_talk, cold, kv):
     reference = serve({"use.kv": kv, "use.tiers": []})
     for source, settings in PLACES.items():
@@ -86,6 +88,7 @@ def test_a_stop_in_the_middle_of_a_read_keeps_what_was_read(serve, talk, pages):
 
 
 @pytest.mark.parametrize("period", ["0s", "500ms"])
+@every_kind
 def test_a_kill_loses_no_work_that_is_older_than_the_period(serve, talk, cold, pages, period):
     server = serve({"cache.persist_every": period})
     for length in (300, 300, 20):
@@ -127,6 +130,7 @@ def test_superseded_resume_points_are_deleted(serve, talk, pages):
     assert len(list_blobs(pages, "resume point")) <= 14
 
 
+@every_kind
 def test_two_servers_on_one_folder_continue_each_other(serve, talk, cold, pages, tmp_path):
     servers = [serve({"cache.persist_every": "0s"}) for _ in range(2)]
     talk.say(servers[0], 300)

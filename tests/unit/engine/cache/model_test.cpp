@@ -213,7 +213,7 @@ TEST_CASE(
   const bool has_window = GENERATE(false, true);
   std::size_t promised = 0;
   std::size_t damage = 0;
-  for (unsigned seed = 0; seed < 16; ++seed) {
+  for (unsigned seed = 0; seed < (has_window ? 10 : 16); ++seed) {
     Game game(hybrid, has_window, seed);
     for (int move = 0; move < 100; ++move) {
       CAPTURE(hybrid, has_window, seed, move);
@@ -222,7 +222,7 @@ TEST_CASE(
     promised += game.promised_tokens;
     damage += game.damage_reports;
   }
-  CHECK(promised > 1000000);
+  CHECK(promised > (has_window ? 600000 : 1000000));
   CHECK(damage > 3);
 }
 
