@@ -106,10 +106,10 @@ bool Index::is_needed(const IndexEntry& entry, const IndexEntry* blob) const {
   return pages.contains(*entry.info.parent);
 }
 
-const IndexEntry* Index::lowest(Class of, const IndexEntry* blob) const {
+const IndexEntry* Index::lowest(Class of, const IndexEntry* blob, bool even_needed) const {
   for (const auto& [rank, key] : leaves_[of]) {
     if (blob != nullptr && (key == blob->info.parent || key == blob->info.key)) continue;
-    if (const IndexEntry* entry = find(key); !is_needed(*entry, blob)) return entry;
+    if (const IndexEntry* entry = find(key); even_needed || !is_needed(*entry, blob)) return entry;
   }
   return nullptr;
 }
@@ -129,6 +129,8 @@ std::optional<Key> Index::next_victim(std::uint64_t capacity, const IndexEntry* 
       (newest != nullptr && newest->last_used + kHeadStartSeconds < victim->last_used)) {
     victim = newest;
   }
+  // The tier's size holds even if a window does not fit beside the pages before it.
+  if (victim == nullptr) victim = lowest(kOrdinary, blob, true);
   if (victim == nullptr) victim = record;
   return victim != nullptr ? std::optional(victim->info.key) : std::nullopt;
 }

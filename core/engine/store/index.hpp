@@ -79,7 +79,7 @@ class Index {
   Leaves& leaves_like(const IndexEntry& entry);
   void add_window_of(const BlobInfo& blob, KeySet& pages) const;
   bool is_needed(const IndexEntry& entry, const IndexEntry* blob) const;
-  const IndexEntry* lowest(Class of, const IndexEntry* blob) const;
+  const IndexEntry* lowest(Class of, const IndexEntry* blob, bool even_needed = false) const;
 
   const Policy& policy_;
   KeyMap<Node> nodes_;

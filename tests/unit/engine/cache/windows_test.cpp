@@ -158,6 +158,19 @@ TEST_CASE("a full tier drops early window pages, and keeps those of resume point
   for (Conversation& talk : talks) site.append(talk);
 }
 
+TEST_CASE("a tier that has room for the pages but not for their window keeps its size, and warns") {
+  Site site(false, kWindow);
+  const std::size_t size = 16 * (kPageBytes + 320) + kWindowPageBytes;
+  site.disk = std::make_shared<MemoryTier>("disk", size);
+  site.start();
+  Conversation talk = opening(1, 1850);
+  const std::vector<std::string> warnings = site.turn(talk).end.report.warnings;
+  REQUIRE(warnings.size() == 1);
+  CHECK_THAT(warnings[0], ContainsSubstring("plugin.disk.size"));
+  site.store->flush();
+  CHECK(site.store->status()[0].bytes <= size);
+}
+
 TEST_CASE("a queue that is short holds a prefill up, and loses no window page") {
   Site site(false, kWindow);
   site.slots = 1;
