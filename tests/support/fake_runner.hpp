@@ -20,7 +20,7 @@ namespace reprise::test {
 /// It holds its user to every rule of the Runner contract. With Capacity::state_bytes it is a
 /// hybrid. Exports need 8 bytes for a token and for a state; they are hashes of the history too, so
 /// bytes that are imported in the wrong place break a rule. With Capacity::window it has window
-/// pages, of any size.
+/// pages, with 8 bytes or more for a token.
 class FakeRunner final : public Runner {
  public:
   enum class Layout { shared_pages, extents };
@@ -169,17 +169,19 @@ class FakeRunner final : public Runner {
       runner.require(count > 0 && count <= window_page(first) && holds(first, first + count),
                      "an export of a window page that is not held");
       runner.require(bytes.size() == count * runner.capacity_.window_token_bytes, "a wrong size");
-      std::ranges::copy(seal(first + count, bytes.size()), bytes.begin());
+      std::ranges::copy(window_bytes(first, count), bytes.begin());
     }
 
     bool import_window(std::uint32_t first, std::uint32_t count,
                        std::span<const std::byte> bytes) override {
-      runner.require(count == window_page(first), "an import of a part of a window page");
+      const std::size_t own = window_page(first);
+      runner.require(count >= own && count <= kWindowPage, "an import of a part of a window page");
       runner.require(!holds(first, first + 1), "an import of a window page that is held");
-      runner.require(std::ranges::equal(
-                         bytes, seal(first + count, count * runner.capacity_.window_token_bytes)),
+      runner.require(bytes.size() == count * runner.capacity_.window_token_bytes, "a wrong size");
+      const std::vector<std::byte> wanted = window_bytes(first, own);
+      runner.require(std::ranges::equal(bytes.first(wanted.size()), wanted),
                      "a foreign window page");
-      if (!own_window(runner.pages_for(first), runner.pages_for(first + count))) return false;
+      if (!own_window(runner.pages_for(first), runner.pages_for(first + own))) return false;
       runner.window_tokens_imported += count;
       return true;
     }
@@ -188,6 +190,18 @@ class FakeRunner final : public Runner {
       const std::size_t end = first + window_page(first);
       runner.require(holds(first, end), "dropping a window page that is not held");
       window.erase(window.find(runner.pages_for(first)), window.lower_bound(runner.pages_for(end)));
+    }
+
+    /// Each token's bytes are a hash of the history up to it.
+    std::vector<std::byte> window_bytes(std::size_t first, std::size_t count) const {
+      const std::size_t each = runner.capacity_.window_token_bytes;
+      std::vector<std::byte> bytes(count * each);
+      std::uint64_t hash = hash_of(std::span(tokens).first(first));
+      for (std::size_t at = 0; at < count; ++at) {
+        hash = stir(hash + tokens[first + at]);
+        std::memcpy(&bytes[at * each], &hash, sizeof hash);
+      }
+      return bytes;
     }
 
     /// The tokens in the window page that starts at `first`.

@@ -249,7 +249,8 @@ void imports_a_window(const Subject& subject) {
   sdk::checked(table.reserve, copy.get(), kEnd);
   sdk::checked(table.import_tokens, copy.get(), kEnd, bytes.data());
   for (const std::uint32_t first : {kPage, 2 * kPage}) {
-    const std::uint32_t count = std::min(kPage, kEnd - first);
+    const std::uint32_t count =
+        std::min(kPage, kLength - first);  // The last is longer than needed.
     sdk::checked(table.import_window, copy.get(), first, count,
                  it.window_page(source, first, count).data());
   }

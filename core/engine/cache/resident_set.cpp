@@ -57,6 +57,9 @@ void WriteBacklog::note_persisted(bool may_grow) {
 
 void ResidentSequence::truncate(std::uint32_t length) {
   backend_->truncate(length);
+  cut_page_.reset();
+  if (length % kPageTokens != 0 && length / kPageTokens < chain_.pages().size())
+    cut_page_ = chain_.pages()[length / kPageTokens];
   chain_.truncate(length);
   windows_.truncate(length);
   backlog_.truncate(length);
@@ -184,7 +187,7 @@ bool ResidentSet::import_window(ResidentSequence& sequence, std::uint32_t page, 
     return sequence.backend_->import_window(page * kPageTokens, count, bytes);
   };
   if (!take_window_room(take)) return false;
-  sequence.windows_.hold(page, count == kPageTokens);
+  sequence.windows_.hold(page, page < sequence.length() / kPageTokens);
   return true;
 }
 

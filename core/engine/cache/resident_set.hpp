@@ -78,6 +78,7 @@ class ResidentSequence {
   void append(std::span<const Token> tokens, bool were_stepped) {
     chain_.append(tokens);
     windows_.append(tokens.size(), were_stepped);
+    cut_page_.reset();
   }
   /// Keeps the first `length` tokens, drops the recurrent state, and gives unused room back.
   void truncate(std::uint32_t length);
@@ -85,6 +86,8 @@ class ResidentSequence {
   bool is_leased() const { return is_leased_; }
   /// Returns false if its request asked that nothing of it be kept, written or shared.
   bool is_cacheable() const { return is_cacheable_; }
+  /// If it has just been cut within a whole page, returns the key that this page had.
+  const std::optional<Key>& cut_page() const { return cut_page_; }
   WindowPages& windows() { return windows_; }
   WriteBacklog& backlog() { return backlog_; }
   /// Returns how the writes of the latest turn that leased it have gone.
@@ -103,6 +106,7 @@ class ResidentSequence {
   std::unique_ptr<Sequence> backend_;
   PageChain chain_;
   WindowPages windows_;
+  std::optional<Key> cut_page_;
   WriteBacklog backlog_;
   std::shared_ptr<WriteStatus> write_status_;
   std::shared_ptr<ConversationSummary> summary_;
@@ -139,7 +143,7 @@ class ResidentSet {
   bool reserve(ResidentSequence& sequence, std::uint32_t count);
   /// Does the same for its window pages, after dropping those that it has passed.
   bool reserve_window(ResidentSequence& sequence, std::uint32_t count);
-  /// Gives a leased sequence `count` tokens of a window page, and evicts for that likewise.
+  /// Gives a leased sequence a window page, from `count` tokens, and evicts for that likewise.
   bool import_window(ResidentSequence& sequence, std::uint32_t page, std::uint32_t count,
                      std::span<const std::byte> bytes);
   /// Ends a lease. The sequence may be gone afterwards, if it is empty or another covers it.

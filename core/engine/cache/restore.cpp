@@ -36,7 +36,9 @@ struct Search::Task {
     const std::vector<bool> found = store.contains(keys);
     const auto windows = found.begin() + static_cast<std::ptrdiff_t>(pages.size());
     Answer answer = by_pages(context, query, {found.begin(), windows}, {windows, found.end()});
+    reach_into_cut_page(answer);
     const std::uint32_t point = last_point(answer);
+    if (point > answer.position) answer.tail.reset();
     answer.fetch_point = point > answer.position;
     answer.position = point;
     if (query.touch && point > 0) {
@@ -52,6 +54,18 @@ struct Search::Task {
         add_summaries(copy, answer);
     }
     return answer;
+  }
+
+  /// So an edit resumes at the first token that differs, as it does without a window.
+  void reach_into_cut_page(Answer& answer) const {
+    if (!query.cut_page || context.hybrid() || answer.reach != query.resident ||
+        answer.position == answer.reach || query.windows.gap(answer.reach, answer.stored_windows)) {
+      return;
+    }
+    const Key key = window_key(*query.cut_page);
+    if (!context.store->contains({&key, 1})[0]) return;
+    answer.position = answer.reach;
+    answer.tail = key;
   }
 
   /// A point's key depends on its position, so each is tried: a page's worth at first, where the
@@ -187,6 +201,7 @@ void Restore::start_search(std::uint32_t limit) {
   fetching_.clear();
   query_.resident = sequence_.length();
   query_.windows = sequence_.windows();
+  query_.cut_page = sequence_.cut_page();
   query_.limit = limit;
   waiting_since_ = context_.now();
   search_ = std::make_unique<Search>(context_, prompt_, query_);
@@ -231,6 +246,8 @@ void Restore::plan(Search::Answer answer) {
     wanted_.push_back({window_key(prompt_.pages()[page]), page * kPageTokens,
                        (page + 1) * kPageTokens, Wanted::Kind::window_page});
   }
+  if (answer.tail)
+    wanted_.push_back({*answer.tail, page_start(end), end, Wanted::Kind::window_page});
   if (answer.fetch_point)
     wanted_.push_back({prompt_.point(end), page_start(end), end, Wanted::Kind::point});
 }

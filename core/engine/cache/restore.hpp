@@ -39,6 +39,8 @@ class Search {
     std::shared_ptr<const PromptOutline> outline;  ///< It parses those, unless the prompt is raw.
     bool touch = true;  ///< The tiers are told that the blobs which were found are of use.
     WindowPages windows = WindowPages();  ///< These are at hand.
+    /// What is at hand ends within this page, whose window page therefore has its last tokens.
+    std::optional<Key> cut_page;
   };
 
   struct Answer {
@@ -50,6 +52,7 @@ class Search {
     std::vector<ConversationSummary> summaries;  ///< Every tier is asked, so some may come twice.
     Loss summary_loss;
     WindowPages::Stored stored_windows;
+    std::optional<Key> tail;  ///< To resume takes the start of this window page from a tier.
   };
 
   /// The context must outlive the search.

@@ -48,9 +48,10 @@ void PagedSequence::export_window(std::uint32_t first, std::uint32_t count, void
 }
 
 void PagedSequence::import_window(std::uint32_t first, std::uint32_t count, const void* bytes) {
-  if (count != window_page_end(first) - first)
+  const std::uint32_t end = window_page_end(first);
+  if (count < end - first)
     throw sdk::Failure("a sequence was given a part of a page of its window");
-  window_pages_.reserve(first, first + count);
+  window_pages_.reserve(first, end);
   write(true, first, count, bytes);
 }
 
@@ -65,9 +66,11 @@ void PagedSequence::for_each_run(bool apart, std::size_t first, std::size_t coun
     if (first % share.format.block() != 0)
       throw sdk::Failure("an export of this graph must start with one of its blocks");
   }
-  for (std::size_t done = 0; done < count;) {
+  // An import of a window page may have more tokens than the sequence.
+  const std::size_t taken = apart ? std::min(count, length_ - first) : count;
+  for (std::size_t done = 0; done < taken;) {
     const std::size_t slot = (first + done) % kPoolPageTokens;
-    const std::size_t tokens = std::min(count - done, kPoolPageTokens - slot);
+    const std::size_t tokens = std::min(taken - done, kPoolPageTokens - slot);
     for (const auto& [node, share] : memory_.layout.shares) {
       if (share.is_apart != apart) continue;
       std::byte* page = page_at(share, first + done);

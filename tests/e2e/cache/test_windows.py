@@ -109,9 +109,10 @@ def test_an_edit_far_behind_the_window_fetches_only_a_window(serve, talk, cold):
     before = read_from_disk(server)
     messages, common = edited(talk)
     turn = talk.ask(server, messages)
-    assert (turn.reused, turn.source) == (common - common % PAGE, "disk")
+    assert (turn.reused, turn.source) == (common, "disk")
     assert turn.reason == "history_edited" and "window" not in turn.detail
-    assert (read_from_disk(server) - before) // window_page_bytes(server) == MOST_FETCHED
+    fetched = (read_from_disk(server) - before) // window_page_bytes(server)
+    assert fetched == (common - 1) // PAGE - (common - WINDOW + 1) // PAGE + 1
     talk.check_answer(cold, turn, 1)
 
 

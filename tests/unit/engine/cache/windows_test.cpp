@@ -55,10 +55,11 @@ TEST_CASE("appends fetch nothing, and a restart or an early edit fetches one win
   const std::size_t windows = runner.window_tokens_imported;
   const std::size_t common = edit_early(talk);
   const Reply reply = site.turn(talk);
-  CHECK(reply.reused() == cache::page_start(common));
+  CHECK(reply.reused() == common);
   CHECK(reply.miss() == "history_edited");
   CHECK(runner.tokens_imported == pages);
-  CHECK(runner.window_tokens_imported - windows == 3 * cache::kPageTokens);
+  CHECK(runner.window_tokens_imported - windows >= kWindow - 1);
+  CHECK(runner.window_tokens_imported - windows < kMostFetched + cache::kPageTokens);
 }
 
 TEST_CASE("without a tier, the likely places resume as on a dense model") {

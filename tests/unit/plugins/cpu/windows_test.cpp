@@ -129,7 +129,9 @@ class Pair {
   }
   void fill_window(Member& member) const {
     for (std::uint32_t at = window_start(member); at < member.length; at += kPage) {
-      const std::uint32_t end = std::min(at + kPage, member.length);
+      // Every other time the export goes on past the sequence's end.
+      const std::uint32_t end =
+          std::min(at + kPage, member.length % 2 == 0 ? member.length : kTextLength);
       if (member.held.insert(at).second)
         member.sequence->import_window(at, end - at, exports_[end - 1].data());
     }
