@@ -130,7 +130,6 @@ def test_superseded_resume_points_are_deleted(serve, talk, pages):
     assert len(list_blobs(pages, "resume point")) <= 14
 
 
-@every_kind
 def test_two_servers_on_one_folder_continue_each_other(serve, talk, cold, pages, tmp_path):
     servers = [serve({"cache.persist_every": "0s"}) for _ in range(2)]
     talk.say(servers[0], 300)

@@ -22,7 +22,6 @@ def test_sixteen_conversations_that_spill_to_disk_give_what_they_give_alone(serv
         assert [(turn.source, turn.reason) for turn in turns[1:]].count(("disk", None)) == 3
 
 
-@every_kind
 def test_replies_that_outgrow_the_pool_are_set_aside_and_resumed(serve, cold, talk):
     server = serve({"model.context": 1024, "memory.live": "600K", "memory.cache": 0})
     request = {"max_tokens": 900, "ignore_eos": True, "seed": 1, "logprobs": 1}

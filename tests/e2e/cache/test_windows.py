@@ -8,7 +8,7 @@ import pytest
 
 from support import tiny_models
 from support.blobs import HEADER_BYTES, flip_bit, list_blobs
-from support.server import run
+from support.server import Server, run
 from support.talk import chatml
 
 pytestmark = pytest.mark.parametrize("architecture", ["gemma4-e", "gpt-oss"], scope="session")
@@ -30,6 +30,14 @@ def write_model(architecture):
 @pytest.fixture(scope="session")
 def model(write_model, tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def cold(model, tmp_path_factory):
+    """The shared one may be running another file's model of the same architecture."""
+    settings = {"plugin.cpu.threads": 1, "use.tiers": []}
+    with Server(model, tmp_path_factory.mktemp("cold"), settings) as server:
+        yield server
 
 
 def plan_of(server):
