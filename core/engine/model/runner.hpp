@@ -76,8 +76,8 @@ class Sequence {
   /// Writes the start of a page that it holds, as count * Capacity::window_token_bytes bytes.
   virtual void export_window(std::uint32_t first, std::uint32_t count,
                              std::span<std::byte> bytes) const = 0;
-  /// Takes a page that it lacks, from an export of all the `count` tokens that it has there.
-  /// Returns false if the pool has no room.
+  /// Takes a page that it lacks, from an export of `count` tokens, of which those past its length
+  /// are passed over. Returns false if the pool has no room.
   [[nodiscard]] virtual bool import_window(std::uint32_t first, std::uint32_t count,
                                            std::span<const std::byte> bytes) = 0;
   virtual void drop_window(std::uint32_t first) = 0;

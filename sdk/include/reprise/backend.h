@@ -198,8 +198,9 @@ typedef struct reprise_backend {
    * count * window_token_bytes bytes in its own layout. */
   reprise_status (*export_window)(const reprise_sequence* sequence, uint32_t first, uint32_t count,
                                   void* bytes, reprise_error* error);
-  /* From now on it holds a page of its tokens that it did not hold, from one export of all `count`
-   * of that page; or REPRISE_FULL, and nothing changes. Its recurrent state stays. */
+  /* From now on it holds a page of its tokens that it did not hold, from one export of `count`
+   * tokens; or REPRISE_FULL, and nothing changes. The export has all of the page, and may go on
+   * past the sequence's length, which stays as it is. So does its recurrent state. */
   reprise_status (*import_window)(reprise_sequence* sequence, uint32_t first, uint32_t count,
                                   const void* bytes, reprise_error* error);
   /* Gives the page that starts at `first`, which it holds, back to the pool. */

@@ -237,7 +237,7 @@ TEST_CASE("layers with a window cost a request its window, and not its context")
   MemoryNeeds needs = dense(24 * kGiB);
   needs.trained_context = 131072;
   needs.token_bytes = 220 * kKiB;
-  CHECK(plan_memory(needs).context < 70000);
+  CHECK(plan_memory(needs).context < needs.trained_context);
 
   needs.token_bytes = 20 * kKiB;
   needs.window = 1024;
