@@ -78,11 +78,18 @@ sdk::Device Backend::device(sdk::Host host) const { return describe_device(kind_
 
 /// Whether the device has a kernel depends on shapes, so `plan` asks that.
 void Backend::accept(sdk::Host /*host*/, const sdk::Node& node) const {
-  sdk::require_known(
-      node, {"embed",     "input",          "rms_norm",         "layer_norm", "matmul",      "rope",
-             "attention", "resample",       "mutual_attention", "slice",      "concat",      "join",
-             "add",       "swiglu",         "sigmoid_gate",     "gelu",       "convolution", "mix",
-             "route",     "indexed_matmul", "gated_delta",      "custom"});
+  // clang-format off
+  sdk::require_known(node, {
+      "embed", "input", "token", "position", "matmul", "head_matmul", "add", "mul", "dot", "repeat",
+      "mean", "concat", "concat.runs", "sigmoid", "tanh", "signed_root", "clamp", "swiglu",
+      "sigmoid_gate", "gelu", "custom", "scale", "scale_by_position", "slice", "rms_norm",
+      "rms_norm.run", "layer_norm", "resample", "rope", "rope.placed", "ngram_embed",
+      "route", "route.sigmoid", "indexed_matmul", "indexed_rows", "mix",
+      "mutual_attention", "join",
+      "attention", "attention.window", "attention.sinks", "attention.lookahead", "latent_attention",
+      "select", "sparse_attention",
+      "recent", "convolution", "convolution.dilation", "gated_delta"});
+  // clang-format on
   constexpr std::size_t kMostCustomInputs = 9;
   if (node.inputs.size() > kMostCustomInputs) {
     throw sdk::Failure("its custom ops take at most 9 inputs", REPRISE_UNSUPPORTED);

@@ -30,10 +30,20 @@ StepShape step_of(std::uint32_t feeds, const State& state, const sdk::Limits& li
 std::uint64_t expanded_kv_bytes(const sdk::Graph& graph, const sdk::Limits& limits) {
   std::uint64_t widest = 0;
   for (const sdk::Node& node : graph.nodes) {
-    if (limits.kv == nullptr || node.op != "attention") continue;
+    if (limits.kv == nullptr || !is_causal_attention(node)) continue;
     widest = std::max<std::uint64_t>(widest, graph.input_width(node, 1));
   }
   return 2 * sizeof(std::uint16_t) * widest * whole_grains(limits.context);
+}
+
+/// Long rows are sorted outside the graph's memory too: values and indexes, at most twice over.
+std::uint64_t sorting_bytes(const sdk::Graph& graph, const sdk::Limits& limits) {
+  std::uint64_t blocks = 0;
+  for (const sdk::Node& node : graph.nodes) {
+    if (node.op != "select") continue;
+    blocks = std::max(blocks, std::bit_ceil(whole_grains(limits.context) / node.integer("block")));
+  }
+  return 4 * sizeof(float) * blocks * IndexShape::kTokensAtOnce;
 }
 
 }  // namespace
@@ -62,8 +72,9 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
   const State& state = layout.state;
   const ByPlace<std::uint64_t> weights = {layout.weights.bytes(kDevice),
                                           layout.weights.bytes(kHost)};
-  ByPlace<std::uint64_t> scratch = {state.other_bytes(kDevice) + expanded_kv_bytes(graph, limits),
-                                    state.other_bytes(kHost)};
+  ByPlace<std::uint64_t> scratch = {
+      state.other_bytes(kDevice) + expanded_kv_bytes(graph, limits) + sorting_bytes(graph, limits),
+      state.other_bytes(kHost)};
   layout.weights.pretend();
   layout.state.pretend();
 

@@ -19,6 +19,12 @@ struct Spot {
   std::int32_t after() const { return static_cast<std::int32_t>(shape.count) - 1 - index; }
   bool is_wanted() const { return after() < static_cast<std::int32_t>(shape.outputs); }
   const float* embedding() const { return feed.embeddings ? feed.embeddings[index] : nullptr; }
+  /// Within its sequence.
+  std::uint64_t number() const { return past + index; }
+  std::int64_t position(std::uint32_t axis) const {
+    if (feed.positions != nullptr) return feed.positions[REPRISE_AXES * index + axis];
+    return static_cast<std::int64_t>(number()) + feed.position_offset;
+  }
 };
 
 class Filler {
@@ -31,9 +37,14 @@ class Filler {
       case Input::kTokens:
         return put<std::int32_t>(at.embedding() ? 0 : at.feed.tokens[at.index]);
       case Input::kPositions:
-        return put<std::int32_t>(at.feed.positions
-                                     ? at.feed.positions[REPRISE_AXES * at.index + input_.detail]
-                                     : at.past + at.index + at.feed.position_offset);
+        return put<std::int32_t>(at.position(input_.detail));
+      case Input::kTokenValues:
+        return put<float>(1.0 + (at.embedding() ? input_.detail : at.feed.tokens[at.index]));
+      case Input::kPlaces:
+        for (std::uint32_t axis = 0; axis < REPRISE_AXES; ++axis) put<float>(at.position(axis));
+        return;
+      case Input::kGrowth:
+        return put<float>(1 + input_.slope * std::log1p(at.position(0) / input_.detail));
       case Input::kRows:
         return put_row(at.feed.inputs + at.index * width_);
       case Input::kEmbeddings:
@@ -41,10 +52,21 @@ class Filler {
       case Input::kFromTable:
         return put<float>(at.embedding() ? 0 : 1);
       case Input::kPoolRows:
-        return put<std::int64_t>(at.shape.start + at.past + at.index);
+        return put<std::int64_t>(at.shape.start + at.number());
       case Input::kMask:
-        put<std::uint16_t>(0, at.past + at.index + 1);
-        return put(sdk::to_f16(-INFINITY), width_ - (at.past + at.index + 1));
+        return put_mask(at);
+      case Input::kBlockEnds:
+        return put<std::int32_t>(
+            at.first + at.index +
+            std::min<std::int32_t>(at.after(), input_.detail - 1 - at.number() % input_.detail));
+      case Input::kBlockRows:
+        return put<std::int64_t>((at.shape.start + at.number()) / input_.detail);
+      case Input::kEndedBlocks:
+        return put<float>(block_of(at.number() + 1));
+      case Input::kOwnBlock:
+        return put<float>(block_of(at.number()), width_);
+      case Input::kGatheredMask:
+        return put_gathered_mask(at);
       case Input::kWanted:
         return put<std::int32_t>(at.first + at.index, at.is_wanted() ? 1 : 0);
       case Input::kJoined:
@@ -59,6 +81,35 @@ class Filler {
     next_ = std::fill_n(static_cast<Value*>(next_), count, value);
   }
   void put_row(const float* row) { next_ = std::copy_n(row, width_, static_cast<float*>(next_)); }
+
+  std::uint64_t block_of(std::uint64_t token) const { return token / input_.detail; }
+
+  /// So many columns of a mask, of which those from `first` to before `end` are seen.
+  void put_seen(std::uint64_t first, std::uint64_t end, std::uint64_t columns) {
+    const std::uint16_t hidden = sdk::to_f16(-INFINITY);
+    put(hidden, first);
+    put<std::uint16_t>(0, end - first);
+    put(hidden, columns - end);
+  }
+
+  void put_mask(const Spot& at) {
+    const std::uint64_t skipped = at.shape.span - width_;
+    const std::uint64_t end = at.number() + 1;
+    const std::uint64_t first =
+        input_.reach == 0 ? 0 : end - std::min<std::uint64_t>(end, input_.reach);
+    const bool looks_ahead = input_.looks_ahead && at.feed.lookahead != nullptr;
+    const std::uint32_t ahead =
+        looks_ahead ? std::min<std::uint32_t>(at.feed.lookahead[at.index], at.after()) : 0;
+    put_seen(first - skipped, end + ahead - skipped, width_);
+  }
+
+  /// A selection has its -1s last. A token that ends its block sees that only if it is selected.
+  void put_gathered_mask(const Spot& at) {
+    const std::uint64_t selected = std::uint64_t{input_.reach} * input_.detail;
+    const std::uint64_t unfinished = (at.number() + 1) % input_.detail;
+    put_seen(0, std::min(selected, at.number() + 1 - unfinished), selected);
+    put_seen(0, unfinished, width_ - selected);
+  }
 
   /// The rows before a feed's last few are never asked for, so any will do for them.
   void put_joined(const Spot& at) {

@@ -107,6 +107,7 @@ void Model::step(std::span<const sdk::Feed> feeds) {
   fill_inputs(*lane.graph, fed);
   try {
     lane.scheduler.run(*lane.graph);
+    lane.graph->check_reads();
     read_results(*lane.graph, fed);
   } catch (...) {
     roll_back(lane, shape, fed);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "node_shapes.hpp"
+#include "weight_types.hpp"
 
 namespace reprise::ggml {
 namespace {
@@ -16,12 +17,14 @@ Operand computed(std::int64_t columns, std::int64_t rows, std::function<Floats()
 
 Operand as_stored(const std::vector<sdk::Tensor>& matrices, std::int64_t planes = 1) {
   const sdk::Tensor& first = matrices.front();
-  return {static_cast<ggml_type>(first.type().type), static_cast<std::int64_t>(first.columns()),
+  return {held_type(first), static_cast<std::int64_t>(first.columns()),
           static_cast<std::int64_t>(first.rows() * matrices.size()) / planes, planes, matrices};
 }
 
-Operand as_floats(const sdk::Tensor& tensor, const std::function<float(float)>& change = {}) {
-  return computed(tensor.columns(), 1, [=] {
+/// All its values, in rows of `columns`.
+Operand as_floats(const sdk::Tensor& tensor, std::uint64_t columns,
+                  const std::function<float(float)>& change = {}) {
+  return computed(columns, tensor.rows() * tensor.columns() / columns, [=] {
     Floats values = tensor.floats();
     if (change) std::ranges::transform(values, values.begin(), change);
     return values;
@@ -29,16 +32,10 @@ Operand as_floats(const sdk::Tensor& tensor, const std::function<float(float)>& 
 }
 
 Floats transposed(const sdk::Tensor& table) {
-  Floats values;
-  if (table.type().is_float()) {
-    values = table.floats();
-  } else {
-    std::vector<std::byte> blocks(table.rows() * table.row_bytes());
-    table.read(0, table.rows(), blocks.data());
-    values.resize(table.rows() * table.columns());
-    ggml_get_type_traits(static_cast<ggml_type>(table.type().type))
-        ->to_float(blocks.data(), values.data(), static_cast<std::int64_t>(values.size()));
-  }
+  Bytes stored(table.rows() * table.row_bytes());
+  table.read(0, table.rows(), stored.data());
+  Floats values(table.rows() * table.columns());
+  decode(table, std::move(stored), values);
   Floats result(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
     result[i % table.columns() * table.rows() + i / table.columns()] = values[i];
@@ -47,6 +44,7 @@ Floats transposed(const sdk::Tensor& table) {
 }
 
 std::vector<Operand> grid_operands(const sdk::Tensor& table) {
+  held_type(table);
   const std::int64_t side = std::llround(std::sqrt(table.rows()));
   return {computed(table.rows(), table.columns(), [=] { return transposed(table); }),
           computed(side, 1, [=] {
@@ -74,8 +72,10 @@ std::vector<Operand> rope_operands(const sdk::Node& node) {
 }
 
 /// Scaled so that it is its own inverse.
-Operand hadamard(std::uint32_t head_size) {
-  const std::uint32_t size = 1U << std::countr_zero(head_size);
+Operand hadamard(const sdk::Node& attention) {
+  // A latent's values are whole runs, so that they can be turned back without the rest.
+  const std::uint32_t size =
+      1U << std::countr_zero(attention.integer("head_size") | mixed_size(attention));
   return computed(size, size, [=] {
     Floats values(std::size_t{size} * size);
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -98,31 +98,48 @@ Operand padded_filter(const sdk::Tensor& filter) {
   });
 }
 
+Operand filter_operand(const sdk::Node& node) {
+  const sdk::Tensor& filter = node.weights[0];
+  if (!keeps_latest_rows(node)) return padded_filter(filter);
+  return computed(filter.rows(), filter.columns(), [=] { return transposed(filter); });
+}
+
+Operand first_operand(const sdk::Graph& graph, const sdk::Node& node) {
+  const sdk::Tensor& weight = node.weights[0];
+  if (node.op == "embed" || node.op == "matmul") return as_stored({weight});
+  if (node.op == "head_matmul") return as_stored({weight}, weight.shape()[0]);
+  if (node.op == "indexed_matmul") {
+    return as_stored(node.weights, graph.input_width(graph.nodes[node.inputs[1]], 0));
+  }
+  if (node.op == "indexed_rows") {
+    return as_floats(weight, weight.shape().size() == 1 ? 1 : weight.columns());
+  }
+  if (node.op == "convolution") return filter_operand(node);
+  if (node.op == "gated_delta" && node.integer("log_rates") != 0) {
+    return as_floats(weight, weight.columns(), [](float rate) { return -std::exp(rate); });
+  }
+  const float factor = node.number("factor", 1);
+  const float offset = node.number("gain_offset", 0);
+  return as_floats(weight, node.integer("run", weight.columns()),
+                   [=](float gain) { return gain * factor + offset; });
+}
+
 }  // namespace
 
 std::vector<Operand> operands_of(const sdk::Graph& graph, const sdk::Node& node,
                                  const sdk::Limits& limits) {
   const std::vector<sdk::Tensor>& weights = node.weights;
   if (node.op == "rope") return rope_operands(node);
-  if (node.op == "attention" && limits.kv != nullptr && limits.kv->rotate != 0) {
-    return {hadamard(node.integer("head_size"))};
-  }
-  if (weights.empty()) return {};
   if (node.op == "resample") return grid_operands(weights[0]);
-  if (node.op == "convolution") return {padded_filter(weights[0])};
-  if (node.op == "indexed_matmul") {
-    return {as_stored(weights, graph.input_width(graph.nodes[node.inputs[1]], 0))};
-  }
+  if (node.op == "ngram_embed") return {};
   std::vector<Operand> operands;
-  if (node.op == "embed" || node.op == "matmul") {
-    operands.push_back(as_stored({weights[0]}));
-  } else if (node.op == "gated_delta" && node.integer("log_rates") != 0) {
-    operands.push_back(as_floats(weights[0], [](float rate) { return -std::exp(rate); }));
-  } else {
-    const float offset = node.number("gain_offset", 0);
-    operands.push_back(as_floats(weights[0], [=](float gain) { return gain + offset; }));
+  if (!weights.empty()) operands.push_back(first_operand(graph, node));
+  if (weights.size() > 1 && node.op != "indexed_matmul") {
+    operands.push_back(as_floats(weights[1], weights[1].columns()));
   }
-  if (weights.size() > 1) operands.push_back(as_floats(weights[1]));
+  if (is_causal_attention(node) && limits.kv != nullptr && limits.kv->rotate != 0) {
+    operands.push_back(hadamard(node));
+  }
   return operands;
 }
 

@@ -1,5 +1,6 @@
 #include "placement.hpp"
 
+#include <reprise/ops.hpp>
 #include <set>
 
 #include "footprint.hpp"
@@ -14,14 +15,15 @@ class Placer {
   Placer(const Device& device, const sdk::Graph& graph, sdk::Limits limits)
       : device_(device), graph_(graph), limits_(std::move(limits)) {
     for (const sdk::Node& node : graph.nodes) {
-      result_.places.push_back(kDevice);
-      result_.pinned.push_back(spans_tokens(node));
+      const bool reads_disk = node.op == "ngram_embed";
+      result_.places.push_back(reads_disk ? kHost : kDevice);
+      result_.pinned.push_back(reads_disk || spans_tokens(node));
       if (node.layer >= 0) layers_.insert(node.layer);
     }
   }
 
   Placement place() && {
-    limits_.context = kGrain;
+    limits_.context = trial_context();
     move_unsupported();
     limits_.context = device_.options().kv_room;
     if (graph_.trained_context > 0) {
@@ -32,12 +34,34 @@ class Placer {
   }
 
  private:
+  /// Short, but past every budget of blocks, since other kernels run from there on.
+  std::uint32_t trial_context() const {
+    std::uint64_t tokens = kGrain;
+    for (const sdk::Node& node : graph_.nodes) {
+      if (node.op == "select")
+        tokens = std::max(tokens, (std::uint64_t{node.width} + 1) * node.integer("block"));
+    }
+    return whole_grains(tokens);
+  }
+
+  /// With the nodes that share its keys and values, which would else cross the bus at every step.
+  void send_to_host(sdk::Value index) {
+    result_.places[index] = kHost;
+    if (graph_.nodes[index].op != "attention") return;
+    const sdk::Value owner = sdk::kv_owner(graph_, index);
+    for (sdk::Value other = owner; other < graph_.nodes.size(); ++other) {
+      if (graph_.nodes[other].op == "attention" && sdk::kv_owner(graph_, other) == owner) {
+        result_.places[other] = kHost;
+      }
+    }
+  }
+
   void move_unsupported() {
-    Layout trial(device_, graph_, limits_, result_, limits_.step_tokens);
+    Layout trial(device_, graph_, limits_, result_, std::max(limits_.step_tokens, limits_.context));
     trial.weights.pretend();
     trial.state.pretend();
     // Kernels for one token differ from those for many.
-    const StepShape decoding{{{1, 1, 1, 0, 0, kGrain}}};
+    const StepShape decoding{{{1, 1, 1, 0, 0, limits_.context}}};
     std::map<std::string, int> counts;
     for (const StepShape& shape : {largest_steps(trial.state, limits_).back(), decoding}) {
       const Lowering step(trial, shape);
@@ -45,7 +69,7 @@ class Placer {
         if (result_.places[index] == kHost || device_.runs(tensor)) continue;
         const sdk::Node& node = graph_.nodes[index];
         if (spans_tokens(node) && !device_.options().attention_on_cpu) refuse(node, tensor);
-        result_.places[index] = kHost;
+        send_to_host(index);
         result_.pinned[index] = true;
         ++counts[node.op];
       }
@@ -56,13 +80,19 @@ class Placer {
     }
   }
 
+  static std::string size_of(const sdk::Node& node) {
+    if (node.op == "convolution") {
+      return std::to_string(node.width) + " channels and " +
+             std::to_string(node.weights[0].columns()) + " taps";
+    }
+    if (node.attributes.contains("count"))
+      return "a count of " + std::to_string(node.integer("count"));
+    return "heads of " + std::to_string(node.integer("head_size"));
+  }
+
   [[noreturn]] void refuse(const sdk::Node& node, const ggml_tensor* tensor) const {
-    const std::string size = node.op == "convolution"
-                                 ? std::to_string(node.width) + " channels and " +
-                                       std::to_string(node.weights[0].columns()) + " taps"
-                                 : "heads of " + std::to_string(node.integer("head_size"));
     throw sdk::Failure(device_.card().name + " has no kernel (" + ggml_op_desc(tensor) + ") for " +
-                           node.op + " with " + size + ", which runs on the CPU only if " +
+                           node.op + " with " + size_of(node) + ", which runs on the CPU only if " +
                            device_.key("attention_on_cpu") + " is true",
                        REPRISE_UNSUPPORTED);
   }
@@ -121,7 +151,7 @@ class Placer {
     for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
       const sdk::Node& node = graph_.nodes[index];
       if (result_.places[index] == kHost || !chosen(node)) continue;
-      result_.places[index] = kHost;
+      send_to_host(index);
       any = true;
       for (const Operand& operand : operands_of(graph_, node, limits_)) {
         moved_bytes_ += operand.bytes();

@@ -1,5 +1,7 @@
 #include "state.hpp"
 
+#include <reprise/ops.hpp>
+
 #include "node_shapes.hpp"
 
 namespace reprise::ggml {
@@ -48,20 +50,30 @@ State::State(const Device& device, const sdk::Graph& graph, const sdk::Limits& l
     const sdk::Node& node = graph.nodes[index];
     const Place place = places[index];
     if (is_recurrent(node)) declare_recurrence(graph, index, place);
-    if (node.op != "attention") continue;
-    const ggml_type type = kv_type(limits.kv, node.integer("head_size"));
-    for (ggml_tensor*& tensor : rows_[index]) {
-      tensor = sets_[place].declare(type, graph.input_width(node, 1), pool_tokens_);
-      token_bytes_[place] += tensor->nb[1];
+    if (node.op == "select") {
+      const IndexShape it(graph, node);
+      declare_rows(index, place, GGML_TYPE_F16, it.row_size / it.block);
     }
+    if (!is_causal_attention(node) || sdk::kv_owner(graph, index) != index) continue;
+    const ggml_type type = kv_type(limits.kv, node.integer("head_size"));
+    declare_rows(index, place, type, graph.input_width(node, 1));
+    if (node.op != "latent_attention") declare_rows(index, place, type, graph.input_width(node, 2));
   }
+}
+
+void State::declare_rows(sdk::Value index, Place place, ggml_type type, std::int64_t width) {
+  rows_[index].push_back(sets_[place].declare(type, width, pool_tokens_));
+  token_bytes_[place] += rows_[index].back()->nb[1];
 }
 
 void State::declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place place) {
   const sdk::Node& node = graph.nodes[index];
   std::array<std::int64_t, 2> extents{};
   std::vector<std::int64_t> inputs;
-  if (node.op == "convolution") {
+  if (keeps_latest_rows(node)) {
+    extents = {graph.input_width(node, 0), Taps(node).kept_rows()};
+    inputs = {extents[0]};
+  } else if (node.op == "convolution") {
     extents = {padded_taps(node.weights[0].columns()) - 1, node.width};
     inputs = {node.width};
   } else {
@@ -97,8 +109,8 @@ std::uint64_t State::other_bytes(Place place) const {
 void State::copy_tokens(std::uint64_t from, std::uint64_t to, std::uint64_t count) const {
   if (count == 0) return;
   const Owned<ggml_context> context = make_context(4 * rows_.size());
-  for (const auto& [node, both] : rows_) {
-    for (ggml_tensor* all : both) {
+  for (const auto& [node, kept] : rows_) {
+    for (ggml_tensor* all : kept) {
       const auto range = [&](std::uint64_t first) {
         ggml_tensor* view =
             ggml_view_2d(context.get(), all, all->ne[0], count, all->nb[1], first * all->nb[1]);
@@ -112,8 +124,8 @@ void State::copy_tokens(std::uint64_t from, std::uint64_t to, std::uint64_t coun
 
 void State::read_tokens(std::uint64_t first, std::uint64_t count, void* bytes) const {
   auto* next = static_cast<std::byte*>(bytes);
-  for (const auto& [node, both] : rows_) {
-    for (const ggml_tensor* all : both) {
+  for (const auto& [node, kept] : rows_) {
+    for (const ggml_tensor* all : kept) {
       ggml_backend_tensor_get(all, next, first * all->nb[1], count * all->nb[1]);
       next += count * all->nb[1];
     }
@@ -122,8 +134,8 @@ void State::read_tokens(std::uint64_t first, std::uint64_t count, void* bytes) c
 
 void State::write_tokens(std::uint64_t first, std::uint64_t count, const void* bytes) const {
   const auto* next = static_cast<const std::byte*>(bytes);
-  for (const auto& [node, both] : rows_) {
-    for (ggml_tensor* all : both) {
+  for (const auto& [node, kept] : rows_) {
+    for (ggml_tensor* all : kept) {
       ggml_backend_tensor_set(all, next, first * all->nb[1], count * all->nb[1]);
       next += count * all->nb[1];
     }

@@ -39,8 +39,9 @@ class State {
   /// Journals, backups and padding. Only before `allocate`.
   std::uint64_t other_bytes(Place place) const;
 
-  /// An attention node's keys and its values, a row for each token of the pool.
-  const std::array<ggml_tensor*, 2>& rows(sdk::Value node) const { return rows_.at(node); }
+  /// What a node keeps, a row for each token of the pool: keys and values, a latent, or parts of
+  /// blocks' keys. Of attention nodes that share them, only `sdk::kv_owner` has any.
+  const std::vector<ggml_tensor*>& rows(sdk::Value node) const { return rows_.at(node); }
   const std::map<sdk::Value, Recurrence>& slot(std::size_t index) const { return slots_[index]; }
 
   /// The ranges must not overlap.
@@ -54,6 +55,7 @@ class State {
   void restore_slot(std::size_t index) const;
 
  private:
+  void declare_rows(sdk::Value index, Place place, ggml_type type, std::int64_t width);
   void declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place place);
 
   ByPlace<TensorSet> sets_;
@@ -61,7 +63,7 @@ class State {
   std::uint32_t journal_rows_;
   ByPlace<std::uint64_t> token_bytes_{};
   ByPlace<std::uint64_t> state_bytes_{};
-  std::map<sdk::Value, std::array<ggml_tensor*, 2>> rows_;
+  std::map<sdk::Value, std::vector<ggml_tensor*>> rows_;
   std::vector<std::map<sdk::Value, Recurrence>> slots_;
 };
 

@@ -3,6 +3,8 @@
 #include <reprise/ops.hpp>
 #include <set>
 
+#include "weight_types.hpp"
+
 namespace reprise::ggml {
 namespace {
 
@@ -33,12 +35,14 @@ void upload_stored(const std::vector<sdk::Tensor>& matrices, ggml_tensor* tensor
   const std::uint64_t row_bytes = tensor->nb[1];
   const std::uint64_t rows = matrices[0].rows();
   const std::uint64_t at_once = std::clamp<std::uint64_t>(kUploadBytes / row_bytes, 1, rows);
-  std::vector<std::byte> piece(at_once * row_bytes);
+  Bytes piece;
   std::uint64_t offset = 0;
   for (const sdk::Tensor& matrix : matrices) {
     for (std::uint64_t row = 0; row < rows; row += at_once) {
       const std::uint64_t count = std::min(at_once, rows - row);
+      piece.resize(count * matrix.row_bytes());
       matrix.read(row, count, piece.data());
+      piece = as_held(matrix, std::move(piece));
       ggml_backend_tensor_set(tensor, piece.data(), offset, count * row_bytes);
       offset += count * row_bytes;
     }
