@@ -9,36 +9,6 @@ namespace {
 constexpr ModelShape kHybrid{.heads = 2, .head_size = 64, .layers = 1, .delta_layers = 2};
 const sdk::Limits kSmall{768, 64, 64, 1024, 3};
 
-double error_at(const Logits& got, const Logits& all, std::size_t first) {
-  const auto rows = std::span(all).subspan(first * kVocabulary, got.size());
-  return worst_error(got, {rows.begin(), rows.end()}, kVocabulary);
-}
-
-sdk::Footprint footprint(const sdk::Graph& graph, const sdk::Limits& limits,
-                         const ggml::Options& options = gpu_options()) {
-  return ggml::plan_model(tested_kind(), options, graph, limits);
-}
-
-/// While it lasts, the device does the work of one graph and then reports that it failed.
-class FailingDevice {
- public:
-  explicit FailingDevice(int sound_graphs) {
-    left_ = sound_graphs;
-    real_ = std::exchange(ggml::ggml_backend_sched_graph_compute, compute);
-  }
-  FailingDevice(const FailingDevice&) = delete;
-  ~FailingDevice() { ggml::ggml_backend_sched_graph_compute = real_; }
-
- private:
-  static ggml_status compute(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
-    const ggml_status status = real_(scheduler, graph);
-    return left_-- == 0 ? GGML_STATUS_FAILED : status;
-  }
-
-  static inline int left_ = 0;
-  static inline decltype(&compute) real_ = nullptr;
-};
-
 }  // namespace
 
 TEST_CASE("a hybrid model agrees with the reference, and decodes on one graph") {

@@ -114,6 +114,25 @@ TEST_CASE("ops on rows") {
            .width = 1});
 }
 
+TEST_CASE("ops on values and on runs") {
+  Bench b;
+  for (const double narrow : {1, 4, 40}) b.check({"mul", {b.x(narrow), b.x(40)}});
+  b.check({"dot", {b.x(40), b.x(40)}, {}, {{"run", {10}}}});
+  for (const char* op : {"repeat", "mean"}) b.check({op, {b.x(30)}, {}, {{"count", {3}}}});
+  b.check({"concat", {b.x(6), b.x(30)}, {}, {{"runs", {3}}}});
+  b.check({"sigmoid", {b.x(40)}});
+  b.check({"tanh", {b.x(40)}, {}, {{"cap", {0.7}}}});
+  b.check({"signed_root", {b.x(40)}, {}, {{"least", {0.1}}}});
+  b.check({"scale", {b.x(40)}, {b.tensor({1})}, {{"factor", {1.7}}, {"offset", {0.4}}}});
+  b.check({"scale_by_position", {b.x(40)}, {}, {{"slope", {0.5}}, {"period", {5}}}});
+  b.check({"rms_norm", {b.x(64)}, {}, {{"epsilon", {1e-6}}, {"run", {16}}, {"gain_offset", {1}}}});
+  b.check({"rms_norm", {b.x(64)}, {b.tensor({64})}, {{"epsilon", {1e-6}}, {"run", {16}}}});
+  b.check({"head_matmul", {b.x(128)}, {b.tensor({2, 20, 64})}});
+  // ggml's own clamp would write over x.
+  const sdk::Value x = b.x(40);
+  b.check({"add", {x, b.add({"clamp", {x}, {}, {{"high", {0.1}}}})}});
+}
+
 TEST_CASE("ops for pictures") {
   Bench b;
   b.with_pictures = true;
@@ -121,6 +140,8 @@ TEST_CASE("ops for pictures") {
   for (const reprise_type type : {REPRISE_F32, REPRISE_Q8_0}) {
     b.check({"resample", {b.x(2)}, {b.tensor({64, 32}, type)}});
   }
+  b.check({"token", {}, {}, {{"stand_in", {70}}}});
+  b.check({"position"});
   b.check({"join", {b.x(10)}, {}, {{"count", {4}}}}, true);
   b.check({"mutual_attention",
            {b.x(128), b.x(128), b.x(128)},
@@ -146,6 +167,40 @@ TEST_CASE("rope, with offsets, axes and a gain") {
   }
 }
 
+TEST_CASE("rope, with the frequencies of real models") {
+  Bench b;
+  b.with_pictures = true;
+  const auto rope = [&](double size, double base) {
+    std::vector<double> frequencies(size / 2);
+    for (std::size_t i = 0; i < frequencies.size(); ++i)
+      frequencies[i] = std::pow(base, -2.0 * i / size);
+    return sdk::Node{"rope",
+                     {b.x(2 * size)},
+                     {},
+                     {{"head_size", {size}}, {"frequencies", frequencies}, {"adjacent", {0}}}};
+  };
+  for (const double still : {0.0, 1e-30}) {  // Gemma 4 turns a quarter of its pairs.
+    sdk::Node node = rope(512, 1e6);
+    std::fill_n(&node.attributes["frequencies"][64], 192, still);
+    b.check(node);
+  }
+  sdk::Node yarn = rope(64, 150000);
+  for (int i = 8; i < 32; ++i)
+    yarn.attributes["frequencies"][i] /= std::min(1.0 + 3 * (i - 8), 32.0);
+  yarn.attributes["gain"] = {1.3466};
+  b.check(yarn);
+  sdk::Node grid = rope(72, 100);
+  grid.attributes["axes"].assign(18, 1);
+  grid.attributes["axes"].resize(36, 2);
+  b.check(grid);
+  // The position of the token before.
+  grid.inputs = {b.x(144), b.add({"recent", {b.add({"position"})}, {}, {{"count", {2}}}})};
+  grid.inputs[1] =
+      b.add({"slice", {grid.inputs[1]}, {}, {{"stride", {6}}, {"offset", {0}}, {"count", {3}}}});
+  grid.attributes["placed"] = {1};
+  b.check(grid);
+}
+
 TEST_CASE("ops for experts") {
   Bench b;
   const auto route = [&](double normalize) {
@@ -154,7 +209,13 @@ TEST_CASE("ops for experts") {
   for (const double normalize : {0, 1}) {
     b.check(route(normalize));
     b.check({"mix", {b.x(64), b.add(route(normalize))}});
+    sdk::Node by_sigmoid = route(normalize);
+    by_sigmoid.attributes["sigmoid"] = {1};
+    by_sigmoid.weights = {b.tensor({8})};
+    b.check(by_sigmoid);
   }
+  b.check({"indexed_rows", {b.add(route(1))}, {b.tensor({8})}});
+  b.check({"indexed_rows", {b.add(route(1))}, {b.tensor({8, 20})}});
   b.check({"indexed_matmul", {b.x(64), b.add(route(1))}, {b.tensor({8, 32, 64})}});
   sdk::Node apart{"indexed_matmul", {b.x(128), b.add(route(1))}};
   for (int i = 0; i < 8; ++i) apart.weights.push_back(b.tensor({32, 64}));
@@ -167,6 +228,8 @@ TEST_CASE("ops with a state") {
   for (const std::uint64_t taps : {2, 4, 7}) {
     b.check({"convolution", {b.x(128)}, {b.tensor({128, taps})}});
   }
+  b.check({"convolution", {b.x(50)}, {b.tensor({50, 4})}, {{"dilation", {3}}}});
+  for (const double count : {1, 3}) b.check({"recent", {b.x(5)}, {}, {{"count", {count}}}});
   struct Sizes {
     double key, value, interleaved;
   };
@@ -177,6 +240,23 @@ TEST_CASE("ops with a state") {
              {b.tensor({4}), b.tensor({4})},
              {{"head_size", {key}}, {"log_rates", {1}}, {"interleaved", {interleaved}}}});
   }
+}
+
+/// Each size has kernels of its own.
+TEST_CASE("attention with the heads of real models", "[.full]") {
+  Bench b;
+  const auto queries = [&](double size) {
+    return b.add({"matmul", {b.x(32)}, {b.tensor({static_cast<std::uint64_t>(4 * size), 32})}});
+  };
+  const auto heads_of = [](double size) {
+    return sdk::Attributes{{"head_size", {size}}, {"scale", {1 / std::sqrt(size)}}};
+  };
+  const sdk::Value both = b.x(512);
+  b.check({"attention", {queries(512), both, both}, {}, heads_of(512)});
+  sdk::Node latent{"latent_attention", {queries(576), b.x(576)}, {}, heads_of(576)};
+  latent.attributes["value_size"] = {512};
+  b.check(latent);
+  b.check({"mutual_attention", {queries(72), b.x(288), b.x(288)}, {}, heads_of(72)}, true);
 }
 
 /// Each type has kernels of its own, which a software GPU is slow to compile.
