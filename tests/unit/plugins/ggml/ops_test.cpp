@@ -127,7 +127,7 @@ TEST_CASE("ops on values and on runs") {
   b.check({"scale_by_position", {b.x(40)}, {}, {{"slope", {0.5}}, {"period", {5}}}});
   b.check({"rms_norm", {b.x(64)}, {}, {{"epsilon", {1e-6}}, {"run", {16}}, {"gain_offset", {1}}}});
   b.check({"rms_norm", {b.x(64)}, {b.tensor({64})}, {{"epsilon", {1e-6}}, {"run", {16}}}});
-  b.check({"head_matmul", {b.x(128)}, {b.tensor({2, 20, 64})}});
+  b.check({"head_matmul", {b.x(128)}, {b.tensor({2, 32, 64})}});
   // ggml's own clamp would write over x.
   const sdk::Value x = b.x(40);
   b.check({"add", {x, b.add({"clamp", {x}, {}, {{"high", {0.1}}}})}});
