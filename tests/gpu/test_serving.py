@@ -7,7 +7,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from support import gpu, tiny_models
-from support.gpu import GpuServer
+from support.gpu import TOLERANCES, GpuServer, check_answer
 from support.server import Server
 from support.talk import Talk
 
@@ -18,8 +18,6 @@ MODELS = {
     "hybrid": {"architecture": "qwen35", "key_size": 32, "mtp": True},
     "experts": {"architecture": "qwen3", "experts": 4},
 }
-# The most that a log-probability may differ.
-TOLERANCES = {"off": 0.03, "q8": 0.05, "q4": 0.1}
 QUICK = [("dense", "q4"), ("hybrid", "off")]
 CASES = [
     pytest.param(name, kv, marks=[] if (name, kv) in QUICK else gpu.slow)
@@ -32,22 +30,6 @@ CASES = [
 def write(path, name, **options):
     model = tiny_models.write_folder(path / "tiny", head_size=HEAD_SIZE, **MODELS[name], **options)
     return model, Tokenizer.from_file(str(model / "tokenizer.json")).compile()
-
-
-def distance(turn, other):
-    """Over the tokens before two replies part, and over the best choices where they do."""
-    gaps = []
-    for mine, theirs in zip(turn.logprobs, other.logprobs, strict=True):
-        gaps.append(abs(mine.top_logprobs[0].logprob - theirs.top_logprobs[0].logprob))
-        if mine.token != theirs.token:
-            break
-        gaps.append(abs(mine.logprob - theirs.logprob))
-    return max(gaps)
-
-
-def check_answer(server, talk, turn, tolerance):
-    cold = talk.ask(server, turn.messages, len(turn.messages), cache=False)
-    assert distance(turn, cold) < tolerance
 
 
 @pytest.mark.parametrize(("name", "kv"), CASES)

@@ -12,6 +12,8 @@ BACKEND = os.environ.get("REPRISE_TEST_BACKEND", "vulkan")
 FULL = bool(os.environ.get("REPRISE_TEST_FULL"))
 HIDING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES", "GGML_METAL_DEVICES")
 DRIVER_VARIABLES = ("CUDA_", "GGML_", "VK_", "MESA_", "LD_LIBRARY_PATH")
+# The most that a log-probability may differ.
+TOLERANCES = {"off": 0.03, "q8": 0.05, "q4": 0.1}
 
 slow = pytest.mark.skipif(not FULL, reason="./run test --full runs it")
 software_only = pytest.mark.skipif(ON_HARDWARE, reason="it is about the software GPU")
@@ -28,6 +30,22 @@ def software_gpu():
 
 def environment():
     return dict(os.environ) | ({} if ON_HARDWARE else software_gpu())
+
+
+def distance(turn, other):
+    """Over the tokens before two replies part, and over the best choices where they do."""
+    gaps = []
+    for mine, theirs in zip(turn.logprobs, other.logprobs, strict=True):
+        gaps.append(abs(mine.top_logprobs[0].logprob - theirs.top_logprobs[0].logprob))
+        if mine.token != theirs.token:
+            break
+        gaps.append(abs(mine.logprob - theirs.logprob))
+    return max(gaps)
+
+
+def check_answer(server, talk, turn, tolerance):
+    cold = talk.ask(server, turn.messages, len(turn.messages), cache=False)
+    assert distance(turn, cold) < tolerance
 
 
 class GpuServer(Server):
