@@ -1,0 +1,48 @@
+"""Each family against cpu, far past its window, its budget of blocks and its original length."""
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+from support import gpu, tiny_models
+from support.gpu import TOLERANCES, GpuServer, check_answer
+from support.logits import AS_STORED, MAX_KL, agreement, our_logits
+from support.server import Server
+from support.talk import Talk
+from support.tiny_families import FAMILIES
+
+pytestmark = [gpu.slow, pytest.mark.parametrize("family", FAMILIES)]
+
+LENGTH = 700
+# The heads of these models are too small for some cards.
+FALLBACK = {f"plugin.{gpu.BACKEND}.attention_on_cpu": str(gpu.ON_HARDWARE).lower()}
+
+
+def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
+    model = tiny_models.write_folder(tmp_path, family)
+    tokens = np.random.default_rng(0).integers(300, size=LENGTH).tolist()
+    fallback = (f"{key}={value}" for key, value in FALLBACK.items())
+    found = agreement(
+        our_logits(model, tokens, AS_STORED, "use.backend=cpu"),
+        our_logits(model, tokens, AS_STORED, on_gpu, *fallback),
+    )
+    print(f"{family} on {gpu.BACKEND}: {found}")
+    assert 0 < found.kl < MAX_KL
+
+
+def test_a_turn_is_warm_also_after_a_restart(family, tmp_path, tmp_path_factory):
+    model = tiny_models.write_folder(tmp_path / "tiny", family)
+    talk = Talk(Tokenizer.from_file(str(model / "tokenizer.json")).compile())
+    talk.messages.append({"role": "system", "content": talk.digits(LENGTH)})
+    common = {"model.weights": "as-stored", "model.context": 1024, "use.drafter": "off"}
+    with Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu:
+        with GpuServer(model, tmp_path, common | FALLBACK) as server:
+            assert gpu.ON_HARDWARE or "on the CPU:" not in server.log()
+            talk.say(server)
+            turn = talk.append(server)
+            assert turn.source == "resident"
+            check_answer(cpu, talk, turn, TOLERANCES["off"])
+        with GpuServer(model, tmp_path, common | FALLBACK) as server:
+            turn = talk.append(server)
+            assert turn.source == "disk"
+            check_answer(cpu, talk, turn, TOLERANCES["off"])
