@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.tiny_families import FAMILIES
 from tokenizers import Tokenizer
 
 from support import gpu, tiny_models
@@ -9,7 +10,6 @@ from support.gpu import TOLERANCES, GpuServer, check_answer
 from support.logits import AS_STORED, MAX_KL, agreement, our_logits
 from support.server import Server
 from support.talk import Talk
-from support.tiny_families import FAMILIES
 
 pytestmark = [gpu.slow, pytest.mark.parametrize("family", FAMILIES)]
 

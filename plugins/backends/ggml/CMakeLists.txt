@@ -39,6 +39,6 @@ target_sources(ggml_shared PRIVATE
   device.cpp engine.cpp extents.cpp footprint.cpp inputs.cpp lower_attention.cpp lower_experts.cpp
   lower_host_ops.cpp lower_recurrence.cpp lower_rows.cpp lower_selection.cpp lowering.cpp model.cpp
   operands.cpp placement.cpp scheduler.cpp sequence.cpp state.cpp table_reader.cpp tensor_set.cpp
-  weight_types.cpp weights.cpp)
+  token_rows.cpp weight_types.cpp weights.cpp window_pages.cpp)
 target_link_libraries(ggml_shared PUBLIC ggml_library)
 add_dependencies(ggml_shared ggml-probe)

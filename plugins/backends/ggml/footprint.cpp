@@ -20,7 +20,9 @@ StepShape step_of(std::uint32_t feeds, const State& state, const sdk::Limits& li
   for (std::uint32_t slot = 0; slot < feeds; ++slot) {
     const std::uint32_t count = tokens / feeds + (slot < tokens % feeds ? 1 : 0);
     const std::uint32_t settled = count - std::min(count, limits.draft_tokens);
-    step.feeds.push_back({count, std::min(count, outputs), settled, slot, 0, span});
+    const std::uint64_t seen = whole_grains(std::uint64_t{state.window()} + kPage + count);
+    step.feeds.push_back({count, std::min(count, outputs), settled, slot, 0, span, 0,
+                          std::min({seen, span, state.window_tokens()})});
     outputs -= step.feeds.back().outputs;
   }
   return step;
@@ -68,7 +70,8 @@ bool is_plain(const StepShape& shape, const sdk::Limits& limits) {
 
 sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
                        const Placement& placement) {
-  Layout layout(device, graph, limits, placement, std::max(limits.context, limits.step_tokens));
+  Layout layout(device, graph, with_pools_of(std::max(limits.context, limits.step_tokens), limits),
+                placement);
   const State& state = layout.state;
   const ByPlace<std::uint64_t> weights = {layout.weights.bytes(kDevice),
                                           layout.weights.bytes(kHost)};
@@ -108,7 +111,9 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
           .state_bytes = state.state_bytes(),
           .host_bytes = weights[kHost] + scratch[kHost],
           .host_token_bytes = state.token_bytes(kHost),
-          .host_state_bytes = state.state_bytes(kHost)};
+          .host_state_bytes = state.state_bytes(kHost),
+          .window = state.window(),
+          .window_token_bytes = state.window_token_bytes()};
 }
 
 }  // namespace reprise::ggml

@@ -52,7 +52,9 @@ class Filler {
       case Input::kFromTable:
         return put<float>(at.embedding() ? 0 : 1);
       case Input::kPoolRows:
-        return put<std::int64_t>(at.shape.start + at.number());
+        return put<std::int64_t>(at.number() + (input_.is_apart
+                                                    ? at.shape.window_start - at.shape.window_first
+                                                    : at.shape.start));
       case Input::kMask:
         return put_mask(at);
       case Input::kBlockEnds:
@@ -93,7 +95,7 @@ class Filler {
   }
 
   void put_mask(const Spot& at) {
-    const std::uint64_t skipped = at.shape.span - width_;
+    const std::uint64_t skipped = input_.is_apart ? at.shape.window_first : at.shape.span - width_;
     const std::uint64_t end = at.number() + 1;
     const std::uint64_t first =
         input_.reach == 0 ? 0 : end - std::min<std::uint64_t>(end, input_.reach);

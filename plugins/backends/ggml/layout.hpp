@@ -14,14 +14,21 @@ struct Placement {
   std::vector<std::string> on_host = {};  ///< For people: what is there, and why.
 };
 
+/// The limits with pools of just `tokens`, for a layout that is only tried or measured.
+inline sdk::Limits with_pools_of(std::uint64_t tokens, sdk::Limits limits) {
+  limits.pool_tokens = tokens;
+  if (limits.window_tokens > 0) limits.window_tokens = tokens;
+  return limits;
+}
+
 /// The graph's tensors are touched only by the constructor and by `weights.upload`.
 struct Layout {
   Layout(const Device& on, const sdk::Graph& of, const sdk::Limits& limits, Placement placed,
-         std::uint64_t pool_tokens, const Weights* lender = nullptr)
+         const Weights* lender = nullptr)
       : device(on),
         graph(of),
         placement(std::move(placed)),
-        state(on, of, limits, placement.places, pool_tokens),
+        state(on, of, limits, placement.places),
         weights(on, of, limits, placement.places, lender) {}
 
   const Device& device;

@@ -35,13 +35,19 @@ ggml_tensor* Lowering::rotated(ggml_tensor* x) const {
   return ggml_mul_mat(c(), weights().back(), shaped(x, run, ggml_nelements(x) / run));
 }
 
+/// Whether the node's keys and values are in the window group.
+bool Lowering::is_apart() const {
+  return layout_.state.windows().has(sdk::kv_owner(layout_.graph, index_));
+}
+
 void Lowering::append_to_pool(const Tensors& pool) {
+  ggml_tensor* places =
+      input({.sort = Input::kPoolRows, .is_apart = is_apart()}, GGML_TYPE_I64, tokens_);
   for (std::size_t which = 0; which < pool.size(); ++which) {
     const std::int64_t width = pool[which]->ne[0];
     ggml_tensor* rows =
         ggml_view_2d(c(), rotated(any(1 + which)), width, tokens_, width * sizeof(float), 0);
-    roots_.push_back(
-        ggml_set_rows(c(), pool[which], rows, input({Input::kPoolRows}, GGML_TYPE_I64, tokens_)));
+    roots_.push_back(ggml_set_rows(c(), pool[which], rows, places));
   }
 }
 
@@ -52,11 +58,13 @@ ggml_tensor* Lowering::attend_in_place(ggml_tensor* queries, const Tensors& pool
   const Input mask{.sort = Input::kMask,
                    .detail = feed_index,
                    .reach = node().integer("window", 0),
-                   .looks_ahead = node().integer("lookahead", 0) != 0};
-  const std::uint64_t rows = rows_in_sight(feed, mask.reach);
+                   .looks_ahead = node().integer("lookahead", 0) != 0,
+                   .is_apart = is_apart()};
+  const std::uint64_t rows = mask.is_apart ? feed.window_span : rows_in_sight(feed, mask.reach);
+  const std::uint64_t start = mask.is_apart ? feed.window_start : feed.start + feed.span - rows;
   const auto extent = [&](ggml_tensor* all, std::int64_t taken) {
     return ggml_view_3d(c(), all, taken, all->ne[0] / size, rows, ggml_row_size(all->type, size),
-                        all->nb[1], (feed.start + feed.span - rows) * all->nb[1]);
+                        all->nb[1], start * all->nb[1]);
   };
   return attend(shaped(queries, size, queries->ne[0] / size, feed.count),
                 extent(pool.front(), size), extent(pool.back(), mixed_size(node())),
@@ -68,7 +76,7 @@ ggml_tensor* Lowering::attention() {
   ggml_tensor* queries = shaped(rotated(any(0)), input_width(0), tokens_);
   roots_.push_back(queries);
   const sdk::Value owner = sdk::kv_owner(layout_.graph, index_);
-  const Tensors& pool = layout_.state.rows(owner);
+  const Tensors& pool = (is_apart() ? layout_.state.windows() : layout_.state.tokens()).of(owner);
   if (owner == index_) append_to_pool(pool);
 
   Tensors parts;

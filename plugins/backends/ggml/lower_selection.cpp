@@ -13,7 +13,7 @@ ggml_tensor* Lowering::select() {
     if (it.key_size == it.row_size) return x;
     return ggml_pad(c(), x, static_cast<int>(it.row_size - it.key_size), 0, 0, 0);
   };
-  ggml_tensor* pool = layout_.state.rows(index_)[0];
+  ggml_tensor* pool = layout_.state.tokens().of(index_)[0];
   pool = shaped(pool, it.row_size, pool->ne[1] / it.block);
   ggml_tensor* keys = ggml_get_rows(c(), padded(matrix(1)),
                                     input({Input::kBlockEnds, it.block}, GGML_TYPE_I32, tokens_));

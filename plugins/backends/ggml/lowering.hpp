@@ -26,7 +26,7 @@ struct Input {
     kEmbeddings,    ///< Those that feeds give, and zeros for the other tokens.
     kFromTable,     ///< 1 for those other tokens.
     kPoolRows,      ///< Where each token's key and value go.
-    kMask,          ///< Of the feed `detail`, over the last rows of its span.
+    kMask,          ///< Of the feed `detail`, over the rows that it reads.
     kWanted,        ///< The tokens that have outputs.
     kJoined,        ///< For each token, the `detail` rows that it joins.
     kWantedJoined,  ///< The same for only the wanted ones.
@@ -41,6 +41,7 @@ struct Input {
   std::uint32_t detail = 0;
   std::uint32_t reach = 0;  ///< A mask's window, or 0 for none; or how many blocks are selected.
   bool looks_ahead = false;
+  bool is_apart = false;  ///< A mask or rows of the window group's pool.
   float slope = 0;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the comparison's own zero for a pointer.
@@ -151,6 +152,7 @@ class Lowering {
   ggml_tensor* attention();
   ggml_tensor* mutual_attention();
   ggml_tensor* rotated(ggml_tensor* x) const;
+  bool is_apart() const;
   void append_to_pool(const Tensors& pool);
   ggml_tensor* attend_in_place(ggml_tensor* queries, const Tensors& pool, std::uint32_t feed_index);
   ggml_tensor* attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values,

@@ -1,5 +1,7 @@
 #include "model.hpp"
 
+#include "node_shapes.hpp"
+
 namespace reprise::ggml {
 namespace {
 
@@ -25,7 +27,7 @@ Model::Model(Device device, sdk::Graph graph, const sdk::Limits& limits)
     : device_(std::move(device)),
       graph_(std::move(graph)),
       limits_(limits),
-      layout_(device_, graph_, limits, place(device_, graph_, limits), limits.pool_tokens,
+      layout_(device_, graph_, limits, place(device_, graph_, limits),
               limits.lender ? &static_cast<const Model*>(limits.lender)->layout_.weights : nullptr),
       traits_(describe(device_, layout_.placement)),
       pool_(layout_.state, std::bind_front(&Model::replay, this)) {
@@ -63,7 +65,21 @@ void Model::check(const sdk::Feed& feed) const {
   }
 }
 
-StepShape Model::prepare(std::span<const sdk::Feed> feeds) const {
+void Model::line_up_windows(std::span<const sdk::Feed> feeds, StepShape& shape) {
+  std::vector<WindowPages::Run> runs;
+  runs.reserve(feeds.size());
+  for (const sdk::Feed& feed : feeds)
+    runs.push_back(sequence_of(feed).window_run(feed.tokens.size()));
+  pool_.window_pages.line_up(runs);
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    shape.feeds[i].window_start = runs[i][0]->place * kPage;
+    shape.feeds[i].window_span = whole_grains(runs[i].size() * kPage);
+    shape.feeds[i].window_first = sequence_of(feeds[i]).first_seen_page() * std::uint64_t{kPage};
+    for (WindowPage* page : runs[i]) page->has_rows = true;
+  }
+}
+
+StepShape Model::prepare(std::span<const sdk::Feed> feeds) {
   StepShape shape;
   std::uint64_t tokens = 0;
   std::uint64_t outputs = 0;
@@ -78,6 +94,7 @@ StepShape Model::prepare(std::span<const sdk::Feed> feeds) const {
   if (tokens > limits_.step_tokens || outputs > limits_.step_outputs) {
     throw sdk::Failure("a step is larger than the model was loaded for");
   }
+  if (layout_.state.window() > 0) line_up_windows(feeds, shape);
   for (std::size_t i = 0; i < limits_.taps.size(); ++i) {
     const auto wants = [&](const sdk::Feed& feed) { return feed.taps && feed.taps[i]; };
     if (std::ranges::any_of(feeds, wants)) shape.taps.push_back(limits_.taps[i]);

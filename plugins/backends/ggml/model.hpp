@@ -40,7 +40,8 @@ class Model : public sdk::Model {
   };
 
   void check(const sdk::Feed& feed) const;
-  StepShape prepare(std::span<const sdk::Feed> feeds) const;
+  void line_up_windows(std::span<const sdk::Feed> feeds, StepShape& shape);
+  StepShape prepare(std::span<const sdk::Feed> feeds);
   void read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const;
   void replay(Replay wanted);
   void back_up(const StepShape& shape);

@@ -1,6 +1,8 @@
 // What several parts must agree on about a node.
 #pragma once
 
+#include <reprise/backend.h>
+
 #include <algorithm>
 #include <bit>
 #include <reprise/graph.hpp>
@@ -10,6 +12,8 @@ namespace reprise::ggml {
 /// Extents of keys and values start and end on these. CUDA's fast attention needs that, and a graph
 /// serves this many steps of decoding.
 inline constexpr std::uint32_t kGrain = 256;
+
+inline constexpr std::uint32_t kPage = REPRISE_WINDOW_PAGE;
 
 inline std::uint64_t whole_grains(std::uint64_t tokens) {
   return (tokens + kGrain - 1) / kGrain * kGrain;

@@ -57,11 +57,12 @@ class Placer {
   }
 
   void move_unsupported() {
-    Layout trial(device_, graph_, limits_, result_, std::max(limits_.step_tokens, limits_.context));
+    Layout trial(device_, graph_,
+                 with_pools_of(std::max(limits_.step_tokens, limits_.context), limits_), result_);
     trial.weights.pretend();
     trial.state.pretend();
     // Kernels for one token differ from those for many.
-    const StepShape decoding{{{1, 1, 1, 0, 0, limits_.context}}};
+    const StepShape decoding{{{1, 1, 1, 0, 0, limits_.context, 0, kGrain}}};
     std::map<std::string, int> counts;
     for (const StepShape& shape : {largest_steps(trial.state, limits_).back(), decoding}) {
       const Lowering step(trial, shape);
@@ -102,8 +103,12 @@ class Placer {
     const std::uint64_t available = device_.available_bytes();
     // The host keeps this much back for the driver.
     const std::uint64_t margin = std::clamp<std::uint64_t>(available / 32, 64 << 20, 1 << 30);
+    // The host adds a few pages to each running window, and keeps some for finished sequences.
+    const std::uint64_t window_tokens =
+        (limits_.state_slots + 1) * (whole_grains(all.window) + std::uint64_t{3} * kGrain);
     const std::uint64_t needed = all.weight_bytes + all.scratch_bytes + margin +
                                  whole_grains(limits_.context) * all.token_bytes +
+                                 window_tokens * all.window_token_bytes +
                                  limits_.state_slots * all.state_bytes;
     if (needed <= available) return;
     excess_ = needed - available;

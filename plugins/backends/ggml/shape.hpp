@@ -16,6 +16,10 @@ struct FeedShape {
   std::uint32_t slot = 0;
   std::uint64_t start = 0;  ///< Of its extent in the pool.
   std::uint64_t span = 0;   ///< Its length after the step, in whole grains.
+  // If windows are kept apart, the rows of their pool that it reads:
+  std::uint64_t window_start = 0;
+  std::uint64_t window_span = 0;   ///< In whole grains.
+  std::uint64_t window_first = 0;  ///< The token that the first of them is for.
 
   bool operator==(const FeedShape&) const = default;
 };

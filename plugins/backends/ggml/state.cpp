@@ -38,12 +38,25 @@ ggml_type kv_type(const reprise_kv_quantizer* kv, std::uint32_t head_size) {
   return type;
 }
 
+/// The longest window of the nodes that read an owner's keys and values; 0 if one of them has none.
+std::uint32_t reach_of(const sdk::Graph& graph, sdk::Value owner) {
+  std::uint32_t longest = 0;
+  for (sdk::Value index = owner; index < graph.nodes.size(); ++index) {
+    const sdk::Node& node = graph.nodes[index];
+    if (node.op != "attention" || sdk::kv_owner(graph, index) != owner) continue;
+    if (!node.attributes.contains("window")) return 0;
+    longest = std::max(longest, node.integer("window"));
+  }
+  return longest;
+}
+
 }  // namespace
 
 State::State(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
-             const std::vector<Place>& places, std::uint64_t pool_tokens)
+             const std::vector<Place>& places)
     : sets_(state_sets(device, graph, slot_count(graph, limits))),
-      pool_tokens_(whole_grains(std::max<std::uint64_t>(pool_tokens, 1))),
+      pool_tokens_(whole_grains(std::max<std::uint64_t>(limits.pool_tokens, 1))),
+      window_tokens_(whole_grains(limits.window_tokens)),
       journal_rows_(limits.draft_tokens > 0 ? limits.draft_tokens + 1 : 0),
       slots_(slot_count(graph, limits)) {
   for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
@@ -56,14 +69,30 @@ State::State(const Device& device, const sdk::Graph& graph, const sdk::Limits& l
     }
     if (!is_causal_attention(node) || sdk::kv_owner(graph, index) != index) continue;
     const ggml_type type = kv_type(limits.kv, node.integer("head_size"));
+    // The footprint has no way to charge the host for a window.
+    const std::uint32_t window =
+        window_tokens_ > 0 && place == kDevice ? reach_of(graph, index) : 0;
+    if (window > 0) {
+      declare_window(index, window, type, graph.input_width(node, 1));
+      continue;
+    }
     declare_rows(index, place, type, graph.input_width(node, 1));
     if (node.op != "latent_attention") declare_rows(index, place, type, graph.input_width(node, 2));
   }
 }
 
 void State::declare_rows(sdk::Value index, Place place, ggml_type type, std::int64_t width) {
-  rows_[index].push_back(sets_[place].declare(type, width, pool_tokens_));
-  token_bytes_[place] += rows_[index].back()->nb[1];
+  tokens_.add(index, sets_[place].declare(type, width, pool_tokens_));
+  token_bytes_[place] += ggml_row_size(type, width);
+}
+
+/// The spare page is for exchanges, and for a last grain that reaches past the others.
+void State::declare_window(sdk::Value index, std::uint32_t window, ggml_type type,
+                           std::int64_t width) {
+  window_ = std::max(window_, window);
+  windows_.add(index, sets_[kDevice].declare(type, width, window_tokens_ + kPage));
+  windows_.add(index, sets_[kDevice].declare(type, width, window_tokens_ + kPage));
+  window_token_bytes_ += 2 * ggml_row_size(type, width);
 }
 
 void State::declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place place) {
@@ -103,43 +132,8 @@ void State::pretend() {
 }
 
 std::uint64_t State::other_bytes(Place place) const {
-  return sets_[place].bytes() - pool_tokens_ * token_bytes_[place] - slots() * state_bytes_[place];
-}
-
-void State::copy_tokens(std::uint64_t from, std::uint64_t to, std::uint64_t count) const {
-  if (count == 0) return;
-  const Owned<ggml_context> context = make_context(4 * rows_.size());
-  for (const auto& [node, kept] : rows_) {
-    for (ggml_tensor* all : kept) {
-      const auto range = [&](std::uint64_t first) {
-        ggml_tensor* view =
-            ggml_view_2d(context.get(), all, all->ne[0], count, all->nb[1], first * all->nb[1]);
-        ggml_backend_view_init(view);
-        return view;
-      };
-      ggml_backend_tensor_copy(range(from), range(to));
-    }
-  }
-}
-
-void State::read_tokens(std::uint64_t first, std::uint64_t count, void* bytes) const {
-  auto* next = static_cast<std::byte*>(bytes);
-  for (const auto& [node, kept] : rows_) {
-    for (const ggml_tensor* all : kept) {
-      ggml_backend_tensor_get(all, next, first * all->nb[1], count * all->nb[1]);
-      next += count * all->nb[1];
-    }
-  }
-}
-
-void State::write_tokens(std::uint64_t first, std::uint64_t count, const void* bytes) const {
-  const auto* next = static_cast<const std::byte*>(bytes);
-  for (const auto& [node, kept] : rows_) {
-    for (ggml_tensor* all : kept) {
-      ggml_backend_tensor_set(all, next, first * all->nb[1], count * all->nb[1]);
-      next += count * all->nb[1];
-    }
-  }
+  return sets_[place].bytes() - pool_tokens_ * token_bytes_[place] - slots() * state_bytes_[place] -
+         (place == kDevice ? window_tokens_ * window_token_bytes_ : 0);
 }
 
 void State::read_slot(std::size_t index, void* bytes) const {

@@ -1,5 +1,6 @@
 set(shared ${PROJECT_SOURCE_DIR}/plugins/backends/ggml)
-reprise_add_test(ggml logic_test.cpp ${shared}/extents.cpp ${shared}/kind.cpp USES Reprise::sdk)
+reprise_add_test(ggml logic_test.cpp ${shared}/extents.cpp ${shared}/kind.cpp
+  ${shared}/window_pages.cpp USES Reprise::sdk)
 
 if(NOT TARGET ggml_library)
   return()

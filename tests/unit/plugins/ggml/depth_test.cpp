@@ -82,9 +82,9 @@ void check_sequences(const ModelShape& shape, std::uint32_t length,
 std::vector<std::int64_t> rows_read(const ModelShape& shape, const ggml::StepShape& step) {
   const RandomModel weights(shape);
   const ggml::Device device(tested_kind(), gpu_options());
-  const sdk::Limits limits = deep_limits();
+  const sdk::Limits limits = ggml::with_pools_of(step.feeds[0].span, deep_limits());
   const ggml::Layout layout(device, weights.graph, limits,
-                            ggml::place(device, weights.graph, limits), step.feeds[0].span);
+                            ggml::place(device, weights.graph, limits));
   const ggml::Lowering lowered(layout, step);
   std::map<sdk::Value, std::int64_t> most;
   for (const auto& [tensor, node] : lowered.owners()) {
@@ -160,7 +160,57 @@ TEST_CASE("windows, latents and sparse attention go on through forks, failures a
   check_sequences(kSparse, 70);
 }
 
-TEST_CASE("the same at more depth, and with quantized keys and values", "[.full]") {
+TEST_CASE("windows that are kept apart slide through a pool that is shorter than their sequences") {
+  constexpr std::uint32_t kPage = REPRISE_WINDOW_PAGE;
+  RandomModel weights(kWindowed);
+  const std::vector<std::int32_t> texts[] = {weights.tokens(400), weights.tokens(400)};
+  const Logits wanted[] = {run_cold(weights.graph, with_threads(1), texts[0]),
+                           run_cold(weights.graph, with_threads(1), texts[1])};
+  sdk::Limits limits = deep_limits();
+  const std::uint64_t all_bytes = footprint(weights.graph, limits).token_bytes;
+  limits.window_tokens = std::uint64_t{4} * kPage;
+  const sdk::Footprint sizes = footprint(weights.graph, limits);
+  CHECK(sizes.window == kWindowed.window);
+  CHECK((sizes.token_bytes == all_bytes / 2 && sizes.window_token_bytes == all_bytes / 2));
+  ggml::Model model = on_gpu(weights.graph, limits);
+  std::unique_ptr<sdk::Sequence> sequences[] = {model.create(), model.create()};
+  std::vector<std::byte> page(kPage * sizes.window_token_bytes);
+  const auto step = [&](std::uint32_t first, std::uint32_t count) {
+    Logits got[] = {Logits(count * kVocabulary), Logits(count * kVocabulary)};
+    std::vector<sdk::Feed> feeds;
+    for (const std::size_t i : {0, 1}) {
+      sequences[i]->reserve(count);
+      sequences[i]->reserve_window(count);
+      feeds.push_back(
+          {sequences[i].get(), Tokens(texts[i]).subspan(first, count), count, got[i].data()});
+    }
+    model.step(feeds);
+    CAPTURE(first);
+    for (const std::size_t i : {0, 1}) CHECK(error_at(got[i], wanted[i], first) < kWholeModel);
+  };
+  for (std::uint32_t first = 0, held = 0; first < 400; first += 50) {
+    if (first >= held + kPage + kWindowed.window - 1) {
+      if (held == kPage) sequences[0]->export_window(held, kPage, page.data());
+      for (const auto& sequence : sequences) sequence->drop_window(held);
+      held += kPage;
+    }
+    step(first, 50);
+  }
+  CHECK_THROWS_AS(sequences[1]->reserve_window(kPage), sdk::PoolFull);
+  CHECK_THROWS_AS(sequences[1]->fork(260), sdk::PoolFull);
+  CHECK(model.scratch_bytes(ggml::kDevice) <= sizes.scratch_bytes);
+
+  // Back to where the window reaches into a dropped page.
+  sequences[1].reset();
+  sequences[1] = sequences[0]->fork(260);
+  const Tokens rest = Tokens(texts[0]).subspan(260, 2);
+  CHECK_THROWS_WITH(feed(model, *sequences[1], kVocabulary, rest),
+                    ContainsSubstring("no window page"));
+  sequences[1]->import_window(kPage, kPage, page.data());
+  CHECK(error_at(feed(model, *sequences[1], kVocabulary, rest, 1), wanted[0], 260) < kWholeModel);
+}
+
+TEST_CASE("sequences go on at more depth, and with quantized keys and values", "[.full]") {
   for (const ModelShape& shape : {kWindowed, kLatent, kSparse}) check_sequences(shape, 601, &kQ8);
   // It starts to gather in the middle of the prompt.
   check_sequences({.heads = 2, .head_size = 64, .blocks = 64}, 509);

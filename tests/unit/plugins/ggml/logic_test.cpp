@@ -1,10 +1,12 @@
 // The parts of the GPU plugins that need neither ggml nor a device.
+#include <deque>
 #include <numeric>
 #include <random>
 
 #include "plugins/backends/ggml/extents.hpp"
 #include "plugins/backends/ggml/kind.hpp"
 #include "plugins/backends/ggml/node_shapes.hpp"
+#include "plugins/backends/ggml/window_pages.hpp"
 #include "tests/support/catch.hpp"
 
 using namespace reprise;
@@ -53,6 +55,87 @@ TEST_CASE("sequences that grow side by side in a roomy pool never move") {
       each.used = tokens;
     }
   }
+}
+
+namespace {
+
+/// Sequences whose windows slide through a pool. A page's rows are its own address.
+class SlidingWindows {
+ public:
+  SlidingWindows(std::size_t places, std::size_t sequences) : rows_(places + 1), held_(sequences) {}
+
+  /// Adds a page if there is room, and leaves it at most `most`.
+  void slide(std::size_t sequence, std::size_t most) {
+    std::deque<WindowPage>& own = held_[sequence];
+    for (; own.size() >= most; own.pop_front()) pages_.release(own.front());
+    if (pages_.free_places() > 0) pages_.take(own.emplace_back());
+  }
+
+  /// Lines up the last `seen` pages of each, and checks all rows.
+  void step(const std::vector<std::size_t>& sequences, std::size_t seen) {
+    std::vector<WindowPages::Run> runs;
+    for (const std::size_t sequence : sequences) {
+      std::deque<WindowPage>& own = held_[sequence];
+      if (own.empty()) continue;
+      runs.emplace_back();
+      for (std::size_t i = own.size() - std::min(seen, own.size()); i < own.size(); ++i) {
+        runs.back().push_back(&own[i]);
+      }
+    }
+    pages_.line_up(runs);
+    for (const WindowPages::Run& run : runs) {
+      for (std::size_t i = 0; i < run.size(); ++i) {
+        REQUIRE(run[i]->place == run[0]->place + i);
+        if (!std::exchange(run[i]->has_rows, true)) rows_.at(run[i]->place) = run[i];
+      }
+    }
+    for (const auto& own : held_) {
+      REQUIRE(std::ranges::all_of(own, [&](const WindowPage& page) {
+        return page.place + 1 < rows_.size() && (!page.has_rows || rows_[page.place] == &page);
+      }));
+    }
+  }
+
+  std::size_t copies = 0;
+
+ private:
+  std::vector<const WindowPage*> rows_;
+  std::vector<std::deque<WindowPage>> held_;
+  WindowPages pages_{rows_.size() - 1, [this](std::size_t from, std::size_t to) {
+                       rows_.at(to) = rows_.at(from);
+                       ++copies;
+                     }};
+};
+
+}  // namespace
+
+TEST_CASE("window pages line up and keep their rows, even in a pool that is full") {
+  SlidingWindows windows(20, 5);
+  std::mt19937 random(1);
+  for (int round = 0; round < 3000; ++round) {
+    std::vector<std::size_t> stepped;
+    for (std::size_t sequence = 0; sequence < 5; ++sequence) {
+      if (random() % 2 == 0) windows.slide(sequence, random() % 20 == 0 ? 1 : 7);
+      if (random() % 4 > 0) stepped.push_back(sequence);
+    }
+    windows.step(stepped, 1 + random() % 7);
+  }
+  CHECK(windows.copies > 1000);
+}
+
+TEST_CASE("windows that take turns move only when they gain a page, and then little") {
+  SlidingWindows windows(96, 3);
+  constexpr std::size_t kRounds = 300;
+  for (std::size_t round = 0; round < kRounds; ++round) {
+    for (const std::size_t sequence : {0, 1, 2}) {
+      windows.slide(sequence, 10);
+      windows.step({sequence}, 9);
+    }
+    const std::size_t before = windows.copies;
+    for (const std::size_t sequence : {0, 1, 2}) windows.step({sequence}, 9);
+    REQUIRE(windows.copies == before);
+  }
+  CHECK(windows.copies < 2 * kRounds * 3);
 }
 
 TEST_CASE("the best card is a real one, with the most memory of its own") {
