@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support.tiny_families import FAMILIES
 from tokenizers import Tokenizer
 
 from support import gpu, tiny_models
@@ -10,18 +9,19 @@ from support.gpu import TOLERANCES, GpuServer, check_answer
 from support.logits import AS_STORED, MAX_KL, agreement, our_logits
 from support.server import Server
 from support.talk import Talk
+from support.tiny_families import FAMILIES
 
 pytestmark = [gpu.slow, pytest.mark.parametrize("family", FAMILIES)]
 
-LENGTH = 700
+LENGTH = 1500 if gpu.ON_HARDWARE else 330
 # The heads of these models are too small for some cards.
-FALLBACK = {f"plugin.{gpu.BACKEND}.attention_on_cpu": str(gpu.ON_HARDWARE).lower()}
+FALLBACK = {f"plugin.{gpu.BACKEND}.attention_on_cpu": gpu.ON_HARDWARE}
 
 
 def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
     model = tiny_models.write_folder(tmp_path, family)
     tokens = np.random.default_rng(0).integers(300, size=LENGTH).tolist()
-    fallback = (f"{key}={value}" for key, value in FALLBACK.items())
+    fallback = (f"{key}={str(value).lower()}" for key, value in FALLBACK.items())
     found = agreement(
         our_logits(model, tokens, AS_STORED, "use.backend=cpu"),
         our_logits(model, tokens, AS_STORED, on_gpu, *fallback),
@@ -34,7 +34,7 @@ def test_a_turn_is_warm_also_after_a_restart(family, tmp_path, tmp_path_factory)
     model = tiny_models.write_folder(tmp_path / "tiny", family)
     talk = Talk(Tokenizer.from_file(str(model / "tokenizer.json")).compile())
     talk.messages.append({"role": "system", "content": talk.digits(LENGTH)})
-    common = {"model.weights": "as-stored", "model.context": 1024, "use.drafter": "off"}
+    common = {"model.weights": "as-stored", "model.context": 2048, "use.drafter": "off"}
     with Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu:
         with GpuServer(model, tmp_path, common | FALLBACK) as server:
             assert gpu.ON_HARDWARE or "on the CPU:" not in server.log()

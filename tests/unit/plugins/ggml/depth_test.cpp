@@ -155,12 +155,11 @@ TEST_CASE("blocks are selected as in the reference, ties and order included") {
 }
 
 TEST_CASE("windows, latents and sparse attention go on through forks, failures and drafts") {
-  check_sequences(kWindowed, 509);
-  check_sequences(kLatent, 70);
-  check_sequences(kSparse, 70);
+  for (const ModelShape& shape : {kWindowed, kLatent, kSparse}) check_sequences(shape, 70);
 }
 
-TEST_CASE("windows that are kept apart slide through a pool that is shorter than their sequences") {
+TEST_CASE("windows that are kept apart slide through a pool that is shorter than their sequences",
+          "[.full]") {
   constexpr std::uint32_t kPage = REPRISE_WINDOW_PAGE;
   RandomModel weights(kWindowed);
   const std::vector<std::int32_t> texts[] = {weights.tokens(400), weights.tokens(400)};
@@ -212,6 +211,8 @@ TEST_CASE("windows that are kept apart slide through a pool that is shorter than
 
 TEST_CASE("sequences go on at more depth, and with quantized keys and values", "[.full]") {
   for (const ModelShape& shape : {kWindowed, kLatent, kSparse}) check_sequences(shape, 601, &kQ8);
+  // Its window leaves the first grain behind.
+  check_sequences(kWindowed, 509);
   // It starts to gather in the middle of the prompt.
   check_sequences({.heads = 2, .head_size = 64, .blocks = 64}, 509);
   // Its values end inside a block.
