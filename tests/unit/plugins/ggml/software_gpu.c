@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 enum { kNotReady = 1, kInitializationFailed = -3 };
 
@@ -53,8 +56,18 @@ Function vk_icdGetInstanceProcAddr(void* instance, const char* name) {
   return (Function)own_device_function;
 }
 
+/* Mesa allocates for every workgroup. The server has glibc map each large block anew, which makes
+ * a kernel of many workgroups far slower. */
+static void keep_freed_memory(void) {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+#endif
+}
+
 /* The loader calls this first. */
 int vk_icdNegotiateLoaderICDInterfaceVersion(uint32_t* version) {
+  keep_freed_memory();
   void* mesa = dlopen("libvulkan_lvp.so", RTLD_NOW);
   if (mesa == NULL) return kInitializationFailed;
   int (*negotiate)(uint32_t*) = NULL;
