@@ -191,7 +191,8 @@ void BackendRunner::step(std::span<const Feed> feeds) {
              .inputs = data_or_null(feed.inputs),
              .taps = feed.tap.empty() ? nullptr : &tap,
              .embeddings = data_or_null(embeddings),
-             .positions = data_or_null(feed.positions)};
+             .positions = data_or_null(feed.positions),
+             .lookahead = data_or_null(feed.lookahead)};
     list.push_back(&plain);
   }
   sdk::checked(backend_.table->step, model_.get(), list.data(), list.size());

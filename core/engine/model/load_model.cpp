@@ -68,10 +68,12 @@ std::uint32_t ModelLoader::allow_drafts(std::uint32_t depth, const std::string& 
   return taps_.empty() ? 0 : graph_->view()->nodes[taps_[0]]->width;
 }
 
-void ModelLoader::allow_pictures() {
+void ModelLoader::allow_pictures(std::uint32_t whole_run_tokens) {
   reprise_limits wider = limits();
   wider.pictures = 1;
+  wider.step_tokens += whole_run_tokens;
   footprint_ = plan_on_backend(backend_, *graph_, wider);
+  whole_run_tokens_ = whole_run_tokens;
   pictures_ = true;
 }
 
@@ -85,7 +87,7 @@ reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
   return {
       .size = sizeof(reprise_limits),
       .context = context ? *context : settings_.model.context.value_or(graph_->trained_context()),
-      .step_tokens = std::max(kStepTokens, 2 * slots),
+      .step_tokens = std::max(kStepTokens, 2 * slots) + whole_run_tokens_,
       .step_outputs = std::max(kStepOutputs, slots),
       .state_slots = slots,
       .kv = kv_.table,

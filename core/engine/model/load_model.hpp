@@ -39,8 +39,9 @@ class ModelLoader {
   /// unless that is empty. Returns their width. If it throws, nothing has changed.
   std::uint32_t allow_drafts(std::uint32_t depth, const std::string& tap);
 
-  /// Plans for feeds with pictures. If it throws, nothing has changed.
-  void allow_pictures();
+  /// Plans for feeds with pictures, and for steps that take `whole_run_tokens` more than usual. If
+  /// it throws, nothing has changed.
+  void allow_pictures(std::uint32_t whole_run_tokens);
 
   /// Plans to keep windows apart, if the model has any and the backend can. Whoever steps the
   /// runner must then look after the window pages, as the cache does.
@@ -68,6 +69,7 @@ class ModelLoader {
   PluginHandle<reprise_kv_quantizer> kv_;
   std::unique_ptr<const ModelGraph> graph_;
   std::uint32_t draft_tokens_ = 0;
+  std::uint32_t whole_run_tokens_ = 0;
   std::vector<std::uint32_t> taps_;
   bool pictures_ = false;
   bool windows_ = false;

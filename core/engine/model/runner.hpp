@@ -103,6 +103,8 @@ struct Feed {
   std::span<const float> embeddings;  ///< These stand in place of the tokens' own.
   std::span<const std::int32_t> positions;
   std::int32_t position_offset = 0;  ///< Without `positions`, this is added to each token's index.
+  /// Unless it is empty: how many later tokens each one sees, in attention that looks ahead.
+  std::span<const std::uint32_t> lookahead;
 };
 
 /// The limits and sizes of a loaded model, which do not change.
