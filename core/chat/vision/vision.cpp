@@ -38,6 +38,12 @@ Token placeholder_of(const ModelGraph& served) {
       kWithoutPictures));
 }
 
+bool looks_ahead(const ModelGraph& served) {
+  return std::ranges::any_of(served.graph().nodes, [](const sdk::Node& node) {
+    return node.op == "attention" && node.integer("lookahead", 0) != 0;
+  });
+}
+
 }  // namespace
 
 std::unique_ptr<const ModelGraph> describe_vision_encoder(Runtime& runtime,
@@ -62,9 +68,15 @@ Vision::Vision(Runtime& runtime, PluginHandle<reprise_backend> backend,
              .step_outputs = processor_->traits().tile_tokens,
              .state_slots = 1,
              .pictures = 1};
+  if (looks_ahead(loader.graph())) whole_run_tokens_ = processor_->traits().tile_tokens;
   try {
+    // Its feeds must end at resume points, and those may lie inside a picture.
+    if (whole_run_tokens_ > 0 && loader.needs().state_bytes > 0) {
+      throw Error(
+          "a model with a recurrent state cannot look ahead in a picture; leave the picture out");
+    }
     footprint_ = plan_on_backend(backend_, *graph_, limits_);
-    loader.allow_pictures();
+    loader.allow_pictures(whole_run_tokens_);
   } catch (const Error& error) {
     refusal_ = error.what();
     graph_.reset();
@@ -161,8 +173,9 @@ Vision::Loaded Vision::load(std::shared_ptr<const Tokenizer> tokenizer,
                                     placeholder_};
   log::info(fmt::format("pictures: {} (image processor {})", processor_->traits().summary,
                         processor_->name()));
-  return {std::make_unique<vision::PictureCache>(std::move(model), ledger, payer),
-          std::make_unique<vision::VisionEncoder>(std::move(runner), processor_)};
+  return {
+      std::make_unique<vision::PictureCache>(std::move(model), ledger, payer),
+      std::make_unique<vision::VisionEncoder>(std::move(runner), processor_, whole_run_tokens_)};
 }
 
 }  // namespace reprise

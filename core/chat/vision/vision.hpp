@@ -57,6 +57,7 @@ class Vision {
   std::unique_ptr<const ModelGraph> graph_;
   std::shared_ptr<const vision::ImageProcessor> processor_;
   Token placeholder_ = 0;
+  std::uint32_t whole_run_tokens_ = 0;  ///< See PictureEncoder.
   reprise_limits limits_{};
   reprise_footprint footprint_{};
 };

@@ -13,8 +13,12 @@
 namespace reprise::vision {
 
 VisionEncoder::VisionEncoder(std::unique_ptr<Runner> model,
-                             std::shared_ptr<const ImageProcessor> processor)
-    : model_(std::move(model)), processor_(std::move(processor)), thread_([this] { serve(); }) {}
+                             std::shared_ptr<const ImageProcessor> processor,
+                             std::uint32_t whole_run_tokens)
+    : model_(std::move(model)),
+      processor_(std::move(processor)),
+      whole_run_tokens_(whole_run_tokens),
+      thread_([this] { serve(); }) {}
 
 VisionEncoder::~VisionEncoder() {
   {

@@ -25,11 +25,13 @@ class VisionEncoder : public PictureEncoder {
   /// The results that it keeps would hold this many pictures of the largest size.
   static constexpr std::uint64_t kKeptPictures = 8;
 
-  VisionEncoder(std::unique_ptr<Runner> model, std::shared_ptr<const ImageProcessor> processor);
+  VisionEncoder(std::unique_ptr<Runner> model, std::shared_ptr<const ImageProcessor> processor,
+                std::uint32_t whole_run_tokens);
   /// Waits for the tile under way.
   ~VisionEncoder() override;
 
   std::shared_ptr<const Encoding> encode(const std::shared_ptr<const Picture>& picture) override;
+  std::uint32_t whole_run_tokens() const override { return whole_run_tokens_; }
 
  private:
   struct Task {
@@ -45,6 +47,7 @@ class VisionEncoder : public PictureEncoder {
 
   std::unique_ptr<Runner> model_;
   std::shared_ptr<const ImageProcessor> processor_;
+  std::uint32_t whole_run_tokens_;
 
   std::mutex mutex_;  ///< Guards the members below.
   std::condition_variable wake_;

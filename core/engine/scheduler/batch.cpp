@@ -76,22 +76,27 @@ bool Batcher::step(std::list<Job>& jobs) {
 std::vector<Batcher::ScheduledJob> Batcher::plan(std::list<Job>& jobs) const {
   std::vector<ScheduledJob> batch;
   std::vector<ScheduledJob> prefills;
+  const Job* whole = nullptr;  // The oldest of those whose chunks cannot be cut.
   for (Job& job : jobs) {
     if (job.done() || !job.ready()) continue;
     if (job.is_prefilling()) {
       job.attempt([&] {
-        if (const std::size_t max_chunk = job.max_chunk(); max_chunk > 0)
-          prefills.push_back({&job, max_chunk});
+        const std::size_t max_chunk = job.max_chunk();
+        if (max_chunk == 0 || (whole != nullptr && job.is_chunk_whole())) return;
+        if (job.is_chunk_whole()) whole = &job;
+        prefills.push_back({&job, max_chunk});
       });
     } else {
       batch.push_back({&job, 1, 1});
     }
   }
   const Capacity& capacity = context_.capacity;
-  std::size_t tokens = capacity.step_tokens - batch.size();
+  const std::size_t shared =
+      capacity.step_tokens - (context_.encoder ? context_.encoder->whole_run_tokens() : 0);
+  std::size_t tokens = shared - batch.size();
   std::size_t rows = capacity.step_outputs - batch.size();
   if (!batch.empty() || std::ranges::any_of(jobs, &Job::background)) {
-    tokens = std::min(tokens, std::max(capacity.step_tokens / kChunkDivisor, prefills.size()));
+    tokens = std::min(tokens, std::max(shared / kChunkDivisor, prefills.size()));
   }
 
   // Equal parts, so that a long prompt holds up no short one. What the short leave goes to the
@@ -100,11 +105,12 @@ std::vector<Batcher::ScheduledJob> Batcher::plan(std::list<Job>& jobs) const {
   std::size_t left = prefills.size();
   for (const ScheduledJob& prefill : prefills) {
     Job* const job = prefill.job;
-    std::size_t count = std::min(prefill.tokens, divide_up(tokens, left));
+    std::size_t count =
+        job == whole ? prefill.tokens : std::min(prefill.tokens, divide_up(tokens, left));
     const std::size_t row_limit = rows - (left - 1);
     if (job->rows_for(count) > row_limit) count = row_limit;
     batch.push_back({job, count, job->rows_for(count)});
-    tokens -= count;
+    if (job != whole) tokens -= count;
     rows -= batch.back().rows;
     --left;
   }

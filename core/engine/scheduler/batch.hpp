@@ -5,6 +5,9 @@
 // while any job decodes. Drafts take only the rows and the room in the pool that are left then. A
 // draft is accepted only if it equals the token that the model itself draws there, so a reply has
 // the same tokens and scores with any drafter, or none.
+//
+// A picture whose tokens see each other cannot be cut. A step takes one such run on top of the
+// rest, in room that is set aside for it.
 #pragma once
 
 #include <cstddef>

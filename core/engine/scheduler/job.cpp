@@ -118,6 +118,7 @@ bool Job::reserve(std::size_t count) {
 }
 
 std::size_t Job::max_chunk() {
+  if (is_chunk_whole()) return pictures_.max_chunk(lease_->length());
   return std::min<std::size_t>(
       {uncomputed().size(), lease_->max_chunk(), pictures_.max_chunk(lease_->length())});
 }

@@ -86,6 +86,8 @@ class Job {
   std::span<const Token> uncomputed() const { return std::span(tokens_).subspan(lease_->length()); }
   /// Returns how many of those the next step may take, which is none while a picture is encoded.
   std::size_t max_chunk();
+  /// Returns whether the next step must take all of those, or none.
+  bool is_chunk_whole() const { return pictures_.is_chunk_whole(lease_->length()); }
   /// Adds to the next step's feed what the prompt's pictures call for.
   void complete(Feed& feed) { pictures_.complete(feed, lease_->length()); }
   /// Returns how many rows of logits it wants from a step over `count` uncomputed tokens.

@@ -26,6 +26,10 @@ class PictureEncoder {
   virtual ~PictureEncoder() = default;
   /// Returns at once. The work may be dropped once nobody holds the result.
   virtual std::shared_ptr<const Encoding> encode(const std::shared_ptr<const Picture>& picture) = 0;
+  /// Returns 0, unless the model lets the tokens of a run see each other, so that no feed may end
+  /// inside one. It then returns the length of the longest run. Capacity::step_tokens has that much
+  /// room set aside, and the model has no recurrent state.
+  virtual std::uint32_t whole_run_tokens() const = 0;
 };
 
 }  // namespace reprise

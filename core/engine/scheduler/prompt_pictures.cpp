@@ -25,6 +25,11 @@ std::uint32_t PromptPictures::max_chunk(std::uint32_t index) {
   return next->end() - index;
 }
 
+bool PromptPictures::is_chunk_whole(std::uint32_t index) const {
+  const PlacedPicture* const next = next_from(index);
+  return next != nullptr && index >= next->start && encoder_->whole_run_tokens() > 0;
+}
+
 void PromptPictures::complete(Feed& feed, std::uint32_t index) {
   for (const PlacedPicture& placed : pictures_) {
     if (placed.end() > index) break;
@@ -38,6 +43,12 @@ void PromptPictures::complete(Feed& feed, std::uint32_t index) {
   const std::size_t width = encoding_->rows.size() / placed->picture->rows();
   feed.embeddings =
       std::span(encoding_->rows).subspan((placed->run().first_row + first) * width, count * width);
+  if (is_chunk_whole(index)) {
+    lookahead_.clear();
+    for (std::uint32_t at = index; at < index + count; ++at)
+      lookahead_.push_back(placed->end() - 1 - at);
+    feed.lookahead = lookahead_;
+  }
 
   const std::span<const std::int32_t> relative = encoding_->positions[placed->run_index];
   if (relative.empty()) return;

@@ -12,7 +12,8 @@
 namespace reprise {
 
 /// Takes one prompt's pictures to the model. A feed is all text, or all within one run of a
-/// picture.
+/// picture. If the tokens of a run see each other, its feed reaches the run's end. That feed may
+/// begin inside the run, since cached tokens of a run are keyed by the whole picture.
 ///
 /// A token's position is its index, less what the runs before it have saved by sharing positions.
 /// So positions follow from the prompt alone, and a resume point needs none.
@@ -26,6 +27,8 @@ class PromptPictures {
   /// The most tokens that a feed from `index` on may have: 0 while it waits for a picture. Has the
   /// next picture encoded, and throws Error if that failed.
   std::uint32_t max_chunk(std::uint32_t index);
+  /// Returns whether a feed from `index` on must take all of `max_chunk`.
+  bool is_chunk_whole(std::uint32_t index) const;
   /// Adds what a feed from `index` on needs, after `max_chunk`. That is valid until the next call.
   void complete(Feed& feed, std::uint32_t index);
   /// Lets go of the picture in hand.
@@ -39,6 +42,7 @@ class PromptPictures {
   const Picture* encoded_ = nullptr;  ///< The picture that `encoding_` is of.
   std::shared_ptr<const Encoding> encoding_;
   std::vector<std::int32_t> positions_;
+  std::vector<std::uint32_t> lookahead_;
 };
 
 }  // namespace reprise

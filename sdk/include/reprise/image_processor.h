@@ -14,6 +14,9 @@
  *     goes through the encoder alone, as one feed on an empty sequence with a token for each patch.
  *     The feed's last outputs are the tile's embeddings.
  *
+ * If the main graph has attention with `lookahead`, the tokens of a tile see each other there. Its
+ * steps are then `tile_tokens` longer, and it must have no recurrent state.
+ *
  * The cache knows a picture by its pixels, the encoder's weights, the processor's `identity` and
  * the layout's grid. So equal values of those must give equal spans and patches, bit for bit.
  */
