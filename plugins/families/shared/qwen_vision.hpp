@@ -18,6 +18,10 @@ class QwenVision {
         heads_(settings_.count({"vision.attention.head_count", "num_heads"})) {}
 
   sdk::Graph describe() {
+    const sdk::Name activation{"", "hidden_act"};
+    const std::string function = settings_.find_text(activation).value_or("gelu_pytorch_tanh");
+    if (function != "gelu_pytorch_tanh") settings_.unsupported(activation, function);
+
     model_.enter(top_);
     sdk::Value x = embed_patches();
     const std::uint32_t layers = settings_.count({"vision.block_count", "depth"});
@@ -101,9 +105,10 @@ class QwenVision {
     }
     const std::uint32_t pairs_on_axis = width / heads_ / 4;
     const double size = 4 * pairs_on_axis;
+    const double base = settings_.positive({"", "rope_parameters.rope_theta"}, 1e4);
     sdk::Attributes turning = {{"head_size", {size}}, {"adjacent", {0}}};
     for (std::uint32_t i = 0; i < 2 * pairs_on_axis; ++i) {
-      turning["frequencies"].push_back(std::pow(1e4, -1.0 * (i % pairs_on_axis) / pairs_on_axis));
+      turning["frequencies"].push_back(std::pow(base, -1.0 * (i % pairs_on_axis) / pairs_on_axis));
       turning["axes"].push_back(i < pairs_on_axis ? 1 : 2);
     }
     const sdk::Value all = model_.linear(x, {"attn_qkv", "attn.qkv"}, 3 * std::uint64_t{width});
