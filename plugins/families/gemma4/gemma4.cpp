@@ -1,9 +1,12 @@
 // Gemma 4: most layers have a window, and the others larger heads. Some models add experts; the E
 // models give each layer an embedding, and their last layers keep no keys and values of their own.
+#include <reprise/image_processor.h>
+
 #include <map>
 #include <reprise/family.hpp>
 
 #include "../shared/settings.hpp"
+#include "vision.hpp"
 
 namespace {
 
@@ -191,6 +194,8 @@ class Gemma4 : public Family {
                                  "v.",
                                  "mm.",
                                  "a."};
+    if (const auto token = checkpoint.find_token({"<|image|>", "image_token_id"}))
+      model.graph().attributes[REPRISE_PICTURE_TOKEN] = {*token};
     Value x = model.embed();
     x = model.scale(x, std::sqrt(model.width(x)));
     const std::optional<Value> embeddings = embed_by_layer(model, x);
@@ -204,6 +209,12 @@ class Gemma4 : public Family {
           {"scale", {x}, {model.tensor({"layer_output_scale.weight", "layer_scalar"})}});
     }
     return finish_capped(model, model.logits(model.norm(x, {"output_norm", "norm"})));
+  }
+
+  Graph describe_part(Host host, const Checkpoint& checkpoint,
+                      const std::string& part) const override {
+    if (part == REPRISE_PART_VISION) return GemmaVision(checkpoint).describe();
+    return Family::describe_part(host, checkpoint, part);
   }
 };
 
