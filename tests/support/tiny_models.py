@@ -66,7 +66,7 @@ def _with_tower(model, documents, weights):
     """As the published folders are laid out."""
     tower, text = Tower(model.hidden, model.seed), documents["config.json"]
     config = {
-        "architectures": ["Qwen3_5ForConditionalGeneration"],
+        "architectures": [text["architectures"][0].replace("CausalLM", "ConditionalGeneration")],
         "model_type": text["model_type"].removesuffix("_text"),
         "text_config": text,
         "vision_config": tower.config(),
