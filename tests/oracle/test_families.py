@@ -102,6 +102,7 @@ class Subject:
     @cached_property
     def gguf(self):
         options = ["--no-mtp"] * self.family.startswith(("qwen", "glm"))
+        options += ["--fuse-qkv"] * (self.family == "gemma4-e")
         return llama_cpp.convert(
             self.folder,
             self.scratch / "model.gguf",

@@ -4,6 +4,8 @@
 
 #include <map>
 #include <reprise/family.hpp>
+#include <tuple>
+#include <utility>
 
 #include "../shared/settings.hpp"
 #include "vision.hpp"
@@ -54,17 +56,18 @@ class Attention {
     const std::uint32_t window = window_of_layer(model_, 6);
     const Name query_norm{"attn_q_norm", "self_attn.q_norm"};
     const auto size = static_cast<std::uint32_t>(model_.weight(query_norm).columns());
-    model_.use_heads(size, 0);
+    model_.use_head_size(size);
     model_.use_rope(rotary_of(model_.checkpoint(), window != 0, size));
-    const Value queries =
-        model_.linear(x, {"attn_q", "self_attn.q_proj"}, std::uint64_t{model_.heads()} * size);
-    if (model_.layer() < first_sharing_) {
-      kept_[window] = keys_and_values(x, window != 0);
+    const bool shares = model_.layer() >= first_sharing_;
+    Decoder::Heads heads = project(x, shares, window != 0);
+    if (!shares) {
+      const Value keys = model_.norm(heads.keys, {"attn_k_norm", "self_attn.k_norm"});
+      kept_[window] = {model_.append(model_.rope(keys)), model_.bare_norm(heads.values, size)};
     } else if (!kept_.contains(window)) {
       model_.checkpoint().refuse(kSharing, "leaves a layer no keys to share");
     }
-    Decoder::Heads heads = kept_[window];
-    heads.queries = model_.append(model_.rope(model_.norm(queries, query_norm)));
+    std::tie(heads.keys, heads.values) = kept_[window];
+    heads.queries = model_.append(model_.rope(model_.norm(heads.queries, query_norm)));
     Node node = model_.attention(heads, window);
     node.attributes["scale"] = {1};
     if (looks_ahead_ && window != 0) node.attributes["lookahead"] = {1};
@@ -74,23 +77,24 @@ class Attention {
  private:
   static inline const Name kSharing{"attention.shared_kv_layers", "num_kv_shared_layers"};
 
-  Decoder::Heads keys_and_values(Value x, bool slides) {
-    const Name values_name{"attn_v", "self_attn.v_proj"};
-    const bool are_one =
-        !slides && model_.checkpoint()
-                           .find_number({"", "attention_k_eq_v"})
-                           .value_or(!model_.has_tensor(values_name + ".weight")) != 0;
+  /// A layer that `shares` has only queries.
+  Decoder::Heads project(Value x, bool shares, bool slides) {
+    if (model_.has_tensor({"attn_qkv.weight", ""})) return model_.project_heads(x);
+    const Value queries = model_.linear(x, {"attn_q", "self_attn.q_proj"},
+                                        std::uint64_t{model_.heads()} * model_.head_size());
+    if (shares) return {queries};
+    const Name values{"attn_v", "self_attn.v_proj"};
+    const auto stated = model_.checkpoint().find_number({"", "attention_k_eq_v"});
+    const bool are_one = !slides && stated.value_or(!model_.has_tensor(values + ".weight")) != 0;
     const Value keys = model_.linear(x, {"attn_k", "self_attn.k_proj"});
-    const Value values = are_one ? keys : model_.linear(x, values_name);
-    return {
-        .keys = model_.append(model_.rope(model_.norm(keys, {"attn_k_norm", "self_attn.k_norm"}))),
-        .values = model_.bare_norm(values, model_.head_size())};
+    return {queries, keys, are_one ? keys : model_.linear(x, values)};
   }
 
   Decoder& model_;
   bool looks_ahead_;
   double first_sharing_;
-  std::map<std::uint32_t, Decoder::Heads> kept_;  ///< The latest keys and values, by window.
+  std::map<std::uint32_t, std::pair<Value, Value>>
+      kept_;  ///< The latest keys and values, by window.
 };
 
 /// The router reads the residual itself.

@@ -77,11 +77,8 @@ class Decoder : public Builder {
   /// What starts the names of the tensors outside the layers.
   Name top() const { return {"", options_.folder_scope}; }
 
-  /// For a model whose layers differ: the heads from now on.
-  void use_heads(std::uint32_t size, std::uint32_t key_heads) {
-    head_size_ = size;
-    key_heads_ = key_heads;
-  }
+  /// For a model whose layers differ: the size of heads from now on.
+  void use_head_size(std::uint32_t size) { head_size_ = size; }
 
   /// Likewise the rope, for the present size of heads.
   void use_rope(const Rotary& rotary) {
