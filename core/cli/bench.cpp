@@ -155,7 +155,8 @@ struct Yardstick {
       return it.median() * (work.operations - work.head_operations) /
              ceilings.operations_per_second;
     }
-    const double own = (it.depth + it.tokens / 2.0) * capacity.token_bytes + capacity.state_bytes;
+    const double own =
+        work.tokens_read(it.depth + it.tokens / 2.0) * capacity.token_bytes + capacity.state_bytes;
     return it.median() * (work.weight_bytes / it.streams + own) / ceilings.bytes_per_second;
   }
 };

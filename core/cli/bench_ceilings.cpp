@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <functional>
 #include <future>
@@ -122,14 +124,37 @@ Ceilings measure_ceilings() {
 }
 
 TokenWork::TokenWork(const sdk::Graph& graph) {
-  for (const sdk::Node& node : graph.nodes) {
-    if (!node.op.ends_with("matmul")) continue;
-    // Each output is one row of weights, whichever expert's it is.
-    const sdk::Tensor& matrix = node.weights[0];
-    head_operations = 2.0 * node.width * static_cast<double>(matrix.columns());
-    operations += head_operations;
-    weight_bytes += static_cast<double>(node.width * matrix.row_bytes());
+  for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
+    const sdk::Node& node = graph.nodes[index];
+    if (node.op.ends_with("matmul")) {
+      // Each output is one row of weights, whichever expert's it is.
+      const sdk::Tensor& matrix = node.weights[0];
+      const double own = 2.0 * node.width * static_cast<double>(matrix.columns());
+      operations += own;
+      head_operations += own;
+      weight_bytes += static_cast<double>(node.width * matrix.row_bytes());
+    } else if (node.op == "gated_delta") {
+      head_operations = 0;
+    } else if (node.op.ends_with("attention") || node.op == "select") {
+      const double rows = node.inputs.size() > 2 ? 2 : 1.0 / node.integer("block", 1);
+      Reader reader{rows * graph.input_width(node, 1), node.number("window", INFINITY)};
+      if (node.op == "sparse_attention") {
+        const sdk::Node& select = graph.nodes[node.inputs[3]];
+        reader.reach = 1.0 * select.width * select.integer("block");
+      }
+      readers_.push_back(reader);
+      if (sdk::kv_owner(graph, index) != index) continue;
+      kept_width_ += reader.width;
+      head_operations = 0;
+    }
   }
+}
+
+double TokenWork::tokens_read(double depth) const {
+  double tokens = 0;
+  for (const auto& [width, reach] : readers_)
+    tokens += std::min(depth, reach) * width / kept_width_;
+  return tokens;
 }
 
 }  // namespace reprise

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <reprise/graph.hpp>
 #include <string>
+#include <vector>
 
 namespace reprise {
 
@@ -18,13 +19,26 @@ struct Ceilings {
 /// and 512 MiB meanwhile.
 Ceilings measure_ceilings();
 
-/// One token's share of a graph's products.
+/// One token's share of a graph's products, and of its keys and values.
 struct TokenWork {
   explicit TokenWork(const sdk::Graph& graph);
+
+  /// Returns how many tokens' worth of keys and values it reads after `depth` others. Windows and
+  /// selected blocks make that fewer than `depth`, and layers that share keys more.
+  double tokens_read(double depth) const;
 
   double weight_bytes = 0;
   double operations = 0;
   double head_operations = 0;  ///< Of those, what only a token with logits needs.
+
+ private:
+  struct Reader {
+    double width;  ///< The values of each token that it reads.
+    double reach;  ///< The most tokens.
+  };
+
+  std::vector<Reader> readers_;
+  double kept_width_ = 0;
 };
 
 }  // namespace reprise

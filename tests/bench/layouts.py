@@ -241,10 +241,10 @@ def gemma4_experts(layers: int = 6) -> Layout:
 
 
 def gemma4_e(layers: int = 12) -> Layout:
-    """Three in seven of the layers share keys and values, as in the whole model."""
+    """In the whole model 18 of 42 layers share keys and values; here, half do."""
     layout = gemma4(layers, 2560, 8, (2, 2), 10240, 512)
     layout.settings |= {
-        "attention.shared_kv_layers": layers * 3 // 7,
+        "attention.shared_kv_layers": layers - layers * 4 // 7 // 6 * 6,
         "embedding_length_per_layer_input": 256,
     }
     for layer in layout.layers:
