@@ -7,6 +7,11 @@ USUAL = {"dense": "llama", "hybrid": "qwen35"}
 OTHERS = ("qwen4", "gemma4", "gpt-oss", "glm")
 HYBRIDS = ("qwen35", "qwen4")
 
+# Unless it is indirect, fixtures that were made for another architecture stay in use.
 every_kind = pytest.mark.parametrize(
-    "architecture", [*USUAL.values(), *OTHERS], ids=[*USUAL, *OTHERS], scope="session"
+    "architecture",
+    [*USUAL.values(), *OTHERS],
+    ids=[*USUAL, *OTHERS],
+    indirect=True,
+    scope="session",
 )

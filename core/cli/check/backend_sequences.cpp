@@ -292,11 +292,13 @@ Rules backend_sequence_rules(const Subject& subject) {
                        std::bind_front(run, std::cref(subject), hybrid)});
     }
   }
-  rules.insert(
-      rules.end(),
-      {{"windows: only the pages in a window are needed", [&] { drops_window_pages(subject); }},
-       {"windows: an imported one carries a sequence on", [&] { imports_a_window(subject); }},
-       {"windows: dropped pages go back to their pool", [&] { frees_window_pages(subject); }}});
+  rules.insert(rules.end(),
+               {{"windowed model: forks and truncation need only the pages in a window",
+                 [&] { drops_window_pages(subject); }},
+                {"windowed model: an imported window carries a sequence on",
+                 [&] { imports_a_window(subject); }},
+                {"windowed model: dropped pages go back to their pool",
+                 [&] { frees_window_pages(subject); }}});
   return rules;
 }
 

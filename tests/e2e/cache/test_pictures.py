@@ -12,7 +12,7 @@ from support.pictures import encodings, noise, saved, show, showing
 from support.server import Server, run, set_flags
 from support.talk import HEADER, chatml
 
-pytestmark = pytest.mark.parametrize("architecture", ["qwen35"], scope="session")
+pytestmark = pytest.mark.parametrize("architecture", ["qwen35"], indirect=True, scope="session")
 
 
 @pytest.fixture(scope="module")

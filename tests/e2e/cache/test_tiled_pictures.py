@@ -9,7 +9,7 @@ from support.pictures import encodings, noise, saved, show, showing
 from support.plugins import check
 from support.server import run, set_flags
 
-pytestmark = pytest.mark.parametrize("architecture", ["llama"], scope="session")
+pytestmark = pytest.mark.parametrize("architecture", ["llama"], indirect=True, scope="session")
 
 
 @pytest.fixture(scope="module")

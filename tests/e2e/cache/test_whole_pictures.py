@@ -97,7 +97,7 @@ def test_requests_side_by_side_have_the_bits_that_they_have_alone(serve, cold, t
 
 
 def test_replies_that_outgrow_the_pool_are_set_aside_and_resumed(serve, cold):
-    settings = {"model.context": 1024, "server.slots": 4, "memory.live": "1600K", "memory.cache": 0}
+    settings = {"model.context": 1024, "server.slots": 4, "memory.live": "800K", "memory.cache": 0}
     server = serve(settings | {"use.tiers": []})
 
     def reply(seed, server=server, **fields):

@@ -11,7 +11,9 @@ from support.blobs import HEADER_BYTES, flip_bit, list_blobs
 from support.server import Server, run
 from support.talk import chatml
 
-pytestmark = pytest.mark.parametrize("architecture", ["gemma4-e", "gpt-oss"], scope="session")
+pytestmark = pytest.mark.parametrize(
+    "architecture", ["gemma4-e", "gpt-oss"], indirect=True, scope="session"
+)
 
 PAGE, WINDOW = 128, 200
 # A window starts within a page, and the resume point has the tokens after the last whole one.

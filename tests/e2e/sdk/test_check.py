@@ -45,7 +45,7 @@ def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_pat
     settings = npu.settings(npu.write_kernel(tmp_path / "kernels"), force=True)
     found = check(tmp_path, SHIPPED / "xdna.so", settings=settings)
     assert found["passed"] and "op add agrees with the reference" in found["skipped"]
-    assert len([rule for rule in found["ok"] if "matmul" in rule or "weights" in rule]) == 19
+    assert len([rule for rule in found["ok"] if "matmul" in rule or "weights" in rule]) == 25
     assert not check(
         tmp_path, SHIPPED / "xdna.so", settings=settings | {"plugin.xdna.force": False}
     )["passed"]
