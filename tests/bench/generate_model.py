@@ -101,7 +101,7 @@ def type_of(name: str, extents: tuple[int, ...], layout: Layout, kind: Type) -> 
     if stays_float(name, extents):
         return Type.F32
     if "_exps" in name and layout.experts_type:
-        return Type[layout.experts_type]
+        return gguf.GGMLQuantizationType[layout.experts_type]
     return Type.Q8_0 if extents[-1] % gguf.GGML_QUANT_SIZES[kind][0] else kind
 
 
@@ -152,7 +152,11 @@ def main() -> None:
     parser.add_argument("--layers", type=int, help="in place of the shape's own number")
     options = parser.parse_args()
     make = LAYOUTS[options.shape]
-    write(options.output, make(options.layers) if options.layers else make(), Type[options.type])
+    write(
+        options.output,
+        make(options.layers) if options.layers else make(),
+        gguf.GGMLQuantizationType[options.type],
+    )
 
 
 if __name__ == "__main__":

@@ -16,6 +16,9 @@ pytestmark = [gpu.slow, pytest.mark.parametrize("family", FAMILIES)]
 LENGTH = 1500 if gpu.ON_HARDWARE else 330
 # The heads of these models are too small for some cards.
 FALLBACK = {f"plugin.{gpu.BACKEND}.attention_on_cpu": gpu.ON_HARDWARE}
+# Rounding gives a few tokens another expert or block, and a bound on each token cannot allow for
+# that. So both experts are always chosen, and one block is a small part of those that are.
+STEADY = {"qwen4": {"experts": 2, "budget": 256}}
 
 
 def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
@@ -31,7 +34,7 @@ def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
 
 
 def test_a_turn_is_warm_also_after_a_restart(family, tmp_path, tmp_path_factory):
-    model = tiny_models.write_folder(tmp_path / "tiny", family)
+    model = tiny_models.write_folder(tmp_path / "tiny", family, **STEADY.get(family, {}))
     talk = Talk(Tokenizer.from_file(str(model / "tokenizer.json")).compile())
     talk.messages.append({"role": "system", "content": talk.digits(LENGTH)})
     common = {"model.weights": "as-stored", "model.context": 2048, "use.drafter": "off"}

@@ -142,7 +142,7 @@ OLLAMA = {
         "rope.scaling.type": None,
         "yarn_truncate": None,
     },
-    "glm": {"deepseek2": "glm4moelite", "_mla": None, "expert_gating_func": None},
+    "glm": {"deepseek2": "glm4moelite", "_mla": None},
     "ministral3": {
         "yarn_log_multiplier": "mscale_all_dim",
         "yarn_beta": "beta",
