@@ -36,6 +36,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   if (argc != 2 || chosen != argv[1]) return 1;
   bool all = agrees("hybrid, experts", {.layers = 1, .delta_layers = 2, .experts = 4}, 11);
   if (chosen == "portable") return all ? 0 : 1;
+  all &= agrees("window, latent", {.heads = 7, .window = 70, .latent = true}, 140);
+  all &= agrees("selected blocks", {.heads = 7, .blocks = 9}, 60);
   for (const sdk::TypeInfo& type : sdk::kTypes) {
     all &= agrees(std::string(type.name),
                   {.type = type.type, .width = 256, .heads = 8, .layers = 1}, 7);

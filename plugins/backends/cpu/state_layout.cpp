@@ -69,6 +69,8 @@ void StateLayout::place_shares(const sdk::Graph& graph, bool keeps_windows_apart
     share.offset = bytes * kPoolPageTokens;
     bytes += share.bytes() / kPoolPageTokens;
   }
+  // Nodes that look no token back still use a sequence's slot, which it has only for some bytes.
+  if (!recurrent.empty() && recurrent_floats == 0) recurrent_floats = row_floats(1);
 }
 
 }  // namespace reprise::cpu

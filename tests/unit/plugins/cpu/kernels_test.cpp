@@ -249,6 +249,21 @@ TEST_CASE("a value that is not a number is not quantized away") {
   }
 }
 
+TEST_CASE("recurrent ops that look no token back are run") {
+  std::mt19937 random(5);
+  MemoryTensor table(REPRISE_F32, {9, 5});
+  MemoryTensor filter(REPRISE_F32, {5, 1});
+  table.randomize(random, 1);
+  filter.randomize(random, 1);
+  for (const sdk::Node& node : {sdk::Node{"recent", {0}, {}, {{"count", {1}}}},
+                                sdk::Node{"convolution", {0}, {filter.tensor()}}}) {
+    sdk::Graph graph;
+    sdk::append(graph, {"embed", {}, {table.tensor()}});
+    sdk::append(graph, node);
+    check_all_sets(graph, count_to(9), 1e-5);
+  }
+}
+
 TEST_CASE("a custom op runs its function across the ABI") {
   std::mt19937 random(4);
   MemoryTensor table(REPRISE_F32, {9, 5});
