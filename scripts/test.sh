@@ -102,10 +102,10 @@ full_tests() {
   prepare_tests
   if has micromamba; then
     prepare_oracles
-    test_build "$build"
+    REPRISE_TEST_FULL=full test_build "$build"
     run_pytest "$oracles/python" "$build" tests/oracle
   else
-    test_build "$build"
+    REPRISE_TEST_FULL=full test_build "$build"
   fi
   test_arm
   test_agents

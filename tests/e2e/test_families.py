@@ -1,6 +1,7 @@
 """What families must do with a checkpoint's settings and layout. tests/oracle has the logits."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import safetensors.numpy
 from support import tiny_models
 from support.gguf_files import Contents
 from support.logits import AS_STORED, agreement, our_logits
+from support.server import Server
 from support.tiny_families import FAMILIES
 
 TOKENS = np.random.default_rng(0).integers(300, size=90).tolist()
@@ -89,6 +91,19 @@ def test_quantizing_moves_the_logits_a_little(family, tmp_path):
     stored = our_logits(folder, TOKENS, AS_STORED)
     for setting in ("model.weights=q8", "use.kv=q8"):
         assert 0 < agreement(stored, our_logits(folder, TOKENS, AS_STORED, setting)).kl < 0.05
+
+
+def test_an_ngram_table_stays_on_disk(tmp_path):
+    def peak_bytes(rows):
+        model = tiny_models.write_folder(tmp_path / f"{rows}", "qwen4", moduli=(rows,) * 4)
+        (tmp_path / f"{rows}-home").mkdir()
+        with Server(model, tmp_path / f"{rows}-home", {"model.weights": "as-stored"}) as server:
+            server.post("/v1/completions", prompt=TOKENS, max_tokens=8)
+            metrics = server.request("GET", "/metrics").body.decode()
+        return int(re.search(r"^reprise_memory_peak_resident_bytes (\d+)", metrics, re.M)[1])
+
+    table_bytes = 4 * 200_000 * 32 * 4
+    assert peak_bytes(200_000) - peak_bytes(100) < table_bytes / 4
 
 
 def test_a_file_as_ollama_writes_it_gives_the_same_bits(tmp_path):

@@ -6,8 +6,11 @@ from support.model_kinds import every_kind
 
 
 @every_kind
-def test_sixteen_conversations_that_spill_to_disk_give_what_they_give_alone(serve, cold, new_talk):
-    server = serve({"model.context": 1024, "memory.live": "600K", "memory.cache": 0})
+def test_sixteen_conversations_that_spill_to_disk_give_what_they_give_alone(
+    serve, cold, new_talk, architecture
+):
+    live = "1200K" if architecture == "gemma4-e" else "600K"  # its tokens take twice as much
+    server = serve({"model.context": 1024, "memory.live": live, "memory.cache": 0})
 
     def converse(seed):
         talk = new_talk(seed, system="7" * 150)
