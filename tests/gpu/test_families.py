@@ -9,7 +9,7 @@ from support.gpu import TOLERANCES, GpuServer, check_answer
 from support.logits import AS_STORED, MAX_KL, agreement, our_logits
 from support.server import Server
 from support.talk import Talk
-from support.tiny_families import FAMILIES
+from support.tiny_families import FAMILIES, REAL_HEADS
 
 pytestmark = [gpu.slow, pytest.mark.parametrize("family", FAMILIES)]
 
@@ -22,7 +22,9 @@ STEADY = {"qwen4": {"experts": 2, "budget": 256}}
 
 
 def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
-    model = tiny_models.write_folder(tmp_path, family)
+    # Of four experts, rounding gives gpt-oss's twentieth token others, which all later ones feel.
+    options = REAL_HEADS[family] | ({"experts": 2} if family == "gpt-oss" else {})
+    model = tiny_models.write_folder(tmp_path, family, hidden=128, **options)
     tokens = np.random.default_rng(0).integers(300, size=LENGTH).tolist()
     fallback = (f"{key}={str(value).lower()}" for key, value in FALLBACK.items())
     found = agreement(

@@ -16,31 +16,10 @@ import transformers
 from support import llama_cpp, tiny_models
 from support.gguf_files import Contents
 from support.logits import AS_STORED, MAX_KL, MIN_SAME_TOP, agreement, mean_entropy, our_logits
+from support.tiny_families import REAL_HEADS
 
 TOKENS = 700
 MAX_MEDIAN_KL = 1e-5
-_DELTA_NET = {"head_size": 256, "key_size": 128, "value_size": 128, "heads": 4, "kv_heads": 2}
-_GEMMA = {"head_size": 256, "full_head_size": 512, "window": 100, "layers": 6, "period": 3}
-REAL_HEADS = {
-    # Of so many heads some score a block above zero: transformers has no rule for ties.
-    "qwen4": _DELTA_NET | {"index_size": 128, "index_heads": 16, "budget": 128, "ngram_size": 160},
-    "gemma4": _GEMMA,
-    # With seed 0, keys in 16 bits give an early token other experts, which all later ones feel.
-    "gemma4-experts": _GEMMA | {"seed": 1},
-    "gemma4-e": _GEMMA | {"tied": True, "layer_embedding": 256, "sharing_layers": 3},
-    "gpt-oss": {"head_size": 64, "heads": 8, "kv_heads": 1, "window": 128, "layers": 4},
-    "glm": {
-        "head_size": 192,
-        "turning": 64,
-        "value_size": 256,
-        "rank": 512,
-        "heads": 5,
-        "layers": 3,
-    },
-    "glimmer": {"head_size": 128, "window": 100, "layers": 4, "period": 4},
-    "ministral3": {"head_size": 128},
-    "qwen3-next": _DELTA_NET,
-}
 
 
 def _with_vision_config(folder):

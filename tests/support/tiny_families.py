@@ -445,3 +445,27 @@ FAMILIES = {
     "ministral3": Ministral3,
     "qwen3-next": Qwen3Next,
 }
+
+# The options that give each its published sizes of heads.
+_DELTA_NET = {"head_size": 256, "key_size": 128, "value_size": 128, "heads": 4, "kv_heads": 2}
+_GEMMA = {"head_size": 256, "full_head_size": 512, "window": 100, "layers": 6, "period": 3}
+REAL_HEADS = {
+    # Of so many heads some score a block above zero: transformers has no rule for ties.
+    "qwen4": _DELTA_NET | {"index_size": 128, "index_heads": 16, "budget": 128, "ngram_size": 160},
+    "gemma4": _GEMMA,
+    # With seed 0, keys in 16 bits give an early token other experts, which all later ones feel.
+    "gemma4-experts": _GEMMA | {"seed": 1},
+    "gemma4-e": _GEMMA | {"tied": True, "layer_embedding": 256, "sharing_layers": 3},
+    "gpt-oss": {"head_size": 64, "heads": 8, "kv_heads": 1, "window": 128, "layers": 4},
+    "glm": {
+        "head_size": 192,
+        "turning": 64,
+        "value_size": 256,
+        "rank": 512,
+        "heads": 5,
+        "layers": 3,
+    },
+    "glimmer": {"head_size": 128, "window": 100, "layers": 4, "period": 4},
+    "ministral3": {"head_size": 128},
+    "qwen3-next": _DELTA_NET,
+}
