@@ -8,8 +8,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "core/cli/cache_maintenance.hpp"
 #include "core/engine/config/quantity.hpp"
-#include "core/engine/store/maintenance.hpp"
 #include "core/engine/store/open.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/log.hpp"

@@ -1,4 +1,4 @@
-#include "core/engine/store/maintenance.hpp"
+#include "core/cli/cache_maintenance.hpp"
 
 #include <algorithm>
 #include <cmath>
