@@ -16,3 +16,4 @@ reprise_add_library(miss USES reprise_cache)
 reprise_add_library(pipeline USES reprise_compress reprise_constraint reprise_miss)
 reprise_add_library(service
   USES reprise_draft reprise_hub reprise_pipeline reprise_scheduler reprise_store reprise_vision)
+reprise_add_library(roster USES reprise_service)

@@ -97,8 +97,9 @@ class CommandLine {
 
  private:
   CLI::App& with_model(CLI::App& command) {
-    add_setting<std::string>(command, "MODEL", "model.source",
-                             "A GGUF file, a Hugging Face folder or a hub id");
+    command.add_option("MODEL", overrides_.models,
+                       "A GGUF file, a Hugging Face folder or a hub id (model.source), or the NAME "
+                       "of a table [models.NAME]");
     return command;
   }
 

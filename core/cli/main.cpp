@@ -43,9 +43,7 @@ void add_report(CommandLine& line, const char* name, const char* help,
 }
 
 void add_serve(CommandLine& line) {
-  CLI::App& command = line.add("serve", "Serve a model over HTTP", [](Runtime& runtime) {
-    return serve(runtime.settings.server, [&runtime] { return load_service(runtime); });
-  });
+  CLI::App& command = line.add("serve", "Serve one or several models over HTTP", serve);
   line.add_setting<std::string>(command, "--host", "server.host", "The address to listen on");
   line.add_setting<std::int64_t>(command, "--port", "server.port", "The port; 0 takes a free one");
 }

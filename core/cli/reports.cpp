@@ -97,9 +97,12 @@ void print(LoadedPlugin& plugin) {
 
 /// Which family or tokenizer is in use is not known without the model, so any may be.
 std::set<std::string> planned_plugins(const Runtime& runtime) {
-  const Settings& use = runtime.settings;
-  std::set<std::string> names = {use.kv, use.policy, use.drafter, use.compressor};
-  names.insert(use.tiers.begin(), use.tiers.end());
+  std::set<std::string> names;
+  for (const ModelConfig& model : runtime.models) {
+    const Settings& use = model.settings;
+    names.insert({use.backend, use.kv, use.policy, use.drafter, use.compressor});
+    names.insert(use.tiers.begin(), use.tiers.end());
+  }
   for (const LoadedPlugin* plugin : runtime.plugins.all()) {
     if ((plugin->table(REPRISE_FAMILY_INTERFACE) != nullptr ||
          plugin->table(REPRISE_TOKENIZER_INTERFACE) != nullptr) &&
@@ -147,9 +150,14 @@ void report_plugins(Runtime& runtime, bool json) {
 }
 
 void report_pull(Runtime& runtime, bool json) {
-  const LocatedModel model = pull_served_model(runtime);
-  if (json) return print_json({{"name", model.name}, {"path", model.path.string()}});
-  print_line(model.path.string());
+  Json all = Json::array();
+  for (const ModelConfig& config : runtime.models) {
+    Runtime own = runtime.only(config);
+    const LocatedModel model = pull_served_model(own);
+    all.push_back({{"name", model.name}, {"path", model.path.string()}});
+    if (!json) print_line(model.path.string());
+  }
+  if (json) print_json(all.size() == 1 ? all[0] : all);
 }
 
 }  // namespace reprise

@@ -9,7 +9,10 @@
 #include <csignal>
 #include <optional>
 #include <system_error>
+#include <thread>
 
+#include "core/chat/roster/open_roster.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/router.hpp"
 #include "core/server/routes.hpp"
@@ -35,21 +38,34 @@ void handle_stop_signals(void (*handler)(int)) {
   if (std::signal(SIGHUP, handler) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
 }
 
-/// Runs `start`, then waits for a signal. A second one has its usual effect.
-void run_until_stopped(const std::function<void()>& start) {
+/// From now on a signal is announced, and ends nothing. Returns the descriptor for `await_signal`.
+int divert_signals() {
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
   stop_pipe = ends[1];
-  start();
+  return ends[0];
+}
+
+/// A second signal has its usual effect.
+void await_signal(int descriptor) {
   char byte = 0;
-  while (read(ends[0], &byte, 1) < 0 && errno == EINTR) {
+  while (read(descriptor, &byte, 1) < 0 && errno == EINTR) {
   }
   handle_stop_signals(SIG_DFL);
 }
 
+std::string names_of(const Roster& roster) {
+  std::vector<std::string> names;
+  for (const Roster::Status& it : roster.status()) {
+    if (it.state != Roster::State::failed) names.push_back(it.card.info.name);
+  }
+  return join(names);
+}
+
 }  // namespace
 
-int serve(const ServerSettings& settings, const std::function<std::unique_ptr<Service>()>& load) {
+int serve(Runtime& runtime) {
+  const ServerSettings& settings = runtime.settings.server;
   handle_stop_signals(on_stop_signal);
   // The console may be a pipe whose reader leaves; the clients are still there.
   std::signal(SIGPIPE, SIG_IGN);
@@ -60,22 +76,27 @@ int serve(const ServerSettings& settings, const std::function<std::unique_ptr<Se
 
   http::Limits limits;
   limits.heartbeat = settings.heartbeat;
-  limits.connections += std::size_t{settings.slots} + settings.queue;
+  limits.connections += (std::size_t{settings.slots} + settings.queue) * runtime.models.size();
   // It outlasts the server's workers, which remember the last replies.
-  std::unique_ptr<Service> service;
+  std::unique_ptr<Roster> roster;
   Router router(guards, all_routes(settings), openai::error_json);
   const http::Server server(address, settings.port, limits, router);
   log::info(fmt::format("listening on {}", server.url()));
 
-  service = load();
-  run_until_stopped([&] {
-    router.open(*service);
-    log::info(fmt::format("ready: {} at {}/v1", service->pipeline().model().name, server.url()));
+  roster = open_roster(runtime);
+  const int signals = divert_signals();
+  router.open(*roster);
+  log::info(fmt::format("ready: {} at {}/v1", names_of(*roster), server.url()));
+  // The loaded models' conversations are saved at once, even if this thread is loading another.
+  std::thread stopper([&] {
+    await_signal(signals);
+    log::info("stopping");
+    roster->close();
+    router.close();
+    roster->stop();
   });
-  log::info("stopping");
-  service->interrupt();
-  router.close();
-  service->stop();
+  roster->run();
+  stopper.join();
   return 0;
 }
 

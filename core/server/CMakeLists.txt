@@ -1,5 +1,5 @@
 reprise_add_library(http USES reprise_base PRIVATE Boost::headers Threads::Threads)
-reprise_add_library(server FROM . anthropic openai responses USES reprise_http reprise_service)
+reprise_add_library(server FROM . anthropic openai responses USES reprise_http reprise_roster)
 
 # The dashboard is built into the program.
 file(GLOB pages CONFIGURE_DEPENDS dashboard/*)

@@ -1,55 +1,10 @@
 #include "core/server/early_stream.hpp"
 
-#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/lib/base/json.hpp"
+#include "core/server/body_peek.hpp"
 
 namespace reprise {
-namespace {
-
-class StreamFinder final : public Json::json_sax_t {
- public:
-  bool found() const { return found_; }
-
-  bool key(std::string& name) override {
-    at_stream_ = depth_ == 1 && name == "stream";
-    if (at_stream_) found_ = false;
-    return true;
-  }
-  bool boolean(bool value) override {
-    if (at_stream_ && depth_ == 1) found_ = value;
-    return true;
-  }
-  bool start_object(std::size_t /*size*/) override { return ++depth_ <= kMaxJsonDepth; }
-  bool start_array(std::size_t /*size*/) override { return ++depth_ <= kMaxJsonDepth; }
-  bool end_object() override { return --depth_ > 0; }
-  bool end_array() override { return --depth_ > 0; }
-
-  bool null() override { return true; }
-  bool number_integer(std::int64_t /*value*/) override { return true; }
-  bool number_unsigned(std::uint64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool parse_error(std::size_t /*place*/, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
-    return false;
-  }
-
- private:
-  int depth_ = 0;
-  bool at_stream_ = false;
-  bool found_ = false;
-};
-
-}  // namespace
-
-bool asks_for_stream(std::string_view body) {
-  StreamFinder finder;
-  Json::sax_parse(body, &finder);
-  return finder.found();
-}
 
 void EarlyStream::start(std::weak_ptr<const http::Request> request) {
   responder_->on_silence([weak = weak_from_this(), request = std::move(request)] {

@@ -1,6 +1,6 @@
 // What a client hears while its request is prepared. Preparation is all that comes before the
-// engine's queue: waiting for room, parsing, pictures, transcripts from a tier, compression and
-// tokenizing.
+// engine's queue: waiting for the model and for room, parsing, pictures, transcripts from a tier,
+// compression and tokenizing.
 #pragma once
 
 #include <functional>
@@ -59,9 +59,5 @@ class EarlyStream : public std::enable_shared_from_this<EarlyStream> {
   bool begun_ = false;
   bool over_ = false;
 };
-
-/// Whether the JSON object `body` has `"stream": true`, as far as it is valid. It builds no value,
-/// so it needs no more memory than a few times the longest string.
-bool asks_for_stream(std::string_view body);
 
 }  // namespace reprise

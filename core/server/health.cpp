@@ -1,6 +1,7 @@
 #include "core/server/health.hpp"
 
 #include "core/lib/base/platform.hpp"
+#include "core/server/models.hpp"
 #include "core/server/report_json.hpp"
 
 namespace reprise {
@@ -66,6 +67,7 @@ Json account_json(const Account& account) {
   Json parts = Json::array();
   for (const Term& term : account.terms) {
     Json part = {{"name", term.name}, {"bytes", term.held()}};
+    if (!term.model.empty()) part["model"] = term.model;
     if (!term.payer.empty()) part["charged"] = term.charged;
     parts.push_back(std::move(part));
   }
@@ -93,39 +95,78 @@ Json cache_json(const ServiceStatus& service) {
   return cache;
 }
 
+Json accounts_json(const std::vector<Account>& accounts) {
+  Json all = Json::array();
+  for (const Account& account : accounts) all.push_back(account_json(account));
+  return all;
+}
+
+Json plan_json(const ServiceMemory& memory) {
+  const MemoryPlan& plan = memory.plan;
+  return {{"context", plan.context},
+          {"token_bytes", memory.needs.token_bytes},
+          {"state_bytes", memory.needs.state_bytes},
+          {"window", memory.needs.window},
+          {"window_token_bytes", memory.needs.window_token_bytes},
+          {"live_window_tokens", plan.live_window_tokens},
+          {"cache_window_tokens", plan.cache_window_tokens},
+          {"live_tokens", plan.live_tokens},
+          {"cache_tokens", plan.cache_tokens},
+          {"cache_states", plan.cache_states},
+          {"full_conversations", plan.full_conversations()}};
+}
+
+Json models_json(const std::vector<Roster::Status>& models) {
+  Json all = Json::array();
+  for (const Roster::Status& it : models) {
+    all.emplace_back(standing_json(it))
+        .update({{"error", it.error.empty() ? Json() : Json(it.error)},
+                 {"context", it.card.info.context},
+                 {"bytes", it.bytes},
+                 {"active", it.active},
+                 {"waiting", it.waiting},
+                 {"loads", it.loads},
+                 {"load_seconds", it.load_seconds}});
+  }
+  return all;
+}
+
+std::size_t model_to_detail(const ReportCall& call, const std::vector<Roster::Status>& models) {
+  if (const auto name = query_value(call.request, "model"); name && models.size() > 1) {
+    return find_model(call.roster, *name);
+  }
+  const auto order = [](const Roster::Status& it) {
+    return std::pair(it.state == Roster::State::loaded && it.card.kind == ModelKind::chat,
+                     it.last_used);
+  };
+  return std::ranges::max_element(models, {}, order) - models.begin();
+}
+
 }  // namespace
 
 Json memory_json(const ServiceMemory& memory) {
-  const MemoryPlan& plan = memory.plan;
-  Json accounts = Json::array();
-  for (const Account& account : memory.ledger->accounts())
-    accounts.push_back(account_json(account));
-  return {{"plan",
-           {{"context", plan.context},
-            {"token_bytes", memory.needs.token_bytes},
-            {"state_bytes", memory.needs.state_bytes},
-            {"window", memory.needs.window},
-            {"window_token_bytes", memory.needs.window_token_bytes},
-            {"live_window_tokens", plan.live_window_tokens},
-            {"cache_window_tokens", plan.cache_window_tokens},
-            {"live_tokens", plan.live_tokens},
-            {"cache_tokens", plan.cache_tokens},
-            {"cache_states", plan.cache_states},
-            {"full_conversations", plan.full_conversations()}}},
-          {"accounts", accounts}};
+  return {{"plan", plan_json(memory)}, {"accounts", accounts_json(memory.ledger->accounts())}};
 }
 
-http::Response health_response(const ModelInfo& model, const ServiceMemory& memory,
-                               const ServiceStatus& status, const std::string& owner) {
-  Json accounts = memory_json(memory);
-  accounts["peak_resident"] = peak_resident_memory();
-  return json_response(dump_json({{"status", "ok"},
-                                  {"model", model.name},
-                                  {"context", model.context},
-                                  {"owner", owner},
-                                  {"requests", activity_json(status.requests, owner)},
-                                  {"memory", accounts},
-                                  {"cache", cache_json(status)}}));
+http::Response health_response(const ReportCall& call) {
+  const std::vector<Roster::Status> models = call.roster.status();
+  Json health = {{"status", "ok"},
+                 {"owner", call.owner},
+                 {"models", models_json(models)},
+                 {"memory",
+                  {{"accounts", accounts_json(call.roster.accounts())},
+                   {"resident", resident_memory()},
+                   {"peak_resident", peak_resident_memory()}}}};
+  const Roster::Use use = call.roster.peek(model_to_detail(call, models));
+  if (const auto* service = dynamic_cast<const Service*>(use.get())) {
+    const ServiceStatus status = service->status(call.owner);
+    health["model"] = service->model().name;
+    health["context"] = service->model().context;
+    health["requests"] = activity_json(status.requests, call.owner);
+    health["memory"]["plan"] = plan_json(service->memory());
+    health["cache"] = cache_json(status);
+  }
+  return json_response(dump_json(health));
 }
 
 }  // namespace reprise

@@ -14,9 +14,10 @@ Json memory_json(const ServiceMemory& memory);
 
 inline constexpr std::string_view kHealthPath = "/health";
 
-/// The answer to a client that has a key. `status` must be `owner`'s: the counts are the whole
-/// server's, and the lists of requests, misses and evictions that owner's alone.
-http::Response health_response(const ModelInfo& model, const ServiceMemory& memory,
-                               const ServiceStatus& status, const std::string& owner);
+/// The answer to a client that has a key. It has all the models, and the details of one: the one
+/// that
+/// `?model=` names, or else the loaded chat model that was used last. The counts are that model's,
+/// and the lists of requests, misses and evictions the owner's alone.
+http::Response health_response(const ReportCall& call);
 
 }  // namespace reprise

@@ -15,39 +15,56 @@ class Exposition {
  public:
   using Labels = std::initializer_list<std::pair<const char*, std::string_view>>;
 
-  /// Starts a metric: a counter if its name ends in "_total", else a gauge.
+  /// Gives all later samples this label too; or none, for an empty value.
+  void label_all(const char* label, const std::string& value) {
+    common_.clear();
+    if (!value.empty()) common_.push_back(pair_of(label, value));
+  }
+
+  /// Starts a metric, or goes on with one: a counter if its name ends in "_total", else a gauge.
   Exposition& metric(std::string_view name, const char* help) {
-    name_ = fmt::format("reprise_{}", name);
-    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help,
-                         name.ends_with("_total") ? "counter" : "gauge");
+    const std::string whole = fmt::format("reprise_{}", name);
+    current_ = std::ranges::find(metrics_, whole, &Metric::name) - metrics_.begin();
+    if (current_ < metrics_.size()) return *this;
+    metrics_.push_back({whole, fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", whole, help,
+                                           name.ends_with("_total") ? "counter" : "gauge")});
     return *this;
   }
 
   template <class Number>
   Exposition& sample(Number value, Labels labels = {}) {
-    std::vector<std::string> pairs;
-    for (const auto& [label, text] : labels) {
-      pairs.push_back(fmt::format("{}=\"{}\"", label, escaped(text)));
-    }
-    text_ +=
-        fmt::format("{}{} {}\n", name_, pairs.empty() ? "" : '{' + join(pairs, ",") + '}', value);
+    std::vector<std::string> pairs = common_;
+    for (const auto& [label, text] : labels) pairs.push_back(pair_of(label, text));
+    Metric& metric = metrics_[current_];
+    metric.text += fmt::format("{}{} {}\n", metric.name,
+                               pairs.empty() ? "" : '{' + join(pairs, ",") + '}', value);
     return *this;
   }
 
-  const std::string& text() const { return text_; }
+  std::string text() const {
+    std::string text;
+    for (const Metric& metric : metrics_) text += metric.text;
+    return text;
+  }
 
  private:
-  static std::string escaped(std::string_view text) {
+  struct Metric {
+    std::string name;
+    std::string text;
+  };
+
+  static std::string pair_of(const char* label, std::string_view text) {
     std::string result;
     for (const char letter : printable(text)) {
       if (letter == '"' || letter == '\\') result += '\\';
       result += letter;
     }
-    return result;
+    return fmt::format("{}=\"{}\"", label, result);
   }
 
-  std::string name_;
-  std::string text_;
+  std::vector<Metric> metrics_;
+  std::size_t current_ = 0;
+  std::vector<std::string> common_;
 };
 
 void expose_requests(const EngineStatus& it, Exposition& out) {
@@ -112,23 +129,50 @@ void expose_memory(const std::vector<Account>& accounts, Exposition& out) {
       out.sample(bytes, {{"device", place(account)}, {"part", part}});
     }
   }
+  out.metric("memory_resident_bytes", "What the process has resident.").sample(resident_memory());
   out.metric("memory_peak_resident_bytes", "The most that the process has had resident.")
       .sample(peak_resident_memory());
 }
 
-}  // namespace
+void expose_standing(const Roster::Status& it, Exposition& out) {
+  const Exposition::Labels model = {{"model", it.card.info.name}};
+  out.metric("model_info", "A served model.").sample(1, model);
+  out.metric("model_loaded", "1 while it is loaded.")
+      .sample(it.state == Roster::State::loaded ? 1 : 0, model);
+  out.metric("model_loads_total", "Times that it was loaded.").sample(it.loads, model);
+  out.metric("model_waiting", "Requests that wait for it to be loaded.").sample(it.waiting, model);
+}
 
-http::Response metrics_response(const ModelInfo& model, const ServiceMemory& memory,
-                                const ServiceStatus& status) {
+void expose_service(const ServiceStatus& status, Exposition& out) {
   const Capacity& capacity = status.capacity;
-  Exposition out;
-  out.metric("model_info", "The served model.").sample(1, {{"model", model.name}});
   out.metric("context_tokens", "The most tokens in a request.").sample(capacity.context);
   out.metric("pool_tokens", "Room in all sequences together.").sample(capacity.pool_tokens);
   expose_requests(status.requests, out);
   expose_cache(status.cache, capacity.token_bytes, out);
-  if (!status.tiers.empty()) expose_tiers(status.tiers, out);
-  expose_memory(memory.ledger->accounts(), out);
+}
+
+}  // namespace
+
+http::Response metrics_response(const ReportCall& call) {
+  Exposition out;
+  const std::vector<Roster::Status> models = call.roster.status();
+  const std::optional<Commons>& commons = call.roster.commons();
+  for (const Roster::Status& model : models) expose_standing(model, out);
+  for (std::size_t index = 0; index < models.size(); ++index) {
+    const Roster::Use use = call.roster.peek(index);
+    const auto* service = dynamic_cast<const Service*>(use.get());
+    if (service == nullptr) continue;
+    const ServiceStatus status = service->status(kDefaultOwner);
+    out.label_all("model", models.size() > 1 ? service->model().name : "");
+    expose_service(status, out);
+    if (!commons && !status.tiers.empty()) expose_tiers(status.tiers, out);
+  }
+  for (std::size_t index = 0; commons && index < commons->stores.size(); ++index) {
+    out.label_all("store", commons->stores.size() > 1 ? std::to_string(index) : "");
+    expose_tiers(commons->stores[index]->status(), out);
+  }
+  out.label_all("", "");
+  expose_memory(call.roster.accounts(), out);
   return {200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, out.text()};
 }
 

@@ -6,8 +6,8 @@
 
 namespace reprise {
 
-/// The answer to GET /metrics, in Prometheus's text format.
-http::Response metrics_response(const ModelInfo& model, const ServiceMemory& memory,
-                                const ServiceStatus& status);
+/// The answer to GET /metrics, in Prometheus's text format. Where there are several models, the
+/// samples of each have its name as a label. A model's counters start again with each load.
+http::Response metrics_response(const ReportCall& call);
 
 }  // namespace reprise

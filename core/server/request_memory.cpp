@@ -39,6 +39,15 @@ ApiError no_room_ever(std::uint64_t bytes, std::uint64_t room, std::string_view 
                    "", "request_too_large"});
 }
 
+void check_body_size(std::uint64_t bytes, std::uint64_t largest) {
+  if (bytes <= largest) return;
+  throw ApiError({413,
+                  fmt::format("the request body is over the {} that memory.limit leaves room to "
+                              "read; send less, or raise the limit",
+                              format_size(largest)),
+                  "", "request_too_large"});
+}
+
 /// Null if there is no room just now.
 Ledger::Charge charge_if_free(Ledger& ledger, std::uint64_t bytes, Span span) {
   try {
@@ -61,13 +70,7 @@ Ledger::Charge RequestMemory::to_hold(Ledger& ledger, std::uint64_t body_bytes) 
   const std::uint64_t room = std::min(third, ledger.most_for(kRequestsPayer, Span::lasting));
   const std::uint64_t largest =
       std::min(2 * third / cost::kLeastPerByte, room - std::min(room, kHeldPerRequest));
-  if (body_bytes > largest) {
-    throw ApiError({413,
-                    fmt::format("the request body is over the {} that memory.limit leaves room to "
-                                "read; send less, or raise the limit",
-                                format_size(largest)),
-                    "", "request_too_large"});
-  }
+  check_body_size(body_bytes, largest);
   const std::uint64_t bytes = kHeldPerRequest + body_bytes;
   std::unique_lock lock(mutex_);
   if (holding_ + bytes > room) throw no_room_now();
@@ -123,6 +126,13 @@ std::shared_ptr<void> RequestMemory::count(std::uint64_t bytes, std::uint64_t& c
             counter -= bytes;
             freed_.notify_all();
           }};
+}
+
+Ledger::Charge hold_body(Ledger& bodies, std::uint64_t body_bytes) {
+  check_body_size(body_bytes, bodies.most_for(kRequestsPayer) - kHeldPerRequest);
+  Ledger::Charge charge = charge_if_free(bodies, kHeldPerRequest + body_bytes, Span::lasting);
+  if (!charge) throw no_room_now();
+  return charge;
 }
 
 ExtraMemory::ExtraMemory(const ServiceMemory& memory, std::string_view body)

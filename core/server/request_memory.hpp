@@ -49,6 +49,9 @@ class RequestMemory {
   std::uint64_t working_ = 0;
 };
 
+/// Does what RequestMemory::to_hold does, on a ledger that is for bodies alone.
+Ledger::Charge hold_body(Ledger& bodies, std::uint64_t body_bytes);
+
 /// Charges what a request takes that its body did not foretell. It is for the thread that prepares
 /// the request, while the charge of RequestMemory::to_work lasts, and its calls may wait a while.
 /// What it has charged ends with it, but for the result of `to_answer`.

@@ -8,10 +8,11 @@
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/server/body_peek.hpp"
 #include "core/server/dashboard.hpp"
 #include "core/server/generation.hpp"
 #include "core/server/health.hpp"
-#include "core/server/metrics.hpp"
+#include "core/server/models.hpp"
 
 namespace reprise {
 namespace {
@@ -36,6 +37,10 @@ Refusal current_refusal() {
     return {400, error.what(), "", "context_length_exceeded"};
   } catch (const Compressor::Abandoned&) {
     return shutting_down();
+  } catch (const RosterClosed&) {
+    return shutting_down();
+  } catch (const LoadFailed& error) {
+    return {500, error.what(), "model", "model_load_failed"};
   } catch (const QueueFull& error) {
     return {429, error.what(), "", "queue_full"};
   } catch (const OverLimit& error) {
@@ -50,27 +55,17 @@ Refusal current_refusal() {
 }  // namespace
 
 Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape)
-    : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {
-  const auto metrics = [this](const RouteCall& call) {
-    call.responder->send(
-        metrics_response(call.pipeline.model(), call.memory, status(kDefaultOwner)));
-  };
-  const auto health = [this](const RouteCall& call) {
-    const std::string& owner = call.partition.owner();
-    call.responder->send(health_response(call.pipeline.model(), call.memory, status(owner), owner));
-  };
-  routes_.push_back({"GET", "/metrics", metrics, error_shape});
-  routes_.push_back({"GET", kHealthPath, health, error_shape});
-}
+    : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {}
 
-void Router::open(const Service& service) {
+void Router::open(Roster& roster) {
   const std::lock_guard lock(mutex_);
-  service_ = &service;
+  rooms_.resize(roster.size());
+  roster_ = &roster;
 }
 
 void Router::close() {
   std::unique_lock lock(mutex_);
-  service_ = nullptr;
+  roster_ = nullptr;
   closed_ = true;
   route_ended_.wait(lock, [this] { return running_routes_ == 0; });
 }
@@ -95,92 +90,118 @@ std::optional<http::Response> Router::admit(http::Request& head, std::uint64_t b
   // /metrics must answer most of all when there is no room.
   if (body_bytes == 0) return std::nullopt;
   const std::lock_guard lock(mutex_);
-  if (service_ == nullptr) return refuse(head, shutting_down());
-  Ledger& ledger = *service_->memory().ledger;
+  if (roster_ == nullptr) return refuse(head, shutting_down());
+  try {
+    if (const std::optional<Commons>& commons = roster_->commons()) {
+      head.room.reset();
+      head.room = hold_body(*commons->bodies, body_bytes);
+      return std::nullopt;
+    }
+    const Roster::Use only = roster_->peek(0);
+    if (!only) return refuse(head, shutting_down());
+    hold_on_model(*only->memory().ledger, head, body_bytes);
+    return std::nullopt;
+  } catch (const ApiError& error) {
+    return refuse(head, error.refusal());
+  }
+}
+
+void Router::hold_on_model(Ledger& ledger, http::Request& head, std::uint64_t body_bytes) {
   // What has made way for it must stay free until it is taken.
   const int waits = std::exchange(head.waits, 0);
   const std::shared_ptr<void> way = waits > 0 ? head.room : nullptr;
   head.room.reset();
   try {
-    head.room = room_.to_hold(ledger, body_bytes);
-    return std::nullopt;
+    head.room = rooms_.front().to_hold(ledger, body_bytes);
   } catch (const ApiError& error) {
     if (error.refusal().status == 429 && waits < kMostWaits)
-      head.room = room_.make_way(ledger, body_bytes);
-    if (!head.room) return refuse(head, error.refusal());
+      head.room = rooms_.front().make_way(ledger, body_bytes);
+    if (!head.room) throw;
     head.waits = waits + 1;
-    return std::nullopt;
   }
 }
 
 void Router::handle(http::Request request, const std::shared_ptr<http::Responder>& responder) {
   const Route& route = *find(request);
   const auto hung_up = std::make_shared<std::atomic<bool>>(false);
-  if (route.method == "GET") return answer(route, request, responder, hung_up, nullptr);
+  if (route.method == "GET") return answer(route, {request, responder, hung_up});
 
   responder->on_hang_up([hung_up] { *hung_up = true; });
   const auto held = std::make_shared<const http::Request>(std::move(request));
   std::shared_ptr<EarlyStream> early_stream;
   if (route.stream_shape != nullptr) {
-    with_service([&](const Service& service) {
-      early_stream =
-          std::make_shared<EarlyStream>(responder, route.stream_shape(service.pipeline().model()));
-      early_stream->start(held);
-    });
+    early_stream = std::make_shared<EarlyStream>(responder, route.stream_shape({}));
+    early_stream->start(held);
   }
   responder->post_slow([this, &route, held, responder, hung_up, early_stream] {
-    answer(route, *held, responder, hung_up, early_stream);
+    answer(route, {*held, responder, hung_up, early_stream});
   });
 }
 
-void Router::answer(const Route& route, const http::Request& request,
-                    const std::shared_ptr<http::Responder>& responder, const CancelFlag& hung_up,
-                    const std::shared_ptr<EarlyStream>& early_stream) {
+void Router::post(Roster& roster, const Route& route, const Exchange& exchange) {
+  const http::Request& request = exchange.request;
+  const std::optional<std::string> name = asked_model(request.body);
+  const std::size_t index = choose_model(roster, name, ModelKind::chat);
+  if (exchange.early_stream) {
+    exchange.early_stream->respell(route.stream_shape(roster.status()[index].card.info));
+  }
+  double load_seconds = 0;
+  const Roster::Use use = roster.use(index, exchange.hung_up, load_seconds);
+  const Ledger::Charge work = rooms_[index].to_work(*use->memory().ledger, request.body);
+  throw_if_hung_up(exchange.hung_up);
+
+  const auto holder = std::make_shared<std::pair<Roster::Use, std::shared_ptr<http::Responder>>>(
+      use, exchange.responder);
+  const auto& service = dynamic_cast<const Service&>(*use);
+  route.answer({service.pipeline(),
+                service.engine(),
+                service.memory(),
+                request,
+                {holder, exchange.responder.get()},
+                Partition(std::get<std::string>(guards_.identify(request))),
+                exchange.hung_up,
+                exchange.early_stream,
+                std::bind_front(&Router::if_possible, this, std::ref(service.engine())),
+                name && roster.find(*name),
+                load_seconds});
+}
+
+void Router::answer(const Route& route, const Exchange& exchange) {
+  const http::Request& request = exchange.request;
   try {
-    const bool open = with_service([&](const Service& service) {
-      Ledger::Charge work;
-      if (route.method != "GET") work = room_.to_work(*service.memory().ledger, request.body);
-      throw_if_hung_up(hung_up);
-      const Partition partition(std::get<std::string>(guards_.identify(request)));
-      route.answer({service.pipeline(), service.engine(), service.memory(), request, responder,
-                    partition, hung_up, early_stream, std::bind_front(&Router::if_possible, this)});
+    const bool open = while_open([&](Roster& roster) {
+      if (route.report == nullptr) return post(roster, route, exchange);
+      const std::string owner = std::get<std::string>(guards_.identify(request));
+      exchange.responder->send(route.report({roster, request, owner}));
     });
     if (!open) throw ApiError(shutting_down());
   } catch (const std::exception&) {
-    if (*hung_up) {
+    if (*exchange.hung_up) {
       return log::info(fmt::format("dropped {} {}: the client left while it was prepared",
                                    route.method, route.path));
     }
     const Refusal refusal = current_refusal();
     http::Response response = refuse(request, refusal);
-    if (early_stream) return early_stream->refuse(refusal, std::move(response));
-    responder->send(std::move(response));
+    if (exchange.early_stream) return exchange.early_stream->refuse(refusal, std::move(response));
+    exchange.responder->send(std::move(response));
   }
 }
 
-ServiceStatus Router::status(std::string_view owner) {
-  ServiceStatus result;
-  if (!with_service([&](const Service& service) { result = service.status(owner); })) {
-    throw ApiError(shutting_down());
-  }
-  return result;
-}
-
-void Router::if_possible(const std::function<void(Engine&)>& task) {
+void Router::if_possible(Engine& engine, const std::function<void(Engine&)>& task) {
   const bool has_place = ++optional_tasks_ <= kMostOptionalTasks;
   const std::shared_ptr<void> place(nullptr, [this](void* /*none*/) { --optional_tasks_; });
-  if (has_place) with_service([&](const Service& service) { task(service.engine()); });
+  if (has_place) while_open([&](Roster& /*roster*/) { task(engine); });
 }
 
-bool Router::with_service(const std::function<void(const Service&)>& task) {
+bool Router::while_open(const std::function<void(Roster&)>& task) {
   std::unique_lock lock(mutex_);
-  const Service* service = service_;
-  if (service == nullptr) return false;
+  Roster* const roster = roster_;
+  if (roster == nullptr) return false;
   ++running_routes_;
   lock.unlock();
   std::exception_ptr failure;
   try {
-    task(*service);
+    task(*roster);
   } catch (...) {
     failure = std::current_exception();
   }
@@ -245,7 +266,7 @@ std::optional<Refusal> Router::check_route(const http::Request& head) const {
 
 std::optional<Refusal> Router::check_ready() const {
   const std::lock_guard lock(mutex_);
-  if (service_ != nullptr) return std::nullopt;
+  if (roster_ != nullptr) return std::nullopt;
   if (closed_) return shutting_down();
   return Refusal{503, "the model is still loading; try again when /health answers 200", "",
                  "model_loading"};
@@ -253,7 +274,7 @@ std::optional<Refusal> Router::check_ready() const {
 
 http::Response Router::bare_health() const {
   const std::lock_guard lock(mutex_);
-  if (service_ == nullptr) {
+  if (roster_ == nullptr) {
     return json_response(dump_json({{"status", closed_ ? "stopping" : "loading"}}), 503);
   }
   return json_response(dump_json({{"status", "ok"}}));

@@ -8,7 +8,7 @@
 
 namespace reprise {
 
-/// The routes of every protocol, and the list of models that they share.
+/// The routes of every protocol, the list of models that they share, /health and /metrics.
 std::vector<Route> all_routes(const ServerSettings& settings);
 
 }  // namespace reprise

@@ -3,7 +3,9 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <nlohmann/json.hpp>
 
+#include "core/server/body_peek.hpp"
 #include "core/server/routes.hpp"
 #include "tests/fuzz/request_seeds.hpp"
 #include "tests/fuzz/target.hpp"
@@ -78,6 +80,23 @@ const std::vector<Route>& posted_routes() {
   return routes;
 }
 
+void check_peeks(std::string_view body) {
+  const std::optional<std::string> model = asked_model(body);
+  Json parsed;
+  try {
+    parsed = parse_json(body, "it");
+  } catch (const Error&) {
+    return;
+  }
+  if (!parsed.is_object()) return;
+  expect(asks_for_stream(body) == (parsed.value("stream", Json()) == true),
+         "the peek finds `stream`");
+  const Json name = parsed.value("model", Json());
+  const bool is_cut = model && model->size() > kLongestModelName;
+  expect(is_cut || (name.is_string() ? model == name.get<std::string>() : !model),
+         "the peek finds `model`");
+}
+
 }  // namespace
 
 std::vector<std::string> seeds() {
@@ -91,12 +110,14 @@ std::vector<std::string> seeds() {
 }
 
 void fuzz(std::string_view input) {
-  static const Service service = fake_service(std::make_unique<NoPictures>(), make_brief);
+  static const auto owned = fake_service(std::make_unique<NoPictures>(), make_brief);
+  const Service& service = *owned;
   const Route& route = posted_routes()[take_choice(input, posted_routes().size())];
   const http::Request request{
       .method = "POST", .path = std::string(route.path), .body = std::string(input)};
   const auto client = std::make_shared<Client>();
   const bool is_stream = asks_for_stream(input);
+  check_peeks(input);
   std::shared_ptr<EarlyStream> early_stream;
   if (route.stream_shape != nullptr) {
     early_stream =

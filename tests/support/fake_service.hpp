@@ -14,9 +14,9 @@ inline constexpr const char* kFakeTemplate =
     "{{ m.content }}<|end|>{% endfor %}{% if add_generation_prompt %}<|pad|>assistant\n{% endif %}";
 
 /// `adjust` sees the model before the engine does.
-inline Service fake_service(std::unique_ptr<PictureReader> pictures,
-                            const std::function<void(FakeRunner&)>& adjust,
-                            bool reads_ahead = false) {
+inline std::unique_ptr<Service> fake_service(std::unique_ptr<PictureReader> pictures,
+                                             const std::function<void(FakeRunner&)>& adjust,
+                                             bool reads_ahead = false) {
   ChatPipeline::Stages stages{.tokenizer = seam_tokenizer(true),
                               .prompts = {.memory = 1 << 20},
                               .reads_ahead = reads_ahead,
@@ -28,7 +28,7 @@ inline Service fake_service(std::unique_ptr<PictureReader> pictures,
   ServiceResources resources;
   resources.memory.ledger = std::make_shared<Ledger>(1 << 30);
   resources.memory.plan.context = model.context;
-  resources.memory.history_bytes = 1 << 20;
+  resources.memory.response_bytes = 1 << 20;
   auto runner = std::make_unique<FakeRunner>(Capacity{.vocabulary = model.vocabulary,
                                                       .context = model.context,
                                                       .step_tokens = 512,
@@ -37,7 +37,8 @@ inline Service fake_service(std::unique_ptr<PictureReader> pictures,
                                                       .token_bytes = 8});
   adjust(*runner);
   resources.runner = std::move(runner);
-  return {std::move(resources), model, std::move(stages), nullptr, {.end_tokens = {kEndToken}}};
+  return std::make_unique<Service>(std::move(resources), model, std::move(stages), nullptr,
+                                   Engine::Options{.end_tokens = {kEndToken}});
 }
 
 }  // namespace reprise::test

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <map>
 
 #include "core/chat/service/model_files.hpp"
 #include "core/chat/service/open_compressor.hpp"
@@ -91,16 +93,28 @@ void warn_of_missing_tokens(const Tokenizer& tokenizer, std::uint32_t vocabulary
                   tokenizer.size(), vocabulary));
 }
 
-/// Takes a model through the stages of a start: the constructor, `plan`, and then `finish`.
+std::vector<std::uint32_t> contexts_to_survey(const MemoryNeeds& needs) {
+  if (needs.context) return {*needs.context};
+  std::vector<std::uint32_t> contexts;
+  for (std::uint64_t it = kShortestContext; it < needs.trained_context;
+       it += std::bit_floor(it) / 8) {
+    contexts.push_back(it);
+  }
+  contexts.push_back(needs.trained_context);
+  return contexts;
+}
+
+/// Takes a model through the stages of a start: the constructor, a `plan`, and then `finish`.
 class ServiceLoader {
  public:
   /// Does what is quick to refuse before the download, and that before the weights.
-  explicit ServiceLoader(Runtime& runtime)
+  explicit ServiceLoader(Runtime& runtime, const LocatedModel* located = nullptr)
       : runtime_(runtime),
         settings_(runtime.settings),
         backend_(runtime.plugins.backend(settings_.backend)),
         resources_{.policy = open_policy(runtime.plugins, settings_.policy)},
-        located_(locate_served_model(runtime)),
+        located_(located != nullptr ? *located : locate_served_model(runtime)),
+        name_(runtime.models[0].name.empty() ? located_.name : runtime.models[0].name),
         checkpoint_(open_checkpoint(located_.path)) {
     runtime.plugins.family(checkpoint_.architecture);
     text_ = load_text_assets(checkpoint_, load_tokenizer(checkpoint_, runtime.plugins));
@@ -110,32 +124,33 @@ class ServiceLoader {
     stages_.grammars = learn_reply_tokens(stages_.templates, text_, runtime.plugins);
   }
 
-  /// Asks every part what memory it needs, and divides the limit among them.
+  /// Divides the whole limit among the parts.
   void plan(bool opens_tiers) {
-    ModelLoader& model = model_.emplace(runtime_, backend_, checkpoint_);
-    model.allow_windows();
-    ServiceMemory& memory = resources_.memory;
-    memory.ledger = std::make_shared<Ledger>(settings_.memory_limit, settings_.allow_over_limit);
-    resources_.models = std::make_unique<ModelHost>(
-        runtime_, memory.ledger, ModelHost::Served{located_, backend_, text_.tokenizer});
-    resources_.models->lend(model.graph().view());
-    drafting_.emplace(runtime_, model);
-    vision_.emplace(runtime_, backend_, checkpoint_, model);
-
-    MemoryNeeds needs = model.needs();
-    drafting_->add_to(needs);
-    vision_->add_to(needs);
-    stages_.compressor = open_compressor(runtime_, *memory.ledger, needs);
-    needs.consumers.push_back({"grammars", Grammars::memory_bound(*text_.tokenizer)});
-    needs.consumers.push_back({"tokenizer", text_.tokenizer->memory_bytes()});
-    resources_.store = plan_service_memory(runtime_, std::move(needs),
-                                           opens_tiers ? resources_.policy.get() : nullptr, memory);
+    MemoryNeeds needs = gather_needs(nullptr);
+    resources_.store =
+        plan_service_memory(runtime_, std::move(needs),
+                            opens_tiers ? resources_.policy.get() : nullptr, resources_.memory);
     runtime_.plugins.warn_of_unused_options();
   }
 
-  ServicePlan take_plan() {
-    return {located_.name, std::move(stages_.templates), resources_.memory};
+  void plan(const Tenancy& tenancy) {
+    plan_tenant_memory(gather_needs(&tenancy.share), tenancy, resources_.memory);
+    resources_.store = tenancy.store;
   }
+
+  ServiceSurvey survey() {
+    ServiceSurvey survey{gather_needs(nullptr)};
+    survey.contexts = contexts_to_survey(survey.needs);
+    survey.takes_pictures = vision_->has_encoder();
+    std::map<std::uint32_t, std::uint64_t> scratch;
+    for (const std::uint32_t it : survey.contexts) scratch[it] = survey.needs.scratch_bytes(it);
+    survey.needs.scratch_bytes = [scratch](std::uint32_t context) {
+      return scratch.lower_bound(std::min(context, scratch.rbegin()->first))->second;
+    };
+    return survey;
+  }
+
+  ServicePlan take_plan() { return {name_, std::move(stages_.templates), resources_.memory}; }
 
   /// Reads the weights, and starts the service.
   std::unique_ptr<Service> finish() {
@@ -154,7 +169,7 @@ class ServiceLoader {
     const Capacity& capacity = resources_.runner->capacity();
     warn_of_missing_tokens(*text_.tokenizer, capacity.vocabulary);
     log_sampling(text_);
-    const ModelInfo info{.name = located_.name,
+    const ModelInfo info{.name = name_,
                          .context = capacity.context,
                          .vocabulary = capacity.vocabulary,
                          .sampling = text_.sampling,
@@ -168,6 +183,30 @@ class ServiceLoader {
   }
 
  private:
+  /// Asks every part what memory it needs. `share` is null unless the model is a tenant.
+  MemoryNeeds gather_needs(const Room* share) {
+    ModelLoader& model = model_.emplace(runtime_, backend_, checkpoint_);
+    model.allow_windows();
+    ServiceMemory& memory = resources_.memory;
+    memory.ledger = std::make_shared<Ledger>(
+        share != nullptr ? share->host() : settings_.memory_limit, settings_.allow_over_limit);
+    resources_.models = std::make_unique<ModelHost>(
+        runtime_, memory.ledger, ModelHost::Served{located_, backend_, text_.tokenizer});
+    resources_.models->lend(model.graph().view());
+    drafting_.emplace(runtime_, model);
+    vision_.emplace(runtime_, backend_, checkpoint_, model);
+
+    MemoryNeeds needs = model.needs();
+    if (share != nullptr) limit_to(*share, needs);
+    drafting_->add_to(needs);
+    vision_->add_to(needs);
+    stages_.compressor = open_compressor(runtime_, *memory.ledger, needs);
+    needs.consumers.push_back({"grammars", Grammars::memory_bound(*text_.tokenizer)});
+    needs.consumers.push_back({"tokenizer", text_.tokenizer->memory_bytes()});
+    memory.ledger->add_to(needs);
+    return needs;
+  }
+
   /// Only tiers can hold another model's state, so only they need a digest of the weights.
   ModelIdentity load_weights() {
     const WeightsDigest digest(model_->graph());
@@ -222,6 +261,7 @@ class ServiceLoader {
   const PluginHandle<reprise_backend> backend_;
   ServiceResources resources_;
   const LocatedModel located_;
+  const std::string name_;  ///< For clients. The cache goes by the located one, under any table.
   const Checkpoint checkpoint_;
   TextAssets text_;
   ChatPipeline::Stages stages_;
@@ -232,10 +272,21 @@ class ServiceLoader {
 
 }  // namespace
 
-std::unique_ptr<Service> load_service(Runtime& runtime) {
-  ServiceLoader loader(runtime);
+std::unique_ptr<Service> load_service(Runtime& runtime, const LocatedModel* located) {
+  ServiceLoader loader(runtime, located);
   loader.plan(true);
   return loader.finish();
+}
+
+std::unique_ptr<Service> load_tenant(Runtime& runtime, const LocatedModel& located,
+                                     const Tenancy& tenancy) {
+  ServiceLoader loader(runtime, &located);
+  loader.plan(tenancy);
+  return loader.finish();
+}
+
+ServiceSurvey survey_service(Runtime& runtime, const LocatedModel& located) {
+  return ServiceLoader(runtime, &located).survey();
 }
 
 ServicePlan plan_service(Runtime& runtime) {

@@ -1,7 +1,9 @@
 #include "core/chat/service/model_files.hpp"
 
 #include "core/chat/tokenizer/tokenizer.hpp"
+#include "core/lib/base/error.hpp"
 #include "core/lib/base/log.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/lib/checkpoint/gguf_head.hpp"
 #include "core/lib/checkpoint/gguf_names.hpp"
 
@@ -18,7 +20,16 @@ Judge plugins_judge(Runtime& runtime, const GraphChoice& choice) {
   };
 }
 
+std::string configured_name(const ModelConfig& model) {
+  return model.name.empty() ? name_of_source(model.settings.model.source.front()) : model.name;
+}
+
 LocatedModel locate_served_model(Runtime& runtime) {
+  if (runtime.models.size() > 1) {
+    std::vector<std::string> names;
+    for (const ModelConfig& model : runtime.models) names.push_back(configured_name(model));
+    throw Error("this command takes one model; name one of " + join(names));
+  }
   return locate_model(runtime.settings.model.source, plugins_judge(runtime));
 }
 

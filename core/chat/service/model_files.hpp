@@ -12,8 +12,11 @@ namespace reprise {
 /// give the graph. It is for the main thread, and `runtime` must outlive it.
 Judge plugins_judge(Runtime& runtime, const GraphChoice& choice = {});
 
-/// Finds or downloads model.source, as locate_model does.
+/// Finds or downloads model.source, as locate_model does. Throws Error if there are several models.
 LocatedModel locate_served_model(Runtime& runtime);
+
+/// What a model is called before it has been found.
+std::string configured_name(const ModelConfig& model);
 
 /// Does for model.source what pull_model does, and for its head too if the drafter is to use that.
 LocatedModel pull_served_model(Runtime& runtime);

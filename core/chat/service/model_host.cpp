@@ -16,6 +16,12 @@ namespace {
 using sdk::read_sized;
 using sdk::write_sized;
 
+/// Those that live, the newest last.
+std::vector<ModelHost*>& model_hosts() {
+  static std::vector<ModelHost*> hosts;
+  return hosts;
+}
+
 std::string or_empty(const char* text) { return text != nullptr ? text : ""; }
 
 Key vocabulary_digest(const Tokenizer& tokenizer) {
@@ -77,7 +83,7 @@ class ModelHost::Held {
   Held& operator=(const Held&) = delete;
   ~Held() {
     unload();
-    const std::lock_guard lock(host_.main_calls_);
+    const std::lock_guard lock(main_calls());
     graph_.reset();
   }
 
@@ -85,7 +91,7 @@ class ModelHost::Held {
   const Tokenizer& tokenizer() const { return *tokenizer_; }
 
   reprise_footprint plan(const reprise_limits& limits) const {
-    const std::lock_guard lock(host_.main_calls_);
+    const std::lock_guard lock(main_calls());
     return plan_on_backend(backend_, *graph_, with_lender(limits));
   }
 
@@ -114,7 +120,7 @@ class ModelHost::Held {
                                     .state_bytes = footprint.host_state_bytes};
     Ledger::Charge host_charge = charged("", sdk::total_bytes(on_host, limits));
     const reprise_limits whole = with_lender(limits);
-    const std::lock_guard lock(host_.main_calls_);
+    const std::lock_guard lock(main_calls());
     reprise_model* model = nullptr;
     sdk::checked(backend_.table->load, backend_.table, backend_.host, graph_->view(), &whole,
                  &model);
@@ -137,7 +143,7 @@ class ModelHost::Held {
 
   void unload() {
     if (model_ == nullptr) return;
-    const std::lock_guard lock(host_.main_calls_);
+    const std::lock_guard lock(main_calls());
     backend_.table->unload(std::exchange(model_, nullptr));
     charge_.reset();
     host_charge_.reset();
@@ -182,13 +188,12 @@ struct ModelHost::Calls {
   static Held& held(Handle* handle) { return *reinterpret_cast<Held*>(handle); }
   static const Held& held(const Handle* handle) { return *reinterpret_cast<const Held*>(handle); }
 
-  static reprise_status open(const reprise_models* models, const reprise_host* host,
+  static reprise_status open(const reprise_models* /*models*/, const reprise_host* host,
                              const reprise_model_request* request, Handle** handle,
                              reprise_error* error) {
     return sdk::guarded(error, [&] {
-      *handle =
-          reinterpret_cast<Handle*>(new Held(*static_cast<ModelHost*>(models->context),
-                                             LoadedPlugin::of(host).name(), read_sized(request)));
+      *handle = reinterpret_cast<Handle*>(
+          new Held(*model_hosts().back(), LoadedPlugin::of(host).name(), read_sized(request)));
     });
   }
   static void close(Handle* handle) { delete &held(handle); }
@@ -229,15 +234,27 @@ ModelHost::ModelHost(Runtime& runtime, std::shared_ptr<Ledger> ledger, Served se
     : runtime_(runtime),
       plugins_(runtime.plugins.all()),
       ledger_(std::move(ledger)),
-      served_(std::move(served)),
-      table_{sizeof table_, this,        Calls::open,   Calls::close,
-             Calls::facts,  Calls::plan, Calls::digest, Calls::tokenize,
-             Calls::piece,  Calls::load, Calls::unload} {
-  for (LoadedPlugin* plugin : plugins_) plugin->offer(&table_);
+      served_(std::move(served)) {
+  static constexpr reprise_models kTable{sizeof kTable, nullptr,     Calls::open,   Calls::close,
+                                         Calls::facts,  Calls::plan, Calls::digest, Calls::tokenize,
+                                         Calls::piece,  Calls::load, Calls::unload};
+  model_hosts().push_back(this);
+  for (LoadedPlugin* plugin : plugins_) plugin->offer(&kTable);
 }
 
 ModelHost::~ModelHost() {
-  for (LoadedPlugin* plugin : plugins_) plugin->offer(nullptr);
+  std::erase(model_hosts(), this);
+  for (LoadedPlugin* plugin : plugins_) {
+    const auto has_it = [plugin](const ModelHost* it) {
+      return std::ranges::count(it->plugins_, plugin) > 0;
+    };
+    if (std::ranges::none_of(model_hosts(), has_it)) plugin->offer(nullptr);
+  }
+}
+
+std::recursive_mutex& ModelHost::main_calls() {
+  static std::recursive_mutex mutex;
+  return mutex;
 }
 
 void ModelHost::lend(const reprise_graph* graph, const reprise_model* model) {

@@ -18,7 +18,9 @@
 namespace reprise {
 
 /// Offers the interface to every plugin for as long as it lives, which must be longer than any
-/// handle. A plugin's models are charged to the ledger with the plugin's name as their payer.
+/// handle. A plugin's models are charged to the ledger with the plugin's name as their payer. Where
+/// several live, a plugin's `open` goes to the newest, whose model is the one being loaded. They
+/// are made and destroyed on the main thread.
 class ModelHost {
  public:
   struct Served {
@@ -37,6 +39,10 @@ class ModelHost {
   /// its model too, before they are loaded.
   void lend(const reprise_graph* graph, const reprise_model* model = nullptr);
 
+  /// A plugin's "main thread" calls never overlap, whoever asks for them: a handle's calls hold
+  /// this, and so must the main thread while it loads or unloads beside a model that is serving.
+  static std::recursive_mutex& main_calls();
+
  private:
   class Held;
   struct Calls;
@@ -48,8 +54,6 @@ class ModelHost {
   std::optional<Key> served_vocabulary_;
   const reprise_graph* lender_graph_ = nullptr;
   const reprise_model* lender_ = nullptr;
-  std::mutex main_calls_;  ///< A plugin's "main thread" calls never overlap, whoever asks for them.
-  reprise_models table_;
 };
 
 }  // namespace reprise

@@ -29,7 +29,7 @@ ServiceStatus Service::status(std::string_view owner) const {
 
 void Service::stop() {
   // The compressor and the ledger's credit both call the engine.
-  interrupt();
+  pipeline_.stop_compressing();
   pool_credit_.reset();
   engine_.reset();
 }

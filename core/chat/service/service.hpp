@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/chat/pipeline/pipeline.hpp"
+#include "core/chat/service/loaded_model.hpp"
 #include "core/chat/service/model_host.hpp"
 #include "core/chat/service/service_memory.hpp"
 #include "core/engine/scheduler/engine.hpp"
@@ -28,36 +29,33 @@ struct ServiceResources {
   std::unique_ptr<Policy> policy;
   ServiceMemory memory;
   std::unique_ptr<ModelHost> models;  ///< For the plugins that need a model of their own.
-  std::unique_ptr<Store> store;       ///< Null without tiers.
+  std::shared_ptr<Store> store;       ///< Null without tiers. Other models may share it.
   std::unique_ptr<Runner> runner;     ///< Only the engine's thread may step it.
 };
 
 /// Owns the two halves of a served model, and ends them in the right order: the pipeline, which
 /// turns conversations into tokens and back, and the engine, which continues tokens. Any thread may
-/// use both. The engine ends first and hands its work to the store, which ends once all is written.
-class Service {
+/// use both. The engine ends first and hands its work to the store, and waits until all is written.
+class Service final : public LoadedModel {
  public:
   /// Starts the engine. `encoder` is null if the model takes no pictures; it may use the pipeline.
   Service(ServiceResources resources, ModelInfo model, ChatPipeline::Stages stages,
           std::unique_ptr<PictureEncoder> encoder, Engine::Options options);
-  Service(const Service&) = delete;
-  Service& operator=(const Service&) = delete;
-  ~Service() { stop(); }
+  ~Service() override { Service::stop(); }
 
+  const ModelInfo& model() const override { return pipeline_.model(); }
   const ChatPipeline& pipeline() const { return pipeline_; }
   /// Only until `stop`.
   Engine& engine() const { return *engine_; }
-  const ServiceMemory& memory() const { return resources_.memory; }
+  const ServiceMemory& memory() const override { return resources_.memory; }
 
   /// The counts are the whole service's, and the lists of recent events `owner`'s alone. It waits
   /// for neither a step nor a tier. Only until `stop`.
   ServiceStatus status(std::string_view owner) const;
 
-  /// Makes the requests that are being prepared give up their long work, so that they end soon.
-  void interrupt() { pipeline_.stop_compressing(); }
-  /// Cancels every request, and waits until the tiers have all conversations. Nobody may be using
-  /// the engine. The pipeline lasts, so that the last replies can still be remembered.
-  void stop();
+  void interrupt() override { pipeline_.stop_compressing(); }
+  /// The pipeline lasts, so that the last replies can still be remembered.
+  void stop() override;
 
  private:
   ServiceResources resources_;

@@ -26,12 +26,10 @@ constexpr std::uint64_t kLeastHistory = 4 << 20;
 constexpr std::uint64_t kLeastForRequests = 8 << 20;
 constexpr std::uint64_t kMostForRequests = 1 << 30;
 
-void add_own_consumers(MemoryNeeds& needs, ServiceMemory& memory) {
-  memory.history_bytes =
-      std::clamp<std::uint64_t>(needs.limit / 128, kLeastHistory, PromptBuilder::kDefaultMemory);
-  needs.summary_bytes = memory.history_bytes;
-  needs.consumers.push_back({"history records", memory.history_bytes});
-  needs.consumers.push_back({"stored responses", memory.history_bytes});
+void add_own_consumers(MemoryNeeds& needs, bool stores_responses) {
+  needs.summary_bytes = history_share(needs.limit);
+  needs.consumers.push_back({"history records", needs.summary_bytes});
+  if (stores_responses) needs.consumers.push_back({"stored responses", needs.summary_bytes});
   needs.consumers.push_back({.name = "replies", .token_bytes = kReplyBytesPerToken});
   needs.consumers.push_back(
       {.name = kRequestsPayer,
@@ -40,18 +38,99 @@ void add_own_consumers(MemoryNeeds& needs, ServiceMemory& memory) {
        .payer = kRequestsPayer});
 }
 
-void check_limit(const MemoryNeeds& needs) {
+std::uint64_t page_bytes(const MemoryNeeds& needs) {
+  return cache::kPageTokens * (needs.token_bytes + needs.window_token_bytes);
+}
+
+void add_blob_sizes(MemoryNeeds& needs) {
+  needs.page_bytes = page_bytes(needs);
+  needs.largest_blob = largest_blob(needs);
+}
+
+/// Offers the tiers in memory a share, and notes in `needs` what they took.
+std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const Policy* policy,
+                                  ServiceMemory& memory) {
+  add_blob_sizes(needs);
+  needs.tier_bytes.reset();
+  const MemoryPlan offer = plan_memory(needs);
+  const StoreOptions options{.context_bytes = offer.stored_bytes,
+                             .largest_blob = needs.largest_blob,
+                             .memory_bytes = offer.tier_bytes,
+                             .queue_bytes = offer.queue_bytes,
+                             .write_budget = runtime.settings.cache.write_budget,
+                             .max_age = runtime.settings.cache.max_age};
+  std::unique_ptr<Store> store;
+  if (policy != nullptr)
+    store = open_store(runtime.plugins, runtime.settings.tiers, *policy, options);
+  memory.tiers = store ? store->status() : survey_tiers(runtime, options);
+  needs.tier_bytes = bytes_in_memory(memory.tiers);
+  return store;
+}
+
+void adopt_plan(MemoryNeeds needs, ServiceMemory& memory) {
+  memory.history_bytes = needs.summary_bytes;
+  memory.plan = plan_memory(needs);
+  memory.ledger->adopt(needs, memory.plan);
+  log_memory(needs, memory.plan);
+  log_cache(needs, memory.plan, memory.tiers);
+  memory.needs = std::move(needs);
+  memory.needs.scratch_bytes = nullptr;
+}
+
+}  // namespace
+
+std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
+                                           const Policy* policy, ServiceMemory& memory) {
+  check_limit(runtime.settings);
+  add_own_consumers(needs, true);
+  memory.response_bytes = needs.summary_bytes;
+  std::unique_ptr<Store> store;
+  if (!runtime.settings.tiers.empty()) store = open_tiers(runtime, needs, policy, memory);
+  adopt_plan(std::move(needs), memory);
+  return store;
+}
+
+void limit_to(const Room& share, MemoryNeeds& needs) {
+  needs.limit = share.host();
+  for (Device& device : needs.devices) device.limit = std::min(device.limit, share.at(device.name));
+}
+
+MemoryNeeds tenant_needs(MemoryNeeds needs, const Tenancy& tenancy) {
+  limit_to(tenancy.share, needs);
+  add_own_consumers(needs, false);
+  needs.shared_queue_bytes = tenancy.queue_bytes;
+  if (tenancy.queue_bytes > 0) add_blob_sizes(needs);
+  return needs;
+}
+
+void plan_tenant_memory(MemoryNeeds needs, const Tenancy& tenancy, ServiceMemory& memory) {
+  memory.response_bytes = tenancy.response_bytes;
+  if (tenancy.store) memory.tiers = tenancy.store->status();
+  adopt_plan(tenant_needs(std::move(needs), tenancy), memory);
+}
+
+void check_limit(const Settings& settings) {
   const std::uint64_t usable = usable_memory();
-  if (needs.limit > usable && !needs.allow_over_limit) {
+  const std::uint64_t limit = settings.memory_limit;
+  if (limit > usable && !settings.allow_over_limit) {
     throw Error(
         fmt::format("memory.limit of {} is over the {} that this machine or cgroup has; lower it, "
                     "or set memory.allow_over_limit",
-                    format_size(needs.limit), format_size(usable)));
+                    format_size(limit), format_size(usable)));
   }
-  if (const auto warning = high_limit_warning(needs.limit, usable)) log::warning(*warning);
+  if (const auto warning = high_limit_warning(limit, usable)) log::warning(*warning);
 }
 
-/// The sizes that the tiers would have. Opening the store would trim what they hold to those.
+std::uint64_t history_share(std::uint64_t limit) {
+  return std::clamp<std::uint64_t>(limit / 128, kLeastHistory, PromptBuilder::kDefaultMemory);
+}
+
+std::uint64_t largest_blob(const MemoryNeeds& needs) {
+  std::uint64_t bytes = page_bytes(needs) + needs.state_bytes;
+  for (const Consumer& consumer : needs.consumers) bytes += consumer.point_bytes;
+  return bytes;
+}
+
 std::vector<TierStatus> survey_tiers(Runtime& runtime, const StoreOptions& options) {
   reprise_tier_needs needs{sizeof needs, options.context_bytes, options.largest_blob,
                            options.memory_bytes, 1};
@@ -77,48 +156,12 @@ std::vector<TierStatus> survey_tiers(Runtime& runtime, const StoreOptions& optio
   return tiers;
 }
 
-/// Offers the tiers in memory a share, and notes in `needs` what they took.
-std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const Policy* policy,
-                                  ServiceMemory& memory) {
-  needs.page_bytes = cache::kPageTokens * (needs.token_bytes + needs.window_token_bytes);
-  needs.largest_blob = needs.page_bytes + needs.state_bytes;
-  for (const Consumer& consumer : needs.consumers) needs.largest_blob += consumer.point_bytes;
-  needs.tier_bytes.reset();
-  const MemoryPlan offer = plan_memory(needs);
-  const StoreOptions options{.context_bytes = offer.stored_bytes,
-                             .largest_blob = needs.largest_blob,
-                             .memory_bytes = offer.tier_bytes,
-                             .queue_bytes = offer.queue_bytes,
-                             .write_budget = runtime.settings.cache.write_budget,
-                             .max_age = runtime.settings.cache.max_age};
-  std::unique_ptr<Store> store;
-  if (policy != nullptr)
-    store = open_store(runtime.plugins, runtime.settings.tiers, *policy, options);
-  memory.tiers = store ? store->status() : survey_tiers(runtime, options);
+std::uint64_t bytes_in_memory(std::span<const TierStatus> tiers) {
   std::uint64_t taken = 0;
-  for (const TierStatus& tier : memory.tiers) {
+  for (const TierStatus& tier : tiers) {
     if (tier.in_memory) taken = capped_sum(taken, tier.capacity);
   }
-  needs.tier_bytes = taken;
-  return store;
-}
-
-}  // namespace
-
-std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
-                                           const Policy* policy, ServiceMemory& memory) {
-  check_limit(needs);
-  add_own_consumers(needs, memory);
-  memory.ledger->add_to(needs);
-  std::unique_ptr<Store> store;
-  if (!runtime.settings.tiers.empty()) store = open_tiers(runtime, needs, policy, memory);
-  memory.plan = plan_memory(needs);
-  memory.ledger->adopt(needs, memory.plan);
-  log_memory(needs, memory.plan);
-  log_cache(needs, memory.plan, memory.tiers);
-  memory.needs = std::move(needs);
-  memory.needs.scratch_bytes = nullptr;
-  return store;
+  return taken;
 }
 
 std::shared_ptr<void> lend_pool(const Capacity& capacity, Engine& engine,

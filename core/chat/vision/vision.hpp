@@ -37,6 +37,8 @@ class Vision {
 
   /// Adds the memory for the largest picture.
   void add_to(MemoryNeeds& needs) const;
+  /// Only until `load`.
+  bool has_encoder() const { return graph_ != nullptr; }
 
   struct Loaded {
     std::unique_ptr<PictureReader> reader;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/engine/config/key_names.hpp"
+#include "core/engine/config/model_tables.hpp"
 #include "core/engine/config/owner_keys.hpp"
 #include "core/engine/config/reader.hpp"
 #include "core/lib/base/error.hpp"
@@ -47,6 +48,7 @@ constexpr CoreKey kKeys[] = {
      [](auto& in, auto& out) {
        out.server.heartbeat = in.duration(std::chrono::milliseconds(10));
      }},
+    {"server.idle_unload", [](auto& in, auto& out) { out.server.idle_unload = in.age_or_off(); }},
     {"memory.limit", [](auto& in, auto& out) { out.memory_limit = in.memory(); }},
     {"memory.live", [](auto& in, auto& out) { out.memory_live = in.size_or_auto(); }},
     {"memory.cache", [](auto& in, auto& out) { out.memory_cache = in.size_or_auto(); }},
@@ -85,7 +87,8 @@ bool is_plugin_option(const Assignment& assignment) {
              : key.starts_with("plugin.") && std::ranges::count(key, '.') >= 2;
 }
 
-void require(const Config& config, std::string_view key, const fs::path& path, fs::file_type type) {
+void require(const ModelConfig& config, std::string_view key, const fs::path& path,
+             fs::file_type type) {
   std::error_code failure;
   if (fs::status(path, failure).type() == type) return;
   throw Error(fmt::format("{}: {} names {}, which is not a {}; correct the path",
@@ -93,9 +96,18 @@ void require(const Config& config, std::string_view key, const fs::path& path, f
                           type == fs::file_type::directory ? "folder" : "file"));
 }
 
+void apply_setting(const std::string& key, const Assignment& assignment, ModelConfig& config) {
+  const CoreKey* const found =
+      std::ranges::find_if(kKeys, [&](const CoreKey& it) { return it.name == key; });
+  SettingReader reader(assignment.is_variable ? key : assignment.key, assignment);
+  found->read(reader, config.settings);
+  Setting& setting = *std::ranges::find(config.effective, key, &Setting::key) = reader.setting();
+  setting.key = key;
+}
+
 }  // namespace
 
-const std::string& Config::origin(std::string_view key) const {
+const std::string& ModelConfig::origin(std::string_view key) const {
   return effective.at(std::ranges::find(effective, key, &Setting::key) - effective.begin()).origin;
 }
 
@@ -104,29 +116,29 @@ Config load_config(const Overrides& overrides, const Variables& variables) {
   for (const CoreKey& key : kKeys) names.emplace_back(key.name);
 
   Config config;
-  config.effective.resize(names.size());
+  for (const std::string& name : names) config.effective.push_back({name});
   OwnerKeys owner_keys;
+  ModelTables tables(names, apply_setting);
   for (const Assignment& assignment : read_assignments(overrides, variables)) {
     if (is_plugin_option(assignment)) {
       config.plugin_options.push_back(assignment);
       continue;
     }
-    if (owner_keys.take(assignment)) continue;
-    const std::size_t index = match_key(assignment, names);
-    SettingReader reader(names[index], assignment);
-    kKeys[index].read(reader, config.settings);
-    config.effective[index] = reader.setting();
+    if (owner_keys.take(assignment) || tables.take(assignment)) continue;
+    apply_setting(names[match_key(assignment, names)], assignment, config);
   }
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (config.effective[i].key.empty()) {
+    if (config.effective[i].origin.empty()) {
       throw Error("the default profile has no " + names[i] +
                   "; restore the one that was installed");
     }
   }
   owner_keys.add_to(config);
+  tables.add_to(config, overrides.models);
 
-  if (const fs::path& file = config.settings.model.chat_template; !file.empty()) {
-    require(config, "model.template", file, fs::file_type::regular);
+  for (const ModelConfig& model : config.models) {
+    const fs::path& file = model.settings.model.chat_template;
+    if (!file.empty()) require(model, "model.template", file, fs::file_type::regular);
   }
   for (const fs::path& folder : config.settings.plugin_path) {
     require(config, "plugins.path", folder, fs::file_type::directory);

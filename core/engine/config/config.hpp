@@ -10,13 +10,23 @@
 
 namespace reprise {
 
-struct Config {
+/// One model to serve, with the settings that hold for it.
+struct ModelConfig {
+  std::string name;                  ///< Its table's; empty if it goes by its source.
+  std::vector<std::string> aliases;  ///< In each, "*" stands for any text.
   Settings settings;
-  std::vector<Setting> effective;          ///< One for each of the core's keys, and each owner's.
-  std::vector<Assignment> plugin_options;  ///< plugin.*, weakest first, for PluginRegistry.
+  std::vector<Setting>
+      effective;  ///< One for each of the core's keys, each owner's and each table's.
 
   /// Where the value in effect for one of the core's keys came from.
   const std::string& origin(std::string_view key) const;
+};
+
+/// It is itself the one model's config, or else what holds outside the tables.
+struct Config : ModelConfig {
+  /// At least one: those that the command line names, or else model.source and the tables.
+  std::vector<ModelConfig> models;
+  std::vector<Assignment> plugin_options;  ///< plugin.*, weakest first, for PluginRegistry.
 };
 
 /// Throws Error, with the origin, for an unknown key or a bad value, even one that is overridden.

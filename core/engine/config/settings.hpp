@@ -38,7 +38,8 @@ struct ServerSettings {
   bool allow_unauthenticated = false;  ///< Beyond loopback.
   std::vector<std::string> allowed_origins;
   std::vector<std::string> allowed_hosts;
-  std::chrono::milliseconds heartbeat{5000};  ///< The longest silence in a stream.
+  std::chrono::milliseconds heartbeat{5000};             ///< The longest silence in a stream.
+  std::optional<std::chrono::milliseconds> idle_unload;  ///< Empty for "off".
   /// cache.max_age, for what the server keeps itself.
   std::optional<std::chrono::milliseconds> max_age;
 };

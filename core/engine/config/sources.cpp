@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 #include <sstream>
 
@@ -17,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint64_t kLargestProfile = 64 << 10;
-constexpr int kLongestKey = 3;  // plugin.<name>.<option>
+constexpr int kLongestKey = 3;  // plugin.<name>.<option>, models.<name>.<key>
 
 SettingValue convert(const toml::node& node) {
   if (const auto* value = node.as_boolean()) return value->get();
@@ -35,13 +36,16 @@ SettingValue convert(const toml::node& node) {
 
 void flatten(const toml::table& table, const std::string& prefix, int depth, const fs::path& file,
              std::vector<Assignment>& assignments) {
-  for (const auto& [name, node] : table) {
-    const std::string key = prefix + std::string(name.str());
+  // The library sorts by name, but models are listed as they were written.
+  std::multimap<toml::source_position, std::string> names;
+  for (const auto& [name, node] : table) names.emplace(node.source().begin, name.str());
+  for (const auto& [place, name] : names) {
+    const toml::node& node = *table.get(name);
+    const std::string key = prefix + name;
     if (node.is_table() && depth < kLongestKey) {
       flatten(*node.as_table(), key + '.', depth + 1, file, assignments);
     } else {
-      assignments.push_back({key, convert(node),
-                             fmt::format("{}:{}", file.string(), node.source().begin.line),
+      assignments.push_back({key, convert(node), fmt::format("{}:{}", file.string(), place.line),
                              file.parent_path()});
     }
   }

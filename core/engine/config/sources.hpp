@@ -13,7 +13,8 @@ namespace reprise {
 struct Overrides {
   std::string profile = {};  ///< A name or a file. If empty, REPRISE_PROFILE or the default.
   std::vector<std::string> assignments = {};  ///< KEY=VALUE, as after --set.
-  std::vector<Assignment> flags = {};         ///< MODEL, --port and the like.
+  std::vector<Assignment> flags = {};         ///< --port and the like.
+  std::vector<std::string> models = {};       ///< MODEL: each is a table's name, or else a source.
 };
 
 /// Everything that was set, weakest first: the default profile, the chosen one after those that it

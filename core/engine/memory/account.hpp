@@ -25,6 +25,7 @@ struct Term {
   /// The part of `bytes` that is the backend's pool, and the part of that which is lent.
   std::uint64_t pool = 0;
   std::uint64_t lent = 0;
+  std::string model = {};  ///< Whose it is, in an account that several models share.
 
   std::uint64_t held() const { return (bytes > charged ? bytes : charged) - lent; }
 };

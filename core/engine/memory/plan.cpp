@@ -10,8 +10,6 @@ namespace reprise {
 namespace {
 
 constexpr std::uint64_t kMiB = 1 << 20;
-/// An automatic context shorter than this would serve nobody.
-constexpr std::uint32_t kShortestContext = 512;
 /// A conversation's newest two, its system prompt's, and those of its recent messages.
 constexpr std::uint64_t kRecentPoints = 12;
 constexpr std::uint64_t kTokensPerOlderPoint = 2048;
@@ -38,6 +36,8 @@ class Planner {
     return finished(plan);
   }
 
+  MemoryPlan smallest(std::uint32_t context) const { return least(context, point_ > 0 ? 2 : 0); }
+
  private:
   MemoryPlan finished(MemoryPlan plan) const {
     plan.resident_tokens = needs_.cache ? plan.cache_tokens : plan.pool_tokens();
@@ -55,10 +55,9 @@ class Planner {
     if (!needs_.context) {
       unlimited.trained_context = std::max(shortest_context(), Planner(bare).chosen_context(0));
     }
-    const std::uint64_t states = point_ > 0 ? 2 : 0;
-    const MemoryPlan smallest = least(shortest_context(), states);
-    if (!beyond.fits(smallest)) beyond.refuse(smallest);
-    return finished(least(beyond.chosen_context(states), states));
+    const MemoryPlan shortest = smallest(shortest_context());
+    if (!beyond.fits(shortest)) beyond.refuse(shortest);
+    return finished(smallest(beyond.chosen_context(point_ > 0 ? 2 : 0)));
   }
 
   std::uint32_t shortest_context() const {
@@ -137,8 +136,7 @@ class Planner {
     plan.scratch_bytes = needs_.scratch_bytes(context);
     plan.margin = std::clamp(needs_.limit / 30, 64 * kMiB, 2048 * kMiB);
     if (needs_.largest_blob > 0) {
-      // A turn's two resume points should not have to wait for each other.
-      plan.queue_bytes = std::max(std::min(needs_.limit / 32, 256 * kMiB), 2 * needs_.largest_blob);
+      plan.queue_bytes = write_queue_bytes(needs_.limit, needs_.largest_blob);
       const std::uint64_t share = std::min(needs_.limit / 128 / needs_.slots, 64 * kMiB);
       plan.read_ahead_bytes =
           std::clamp(share, 2 * needs_.page_bytes, kMostPagesAhead * needs_.page_bytes);
@@ -283,6 +281,15 @@ void add_with_points(const MemoryNeeds& needs, Term term, std::uint64_t point_by
 
 MemoryPlan plan_memory(const MemoryNeeds& needs) { return Planner(needs).plan(); }
 
+MemoryPlan least_plan(const MemoryNeeds& needs, std::uint32_t context) {
+  return Planner(needs).smallest(context);
+}
+
+std::uint64_t write_queue_bytes(std::uint64_t limit, std::uint64_t largest_blob) {
+  // A turn's two resume points should not have to wait for each other.
+  return std::max(std::min(limit / 32, 256 * kMiB), 2 * largest_blob);
+}
+
 std::uint64_t MemoryNeeds::whole_point_bytes() const {
   std::uint64_t bytes = point_bytes;
   for (const Consumer& consumer : consumers) bytes = capped_sum(bytes, consumer.point_bytes);
@@ -313,7 +320,8 @@ std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan) {
                      device.name});
   }
   if (plan.queue_bytes > 0) {
-    terms.push_back({"write queue", plan.queue_bytes + kRecordSlack});
+    const std::uint64_t queue = plan.queue_bytes + kRecordSlack;
+    terms.push_back({"write queue", queue - std::min(queue, needs.shared_queue_bytes)});
     terms.push_back(
         {"reads from tiers", needs.slots * (plan.read_ahead_bytes + needs.point_bytes)});
   }

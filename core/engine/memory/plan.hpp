@@ -21,6 +21,9 @@ namespace reprise {
 /// this much. The plan sets it aside.
 inline constexpr std::uint64_t kRecordSlack = 4 << 20;
 
+/// An automatic context shorter than this would serve nobody.
+inline constexpr std::uint32_t kShortestContext = 512;
+
 /// Whatever takes memory beside the served model and its cache: a drafter, a scorer, requests.
 struct Consumer {
   std::string name;  ///< As the sum shows it.
@@ -67,6 +70,9 @@ struct MemoryNeeds {
   std::uint64_t window_room = 0;  ///< The tokens that one sequence's window takes, in whole grains.
   std::uint32_t step_tokens = 0;
 
+  /// What a server of several models has set aside already for the write queue of their store.
+  std::uint64_t shared_queue_bytes = 0;
+
   /// A kept resume point, with what the consumers add to it.
   std::uint64_t whole_point_bytes() const;
 };
@@ -104,6 +110,12 @@ struct MemoryPlan {
 /// that are "auto" share the rest. Throws Error, with the sum and the ways out, if the given sizes
 /// or a single request do not fit.
 MemoryPlan plan_memory(const MemoryNeeds& needs);
+
+/// The smallest plan that serves `context`, whether or not it fits.
+MemoryPlan least_plan(const MemoryNeeds& needs, std::uint32_t context);
+
+/// What may wait to be written to the tiers, not counting kRecordSlack.
+std::uint64_t write_queue_bytes(std::uint64_t limit, std::uint64_t largest_blob);
 
 /// All that the plan sets aside.
 std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan);

@@ -18,7 +18,7 @@ namespace reprise {
 namespace {
 
 /// Here the origin is known, and no model has been downloaded in vain.
-void check_chosen_plugins(const Config& config, const PluginRegistry& plugins) {
+void check_chosen_plugins(const ModelConfig& config, const PluginRegistry& plugins) {
   const auto check = [&](const char* key, const std::string& name, const char* id) {
     try {
       plugins.find(name, id);
@@ -47,7 +47,8 @@ void warn_of_idle_settings(const Config& config) {
     log::warning(config.origin("history.tools") +
                  ": history.tools has no effect unless history.render is \"append\"; remove it");
   }
-  if (!settings.tiers.empty()) return;
+  const auto has_tiers = [](const ModelConfig& model) { return !model.settings.tiers.empty(); };
+  if (std::ranges::any_of(config.models, has_tiers)) return;
   for (const char* key : {"cache.persist_every", "cache.write_budget"}) {
     if (std::ranges::find(config.effective, key, &Setting::key)->is_default) continue;
     log::warning(config.origin(key) + ": " + key +
@@ -78,12 +79,13 @@ Runtime start_runtime(const Overrides& overrides, const std::filesystem::path& f
   if (!first_plugin.empty()) folders.insert(folders.begin(), first_plugin);
   const std::filesystem::path shipped = install_folder() / "lib/reprise/plugins";
   folders.push_back(shipped);
-  Runtime runtime{config.settings, {folders, config.plugin_options, shipped}, config.effective};
+  Runtime runtime{
+      config.settings, {folders, config.plugin_options, shipped}, config.effective, config.models};
   for (const LoadedPlugin* plugin : runtime.plugins.all()) {
     for (const auto& option : plugin->options()) runtime.effective.push_back(option.setting);
   }
 
-  check_chosen_plugins(config, runtime.plugins);
+  for (const ModelConfig& model : config.models) check_chosen_plugins(model, runtime.plugins);
   warn_of_idle_settings(config);
   return runtime;
 }

@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "core/engine/config/settings.hpp"
-#include "core/engine/config/sources.hpp"
+#include "core/engine/config/config.hpp"
 #include "core/engine/plugin/registry.hpp"
 
 namespace reprise {
@@ -14,6 +13,13 @@ struct Runtime {
   Settings settings;
   PluginRegistry plugins;
   std::vector<Setting> effective;  ///< The core's keys and then the plugins', with their origins.
+  /// At least one. If it is the only one, the members above are its own.
+  std::vector<ModelConfig> models;
+
+  /// The same, as if that were the only model.
+  Runtime only(const ModelConfig& model) const {
+    return {model.settings, plugins, model.effective, {model}};
+  }
 };
 
 /// Reads the settings, sets the log's level and loads the plugins, probing none. Throws Error.

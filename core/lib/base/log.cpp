@@ -5,8 +5,8 @@
 
 #include <array>
 #include <mutex>
+#include <utility>
 
-#include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::log {
@@ -46,12 +46,12 @@ void write(Level level, std::string_view line) {
 
 Capture::Capture() {
   const std::lock_guard lock(capture_mutex);
-  captured = &lines_;
+  outer_ = std::exchange(captured, &lines_);
 }
 
 Capture::~Capture() {
   const std::lock_guard lock(capture_mutex);
-  captured = nullptr;
+  captured = outer_;
 }
 
 std::vector<std::string> Capture::warnings() const {

@@ -20,7 +20,8 @@ inline void info(std::string_view line) { write(Level::info, line); }
 inline void warning(std::string_view line) { write(Level::warning, line); }
 inline void error(std::string_view line) { write(Level::error, line); }
 
-/// While one lives, the log writes nothing, and its warnings and errors are kept. One at a time.
+/// While one lives, the log writes nothing, and its warnings and errors are kept. One that is made
+/// within another must end first, and keeps its lines to itself.
 class Capture {
  public:
   Capture();
@@ -32,6 +33,7 @@ class Capture {
 
  private:
   mutable std::vector<std::string> lines_;
+  std::vector<std::string>* outer_ = nullptr;
 };
 
 }  // namespace reprise::log

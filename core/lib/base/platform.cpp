@@ -7,6 +7,7 @@
 #ifdef __APPLE__
 #include <crt_externs.h>
 #include <mach-o/dyld.h>
+#include <mach/mach.h>
 #else
 #include <elf.h>
 #include <malloc.h>
@@ -40,6 +41,13 @@ static char** environment() { return *_NSGetEnviron(); }
 
 static timespec modified_time(const struct stat& status) { return status.st_mtimespec; }
 static timespec changed_time(const struct stat& status) { return status.st_ctimespec; }
+
+std::uint64_t resident_memory() {
+  mach_task_basic_info info{};
+  mach_msg_type_number_t count = MACH_TASK_BASIC_INFO_COUNT;
+  task_info(mach_task_self(), MACH_TASK_BASIC_INFO, reinterpret_cast<task_info_t>(&info), &count);
+  return info.resident_size;
+}
 
 std::uint64_t peak_resident_memory() {
   rusage usage{};
@@ -86,15 +94,19 @@ bool has_arm_dot_products() {
 #endif
 }
 
-// getrusage would count the program that started this one.
-std::uint64_t peak_resident_memory() {
+static std::uint64_t status_bytes(std::string_view field) {
   std::ifstream status("/proc/self/status");
   std::uint64_t kibibytes = 0;
   for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
+    if (word == field) status >> kibibytes;
   }
   return kibibytes << 10;
 }
+
+std::uint64_t resident_memory() { return status_bytes("VmRSS:"); }
+
+// getrusage would count the program that started this one.
+std::uint64_t peak_resident_memory() { return status_bytes("VmHWM:"); }
 
 void return_freed_memory() {
 #ifdef __GLIBC__

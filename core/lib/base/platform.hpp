@@ -25,6 +25,9 @@ unsigned usable_processors();
 /// Whether this is an Arm processor with instructions for dot products of bytes.
 bool has_arm_dot_products();
 
+/// What this process has resident now, in bytes.
+std::uint64_t resident_memory();
+
 /// The most that this process has had resident, in bytes.
 std::uint64_t peak_resident_memory();
 

@@ -23,13 +23,16 @@ bool is_offline() {
       [&value](const char* yes) { return strcasecmp(value.c_str(), yes) == 0; });
 }
 
+/// It is the one that the user gave, even if it is a link's.
+std::string last_name(const fs::path& path) {
+  const fs::path normal = fs::absolute(path).lexically_normal();
+  return (normal.has_filename() ? normal : normal.parent_path()).filename();
+}
+
 std::optional<LocatedModel> find_on_disk(const std::string& source) {
   std::error_code unreadable;
   if (!fs::exists(source, unreadable)) return {};
-  const fs::path path = fs::absolute(source);
-  // The name is the one that the user gave, even if it is a link's.
-  const fs::path normal = path.lexically_normal();
-  return LocatedModel{(normal.has_filename() ? normal : normal.parent_path()).filename(), path};
+  return LocatedModel{last_name(source), fs::absolute(source)};
 }
 
 std::optional<LocatedModel> find_in_cache(const std::string& source) {
@@ -103,6 +106,10 @@ LocatedModel choose(const std::vector<std::string>& sources, const Judge& judge,
 }
 
 }  // namespace
+
+std::string name_of_source(const std::string& source) {
+  return parse_hub_id(source) ? source : last_name(source);
+}
 
 LocatedModel locate_model(const std::vector<std::string>& sources, const Judge& judge) {
   return choose(sources, judge, false);

@@ -17,6 +17,9 @@ struct LocatedModel {
   std::optional<HubId> id = {};  ///< Set for a model in the hub's cache.
 };
 
+/// The name of the model that a source gives.
+std::string name_of_source(const std::string& source);
+
 /// Takes, of `sources` (files, folders and hub ids), the first that is already here, with no use of
 /// the network; else the first that the hub gives and the judge takes. It passes over only a source
 /// that is Unavailable, since what it downloads in its place wins at every later start. Logs the

@@ -88,7 +88,7 @@ void create_response(const RouteCall& call, const std::shared_ptr<ResponseStore>
   if (body["store"].boolean_or(true) && chat.request.cacheable) {
     options.store = [store, partition, id = options.id, before = previous.string_or_empty(),
                      history = input,
-                     room = call.memory.history_bytes](Message reply, ReplyItems items) mutable {
+                     room = call.memory.response_bytes](Message reply, ReplyItems items) mutable {
       history.messages.push_back(std::move(reply));
       const bool kept = store->add(partition, id, before, std::move(history), room);
       for (auto& [item, part] : items) store->add_item(partition, item, std::move(part), room);

@@ -4,6 +4,7 @@
 #include <list>
 #include <thread>
 
+#include "core/server/body_peek.hpp"
 #include "core/server/http/slow_work.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/router.hpp"
@@ -67,15 +68,17 @@ std::vector<Route> routes_with_slow_completions(Gate& gate) {
 }
 
 struct Served {
-  Served() { router.open(service); }
+  Served() { router.open(*roster); }
   ~Served() {
+    roster->close();
     router.close();
-    service.stop();
+    roster->stop();
   }
 
   Gate gate;
-  Service service = test::fake_service(
+  std::shared_ptr<Service> service = test::fake_service(
       std::make_unique<SlowPictures>(gate), [](auto& /*fake*/) {}, true);
+  std::unique_ptr<Roster> roster = roster_of_one(service);
   Router router{Guards({}), routes_with_slow_completions(gate), openai::error_json};
   http::Server server{http::resolve("127.0.0.1"), 0, {.heartbeat = 10ms}, router};
 };
@@ -177,6 +180,20 @@ TEST_CASE("a body asks for a stream as the routes read it") {
   for (const char* body : {"", "true", R"({"a": {"stream": true}})", R"({"stream": [true]})",
                            R"({"stream": true, "stream": null})", R"({"stream": 1, "a": true})"}) {
     CHECK_FALSE(asks_for_stream(body));
+  }
+}
+
+TEST_CASE("a body names its model as the routes read it") {
+  for (const char* body :
+       {R"({"model":"a\"b"})", R"({"x": "model", "model" : "a\u0022b", "y": {"model": "c"}})",
+        R"({"model": "c", "x": "\\", "m\u006fdel": "a\"b"})",
+        R"({"x": ["}]"], "model": "a\"b"})"}) {
+    CHECK(asked_model(body) == "a\"b");
+  }
+  for (const char* body :
+       {"", R"({"model": 1})", R"({"model": "a", "model": null})", R"({"model": "a)",
+        R"({"x": {"model": "a"}})", R"({"models": "a"})", R"({"x": "\"model\": \"a\""})"}) {
+    CHECK_FALSE(asked_model(body));
   }
 }
 
