@@ -28,8 +28,8 @@ def test_a_whole_reply_fits_the_clients_schema_and_adds_up(tiny):
     assert usage.total_tokens == prompt + 5
     assert report["reused"] + report["read"] == prompt
     assert usage.prompt_tokens_details.cached_tokens == report["reused"]
-    assert (
-        " ".join(report) == "reused read source miss drafted accepted replayed compressed warnings"
+    assert " ".join(report) == (
+        "reused read source miss drafted accepted replayed compressed warnings timings"
     )
 
 

@@ -16,6 +16,23 @@ struct Miss {
   std::string detail;
 };
 
+/// Where a request's time went, in seconds that do not overlap. A step that serves several requests
+/// counts in full for each.
+struct Timings {
+  double load = 0;     ///< It waited for its model to load. The engine only passes this on.
+  double queue = 0;    ///< It waited for a slot or for room, at first or after a preemption.
+  double restore = 0;  ///< Its prefix was looked up, and brought back from the tiers.
+  double prefill = 0;
+  double decode = 0;
+  // The tokens that these times are for, also where a report sums those of several requests.
+  std::uint32_t reused = 0;
+  std::uint32_t read = 0;
+  std::uint32_t written = 0;
+
+  /// The reply's first token comes from the step that ends the prefill.
+  std::uint32_t decoded() const { return written > 0 ? written - 1 : 0; }
+};
+
 /// What one request cost.
 struct Report {
   std::uint32_t reused = 0;  ///< So many prompt tokens came from the cache.
@@ -27,6 +44,7 @@ struct Report {
   std::optional<Miss> miss;    ///< There is none if all of a known conversation was reused.
   std::uint32_t drafted = 0;   ///< So many draft tokens were verified.
   std::uint32_t accepted = 0;  ///< So many of those were right.
+  Timings timings;
 
   // The stages before the engine may fill in the rest. The engine only adds warnings.
 
@@ -55,6 +73,7 @@ struct RequestOutcome {
   std::uint32_t reused = 0;
   std::uint32_t read = 0;
   std::string detail = {};
+  Timings timings = {};
 };
 
 /// The state of the cache. The counts are the whole server's, and the lists are one owner's.

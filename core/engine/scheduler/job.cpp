@@ -29,7 +29,7 @@ Job::Job(Submission submission, JobContext& context, std::uint64_t number)
       pictures_(request_.pictures, context.encoder),
       detokenizer_(request_.stop, request_.stop_scope.get(), request_.keeps_stop),
       report_(std::move(request_.report)),
-      log_(context.console, number) {
+      log_(context.console, number, submission.arrival, report_.timings) {
   request_.score_prompt = request_.score_prompt && request_.logprobs;
   if (request_.max_tokens.value_or(1) > reply_cap_) {
     report_.warnings.push_back(
@@ -68,13 +68,15 @@ LiveRequest Job::progress() const {
 }
 
 void Job::start(cache::Cache& cache) {
+  log_.enter(&Timings::restore);
   lease_ = std::make_unique<cache::Lease>(cache, prompt(), report_);
-  if (!preempted_at_) log_.admitted();
 }
 
 void Job::prepare(bool may_wait) {
   lease_->prepare(may_wait);
-  if (ready() && !preempted_at_) log_.started(uncomputed().size());
+  if (!ready()) return;
+  log_.enter(is_prefilling() ? &Timings::prefill : &Timings::decode);
+  if (!preempted_at_) log_.started(uncomputed().size());
 }
 
 void Job::preempt() {
@@ -140,6 +142,7 @@ void Job::process_output(const Feed& feed) {
       if (first < prompt_length_) log_.prefilled_down_to(uncomputed().size());
       if (needs_all_logits()) score_prompt(first, feed.logits);
     }
+    if (!is_prefilling()) log_.enter(&Timings::decode);
     if (!uncomputed().empty()) return;
     if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
     if (const auto reason = write_token(feed.logits.last(context_.capacity.vocabulary))) {
@@ -248,6 +251,9 @@ void Job::end(ReplyEnd::Reason reason) {
   const auto given =
       reason == ReplyEnd::Reason::end_token ? reply : reply.first(detokenizer_.tokens_shown());
   event.tokens.assign(given.begin(), given.end());
+  report_.timings.reused = report_.reused;
+  report_.timings.read = report_.read;
+  report_.timings.written = event.reply_tokens;
   event.stop = detokenizer_.stop();
   last_event_ = std::move(event);
   EngineStatus& counts = context_.counts;
@@ -271,7 +277,7 @@ bool Job::deliver(bool may_hold) {
   if (lease_) lease_->close(!background());
   if (end != nullptr) {
     end->report = std::move(report_);
-    log_.ended(*end, ended_, context_.told);
+    log_.ended(*end, context_.told);
   }
   sink_(std::move(*last_event_));
   return true;
@@ -279,6 +285,7 @@ bool Job::deliver(bool may_hold) {
 
 void Job::commit_work(std::size_t shown) {
   ended_ = context_.console.now();
+  log_.enter(&Timings::queue);  // Only a job that is started again adds to that.
   pictures_.release();
   if (!lease_) return;
   try {

@@ -24,6 +24,8 @@ struct Submission {
   Request request;
   ReplySink sink;
   CancelFlag cancelled;
+  /// The scheduler sees it only after the step that is under way, which may take seconds.
+  Console::Time arrival = std::chrono::steady_clock::now();
   /// The keys of its conversation are derived here, on the thread that submits it.
   std::vector<Key> keys =
       cache::summary_keys(request.prompt, request.outline.get(), request.partition);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <string>
+#include <utility>
 
 namespace reprise {
 namespace {
@@ -57,26 +58,28 @@ const char* name_of(ReplyEnd::Reason reason) {
 
 }  // namespace
 
-RequestLog::RequestLog(const Console& console, std::uint64_t number)
-    : console_(console), number_(number), arrival_(console.now()) {}
+RequestLog::RequestLog(const Console& console, std::uint64_t number, Console::Time arrival,
+                       Timings& timings)
+    : console_(console), number_(number), timings_(timings), phase_start_(arrival) {}
+
+void RequestLog::enter(Phase next) {
+  const Console::Time now = console_.now();
+  timings_.*std::exchange(phase_, next) += seconds(std::exchange(phase_start_, now), now);
+}
 
 std::string RequestLog::name() const {
   return number_ == 0 ? "read-ahead" : fmt::format("request {}", number_);
 }
 
 void RequestLog::started(std::size_t uncomputed) {
-  start_ = last_progress_ = console_.now();
+  last_progress_ = console_.now();
   to_prefill_ = uncomputed_at_progress_ = uncomputed;
 }
 
 void RequestLog::prefilled_down_to(std::size_t uncomputed) {
   const Console::Time now = console_.now();
-  if (uncomputed == 0) {
-    prompt_end_ = now;
-    return;
-  }
   const double elapsed = seconds(last_progress_, now);
-  if (elapsed < kProgressSeconds) return;
+  if (uncomputed == 0 || elapsed < kProgressSeconds) return;
   // Prefill slows with depth, so the latest speed predicts better than the mean.
   const std::size_t lately = uncomputed_at_progress_ - uncomputed;
   const double left = elapsed * static_cast<double>(uncomputed) / static_cast<double>(lately);
@@ -94,34 +97,27 @@ void RequestLog::preempted(std::size_t tokens) const {
                              name(), tokens));
 }
 
-void RequestLog::ended(const ReplyEnd& end, Console::Time time, ToldWarnings& told) const {
+void RequestLog::ended(const ReplyEnd& end, ToldWarnings& told) const {
   if (number_ == 0) {
     if (end.report.read == 0) return;
     const bool yielded = end.reason == ReplyEnd::Reason::cancelled;
     return console_.write(log::Level::info, fmt::format("{}: read {}{}", name(), end.report.read,
                                                         yielded ? ", then made way" : ""));
   }
-  const Console::Time admission = admission_.value_or(time);
-  const Console::Time start = start_.value_or(time);
-  const Console::Time prompt_end = prompt_end_.value_or(time);
   const Report& report = end.report;
-  // The reply's first token comes from the step that ends the prompt.
-  const std::size_t decoded = end.reply_tokens > 0 ? end.reply_tokens - 1 : 0;
-
+  const Timings& time = report.timings;
   std::string line =
       fmt::format("request {}: prompt {}, reused {} ({}), read {}{}, wrote {}{} ({})", number_,
                   end.prompt_tokens, report.reused, report.source, report.read,
-                  speed(report.read, seconds(start, prompt_end)), end.reply_tokens,
-                  speed(decoded, seconds(prompt_end, time)), name_of(end.reason));
+                  speed(report.read, time.prefill), end.reply_tokens,
+                  speed(time.decoded(), time.decode), name_of(end.reason));
   if (report.drafted > 0)
     line += fmt::format("; accepted {} of {} drafts", report.accepted, report.drafted);
   if (report.compressed > 0) line += fmt::format("; compressed away {}", report.compressed);
-  if (const double wait = seconds(arrival_, admission); wait >= kNotableWaitSeconds) {
-    line += fmt::format("; waited {:.1f} s", wait);
-  }
-  if (const double wait = seconds(admission, start); wait >= kNotableWaitSeconds) {
-    line += fmt::format("; restored in {:.1f} s", wait);
-  }
+  if (time.load >= kNotableWaitSeconds) line += fmt::format("; loaded in {:.1f} s", time.load);
+  if (time.queue >= kNotableWaitSeconds) line += fmt::format("; waited {:.1f} s", time.queue);
+  if (time.restore >= kNotableWaitSeconds)
+    line += fmt::format("; restored in {:.1f} s", time.restore);
   if (report.miss) line += fmt::format("; miss {}: {}", report.miss->reason, report.miss->detail);
   line += warnings_of(report, told);
   console_.write(log::Level::info, line);

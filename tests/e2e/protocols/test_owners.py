@@ -48,6 +48,13 @@ def without_ids(value):
     return re.sub(r"_[0-9a-f]{24}", "_ID", json.dumps(value))
 
 
+def untimed(value):
+    """Without the times in its `timings`, which no two runs share. The counts there stay."""
+    if isinstance(value, dict):
+        return {k: untimed(v) for k, v in value.items() if not k.endswith(("_ms", "_per_second"))}
+    return [untimed(it) for it in value] if isinstance(value, list) else value
+
+
 class World:
     """One owner's seeded requests on a server that restarts, and all that this owner sees.
 
@@ -80,7 +87,7 @@ class World:
                 for _ in range(STEPS // 2):
                     self.mine.choices([self.chat, self.respond, self.complete], [6, 2, 1])[0]()
                 cache = health(self.server, self.me[0])["cache"]
-                self.listed.append({key: cache[key] for key in cache if "recent" in key})
+                self.listed.append({key: untimed(cache[key]) for key in cache if "recent" in key})
         return self
 
     def digits(self, count):
@@ -90,7 +97,7 @@ class World:
         owner, salt = who
         more = {"cache_salt": salt, "temperature": 0}
         reply = self.server.request("POST", path, body | more, headers(owner))
-        return reply.status, reply.json()
+        return reply.status, untimed(reply.json())
 
     def say(self, reasoning, answer):
         if self.script:
@@ -160,7 +167,7 @@ class World:
             for path in client.previews:
                 self.seen.append(self.post(self.me, path, body))
             turn = client.ask(stream=self.mine.random() < 0.5, max_tokens=most)
-        self.seen.append((turn.said(), turn.prompt_tokens, turn.reply_tokens, turn.report))
+        self.seen.append((turn.said(), turn.prompt_tokens, turn.reply_tokens, untimed(turn.report)))
 
     def respond(self):
         body = {"input": [{"role": "user", "content": self.digits(150)}]}

@@ -53,6 +53,19 @@ TEST_CASE("without a tier, what was set aside is read again, and the reply says 
   CHECK(rig.scheduler.status().preemptions == 1);
 }
 
+TEST_CASE("being set aside counts as time in the queue, and reading again as prefill") {
+  Rig rig(pool_for_one_context());
+  rig.runner.before_step = [&rig] { rig.now += std::chrono::seconds(1); };
+  const Console::Time start = rig.now;
+  rig.add(raw("a", 500));
+  const Timings time = rig.run(raw("b", 400)).end.report.timings;
+  CHECK(time.queue > 200);
+  CHECK(time.prefill > 4);
+  CHECK(time.decode <= time.decoded());
+  CHECK(time.queue + time.prefill + time.decode ==
+        std::chrono::duration<double>(rig.now - start).count());
+}
+
 TEST_CASE("a request that was set aside can be cancelled") {
   Rig rig(pool_for_one_context());
   rig.add(raw("a", 500));

@@ -179,7 +179,7 @@ struct Rig {
   Reply& add(Request request) {
     Reply& reply = replies.emplace_back();
     scheduler.add(
-        {std::move(request), [&reply](const ReplyEvent& e) { reply.take(e); }, reply.cancel});
+        {std::move(request), [&reply](const ReplyEvent& e) { reply.take(e); }, reply.cancel, now});
     return reply;
   }
 

@@ -183,6 +183,31 @@ TEST_CASE("logits that are not finite fail their request, and its sequence is no
   CHECK(rig.runner.sequences() == 1);
 }
 
+TEST_CASE("a request's time is divided among its phases, from before the scheduler saw it") {
+  Rig rig(kRoomy, Layout::shared_pages, 1);
+  rig.runner.before_step = [&rig] { rig.now += std::chrono::seconds(1); };
+  rig.add(raw(repeated(128, 'a'), 4));
+  Request request = raw(repeated(192, 'b'), 3);
+  request.report.timings.load = 9;
+  const Reply& second = rig.add(request);
+  const Reply& unserved = rig.add(raw("c", 1));
+  rig.now += std::chrono::seconds(10);
+  rig.step(6);
+  *unserved.cancel = true;
+  rig.drain();
+
+  const auto phases = [](const Reply& reply) {
+    const Timings& it = reply.end.report.timings;
+    return std::vector{it.load, it.queue, it.restore, it.prefill, it.decode};
+  };
+  CHECK(phases(rig.replies.front()) == std::vector<double>{0, 10, 0, 2, 3});
+  CHECK(phases(second) == std::vector<double>{9, 15, 0, 3, 2});
+  CHECK(phases(unserved) == std::vector<double>{0, 16, 0, 0, 0});
+  CHECK_THAT(rig.lines.back(),
+             ContainsSubstring("read 192 at 64.0 tokens/s, wrote 3 at 1.0 tokens/s (length); "
+                               "loaded in 9.0 s; waited 15.0 s"));
+}
+
 TEST_CASE("the console shows progress in a long read, and one line at the end") {
   Rig rig;
   rig.runner.before_step = [&rig] { rig.now += std::chrono::seconds(2); };
