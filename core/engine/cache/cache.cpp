@@ -278,7 +278,7 @@ void Cache::count(const Report& report, const std::string& owner) {
   status_.read += report.read;
   note_recent(recent_[owner].recent_requests,
               {report.miss ? report.miss->reason : "", report.reused, report.read,
-               report.miss ? report.miss->detail : ""},
+               report.miss ? report.miss->detail : "", report.timings},
               kRecentRequests);
   if (!report.miss) return;
   MissTotal& total = status_.misses[report.miss->reason];
