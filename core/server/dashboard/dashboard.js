@@ -1,118 +1,73 @@
-// Draws /health once a second. Whatever comes from the server is added as text, never as markup.
-import { startChat } from "./chat.js";
-import { byId, element, headers, keepKey } from "./page.js";
+// Asks /health about the chosen model once a second, and has the page drawn from it.
+import { drawActivity } from "./activity.js";
+import { startChat, talkTo } from "./chat.js";
+import { drawMemory } from "./memory.js";
+import { drawFacts, drawModels } from "./models.js";
+import { byId, draw, headers, keepKey } from "./page.js";
+import { counted } from "./units.js";
 
-/** @param {number} value */
-const count = (value) => value.toLocaleString("en");
+const main = document.querySelector("main");
+/** The id of the chosen model. It starts as the one used last, and then only the user changes it. */
+let chosen = "";
+/** @type {any[]} */
+let models = [];
+/** Ends the pause between two looks. */
+let wake = () => {};
 
-/** @param {number} bytes */
-function size(bytes) {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
-  const unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
-  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${unit}`;
+/** @returns {Promise<any>} */
+async function fetchHealth() {
+  for (;;) {
+    const model = chosen;
+    const query = model && `?model=${encodeURIComponent(model)}`;
+    const response = await fetch(`health${query}`, { headers: headers() });
+    const health = await response.json();
+    if (model !== chosen) continue;
+    // A server that was started again may have other models.
+    const isGone = response.status === 404 || health.models?.every((it) => it.id !== model);
+    if (!model || !isGone) return health;
+    chosen = "";
+  }
 }
-
-/** @param {number} value @param {number} max */
-const bar = (value, max) => element("progress", { value, max: Math.max(max, 1) });
-
-/** @param {...(string|Node)} cells */
-const row = (...cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
-
-/** @param {string} text @param {string} className */
-const wideRow = (text, className) => element("tr", {}, element("td", { colSpan: 3, className }, text));
-
-/** @param {string} id @param {Node[]} rows @param {string} otherwise */
-function fill(id, rows, otherwise) {
-  byId(id).replaceChildren(...(rows.length ? rows : [wideRow(otherwise, "note")]));
-}
-
-/** @param {{plan: any, accounts: any[]}} memory */
-function drawMemory({ plan, accounts }) {
-  byId("plan").textContent =
-    `${count(plan.live_tokens)} tokens for running requests and ${count(plan.cache_tokens)} ` +
-    `for finished ones, at ${size(plan.token_bytes)} each.`;
-  const tables = accounts.map(({ device, limit, total, parts }) => {
-    const sum = row(element("b", {}, device ?? "Host"), bar(total, limit), `${size(total)} of ${size(limit)}`);
-    const held = parts.filter((part) => part.bytes > 0);
-    return element("table", {}, sum, ...held.map((it) => row(it.name, bar(it.bytes, total), size(it.bytes))));
-  });
-  byId("accounts").replaceChildren(...tables);
-}
-
-/** @param {any[]} tiers */
-function drawTiers(tiers) {
-  const rows = tiers.flatMap((tier) => [
-    row(tier.name, bar(tier.bytes, tier.capacity), `${size(tier.bytes)} of ${size(tier.capacity)}`),
-    wideRow(`${count(tier.hits)} hits, ${count(tier.evictions)} evictions, ${size(tier.bytes_written)} written`, "note"),
-    ...(tier.last_failure ? [wideRow(`Last failure: ${tier.last_failure}`, "fault")] : []),
-  ]);
-  fill("tiers", rows, "None; see use.tiers.");
-}
-
-/** @param {any[]} live */
-function drawLive(live) {
-  const rows = live.map(({ number, phase, prompt, done, reply }) => {
-    const words = {
-      reading: `reading, ${count(done)} of ${count(prompt)}`,
-      writing: `writing, ${count(reply)} tokens`,
-    };
-    return row(`Request ${number}`, bar(done, prompt), words[phase] ?? phase);
-  });
-  fill("live", rows, "None.");
-}
-
-/** @param {{recent_requests: any[], reused: number, read: number}} cache */
-function drawTurns({ recent_requests: newestFirst, reused, read }) {
-  const turns = newestFirst.toReversed();
-  const longest = Math.max(1, ...turns.map((turn) => turn.reused + turn.read));
-  const part = (className, tokens) => {
-    const block = element("div", { className });
-    block.style.height = tokens ? `max(2px, ${(85 * tokens) / longest}%)` : "0";
-    return block;
-  };
-  const misses = [];
-  const columns = turns.map((turn) => {
-    const title = `reused ${count(turn.reused)}, read ${count(turn.read)}`;
-    const column = element("li", { title }, part("read", turn.read), part("reused", turn.reused));
-    if (turn.reason) {
-      const mark = String(misses.length + 1);
-      column.prepend(element("b", {}, mark));
-      misses.push(element("li", {}, element("b", {}, mark), ` ${turn.reason}: ${turn.detail} (${title})`));
-    }
-    return column;
-  });
-  byId("turns").replaceChildren(...columns);
-  byId("misses").replaceChildren(...misses);
-  byId("totals").textContent = `Since the start: ${count(reused)} reused, ${count(read)} read.`;
-}
-
-let drawn = "";
 
 /** @returns {Promise<string>} The line of status. */
 async function refresh() {
-  const text = await (await fetch("health", { headers: headers() })).text();
-  const health = JSON.parse(text);
-  if (health.status !== "ok") return `The server is ${health.status}.`;
-  byId("unlock").hidden = "model" in health;
-  if (!("model" in health)) return "This server needs its API key.";
-  // Drawing again would undo a selection.
-  if (text !== drawn) {
-    drawTurns(health.cache);
-    drawMemory(health.memory);
-    drawLive(health.requests.live);
-    drawTiers(health.cache.tiers);
-  }
-  drawn = text;
+  const health = await fetchHealth().catch(() => null);
+  main.classList.toggle("stale", !health?.models);
+  if (!health) return "The server does not answer.";
+  if (health.error) return health.error.message;
+  byId("unlock").hidden = health.status !== "ok" || "models" in health;
+  if (!health.models) return health.status === "ok" ? "This server needs its API key." : `The server is ${health.status}.`;
+
+  models = health.models;
+  chosen ||= health.model ?? (models.find((it) => it.kind === "chat") ?? models[0]).id;
+  const model = models.find((it) => it.id === chosen);
+  drawModels(models, model);
+  drawFacts(model);
+  drawMemory(health);
+  drawActivity(health);
+  talkTo(model);
+  main.hidden = false;
+  const loaded = models.filter((it) => it.state === "loaded").length;
   const whose = health.owner === "default" ? "" : `; the requests of ${health.owner}`;
-  return `${health.model}, context ${count(health.context)}${whose}`;
+  return `${loaded} of ${counted(models.length, "model")} loaded${whose}`;
 }
 
 byId("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
   keepKey(byId("key").value);
+  wake();
 });
-startChat();
+byId("models").addEventListener("change", (event) => {
+  chosen = event.target.value;
+  // At once, or a message that is sent before the next answer would go to the other model.
+  talkTo(models.find((it) => it.id === chosen));
+  wake();
+});
+startChat(() => wake());
 for (;;) {
-  byId("status").textContent = await refresh().catch(() => "The server does not answer.");
-  await new Promise((wake) => setTimeout(wake, 1000));
+  draw(byId("status"), await refresh());
+  await new Promise((resolve) => {
+    wake = resolve;
+    setTimeout(resolve, 1000);
+  });
 }

@@ -1,5 +1,7 @@
 """The dashboard, in headless Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from tokenizers import Tokenizer
@@ -25,9 +27,10 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a server's page. It may ask no other place for anything, and no script may fail."""
-    page, faults = browser.new_page(), []
+    pages, faults = [], []
 
-    def visit(server):
+    def visit(server, **device):
+        pages.append(page := browser.new_page(**device))
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda it: "Policy" in it.text and faults.append(it.text))
         page.on("request", lambda it: it.url.startswith(server.url) or faults.append(it.url))
@@ -35,12 +38,37 @@ def visit(browser):
         return page
 
     yield visit
-    page.close()
+    for page in pages:
+        page.close()
     assert not faults
 
 
-def test_it_shows_memory_tiers_and_each_turn_with_its_miss(start, visit, tiny_model):
-    server = start()
+def steer(page):
+    """Holds the model to "<<<<", by a change to each request on its way. Returns those sent."""
+    sent = []
+
+    def change(route):
+        sent.append(route.request.post_data_json)
+        route.continue_(post_data=sent[-1] | {"logit_bias": {ord("<"): 100}, "max_tokens": 4})
+
+    page.route("**/v1/**", change)
+    return sent
+
+
+def say(page, text):
+    page.fill("#message", text)
+    page.click("#send")
+
+
+def figures(page, place):
+    """The numbers that stand out there, by their labels. Sizes are in bytes."""
+    units = {"MiB": 1 << 20, "GiB": 1 << 30, "tokens/s": 1}
+    found = re.findall(r"(\w[\w ]*)\n([\d.,]+)\s(\S+)", page.inner_text(place))
+    return {label: float(value.replace(",", "")) * units[unit] for label, value, unit in found}
+
+
+def test_it_shows_memory_speeds_tiers_and_each_turn_with_its_miss(start, visit, tiny_model):
+    server = start({"memory.limit": "2G"})
     talk = Talk(Tokenizer.from_file(str(tiny_model / "tokenizer.json")).compile())
     turns = [talk.say(server, 150), talk.say(server), talk.say(server)]
     talk.messages[2]["content"] += "1"
@@ -54,10 +82,30 @@ def test_it_shows_memory_tiers_and_each_turn_with_its_miss(start, visit, tiny_mo
         columns.last.locator(it).bounding_box()["height"] for it in (".reused", ".read")
     )
     assert reused / read == pytest.approx(turns[-1].reused / turns[-1].read, rel=0.05)
-    expect(page.locator("#misses li")).to_contain_text(
-        ["new_conversation", f"history_edited: {turns[-1].detail}"]
+    # The first turn is marked, but only the edit is a fault.
+    expect(page.locator("#turns b")).to_have_text(["+", "1"])
+    expect(page.locator("#turns .fault")).to_have_text(["1"])
+    expect(page.locator("#misses li")).to_have_count(1)
+    expect(page.locator("#misses li")).to_contain_text(f"history_edited: {turns[-1].detail}")
+
+    health = server.health()
+    timings = [it["timings"] for it in health["cache"]["recent_requests"]]
+    total = {key: sum(it[key] for it in timings) for key in timings[0]}
+    speeds = {
+        "Prefill": 1000 * total["prompt_n"] / total["prompt_ms"],
+        "Decode": 1000 * (total["predicted_n"] - len(turns)) / total["predicted_ms"],
+    }
+    assert figures(page, "#speeds") == pytest.approx(speeds, abs=0.51)
+    expect(page.locator("#recent td:nth-child(2)")).to_have_text(
+        [str(it.read) for it in turns[::-1]]
     )
-    expect(page.locator("#accounts")).to_contain_text("weights")
+
+    memory = figures(page, "#accounts")
+    assert memory["Limit"] == 2 << 30
+    assert memory["Planned"] == pytest.approx(health["memory"]["accounts"][0]["total"], rel=0.05)
+    assert memory["In use"] == pytest.approx(health["memory"]["resident"], rel=0.2)
+    page.click("summary")
+    expect(page.locator("#parts").get_by_text("weights")).to_be_visible()
     expect(page.locator("#tiers")).to_contain_text("disk")
 
 
@@ -83,22 +131,46 @@ def test_the_chat_box_takes_a_key_and_all_text_stays_text(start, visit, tmp_path
     expect(page.locator("#status")).to_have_text("This server needs its API key.")
     page.fill("#key", "open-sesame")
     page.press("#key", "Enter")
-    expect(page.locator("#status")).to_contain_text(MARKUP)
-
-    def say(text):
-        page.fill("#message", text)
-        page.click("#send")
-
-    # The model is held to the letter "<", by a change to the request on its way.
-    steer = {"logit_bias": {str(ord("<")): 100}, "max_tokens": 4}
-    page.route("**/v1/**", lambda it: it.continue_(post_data=it.request.post_data_json | steer))
-    say(MARKUP)
+    expect(page.locator("#models")).to_contain_text(MARKUP)
+    steer(page)
+    say(page, MARKUP)
     expect(page.locator("#messages .user")).to_have_text(MARKUP)
     expect(page.locator("#messages .assistant")).to_have_text("<<<<")
-    say("More")
+    expect(page.locator("#messages .costs")).to_contain_text("wrote 4 at")
+    say(page, "More")
     expect(page.locator("#turns li")).to_have_count(2)
-    expect(page.locator("#misses li")).to_have_count(1)
-    say("0" * 600)
+    expect(page.locator(".fault:visible")).to_have_count(0)
+    say(page, "0" * 600)
     expect(page.locator("#messages .fault")).to_contain_text("prompt is too long")
     expect(page.locator("#message")).to_have_value("0" * 600)
     expect(page.locator("img, #injected")).to_have_count(0)
+
+
+def test_enter_sends_unless_it_is_shifted_or_an_input_methods(tiny, visit):
+    page = visit(tiny)
+    sent = steer(page)
+    page.click("#message")
+    page.keyboard.press("Enter")
+    page.keyboard.type("a")
+    page.keyboard.press("Shift+Enter")
+    page.keyboard.type("  b")
+    for composing in ({"isComposing": True}, {"keyCode": 229}):
+        page.dispatch_event("#message", "keydown", {"key": "Enter"} | composing)
+    expect(page.locator("#message")).to_have_value("a\n  b")
+    page.keyboard.press("Enter")
+    expect(page.locator("#messages .assistant")).to_have_text("<<<<")
+    assert [it["messages"] for it in sent] == [[{"role": "user", "content": "a\n  b"}]]
+    assert page.inner_text("#messages .user") == "a\n  b"
+
+
+def test_on_a_phone_nothing_is_too_wide_and_enter_breaks_the_line(start, visit, tmp_path):
+    model = tiny_models.write_folder(tmp_path / ("long" * 30), context=512)
+    page = visit(start(model=model), viewport={"width": 320, "height": 640}, has_touch=True)
+    steer(page)
+    page.fill("#message", "0" * 200)
+    page.press("#message", "Enter")
+    expect(page.locator("#message")).to_have_value("0" * 200 + "\n")
+    page.click("#send")
+    page.click("summary")
+    expect(page.locator("#recent td")).to_have_count(5)
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
