@@ -37,7 +37,8 @@ void add_recent(const CacheStatus& status, Json& cache) {
     cache["recent_requests"].push_back({{"reason", it.reason.empty() ? Json() : Json(it.reason)},
                                         {"detail", it.reason.empty() ? Json() : Json(it.detail)},
                                         {"reused", it.reused},
-                                        {"read", it.read}});
+                                        {"read", it.read},
+                                        {"timings", timings_json(it.timings)}});
   }
 }
 
