@@ -112,6 +112,7 @@ Request parse_common(const RouteCall& call, RequestBody& body, std::string_view 
   const ChatPipeline& pipeline = call.pipeline;
   Request request = pipeline.default_request();
   request.partition = Partition(call.partition.owner(), body["cache_salt"].string_or_empty());
+  request.report.timings.load = call.load_seconds;
   if (const Field model = body["model"];
       model && model.string() != pipeline.model().name && !call.names_model) {
     body.warn(fmt::format("model has no effect: this server has {}, not {}",
