@@ -42,9 +42,8 @@ function poolText({ model, cache, memory: { plan } }) {
   if (!cache) return "";
   const { sequences, tokens, bytes } = cache.resident;
   return (
-    `${model} keeps ${counted(sequences, "conversation")} in memory: ${counted(tokens, "token")}, ` +
-    `${size(bytes)}. It has room for ${count(plan.live_tokens)} tokens of running requests and ` +
-    `${count(plan.cache_tokens)} of finished ones.`
+    `${model} keeps ${counted(sequences, "conversation")} in memory, in ${size(bytes)}: ` +
+    `${count(tokens)} of the ${count(plan.live_tokens + plan.cache_tokens)} tokens that it has room for.`
   );
 }
 

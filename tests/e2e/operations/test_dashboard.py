@@ -174,3 +174,60 @@ def test_on_a_phone_nothing_is_too_wide_and_enter_breaks_the_line(start, visit, 
     page.click("summary")
     expect(page.locator("#recent td")).to_have_count(5)
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def entry(page, name):
+    return page.locator("#models label", has=page.get_by_text(name, exact=True))
+
+
+def test_choosing_a_model_shows_it_and_a_message_loads_it(start, visit, tiny_model, tmp_path):
+    odd = "a+b&c#d%41/é"
+    sources = {"first": tiny_model, odd: tiny_model, "broken": tmp_path / MARKUP}
+    settings = {f"models.{name}.source": str(it) for name, it in sources.items()}
+    settings |= {f"models.{odd}.aliases": [MARKUP]}
+    server = start(settings, None)
+    page = visit(server)
+    sent = steer(page)
+    expect(page.locator("#models .state")).to_have_text(["unloaded", "unloaded", "failed"])
+    expect(entry(page, "broken").locator(".fault")).to_contain_text("onerror")
+    expect(page.locator("#accounts")).to_contain_text("In use")
+    expect(page.locator("#speeds")).to_be_hidden()
+
+    entry(page, odd).click()
+    expect(page.locator("#facts")).to_contain_text(MARKUP)
+    assert [it["loads"] for it in server.health()["models"]] == [0, 0, 0]
+    say(page, "Hello")
+    expect(page.locator("#messages .costs")).to_contain_text(f"{odd}: loaded in")
+    expect(page.locator("#models .state")).to_have_text(["unloaded", "loaded", "failed"])
+    expect(page.locator("#turns li")).to_have_count(1)
+
+    # Another client's requests do not move the choice.
+    for prompt in ("a", "b"):
+        server.post("/v1/completions", model="first", prompt=prompt, max_tokens=1)
+    expect(page.locator("#status")).to_have_text("2 of 3 models loaded")
+    expect(page.locator("#name")).to_have_text(odd)
+    expect(page.locator("#turns li")).to_have_count(1)
+    entry(page, odd).locator("input").press("ArrowUp")
+    expect(page.locator("#turns li")).to_have_count(2)
+    expect(entry(page, "first").locator("input")).to_be_focused()
+
+    entry(page, "broken").click()
+    say(page, "Hello")
+    expect(page.locator("#messages .fault")).to_contain_text("onerror")
+    assert [it["model"] for it in sent] == [odd, "broken"]
+    expect(page.locator("img, #injected")).to_have_count(0)
+
+
+def test_an_embedder_has_no_turns_and_cannot_be_talked_to(tiny, visit):
+    # What /health says of an embedder alone is a part of what it says of a chat model.
+    health = {key: tiny.health()[key] for key in ("status", "owner", "models", "memory")}
+    del health["memory"]["plan"]
+    health["models"][0]["kind"] = "embedding"
+    page = visit(tiny)
+    page.route("**/health*", lambda it: it.fulfill(json=health))
+    page.reload()
+    expect(page.locator("#models")).to_contain_text("embedding")
+    expect(page.locator("#hint")).to_contain_text("cannot chat")
+    expect(page.locator("#message")).to_be_disabled()
+    expect(page.locator("#speeds")).to_be_hidden()
+    expect(page.locator("#accounts")).to_contain_text("In use")

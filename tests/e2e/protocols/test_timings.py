@@ -47,6 +47,13 @@ def test_a_reply_with_no_step_of_its_own_has_no_rate(server, most):
     assert check(report, most)["predicted_per_second"] == 0
 
 
+def test_only_the_request_that_waits_for_its_model_has_a_load_time(start, tiny_model, protocol):
+    settings = {f"models.{name}.source": str(tiny_model) for name in ("other", "tiny")}
+    client = protocol(start(settings, None))
+    turns = [client.ask("Hi", stream, max_tokens=1) for stream in (True, False)]
+    assert [turn.report["timings"]["load_ms"] > 0 for turn in turns] == [True, False]
+
+
 def test_waiting_for_anothers_step_is_time_in_the_queue(server, script):
     with script.stalled():
         first = server.begin("POST", RAW, {"prompt": "First", "max_tokens": 1})
