@@ -29,6 +29,7 @@ class Engine::Impl {
  public:
   Impl(Runner& runner, TokenText text, Options options)
       : capacity_(runner.capacity()),
+        slots_(options.slots),
         most_unfinished_(std::size_t{options.slots} + options.queue),
         cache_(runner, std::move(options.cache)),
         scheduler_(
@@ -51,12 +52,13 @@ class Engine::Impl {
     Submission submission{std::move(request), std::move(sink), cancelled};
     const std::lock_guard lock(mutex_);
     if (!submission.request.background)
-      submission.sink = count_in_queue(std::move(submission.sink));
+      submission.sink = count_in_queue(std::move(submission.sink), submission.request.is_admitted);
     inbox_.push_back(std::move(submission));
     wake_.notify_one();
     return cancelled;
   }
 
+  bool has_free_slot() const { return unfinished_ < slots_; }
   CacheStatus status(std::string_view owner) const { return cache_.status(owner); }
   EngineStatus activity() const { return scheduler_.status(); }
 
@@ -68,8 +70,8 @@ class Engine::Impl {
  private:
   /// Requires mutex_. The place is free before the client hears of the end, so that its next
   /// request finds it.
-  ReplySink count_in_queue(ReplySink sink) {
-    if (unfinished_ >= most_unfinished_) {
+  ReplySink count_in_queue(ReplySink sink, bool is_admitted) {
+    if (unfinished_ >= most_unfinished_ && !is_admitted) {
       throw QueueFull(
           fmt::format("the queue is full, with {} requests running or waiting; try again later, or "
                       "raise server.queue",
@@ -107,6 +109,7 @@ class Engine::Impl {
   }
 
   const Capacity capacity_;
+  const std::size_t slots_;
   const std::size_t most_unfinished_;
   std::atomic<std::size_t> unfinished_ = 0;  ///< It rises only under mutex_.
   std::atomic<bool> woken_ = false;
@@ -130,6 +133,8 @@ Engine::~Engine() = default;
 CancelFlag Engine::submit(Request request, ReplySink sink) {
   return impl_->submit(std::move(request), std::move(sink));
 }
+
+bool Engine::has_free_slot() const { return impl_->has_free_slot(); }
 
 CacheStatus Engine::status(std::string_view owner) const { return impl_->status(owner); }
 

@@ -87,6 +87,8 @@ class Engine {
   /// QueueFull, or Error for an empty prompt, a token id that the model lacks, or a sampling
   /// setting outside its range.
   CancelFlag submit(Request request, ReplySink sink);
+  /// Returns whether fewer requests are running or waiting than there are slots.
+  bool has_free_slot() const;
   /// Returns the state of the cache, with the recent events of `owner` alone. It waits for no step.
   CacheStatus status(std::string_view owner = kDefaultOwner) const;
   /// Returns the state of the requests as of the last step's end. It waits for no step.

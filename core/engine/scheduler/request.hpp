@@ -35,6 +35,8 @@ struct Request {
   /// If true, it runs only while no other request does, and yields its slot at once, as cancelled.
   /// It takes no place in the queue. With `max_tokens` of 0 it prefills a prompt that may come.
   bool background = false;
+  /// If true, it goes on with work that the queue has let in, so a full queue takes it too.
+  bool is_admitted = false;
   Sampling sampling;
   std::shared_ptr<Constraint> constraint;  ///< Without one, every token is allowed.
   /// Without this, the reply goes on until the model ends it or the context is full. It is lowered,

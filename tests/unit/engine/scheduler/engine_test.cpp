@@ -167,16 +167,23 @@ TEST_CASE("a tokenizer's control tokens are hidden, and its other added tokens s
   CHECK(pending.wait().text == " b<think>a");
 }
 
-TEST_CASE("a full queue refuses, and stopping the engine ends every request") {
+TEST_CASE(
+    "a full queue refuses all but admitted work, and stopping the engine ends every request") {
   FakeRunner runner(kRoomy);
   std::promise<void> go;
   runner.before_step = [gate = go.get_future().share()] { gate.wait(); };
-  const std::array<Pending, 3> pending;
+  const std::array<Pending, 4> pending;
   log::set_level(log::Level::warning);
   {
     Engine engine(runner, ascii_text(), {.slots = 1, .queue = 2});
-    for (const Pending& each : pending) engine.submit(raw("hi", 500), each.sink());
+    for (std::size_t i = 0; i < 3; ++i) {
+      CHECK(engine.has_free_slot() == (i == 0));
+      engine.submit(raw("hi", 500), pending[i].sink());
+    }
     CHECK_THROWS_AS(engine.submit(raw("hi"), nullptr), QueueFull);
+    Request later = raw("hi", 500);
+    later.is_admitted = true;
+    engine.submit(later, pending[3].sink());
     go.set_value();
   }
   for (const Pending& each : pending) {
