@@ -68,9 +68,13 @@ ConstrainedReply Grammars::constrain(const OutputOptions& output_options,
   // The one index flags the tokens that are exact in any of the model's templates.
   ReplySyntax indexed = syntax;
   indexed.exact_tokens = impl_->exact;
-  result.constraint = std::make_shared<grammar::ReplyConstraint>(
-      impl_->index(), grammar::lay_out_reply(std::move(plan), indexed), std::move(budget),
-      parsing_for(output_options, indexed));
+  std::shared_ptr<const grammar::Automaton> graph =
+      grammar::lay_out_reply(std::move(plan), indexed);
+  result.another = [index = impl_->index(), graph = std::move(graph), budget = std::move(budget),
+                    parsing = parsing_for(output_options, indexed)] {
+    return std::make_shared<grammar::ReplyConstraint>(index, graph, budget, parsing);
+  };
+  result.constraint = result.another();
   return result;
 }
 

@@ -59,6 +59,8 @@ ReplyParser::Options parsing_for(const OutputOptions& output_options, const Repl
 struct ConstrainedReply {
   std::shared_ptr<Constraint> constraint;  ///< Null if the output options rule nothing out.
   std::vector<std::string> warnings;       ///< What is not enforced.
+  /// Makes a like constraint for another reply, and compiles nothing. Null if `constraint` is.
+  std::function<std::shared_ptr<Constraint>()> another;
 };
 
 /// One for each model; any number of threads may use it at once. It holds nothing until a request

@@ -40,7 +40,7 @@ bool are_usual(const XmlTags& tags) {
 }  // namespace
 
 ReplyConstraint::ReplyConstraint(std::shared_ptr<const TokenIndex> index,
-                                 std::unique_ptr<const Automaton> graph,
+                                 std::shared_ptr<const Automaton> graph,
                                  std::optional<ReasoningBudget> budget,
                                  ReplyParser::Options parsing)
     : index_(std::move(index)),

@@ -25,7 +25,7 @@ class ReplyConstraint final : public Constraint {
  public:
   /// It starts after the reply start of `parsing`. Throws Error if the automaton does not take
   /// that.
-  ReplyConstraint(std::shared_ptr<const TokenIndex> index, std::unique_ptr<const Automaton> graph,
+  ReplyConstraint(std::shared_ptr<const TokenIndex> index, std::shared_ptr<const Automaton> graph,
                   std::optional<ReasoningBudget> budget, ReplyParser::Options parsing);
 
   std::span<const std::uint64_t> allowed() override;
@@ -48,7 +48,7 @@ class ReplyConstraint final : public Constraint {
   void walk(const Trie& trie, const Readings& readings, Mask& mask);
 
   std::shared_ptr<const TokenIndex> index_;
-  std::unique_ptr<const Automaton> automaton_;
+  std::shared_ptr<const Automaton> automaton_;  ///< Replies to one request share it.
   std::optional<ReasoningBudget> budget_;
   bool markers_are_usual_ = true;  ///< All end with one of kMarkerEnds.
   bool tags_are_usual_ = true;     ///< The index's short cuts for tagged keys and values hold.
