@@ -198,6 +198,10 @@ Ledger::Charge ExtraMemory::to_answer(const Request& request, const OutputOption
   }));
 }
 
+Ledger::Charge ExtraMemory::to_keep(std::uint64_t bytes, std::string_view remedy) {
+  return await(bytes, Span::lasting, remedy, kExtraTimeout);
+}
+
 void ScoreMemory::add(std::span<const ScoredToken> scores) {
   for (const ScoredToken& scored : scores) needed_ += kBytesPerScore * (1 + scored.top.size());
   if (needed_ <= charged_) return;

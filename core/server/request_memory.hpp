@@ -72,6 +72,8 @@ class ExtraMemory {
   /// it, the request needs nothing else that could be refused, but for log-probabilities.
   Ledger::Charge to_answer(const Request& request, const OutputOptions& output_options = {},
                            const Conversation& rendered = {});
+  /// Charges more that stays until the request is answered, for as long as the result lasts.
+  Ledger::Charge to_keep(std::uint64_t bytes, std::string_view remedy);
 
  private:
   Ledger::Charge await(std::uint64_t bytes, Ledger::Span span, std::string_view remedy,
