@@ -28,6 +28,9 @@ struct RouteCall {
   /// For later, from a slow task: runs work that can be left undone. It is, if the server is
   /// stopping or much of such work is under way.
   std::function<void(const std::function<void(Engine&)>&)> if_possible;
+  /// For later, from any thread: runs brief work that the reply needs. Returns false, and runs
+  /// nothing, if the server is stopping.
+  std::function<bool(const std::function<void(Engine&)>&)> with_engine;
   bool names_model = false;  ///< Its `model` is the model's name or one of its aliases.
   double load_seconds = 0;   ///< How long it waited for the model to be loaded.
 };

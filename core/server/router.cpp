@@ -153,6 +153,10 @@ void Router::post(Roster& roster, const Route& route, const Exchange& exchange) 
   const auto holder = std::make_shared<std::pair<Roster::Use, std::shared_ptr<http::Responder>>>(
       use, exchange.responder);
   const auto& service = dynamic_cast<const Service&>(*use);
+  const auto with_engine = [this,
+                            &engine = service.engine()](const std::function<void(Engine&)>& task) {
+    return while_open([&](Roster& /*roster*/) { task(engine); });
+  };
   route.answer({service.pipeline(),
                 service.engine(),
                 service.memory(),
@@ -162,6 +166,7 @@ void Router::post(Roster& roster, const Route& route, const Exchange& exchange) 
                 exchange.hung_up,
                 exchange.early_stream,
                 std::bind_front(&Router::if_possible, this, std::ref(service.engine())),
+                with_engine,
                 name && roster.find(*name),
                 load_seconds});
 }

@@ -131,7 +131,11 @@ void fuzz(std::string_view input) {
                 {},
                 nullptr,
                 early_stream,
-                [](const auto& task) { task(service.engine()); }});
+                [](const auto& task) { task(service.engine()); },
+                [](const auto& task) {
+                  task(service.engine());
+                  return true;
+                }});
   expect(!is_stream || !early_stream || client->has_stream, "what is taken for a stream is one");
   client->await_reply();
 }
