@@ -75,10 +75,7 @@ void parse_sampling(RequestBody& body, const ChatPipeline& pipeline, Sampling& s
     // vLLM's clients turn it off with -1.
     sampling.top_k = std::max<std::int64_t>(top_k.integer(-1, kLargestCount), 0);
   }
-  // llama-server and vLLM draw a seed for -1, and the former also for its 32 bits.
-  if (const Field seed = body["seed"]; seed && !seed.is("-1") && !seed.is("4294967295")) {
-    sampling.seed = seed.bits();
-  }
+  if (has_seed(body)) sampling.seed = body["seed"].bits();
   parse_logit_bias(body["logit_bias"], pipeline, sampling);
 }
 
@@ -106,6 +103,12 @@ std::vector<std::string> parse_stops(RequestBody& body, const Field& field) {
 
 std::int64_t last_token(const ChatPipeline& pipeline) {
   return std::int64_t{pipeline.model().vocabulary} - 1;
+}
+
+bool has_seed(RequestBody& body) {
+  // llama-server and vLLM draw a seed for -1, and the former also for its 32 bits.
+  const Field seed = body["seed"];
+  return seed && !seed.is("-1") && !seed.is("4294967295");
 }
 
 Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key) {

@@ -16,6 +16,9 @@ inline constexpr std::int64_t kLargestCount = std::numeric_limits<std::uint32_t>
 /// The highest id that a request may name.
 std::int64_t last_token(const ChatPipeline& pipeline);
 
+/// Whether the request fixes its seed.
+bool has_seed(RequestBody& body);
+
 /// Reads the model's name, sampling, `cache`, `cache_salt`, and the stop strings under `stop_key`.
 Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key);
 

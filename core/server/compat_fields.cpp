@@ -44,7 +44,7 @@ constexpr std::array<Unsupported, 32> kUnsupported = {{
     {"logits_processors", "[[]]"},
     {"use_beam_search", "[false]"},
     {"min_tokens", "[0]", "use ignore_eos with max_tokens"},
-    {"n_cmpl", "[1]", "send one request for each reply"},
+    {"n_cmpl", "[1]", "use n, in Chat Completions or a raw completion"},
     {"n_indent", "[0]"},
     {"t_max_predict_ms", "[-1, 0]", "use max_tokens"},
     {"n_probs", "[0]", "use logprobs"},

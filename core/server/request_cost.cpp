@@ -27,6 +27,13 @@ constexpr std::uint64_t kSchemaCopies = 2;
 /// With the table that finds it.
 constexpr std::uint64_t kPerStopByte = 10;
 
+/// A choice's index, finish reason and empty lists: as JSON, as text, and on their way out.
+constexpr std::uint64_t kPerGatheredChoice = 2 << 10;
+/// Its text likewise, with escapes.
+constexpr std::uint64_t kPerGatheredToken = 64;
+/// What a choice or a prompt takes while it waits, beside its tokens.
+constexpr std::uint64_t kPerWaitingChoice = 256;
+
 /// The bytes of a JSON text, by what they may turn into.
 struct Makeup {
   std::uint64_t syntax = 0;
@@ -148,6 +155,25 @@ std::uint64_t to_answer(const Request& request, const OutputOptions& output_opti
   }
   return bytes + (parsers + kSchemaCopies) *
                      (output_options.answer_schema.size() + output_options.reply_start.size());
+}
+
+std::uint64_t of_later_choices(const Choices& choices, std::size_t at_once, const Request& first,
+                               const OutputOptions& output_options) {
+  std::uint64_t bytes = kPerWaitingChoice * choices.size();
+  std::size_t longest = 0;
+  for (const SeededPrompt& prompt : choices.prompts) {
+    bytes +=
+        sizeof(Token) * (prompt.tokens.capacity() + (choices.echoes ? prompt.tokens.size() : 0));
+    longest = std::max(longest, prompt.tokens.size());
+  }
+  // The first's own room serves for one of them. It is counted again for what they are made from.
+  const std::uint64_t running =
+      to_answer(first, output_options, {}) + kPerKeptToken * (longest - first.prompt.size());
+  return bytes + at_once * running;
+}
+
+std::uint64_t to_gather(std::uint64_t tokens) {
+  return kPerGatheredChoice + kPerGatheredToken * tokens;
 }
 
 }  // namespace reprise::cost

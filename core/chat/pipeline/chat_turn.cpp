@@ -154,6 +154,12 @@ ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
   ConstrainedReply constrained = stages.grammars->constrain(chat.output_options, prompt.syntax);
   request.constraint = std::move(constrained.constraint);
   append_warnings(request, std::move(constrained.warnings));
+  if (chat.choices > 1) {
+    chat.renew = [another = std::move(constrained.another), parsing = parsing_](Request& copy) {
+      if (another) copy.constraint = another();
+      if (!copy.stop.empty()) copy.stop_scope = std::make_shared<AnswerScope>(parsing);
+    };
+  }
   if (!request.cacheable) return;
   pending_ = std::move(prompt.turn);
   cuts_ = std::move(rendered.pending);
@@ -164,7 +170,7 @@ ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
 }
 
 void ChatTurn::end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed) const {
-  if (cuts_) stages_.compressor->remember(cuts_);
+  if (cuts_) std::call_once(*cuts_remembered_, [this] { stages_.compressor->remember(cuts_); });
   if (!pending_) return;
   const std::size_t end_tokens = reply.reason == ReplyEnd::Reason::end_token ? 1 : 0;
   stages_.prompt_builder->remember(

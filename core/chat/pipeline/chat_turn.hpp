@@ -2,7 +2,9 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,15 +18,20 @@
 
 namespace reprise {
 
+/// Gives a copy of a request its own of what follows one reply: the constraint and the stop scope.
+using RenewFollowers = std::function<void(Request&)>;
+
 /// What a protocol adapter makes of a request.
 struct ChatRequest {
   Request request;  ///< Still without a prompt.
   Conversation conversation;
   /// Its `tools` match the conversation's, one for one. Those in `withdrawn` may not be called.
   OutputOptions output_options;
-  bool compress = true;   ///< If the service has a compressor.
-  CancelFlag hung_up;     ///< If given, setting it ends the preparation at its next stage.
-  Conversation rendered;  ///< ChatTurn sets this to the conversation as the prompt has it.
+  bool compress = true;       ///< If the service has a compressor.
+  CancelFlag hung_up;         ///< If given, setting it ends the preparation at its next stage.
+  Conversation rendered;      ///< ChatTurn sets this to the conversation as the prompt has it.
+  std::uint32_t choices = 1;  ///< So many replies are sampled.
+  RenewFollowers renew;       ///< ChatTurn sets this if there are several.
 };
 
 struct HungUp : std::exception {
@@ -61,6 +68,7 @@ class ChatTurn {
 
   /// Call it before the client hears of the end, so that its next request finds the record. `text`
   /// is all that the engine gave, and `parsed` the parser's message, unless the client got `text`.
+  /// Call it for each choice; several threads may do so at once.
   void end(std::string_view text, const ReplyEnd& reply, const ParsedReply* parsed = nullptr) const;
 
   /// How many of a reply's tokens it takes to reach the end of its reasoning.
@@ -80,6 +88,7 @@ class ChatTurn {
   Partition partition_;
   std::shared_ptr<const PendingTurn> pending_;
   std::shared_ptr<const PendingCuts> cuts_;
+  std::unique_ptr<std::once_flag> cuts_remembered_ = std::make_unique<std::once_flag>();
   ReplyParser::Options parsing_;
   std::vector<std::string> offered_;  ///< The tools' names.
   std::optional<Conversation> to_read_ahead_;

@@ -79,6 +79,10 @@ std::size_t ChatPipeline::set_raw_prompt(const std::string& text, Request& reque
   return add_prefix(tokenizer(), request.prompt);
 }
 
+void ChatPipeline::check(const Request& request) const {
+  check_request(request, {.vocabulary = model_.vocabulary, .context = model_.context});
+}
+
 ConstrainedReply ChatPipeline::constrain_raw(const OutputOptions& output_options) const {
   const ReplySyntax plain{{}, {.start = ThinkSyntax::Start::closed}};
   return stages_.grammars->constrain(output_options, plain);

@@ -77,6 +77,8 @@ class ChatPipeline {
   /// Gives a raw completion its prompt, and returns how many tokens were put before the text's own.
   /// Throws PromptTooLong for a text that is far beyond the context.
   std::size_t set_raw_prompt(const std::string& text, Request& request) const;
+  /// Throws what Engine::submit would for this request, but for QueueFull.
+  void check(const Request& request) const;
   /// The constraint for a raw completion, whose text is all answer.
   ConstrainedReply constrain_raw(const OutputOptions& output_options) const;
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <ctime>
+#include <map>
 
 #include "core/server/openai/custom_tools.hpp"
 #include "core/server/openai/logprobs.hpp"
@@ -13,96 +14,87 @@ namespace {
 
 std::string event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
-/// What the two routes share: all but the inside of their one choice.
-class OpenAiEncoder : public ResponseEncoder {
- public:
-  struct Names {
-    const char* id_prefix;
-    const char* whole;
-    const char* chunk;
-  };
+/// What every choice and chunk of one response has in common.
+struct ResponseHead {
+  ReplyOptions options;
+  const Tokenizer* tokenizer = nullptr;
+  std::string id;
+  std::string model;
+  const char* whole_object = "";
+  const char* chunk_object = "";
+  std::int64_t created = std::time(nullptr);
 
-  OpenAiEncoder(const ChatPipeline& pipeline, ReplyOptions options, Names names)
-      : options_(std::move(options)),
-        tokenizer_(&pipeline.tokenizer()),
-        names_(names),
-        id_(new_id(names.id_prefix)),
-        model_(pipeline.model().name) {}
-
-  std::string whole(const Answer& answer) override {
-    scores_ = answer.scores;
-    return dump_json(with_usage(envelope(names_.whole, whole_choice(answer), &answer), answer));
+  /// A response or a chunk, still without choices.
+  Json envelope(const char* object) const {
+    return {{"id", id},
+            {"object", object},
+            {"created", created},
+            {"model", model},
+            {"choices", Json::array()}};
   }
 
-  std::string whole_failure(const Refusal& refusal) const override { return error_json(refusal); }
-  std::string heartbeat() override { return kHeartbeatComment; }
-  std::string stream_failure(const Refusal& refusal) override { return event(error_json(refusal)); }
+  Json chunk(Json choice) const {
+    Json reply = envelope(chunk_object);
+    reply["choices"].push_back(std::move(choice));
+    return reply;
+  }
+};
+
+/// What the choices of the two routes share. The head must outlive it.
+class OpenAiChoice : public ChoiceEncoder {
+ public:
+  OpenAiChoice(const ResponseHead& head, std::size_t index) : head_(head), index_(index) {}
 
   void hold_scores(const std::vector<ScoredToken>& scores) override {
     scores_.insert(scores_.end(), scores.begin(), scores.end());
   }
 
-  std::string stream_end(const Answer& answer) override {
-    std::string events;
-    Json last = envelope(names_.chunk, last_choice(), &answer);
-    if (options_.usage_chunk) {
-      events = event(dump_json(last));
-      last["choices"].clear();
-    }
-    return events + event(dump_json(with_usage(std::move(last), answer))) + event("[DONE]");
+  Json whole(const Answer& answer) {
+    scores_ = answer.scores;
+    return framed(whole_choice(answer), finish_reason(answer));
+  }
+
+  Json last_chunk(const Answer& answer) {
+    return head_.chunk(framed(last_choice(), finish_reason(answer)));
   }
 
  protected:
+  // These give a choice's members, but for its index and its finish reason.
   virtual Json whole_choice(const Answer& answer) = 0;
-  /// That of a stream's last chunk, which adds no text.
+  /// That of its last chunk in a stream, which adds no text.
   virtual Json last_choice() = 0;
 
-  std::string chunk(Json choice) const {
-    return event(dump_json(envelope(names_.chunk, std::move(choice), nullptr)));
+  std::string chunk(Json members) const {
+    return event(dump_json(head_.chunk(framed(std::move(members), nullptr))));
   }
 
   std::vector<ScoredToken> take_scores() { return std::exchange(scores_, {}); }
-  const ReplyOptions& options() const { return options_; }
-  const Tokenizer& tokenizer() const { return *tokenizer_; }
+  const ReplyOptions& options() const { return head_.options; }
+  const Tokenizer& tokenizer() const { return *head_.tokenizer; }
+  std::size_t index() const { return index_; }
 
  private:
   const char* finish_reason(const Answer& answer) const {
     if (answer.is_cut_off()) return "length";
     if (answer.finish != Finish::tool_calls) return "stop";
-    return options_.function_call ? "function_call" : "tool_calls";
+    return options().function_call ? "function_call" : "tool_calls";
   }
 
-  Json envelope(const char* object, Json choice, const Answer* answer) const {
-    choice["finish_reason"] = answer != nullptr ? Json(finish_reason(*answer)) : Json();
-    Json reply = {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_}};
-    reply["choices"].push_back(std::move(choice));
-    return reply;
+  Json framed(Json members, Json reason) const {
+    Json choice = {{"index", index_}};
+    for (const auto& member : members.items()) choice[member.key()] = std::move(member.value());
+    choice["finish_reason"] = std::move(reason);
+    return choice;
   }
 
-  static Json with_usage(Json reply, const Answer& answer) {
-    const ReplyEnd& end = answer.end;
-    reply["usage"] = {
-        {"prompt_tokens", end.prompt_tokens},
-        {"completion_tokens", end.reply_tokens},
-        {"total_tokens", end.prompt_tokens + end.reply_tokens},
-        {"prompt_tokens_details", {{"cached_tokens", end.report.reused}}},
-        {"completion_tokens_details", {{"reasoning_tokens", answer.reasoning_tokens}}}};
-    reply["reprise"] = report_json(end.report);
-    return reply;
-  }
-
-  ReplyOptions options_;
-  const Tokenizer* tokenizer_;
-  Names names_;
+  const ResponseHead& head_;
+  std::size_t index_;
   std::vector<ScoredToken> scores_;  ///< Not yet sent.
-  std::string id_;
-  std::string model_;
-  std::int64_t created_ = std::time(nullptr);
 };
 
-class ChatCompletionEncoder : public OpenAiEncoder {
+class ChatCompletionChoice : public OpenAiChoice {
  public:
-  using OpenAiEncoder::OpenAiEncoder;
+  using OpenAiChoice::OpenAiChoice;
 
   std::string stream_start(std::size_t /*prompt_tokens*/) override {
     return chunk(delta_choice({{"role", "assistant"}, {"content", ""}}));
@@ -159,8 +151,7 @@ class ChatCompletionEncoder : public OpenAiEncoder {
         message["tool_calls"].push_back(std::move(whole));
       }
     }
-    return {{"index", 0},
-            {"message", std::move(message)},
+    return {{"message", std::move(message)},
             {"logprobs", options().logprobs ? chat_logprobs(tokenizer(), take_scores()) : Json()}};
   }
 
@@ -172,17 +163,16 @@ class ChatCompletionEncoder : public OpenAiEncoder {
 
   Json delta_choice(Json change) {
     const std::vector<ScoredToken> scores = take_scores();
-    return {{"index", 0},
-            {"delta", std::move(change)},
+    return {{"delta", std::move(change)},
             {"logprobs", scores.empty() ? Json() : chat_logprobs(tokenizer(), scores)}};
   }
 
   std::optional<CustomInput> custom_;  ///< If the latest call is to a custom tool.
 };
 
-class CompletionEncoder : public OpenAiEncoder {
+class CompletionChoice : public OpenAiChoice {
  public:
-  using OpenAiEncoder::OpenAiEncoder;
+  using OpenAiChoice::OpenAiChoice;
 
   void set_prompt_scores(const PromptScores& scores) override { prompt_scores_ = scores.tokens; }
   std::string stream_start(std::size_t /*prompt_tokens*/) override { return {}; }
@@ -197,13 +187,12 @@ class CompletionEncoder : public OpenAiEncoder {
     for (const ScoredToken& scored : take_scores()) {
       table_.add(scored, !tokenizer().is_control(scored.chosen.token));
     }
-    return {{"index", 0},
-            {"text", before + text},
-            {"logprobs", options().logprobs ? table_.take() : Json()}};
+    return {{"text", before + text}, {"logprobs", options().logprobs ? table_.take() : Json()}};
   }
 
   std::string echo() {
-    const std::vector<Token>& tokens = options().echo;
+    if (options().echoes.empty()) return {};
+    const std::vector<Token>& tokens = options().echoes.at(index() / options().choices_per_prompt);
     std::string text;
     for (std::size_t i = 0; i < tokens.size(); ++i) {
       text += tokenizer().piece(tokens[i]);
@@ -224,6 +213,66 @@ class CompletionEncoder : public OpenAiEncoder {
   bool echoed_ = false;
 };
 
+/// A response whose choices are of the class `Choice`.
+template <class Choice>
+class OpenAiEncoder final : public EnvelopeEncoder {
+ public:
+  explicit OpenAiEncoder(ResponseHead head) : head_(std::move(head)) {}
+
+  Choice& choice(std::size_t index) override {
+    return open_.try_emplace(index, head_, index).first->second;
+  }
+
+  void gather_choice(const Answer& answer) override {
+    gathered_[answer.choice] = choice(answer.choice).whole(answer);  // The list grows to there.
+    open_.erase(answer.choice);
+  }
+
+  std::string stream_choice_end(const Answer& answer) override {
+    const Json last = choice(answer.choice).last_chunk(answer);
+    open_.erase(answer.choice);
+    return event(dump_json(last));
+  }
+
+  std::string whole(const Answer& answer) override {
+    gather_choice(answer);
+    Json reply = with_usage(head_.envelope(head_.whole_object), answer);
+    reply["choices"] = std::move(gathered_);
+    return dump_json(reply);
+  }
+
+  std::string stream_end(const Answer& answer) override {
+    std::string events;
+    Json last = choice(answer.choice).last_chunk(answer);
+    if (head_.options.usage_chunk) {
+      events = event(dump_json(last));
+      last["choices"].clear();
+    }
+    return events + event(dump_json(with_usage(std::move(last), answer))) + event("[DONE]");
+  }
+
+  std::string whole_failure(const Refusal& refusal) const override { return error_json(refusal); }
+  std::string stream_failure(const Refusal& refusal) override { return event(error_json(refusal)); }
+  std::string heartbeat() override { return kHeartbeatComment; }
+
+ private:
+  static Json with_usage(Json reply, const Answer& answer) {
+    const ReplyEnd& end = answer.end;
+    reply["usage"] = {
+        {"prompt_tokens", end.prompt_tokens},
+        {"completion_tokens", end.reply_tokens},
+        {"total_tokens", end.prompt_tokens + end.reply_tokens},
+        {"prompt_tokens_details", {{"cached_tokens", end.report.reused}}},
+        {"completion_tokens_details", {{"reasoning_tokens", answer.reasoning_tokens}}}};
+    reply["reprise"] = report_json(end.report);
+    return reply;
+  }
+
+  const ResponseHead head_;
+  std::map<std::size_t, Choice> open_;
+  Json gathered_ = Json::array();
+};
+
 const char* error_type(int status) {
   if (status == 401) return "authentication_error";
   if (status == 403) return "permission_error";
@@ -233,15 +282,17 @@ const char* error_type(int status) {
 
 }  // namespace
 
-std::shared_ptr<ResponseEncoder> chat_encoder(const ChatPipeline& pipeline, ReplyOptions options) {
-  const OpenAiEncoder::Names names{"chatcmpl-", "chat.completion", "chat.completion.chunk"};
-  return std::make_shared<ChatCompletionEncoder>(pipeline, std::move(options), names);
+std::shared_ptr<EnvelopeEncoder> chat_encoder(const ChatPipeline& pipeline, ReplyOptions options) {
+  return std::make_shared<OpenAiEncoder<ChatCompletionChoice>>(
+      ResponseHead{std::move(options), &pipeline.tokenizer(), new_id("chatcmpl-"),
+                   pipeline.model().name, "chat.completion", "chat.completion.chunk"});
 }
 
-std::shared_ptr<ResponseEncoder> completion_encoder(const ChatPipeline& pipeline,
+std::shared_ptr<EnvelopeEncoder> completion_encoder(const ChatPipeline& pipeline,
                                                     ReplyOptions options) {
-  const OpenAiEncoder::Names names{"cmpl-", "text_completion", "text_completion"};
-  return std::make_shared<CompletionEncoder>(pipeline, std::move(options), names);
+  return std::make_shared<OpenAiEncoder<CompletionChoice>>(
+      ResponseHead{std::move(options), &pipeline.tokenizer(), new_id("cmpl-"),
+                   pipeline.model().name, "text_completion", "text_completion"});
 }
 
 StreamShape stream_shape(const ModelInfo& /*model*/) {

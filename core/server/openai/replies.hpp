@@ -6,8 +6,8 @@
 
 namespace reprise::openai {
 
-std::shared_ptr<ResponseEncoder> chat_encoder(const ChatPipeline& pipeline, ReplyOptions options);
-std::shared_ptr<ResponseEncoder> completion_encoder(const ChatPipeline& pipeline,
+std::shared_ptr<EnvelopeEncoder> chat_encoder(const ChatPipeline& pipeline, ReplyOptions options);
+std::shared_ptr<EnvelopeEncoder> completion_encoder(const ChatPipeline& pipeline,
                                                     ReplyOptions options);
 
 std::string error_json(const Refusal& refusal);

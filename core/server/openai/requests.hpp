@@ -1,10 +1,11 @@
-// Parses Chat Completions into a ChatRequest, and raw completions into a Request. All of these
+// Parses Chat Completions into a ChatRequest, and raw completions into Choices. All of these
 // throw Error for a request that must be refused.
 #pragma once
 
 #include <set>
 
 #include "core/chat/pipeline/chat_turn.hpp"
+#include "core/server/choices.hpp"
 #include "core/server/content.hpp"
 #include "core/server/fields.hpp"
 #include "core/server/route.hpp"
@@ -17,7 +18,9 @@ struct ReplyOptions {
   bool usage_chunk = false;  ///< The usage comes in a chunk of its own, with no choice in it.
   bool logprobs = false;
   bool shows_reasoning = true;
-  std::vector<Token> echo;  ///< The prompt to repeat, less a start token that we added.
+  std::uint32_t choices_per_prompt = 1;
+  /// Unless empty, each prompt as it is to be repeated: without a start token that we added.
+  std::vector<std::vector<Token>> echoes;
   std::set<std::string> custom_tools;
   bool function_call = false;  ///< The client knows only the older spelling of a call.
 };
@@ -28,7 +31,7 @@ struct ParsedChat {
 };
 
 struct ParsedCompletion {
-  Request request;
+  Choices choices;
   ReplyOptions reply;
 };
 

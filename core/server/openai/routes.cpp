@@ -1,6 +1,7 @@
 #include "core/server/openai/routes.hpp"
 
 #include "core/chat/pipeline/pipeline.hpp"
+#include "core/server/common_fields.hpp"
 #include "core/server/openai/logprobs.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/request_memory.hpp"
@@ -11,6 +12,8 @@ namespace {
 /// What a token takes in the answer to /tokenize, as JSON and then as text.
 constexpr std::uint64_t kBytesPerId = 48;
 constexpr std::uint64_t kBytesPerPiece = 384;
+/// The answer to /detokenize has its text twice, and a byte may be escaped as six.
+constexpr std::uint64_t kBytesPerTextByte = 32;
 
 void chat_completions(const RouteCall& call) {
   RequestBody body(call.request.body);
@@ -22,8 +25,9 @@ void chat_completions(const RouteCall& call) {
 void completions(const RouteCall& call) {
   RequestBody body(call.request.body);
   ParsedCompletion parsed = parse_completion(call, body);
-  generate(call, std::move(parsed.request), completion_encoder(call.pipeline, parsed.reply),
-           parsed.reply.stream);
+  const bool stream = parsed.reply.stream;
+  generate(call, std::move(parsed.choices),
+           completion_encoder(call.pipeline, std::move(parsed.reply)), stream);
 }
 
 void send(const RouteCall& call, Json reply, const std::vector<std::string>& warnings = {}) {
@@ -44,11 +48,15 @@ Request tokenize_chat(const RouteCall& call, RequestBody& body) {
   return std::move(chat.request);
 }
 
+/// llama-server's clients send `content`. vLLM's send `prompt`, and by default get the start token.
 Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
-  PromptText text{body["content"].string()};
+  const bool is_prompt = !body["content"] && body["prompt"];
+  PromptText text{body[is_prompt ? "prompt" : "content"].string()};
   if (!body["parse_special"].boolean_or(true)) text.literal = {{0, text.text.size()}};
   Request request{tokenizer.encode(text)};
-  if (body["add_special"].boolean_or(false)) add_prefix(tokenizer, request.prompt);
+  if (body[is_prompt ? "add_special_tokens" : "add_special"].boolean_or(is_prompt))
+    add_prefix(tokenizer, request.prompt);
+  body["model"].string_or_empty();
   request.report.warnings = body.warnings();
   return request;
 }
@@ -74,12 +82,33 @@ void tokenize(const RouteCall& call) {
   send(call, {{"tokens", std::move(tokens)}}, request.report.warnings);
 }
 
+void detokenize(const RouteCall& call) {
+  RequestBody body(call.request.body);
+  body["model"].string_or_empty();
+  const Field tokens = body["tokens"];
+  if (!tokens.is_array()) tokens.expected("an array of token ids");
+  std::vector<std::string_view> pieces(tokens.size());
+  std::uint64_t bytes = 0;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    const auto token = static_cast<Token>(tokens.at(i).integer(0, last_token(call.pipeline)));
+    pieces[i] = call.pipeline.tokenizer().piece(token);
+    bytes += pieces[i].size();
+  }
+  ExtraMemory extra(call.memory, call.request.body);
+  extra.add(bytes * kBytesPerTextByte, "send fewer tokens");
+  std::string text;
+  for (const std::string_view piece : pieces) text += piece;
+  // llama-server's clients read the first, and vLLM's the second.
+  send(call, {{"content", text}, {"prompt", text}}, body.warnings());
+}
+
 }  // namespace
 
 std::vector<Route> routes() {
   return {{"POST", "/v1/chat/completions", chat_completions, error_json, stream_shape},
           {"POST", "/v1/completions", completions, error_json, stream_shape},
           {"POST", "/tokenize", tokenize, error_json},
+          {"POST", "/detokenize", detokenize, error_json},
           {"POST", "/apply-template", apply_template, error_json}};
 }
 

@@ -7,7 +7,7 @@
 
 namespace reprise::openai {
 
-/// OpenAI's routes, and the two that show what the model would see of its chat requests.
+/// OpenAI's routes, and those that show what the model would see of a text or a chat request.
 std::vector<Route> routes();
 
 }  // namespace reprise::openai
