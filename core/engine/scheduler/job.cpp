@@ -214,13 +214,13 @@ std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) 
   tokens_.push_back(token);
   ++context_.counts.reply_tokens;
   const bool ends = std::ranges::count(context_.end_tokens, token) > 0;
-  if ((ends && !request_.ignore_eos) || std::ranges::count(request_.stop_tokens, token) > 0) {
-    return ReplyEnd::Reason::end_token;
-  }
-
-  if (request_.logprobs) {
+  const bool stops =
+      (ends && !request_.ignore_eos) || std::ranges::count(request_.stop_tokens, token) > 0;
+  if (request_.logprobs && (!stops || request_.score_end)) {
     scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
   }
+  if (stops) return ReplyEnd::Reason::end_token;
+
   std::string text = detokenizer_.write(
       token, ends ? std::string_view() : context_.text.shown(token, request_.shown_controls));
   send_text(std::move(text), detokenizer_.tokens_begun());

@@ -52,6 +52,7 @@ struct Request {
   std::optional<std::uint32_t> logprobs;
   /// With `logprobs`, the prompt is scored too. That needs its logits, so none of it is reused.
   bool score_prompt = false;
+  bool score_end = false;  ///< With `logprobs`, the token that ends the reply is scored too.
   /// It reuses, waits for and is compared with only the requests in this partition.
   Partition partition;
   /// What earlier stages have to tell the client. The engine acts on none of it, adds its own
@@ -83,8 +84,8 @@ struct PromptScores {
 /// More of the reply: whole UTF-8 characters, and never a part of a stop string.
 struct ReplyText {
   std::string text;
-  /// With `logprobs`: the tokens since the last event. The token that ends the reply has none, nor
-  /// have those wholly inside a stop string.
+  /// With `logprobs`: the tokens since the last event. The token that ends the reply has none
+  /// without `score_end`, nor have those wholly inside a stop string.
   std::vector<ScoredToken> scores;
   /// The tokens that start in `text`. A stop string may hold back the end of the last.
   std::vector<TokenInText> tokens;
