@@ -239,7 +239,11 @@ std::vector<std::shared_ptr<ConversationSummary>> ConversationIndex::remember(
     const ConversationSummary* parent) {
   std::vector<std::shared_ptr<ConversationSummary>> replaced;
   summaries_.remove_if([&](const std::shared_ptr<ConversationSummary>& earlier) {
-    if (earlier.get() != parent && !is_continued(*earlier, summary->partition, tokens))
+    const bool is_shorter_reply = earlier->prompt_digest == summary->prompt_digest &&
+                                  earlier->length() > earlier->prompt_length &&
+                                  earlier->length() < tokens.size();
+    if (earlier.get() != parent &&
+        (is_shorter_reply || !is_continued(*earlier, summary->partition, tokens)))
       return false;
     replaced.push_back(earlier);
     return true;

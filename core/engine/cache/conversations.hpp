@@ -168,7 +168,8 @@ class ConversationIndex {
   void refresh(ConversationMatch& match, const PromptView& prompt) const;
 
   /// Adds the summary of a turn over `tokens`, and returns those that it replaces: `parent`, and
-  /// the ones that it continues. The oldest of the others make way if the budget calls for it.
+  /// the ones that it continues. A shorter reply to the same prompt stays, since the client may go
+  /// on from either. The oldest of the others make way if the budget calls for it.
   std::vector<std::shared_ptr<ConversationSummary>> remember(
       const std::shared_ptr<ConversationSummary>& summary, std::span<const Token> tokens,
       const ConversationSummary* parent);
