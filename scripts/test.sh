@@ -95,7 +95,8 @@ test_agents() {
   "$build/venv/bin/python" -m pip install -q --no-deps -r "$root/tests/requirements-agents.txt" >&2
   "$build/venv/bin/python" -m pip install -q -r "$root/tests/requirements.txt" \
     -r "$root/tests/requirements-frameworks.txt" >&2
-  run_pytest "$build/venv" "$build" tests/agents
+  make_venv "$oracles/lm-eval" "$root/tests/requirements-lm-eval.txt"
+  REPRISE_TEST_LM_EVAL=$oracles/lm-eval/bin/lm_eval run_pytest "$build/venv" "$build" tests/agents
 }
 
 full_tests() {
