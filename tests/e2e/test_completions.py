@@ -28,6 +28,20 @@ def test_text_and_its_token_ids_give_the_same_reply(tiny):
     assert replies == [replies[0]] * 4
 
 
+@pytest.mark.parametrize("text", ["", "é the\n\x00🙂<|im_end|> x"])
+def test_detokenize_undoes_tokenize_for_either_servers_clients(tiny, text):
+    ids = tiny.post("/tokenize", content=text)["tokens"]
+    assert tiny.post("/tokenize", model="tiny", prompt=text, add_special_tokens=False) == {
+        "tokens": ids
+    }
+    assert tiny.post("/detokenize", model="tiny", tokens=ids) == {"content": text, "prompt": text}
+
+
+def test_detokenize_marks_a_character_that_is_cut(tiny):
+    ids = tiny.post("/tokenize", content="a🙂")["tokens"]
+    assert tiny.post("/detokenize", tokens=ids[:-1])["content"] == "a\ufffd"
+
+
 def test_a_reply_fits_the_clients_schema_and_has_16_tokens_by_default(tiny):
     body = tiny.post("/v1/completions", prompt=PROMPT, logprobs=2, ignore_eos=True)
     assert Completion.model_validate(body, strict=True).usage.completion_tokens == 16
@@ -52,6 +66,15 @@ def test_echo_scores_a_prompt_as_it_was_scored_when_it_was_written(tiny):
     assert (scores["token_logprobs"][0], scores["top_logprobs"][0]) == (None, None)
     assert scores["token_logprobs"][-10:] == written["logprobs"]["token_logprobs"]
     assert scores["top_logprobs"][-10:] == written["logprobs"]["top_logprobs"]
+
+
+@pytest.mark.parametrize("token", ["<|im_end|>", "<|im_start|>", "A"])
+def test_echo_scores_the_one_token_of_a_reply_whatever_it_is(tiny, token):
+    bias = {tiny_models.TOKEN_IDS[token]: 100}
+    fields = {"echo": True, "logprobs": 1, "logit_bias": bias, "ignore_eos": False}
+    prompt, longer = (complete(tiny, max_tokens=count, **fields)["logprobs"] for count in (0, 1))
+    assert longer["token_logprobs"][:-1] == prompt["token_logprobs"]
+    assert longer["tokens"][-1] == token
 
 
 def test_offsets_point_at_each_token_in_the_text(tiny):

@@ -183,6 +183,8 @@ ParsedCompletion parse_completion(const RouteCall& call, RequestBody& body) {
   }
   choices.echoes = body["echo"].boolean_or(false);
   request.score_prompt = choices.echoes && parsed.reply.logprobs;
+  // Evaluation harnesses ask for one token and drop the last score, whatever that token was.
+  request.score_end = request.score_prompt;
   parse_raw_prompts(call, body, parsed);
   throw_if_hung_up(call.hung_up);
   constrain_completion(pipeline, body, choices);

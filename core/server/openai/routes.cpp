@@ -35,6 +35,9 @@ void send(const RouteCall& call, Json reply, const std::vector<std::string>& war
   call.responder->send(json_response(dump_json(reply)));
 }
 
+/// The router has chosen the model by it.
+void accept_model(RequestBody& body) { body["model"].string_or_empty(); }
+
 void apply_template(const RouteCall& call) {
   RequestBody body(call.request.body);
   ChatRequest chat = parse_chat(call, body).chat;
@@ -56,7 +59,7 @@ Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
   Request request{tokenizer.encode(text)};
   if (body[is_prompt ? "add_special_tokens" : "add_special"].boolean_or(is_prompt))
     add_prefix(tokenizer, request.prompt);
-  body["model"].string_or_empty();
+  accept_model(body);
   request.report.warnings = body.warnings();
   return request;
 }
@@ -84,7 +87,7 @@ void tokenize(const RouteCall& call) {
 
 void detokenize(const RouteCall& call) {
   RequestBody body(call.request.body);
-  body["model"].string_or_empty();
+  accept_model(body);
   const Field tokens = body["tokens"];
   if (!tokens.is_array()) tokens.expected("an array of token ids");
   std::vector<std::string_view> pieces(tokens.size());

@@ -344,3 +344,18 @@ def test_conversations_make_way_for_a_body_that_is_over_the_requests_share(
         connection.request("POST", RAW, iter([body.encode()]) if chunked else body)
         assert connection.getresponse().status == 200
     assert peak(server) <= 600 * MIB
+
+
+def test_choices_that_outgrow_the_limit_are_refused_whole_and_served_as_a_stream(start, tmp_path):
+    script = Script(tmp_path / "script")
+    model = script.write_model(context=2048)
+    limit = lowest_limit(tmp_path, model, script.settings)
+    server = start(script.settings | {"memory.limit": limit}, model)
+    body = {"prompt": ["1" * 2000] * 4, "n": 128, "echo": True, "max_tokens": 0}
+    refusal = server.request("POST", RAW, body)
+    assert (refusal.status, refusal.json()["error"]["code"]) == (429, "memory_full")
+    server.wait_until(lambda: not charged(server))
+    events = server.request("POST", RAW, body | {"stream": True}).body
+    assert events.count(b'"finish_reason":"length"') == 512
+    server.wait_until(lambda: not charged(server))
+    assert peak(server) <= limit

@@ -22,6 +22,16 @@ def test_the_next_turn_reads_only_its_tail(start_scripted, architecture, protoco
         assert turn.report["read"] < 30 and turn.report["miss"] is None, turn.report
 
 
+def test_the_choices_of_a_turn_are_read_ahead_too(start_scripted, architecture):
+    server, script = start_scripted(TEMPLATE | {"server.slots": 2}, architecture=architecture)
+    script.say(think("Hm.") + ANSWER)
+    messages = [{"role": "user", "content": "First"}]
+    choices = server.post(Chat.path, messages=messages, n=3)["choices"]
+    server.wait_for_log("read-ahead: read")
+    messages += [choices[1]["message"], {"role": "user", "content": "Next"}]
+    assert server.post(Chat.path, messages=messages)["reprise"]["read"] < 30
+
+
 def test_a_call_is_read_ahead_as_the_template_spells_it(start_scripted, architecture):
     server, script = start_scripted(TEMPLATE, architecture=architecture)
     script.say(think("Hm.") + call("f", {"text": ANSWER}).replace(": ", ":"))
