@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "core/chat/roster/open_roster.hpp"
 #include "core/chat/service/load.hpp"
 #include "core/cli/doctor_findings.hpp"
 #include "core/engine/model/load_model.hpp"
@@ -171,18 +172,41 @@ void check_template(const ChatTemplates& templates, HistoryRender render, Findin
   }
 }
 
+void check_model(Runtime& runtime, Findings& findings, Json& memory) {
+  ServicePlan service = plan_service(runtime);
+  findings.ok("model", service.name);
+  if (memory.is_null()) memory = memory_json(service.memory);
+  for (TierStatus& tier : service.memory.tiers) check_tier(runtime, tier, findings);
+  check_plan(service.memory, findings);
+  check_template(service.templates, runtime.settings.history_render, findings);
+}
+
+/// Each is examined as if it were loaded alone, with the context that it has beside the others.
+void check_models(Runtime& runtime, Findings& findings, Json& memory) {
+  const std::vector<Roster::Status> models = plan_roster(runtime);
+  for (std::size_t index = 0; index < models.size(); ++index) {
+    const Roster::Status& model = models[index];
+    const ModelInfo& info = model.card.info;
+    if (model.state == Roster::State::failed) {
+      findings.fail("model", fmt::format("{}: {}", info.name, model.error));
+      continue;
+    }
+    findings.ok("models", fmt::format("{} needs {} for {} tokens of context", info.name,
+                                      format_size(model.bytes), info.context));
+    if (model.card.kind != ModelKind::chat) continue;
+    Runtime own = runtime.only(runtime.models[index]);
+    own.settings.model.context = info.context;
+    check_model(own, findings, memory);
+  }
+}
+
 }  // namespace
 
 void examine_machine(Runtime& runtime, Findings& findings, Json& memory) {
   check_plugins(runtime, findings);
   check_exposure(runtime.settings.server, findings);
   try {
-    ServicePlan service = plan_service(runtime);
-    findings.ok("model", service.name);
-    memory = memory_json(service.memory);
-    for (TierStatus& tier : service.memory.tiers) check_tier(runtime, tier, findings);
-    check_plan(service.memory, findings);
-    check_template(service.templates, runtime.settings.history_render, findings);
+    (models_come_and_go(runtime) ? check_models : check_model)(runtime, findings, memory);
   } catch (const Error& error) {
     findings.fail("model", with_origins(error.what(), runtime.effective));
   }

@@ -25,15 +25,17 @@ const char* fix_for_miss(std::string_view reason) {
              : "give memory.cache or use.tiers room to keep it";
 }
 
-Json read_health(replaying::Client& client) {
-  const replaying::Response response = client.send("/health", "");
+Json read_health(replaying::Client& client, const std::string& model = "") {
+  std::string path = model.empty() ? "/health" : "/health?model=";
+  for (const unsigned char byte : model) path += fmt::format("%{:02X}", byte);
+  const replaying::Response response = client.send(path, "");
   if (response.status == 503) throw Error("it is loading or stopping; try again in a while");
   if (response.status != 200) {
     throw Error(
         fmt::format("/health answered {}; check --url, and server.allowed_hosts", response.status));
   }
   Json health = parse_json(response.body, "its /health");
-  if (!health.contains("cache")) {
+  if (!health.contains("models")) {
     throw Error(
         "/health gave no details, so the key is missing or wrong, or it is not Reprise; give "
         "--api-key, and check --url");
@@ -145,6 +147,35 @@ void check_second_turn(replaying::Client& client, const Json& model, Findings& f
       : findings.fail("trial", fault);
 }
 
+/// Returns the chat models to try: those that are loaded, since a trial of another could swap them
+/// out; or else the first.
+std::vector<std::string> check_served_models(const Json& models, Findings& findings) {
+  std::vector<std::string> loaded;
+  std::vector<std::string> first;
+  for (const Json& model : models) {
+    const std::string name = model.at("id");
+    if (model.at("state") == "failed") {
+      findings.fail("model", fmt::format("{}: {}", name, model.at("error").get<std::string>()));
+      continue;
+    }
+    findings.ok("server", fmt::format("it serves {} with {} tokens of context", name,
+                                      model.at("context").get<std::uint64_t>()));
+    if (model.at("kind") != "chat") continue;
+    if (model.at("state") == "loaded") loaded.push_back(name);
+    if (first.empty()) first = {name};
+  }
+  return loaded.empty() ? first : loaded;
+}
+
+void check_served_model(replaying::Client& client, const std::string& name, Findings& findings) {
+  const Json before = read_health(client, name).value("cache", Json());
+  if (!before.is_null()) check_recent_requests(before, findings);
+  check_second_turn(client, name, findings);
+  const Json after = read_health(client, name).value("cache", Json());
+  if (after.is_null()) return;
+  check_served_tiers((before.is_null() ? after : before).at("tiers"), after.at("tiers"), findings);
+}
+
 }  // namespace
 
 void examine_server(const std::string& url, const std::string& api_key, Findings& findings,
@@ -152,15 +183,10 @@ void examine_server(const std::string& url, const std::string& api_key, Findings
   replaying::Client client(url, api_key);
   const Json health = read_health(client);
   try {
-    findings.ok("server", fmt::format("it serves {} with {} tokens of context",
-                                      health.at("model").get<std::string>(),
-                                      health.at("context").get<std::uint64_t>()));
+    const std::vector<std::string> names = check_served_models(health.at("models"), findings);
     memory = health.at("memory");
     check_served_memory(memory, findings);
-    check_recent_requests(health.at("cache"), findings);
-    check_second_turn(client, health.at("model"), findings);
-    check_served_tiers(health.at("cache").at("tiers"), read_health(client).at("cache").at("tiers"),
-                       findings);
+    for (const std::string& name : names) check_served_model(client, name, findings);
   } catch (const Json::exception& error) {
     throw Error(fmt::format("its answer is not one of Reprise ({}); check --url", error.what()));
   }

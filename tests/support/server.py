@@ -68,8 +68,8 @@ class Server:
         wrapper: Sequence[str] = (),
     ) -> None:
         self._expected_status = 0
-        named = [] if model is None else [str(model)]
-        command = [*wrapper, program(), "serve", *named, "--port", "0"]
+        models = model if isinstance(model, list) else [] if model is None else [model]
+        command = [*wrapper, program(), "serve", *map(str, models), "--port", "0"]
         self._log = scratch / "server.log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(

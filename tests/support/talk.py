@@ -35,9 +35,15 @@ class Talk:
     merge, so a reply of them is not tokenized as it was sampled."""
 
     def __init__(
-        self, tokenizer: Any, seed: int = 0, system: str = "", alphabet: str = string.digits
+        self,
+        tokenizer: Any,
+        seed: int = 0,
+        system: str = "",
+        alphabet: str = string.digits,
+        model: str = "tiny",
     ) -> None:
         self.messages = [{"role": "system", "content": system}] if system else []
+        self.model = model
         self.last: Turn | None = None
         self._tokenizer = tokenizer
         self._random = random.Random(seed)
@@ -54,7 +60,7 @@ class Talk:
     ) -> Turn:
         """One request, which leaves this conversation as it is."""
         reply = server.client.chat.completions.create(
-            model="tiny",
+            model=self.model,
             messages=messages,
             max_tokens=12,
             seed=seed,

@@ -217,13 +217,12 @@ std::unique_ptr<Roster> open_only_model(Runtime& runtime) {
 }  // namespace
 
 std::unique_ptr<Roster> open_roster(Runtime& runtime) {
-  const bool is_alone = runtime.models.size() == 1;
-  if (is_alone && !runtime.settings.server.idle_unload) return open_only_model(runtime);
+  if (!models_come_and_go(runtime)) return open_only_model(runtime);
   RosterOpener opener(runtime);
   opener.announce();
   opener.open_stores();
   std::unique_ptr<Roster> roster = opener.finish();
-  if (is_alone) roster->load_now(0);
+  if (roster->size() == 1) roster->load_now(0);
   return roster;
 }
 

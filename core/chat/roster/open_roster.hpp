@@ -13,7 +13,12 @@ namespace reprise {
 /// model that fails beside one that can is logged, and listed as failed.
 std::unique_ptr<Roster> open_roster(Runtime& runtime);
 
-/// Sizes the models as open_roster does for several, but loads none and changes no tier.
+/// Whether there are several, or one that is unloaded when idle.
+inline bool models_come_and_go(const Runtime& runtime) {
+  return runtime.models.size() > 1 || runtime.settings.server.idle_unload;
+}
+
+/// Sizes the models as open_roster does for those, but loads none and changes no tier.
 std::vector<Roster::Status> plan_roster(Runtime& runtime);
 
 }  // namespace reprise

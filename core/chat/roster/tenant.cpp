@@ -80,13 +80,7 @@ std::vector<Room> Tenant::needs() {
   if (!needs.empty()) return needs;
   // The planner words the refusal. If it has none, the model may take all the room or pass it.
   const MemoryNeeds alone = needs_within(tenancy_.share);
-  try {
-    contexts_ = {plan_memory(alone).context};
-  } catch (const Error& error) {
-    throw Error(fmt::format("of memory.limit, the server keeps {} for itself, and {}",
-                            format_size(runtime_.settings.memory_limit - alone.limit),
-                            error.what()));
-  }
+  contexts_ = {plan_memory(alone).context};
   return {limits_of(alone)};
 }
 
@@ -118,7 +112,7 @@ void Tenant::prepare() {
 }
 
 std::shared_ptr<LoadedModel> Tenant::load(const Room& share) {
-  log::info(fmt::format("loading {}, which takes {} as its memory.limit", card_.info.name,
+  log::info(fmt::format("loading {}, with a share of {} of memory.limit", card_.info.name,
                         format_size(share.host())));
   Tenancy tenancy = tenancy_;
   tenancy.share = share;

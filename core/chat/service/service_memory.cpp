@@ -92,6 +92,7 @@ std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
 
 void limit_to(const Room& share, MemoryNeeds& needs) {
   needs.limit = share.host();
+  needs.is_share = true;
   for (Device& device : needs.devices) device.limit = std::min(device.limit, share.at(device.name));
 }
 

@@ -44,7 +44,7 @@ ModelTables::ModelTables(const std::vector<std::string>& keys, Apply apply)
 
 bool ModelTables::take(const Assignment& assignment) {
   const std::string& given = assignment.key;
-  if (!given.starts_with(kTablePrefix)) return false;
+  if (!(given + '.').starts_with(kTablePrefix)) return false;
   const std::size_t end = given.rfind('.') + 1;
   const std::string name = given.substr(0, end - 1).erase(0, kTablePrefix.size());
   if (name.empty() || name != printable(name) ||

@@ -30,7 +30,8 @@ std::string Account::describe() const {
                                 ? "memory.limit of " + format_size(limit)
                                 : fmt::format("the {} of device {}", format_size(limit), device);
   return fmt::format("{} = {}, {} {}", join(parts, " + "), format_size(total()),
-                     is_over() ? "over" : "within", bound);
+                     is_over() ? "over" : "within",
+                     is_share ? "its share of " + format_size(limit) : bound);
 }
 
 std::vector<Account> sort_into_accounts(const std::vector<Term>& terms, std::uint64_t host_limit,

@@ -338,7 +338,9 @@ std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan) {
 }
 
 std::vector<Account> plan_accounts(const MemoryNeeds& needs, const MemoryPlan& plan) {
-  return sort_into_accounts(plan_terms(needs, plan), needs.limit, needs.devices);
+  auto accounts = sort_into_accounts(plan_terms(needs, plan), needs.limit, needs.devices);
+  for (Account& account : accounts) account.is_share = needs.is_share;
+  return accounts;
 }
 
 }  // namespace reprise

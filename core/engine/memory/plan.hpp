@@ -72,6 +72,7 @@ struct MemoryNeeds {
 
   /// What a server of several models has set aside already for the write queue of their store.
   std::uint64_t shared_queue_bytes = 0;
+  bool is_share = false;  ///< As in Account.
 
   /// A kept resume point, with what the consumers add to it.
   std::uint64_t whole_point_bytes() const;

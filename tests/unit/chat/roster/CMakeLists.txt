@@ -1,0 +1,1 @@
+reprise_add_test(turns turns_test.cpp USES reprise_roster)
