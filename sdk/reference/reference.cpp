@@ -110,6 +110,9 @@ struct ReferenceNode {
     }
     if (node.op == "gelu") return gelu(x[i], node.integer("tanh") != 0);
     if (node.op == "layer_norm") return layer_norm(x, i);
+    if (node.op == "lookup")
+      return weights[0][static_cast<std::size_t>(std::clamp(x[0], 0.0, weights[0].size() - 1.0))]
+                    [i];
     if (node.op == "resample") return resample(x, i);
     if (node.op == "add") return x[i] + (*in[1])[t][i];
     if (node.op == "swiglu") return x[i] / (1 + std::exp(-x[i])) * (*in[1])[t][i];

@@ -330,6 +330,11 @@ constexpr OpCase kOpCases[] = {
     {"rms_norm", norm},
     {"layer_norm", norm},
     {"rope", rope},
+    {"lookup",
+     [](Bench& b, const char* op, std::uint32_t n) {
+       const sdk::Value numbers = b.add({"scale", {b.x(n % 3 + 1)}, {}, {{"factor", {8}}}});
+       b.check({op, {numbers}, {b.tensor({9, n})}});
+     }},
     {"resample",
      [](Bench& b, const char* op, std::uint32_t n) {
        b.check({op, {b.x(2)}, {b.tensor({25, n})}});

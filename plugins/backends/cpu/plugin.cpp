@@ -72,6 +72,7 @@ class Backend : public sdk::Backend {
                               "rms_norm",
                               "rms_norm.run",
                               "layer_norm",
+                              "lookup",
                               "resample",
                               "rope",
                               "rope.placed",

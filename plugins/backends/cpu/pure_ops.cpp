@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 #include <reprise/made_tensor.hpp>
 #include <reprise/ngrams.hpp>
@@ -50,14 +49,7 @@ RowOp layer_norm(const Operands& op) {
 }
 
 RowOp gelu(const Operands& op) {
-  if (op.node.integer("tanh") == 0) {
-    return [x = op.in[0], out = op.out, width = op.node.width](Rows, std::size_t r) {
-      std::transform(x[r], x[r] + width, out[r], [](float value) {
-        return value / 2 * (1 + std::erf(value / std::numbers::sqrt2_v<float>));
-      });
-    };
-  }
-  return by_value(op, op.kernels->gelu);
+  return by_value(op, op.node.integer("tanh") != 0 ? op.kernels->gelu : op.kernels->gelu_by_erf);
 }
 
 RowOp sigmoid(const Operands& op) { return by_value(op, op.kernels->sigmoid); }
@@ -152,6 +144,14 @@ RowOp indexed_rows(const Operands& op) {
       std::copy_n(&table[static_cast<std::size_t>(route[r][rank]) * columns], columns,
                   out[r] + rank * columns);
     }
+  };
+}
+
+RowOp lookup(const Operands& op) {
+  return [table = op.node.weights[0].floats(), x = op.in[0], out = op.out, width = op.node.width,
+          last = static_cast<float>(op.node.weights[0].rows() - 1)](Rows, std::size_t r) {
+    const auto row = static_cast<std::size_t>(std::fmin(std::fmax(x[r][0], 0.0F), last));
+    std::copy_n(&table[row * width], width, out[r]);
   };
 }
 
@@ -305,6 +305,7 @@ RowOp bind_pure_op(const Operands& op) {
       {"rms_norm", rms_norm},
       {"layer_norm", layer_norm},
       {"gelu", gelu},
+      {"lookup", lookup},
       {"resample", resample},
       {"concat", concat},
       {"route", route},

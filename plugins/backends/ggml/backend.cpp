@@ -83,7 +83,7 @@ void Backend::accept(sdk::Host /*host*/, const sdk::Node& node) const {
       "embed", "input", "token", "position", "matmul", "head_matmul", "add", "mul", "dot", "repeat",
       "mean", "concat", "concat.runs", "sigmoid", "tanh", "signed_root", "clamp", "swiglu",
       "sigmoid_gate", "gelu", "custom", "scale", "scale_by_position", "slice", "rms_norm",
-      "rms_norm.run", "layer_norm", "resample", "rope", "rope.placed", "ngram_embed",
+      "rms_norm.run", "layer_norm", "lookup", "resample", "rope", "rope.placed", "ngram_embed",
       "route", "route.sigmoid", "indexed_matmul", "indexed_rows", "mix",
       "mutual_attention", "join",
       "attention", "attention.window", "attention.sinks", "attention.lookahead", "latent_attention",

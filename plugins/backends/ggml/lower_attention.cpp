@@ -97,20 +97,32 @@ ggml_tensor* Lowering::attention() {
       ggml_view_2d(c(), mixed, wanted, ggml_nelements(mixed) / size, size * sizeof(float), 0));
 }
 
+/// CUDA has no kernel for the smallest heads, which small encoders have. Zeros change no score.
 ggml_tensor* Lowering::mutual_attention() {
+  constexpr std::int64_t kSmallestHead = 64;
   const std::int64_t size = node().integer("head_size");
-  const Tensors all = {matrix(0), matrix(1), matrix(2)};
+  const std::int64_t held = std::max(size, kSmallestHead);
+  Tensors all = {matrix(0), matrix(1), matrix(2)};
+  for (ggml_tensor*& x : all) {
+    if (held == size) break;
+    const std::int64_t heads = x->ne[0] / size;
+    x = ggml_pad(c(), shaped(x, size, heads, count_), static_cast<int>(held - size), 0, 0, 0);
+    x = shaped(x, held * heads, count_);
+  }
   Tensors parts;
   std::int64_t first = 0;
   for (const FeedShape& feed : shape_.feeds) {
     const auto own = [&](ggml_tensor* x) {
-      return shaped(some_rows(x, first, feed.count), size, x->ne[0] / size, feed.count);
+      return shaped(some_rows(x, first, feed.count), held, x->ne[0] / held, feed.count);
     };
     const auto halves = [&](ggml_tensor* x) { return ggml_cast(c(), own(x), GGML_TYPE_F16); };
     parts.push_back(attend(own(all[0]), halves(all[1]), halves(all[2]), nullptr));
     first += feed.count;
   }
-  return stacked(parts);
+  ggml_tensor* mixed = stacked(parts);
+  if (held == size) return mixed;
+  return dense(
+      ggml_view_2d(c(), mixed, size, ggml_nelements(mixed) / held, held * sizeof(float), 0));
 }
 
 }  // namespace reprise::ggml

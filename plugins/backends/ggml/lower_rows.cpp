@@ -162,6 +162,14 @@ ggml_tensor* Lowering::rope() {
   return x;
 }
 
+ggml_tensor* Lowering::lookup() {
+  ggml_tensor* all = matrix(0);
+  ggml_tensor* first = ggml_cont(c(), ggml_view_2d(c(), all, 1, count_, all->nb[1], 0));
+  ggml_tensor* numbers = ggml_clamp(c(), first, 0, static_cast<float>(weights()[0]->ne[1] - 1));
+  return ggml_get_rows(c(), weights()[0],
+                       ggml_cast(c(), shaped(numbers, count_, 1), GGML_TYPE_I32));
+}
+
 /// A line's share falls from 1 to 0 as the point moves one line away; a product sums the grid.
 ggml_tensor* Lowering::resample() {
   ggml_tensor* lines = weights()[1];

@@ -137,6 +137,7 @@ ggml_tensor* Lowering::lower() {
       {"join", &Lowering::join},
       {"latent_attention", &Lowering::attention},
       {"layer_norm", &Lowering::layer_norm},
+      {"lookup", &Lowering::lookup},
       {"matmul", &Lowering::matmul},
       {"mean", &Lowering::mean},
       {"mix", &Lowering::mix},

@@ -135,6 +135,7 @@ class Lowering {
   ggml_tensor* rms_norm();
   ggml_tensor* layer_norm();
   ggml_tensor* rope();
+  ggml_tensor* lookup();
   ggml_tensor* resample();
   ggml_tensor* join();
 

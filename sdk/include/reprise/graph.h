@@ -36,6 +36,9 @@
  *     `run`, runs are as long as the gain. With it, the gain is absent or as long as x.
  * layer_norm(x; gain, bias; epsilon)
  *     (x - mean) / sqrt(variance + epsilon) * gain + bias
+ * lookup(x; table)
+ *     The row of a table of floats whose number is x's first value, rounded down and kept within
+ *     the table.
  * resample(point; table)
  *     The table's rows are a square grid, line by line. Its bilinear value at (down, across), which
  *     run from 0 to 1 between the corners.
@@ -127,6 +130,21 @@ enum { REPRISE_AXES = 3 };
  * behind a tensor of its own making changes. Cached state of another revision is then not used. A
  * family from plugins.path need not, since the cache's keys cover its binary and its options. */
 #define REPRISE_GRAPH_REVISION "revision"
+
+/* Attributes of a graph that gives embeddings; family.h says which do. Such a graph is fed a whole
+ * text, and each pooling of its list makes one row of the last node's rows. The text's embedding is
+ * those rows, joined. If `normalize` is 1, that is then scaled to a length of 1. */
+#define REPRISE_GRAPH_POOLING "pooling"
+#define REPRISE_GRAPH_NORMALIZE "normalize"
+
+enum {
+  REPRISE_POOL_MEAN = 1,
+  REPRISE_POOL_FIRST = 2,
+  REPRISE_POOL_LAST = 3,
+  REPRISE_POOL_MAX = 4,          /* the highest of each column */
+  REPRISE_POOL_ROOT_MEAN = 5,    /* the sum, over the square root of the count */
+  REPRISE_POOL_WEIGHTED_MEAN = 6 /* row i, from 0, has the weight i + 1 */
+};
 
 /* A number is a list of one. */
 typedef struct reprise_attribute {

@@ -249,6 +249,12 @@ inline std::uint64_t layer_norm(const Graph& graph, const Node& node) {
   return rms_norm(graph, node);
 }
 
+inline std::uint64_t lookup(const Graph& graph, const Node& node) {
+  require(node.weights[0].rows() > 0 && node.weights[0].rows() <= 1U << 24, node,
+          "a table of 1 to 16,777,216 rows");
+  return embed(graph, node);
+}
+
 inline std::uint64_t resample(const Graph& graph, const Node& node) {
   const auto side = static_cast<std::uint64_t>(std::llround(std::sqrt(node.weights[0].rows())));
   require_shape(node, node.weights[0], {side * side, node.weights[0].columns()});

@@ -59,6 +59,7 @@ inline const Rule* find_rule(std::string_view op) {
       {"slice", {1, 1}, {0, 0}, {"stride", "offset", "count"}, slice},
       {"rms_norm", {1, 1}, {0, 1}, {"epsilon", "gain_offset"}, rms_norm, {"run"}},
       {"layer_norm", {1, 1}, {2, 2}, {"epsilon"}, layer_norm},
+      {"lookup", {1, 1}, {1, 1}, {}, lookup},
       {"resample", {1, 1}, {1, 1}, {}, resample},
       {"rope",
        {1, 2},

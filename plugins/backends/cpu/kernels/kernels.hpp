@@ -156,6 +156,7 @@ struct Kernels {
   void (*tanh)(const float* x, std::size_t count, float cap, float* out);
   /// By tanh.
   void (*gelu)(const float* x, std::size_t count, float* out);
+  void (*gelu_by_erf)(const float* x, std::size_t count, float* out);
   void (*clamp)(const float* x, std::size_t count, float low, float high, float* out);
   /// The rest need no room beyond `count`.
   void (*mul)(const float* a, const float* b, std::size_t count, float* out);

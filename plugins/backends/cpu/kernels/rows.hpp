@@ -86,6 +86,23 @@ inline void gelu(const float* x, std::size_t count, float* out) {
   }
 }
 
+/// max(x, 0) - |x| * erfc(|x| / sqrt(2)) / 2, with the complement of erf within 1.5e-7 by formula
+/// 7.1.26 of Abramowitz and Stegun.
+inline void gelu_by_erf(const float* x, std::size_t count, float* out) {
+  for (std::size_t i = 0; i < count; i += kWide) {
+    const Lanes value = load_f32(x + i);
+    const Lanes size = max(-value, value);
+    const Lanes t = broadcast(1) /
+                    fma(size, broadcast(0.3275911F / std::numbers::sqrt2_v<float>), broadcast(1));
+    Lanes series = fma(broadcast(1.061405429F), t, broadcast(-1.453152027F));
+    series = fma(series, t, broadcast(1.421413741F));
+    series = fma(series, t, broadcast(-0.284496736F));
+    series = fma(series, t, broadcast(0.254829592F));
+    const Lanes minus_half = size * broadcast(-0.5F);
+    store(fma(minus_half, series * t * exp(minus_half * size), max(Lanes{}, value)), out + i);
+  }
+}
+
 inline void clamp(const float* x, std::size_t count, float low, float high, float* out) {
   for (std::size_t i = 0; i < count; i += kWide)
     store(max(broadcast(low), min(broadcast(high), load_f32(x + i))), out + i);

@@ -220,6 +220,20 @@ TEST_CASE("swiglu's exp is accurate over its whole range") {
   }
 }
 
+TEST_CASE("GELU by erf is accurate") {
+  std::vector<float> values = {-1e30F, 1e30F, -0.0F};
+  while (values.size() < 4096) values.push_back(static_cast<float>(values.size()) / 128 - 16);
+  for (const auto& set : all_instruction_sets()) {
+    std::vector<float> got(values.size());
+    set.kernels->gelu_by_erf(values.data(), values.size(), got.data());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      CAPTURE(set.name, values[i]);
+      const double x = values[i];
+      REQUIRE(std::abs(got[i] - x * std::erfc(-x / std::sqrt(2.0)) / 2) <= 4e-7 * std::abs(x));
+    }
+  }
+}
+
 TEST_CASE("keys and values beyond 16 bits saturate") {
   std::vector<float> values(16, 1e9F);
   values[1] = -INFINITY;

@@ -142,6 +142,12 @@ TEST_CASE("ops for pictures") {
   }
   b.check({"token", {}, {}, {{"stand_in", {70}}}});
   b.check({"position"});
+  b.check({"lookup", {b.add({"position"})}, {b.tensor({9, 32})}});
+  b.check({"mutual_attention",
+           {b.x(96), b.x(96), b.x(96)},
+           {},
+           {{"head_size", {32}}, {"scale", {0.3}}}},
+          true);
   b.check({"join", {b.x(10)}, {}, {{"count", {4}}}}, true);
   b.check({"mutual_attention",
            {b.x(128), b.x(128), b.x(128)},
