@@ -8,8 +8,8 @@
 #include <tuple>
 #include <utility>
 
-#include "refusals.hpp"
-#include "unicode.hpp"
+#include "../shared/refusals.hpp"
+#include "../shared/unicode.hpp"
 
 namespace reprise::bpe {
 namespace {

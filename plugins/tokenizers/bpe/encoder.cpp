@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "refusals.hpp"
-#include "unicode.hpp"
+#include "../shared/refusals.hpp"
+#include "../shared/unicode.hpp"
 
 namespace reprise::bpe {
 namespace {
@@ -54,17 +54,10 @@ MarkedString mark_spaces(MarkedText text) {
   return result;
 }
 
-/// Appends the added tokens in `text`, and calls `encode_rest` for what lies around them.
-template <class Encode>
-void encode_around(const AddedTokens& added, MarkedText text, std::vector<Token>& tokens,
-                   const Encode& encode_rest) {
-  std::size_t done = 0;
-  while (const auto match = added.find(text, done)) {
-    if (match->begin > done) encode_rest(text.slice(done, match->begin));
-    tokens.push_back(match->token);
-    done = match->end;
-  }
-  if (done < text.bytes.size()) encode_rest(text.slice(done, text.bytes.size()));
+std::string normal_spelling(const Vocabulary& vocabulary, std::string_view text) {
+  if (vocabulary.alphabet == Alphabet::characters)
+    return mark_spaces({text, std::string(text.size(), '\0')}).bytes;
+  return vocabulary.nfc ? to_nfc(text) : std::string(text);
 }
 
 }  // namespace
@@ -72,8 +65,9 @@ void encode_around(const AddedTokens& added, MarkedText text, std::vector<Token>
 Encoder::Encoder(const Vocabulary& vocabulary)
     : bpe_(vocabulary),
       splitter_(vocabulary.splits, vocabulary.origin),
-      added_as_written_(vocabulary, false),
-      added_normalized_(vocabulary, true),
+      added_as_written_(vocabulary.added, vocabulary.origin),
+      added_normalized_(vocabulary.added, vocabulary.origin,
+                        [&](std::string_view text) { return normal_spelling(vocabulary, text); }),
       nfc_(vocabulary.nfc),
       marks_spaces_(vocabulary.alphabet == Alphabet::characters),
       drops_text_(!std::ranges::all_of(vocabulary.splits, &SplitRule::keep_gaps)),
@@ -105,14 +99,14 @@ Token Encoder::find_token(std::string_view spelling) const noexcept { return bpe
 
 std::vector<Token> Encoder::encode(MarkedText text) const {
   std::vector<Token> tokens;
-  encode_around(added_as_written_, text, tokens, [&](MarkedText part) {
+  added_as_written_.encode_around(text, tokens, [&](MarkedText part) {
     MarkedString normal;
     if (nfc_ || marks_spaces_) {
       normal = marks_spaces_ ? mark_spaces(part) : normalize(part);
       part = {normal.bytes, normal.literal};
     }
-    encode_around(added_normalized_, part, tokens,
-                  [&](MarkedText plain) { bpe_.encode(splitter_.split(plain.bytes), tokens); });
+    added_normalized_.encode_around(
+        part, tokens, [&](MarkedText plain) { bpe_.encode(splitter_.split(plain.bytes), tokens); });
   });
   return tokens;
 }

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "added_tokens.hpp"
+#include "../shared/added_tokens.hpp"
 #include "bpe.hpp"
 #include "splitter.hpp"
 #include "vocabulary.hpp"

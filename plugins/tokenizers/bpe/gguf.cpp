@@ -3,44 +3,11 @@
 
 #include <algorithm>
 
+#include "../shared/refusals.hpp"
 #include "gguf_conventions.hpp"
-#include "refusals.hpp"
 
 namespace reprise::bpe {
 namespace {
-
-using sdk::TokenizerSource;
-
-// The values of tokenizer.ggml.token_type that are not ordinary tokens.
-constexpr double kUnknown = 2;
-constexpr double kControl = 3;
-constexpr double kUserDefined = 4;
-constexpr double kUnused = 5;
-
-double number_of(const TokenizerSource& source, const std::string& key, double otherwise) {
-  if (!source.has_key(key)) return otherwise;
-  const auto numbers = source.numbers(key);
-  if (!numbers || numbers->size() != 1) refuse_damaged(source.path(), key + " is not a number");
-  return numbers->front();
-}
-
-bool flag_of(const TokenizerSource& source, const std::string& key, bool otherwise) {
-  return number_of(source, key, otherwise ? 1 : 0) != 0;
-}
-
-/// Empty if the key is absent.
-std::string_view text_of(const TokenizerSource& source, const std::string& key) {
-  if (!source.has_key(key)) return "";
-  const auto texts = source.texts(key);
-  if (!texts || texts->size() != 1) refuse_damaged(source.path(), key + " is not a string");
-  return texts->front();
-}
-
-std::vector<std::string_view> list_of(const TokenizerSource& source, const std::string& key) {
-  auto texts = source.texts(key);
-  if (!texts) refuse_damaged(source.path(), "it has no " + key);
-  return std::move(*texts);
-}
 
 /// Returns the name of the pre-tokenizer, having checked the kind of tokenizer.
 std::string_view pre_tokenizer_name(const TokenizerSource& source) {
@@ -76,36 +43,19 @@ const PreTokenizer& find_pre_tokenizer(const TokenizerSource& source) {
 }
 
 void read_tokens(const TokenizerSource& source, Vocabulary& vocabulary) {
-  const std::vector<std::string_view> spellings = list_of(source, "tokenizer.ggml.tokens");
-  const auto types = source.numbers("tokenizer.ggml.token_type");
-  if (spellings.size() > kMaxVocabularySize) {
-    refuse_damaged(source.path(), fmt::format("it has over {} tokens", kMaxVocabularySize));
-  }
-  if (!types || types->size() != spellings.size()) {
-    refuse_damaged(source.path(), "tokenizer.ggml.token_type does not give each token a type");
-  }
+  const GgufTokens listed = read_gguf_tokens(source);
+  const std::vector<std::string_view>& spellings = listed.spellings;
   vocabulary.tokens = {spellings.begin(), spellings.end()};
-  for (Token id = 0; static_cast<std::size_t>(id) < types->size(); ++id) {
+  for (Token id = 0; static_cast<std::size_t>(id) < spellings.size(); ++id) {
     const bool is_marker = vocabulary.alphabet == Alphabet::characters &&
                            std::ranges::count(kGemmaControlTokens, spellings[id]) > 0;
-    const double type = is_marker ? kControl : (*types)[id];
-    if (type == kUnused) vocabulary.tokens[id].clear();
-    if (type == kUnknown || type == kControl || type == kUserDefined) {
+    const double type = is_marker ? GgufTokens::kControl : listed.types[id];
+    if (type == GgufTokens::kUnused) vocabulary.tokens[id].clear();
+    if (GgufTokens::is_added(type)) {
       vocabulary.added.push_back(
-          {.text = vocabulary.tokens[id], .id = id, .control = type != kUserDefined});
+          {.text = vocabulary.tokens[id], .id = id, .control = type != GgufTokens::kUserDefined});
     }
   }
-}
-
-std::optional<Token> read_start_token(const TokenizerSource& source, const Vocabulary& vocabulary) {
-  const std::string key = "tokenizer.ggml.bos_token_id";
-  const double number = number_of(source, key, -1);
-  if (number == -1 || number == UINT32_MAX) return std::nullopt;
-  const Token id = vocabulary.to_id(number, key);
-  if (static_cast<std::size_t>(id) >= vocabulary.tokens.size()) {
-    refuse_damaged(source.path(), fmt::format("{} is {}, which is not in its vocabulary", key, id));
-  }
-  return id;
 }
 
 }  // namespace
@@ -127,7 +77,8 @@ Vocabulary read_gguf_vocabulary(const TokenizerSource& source) {
   const std::vector<std::string_view> merges = list_of(source, "tokenizer.ggml.merges");
   vocabulary.merges.reserve(merges.size());
   for (const std::string_view merge : merges) vocabulary.add_merge(merge);
-  const std::optional<Token> start = read_start_token(source, vocabulary);
+  const std::optional<Token> start =
+      gguf_id_of(source, "tokenizer.ggml.bos_token_id", vocabulary.tokens.size());
   // Gemma was trained with the token, though its early files leave that to the chat template.
   if (start &&
       (is_gemma || flag_of(source, "tokenizer.ggml.add_bos_token", pre.adds_start_token))) {

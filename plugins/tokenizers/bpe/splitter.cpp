@@ -8,8 +8,8 @@
 #include <array>
 #include <limits>
 
-#include "refusals.hpp"
-#include "unicode.hpp"
+#include "../shared/refusals.hpp"
+#include "../shared/unicode.hpp"
 
 namespace reprise::bpe {
 namespace {

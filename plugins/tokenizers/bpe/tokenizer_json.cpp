@@ -3,15 +3,12 @@
 
 #include <algorithm>
 #include <cctype>
-#include <map>
 
-#include "refusals.hpp"
+#include "../shared/refusals.hpp"
 #include "vocabulary.hpp"
 
 namespace reprise::bpe {
 namespace {
-
-using sdk::JsonNode;
 
 std::string escape_pattern(std::string_view text) {
   std::string pattern;
@@ -22,9 +19,9 @@ std::string escape_pattern(std::string_view text) {
   return pattern;
 }
 
-class JsonReader {
+class JsonReader : TokenizerJson {
  public:
-  explicit JsonReader(std::string path) : result_{.origin = std::move(path)} {}
+  explicit JsonReader(std::string path) : TokenizerJson(path), result_{.origin = std::move(path)} {}
 
   Vocabulary read(const JsonNode& document) && {
     const JsonNode model = document["model"];
@@ -43,8 +40,7 @@ class JsonReader {
     }
     read_tokens(model);
     read_merges(model["merges"]);
-    for (const JsonNode& token : items_of(document["added_tokens"])) read_added_token(token);
-    check_added_ids();
+    result_.added = added_tokens_of(document["added_tokens"], result_.tokens);
     if (result_.alphabet == Alphabet::characters) add_start_token();
     return std::move(result_);
   }
@@ -56,33 +52,6 @@ class JsonReader {
 
   [[noreturn]] void unsupported(std::string_view role, const JsonNode& step) const {
     unsupported(fmt::format("the {} {}", role, quote(step["type"].text())));
-  }
-
-  /// A list that is absent has no items.
-  std::vector<JsonNode> items_of(const JsonNode& list) const {
-    if (!list.is_array() && !list.is_null()) {
-      refuse_damaged(result_.origin, fmt::format("{} is not a list", list.name()));
-    }
-    std::vector<JsonNode> items(list.size());
-    for (std::size_t i = 0; i < items.size(); ++i) items[i] = list.at(i);
-    return items;
-  }
-
-  /// A component as the list of its steps: a Sequence holds them under `key`.
-  std::vector<JsonNode> steps_of(const JsonNode& component, std::string_view key) const {
-    if (component.is_null()) return {};
-    if (component["type"].text() != "Sequence") return {component};
-    std::vector<JsonNode> steps;
-    for (const JsonNode& inner : items_of(component[key])) {
-      for (const JsonNode& step : steps_of(inner, key)) steps.push_back(step);
-    }
-    return steps;
-  }
-
-  Token id_of(const JsonNode& value, std::string_view spelling) const {
-    const double number = value.number().value_or(-1);
-    // Only a refusal needs the name, which is slow to spell for every token.
-    return result_.to_id(number, Vocabulary::is_id(number) ? "" : "token " + quote(spelling));
   }
 
   void check_model(const JsonNode& model) const {
@@ -178,17 +147,8 @@ class JsonReader {
   }
 
   void read_tokens(const JsonNode& model) {
-    std::vector<std::string>& tokens = result_.tokens;
     const JsonNode vocab = model["vocab"];
-    tokens.reserve(vocab.size());
-    for (std::size_t i = 0; i < vocab.size(); ++i) {
-      const JsonNode entry = vocab.at(i);
-      const auto id = static_cast<std::size_t>(id_of(entry, entry.name()));
-      tokens.resize(std::max(tokens.size(), id + 1));
-      if (!tokens[id].empty())
-        refuse_damaged(result_.origin, fmt::format("two tokens have id {}", id));
-      tokens[id] = entry.name();
-    }
+    result_.tokens = tokens_of(vocab);
     result_.ignore_merges = model["ignore_merges"].flag();
     result_.fuse_unknown = model["fuse_unk"].flag();
     if (!model["unk_token"].is_string()) return;
@@ -213,29 +173,6 @@ class JsonReader {
     }
   }
 
-  void read_added_token(const JsonNode& token) {
-    const std::string_view text = token["content"].text();
-    const bool control = token["special"].flag();
-    result_.added.push_back({.text = std::string(text),
-                             .id = id_of(token["id"], text),
-                             .control = control,
-                             .normalized = token["normalized"].flag(!control),
-                             .single_word = token["single_word"].flag(),
-                             .strip_left = token["lstrip"].flag(),
-                             .strip_right = token["rstrip"].flag()});
-  }
-
-  void check_added_ids() const {
-    std::map<std::string_view, std::size_t> ids;
-    for (const AddedToken& token : result_.added) ids.emplace(token.text, token.id);
-    for (std::size_t id = 0; id < result_.tokens.size(); ++id) {
-      const auto added = ids.find(result_.tokens[id]);
-      if (added != ids.end() && added->second != id && !added->first.empty()) {
-        refuse_damaged(result_.origin, fmt::format("token {} has two ids", quote(added->first)));
-      }
-    }
-  }
-
   Vocabulary result_;
 };
 
@@ -245,8 +182,7 @@ Vocabulary read_folder_vocabulary(const sdk::TokenizerSource& source) {
   const std::string name = "tokenizer.json";
   const std::string folder = source.path();
   if (source.has_file(name)) {
-    return JsonReader(folder + (folder.ends_with('/') ? "" : "/") + name)
-        .read(source.read_json(name));
+    return JsonReader(path_of(source, name)).read(source.read_json(name));
   }
   if (source.has_file("tokenizer.model")) {
     decline(folder,

@@ -10,23 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "../shared/reading.hpp"
+
 namespace reprise::bpe {
 
-using Token = std::int32_t;
-
-inline constexpr std::size_t kMaxVocabularySize = REPRISE_TOKENIZER_MAX_TOKENS;
-inline constexpr std::size_t kMaxAddedTokenBytes = 1024;
-
-/// A token that is found by its spelling, before the text is split into words.
-struct AddedToken {
-  std::string text;
-  Token id = 0;
-  bool control = false;
-  bool normalized = false;   ///< Looked for after normalization, not before.
-  bool single_word = false;  ///< Not found next to a word character.
-  bool strip_left = false;   ///< Takes the white space before it.
-  bool strip_right = false;  ///< Takes the white space after it.
-};
+using namespace tokenizers;
 
 /// Cuts text at both ends of each match of a regular expression.
 struct SplitRule {
@@ -69,11 +57,13 @@ struct Vocabulary {
 
   /// Adds a merge that is spelled "left right". Throws sdk::Failure if it is not.
   void add_merge(std::string_view spelling);
-  static bool is_id(double number);
-  /// Returns a number from the file as an id. Throws sdk::Failure, naming `what`, if it cannot be
-  /// one.
-  Token to_id(double number, std::string_view what) const;
 };
+
+/// `part` is what the file has and this plugin does not.
+[[noreturn]] inline void decline_part(const std::string& path, const std::string& part) {
+  decline(path,
+          "has " + part + ", which is not supported; use a model with byte-level BPE or Gemma's");
+}
 
 /// Reads the keys tokenizer.ggml.* of a GGUF file, whose model must be "gpt2", with a pre-tokenizer
 /// of gguf_conventions.hpp, or "gemma4". Throws sdk::Failure, as refusals.hpp describes.

@@ -4,7 +4,7 @@
 #include <array>
 #include <random>
 
-#include "plugins/tokenizers/bpe/unicode.hpp"
+#include "plugins/tokenizers/shared/unicode.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/damage.hpp"
 #include "tests/support/tokenizers.hpp"
@@ -13,7 +13,7 @@
 namespace reprise::test {
 namespace {
 
-using bpe::to_nfc;
+using tokenizers::to_nfc;
 
 constexpr Token kEnd = 300;
 constexpr Token kThink = 301;

@@ -6,10 +6,11 @@
 #include <array>
 #include <vector>
 
-namespace reprise::bpe {
+namespace reprise::tokenizers {
 namespace {
 
 constexpr auto kNfc = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+constexpr auto kNfd = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_DECOMPOSE);
 
 int combining_class(std::int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
@@ -31,14 +32,33 @@ void order_marks(std::vector<std::int32_t>& codes) {
   }
 }
 
-/// Moves `codes`, composed, to the end of `text`.
-void flush_composed(std::vector<std::int32_t>& codes, std::string& text) {
+/// Moves `codes`, in that form, to the end of `text`.
+void flush(std::vector<std::int32_t>& codes, utf8proc_option_t form, std::string& text) {
   order_marks(codes);
   const auto count = static_cast<utf8proc_ssize_t>(codes.size());
   codes.push_back(0);  // room for the terminator of the UTF-8 that is written in place
-  const utf8proc_ssize_t bytes = utf8proc_reencode(codes.data(), count, kNfc);
+  const utf8proc_ssize_t bytes = utf8proc_reencode(codes.data(), count, form);
   text.append(reinterpret_cast<const char*>(codes.data()), bytes);
   codes.clear();
+}
+
+std::string to_form(std::string_view text, utf8proc_option_t form) {
+  // It composes with nothing, but utf8proc 2.8 drops it after a Hangul syllable.
+  constexpr std::int32_t kJungseongOYae = 0x11A7;
+  std::string result;
+  std::vector<std::int32_t> codes;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    if (character.code < 0 || character.code == kJungseongOYae) {
+      flush(codes, form, result);
+      result += text.substr(0, character.bytes);
+    } else {
+      append_decomposed(character.code, codes);
+    }
+    text.remove_prefix(character.bytes);
+  }
+  flush(codes, form, result);
+  return result;
 }
 
 }  // namespace
@@ -86,23 +106,27 @@ bool is_word_character(std::int32_t code) {
          category == UTF8PROC_CATEGORY_PC || is_joiner || is_enclosed_letter;
 }
 
-std::string to_nfc(std::string_view text) {
-  // It composes with nothing, but utf8proc 2.8 drops it after a Hangul syllable.
-  constexpr std::int32_t kJungseongOYae = 0x11A7;
-  std::string result;
-  std::vector<std::int32_t> codes;
-  while (!text.empty()) {
-    const Character character = first_character(text);
-    if (character.code < 0 || character.code == kJungseongOYae) {
-      flush_composed(codes, result);
-      result += text.substr(0, character.bytes);
-    } else {
-      append_decomposed(character.code, codes);
-    }
-    text.remove_prefix(character.bytes);
-  }
-  flush_composed(codes, result);
-  return result;
+bool is_punctuation(std::int32_t code) {
+  const utf8proc_category_t category = utf8proc_category(code);
+  return category >= UTF8PROC_CATEGORY_PC &&
+         category <= (code < 0x80 ? UTF8PROC_CATEGORY_SO : UTF8PROC_CATEGORY_PO);
 }
 
-}  // namespace reprise::bpe
+bool is_unprintable(std::int32_t code) { return utf8proc_category(code) >= UTF8PROC_CATEGORY_CC; }
+
+bool is_nonspacing_mark(std::int32_t code) {
+  return utf8proc_category(code) == UTF8PROC_CATEGORY_MN;
+}
+
+void append_lower_case(std::int32_t code, std::string& text) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const utf8proc_ssize_t count = utf8proc_encode_char(utf8proc_tolower(code), bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), count);
+  // The one character that becomes two: the capital I with a dot keeps that, as U+0307.
+  if (code == 0x130) text += "\xCC\x87";
+}
+
+std::string to_nfc(std::string_view text) { return to_form(text, kNfc); }
+std::string to_nfd(std::string_view text) { return to_form(text, kNfd); }
+
+}  // namespace reprise::tokenizers

@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
 
 #include "refusals.hpp"
 #include "unicode.hpp"
 
-namespace reprise::bpe {
+namespace reprise::tokenizers {
 namespace {
 
 bool stands_alone(std::string_view text, std::size_t begin, std::size_t end) {
@@ -38,19 +37,18 @@ std::size_t trailing_space(std::string_view text) {
 
 }  // namespace
 
-AddedTokens::AddedTokens(const Vocabulary& vocabulary, bool normalized) {
-  for (const AddedToken& token : vocabulary.added) {
-    if (token.normalized != normalized || token.text.empty()) continue;
+AddedTokens::AddedTokens(std::span<const AddedToken> all, const std::string& origin,
+                         const Normalize& normalize) {
+  for (AddedToken token : all) {
+    if (token.normalized != static_cast<bool>(normalize)) continue;
     if (token.text.size() > kMaxAddedTokenBytes) {
-      refuse_damaged(vocabulary.origin, fmt::format("added token {} is over {} bytes long",
-                                                    quote(token.text), kMaxAddedTokenBytes));
+      refuse_damaged(origin, fmt::format("added token {} is over {} bytes long", quote(token.text),
+                                         kMaxAddedTokenBytes));
     }
-    std::string& text = sorted_.emplace_back(token).text;
-    if (normalized && vocabulary.nfc) text = to_nfc(text);
-    if (normalized && vocabulary.alphabet == Alphabet::characters) {
-      boost::algorithm::replace_all(text, " ", kSpaceMark);
-    }
-    first_bytes_.set(static_cast<unsigned char>(text.front()));
+    if (normalize) token.text = normalize(token.text);
+    if (token.text.empty()) continue;
+    first_bytes_.set(static_cast<unsigned char>(token.text.front()));
+    sorted_.push_back(std::move(token));
   }
   std::stable_sort(sorted_.begin(), sorted_.end(),
                    [](const AddedToken& a, const AddedToken& b) { return a.text < b.text; });
@@ -95,4 +93,4 @@ std::optional<AddedTokens::Match> AddedTokens::find(MarkedText text, std::size_t
   return std::nullopt;
 }
 
-}  // namespace reprise::bpe
+}  // namespace reprise::tokenizers

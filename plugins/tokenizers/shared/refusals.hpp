@@ -1,4 +1,4 @@
-// How the plugin says that it cannot use a vocabulary. Each message is one line that names the
+// How a plugin says that it cannot use a vocabulary. Each message is one line that names the
 // file, the cause and the way out. A damaged file stops the start; one that is declined goes on to
 // the next tokenizer plugin.
 #pragma once
@@ -9,7 +9,7 @@
 
 #include "unicode.hpp"
 
-namespace reprise::bpe {
+namespace reprise::tokenizers {
 
 /// Returns text from a file for a message: in double quotes, cut after about 200 bytes, and with
 /// control characters and stray bytes as \xNN.
@@ -44,10 +44,4 @@ inline std::string quote(std::string_view text) {
   throw sdk::Failure(path + ' ' + fault, REPRISE_UNSUPPORTED);
 }
 
-/// `part` is what the file has and this plugin does not.
-[[noreturn]] inline void decline_part(const std::string& path, const std::string& part) {
-  decline(path,
-          "has " + part + ", which is not supported; use a model with byte-level BPE or Gemma's");
-}
-
-}  // namespace reprise::bpe
+}  // namespace reprise::tokenizers
