@@ -14,14 +14,14 @@ function(reprise_add_fuzzer name)
 endfunction()
 
 add_custom_target(fuzzers)
-# The plugin `bpe` reads vocabularies, so it is compiled again here, with coverage.
-get_target_property(bpe_sources bpe_encoder SOURCES)
-get_target_property(bpe_libraries bpe_encoder LINK_LIBRARIES)
-list(TRANSFORM bpe_sources PREPEND ${PROJECT_SOURCE_DIR}/plugins/tokenizers/bpe/)
-add_library(fuzz_bpe STATIC ${bpe_sources})
-target_link_libraries(fuzz_bpe PUBLIC ${bpe_libraries})
+# The tokenizer plugins read vocabularies, so they are compiled again here, with coverage.
+file(GLOB tokenizer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/tokenizers/*/*.cpp)
+list(FILTER tokenizer_sources EXCLUDE REGEX "/plugin\\.cpp$")
+add_library(fuzz_tokenizers STATIC ${tokenizer_sources})
+target_link_libraries(fuzz_tokenizers
+  PUBLIC Reprise::sdk Boost::headers fmt::fmt PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 add_library(fuzz_entry OBJECT entry.cpp)
-target_link_libraries(fuzz_entry PUBLIC reprise_base fuzz_bpe)
+target_link_libraries(fuzz_entry PUBLIC reprise_base fuzz_tokenizers)
 add_library(fuzz_json_mutator OBJECT json_mutator.cpp)
 target_link_libraries(fuzz_json_mutator PUBLIC reprise_base)
 

@@ -2,6 +2,7 @@
 
 #include "core/lib/checkpoint/stored_types.hpp"
 #include "core/lib/checkpoint/tensor_rows.hpp"
+#include "plugins/tokenizers/wordpiece/encoder.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/tokenizers.hpp"
 
@@ -18,7 +19,13 @@ inline void use_checkpoint(const Checkpoint& checkpoint) {
     std::vector<std::byte> row(type->bytes(tensor.shape.empty() ? 1 : tensor.shape.back()));
     read_rows(tensor, rows - 1, 1, row.data());
   }
-  const TextAssets assets = load_text_assets(checkpoint);
+  const LinkedTokenizer bpe(open_bpe);
+  const LinkedTokenizer pieces([](const sdk::TokenizerSource& source) {
+    return std::make_unique<wordpiece::Encoder>(wordpiece::read_vocabulary(source));
+  });
+  const TextAssets assets = reprise::load_text_assets(
+      checkpoint,
+      std::make_shared<const Tokenizer>(checkpoint, std::vector{bpe.handle(), pieces.handle()}));
   for (const Token token : assets.tokenizer->encode({"<s>ab a\nb e\u0301 12<t></s>"})) {
     expect(std::size_t(token) < assets.tokenizer->size(), "a token is in the vocabulary");
   }

@@ -33,7 +33,11 @@ std::vector<std::string> seeds() {
   file.values["tokenizer.ggml.tokens"] = Gguf::texts({"▁", "a", "▁a", "<bos>", "<0x0A>"});
   file.values["tokenizer.ggml.token_type"] = Gguf::integers({1, 1, 1, 4, 6});
   file.values["tokenizer.ggml.merges"] = Gguf::texts({"▁ a"});
-  return {bare, plain, types, file.bytes()};
+  const std::string characters = file.bytes();
+  file.values["tokenizer.ggml.model"] = Gguf::text("bert");
+  file.values["tokenizer.ggml.tokens"] = Gguf::texts({"▁a", "b", "[UNK]", "[CLS]", "[SEP]"});
+  file.values["tokenizer.ggml.token_type"] = Gguf::integers({1, 4, 2, 3, 3});
+  return {bare, plain, types, characters, file.bytes()};
 }
 
 void fuzz(std::string_view input) {

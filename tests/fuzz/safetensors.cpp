@@ -33,7 +33,9 @@ const std::vector<SoundFile>& sound_files() {
        R"("pattern":{"Regex":"\\p{L}+"},"behavior":"Isolated"},{"type":"ByteLevel"}]},)"
        R"("post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"<s>"}}],)"
        R"("special_tokens":{"<s>":{"ids":[3]}}},)"
-       R"("model":{"type":"BPE","vocab":{"a":0,"b":1,"ab":2},"merges":[["a","b"]]}})"}};
+       R"("model":{"type":"BPE","vocab":{"a":0,"b":1,"ab":2},"merges":[["a","b"]]}})"},
+      {"modules.json",
+       R"([{"type":"Transformer","path":""},{"type":"Pooling","path":"1_Pooling"}])"}};
   return files;
 }
 
@@ -59,6 +61,12 @@ std::vector<std::string> seeds() {
       2, R"({"model_type":"llama","quantization_config":{"quant_method":"compressed-tensors",)"
          R"("format":"float-quantized","config_groups":{"a":{"weights":{"type":"float",)"
          R"("num_bits":8,"strategy":"block","block_structure":[2,2]}}}}})"));
+  inputs.push_back(with_choice(
+      5, R"({"added_tokens":[{"id":3,"content":"<s>","special":true},{"id":4,"content":"</s>"}],)"
+         R"("normalizer":{"type":"BertNormalizer"},"pre_tokenizer":{"type":"BertPreTokenizer"},)"
+         R"("post_processor":{"type":"BertProcessing","cls":["<s>",3],"sep":["</s>",4]},)"
+         R"("model":{"type":"WordPiece","unk_token":"?","continuing_subword_prefix":"##",)"
+         R"("vocab":{"a":0,"##b":1,"?":2}}})"));
   return inputs;
 }
 

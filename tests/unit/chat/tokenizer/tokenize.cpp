@@ -29,6 +29,7 @@ Json tokenize(const TextAssets& assets, const Json& cases) {
   return {{"ids", std::move(ids)},
           {"decoded", std::move(decoded)},
           {"prefix", assets.tokenizer->prefix()},
+          {"suffix", assets.tokenizer->suffix()},
           {"end_tokens", assets.end_tokens},
           {"special_tokens", assets.special_tokens},
           {"chat_template", assets.chat_template}};
@@ -40,7 +41,7 @@ Json tokenize(const TextAssets& assets, const Json& cases) {
 int main(int argc, char** argv) try {
   if (argc != 2) throw std::runtime_error("usage: tokenize MODEL < CASES.json");
   const std::filesystem::path shipped = reprise::install_folder() / "lib/reprise/plugins";
-  reprise::PluginRegistry plugins({shipped / "bpe.so"}, {}, shipped);
+  reprise::PluginRegistry plugins({shipped / "bpe.so", shipped / "wordpiece.so"}, {}, shipped);
   const reprise::Checkpoint checkpoint = reprise::open_checkpoint(argv[1]);
   const auto assets = load_text_assets(checkpoint, load_tokenizer(checkpoint, plugins));
   std::ios::sync_with_stdio(false);
