@@ -1,6 +1,6 @@
 add_compile_definitions(REPRISE_VERSION="${PROJECT_VERSION}")
 
-foreach(name gemma4 glimmer glm gpt-oss llama ministral3 qwen3 qwen3-next qwen35 qwen4 smollm3 smolvlm)
+foreach(name bert gemma4 glimmer glm gpt-oss llama ministral3 qwen3 qwen3-next qwen35 qwen4 smollm3 smolvlm)
   string(REPLACE - _ file ${name})
   reprise_add_plugin(${name} families/${file}/${file}.cpp)
 endforeach()

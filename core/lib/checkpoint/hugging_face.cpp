@@ -55,6 +55,51 @@ void add_preprocessor(Checkpoint& checkpoint) {
           checkpoint);
 }
 
+constexpr const char* kLibrarySettingsFiles[] = {"sentence_bert_config.json",
+                                                 "config_sentence_transformers.json"};
+
+Json read_modules(const fs::path& folder) {
+  constexpr std::size_t kMostModules = 64;
+  const fs::path path = folder / kModulesFile;
+  refuse_placeholder(File(path));
+  Json modules = parse_json(read_text_file(path, kMaxConfigBytes), printable(path.string()));
+  const auto is_module = [](const Json& it) { return member(it, "type").is_string(); };
+  if (!modules.is_array() || modules.size() > kMostModules ||
+      !std::all_of(modules.begin(), modules.end(), is_module)) {
+    refuse_damaged(
+        path, fmt::format("it is not a list of up to {} modules, each with a type", kMostModules));
+  }
+  return modules;
+}
+
+/// Empty for a module that is the folder's own model.
+std::string settings_file_of(const Json& module, const fs::path& folder) {
+  const Json& given = member(module, "path");
+  const fs::path path =
+      fs::path(given.is_string() ? given.get<std::string>() : "").lexically_normal();
+  if (path.empty() || path == ".") return "";
+  if (path.is_absolute() || *path.begin() == "..") {
+    refuse_damaged(folder / kModulesFile, "it has a module outside the folder");
+  }
+  return path / "config.json";
+}
+
+/// How sentence-transformers makes an embedding of the model's rows.
+void add_modules(Checkpoint& checkpoint) {
+  const fs::path& folder = checkpoint.path;
+  if (!is_present(folder / kModulesFile)) return;
+  const auto add = [&](const std::string& key, const std::string& name) {
+    if (name.empty() || !is_present(folder / name)) return;
+    flatten(key, read_json_file(folder / name, kMaxConfigBytes), checkpoint);
+  };
+  const Json modules = read_modules(folder);
+  flatten("modules", modules, checkpoint);
+  for (std::size_t index = 0; index < modules.size(); ++index) {
+    add(fmt::format("modules.{}.config", index), settings_file_of(modules[index], folder));
+  }
+  for (const char* name : kLibrarySettingsFiles) add("sentence_transformers", name);
+}
+
 std::vector<double> read_integers(const StoredTensor& tensor) {
   const std::size_t size = stored_type(tensor.type).block_bytes;
   std::vector<double> numbers;
@@ -132,6 +177,14 @@ void move_integers_to_settings(Checkpoint& checkpoint) {
 
 }  // namespace
 
+std::vector<std::string> module_settings_files(const fs::path& folder) {
+  std::vector<std::string> names(std::begin(kLibrarySettingsFiles),
+                                 std::end(kLibrarySettingsFiles));
+  for (const Json& module : read_modules(folder)) names.push_back(settings_file_of(module, folder));
+  std::erase(names, "");
+  return names;
+}
+
 std::string read_model_file(const fs::path& path, std::uint64_t limit) {
   const File file(path);
   refuse_placeholder(file);
@@ -173,6 +226,7 @@ Checkpoint open_hugging_face_folder(const fs::path& folder, FolderParts parts) {
                         .architecture = architecture.get<std::string>()};
   flatten("", config, checkpoint);
   add_preprocessor(checkpoint);
+  add_modules(checkpoint);
   if (parts == FolderParts::settings) return checkpoint;
   checkpoint.tensors = is_present(whole) ? read_safetensors(whole) : read_safetensors_shards(index);
   join_mxfp4_scales(checkpoint.tensors);

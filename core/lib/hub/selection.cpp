@@ -9,6 +9,7 @@
 
 #include "core/lib/base/strings.hpp"
 #include "core/lib/checkpoint/gguf_names.hpp"
+#include "core/lib/checkpoint/hugging_face.hpp"
 #include "core/lib/hub/judge.hpp"
 
 namespace reprise::hub {
@@ -128,6 +129,12 @@ std::filesystem::path gather_model(const Listing& listing, const std::string& gg
   for (const std::string& name : vocabulary_files(listing)) obtain(name);
   for (const char* name : kOptional) {
     if (listing.contains(name)) obtain(name);
+  }
+  if (listing.contains(kModulesFile)) {
+    obtain(kModulesFile);
+    for (const std::string& name : module_settings_files(folder)) {
+      if (listing.contains(name)) obtain(name);
+    }
   }
   inspect(kConfig);
   const std::vector<std::string> shards = listing.contains(kWeights)

@@ -22,8 +22,10 @@ enum { REPRISE_FORMAT_GGUF = 0, REPRISE_FORMAT_HUGGING_FACE = 1 };
 /* An opened model file or folder. Keys are GGUF's own, or the paths of config.json joined by dots
  * ("rope_scaling.factor"). A folder's tensor of integers is no `tensor`: if it has up to 4,096
  * values, they are the `numbers` under its full name. Integers are exact up to 2^53, and rounded
- * beyond. The functions are for the thread that calls `describe`, and the numbers and strings that
- * they return are valid until `describe` returns. */
+ * beyond. A sentence-transformers folder adds modules.json under "modules.", each module's own
+ * settings under "modules.N.config.", and the library's other two files under
+ * "sentence_transformers.". The functions are for the thread that calls `describe`, and the numbers
+ * and strings that they return are valid until `describe` returns. */
 typedef struct reprise_checkpoint {
   size_t size;
   int32_t format;
@@ -55,6 +57,11 @@ typedef struct reprise_family {
   reprise_status (*describe_part)(const struct reprise_family* family, const reprise_host* host,
                                   const reprise_checkpoint* checkpoint, const char* part,
                                   const reprise_graph** graph, reprise_error* error);
+  /* Main thread. Not 0 if the model gives embeddings, and no text; its graph then has the attribute
+   * REPRISE_GRAPH_POOLING. It goes by the settings alone, since this checkpoint has no tensors.
+   * NULL if no model of the family does. */
+  int32_t (*gives_embeddings)(const struct reprise_family* family,
+                              const reprise_checkpoint* checkpoint);
 } reprise_family;
 
 #ifdef __cplusplus

@@ -16,8 +16,9 @@ class Family : public Plugin {
   explicit Family(std::vector<const char*> architectures)
       : architectures_(std::move(architectures)) {
     architectures_.push_back(nullptr);
-    table_ = {sizeof table_, this,    architectures_.data(),
-              call_describe, release, call_describe_part};
+    table_ = {sizeof table_,        this,    architectures_.data(),
+              call_describe,        release, call_describe_part,
+              call_gives_embeddings};
   }
 
   virtual Graph describe(Host host, const Checkpoint& checkpoint) const = 0;
@@ -26,6 +27,9 @@ class Family : public Plugin {
     throw Failure("models of architecture " + checkpoint.architecture() + " have no part " + part,
                   REPRISE_UNSUPPORTED);
   }
+  /// It goes by the settings alone. If it throws, the answer is no, and `describe` gives the
+  /// reason.
+  virtual bool gives_embeddings(const Checkpoint& /*checkpoint*/) const { return false; }
 
   const void* find_interface(std::string_view id) const override {
     return id == REPRISE_FAMILY_INTERFACE ? &table_ : nullptr;
@@ -48,6 +52,15 @@ class Family : public Plugin {
       *graph =
           (new ExportedGraph(self.describe_part(Host(host), Checkpoint(checkpoint), part)))->get();
     });
+  }
+  static std::int32_t call_gives_embeddings(const reprise_family* family,
+                                            const reprise_checkpoint* checkpoint) {
+    try {
+      const auto& self = *static_cast<const Family*>(family->context);
+      return self.gives_embeddings(Checkpoint(checkpoint)) ? 1 : 0;
+    } catch (...) {
+      return 0;
+    }
   }
   static void release(const reprise_graph* graph) {
     delete static_cast<ExportedGraph*>(graph->context);

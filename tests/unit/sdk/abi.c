@@ -209,6 +209,7 @@ AT(family, architectures, 16);
 AT(family, describe, 24);
 AT(family, release, 32);
 AT(family, describe_part, 40);
+AT(family, gives_embeddings, 48);
 
 AT(limits, size, 0);
 AT(limits, context, 8);
