@@ -1,7 +1,9 @@
 #include <reprise/family.h>
 
+#include <future>
 #include <reprise/error.hpp>
 
+#include "core/chat/embed/load_embedder.hpp"
 #include "core/cli/check/rules.hpp"
 #include "core/engine/model/model_graph.hpp"
 #include "core/engine/plugin/descriptor.hpp"
@@ -46,8 +48,27 @@ void describes(const Subject& subject) {
   require(
       std::ranges::count(list_strings(family.table->architectures), checkpoint.architecture) > 0,
       "the model's architecture is " + checkpoint.architecture + ", which it does not name");
-  require(ModelGraph(checkpoint, family, WeightFormat::as_stored).trained_context() > 0,
-          "the graph has no trained context");
+  const ModelGraph graph(checkpoint, family, WeightFormat::as_stored);
+  require(graph.trained_context() > 0, "the graph has no trained context");
+  require(graph.graph().attributes.contains(REPRISE_GRAPH_POOLING) ==
+              gives_embeddings(subject.runtime, checkpoint),
+          "`gives_embeddings` does not agree with whether the graph has a pooling");
+}
+
+void answers(const Subject& subject) {
+  if (!subject.has_model) throw Skipped("it takes a model; add --model");
+  const LocatedModel located = locate_model(subject.runtime.settings.model.source);
+  if (!gives_embeddings(subject.runtime, open_checkpoint(located.path))) {
+    return require(sample_reply(*subject.serve()).reply_tokens > 0, "it wrote none");
+  }
+  std::promise<Embeddings> answer;
+  const auto embedder = load_embedder(subject.runtime, located, located.name);
+  embedder->submit({embedder->tokens_of("one two"), embedder->tokens_of("a b c d e")}, nullptr,
+                   [&](Embeddings given) { answer.set_value(std::move(given)); });
+  const Embeddings result = answer.get_future().get();
+  require(result.outcome == Embeddings::Outcome::done, result.failure);
+  const auto second = result.values.begin() + embedder->dimensions();
+  require(!std::equal(result.values.begin(), second, second), "two texts gave one embedding");
 }
 
 }  // namespace
@@ -56,8 +77,7 @@ Rules family_rules(const Subject& subject) {
   return {
       {"it refuses an empty checkpoint, with a reason", [&] { refuses_nothing_at_all(subject); }},
       {"the model's graph keeps the rules of its ops", [&] { describes(subject); }},
-      {"the model writes a reply",
-       [&] { require(sample_reply(*subject.serve()).reply_tokens > 0, "it wrote none"); }},
+      {"the model writes a reply, or gives embeddings", [&] { answers(subject); }},
   };
 }
 

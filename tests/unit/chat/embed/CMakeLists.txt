@@ -1,0 +1,1 @@
+reprise_add_test(embedder embedder_test.cpp USES reprise_embed)
