@@ -24,3 +24,10 @@ def smolvlm():
     """It takes pictures. The download is 0.5 GB."""
     files = ["*.json", "model.safetensors"]
     return Path(snapshot_download("HuggingFaceTB/SmolVLM-256M-Instruct", allow_patterns=files))
+
+
+@cache
+def minilm():
+    """It gives embeddings. The download is 90 MB."""
+    files = ["*.json", "model.safetensors"]
+    return Path(snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=files))
