@@ -18,13 +18,13 @@ Embedder::Embedder(std::unique_ptr<Runner> runner, Pooler pooler, ModelInfo mode
       rows_(std::size_t{runner_->capacity().step_tokens} * runner_->capacity().vocabulary),
       thread_([this] { serve(); }) {}
 
-Embedder::~Embedder() {
+void Embedder::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_one();
-  thread_.join();
+  std::call_once(joined_, [this] { thread_.join(); });
 }
 
 Embedder::Text Embedder::tokens_of(const std::string& text) const {

@@ -11,15 +11,14 @@
 #include <vector>
 
 #include "core/chat/embed/pooler.hpp"
-#include "core/chat/pipeline/pipeline.hpp"
-#include "core/chat/service/service_memory.hpp"
+#include "core/chat/service/loaded_model.hpp"
 
 namespace reprise {
 
 /// The answer to one batch of texts.
 struct Embeddings {
   enum class Outcome { done, abandoned, failed };
-  /// A batch is abandoned if its client has left, or the embedder is being destroyed.
+  /// A batch is abandoned if its client has left, or the embedder has been stopped.
   Outcome outcome = Outcome::done;
   std::vector<float> values;  ///< If done, each text's embedding in turn. All are finite.
   std::string failure;        ///< If failed, the reason, for the client.
@@ -30,7 +29,7 @@ struct Embeddings {
 /// A step packs as many whole texts as fit. The batches that wait give it a text each in turn, so a
 /// short one passes a long one, and single texts from many clients share a step. On an exact
 /// backend a text's embedding does not depend on the others.
-class Embedder {
+class Embedder final : public LoadedModel {
  public:
   using Text = std::vector<Token>;
   /// It is called once, on the embedder's thread, so it must neither block nor throw.
@@ -40,13 +39,17 @@ class Embedder {
   /// as many sequences as it has state slots.
   Embedder(std::unique_ptr<Runner> runner, Pooler pooler, ModelInfo model,
            std::shared_ptr<const Tokenizer> tokenizer, ServiceMemory memory);
+  ~Embedder() override { stop(); }
+
+  /// A request has no long work before it is submitted.
+  void interrupt() override {}
   /// Waits for the step under way, and abandons the batches that are left.
-  ~Embedder();
+  void stop() override;
 
   /// Its `context` is the most tokens in one text.
-  const ModelInfo& model() const { return model_; }
+  const ModelInfo& model() const override { return model_; }
   const Tokenizer& tokenizer() const { return *tokenizer_; }
-  const ServiceMemory& memory() const { return memory_; }
+  const ServiceMemory& memory() const override { return memory_; }
   std::size_t dimensions() const { return pooler_.dimensions(); }
 
   /// Returns a client's text as the model takes it: between the tokenizer's prefix and suffix, and
@@ -92,6 +95,7 @@ class Embedder {
   mutable std::condition_variable wake_;
   mutable std::list<Batch> arrivals_;
   bool stopping_ = false;
+  std::once_flag joined_;
   std::thread thread_;  ///< Last, so that it starts when the rest is ready.
 };
 

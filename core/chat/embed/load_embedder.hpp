@@ -29,7 +29,7 @@ struct EmbedderPlan {
 /// refused.
 EmbedderPlan plan_embedder(Runtime& runtime, const LocatedModel& located);
 
-/// `name` is the one that clients are told. `runtime` must outlive the result.
+/// `name` is the one that clients are told. The result keeps no reference to `runtime`.
 std::unique_ptr<Embedder> load_embedder(Runtime& runtime, const LocatedModel& located,
                                         const std::string& name);
 
