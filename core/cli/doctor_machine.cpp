@@ -5,8 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "core/chat/embed/load_embedder.hpp"
 #include "core/chat/roster/open_roster.hpp"
 #include "core/chat/service/load.hpp"
+#include "core/chat/service/model_files.hpp"
 #include "core/cli/doctor_findings.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/engine/model/plan_log.hpp"
@@ -173,6 +175,14 @@ void check_template(const ChatTemplates& templates, HistoryRender render, Findin
 }
 
 void check_model(Runtime& runtime, Findings& findings, Json& memory) {
+  const LocatedModel located = locate_served_model(runtime);
+  if (gives_embeddings(runtime, open_checkpoint(located.path))) {
+    const EmbedderPlan plan = plan_embedder(runtime, located);
+    findings.ok("model", fmt::format("{} gives embeddings, for texts of up to {} tokens",
+                                     located.name, plan.model.context));
+    for (const Account& account : plan.accounts) findings.ok("memory", account.describe());
+    return;
+  }
   ServicePlan service = plan_service(runtime);
   findings.ok("model", service.name);
   if (memory.is_null()) memory = memory_json(service.memory);
@@ -193,7 +203,6 @@ void check_models(Runtime& runtime, Findings& findings, Json& memory) {
     }
     findings.ok("models", fmt::format("{} needs {} for {} tokens of context", info.name,
                                       format_size(model.bytes), info.context));
-    if (model.card.kind != ModelKind::chat) continue;
     Runtime own = runtime.only(runtime.models[index]);
     own.settings.model.context = info.context;
     check_model(own, findings, memory);

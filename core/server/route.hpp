@@ -35,6 +35,16 @@ struct RouteCall {
   double load_seconds = 0;   ///< How long it waited for the model to be loaded.
 };
 
+class Embedder;
+
+/// What RouteCall is, for a model of embeddings.
+struct EmbedderCall {
+  const Embedder& embedder;
+  const http::Request& request;
+  std::shared_ptr<http::Responder> responder;  ///< While a copy lives, the model stays loaded.
+  CancelFlag hung_up;
+};
+
 /// A GET that has passed the guards. It loads no model.
 struct ReportCall {
   Roster& roster;
@@ -59,6 +69,8 @@ struct Route {
   std::string_view client_header;
   /// For a GET. It runs on a worker, and must not wait. It may throw Error to refuse.
   http::Response (*report)(const ReportCall&) = nullptr;
+  /// As `answer`, for a model of embeddings. A route may have both.
+  void (*answer_embedder)(const EmbedderCall&) = nullptr;
 };
 
 inline http::Response json_response(std::string json, int status = 200) {

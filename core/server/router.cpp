@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "core/chat/embed/embedder.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
@@ -25,6 +26,16 @@ bool is_at(const Route& route, std::string_view path) {
   const std::size_t open_end = route.path.find("{id}");
   if (open_end == route.path.npos) return route.path == path;
   return path.starts_with(route.path.substr(0, open_end));
+}
+
+/// A route for both kinds of model goes by the one that is named.
+ModelKind kind_for(const Route& route, const Roster& roster,
+                   const std::optional<std::string>& name) {
+  if (!route.answer) return ModelKind::embedding;
+  if (route.answer_embedder == nullptr) return ModelKind::chat;
+  const std::optional<std::size_t> named = name ? roster.find(*name) : std::nullopt;
+  return named || roster.size() == 1 ? roster.status()[named.value_or(0)].card.kind
+                                     : ModelKind::chat;
 }
 
 /// The exception that is being handled, as the client should see it.
@@ -141,7 +152,7 @@ void Router::handle(http::Request request, const std::shared_ptr<http::Responder
 void Router::post(Roster& roster, const Route& route, const Exchange& exchange) {
   const http::Request& request = exchange.request;
   const std::optional<std::string> name = asked_model(request.body);
-  const std::size_t index = choose_model(roster, name, ModelKind::chat);
+  const std::size_t index = choose_model(roster, name, kind_for(route, roster, name));
   if (exchange.early_stream) {
     exchange.early_stream->respell(route.stream_shape(roster.status()[index].card.info));
   }
@@ -152,6 +163,14 @@ void Router::post(Roster& roster, const Route& route, const Exchange& exchange) 
 
   const auto holder = std::make_shared<std::pair<Roster::Use, std::shared_ptr<http::Responder>>>(
       use, exchange.responder);
+  const auto* embedder = dynamic_cast<const Embedder*>(use.get());
+  if (embedder != nullptr ? route.answer_embedder == nullptr : !route.answer) {
+    throw Error("the model, now that it has loaded, is not of this route's kind; see /v1/models");
+  }
+  if (embedder != nullptr) {
+    return route.answer_embedder(
+        {*embedder, request, {holder, exchange.responder.get()}, exchange.hung_up});
+  }
   const auto& service = dynamic_cast<const Service&>(*use);
   const auto with_engine = [this,
                             &engine = service.engine()](const std::function<void(Engine&)>& task) {

@@ -4,6 +4,7 @@
 #include "core/server/health.hpp"
 #include "core/server/metrics.hpp"
 #include "core/server/models.hpp"
+#include "core/server/openai/embeddings.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/openai/routes.hpp"
 #include "core/server/responses/responses.hpp"
@@ -12,6 +13,7 @@ namespace reprise {
 
 std::vector<Route> all_routes(const ServerSettings& settings) {
   std::vector<Route> routes = openai::routes();
+  routes.push_back(openai::embeddings_route());
   routes.push_back(responses::route(settings.max_age));
   for (Route& route : anthropic::routes()) routes.push_back(std::move(route));
   const auto add_report = [&](std::string_view path, auto report, ErrorShape error_shape) {

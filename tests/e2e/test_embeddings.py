@@ -220,3 +220,40 @@ def test_the_plugin_keeps_every_rule(plugin, bert, tmp_path):
     file = build_folder() / f"lib/reprise/plugins/{plugin}.so"
     found = check(tmp_path, file, "--model", bert)
     assert found["passed"] and set(found["skipped"].values()) <= {"it says that it is lossy"}
+
+
+def test_beside_a_chat_model(start, bert, server):
+    both = start(AS_STORED, wrapper=["sh", "-c", 'exec "$@" "$0"', str(bert)])
+    listed = {it.id: (it.kind, it.context_length) for it in both.client.models.list()}
+    assert listed["bert"] == ("embedding", POSITIONS) and listed["tiny"][0] == "chat"
+    assert np.array_equal(embed(both, TEXTS, model="bert"), embed(server, TEXTS))
+    assert both.post("/v1/embeddings", input="a")["model"] == "bert"
+    assert both.post("/v1/completions", prompt="a", max_tokens=1)["model"] == "tiny"
+    assert both.post("/tokenize", model="bert", content="a")["tokens"] == ids_of("a")[1:-1]
+    for path, body, advice in [
+        ("/v1/embeddings", {"model": "tiny", "input": "a"}, 'use "bert"'),
+        ("/v1/completions", {"model": "bert", "prompt": "a"}, 'use "tiny"'),
+    ]:
+        error = both.request("POST", path, body).json()["error"]
+        assert error["code"] == "wrong_model_kind" and advice in error["message"]
+
+
+def test_it_is_unloaded_when_idle(start, bert):
+    server = start({"server.idle_unload": "50ms"}, bert)
+    first = embed(server, TEXTS)
+    server.wait_until(lambda: server.health()["models"][0]["state"] == "unloaded")
+    assert np.array_equal(embed(server, TEXTS), first)
+
+
+def test_a_stop_answers_the_batch_under_way(start, bert):
+    server = start(model=bert)
+    connection = server.begin("POST", "/v1/embeddings", {"input": [LONGEST] * 20_000})
+    server.wait_until(lambda: server.health()["models"][0]["active"])
+    assert server.stop() == 0 and connection.getresponse().status == 503
+    connection.close()
+
+
+def test_the_other_commands(bert):
+    for command in ("chat", "bench"):
+        assert "/v1/embeddings" in refuse(command, bert)
+    assert f"embeddings, for texts of up to {POSITIONS} tokens" in succeed("doctor", bert).stdout

@@ -74,7 +74,7 @@ void make_brief(FakeRunner& fake) {
 const std::vector<Route>& posted_routes() {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all = all_routes({});
-    std::erase_if(all, [](const Route& route) { return route.method != "POST"; });
+    std::erase_if(all, [](const Route& route) { return !route.answer; });
     return all;
   }();
   return routes;

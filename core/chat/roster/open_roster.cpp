@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "core/chat/embed/load_embedder.hpp"
 #include "core/chat/roster/tenant.hpp"
 #include "core/chat/service/model_files.hpp"
 #include "core/engine/store/open.hpp"
@@ -210,8 +211,16 @@ std::unique_ptr<Roster> open_only_model(Runtime& runtime) {
     runtime.plugins.candidate<reprise_backend>(name, REPRISE_BACKEND_INTERFACE);
   }
   const LocatedModel located = locate_served_model(runtime);
-  return roster_of_one(load_service(runtime, &located), {.aliases = runtime.models.front().aliases,
-                                                         .source = located.path.string()});
+  const ModelConfig& config = runtime.models.front();
+  ModelCard card{.aliases = config.aliases, .source = located.path.string()};
+  if (!gives_embeddings(runtime, open_checkpoint(located.path))) {
+    return roster_of_one(load_service(runtime, &located), std::move(card));
+  }
+  check_limit(runtime.settings);
+  card.kind = ModelKind::embedding;
+  auto embedder = load_embedder(runtime, located, config.name.empty() ? located.name : config.name);
+  runtime.plugins.warn_of_unused_options();
+  return roster_of_one(std::move(embedder), std::move(card));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/chat/embed/load_embedder.hpp"
 #include "core/chat/service/model_files.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -40,7 +41,21 @@ void Tenant::locate() {
   name = card_.info.name;
 }
 
+void Tenant::survey_embedder() {
+  runtime_.settings.tiers.clear();  // A store that was sized for it would lose what others keep.
+  const EmbedderPlan plan = plan_embedder(runtime_, located_.value());
+  embedder_need_ = Room::totals(plan.accounts);
+  contexts_ = {plan.model.context};
+  survey_ = {};
+  for (const Account& it : plan.accounts) {
+    if (!it.device.empty()) survey_.needs.devices.push_back({it.device, it.limit});
+  }
+}
+
 void Tenant::survey() {
+  const bool is_embedder = gives_embeddings(runtime_, open_checkpoint(located_.value().path));
+  card_.kind = is_embedder ? ModelKind::embedding : ModelKind::chat;
+  if (is_embedder) return survey_embedder();
   survey_ = survey_service(runtime_, located_.value());
   card_.info.takes_pictures = survey_.takes_pictures;
 }
@@ -68,6 +83,13 @@ std::optional<Room> Tenant::need_at(std::uint32_t context) const {
 }
 
 std::vector<Room> Tenant::needs() {
+  if (embeds()) {
+    if (tenancy_.share.holds(embedder_need_)) return {embedder_need_};
+    if (runtime_.settings.allow_over_limit) return {tenancy_.share};
+    throw Error(fmt::format("it takes {}, and the server leaves its models {}; raise memory.limit",
+                            format_size(embedder_need_.host()),
+                            format_size(tenancy_.share.host())));
+  }
   std::vector<Room> needs;
   contexts_.clear();
   for (auto it = survey_.contexts.rbegin(); it != survey_.contexts.rend(); ++it) {
@@ -85,6 +107,12 @@ std::vector<Room> Tenant::needs() {
 }
 
 void Tenant::choose_context(std::size_t index) {
+  if (embeds()) {
+    card_.info.context = contexts_.at(index);
+    size_.need = size_.wish = needs().at(index);
+    is_sized_ = true;
+    return;
+  }
   MemoryNeeds alone = needs_within(tenancy_.share);
   alone.context = runtime_.settings.model.context = card_.info.context = contexts_.at(index);
   const MemoryPlan plan = plan_memory(alone);
@@ -118,7 +146,14 @@ std::shared_ptr<LoadedModel> Tenant::load(const Room& share) {
   tenancy.share = share;
   const std::lock_guard lock(ModelHost::main_calls());
   is_sized_ = false;
-  std::unique_ptr<LoadedModel> model = load_tenant(runtime_, located_.value(), tenancy);
+  std::unique_ptr<LoadedModel> model;
+  if (embeds()) {
+    Runtime within = runtime_;
+    within.settings.memory_limit = share.host();
+    model = load_embedder(within, located_.value(), card_.info.name);
+  } else {
+    model = load_tenant(runtime_, located_.value(), tenancy);
+  }
   is_sized_ = true;
   return {model.release(), [](LoadedModel* ending) {
             // Its own threads may be waiting for the lock.

@@ -46,6 +46,8 @@ class Tenant final : public ModelSource {
   std::shared_ptr<LoadedModel> load(const Room& share) override;
 
  private:
+  bool embeds() const { return card_.kind == ModelKind::embedding; }
+  void survey_embedder();
   MemoryNeeds needs_within(const Room& share) const;
   std::optional<Room> need_at(std::uint32_t context) const;
 
@@ -54,6 +56,7 @@ class Tenant final : public ModelSource {
   std::optional<LocatedModel> located_;
   std::string unavailable_;  ///< Why it was not found at the start.
   ServiceSurvey survey_;
+  Room embedder_need_;  ///< A model of embeddings has one size, and of the survey only the devices.
   bool is_sized_ = false;
   Tenancy tenancy_;
   std::vector<std::uint32_t> contexts_;

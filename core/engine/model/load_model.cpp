@@ -47,6 +47,9 @@ ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend
     : settings_(runtime.settings), backend_(std::move(backend)), kv_(chosen_kv(runtime)) {
   graph_ = std::make_unique<const ModelGraph>(
       checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights);
+  if (graph_->graph().attributes.contains(REPRISE_GRAPH_POOLING)) {
+    throw Error("the model gives embeddings, and no text; serve it, and ask /v1/embeddings");
+  }
   footprint_ = plan_on_backend(backend_, *graph_, limits());
 }
 

@@ -6,12 +6,12 @@
 #include <iterator>
 #include <nlohmann/json.hpp>
 
+#include "core/chat/embed/embedder.hpp"
 #include "core/lib/base/base64.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/server/fields.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/request_memory.hpp"
-#include "core/server/route.hpp"
 
 namespace reprise::openai {
 namespace {
@@ -132,13 +132,10 @@ http::Response embeddings_response(const EmbeddingsReply& reply, const Embedding
   return json_response(error_json({500, result.failure}), 500);
 }
 
-}  // namespace
-
-void answer_embeddings(const Embedder& embedder, std::string_view body_text,
-                       const std::shared_ptr<http::Responder>& responder,
-                       const CancelFlag& hung_up) {
+void answer_embeddings(const EmbedderCall& call) {
+  const Embedder& embedder = call.embedder;
   constexpr std::string_view kRemedy = "send fewer texts at once";
-  RequestBody body(body_text);
+  RequestBody body(call.request.body);
   EmbeddingsReply reply = read_reply_options(embedder, body);
   const Field input = body["input"];
   if (!input.is_string() && (!input.is_array() || input.size() == 0)) {
@@ -146,7 +143,7 @@ void answer_embeddings(const Embedder& embedder, std::string_view body_text,
   }
   const bool is_batch = input.is_array() && (input.at(0).is_string() || input.at(0).is_array());
   const std::size_t count = is_batch ? input.size() : 1;
-  reply.room = std::make_shared<ExtraMemory>(embedder.memory(), body_text);
+  reply.room = std::make_shared<ExtraMemory>(embedder.memory(), call.request.body);
   reply.room->add(
       count * (reply.dimensions * sizeof(float) + reply.item_bytes() + kBytesPerEmbedding),
       kRemedy);
@@ -154,18 +151,27 @@ void answer_embeddings(const Embedder& embedder, std::string_view body_text,
   std::vector<Embedder::Text> texts;
   texts.reserve(count);
   for (std::size_t index = 0; index < count; ++index) {
-    throw_if_hung_up(hung_up);
+    throw_if_hung_up(call.hung_up);
     texts.push_back(read_text_to_embed(embedder, is_batch ? input.at(index) : input));
     reply.tokens += texts.back().size();
   }
   reply.room->add(reply.tokens * sizeof(Token), kRemedy);
   reply.warnings = body.warnings();
-  embedder.submit(std::move(texts), hung_up,
-                  [responder, reply = std::move(reply)](Embeddings result) {
+  embedder.submit(std::move(texts), call.hung_up,
+                  [responder = call.responder, reply = std::move(reply)](Embeddings result) {
                     responder->post_slow([responder, reply, result = std::move(result)] {
                       responder->send(embeddings_response(reply, result));
                     });
                   });
+}
+
+}  // namespace
+
+Route embeddings_route() {
+  return {.method = "POST",
+          .path = "/v1/embeddings",
+          .error_shape = error_json,
+          .answer_embedder = answer_embeddings};
 }
 
 }  // namespace reprise::openai

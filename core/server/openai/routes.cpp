@@ -1,5 +1,6 @@
 #include "core/server/openai/routes.hpp"
 
+#include "core/chat/embed/embedder.hpp"
 #include "core/chat/pipeline/pipeline.hpp"
 #include "core/server/common_fields.hpp"
 #include "core/server/openai/logprobs.hpp"
@@ -64,13 +65,8 @@ Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
   return request;
 }
 
-void tokenize(const RouteCall& call) {
-  const Tokenizer& tokenizer = call.pipeline.tokenizer();
-  RequestBody body(call.request.body);
-  const bool with_pieces = body["with_pieces"].boolean_or(false);
-  const Request request =
-      body["messages"] ? tokenize_chat(call, body) : tokenize_content(tokenizer, body);
-  ExtraMemory extra(call.memory, call.request.body);
+http::Response tokens_response(const Tokenizer& tokenizer, const Request& request, bool with_pieces,
+                               ExtraMemory& extra) {
   extra.add(request.prompt.size() * (with_pieces ? kBytesPerPiece : kBytesPerId), "send less text");
   Json tokens = Json::array();
   for (const Token token : request.prompt) {
@@ -82,7 +78,33 @@ void tokenize(const RouteCall& call) {
       tokens.push_back(token);
     }
   }
-  send(call, {{"tokens", std::move(tokens)}}, request.report.warnings);
+  Json reply = {{"tokens", std::move(tokens)}};
+  if (!request.report.warnings.empty()) reply["reprise"]["warnings"] = request.report.warnings;
+  return json_response(dump_json(reply));
+}
+
+void tokenize(const RouteCall& call) {
+  const Tokenizer& tokenizer = call.pipeline.tokenizer();
+  RequestBody body(call.request.body);
+  const bool with_pieces = body["with_pieces"].boolean_or(false);
+  const Request request =
+      body["messages"] ? tokenize_chat(call, body) : tokenize_content(tokenizer, body);
+  ExtraMemory extra(call.memory, call.request.body);
+  call.responder->send(tokens_response(tokenizer, request, with_pieces, extra));
+}
+
+/// With `add_special`, the ids are a whole text, as /v1/embeddings takes them.
+void tokenize_for_embedder(const EmbedderCall& call) {
+  const Tokenizer& tokenizer = call.embedder.tokenizer();
+  RequestBody body(call.request.body);
+  const bool with_pieces = body["with_pieces"].boolean_or(false);
+  Request request = tokenize_content(tokenizer, body);
+  if (body["add_special"].boolean_or(false)) {
+    request.prompt.insert(request.prompt.end(), tokenizer.suffix().begin(),
+                          tokenizer.suffix().end());
+  }
+  ExtraMemory extra(call.embedder.memory(), call.request.body);
+  call.responder->send(tokens_response(tokenizer, request, with_pieces, extra));
 }
 
 void detokenize(const RouteCall& call) {
@@ -110,7 +132,11 @@ void detokenize(const RouteCall& call) {
 std::vector<Route> routes() {
   return {{"POST", "/v1/chat/completions", chat_completions, error_json, stream_shape},
           {"POST", "/v1/completions", completions, error_json, stream_shape},
-          {"POST", "/tokenize", tokenize, error_json},
+          {.method = "POST",
+           .path = "/tokenize",
+           .answer = tokenize,
+           .error_shape = error_json,
+           .answer_embedder = tokenize_for_embedder},
           {"POST", "/detokenize", detokenize, error_json},
           {"POST", "/apply-template", apply_template, error_json}};
 }

@@ -108,7 +108,7 @@ def test_health_and_metrics_tell_the_models_apart(named, tmp_path):
     assert 'reprise_context_tokens{model="big 3.5"} 400' in lines
     series = [it if it.startswith("#") else it.rsplit(" ", 1)[0] for it in lines]
     assert len(series) == len(set(series))
-    assert doctor(tmp_path, "--url", named.url)["ok"]
+    assert found(doctor(tmp_path, "--url", named.url), "failure") == {}
 
 
 def test_a_response_can_be_continued_on_another_model_after_a_swap(start, tiny_model):
@@ -148,7 +148,7 @@ def test_automatic_contexts_shrink_so_that_models_stay_together(start, tmp_path)
 
 def test_models_share_a_card(start, tmp_path):
     model = tiny_models.write_folder(tmp_path / "long", context=4096)
-    server = start(tables(model, "abc") | on_a_card("200M"), None)
+    server = start(tables(model, "abc") | on_a_card("160M"), None)
     for name in "abcabc":
         ask(server, name)
         assert all(it["total"] <= it["limit"] for it in server.health()["memory"]["accounts"])
@@ -225,7 +225,7 @@ def test_a_client_that_leaves_causes_no_swap(scripted):
 
 def test_a_stop_during_a_swap_answers_those_that_wait(start, tiny_model, tmp_path):
     gate = Gate(tmp_path / "gate")
-    server = start(tables(tiny_model) | gate.in_tier | ROOM_FOR_ONE, None)
+    server = start(tables(tiny_model) | gate.in_tier | {"use.backend": "cpu"} | ROOM_FOR_ONE, None)
     ask(server, "a")
     with gate.closed():
         waiting = server.begin("POST", CHAT, HELLO | {"model": "b"})
