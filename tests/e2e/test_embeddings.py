@@ -43,7 +43,7 @@ def bert(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(bert, tmp_path_factory):
-    with Server(bert, tmp_path_factory.mktemp("server"), AS_STORED) as started:
+    with Server(bert, tmp_path_factory.mktemp("server")) as started:
         yield started
 
 

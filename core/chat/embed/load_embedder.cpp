@@ -25,8 +25,9 @@ class EmbedderLoader {
   EmbedderLoader(Runtime& runtime, const Checkpoint& checkpoint)
       : settings_(runtime.settings),
         backend_(runtime.plugins.backend(settings_.backend)),
-        graph_(std::make_unique<const ModelGraph>(
-            checkpoint, runtime.plugins.family(checkpoint.architecture), settings_.model.weights)),
+        graph_(std::make_unique<const ModelGraph>(checkpoint,
+                                                  runtime.plugins.family(checkpoint.architecture),
+                                                  settings_.model.embedder_weights)),
         pooler_(graph_->graph(), graph_->family()),
         tokenizer_(load_tokenizer(checkpoint, runtime.plugins)) {
     const std::uint32_t context =

@@ -24,7 +24,9 @@ constexpr CoreKey kKeys[] = {
     {"model.source", [](auto& in, auto& out) { out.model.source = in.models(); }},
     {"model.weights",
      [](auto& in, auto& out) {
-       out.model.weights = WeightFormat(in.choice({"as-stored", "q8", "q4"}));
+       const std::size_t choice = in.choice({"as-stored", "q8", "q4", "auto"});
+       out.model.weights = choice == 3 ? WeightFormat::q8 : WeightFormat(choice);
+       out.model.embedder_weights = choice == 3 ? WeightFormat::as_stored : out.model.weights;
      }},
     {"model.context",
      [](auto& in, auto& out) { out.model.context = in.integer_or_auto(2, 1 << 24); }},

@@ -20,6 +20,8 @@ enum class HistoryRender { append, as_template };
 struct ModelSettings {
   std::vector<std::string> source;
   WeightFormat weights = WeightFormat::as_stored;
+  /// model.weights for a model of embeddings, whose vectors are compared with those made elsewhere.
+  WeightFormat embedder_weights = WeightFormat::as_stored;
   std::optional<std::uint32_t> context;  ///< Empty for "auto".
   std::filesystem::path chat_template;   ///< model.template; empty for the model's own.
   std::string reply_format = "auto";     ///< A plugin's name, or "auto".

@@ -171,7 +171,7 @@ TEST_CASE("a fault in a profile names its line and the way out") {
       {"server.allowed_origins = ['localhost:3000']", "origins such as"},
       {"server.allowed_origins = ['http://localhost:3000/app']", "origins such as"},
       {"server.heartbeat = '1ms'", "at least"},
-      {"model.weights = 'q5'", R"(one of ["as-stored", "q8", "q4"], not "q5")"},
+      {"model.weights = 'q5'", R"(one of ["as-stored", "q8", "q4", "auto"], not "q5")"},
       {"model.context = '8k'", "\"auto\" or an integer"},
       {"model.context = '4096'", "(without quotes)"},
       {"model.source = []", "at least one"},
