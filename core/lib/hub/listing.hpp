@@ -22,11 +22,11 @@ inline constexpr const char* kTokenizer = "tokenizer.json";
 inline constexpr const char* kToolTemplate = "additional_chat_templates/tool_use.jinja";
 
 /// Whether a model may need a file, and its name is safe. Of those in a subfolder, that is so only
-/// for GGUF files and kToolTemplate.
+/// for GGUF files, kToolTemplate, and the settings of sentence-transformers' modules.
 inline bool is_listed_name(std::string_view name) {
   const std::size_t slash = name.find('/');
   if (slash == name.npos) return is_plain_name(name);
-  return (name.ends_with(".gguf") || name == kToolTemplate) &&
+  return (name.ends_with(".gguf") || name == kToolTemplate || name.ends_with("/config.json")) &&
          is_plain_name(name.substr(0, slash)) && is_plain_name(name.substr(slash + 1));
 }
 
