@@ -239,7 +239,7 @@ def test_beside_a_chat_model(start, bert, server):
 
 
 def test_it_is_unloaded_when_idle(start, bert):
-    server = start({"server.idle_unload": "50ms"}, bert)
+    server = start({"server.idle_unload": "1s"}, bert)
     first = embed(server, TEXTS)
     server.wait_until(lambda: server.health()["models"][0]["state"] == "unloaded")
     assert np.array_equal(embed(server, TEXTS), first)
@@ -254,6 +254,6 @@ def test_a_stop_answers_the_batch_under_way(start, bert):
 
 
 def test_the_other_commands(bert):
-    for command in ("chat", "bench"):
-        assert "/v1/embeddings" in refuse(command, bert)
+    for command in (["chat"], ["bench", "--no-ceilings"]):
+        assert "/v1/embeddings" in refuse(*command, bert)
     assert f"embeddings, for texts of up to {POSITIONS} tokens" in succeed("doctor", bert).stdout
