@@ -68,7 +68,7 @@ def test_every_form_of_input_gives_the_same(server):
     for one in (TEXTS[0], ids_of(TEXTS[0])):
         assert np.array_equal(embed(server, one), wanted[:1])
     tokens = server.post("/tokenize", content=TEXTS[0], add_special=True)["tokens"]
-    assert tokens == ids_of(TEXTS[0])
+    assert tokens == ids_of(TEXTS[0]) == server.post("/tokenize", prompt=TEXTS[0])["tokens"]
 
 
 @pytest.mark.parametrize("weights", ["as-stored", "q8"])

@@ -53,13 +53,17 @@ Request tokenize_chat(const RouteCall& call, RequestBody& body) {
 }
 
 /// llama-server's clients send `content`. vLLM's send `prompt`, and by default get the start token.
-Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body) {
+/// `ending` comes with that.
+Request tokenize_content(const Tokenizer& tokenizer, RequestBody& body,
+                         std::span<const Token> ending = {}) {
   const bool is_prompt = !body["content"] && body["prompt"];
   PromptText text{body[is_prompt ? "prompt" : "content"].string()};
   if (!body["parse_special"].boolean_or(true)) text.literal = {{0, text.text.size()}};
   Request request{tokenizer.encode(text)};
-  if (body[is_prompt ? "add_special_tokens" : "add_special"].boolean_or(is_prompt))
+  if (body[is_prompt ? "add_special_tokens" : "add_special"].boolean_or(is_prompt)) {
     add_prefix(tokenizer, request.prompt);
+    request.prompt.insert(request.prompt.end(), ending.begin(), ending.end());
+  }
   accept_model(body);
   request.report.warnings = body.warnings();
   return request;
@@ -98,11 +102,7 @@ void tokenize_for_embedder(const EmbedderCall& call) {
   const Tokenizer& tokenizer = call.embedder.tokenizer();
   RequestBody body(call.request.body);
   const bool with_pieces = body["with_pieces"].boolean_or(false);
-  Request request = tokenize_content(tokenizer, body);
-  if (body["add_special"].boolean_or(false)) {
-    request.prompt.insert(request.prompt.end(), tokenizer.suffix().begin(),
-                          tokenizer.suffix().end());
-  }
+  const Request request = tokenize_content(tokenizer, body, tokenizer.suffix());
   ExtraMemory extra(call.embedder.memory(), call.request.body);
   call.responder->send(tokens_response(tokenizer, request, with_pieces, extra));
 }
