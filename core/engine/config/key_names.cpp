@@ -2,30 +2,27 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cctype>
-#include <limits>
-#include <numeric>
-#include <tuple>
 
-#include "core/lib/base/error.hpp"
+#include "core/lib/base/spelling.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {
 namespace {
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
+std::string describe_unknown(const Assignment& assignment, const std::vector<std::string>& keys) {
+  std::string_view given = assignment.key;
+  if (assignment.is_variable) given.remove_prefix(given.find('_') + 1);
+  if (given == "model.path" || given == "model.name") given = "model.source";
+  std::string advice = "remove it, or see `reprise config` for all keys";
+  if (given.ends_with(".extends")) {
+    advice = "put extends above the first [table]";
+  } else if (const auto nearest = nearest_key(given, keys)) {
+    advice = "the nearest is " + (assignment.is_variable ? variable_name(*nearest) : *nearest);
   }
-  return row.back();
+  const std::string fault = fmt::format("{}; {}", quote(assignment.key), advice);
+  return (assignment.is_variable ? "unknown variable " : assignment.origin + ": unknown key ") +
+         fault;
 }
 
 }  // namespace
@@ -38,26 +35,14 @@ std::string variable_name(std::string_view key) {
   return name;
 }
 
+UnknownKey::UnknownKey(Assignment given, std::vector<std::string> known)
+    : Error(describe_unknown(given, known)), assignment(std::move(given)), keys(std::move(known)) {}
+
 std::size_t match_key(const Assignment& assignment, const std::vector<std::string>& keys) {
-  const std::string& given = assignment.key;
-  // The right name under the wrong table, or under none, is nearer than any misspelling.
-  const std::string ending = assignment.is_variable ? given.substr(given.find('_'))
-                                                    : '.' + given.substr(given.rfind('.') + 1);
-  std::string nearest;
-  std::size_t least = std::numeric_limits<std::size_t>::max();
   for (std::size_t i = 0; i < keys.size(); ++i) {
-    const std::string name = assignment.is_variable ? variable_name(keys[i]) : keys[i];
-    if (name == given) return i;
-    const bool related = name.ends_with(ending) || name.starts_with(given);
-    const std::size_t distance = edit_distance(given, name) + (related ? 0 : 1000);
-    if (distance < least) std::tie(least, nearest) = std::pair(distance, name);
+    if ((assignment.is_variable ? variable_name(keys[i]) : keys[i]) == assignment.key) return i;
   }
-  const std::string advice = given.ends_with(".extends") ? "put extends above the first [table]"
-                             : nearest.empty()           ? "remove it"
-                                                         : "the nearest is " + nearest;
-  throw Error(assignment.is_variable
-                  ? fmt::format("unknown variable {}; {}", quote(given), advice)
-                  : fmt::format("{}: unknown key {}; {}", assignment.origin, quote(given), advice));
+  throw UnknownKey(assignment, keys);
 }
 
 }  // namespace reprise
