@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "core/engine/config/config.hpp"
+#include "core/engine/config/key_names.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/platform.hpp"
@@ -16,6 +17,17 @@
 
 namespace reprise {
 namespace {
+
+/// An unknown key may be meant for a plugin, and only the plugins know their options.
+Config load_config_beside(const std::filesystem::path& shipped, const Overrides& overrides) try {
+  return load_config(overrides);
+} catch (UnknownKey& unknown) {
+  const PluginRegistry plugins({shipped}, {}, shipped);
+  for (const LoadedPlugin* plugin : plugins.all()) {
+    for (const auto& option : plugin->options()) unknown.keys.push_back(option.setting.key);
+  }
+  throw UnknownKey(unknown.assignment, unknown.keys);
+}
 
 /// Here the origin is known, and no model has been downloaded in vain.
 void check_chosen_plugins(const ModelConfig& config, const PluginRegistry& plugins) {
@@ -72,12 +84,12 @@ std::string with_origins(const std::string& message, const std::vector<Setting>&
 }
 
 Runtime start_runtime(const Overrides& overrides, const std::filesystem::path& first_plugin) {
-  const Config config = load_config(overrides);
+  const std::filesystem::path shipped = install_folder() / "lib/reprise/plugins";
+  const Config config = load_config_beside(shipped, overrides);
   log::set_level(config.settings.log_level);
 
   std::vector<std::filesystem::path> folders = config.settings.plugin_path;
   if (!first_plugin.empty()) folders.insert(folders.begin(), first_plugin);
-  const std::filesystem::path shipped = install_folder() / "lib/reprise/plugins";
   folders.push_back(shipped);
   Runtime runtime{
       config.settings, {folders, config.plugin_options, shipped}, config.effective, config.models};
