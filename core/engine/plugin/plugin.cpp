@@ -11,6 +11,7 @@
 #include <reprise/error.hpp>
 #include <span>
 
+#include "core/engine/config/key_names.hpp"
 #include "core/engine/config/reader.hpp"
 #include "core/engine/config/sources.hpp"
 #include "core/engine/plugin/descriptor.hpp"
@@ -153,7 +154,7 @@ void LoadedPlugin::set_option(std::size_t index, const Assignment& assignment) {
   SettingReader reader(option.setting.key, assignment);
   option.text = read_option(*option.declared, reader);
   option.setting = reader.setting();
-  option.is_default = false;
+  option.is_default = assignment.key == kBackendThreads;  // No warning for the unused backends.
   if (const std::string shown = without_credentials(option.text);
       option.declared->type == REPRISE_OPTION_STRING && shown != option.text) {
     option.setting.value = shown;

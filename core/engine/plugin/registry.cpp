@@ -79,6 +79,14 @@ void PluginRegistry::load(const fs::path& file, bool is_shipped) {
 }
 
 void PluginRegistry::apply(const Assignment& option) {
+  if (option.key == kBackendThreads) {
+    for (LoadedPlugin* plugin : offering(REPRISE_BACKEND_INTERFACE)) {
+      for (std::size_t i = 0; i < plugin->options().size(); ++i) {
+        if (plugin->options()[i].setting.key.ends_with(".threads")) plugin->set_option(i, option);
+      }
+    }
+    return;
+  }
   // A variable's name does not show where the plugin's name ends, so several may claim it.
   bool claimed = false;
   std::vector<std::string> keys;
