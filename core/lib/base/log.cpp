@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/lib/base/progress.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::log {
@@ -41,6 +42,8 @@ void write(Level level, std::string_view line) {
     if (level >= Level::warning) captured->emplace_back(line);
     return;
   }
+  if (!is_shown(level)) return;
+  const ByteProgress::Hidden bar;
   logger().log(convert(level), printable(line));
 }
 

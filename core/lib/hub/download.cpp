@@ -11,11 +11,12 @@
 #include <vector>
 
 #include "core/lib/base/file.hpp"
+#include "core/lib/base/progress.hpp"
+#include "core/lib/base/strings.hpp"
 #include "core/lib/checkpoint/gguf_names.hpp"
 #include "core/lib/hub/cache.hpp"
 #include "core/lib/hub/listing.hpp"
 #include "core/lib/hub/preview.hpp"
-#include "core/lib/hub/progress.hpp"
 #include "core/lib/hub/selection.hpp"
 
 namespace reprise::hub {
@@ -113,7 +114,7 @@ struct Download {
                               name, format_size(file.size - kept), partial.parent_path().string(),
                               format_size(room)));
     }
-    log::write(file.size < Progress::kSmallest ? log::Level::debug : log::Level::info,
+    log::write(file.size < ByteProgress::kSmallest ? log::Level::debug : log::Level::info,
                fmt::format("downloading {} ({}){}", name, format_size(file.size),
                            kept > 0 ? ", resuming after " + format_size(kept) : ""));
     const auto size = [&partial] { return fs::file_size(partial); };
@@ -127,7 +128,7 @@ struct Download {
   }
 
   void append(const Output& output, std::uint64_t done) const {
-    Progress progress(done, file.size);
+    ByteProgress progress("downloading", file.size, done);
     const auto write = [&](std::uint64_t position, std::string_view bytes) {
       done = position + bytes.size();
       if (done > file.size) throw Error(name + " is longer than the hub said; check HF_ENDPOINT");
@@ -140,6 +141,7 @@ struct Download {
                  write);
       if (done < end) throw TransientError(name + " ended early; try again later");
     }
+    progress.report();
   }
 
   void store(const fs::path& blob) const {
