@@ -134,6 +134,8 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
                 limits.draft_tokens} {
   reprise_model* model = nullptr;
   try {
+    const auto progress = std::make_shared<ByteProgress>("loading weights", 0);
+    for (const auto& [name, tensor] : graph_->tensors()) tensor.report_to(progress);
     sdk::checked(backend_.table->load, backend_.table, backend_.host, graph_->view(), &limits,
                  &model);
   } catch (const sdk::Failure& failure) {

@@ -57,11 +57,16 @@ void HeldTensor::hold_as(reprise_type type) {
   }
 }
 
+void HeldTensor::report_to(const std::shared_ptr<ByteProgress>& progress) const {
+  progress_.join(progress, sdk::Tensor(&view_).rows() * sdk::Tensor(&view_).row_bytes());
+}
+
 void HeldTensor::read(std::uint64_t first_row, std::uint64_t row_count, void* destination) const {
   const sdk::Tensor held(&view_);
   if (first_row > held.rows() || row_count > held.rows() - first_row) {
     throw Error("a plugin read beyond the end of tensor " + name_ + "; report it to its maker");
   }
+  progress_.add(row_count * held.row_bytes());
   if (view_.type == row_type(stored_)) return read_rows(stored_, first_row, row_count, destination);
   const HeldTensor floats(name_, stored_);
   quantize_rows(sdk::Tensor(floats.view()), view_.type, first_row, row_count,

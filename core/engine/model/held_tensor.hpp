@@ -9,6 +9,7 @@
 #include <reprise/made_tensor.hpp>
 #include <string>
 
+#include "core/lib/base/progress.hpp"
 #include "core/lib/checkpoint/checkpoint.hpp"
 
 namespace reprise {
@@ -29,6 +30,8 @@ class HeldTensor {
   /// Makes the view give `type`, which is Q8_0 or Q4_0, from now on. It does nothing unless the
   /// tensor is stored as floats, of 8 bits or more, and its rows are whole blocks.
   void hold_as(reprise_type type);
+  /// Adds what is read from now on to `progress` while that lives, up to the view's size.
+  void report_to(const std::shared_ptr<ByteProgress>& progress) const;
 
  private:
   void read(std::uint64_t first_row, std::uint64_t row_count, void* destination) const;
@@ -36,6 +39,7 @@ class HeldTensor {
   std::string name_;
   StoredTensor stored_;
   reprise_tensor view_;
+  mutable ByteProgress::Share progress_;
 };
 
 /// Does for a tensor of a family's own making what `hold_as` does, or returns null if that would do

@@ -67,6 +67,9 @@ class ContentHash {
 
 Key content_key(const ModelGraph& graph) {
   log::debug("reading the weights for their digest");
+  std::uint64_t total = 0;
+  for (const StoredTensor* part : stored_parts(graph)) total += stored_bytes(*part);
+  ByteProgress progress("hashing weights", total);
   ContentHash hash;
   std::vector<std::byte> piece(kBytesAtOnce);
   for (const StoredTensor* part : stored_parts(graph)) {
@@ -75,6 +78,7 @@ Key content_key(const ModelGraph& graph) {
       const std::uint64_t count = std::min(kBytesAtOnce, bytes - done);
       part->file->read(part->offset + done, count, piece.data());
       hash.add(piece.data(), count);
+      progress.add(count);
     }
   }
   return hash.finish();
