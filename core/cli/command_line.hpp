@@ -4,12 +4,18 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <functional>
+#include <sstream>
 #include <string>
 
+#include "core/cli/command_words.hpp"
+#include "core/engine/config/key_names.hpp"
 #include "core/engine/plugin/runtime.hpp"
 #include "core/lib/base/error.hpp"
+#include "core/lib/hub/hub_id.hpp"
 
 namespace reprise {
 
@@ -80,9 +86,31 @@ class CommandLine {
         fmt::format("{} ({})", help, key));
   }
 
+  /// The server's keys, as llama-server takes them. Each after the first is another owner's.
+  void add_api_keys(CLI::App& command) {
+    const auto take = [this](const std::string& list) {
+      std::istringstream keys(list + ',');
+      for (std::string key; std::getline(keys, key, ',');) {
+        // An unset variable of the shell must not open the server.
+        if (key.empty()) throw Error("--api-key is empty; give a key, or leave the flag out");
+        const std::string name =
+            ++keys_ == 1 ? "server.api_key" : fmt::format("server.keys.key-{}", keys_);
+        overrides_.flags.push_back({name, key, "--api-key"});
+      }
+    };
+    command.add_option("--api-key", "What clients must send (server.api_key); or several, as A,B")
+        ->type_name("KEY")
+        ->take_all()
+        ->each(take);
+  }
+
+  /// Overwrites the value of --api-key in `argv`, since other users can read a command line.
   int run(int argc, char** argv) {
+    std::vector<std::string> words = check_words(vocabulary_of(app_), {argv + 1, argv + argc});
+    hide_keys(argc, argv);
+    std::ranges::reverse(words);
     try {
-      app_.parse(argc, argv);
+      app_.parse(std::move(words));
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -100,7 +128,72 @@ class CommandLine {
     command.add_option("MODEL", overrides_.models,
                        "A GGUF file, a Hugging Face folder or a hub id (model.source), or the NAME "
                        "of a table [models.NAME]");
+    // CLI11 fills in options in this order, so these add to what MODEL has set.
+    add_llama_flags(command);
     return command;
+  }
+
+  /// Those of llama-server's that fingers know, with its meanings.
+  void add_llama_flags(CLI::App& command) {
+    const auto set = [this](std::string_view key, SettingValue value, const char* flag) {
+      overrides_.flags.push_back({std::string(key), std::move(value), flag});
+    };
+    const auto model = [this](const std::string& source) { overrides_.models.push_back(source); };
+    const auto repository = [=](const std::string& id) {
+      if (!parse_hub_id(id)) throw Error("-hf takes OWNER/NAME[:QUANTIZATION]; for a path use -m");
+      model(id);
+    };
+    const auto context = [=](std::int64_t tokens) {
+      set("model.context", tokens == 0 ? SettingValue("auto") : tokens, "--ctx-size");
+    };
+    const auto threads = [=](std::int64_t count) {
+      set(kBackendThreads, count > 0 ? count : std::int64_t{usable_processors()}, "--threads");
+    };
+    command.add_option("-m,--model", "The same as MODEL")
+        ->type_name("MODEL")
+        ->take_all()
+        ->each(model);
+    command.add_option("--hf-repo", "Or -hf: a hub id as MODEL")
+        ->type_name("OWNER/NAME[:QUANT]")
+        ->take_all()
+        ->each(repository);
+    command
+        .add_option_function<std::int64_t>(
+            "-c,--ctx-size", context, "Tokens in a request; 0 is the model's own (model.context)")
+        ->take_last();
+    command
+        .add_option_function<std::int64_t>("-t,--threads", threads,
+                                           "Threads to use; -1 is one for each processor")
+        ->take_last();
+  }
+
+  static Vocabulary vocabulary_of(const CLI::App& command) {
+    Vocabulary words{command.get_name()};
+    for (const CLI::Option* option : command.get_options()) {
+      if (option->get_lnames().empty()) continue;
+      Vocabulary::Flag flag{
+          "--" + option->get_lnames()[0], {}, option->get_items_expected_max() > 0};
+      for (const std::string& letter : option->get_snames())
+        flag.other_names.push_back('-' + letter);
+      // CLI11 would read these as -h and more letters.
+      if (flag.name == "--hf-repo") flag.other_names = {"-hf", "-hfr"};
+      words.flags.push_back(std::move(flag));
+    }
+    for (const CLI::App* inner : command.get_subcommands({})) {
+      words.commands.push_back(vocabulary_of(*inner));
+    }
+    return words;
+  }
+
+  static void hide_keys(int argc, char** argv) {
+    constexpr std::string_view kFlag = "--api-key=";
+    for (int i = 1; i < argc; ++i) {
+      std::string word = argv[i];
+      std::ranges::replace(word, '_', '-');
+      char* key = word.starts_with(kFlag) ? argv[i] + kFlag.size() : nullptr;
+      if (word + '=' == kFlag && i + 1 < argc) key = argv[++i];
+      if (key != nullptr) std::memset(key, '*', std::strlen(key));
+    }
   }
 
   CLI::App& add_unstarted(CLI::App& group, const char* name, const char* help,
@@ -124,6 +217,7 @@ class CommandLine {
 
   CLI::App app_{"A local LLM server for long agent conversations.", "reprise"};
   Overrides overrides_;
+  int keys_ = 0;  ///< How many --api-key has given.
   std::function<int()> action_;
 };
 

@@ -31,21 +31,22 @@ namespace {
 
 constexpr int kMostTokens = 1 << 24;
 
-void add_report(CommandLine& line, const char* name, const char* help,
-                void (*report)(Runtime&, bool json)) {
+CLI::App& add_report(CommandLine& line, const char* name, const char* help,
+                     void (*report)(Runtime&, bool json)) {
   const auto json = std::make_shared<bool>(false);
-  line.add(name, help,
-           [=](Runtime& runtime) {
-             report(runtime, *json);
-             return 0;
-           })
-      .add_flag("--json", *json, "Print JSON");
+  CLI::App& command = line.add(name, help, [=](Runtime& runtime) {
+    report(runtime, *json);
+    return 0;
+  });
+  command.add_flag("--json", *json, "Print JSON");
+  return command;
 }
 
 void add_serve(CommandLine& line) {
   CLI::App& command = line.add("serve", "Serve one or several models over HTTP", serve);
   line.add_setting<std::string>(command, "--host", "server.host", "The address to listen on");
   line.add_setting<std::int64_t>(command, "--port", "server.port", "The port; 0 takes a free one");
+  line.add_api_keys(command);
 }
 
 void add_chat(CommandLine& line) {
@@ -222,7 +223,8 @@ int main(int argc, char** argv) {
     add_cache(line);
     add_replay(line);
     add_report(line, "pull", "Download a model, or check and update it", report_pull);
-    add_report(line, "config", "Show each setting and where it came from", report_config);
+    line.add_api_keys(
+        add_report(line, "config", "Show each setting and where it came from", report_config));
     add_report(line, "plugins", "List the plugins, and whether they can run here", report_plugins);
     const int status = line.run(argc, argv);
     if (std::fflush(stdout) != 0)
