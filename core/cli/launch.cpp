@@ -10,9 +10,8 @@
 #include <cstring>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <thread>
 
-#include "core/cli/replay_client.hpp"
+#include "core/cli/served_models.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/log.hpp"
@@ -29,13 +28,14 @@ constexpr std::uint32_t kLeastUsefulContext = 32768;
 struct Served {
   std::string url;
   std::string key;  ///< Never empty, since the clients insist on one.
-  std::string model;
-  std::uint32_t context = 0;
-  bool pictures = false;
-
-  /// The clients set this much of the context aside, so their usual 32,000 can leave none.
-  std::uint32_t reply_tokens() const { return std::min<std::uint32_t>(context / 8, 32000); }
+  ServedModel model;
+  ServedModel small;  ///< For background work; it may be the same.
 };
+
+/// The clients set this much of the context aside, so their usual 32,000 can leave none.
+std::uint32_t reply_tokens(const ServedModel& model) {
+  return std::min<std::uint32_t>(model.context / 8, 32000);
+}
 
 struct Command {
   std::map<std::string, std::string> variables;
@@ -45,17 +45,20 @@ struct Command {
 Command claude(const Served& served) {
   Command command{{{"ANTHROPIC_BASE_URL", served.url},
                    {"ANTHROPIC_API_KEY", ""},
-                   {"CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(served.context)},
-                   {"CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(served.reply_tokens())},
+                   {"CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(served.model.context)},
+                   {"CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(reply_tokens(served.model))},
                    {"API_TIMEOUT_MS", std::to_string(kTimeoutMilliseconds)},
                    {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"}}};
   for (const char* cloud : {"BEDROCK", "FOUNDRY", "VERTEX"}) {
     command.variables[fmt::format("CLAUDE_CODE_USE_{}", cloud)] = "";
   }
-  for (const char* alias : {"ANTHROPIC", "ANTHROPIC_DEFAULT_HAIKU", "ANTHROPIC_DEFAULT_SONNET",
-                            "ANTHROPIC_DEFAULT_OPUS", "CLAUDE_CODE_SUBAGENT"}) {
-    command.variables[fmt::format("{}_MODEL", alias)] = served.model;
+  for (const char* alias : {"ANTHROPIC", "ANTHROPIC_DEFAULT_SONNET", "ANTHROPIC_DEFAULT_OPUS",
+                            "CLAUDE_CODE_SUBAGENT"}) {
+    command.variables[fmt::format("{}_MODEL", alias)] = served.model.id;
   }
+  // The second is the older name, which the user's settings may still have.
+  command.variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = served.small.id;
+  command.variables["ANTHROPIC_SMALL_FAST_MODEL"] = served.small.id;
   // The user's settings.json beats the environment, and --settings beats both. Auto mode would ask
   // the model about each action, with a prompt of 143,000 characters.
   const Json settings = {{"env", command.variables}, {"disableAutoMode", "disable"}};
@@ -73,19 +76,34 @@ Command codex(const Served& served) {
   const auto set = [&](const char* key, const Json& value) {
     command.words.insert(command.words.end(), {"-c", fmt::format("{}={}", key, dump_json(value))});
   };
-  set("model", served.model);
+  set("model", served.model.id);
+  // Its background work is on memories. Unless told, it asks for OpenAI's models by name.
+  set("memories.extract_model", served.small.id);
+  set("memories.consolidation_model", served.small.id);
   set("model_provider", "reprise");
   set("model_providers.reprise.name", "Reprise");
   set("model_providers.reprise.base_url", served.url + "/v1");
   set("model_providers.reprise.env_key", kKeyVariable);
   set("model_providers.reprise.stream_idle_timeout_ms", kTimeoutMilliseconds);
-  set("model_context_window", served.context);
+  set("model_context_window", served.model.context);
   // It cannot recover from an overflow, so a tool's output and the summary must still fit.
-  set("model_auto_compact_token_limit", served.context / 4 * 3);
+  set("model_auto_compact_token_limit", served.model.context / 4 * 3);
   set("web_search", "disabled");
   // A picture would be refused in this request, and then in every later one.
-  if (!served.pictures) set("features.view_image", false);
+  if (!served.model.pictures) set("features.view_image", false);
   return command;
+}
+
+Json opencode_model(const ServedModel& model) {
+  Json entry = {{"name", model.id},
+                {"tool_call", true},
+                {"limit", {{"context", model.context}, {"output", reply_tokens(model)}}}};
+  if (model.pictures) {
+    entry["attachment"] = true;
+    entry["modalities"] = {{"input", Json::array({"text", "image"})},
+                           {"output", Json::array({"text"})}};
+  }
+  return entry;
 }
 
 Command opencode(const Served& served) {
@@ -95,35 +113,12 @@ Command opencode(const Served& served) {
                     {{"baseURL", served.url + "/v1"},
                      {"apiKey", served.key},
                      {"timeout", kTimeoutMilliseconds}}}};
-  provider["models"][served.model] = {
-      {"name", served.model},
-      {"tool_call", true},
-      {"limit", {{"context", served.context}, {"output", served.reply_tokens()}}}};
-  if (served.pictures) {
-    provider["models"][served.model]["attachment"] = true;
-    provider["models"][served.model]["modalities"] = {{"input", Json::array({"text", "image"})},
-                                                      {"output", Json::array({"text"})}};
-  }
+  provider["models"][served.model.id] = opencode_model(served.model);
+  provider["models"][served.small.id] = opencode_model(served.small);
   const Json config = {{"provider", {{"reprise", std::move(provider)}}},
-                       {"model", "reprise/" + served.model},
-                       {"small_model", "reprise/" + served.model}};
+                       {"model", "reprise/" + served.model.id},
+                       {"small_model", "reprise/" + served.small.id}};
   return {{{"OPENCODE_CONFIG_CONTENT", dump_json(config)}}, {"opencode"}};
-}
-
-/// Waits while the model is loading.
-std::string fetch_models(const LaunchOptions& options) {
-  replaying::Client client(options.url, options.api_key);
-  for (bool told = false;; told = true) {
-    replaying::Response response = client.send("/v1/models", "");
-    if (response.status == 200) return std::move(response.body);
-    if (response.status == 401) throw Error("the server wants its key; give it with --api-key");
-    if (response.body.find("model_loading") == std::string::npos) {
-      throw Error(fmt::format("the server answers {}: {}; check --url", response.status,
-                              quote(response.body)));
-    }
-    if (!told) log::info("waiting for the server to load its model");
-    std::this_thread::sleep_for(std::chrono::milliseconds(250));
-  }
 }
 
 Served ask_server(const LaunchOptions& options) {
@@ -131,16 +126,17 @@ Served ask_server(const LaunchOptions& options) {
   while (served.url.ends_with('/')) served.url.pop_back();
   if (served.url.ends_with("/v1")) served.url.resize(served.url.size() - 3);
   if (served.url.find("://") == std::string::npos) served.url.insert(0, "http://");
-  const std::string models = fetch_models(options);
-  try {
-    const Json model = parse_json(models, "the list of models").at("data").at(0);
-    served.model = model.at("id").get<std::string>();
-    served.context = model.at("context_length").get<std::uint32_t>();
-    served.pictures = model.value("pictures", false);
-  } catch (const std::exception&) {
-    throw Error(fmt::format("{} lists no model with a context_length; give --url a Reprise server",
-                            quote(options.url)));
-  }
+  replaying::Client client(options.url, options.api_key);
+  const std::vector<ServedModel> models = fetch_served_models(client, true);
+  const auto choose = [&models](const std::string& name) {
+    const ServedModel& model = choose_chat_model(models, name);
+    if (model.context > 0) return model;
+    throw Error(fmt::format("the server gives no context_length for {}; {}", quote(model.id),
+                            model.state == "failed" ? "its log says why that failed to load"
+                                                    : "give --url a Reprise server"));
+  };
+  served.model = choose(options.model);
+  served.small = options.small_model.empty() ? served.model : choose(options.small_model);
   return served;
 }
 
@@ -186,11 +182,11 @@ int launch(const LaunchOptions& options) {
         fmt::format("there is no client {}; use claude, codex or opencode", quote(options.client)));
   }
   const launching::Served served = launching::ask_server(options);
-  if (served.context < launching::kLeastUsefulContext) {
+  if (served.model.context < launching::kLeastUsefulContext) {
     log::warning(fmt::format(
         "the server's context of {} tokens leaves {} little room; serve with model.context = {} or "
         "more",
-        served.context, options.client, launching::kLeastUsefulContext));
+        served.model.context, options.client, launching::kLeastUsefulContext));
   }
   launching::Command command = client->second(served);
   command.words.insert(command.words.end(), options.arguments.begin(), options.arguments.end());

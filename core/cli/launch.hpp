@@ -11,6 +11,8 @@ struct LaunchOptions {
   std::vector<std::string> arguments;  ///< For the client.
   std::string url = "http://127.0.0.1:8080";
   std::string api_key;
+  std::string model;        ///< Empty takes the server's first chat model.
+  std::string small_model;  ///< For background work. Empty takes the same.
   bool print = false;
 };
 

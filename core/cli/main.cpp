@@ -73,6 +73,8 @@ void add_launch(CommandLine& line) {
   command.add_option("--url", options->url, "The server")->capture_default_str();
   command.add_option("--api-key", options->api_key, "The server's key")
       ->envname("REPRISE_SERVER_API_KEY");
+  command.add_option("-m,--model", options->model, "By default, the server's first chat model");
+  command.add_option("--small-model", options->small_model, "Another one for background work");
   command.add_flag("--print", options->print, "Show the variables and the command; start nothing");
 }
 
@@ -197,7 +199,7 @@ void add_replay(CommandLine& line) {
       ->required();
   command.add_option("--turns", options->turns, "The most turns to play")
       ->check(CLI::Range(1, kMostTokens));
-  command.add_option("--model", options->model, "By default, the first that the server lists");
+  command.add_option("-m,--model", options->model, "By default, the server's first chat model");
   command.add_option("--api-key", options->api_key, "The server's key")
       ->envname("REPRISE_SERVER_API_KEY");
   command.add_flag("--json", options->json, "Print JSON");

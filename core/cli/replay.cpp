@@ -8,6 +8,7 @@
 #include "core/cli/replay_client.hpp"
 #include "core/cli/replay_meter.hpp"
 #include "core/cli/replay_recording.hpp"
+#include "core/cli/served_models.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -18,24 +19,6 @@ namespace {
 constexpr std::size_t kBytesPerToken = 4;
 constexpr const char* kRow = "{:>5} {:>9} {:>9} {:>9} {:>6} {:>12}";
 
-/// Null for a body that is not JSON, such as a proxy's page.
-Json json_or_null(std::string_view body) {
-  try {
-    return parse_json(body, "the answer");
-  } catch (const Error&) {
-    return nullptr;
-  }
-}
-
-void require_success(const Response& response, std::string_view path, const char* if_missing) {
-  if (response.status == 200) return;
-  const char* advice = "";
-  if (response.status == 401 || response.status == 403) advice = "; check --api-key";
-  if (response.status == 404 || response.status / 100 == 3) advice = if_missing;
-  throw Error(fmt::format("the server answered {} to {}: {}{}", response.status, path,
-                          complaint(json_or_null(response.body), response.body), advice));
-}
-
 class Player {
  public:
   explicit Player(const ReplayOptions& options)
@@ -43,12 +26,9 @@ class Player {
     if (!model_.empty()) return;
     const Response response = client_.send("/v1/models", "");
     require_success(response, "/v1/models", "; check --url, or give --model");
-    const Json answer = json_or_null(response.body);
-    const Json& models = member(answer, "data");
-    if (!models.is_array() || models.empty() || !member(models[0], "id").is_string()) {
-      throw Error("the server lists no model; check --url, or give --model");
-    }
-    model_ = models[0]["id"].get<std::string>();
+    const std::vector<ServedModel> models = read_served_models(response.body);
+    if (models.empty()) throw Error("the server lists no model; check --url, or give --model");
+    model_ = choose_chat_model(models, "").id;
   }
 
   const std::string& model() const { return model_; }

@@ -12,7 +12,7 @@ struct ReplayOptions {
   std::filesystem::path file;  ///< {"tools": [...], "messages": [...]}, as in Chat Completions.
   std::string url;             ///< The server's, with or without /v1.
   std::optional<std::uint32_t> turns;  ///< The most to play; empty plays all.
-  std::string model;                   ///< Empty takes the first that the server lists.
+  std::string model;                   ///< Empty takes the server's first chat model.
   std::string api_key;                 ///< Empty sends none.
   bool json = false;
 };

@@ -74,6 +74,7 @@ std::string root_of(std::string_view url) {
 
 struct Client::Impl {
   std::string root;
+  std::function<bool()> stop;
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers{nullptr, curl_slist_free_all};
   char detail[CURL_ERROR_SIZE] = "";
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl{curl_easy_init(), curl_easy_cleanup};
@@ -100,9 +101,26 @@ Client::Client(std::string_view url, const std::string& api_key)
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, impl_->detail);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::write);
+  // Otherwise it ignores SIGPIPE for a while, and a closed standard output goes unnoticed.
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 }
 
 Client::~Client() = default;
+
+void Client::set_timeout(std::chrono::seconds timeout) {
+  curl_easy_setopt(impl_->curl.get(), CURLOPT_TIMEOUT, static_cast<long>(timeout.count()));
+}
+
+void Client::stop_when(std::function<bool()> stop) {
+  impl_->stop = std::move(stop);
+  const curl_xferinfo_callback ask = [](void* impl, curl_off_t, curl_off_t, curl_off_t,
+                                        curl_off_t) {
+    return static_cast<Impl*>(impl)->stop() ? 1 : 0;
+  };
+  curl_easy_setopt(impl_->curl.get(), CURLOPT_XFERINFOFUNCTION, ask);
+  curl_easy_setopt(impl_->curl.get(), CURLOPT_XFERINFODATA, impl_.get());
+  curl_easy_setopt(impl_->curl.get(), CURLOPT_NOPROGRESS, 0L);
+}
 
 Response Client::send(std::string_view path, const std::string& body, const OnEvent& on_event) {
   CURL* curl = impl_->curl.get();
@@ -115,6 +133,7 @@ Response Client::send(std::string_view path, const std::string& body, const OnEv
 
   const CURLcode code = curl_easy_perform(curl);
   if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (code == CURLE_ABORTED_BY_CALLBACK) return {transfer.status(), {}, true};
   if (code != CURLE_OK) {
     throw Error(fmt::format("the connection failed ({}); check --url, and that the server runs",
                             *impl_->detail != 0 ? impl_->detail : curl_easy_strerror(code)));

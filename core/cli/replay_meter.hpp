@@ -1,10 +1,13 @@
 // What a server's answers say, in the dialects of the servers that people run.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <chrono>
 #include <optional>
 
+#include "core/cli/replay_client.hpp"
 #include "core/cli/replay_recording.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
@@ -18,6 +21,32 @@ inline std::string complaint(const Json& answer, std::string_view raw) {
     if (text->is_string()) return quote(text->get<std::string>());
   }
   return quote(raw);
+}
+
+/// Null for a body that is not JSON, such as a proxy's page.
+inline Json json_or_null(std::string_view body) {
+  try {
+    return parse_json(body, "the answer");
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+/// Throws Error with the server's complaint. `if_missing` ends it if the route is not there.
+inline void require_success(const Response& response, std::string_view path,
+                            const char* if_missing) {
+  if (response.status == 200) return;
+  const char* advice = "";
+  if (response.status == 401 || response.status == 403) advice = "; check --api-key";
+  if (response.status == 404 || response.status / 100 == 3) advice = if_missing;
+  throw Error(fmt::format("the server answered {} to {}: {}{}", response.status, path,
+                          complaint(json_or_null(response.body), response.body), advice));
+}
+
+/// Empty unless it is a string.
+inline std::string text_in(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
 }
 
 /// A count of tokens, or null.
