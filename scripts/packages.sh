@@ -13,7 +13,8 @@ apt_packages() {
       echo "g++ cmake ninja-build ccache pkgconf|pkg-config ca-certificates $boost libcli11-dev" \
         "libcurl4-openssl-dev|libcurl4-gnutls-dev libfmt-dev nlohmann-json3-dev libssl-dev" \
         "libspdlog-dev libtbb-dev libtomlplusplus-dev libpcre2-dev libutf8proc-dev" \
-        "libxxhash-dev libspng-dev libturbojpeg0-dev libwebp-dev zlib1g-dev libhiredis-dev"
+        "libxxhash-dev libspng-dev libturbojpeg0-dev libwebp-dev zlib1g-dev libhiredis-dev" \
+        "libedit-dev"
       ;;
     tests) echo "catch2 libsimde-dev python3-venv" ;;
     services) echo "redis-server nginx-light|nginx dpkg-dev file" ;;
@@ -29,7 +30,7 @@ brew_packages() {
   case $1 in
     program)
       echo "cmake ninja ccache pkgconf boost cli11 fmt nlohmann-json openssl@3 spdlog tbb" \
-        "tomlplusplus pcre2 utf8proc xxhash libspng jpeg-turbo webp hiredis"
+        "tomlplusplus pcre2 utf8proc xxhash libspng jpeg-turbo webp hiredis libedit"
       ;;
     tests) echo "catch2 simde python" ;;
     services) echo "redis nginx" ;;
@@ -74,6 +75,8 @@ install_with_brew() {
     done
   done
   PATH=$PATH:$prefix/opt/llvm/bin
+  # Homebrew keeps its libedit aside, since macOS has an old one.
+  export PKG_CONFIG_PATH=$prefix/opt/libedit/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
   ((${#missing[@]} > 0)) || return 0
   say "installing ${missing[*]} with Homebrew; Reprise is untested on macOS"
   brew install "${missing[@]}" </dev/null >&2

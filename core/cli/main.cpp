@@ -51,17 +51,26 @@ void add_serve(CommandLine& line) {
 
 void add_chat(CommandLine& line) {
   const auto options = std::make_shared<ChatOptions>();
-  CLI::App& command = line.add("chat", "Talk to a model in the terminal", [=](Runtime& runtime) {
-    // CLI::Range lets this one through.
-    if (std::isnan(options->temperature.value_or(0))) throw Error("--temperature must be a number");
-    return run_chat(*load_service(runtime), *options);
-  });
+  CLI::App& command = line.add_examining(
+      "chat", "Talk to a model in the terminal", [=](const Overrides& overrides) {
+        // CLI::Range lets this one through.
+        if (std::isnan(options->temperature.value_or(0)))
+          throw Error("--temperature must be a number");
+        if (options->url) return run_remote_chat(overrides.models, *options);
+        return CommandLine::start(
+            [&](Runtime& runtime) { return run_chat(*load_service(runtime), *options); },
+            overrides);
+      });
   command.add_option("--system", options->system, "The system prompt");
   command.add_option("--temperature", options->temperature, "0 always takes the likeliest token")
       ->check(CLI::Range(0.0, 2.0));
   command.add_option("--seed", options->seed, "Makes the replies repeatable");
   command.add_option("--max-tokens", options->max_tokens, "The most in one reply")
       ->check(CLI::Range(1, kMostTokens));
+  command.add_flag("!--no-history", options->history, "Keep nothing that is typed for later chats");
+  command.add_option("--url", options->url, "Load nothing, and ask this server's MODEL")
+      ->excludes("--profile", "--set", "--ctx-size", "--threads");
+  command.add_option("--api-key", options->api_key, "That server's key")->needs("--url");
 }
 
 void add_launch(CommandLine& line) {
