@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <fstream>
 #include <random>
+#include <set>
 
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/platform.hpp"
@@ -40,6 +42,24 @@ Listing files_in(const fs::path& snapshot) {
   return present;
 }
 
+/// What may follow ":" in the id of a model among the files. A quantization comes before its file's
+/// name, which always serves; last is nothing, as for a folder.
+std::vector<std::string> gguf_choices(const Listing& files) {
+  std::vector<std::string> choices;
+  for (const auto& [name, file] : files) {
+    if (!name.ends_with(".gguf") || is_sidecar_name(name) || gguf_parts(name).front() != name) {
+      continue;
+    }
+    const std::string stem = fs::path(whole_gguf_name(name)).stem();
+    const std::string tag = stem.substr(stem.find_last_of("-.") + 1);
+    if (is_plain_name(tag) && tag != stem)
+      choices.push_back(stem.ends_with("-UD-" + tag) ? "UD-" + tag : tag);
+    choices.push_back(name);
+  }
+  choices.emplace_back();
+  return choices;
+}
+
 }  // namespace
 
 fs::path home_folder() {
@@ -57,10 +77,20 @@ RepositoryCache::RepositoryCache(HubId id) : id_(std::move(id)) {
   locks_ = root / ".locks" / name;
 }
 
-std::optional<fs::path> RepositoryCache::find_model() const {
+std::string RepositoryCache::commit_here() const {
   std::string commit = id_.revision;
   if (!is_hex(commit, kSha1Digits)) std::ifstream(folder_ / "refs" / id_.revision) >> commit;
-  if (!is_hex(commit, kSha1Digits)) return {};
+  return is_hex(commit, kSha1Digits) ? commit : "";
+}
+
+std::optional<fs::path> RepositoryCache::find_model() const {
+  std::vector<fs::path> files;
+  return gather(files);
+}
+
+std::optional<fs::path> RepositoryCache::gather(std::vector<fs::path>& files) const {
+  const std::string commit = commit_here();
+  if (commit.empty()) return {};
 
   // huggingface_hub fetches files in any order, but it leaves a list of what there is to fetch.
   // Of the GGUF files, any one that is here will do.
@@ -83,13 +113,69 @@ std::optional<fs::path> RepositoryCache::find_model() const {
       if (found == present.end() || found->second.size != expected.at(name).size) {
         throw Error(name + " is missing or cut short");
       }
-      return snapshot(commit) / name;
+      return files.emplace_back(snapshot(commit) / name);
     };
     return gather_model(expected, id_.gguf, obtain, [](const std::string& /*name*/) {});
   } catch (const Error& error) {
     log::debug(fmt::format("the cached {} is not whole: {}", id_.repository, error.what()));
     return {};
   }
+}
+
+std::vector<std::string> RepositoryCache::revisions() const {
+  std::vector<std::string> names = {"main"};
+  std::error_code absent;
+  for (const auto& entry : fs::recursive_directory_iterator(folder_ / "refs", absent)) {
+    names.push_back(entry.path().lexically_relative(folder_ / "refs"));
+  }
+  for (const auto& entry : fs::directory_iterator(folder_ / "snapshots", absent)) {
+    names.push_back(entry.path().filename());
+  }
+  std::erase_if(names, [](const std::string& name) { return !is_plain_path(name); });
+  return names;
+}
+
+std::vector<CachedModel> RepositoryCache::all_models() const {
+  std::vector<CachedModel> models;
+  std::set<fs::path> seen_weights;
+  for (const std::string& revision : revisions()) {
+    const std::string commit = RepositoryCache({id_.repository, revision}).commit_here();
+    if (commit.empty()) continue;
+    for (const std::string& gguf : gguf_choices(files_in(snapshot(commit)))) {
+      std::vector<fs::path> files;
+      const auto path = RepositoryCache({id_.repository, revision, gguf}).gather(files);
+      if (!path || !seen_weights.insert(fs::canonical(files.back())).second) continue;
+      CachedModel model{
+          fmt::format("{}{}{}", id_.repository, revision == "main" ? "" : '@' + revision,
+                      gguf.empty() ? "" : ':' + gguf),
+          *path};
+      for (const fs::path& file : files) model.bytes += fs::file_size(file);
+      models.push_back(std::move(model));
+    }
+  }
+  return models;
+}
+
+std::vector<CachedModel> cached_models() {
+  constexpr std::string_view kPrefix = "models--";
+  std::vector<CachedModel> models;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(cache_folder(), absent)) {
+    std::string name = entry.path().filename();
+    const std::size_t slash = name.find("--", kPrefix.size());
+    if (!name.starts_with(kPrefix) || slash == name.npos) continue;
+    const std::optional<HubId> id =
+        parse_hub_id(name.replace(slash, 2, "/").substr(kPrefix.size()));
+    if (!id) continue;
+    try {
+      for (CachedModel& model : RepositoryCache(*id).all_models())
+        models.push_back(std::move(model));
+    } catch (const fs::filesystem_error& error) {
+      log::warning(fmt::format("passing over {}: {}", id->repository, error.what()));
+    }
+  }
+  std::ranges::sort(models, {}, &CachedModel::name);
+  return models;
 }
 
 RepositoryCache::Entry RepositoryCache::entry_at(const fs::path& path) const {

@@ -1,9 +1,11 @@
 // The standard Hugging Face cache, which huggingface_hub reads and writes too.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/lib/hub/hub_id.hpp"
 
@@ -12,6 +14,17 @@ namespace reprise::hub {
 /// HF_HOME, or its default.
 std::filesystem::path home_folder();
 
+/// A model whose files are all in the cache.
+struct CachedModel {
+  std::string name;            ///< A hub id that names it.
+  std::filesystem::path path;  ///< As RepositoryCache::find_model gives it.
+  std::uint64_t bytes = 0;     ///< Of the files that it needs.
+};
+
+/// Returns all of them, sorted by name, and each set of weights once. Uses no network, writes
+/// nothing, and passes over what cannot be read.
+std::vector<CachedModel> cached_models();
+
 /// One repository's part of the cache. Commits and digests are hex; names are a Listing's.
 class RepositoryCache {
  public:
@@ -19,6 +32,8 @@ class RepositoryCache {
 
   /// The model, if all its files are here. Uses no network, and writes nothing.
   std::optional<std::filesystem::path> find_model() const;
+  /// Those of all the repository's revisions, whatever the id's own.
+  std::vector<CachedModel> all_models() const;
 
   /// A file in a snapshot.
   struct Entry {
@@ -46,6 +61,13 @@ class RepositoryCache {
   void publish(const std::string& commit) const;
 
  private:
+  /// Empty if the id's revision is not here.
+  std::string commit_here() const;
+  /// Does what find_model does, and adds the model's files to `files`, with the weights last.
+  std::optional<std::filesystem::path> gather(std::vector<std::filesystem::path>& files) const;
+  /// "main" is first, and commits are last.
+  std::vector<std::string> revisions() const;
+
   HubId id_;
   std::filesystem::path folder_;
   std::filesystem::path locks_;
