@@ -17,6 +17,7 @@
 #include "core/cli/command_line.hpp"
 #include "core/cli/doctor.hpp"
 #include "core/cli/launch.hpp"
+#include "core/cli/list.hpp"
 #include "core/cli/replay.hpp"
 #include "core/cli/reports.hpp"
 #include "core/cli/serve.hpp"
@@ -85,6 +86,17 @@ void add_launch(CommandLine& line) {
   command.add_option("-m,--model", options->model, "By default, the server's first chat model");
   command.add_option("--small-model", options->small_model, "Another one for background work");
   command.add_flag("--print", options->print, "Show the variables and the command; start nothing");
+}
+
+void add_list(CommandLine& line) {
+  const auto options = std::make_shared<ListOptions>();
+  CLI::App& command =
+      line.add_without_model("list", "Show the models that are here, and which are loaded",
+                             [=](Runtime& runtime) { return list_models(runtime, *options); });
+  command.add_option("--url", options->url,
+                     "The server to ask; by default server.host and server.port");
+  command.add_option("--api-key", options->api_key, "The server's key; by default server.api_key");
+  command.add_flag("--json", options->json, "Print JSON");
 }
 
 void add_bench(CommandLine& line) {
@@ -227,6 +239,7 @@ int main(int argc, char** argv) {
     add_serve(line);
     add_chat(line);
     add_launch(line);
+    add_list(line);
     add_bench(line);
     add_simulate(line);
     add_check(line);
