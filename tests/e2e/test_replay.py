@@ -98,6 +98,12 @@ def test_our_server_reads_each_message_once(start, file):
     assert played["total"]["read"] == sum(turn["read"] for turn in turns)
 
 
+@pytest.mark.parametrize("first", [{"id": "minilm", "kind": "embedding"}, {"id": "nomic-Embed"}])
+def test_an_embedding_model_is_never_the_default(other, file, first):
+    other.models = (200, json.dumps({"data": [first, {"id": "theirs"}]}))
+    assert replay(file, "--url", other.url)["model"] == "theirs"
+
+
 def test_each_request_ends_just_before_a_reply(other, file):
     notes = replay(file, "--url", other.url)["notes"]
     assert [request["messages"] for request in other.requests] == [MESSAGES[:n] for n in (2, 4, 6)]

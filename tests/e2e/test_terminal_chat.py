@@ -1,17 +1,13 @@
 """`reprise chat`, through a pipe and through a terminal."""
 
-import os
-import pty
 import re
-import select
-import subprocess
 
 import pytest
 
 from support import tiny_models
-from support.server import PATIENCE, clean_environment, program, run
+from support.server import PATIENCE, run
+from support.terminal import CTRL_C, CTRL_D, Terminal
 
-CTRL_C, CTRL_D = "\x03", "\x04"
 SUMMARY = r"\[reused (\d+), read (\d+), wrote (\d+)"
 
 
@@ -51,38 +47,10 @@ def test_a_piped_message_that_is_too_long_fails_the_run(tiny_model, tmp_path):
     assert "prompt is too long" in result.stderr.splitlines()[-1]
 
 
-class Terminal:
-    def __init__(self, model, scratch):
-        self._keyboard, screen = pty.openpty()
-        self._unread = ""
-        command = [program(), "chat", model, "--temperature=0", "--set=model.context=1024"]
-        self.process = subprocess.Popen(
-            command, env=clean_environment(scratch), preexec_fn=lambda: os.login_tty(screen)
-        )
-        os.close(screen)
-
-    def type(self, text):
-        os.write(self._keyboard, text.encode())
-
-    def expect(self, text):
-        """What was shown before `text`."""
-        while text not in self._unread:
-            assert select.select([self._keyboard], [], [], PATIENCE)[0], self._unread
-            self._unread += os.read(self._keyboard, 4096).decode(errors="replace")
-        before, _, self._unread = self._unread.partition(text)
-        return before
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._keyboard)
-
-
 @pytest.fixture
 def terminal(real_model, tmp_path):
-    terminal = Terminal(real_model, tmp_path)
-    yield terminal
-    terminal.close()
+    with Terminal(tmp_path, "chat", real_model, "--temperature=0", "-c", 1024) as terminal:
+        yield terminal
 
 
 def test_in_a_terminal_nothing_but_leaving_ends_the_chat(terminal):
@@ -92,13 +60,24 @@ def test_in_a_terminal_nothing_but_leaving_ends_the_chat(terminal):
     terminal.type(CTRL_C)
     assert "request 1" not in terminal.expect("; stopped]")
     terminal.expect("\n> ")
-    terminal.type(CTRL_C + "7" * 2000 + "\n")
+    terminal.type(CTRL_C)
+    terminal.expect("Ctrl-D leaves")
+    terminal.type("7" * 2000 + "\n")
     terminal.expect("prompt is too long")
     terminal.type("/clear\nWhat is the capital of France?\n")
     terminal.expect("Paris")
     terminal.expect("\n> ")
     terminal.type(CTRL_D)
     assert terminal.process.wait(PATIENCE) == 0
+
+
+def test_loading_shows_a_bar_on_a_terminal_and_leaves_none_behind(terminal):
+    start = terminal.expect("Chatting with")
+    shares = list(map(int, re.findall(r"loading weights \[[# ]+\] (\d+)%", start)))
+    assert shares == sorted(shares) and shares[-1] == 100
+    # Of each row, what follows the last erasure stays on the screen.
+    rows = [row.rpartition("\r\x1b[K")[2] for row in start.split("\r\n")]
+    assert any("loaded in" in row for row in rows) and not any("% of" in row for row in rows)
 
 
 def test_a_model_with_no_template_is_refused(tmp_path):

@@ -7,6 +7,7 @@ import tomllib
 
 import pytest
 
+from support.listing_server import entry, listing_server
 from support.server import PATIENCE, program, run
 
 STAND_IN = f"""#!{sys.executable}
@@ -67,6 +68,52 @@ def test_opencode(server, launch):
     assert config["model"] == config["small_model"] == "reprise/tiny"
     assert provider["options"]["baseURL"] == server.url + "/v1"
     assert provider["models"]["tiny"]["limit"] == {"context": 16384, "output": 2048}
+
+
+@pytest.fixture
+def several():
+    with listing_server(
+        entry("vectors", "embedding"),
+        entry("broken", state="failed"),
+        entry("coder", aliases=["claude-*"]),
+        entry("quick", aliases=["claude-haiku*"], context_length=8192),
+    ) as server:
+        yield server
+
+
+def test_background_work_gets_the_small_model(several, launch):
+    options = ["--url", several.url, "--small-model", "quick"]
+    _, variables = launch(program(), "launch", "claude", *options)
+    models = {name: value for name, value in variables.items() if name.endswith("_MODEL")}
+    small = [models.pop(f"ANTHROPIC_{it}_MODEL") for it in ("DEFAULT_HAIKU", "SMALL_FAST")]
+    assert (set(small), set(models.values())) == ({"quick"}, {"coder"})
+
+    config = tomllib.loads("\n".join(launch(program(), "launch", "codex", *options)[0][1::2]))
+    assert config["model"] == "coder"
+    assert config["memories"] == {"extract_model": "quick", "consolidation_model": "quick"}
+
+    _, variables = launch(program(), "launch", "opencode", *options)
+    config = json.loads(variables["OPENCODE_CONFIG_CONTENT"])
+    assert (config["model"], config["small_model"]) == ("reprise/coder", "reprise/quick")
+    listed = config["provider"]["reprise"]["models"]
+    assert [listed[name]["limit"]["context"] for name in ("coder", "quick")] == [65536, 8192]
+
+
+@pytest.mark.parametrize(
+    ("name", "model"), [("quick", "quick"), ("claude-opus", "coder"), ("claude-haiku", "quick")]
+)
+def test_a_model_is_chosen_by_name_or_alias(several, launch, name, model):
+    _, variables = launch(program(), "launch", "claude", "--url", several.url, "--model", name)
+    assert variables["ANTHROPIC_MODEL"] == variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] == model
+
+
+@pytest.mark.parametrize("flag", ["--model", "--small-model"])
+def test_a_model_that_cannot_serve_is_refused_with_those_that_can(several, flag, tmp_path):
+    command = [tmp_path, "launch", "claude", "--print", "--url", several.url]
+    assert 'no model "codr"; use broken, coder, quick' in run(*command, flag, "codr").stderr
+    assert '"vectors" is an embedding model; use' in run(*command, flag, "vectors").stderr
+    del several.models[1:]
+    assert "only embedding models" in run(*command).stderr
 
 
 def test_a_shell_can_run_what_is_printed(server, launch, tmp_path):
