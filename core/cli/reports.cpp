@@ -63,6 +63,7 @@ Json describe(LoadedPlugin& plugin) {
           {"interfaces", known_interfaces(plugin.descriptor())},
           {"architectures", architectures_of(plugin)},
           {"usable", plugin.verdict().usable},
+          {"absent", plugin.verdict().absent},
           {"priority", plugin.verdict().priority},
           {"detail", plugin.verdict().detail},
           {"options", options}};

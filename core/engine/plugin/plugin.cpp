@@ -185,7 +185,8 @@ const LoadedPlugin::Verdict& LoadedPlugin::verdict() {
   auto answer = sdk::sized<reprise_verdict>();
   descriptor_.probe(&descriptor_, &host_, &answer);
   answer.detail[sizeof answer.detail - 1] = '\0';
-  return verdict_.emplace(Verdict{answer.usable != 0, answer.priority, answer.detail});
+  return verdict_.emplace(
+      Verdict{answer.usable != 0, answer.priority, answer.detail, answer.absent != 0});
 }
 
 }  // namespace reprise

@@ -32,6 +32,7 @@ class LoadedPlugin {
     bool usable = false;
     int priority = 0;
     std::string detail;
+    bool absent = false;
   };
 
   /// Loads the shared library at the absolute path `file`, and checks its descriptor. The result

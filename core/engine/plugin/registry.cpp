@@ -144,10 +144,12 @@ LoadedPlugin& PluginRegistry::find_usable(const std::string& name, const char* i
 std::string PluginRegistry::best_backend() const {
   LoadedPlugin* best = nullptr;
   std::vector<std::string> refusals;
+  std::set<std::string> absent;
   for (LoadedPlugin* plugin : offering(REPRISE_BACKEND_INTERFACE)) {
     const LoadedPlugin::Verdict& verdict = plugin->verdict();
     if (!verdict.usable) {
       refusals.push_back(fmt::format("{} cannot run here: {}", plugin->name(), verdict.detail));
+      if (verdict.absent) absent.insert(refusals.back());
     } else if (verdict.priority < 0) {
       refusals.push_back(plugin->name() + " runs only when use.backend names it");
     } else if (best == nullptr || verdict.priority > best->verdict().priority) {
@@ -158,7 +160,9 @@ std::string PluginRegistry::best_backend() const {
     throw Error(refusals.empty() ? "no backend is installed; add a folder with one to plugins.path"
                                  : "no backend can be chosen: " + join(refusals, "; "));
   }
-  for (const std::string& refusal : refusals) log::info("backend " + refusal);
+  for (const std::string& refusal : refusals) {
+    (absent.contains(refusal) ? log::debug : log::info)("backend " + refusal);
+  }
   return best->name();
 }
 

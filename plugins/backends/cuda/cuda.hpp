@@ -21,6 +21,7 @@ inline const ggml::Kind kKind{.name = "cuda",
                               .package = "a CUDA build of conda-forge's llama.cpp",
                               .priority = 30,
                               .driver_bytes = 512 << 20,
-                              .limits = {.delta_head_size = 128, .convolution_taps = 9}};
+                              .limits = {.delta_head_size = 128, .convolution_taps = 9},
+                              .pci_vendor = 0x10de};
 
 }  // namespace reprise::cuda

@@ -53,7 +53,10 @@ sdk::Manifest Backend::manifest() const {
 sdk::Verdict Backend::probe(sdk::Host host) const {
   // Whoever names a library knows of a device, perhaps in a place that we would not look.
   if (host.option("library").empty()) {
-    if (const auto reason = kind_.absence()) throw sdk::Failure(*reason);
+    if (const auto reason = kind_.absence()) {
+      if (has_display_card(kind_.pci_vendor)) throw sdk::Failure(*reason);
+      throw sdk::Absent(*reason);
+    }
   }
   const std::string remedy = std::string("./run build gets it, or install ") + kind_.package;
   if (built_library().empty()) throw sdk::Failure("it was built without ggml; " + remedy);

@@ -1,6 +1,8 @@
 #include "kind.hpp"
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <reprise/error.hpp>
 #include <tuple>
 
@@ -10,6 +12,19 @@ bool Card::is_software() const {
   const auto is_named = [&](const char* part) { return name.find(part) != std::string::npos; };
   return is_named("llvmpipe") || is_named("lavapipe") || is_named("SwiftShader") ||
          is_named("Basic Render");
+}
+
+bool has_display_card(unsigned pci_vendor, const std::string& devices) {
+  constexpr unsigned kDisplayClass = 3;
+  std::error_code none;
+  for (const auto& device : std::filesystem::directory_iterator(devices, none)) {
+    unsigned vendor = 0;
+    unsigned code = 0;
+    std::ifstream(device.path() / "vendor") >> std::hex >> vendor;
+    std::ifstream(device.path() / "class") >> std::hex >> code;
+    if (vendor == pci_vendor && code >> 16 == kDisplayClass) return true;
+  }
+  return false;
 }
 
 std::uint64_t usable_bytes(const Card& card, const Options& options) {

@@ -37,6 +37,8 @@ struct Kind {
   std::uint64_t driver_bytes;  ///< An allowance in the host's memory.
   bool always_unified = false;
   KernelLimits limits = {};
+  /// The maker's id, if each of its cards would serve: one that lacks its driver is not absent.
+  unsigned pci_vendor = 0;
 };
 
 /// The plugin's options; docs/backends.md explains them.
@@ -48,6 +50,10 @@ struct Options {
   bool attention_on_cpu = false;
   int threads = 0;
 };
+
+/// Whether Linux lists a graphics card of this maker in the folder `devices`, with or without a
+/// driver.
+bool has_display_card(unsigned pci_vendor, const std::string& devices = "/sys/bus/pci/devices");
 
 /// What a model may take of the card. Unless `memory` is given, some is left for other programs and
 /// for what ggml takes at first use, where a failure ends the process.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <random>
-#include <reprise/error.hpp>
+#include <reprise/plugin.hpp>
 
 namespace reprise::xdna {
 namespace {
@@ -15,7 +15,7 @@ constexpr std::uint32_t kTimeoutMilliseconds = 10'000;
 std::string own_driver() {
   std::error_code unreadable;
   if (!std::filesystem::exists("/dev/accel", unreadable)) {
-    throw sdk::Failure(
+    throw sdk::Absent(
         "there is no NPU (no /dev/accel); it needs a Ryzen AI processor, Linux 6.11 or later and "
         "the amdxdna driver");
   }

@@ -104,6 +104,7 @@ typedef struct reprise_verdict {
   int32_t usable;
   int32_t priority; /* "auto" takes the highest: 0 suits a CPU; below 0 is never taken */
   char detail[512]; /* what was found, or why the plugin cannot run and the way out */
+  int64_t absent; /* 1 if it is unusable as the machine has no such device; "auto" then is silent */
 } reprise_verdict;
 
 /* The descriptor. It and all that it points to stay valid: plugins are never unloaded. */

@@ -80,6 +80,12 @@ struct Verdict {
   std::int32_t priority = 0;
 };
 
+/// What a probe throws if the machine has no such device at all; see reprise_verdict::absent.
+class Absent : public Failure {
+ public:
+  using Failure::Failure;
+};
+
 class Plugin {
  public:
   Plugin() = default;
@@ -121,9 +127,14 @@ class Descriptor {
     update_sized(verdict, [&](reprise_verdict& answer) {
       auto error = sized<reprise_error>();
       const reprise_status status = guarded(&error, [&] {
-        const Verdict found = static_cast<const Plugin*>(plugin->context)->probe(Host(host));
-        answer.priority = found.priority;
-        copy_text(found.detail, answer.detail);
+        try {
+          const Verdict found = static_cast<const Plugin*>(plugin->context)->probe(Host(host));
+          answer.priority = found.priority;
+          copy_text(found.detail, answer.detail);
+        } catch (const Absent&) {
+          answer.absent = 1;
+          throw;
+        }
       });
       answer.usable = status == REPRISE_OK ? 1 : 0;
       if (status != REPRISE_OK) copy_text(error.message, answer.detail);

@@ -35,6 +35,7 @@ AT(verdict, size, 0);
 AT(verdict, usable, 8);
 AT(verdict, priority, 12);
 AT(verdict, detail, 16);
+AT(verdict, absent, 528);
 
 AT(plugin, size, 0);
 AT(plugin, abi, 8);

@@ -8,9 +8,24 @@
 #include "plugins/backends/ggml/node_shapes.hpp"
 #include "plugins/backends/ggml/window_pages.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 using namespace reprise;
 using namespace reprise::ggml;
+
+TEST_CASE("a card is found on the bus by its maker, and that maker's other devices are none") {
+  const test::ScratchFolder bus;
+  const auto plug = [&](const std::string& slot, const char* vendor, const char* code) {
+    bus.write(slot + "/vendor", vendor);
+    bus.write(slot + "/class", code);
+  };
+  plug("0000:00:02.0", "0x8086\n", "0x030000\n");
+  plug("0000:01:00.1", "0x10de\n", "0x040300\n");
+  CHECK_FALSE(has_display_card(0x10de, bus.path()));
+  plug("0000:01:00.0", "0x10de\n", "0x030200\n");
+  CHECK(has_display_card(0x10de, bus.path()));
+  CHECK_FALSE(has_display_card(0x10de, bus.path() / "absent"));
+}
 
 TEST_CASE("extents keep their rows, and are refused only when the pool is full") {
   constexpr std::uint64_t kCapacity = 24 * kGrain;
