@@ -7,6 +7,7 @@
 
 #include "core/chat/embed/load_embedder.hpp"
 #include "core/chat/roster/open_roster.hpp"
+#include "core/chat/service/cache_advice.hpp"
 #include "core/chat/service/load.hpp"
 #include "core/chat/service/model_files.hpp"
 #include "core/cli/doctor_findings.hpp"

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <reprise/error.hpp>
 
+#include "core/chat/service/cache_advice.hpp"
 #include "core/chat/transcript/prompt_builder.hpp"
 #include "core/engine/cache/page_chain.hpp"
 #include "core/engine/model/plan_log.hpp"
@@ -119,7 +120,12 @@ void check_limit(const Settings& settings) {
                     "or set memory.allow_over_limit",
                     format_size(limit), format_size(usable)));
   }
-  if (const auto warning = high_limit_warning(limit, usable)) log::warning(*warning);
+  if (limit <= usable / 10 * 7 + 10) return;
+  log::warning(fmt::format(
+      "memory.limit of {} is {:.0f}% of the {} that this process may use, so the system may swap "
+      "or end it; lower it to 70%",
+      format_size(limit), 100 * static_cast<double>(limit) / static_cast<double>(usable),
+      format_size(usable)));
 }
 
 std::uint64_t history_share(std::uint64_t limit) {
