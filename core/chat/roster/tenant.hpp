@@ -5,8 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/chat/roster/roster.hpp"
-#include "core/chat/service/load.hpp"
+#include "core/chat/roster/survey.hpp"
 
 namespace reprise {
 
@@ -24,10 +23,11 @@ class Tenant final : public ModelSource {
   void locate();
   /// Reads what it would take, with the plugins that are in use so far. Throws Error.
   void survey();
-  /// The devices that it would use, with their limits.
-  std::vector<Device> devices() const;
-  /// The largest blob that it gives a tier.
-  std::uint64_t blob_bytes() const;
+  /// As in Survey; none and 0 without one.
+  std::vector<Device> devices() const {
+    return survey_ ? survey_->devices() : std::vector<Device>();
+  }
+  std::uint64_t blob_bytes() const { return survey_ ? survey_->blob_bytes() : 0; }
 
   /// Tells it what the server gives. The share is the room of all models together.
   void set_tenancy(Tenancy tenancy) { tenancy_ = std::move(tenancy); }
@@ -36,32 +36,27 @@ class Tenant final : public ModelSource {
   /// Takes the context at that index.
   void choose_context(std::size_t index);
   /// The context that it would have with no other model beside it.
-  std::uint32_t context_alone() const { return contexts_.back(); }
+  std::uint32_t context_alone() const { return offers_.back().context; }
   /// What one conversation of its context takes in a tier.
-  std::uint64_t stored_bytes() const { return stored_bytes_; }
+  std::uint64_t stored_bytes() const { return fit_.stored_bytes; }
 
   ModelCard card() const override { return card_; }
-  ModelSize size() const override { return size_; }
+  ModelSize size() const override { return fit_.size; }
   void prepare() override;
   std::shared_ptr<LoadedModel> load(const Room& share) override;
 
  private:
-  bool embeds() const { return card_.kind == ModelKind::embedding; }
-  void survey_embedder();
-  MemoryNeeds needs_within(const Room& share) const;
-  std::optional<Room> need_at(std::uint32_t context) const;
+  const LocatedModel& located() const;
 
   Runtime runtime_;
   ModelCard card_;
   std::optional<LocatedModel> located_;
   std::string unavailable_;  ///< Why it was not found at the start.
-  ServiceSurvey survey_;
-  Room embedder_need_;  ///< A model of embeddings has one size, and of the survey only the devices.
-  bool is_sized_ = false;
+  std::unique_ptr<Survey> survey_;
   Tenancy tenancy_;
-  std::vector<std::uint32_t> contexts_;
-  ModelSize size_;
-  std::uint64_t stored_bytes_ = 0;
+  std::vector<Survey::Offer> offers_;
+  Survey::Fit fit_;
+  bool is_sized_ = false;
 };
 
 }  // namespace reprise
