@@ -111,16 +111,19 @@ bool has_seed(RequestBody& body) {
   return seed && !seed.is("-1") && !seed.is("4294967295");
 }
 
+void read_model_name(RequestBody& body, const ModelInfo& served, bool names_it) {
+  const Field model = body["model"];
+  if (!model || model.string() == served.name || names_it) return;
+  body.warn(fmt::format("model has no effect: this server has {}, not {}", quote(served.name),
+                        quote(model.string())));
+}
+
 Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key) {
   const ChatPipeline& pipeline = call.pipeline;
   Request request = pipeline.default_request();
   request.partition = Partition(call.partition.owner(), body["cache_salt"].string_or_empty());
   request.report.timings.load = call.load_seconds;
-  if (const Field model = body["model"];
-      model && model.string() != pipeline.model().name && !call.names_model) {
-    body.warn(fmt::format("model has no effect: this server has {}, not {}",
-                          quote(pipeline.model().name), quote(model.string())));
-  }
+  read_model_name(body, pipeline.model(), call.names_model);
   parse_sampling(body, pipeline, request.sampling);
   request.stop = parse_stops(body, body[stop_key]);
   request.ignore_eos = body["ignore_eos"].boolean_or(false);

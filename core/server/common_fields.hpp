@@ -19,6 +19,9 @@ std::int64_t last_token(const ChatPipeline& pipeline);
 /// Whether the request fixes its seed.
 bool has_seed(RequestBody& body);
 
+/// Warns if `model` is neither the name nor an alias of the model that serves the request.
+void read_model_name(RequestBody& body, const ModelInfo& served, bool names_it);
+
 /// Reads the model's name, sampling, `cache`, `cache_salt`, and the stop strings under `stop_key`.
 Request parse_common(const RouteCall& call, RequestBody& body, std::string_view stop_key);
 

@@ -43,6 +43,7 @@ struct EmbedderCall {
   const http::Request& request;
   std::shared_ptr<http::Responder> responder;  ///< While a copy lives, the model stays loaded.
   CancelFlag hung_up;
+  bool names_model = false;
 };
 
 /// A GET that has passed the guards. It loads no model.

@@ -163,13 +163,14 @@ void Router::post(Roster& roster, const Route& route, const Exchange& exchange) 
 
   const auto holder = std::make_shared<std::pair<Roster::Use, std::shared_ptr<http::Responder>>>(
       use, exchange.responder);
+  const bool names_model = name && roster.find(*name);
   const auto* embedder = dynamic_cast<const Embedder*>(use.get());
   if (embedder != nullptr ? route.answer_embedder == nullptr : !route.answer) {
     throw Error("the model, now that it has loaded, is not of this route's kind; see /v1/models");
   }
   if (embedder != nullptr) {
     return route.answer_embedder(
-        {*embedder, request, {holder, exchange.responder.get()}, exchange.hung_up});
+        {*embedder, request, {holder, exchange.responder.get()}, exchange.hung_up, names_model});
   }
   const auto& service = dynamic_cast<const Service&>(*use);
   const auto with_engine = [this,
@@ -186,7 +187,7 @@ void Router::post(Roster& roster, const Route& route, const Exchange& exchange) 
                 exchange.early_stream,
                 std::bind_front(&Router::if_possible, this, std::ref(service.engine())),
                 with_engine,
-                name && roster.find(*name),
+                names_model,
                 load_seconds});
 }
 

@@ -54,6 +54,8 @@ def test_the_reply(server):
     assert reply.pop("usage") == {"prompt_tokens": count, "total_tokens": count}
     data = reply.pop("data")
     assert reply == {"object": "list", "model": "bert"}
+    other = server.post("/v1/embeddings", model="another", input="a")
+    assert '"bert", not "another"' in other["reprise"]["warnings"][0]
     packed = server.post("/v1/embeddings", input=TEXTS, encoding_format="base64")["data"]
     for plain, other in zip(data, packed, strict=True):
         assert plain["object"] == other["object"] == "embedding"

@@ -9,7 +9,7 @@
 #include "core/chat/embed/embedder.hpp"
 #include "core/lib/base/base64.hpp"
 #include "core/lib/base/log.hpp"
-#include "core/server/fields.hpp"
+#include "core/server/common_fields.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/request_memory.hpp"
 
@@ -108,7 +108,6 @@ Embedder::Text read_text_to_embed(const Embedder& embedder, const Field& item) {
 
 EmbeddingsReply read_reply_options(const Embedder& embedder, RequestBody& body) {
   EmbeddingsReply reply{embedder.model().name, embedder.dimensions()};
-  body["model"];
   body["user"];
   if (const Field format = body["encoding_format"]) {
     reply.in_base64 = format.is(R"("base64")");
@@ -136,6 +135,7 @@ void answer_embeddings(const EmbedderCall& call) {
   const Embedder& embedder = call.embedder;
   constexpr std::string_view kRemedy = "send fewer texts at once";
   RequestBody body(call.request.body);
+  read_model_name(body, embedder.model(), call.names_model);
   EmbeddingsReply reply = read_reply_options(embedder, body);
   const Field input = body["input"];
   if (!input.is_string() && (!input.is_array() || input.size() == 0)) {
