@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <functional>
+#include <set>
 #include <sstream>
 #include <string>
 
@@ -15,6 +16,7 @@
 #include "core/engine/config/key_names.hpp"
 #include "core/engine/plugin/runtime.hpp"
 #include "core/lib/base/error.hpp"
+#include "core/lib/base/key.hpp"
 #include "core/lib/hub/hub_id.hpp"
 
 namespace reprise {
@@ -86,16 +88,14 @@ class CommandLine {
         fmt::format("{} ({})", help, key));
   }
 
-  /// The server's keys, as llama-server takes them. Each after the first is another owner's.
+  /// The server's keys, as llama-server takes them.
   void add_api_keys(CLI::App& command) {
     const auto take = [this](const std::string& list) {
       std::istringstream keys(list + ',');
       for (std::string key; std::getline(keys, key, ',');) {
         // An unset variable of the shell must not open the server.
         if (key.empty()) throw Error("--api-key is empty; give a key, or leave the flag out");
-        const std::string name =
-            ++keys_ == 1 ? "server.api_key" : fmt::format("server.keys.key-{}", keys_);
-        overrides_.flags.push_back({name, key, "--api-key"});
+        keys_.insert(key);
       }
     };
     command.add_option("--api-key", "What clients must send (server.api_key); or several, as A,B")
@@ -120,6 +120,7 @@ class CommandLine {
       fmt::print(stderr, "{}", app_.help());
       return 1;
     }
+    set_api_keys();
     return action_();
   }
 
@@ -165,6 +166,18 @@ class CommandLine {
         .add_option_function<std::int64_t>("-t,--threads", threads,
                                            "Threads to use; -1 is one for each processor")
         ->take_last();
+  }
+
+  /// Of several, each is an owner that goes by the key and not by its place in the list, so that no
+  /// key gets another's cache when the list changes.
+  void set_api_keys() {
+    if (keys_.size() > 1)
+      overrides_.flags.push_back({"server.api_key", std::string(), "--api-key"});
+    for (const std::string& key : keys_) {
+      const std::string digest = to_hex(KeyBuilder("owner").text(key).finish()).substr(0, 12);
+      overrides_.flags.push_back(
+          {keys_.size() == 1 ? "server.api_key" : "server.keys.key-" + digest, key, "--api-key"});
+    }
   }
 
   static Vocabulary vocabulary_of(const CLI::App& command) {
@@ -217,7 +230,7 @@ class CommandLine {
 
   CLI::App app_{"A local LLM server for long agent conversations.", "reprise"};
   Overrides overrides_;
-  int keys_ = 0;  ///< How many --api-key has given.
+  std::set<std::string> keys_;  ///< Those of --api-key.
   std::function<int()> action_;
 };
 

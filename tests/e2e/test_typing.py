@@ -178,3 +178,11 @@ def test_no_line_shows_its_key_or_the_help_unasked():
         result = finish(start(*words, stderr=subprocess.STDOUT))
         assert result.returncode in (0, 1), words
         assert "sesame" not in result.stdout and "Usage:" not in result.stdout, words
+
+
+def test_a_key_keeps_its_owner_when_the_list_changes():
+    def owners(keys):
+        shown = json.loads(succeed("config", "--json", "--api-key", keys).stdout)
+        return {key for key in shown if key.startswith("server.keys.")}
+
+    assert owners("a,b") == owners("b,a") and len(owners("a,b") & owners("b,c")) == 1
