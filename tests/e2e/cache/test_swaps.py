@@ -79,3 +79,18 @@ def test_a_conversation_is_warm_under_a_table_and_without_one(serve, model, talk
     with serve({"models.coder.source": str(model), "models.x.source": str(model)}, None) as server:
         assert talk.append(server).source == "disk"
     assert talk.append(serve()).source == "disk"
+
+
+def test_one_opening_sent_to_two_models_stays_warm_on_both(
+    serve, model, write_model, tmp_path, new_talk
+):
+    sources = {"a": model, "b": write_model(tmp_path / "tiny", seed=7)}
+    tables = {f"models.{name}.source": str(path) for name, path in sources.items()}
+    for limit in ("170M", "1G"):
+        server = serve(tables | {"memory.limit": limit, "model.context": 1024}, None)
+        talks = [new_talk(system=limit * 60, model=name) for name in sources]
+        for talk in talks:
+            talk.say(server, 200)
+        for talk in talks * 3:
+            talk.append(server)
+        assert server.health()["models"][0]["loads"] == (4 if limit == "170M" else 1)
