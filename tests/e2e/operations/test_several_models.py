@@ -96,7 +96,7 @@ def test_an_unknown_or_missing_name_is_refused_with_the_list(named):
     assert named.request("GET", "/health?model=x").status == 404
 
 
-def test_health_and_metrics_tell_the_models_apart(named, tmp_path):
+def test_health_and_metrics_tell_the_models_apart(named):
     for name in ("big 3.5", "small"):
         ask(named, name)
     health = named.request("GET", "/health?model=big+3%2E5").json()
@@ -108,7 +108,6 @@ def test_health_and_metrics_tell_the_models_apart(named, tmp_path):
     assert 'reprise_context_tokens{model="big 3.5"} 400' in lines
     series = [it if it.startswith("#") else it.rsplit(" ", 1)[0] for it in lines]
     assert len(series) == len(set(series))
-    assert found(doctor(tmp_path, "--url", named.url), "failure") == {}
 
 
 def test_a_response_can_be_continued_on_another_model_after_a_swap(start, tiny_model):
@@ -125,6 +124,9 @@ def test_models_on_the_command_line_go_by_their_files(tiny_model, tmp_path):
     with Server([tiny_model, other], tmp_path) as server:
         assert [ask(server, it)["model"] for it in models(server)] == ["tiny", "other.gguf"]
         assert loaded(server) == "tinyother.gguf"
+        report = doctor(tmp_path, "--url", server.url)
+        assert found(report, "failure") == {}
+        assert found(report, "ok")["trial"].count("a second turn reused") == 2
 
 
 def test_the_idle_model_that_was_used_least_recently_makes_way(start, tiny_model):
