@@ -95,6 +95,7 @@ class Checker {
   std::string command_advice(const std::string& word) const {
     if (const auto advice = advice_for_command(path_ + ' ' + word)) return *advice;
     std::vector<std::string> names;
+    names.reserve(command_->commands.size());
     for (const Vocabulary& command : command_->commands) names.push_back(command.name);
     if (const auto near = nearest_word(word, names)) return "the nearest is " + *near;
     if (command_ != &program_) return "use " + join(names);

@@ -27,6 +27,7 @@ std::string configured_name(const ModelConfig& model) {
 LocatedModel locate_served_model(Runtime& runtime) {
   if (runtime.models.size() > 1) {
     std::vector<std::string> names;
+    names.reserve(runtime.models.size());
     for (const ModelConfig& model : runtime.models) names.push_back(configured_name(model));
     throw Error("this command takes one model; name one of " + join(names));
   }

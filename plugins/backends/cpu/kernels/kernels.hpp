@@ -10,7 +10,7 @@
 //  - Recurrent ops take one token after another, in prefill too.
 //  - Rows are padded to whole vectors, so that there is one `exp`. The compiler may not fuse or
 //    reorder float arithmetic.
-// Any change to a kernel's results must raise kNumericsRevision in model.cpp.
+// Any change to a kernel's results must raise numerics_revision in model.cpp.
 #pragma once
 
 #include <reprise/tensor.h>
