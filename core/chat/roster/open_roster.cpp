@@ -107,7 +107,7 @@ class RosterOpener {
       if (!place.error.empty()) continue;
       try {
         step(*place.tenant);
-      } catch (const Error& error) {
+      } catch (const std::exception& error) {
         place.error = with_origins(error.what(), place.tenant->runtime().effective);
       }
     }

@@ -21,12 +21,6 @@ constexpr auto kLongestSleep = 1h;
 
 double in_seconds(TurnClock::duration time) { return std::chrono::duration<double>(time).count(); }
 
-std::uint64_t all_bytes(const Room& room) {
-  std::uint64_t sum = 0;
-  for (const auto& account : room.bytes) sum += account.second;
-  return sum;
-}
-
 /// Releases a lock for as long as it lives.
 class Unlocked {
  public:
@@ -162,9 +156,8 @@ std::vector<Roster::Status> Roster::status() const {
     const Standing& standing = it.standing;
     const Room bytes = it.model ? Room::totals(it.model->memory().ledger->accounts())
                                 : standing.held.value_or(standing.size.need);
-    all.push_back({it.card, it.state, it.error, all_bytes(bytes), standing.active,
-                   it.waiters.size(), it.loads, in_seconds(standing.load_time),
-                   standing.last_used});
+    all.push_back({it.card, it.state, it.error, bytes.sum(), standing.active, it.waiters.size(),
+                   it.loads, in_seconds(standing.load_time), standing.last_used});
   }
   return all;
 }

@@ -32,11 +32,8 @@ std::vector<std::size_t> choose_contexts(std::span<const std::vector<Room>> need
                                          const Room& room) {
   std::vector<std::size_t> smallest_first(needs.size());
   std::iota(smallest_first.begin(), smallest_first.end(), 0);
-  std::ranges::stable_sort(smallest_first, {}, [&](std::size_t model) {
-    std::uint64_t sum = 0;
-    for (const auto& account : needs[model].front().bytes) sum += account.second;
-    return sum;
-  });
+  std::ranges::stable_sort(smallest_first, {},
+                           [&](std::size_t model) { return needs[model].front().sum(); });
   const auto index = [&](std::size_t model, std::size_t parts) {
     return (needs[model].size() - 1) * parts / kContextParts;
   };

@@ -26,6 +26,11 @@ struct Room {
     return found != bytes.end() ? found->second : 0;
   }
   std::uint64_t host() const { return at(""); }
+  std::uint64_t sum() const {
+    std::uint64_t all = 0;
+    for (const auto& account : bytes) all = capped_sum(all, account.second);
+    return all;
+  }
 
   bool holds(const Room& other) const {
     return std::ranges::all_of(other.bytes,
