@@ -5,6 +5,7 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "core/lib/base/json.hpp"
 #include "core/server/body_peek.hpp"
 #include "core/server/routes.hpp"
 #include "tests/fuzz/request_seeds.hpp"
@@ -131,8 +132,8 @@ void fuzz(std::string_view input) {
                 {},
                 nullptr,
                 early_stream,
-                [](const auto& task) { task(service.engine()); },
-                [](const auto& task) {
+                [&service](const auto& task) { task(service.engine()); },
+                [&service](const auto& task) {
                   task(service.engine());
                   return true;
                 }});

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "core/chat/embed/embedder.hpp"
@@ -62,10 +61,10 @@ struct EmbeddingsReply {
     }
     text += '[';
     for (const float value : vector) {
-      const std::size_t start = text.size();
-      fmt::format_to(std::back_inserter(text), "{}", value);
+      const std::string number = fmt::format("{}", value);
+      text += number;
       // Typed clients and databases want a float, and would take "0" or "1" for an integer.
-      text += text.find_first_of(".e", start) == text.npos ? ".0," : ",";
+      text += number.find_first_of(".e") == number.npos ? ".0," : ",";
     }
     text.back() = ']';
   }
