@@ -16,13 +16,13 @@ inline std::vector<std::pair<std::string, std::string>> sample_requests() {
       R"("type":"function","function":{"name":"f","arguments":"{\"a\":1}"}}]},{"role":"tool",)"
       R"("tool_call_id":"c","content":"T"}],"tools":[{"type":"function","function":{"name":"f",)"
       R"("strict":true,"parameters":)" +
-      kToolSchema + R"(}}],"tool_choice":"required","parallel_tool_calls":false,"stream":true})";
+      kToolSchema + R"(}}],"tool_choice":"auto","parallel_tool_calls":false,"stream":true})";
   const std::string messages =
       R"({"max_tokens":9,"system":[{"type":"text","text":"S"}],"messages":[{"role":"user",)"
       R"("content":"Hi"},{"role":"assistant","content":[{"type":"thinking","thinking":"R",)"
       R"("signature":""},{"type":"tool_use","id":"c","name":"f","input":{"a":1}}]},{"role":"user",)"
       R"("content":[{"type":"tool_result","tool_use_id":"c","content":"T","is_error":true}]}],)"
-      R"("tools":[{"name":"f","input_schema":{}}],"tool_choice":{"type":"tool","name":"f"},)"
+      R"("tools":[{"name":"f","input_schema":{}}],"tool_choice":{"type":"auto"},)"
       R"("thinking":{"type":"enabled","budget_tokens":4},"stop_sequences":["x"],"stream":true})";
   return {
       {"/v1/chat/completions", chat},
@@ -60,7 +60,7 @@ inline std::vector<std::pair<std::string, std::string>> sample_requests() {
        R"({"type":"function_call","call_id":"d","namespace":"m","name":"f","arguments":"{}"},)"
        R"({"type":"function_call_output","call_id":"d","output":"T"}],"tools":[{"type":"custom",)"
        R"("name":"p"},{"type":"namespace","name":"m","tools":[{"type":"function","name":"f"}]},)"
-       R"({"type":"web_search"}],"tool_choice":"required","store":false,"stream":true})"}};
+       R"({"type":"web_search"}],"tool_choice":"auto","store":false,"stream":true})"}};
 }
 
 }  // namespace reprise::test
