@@ -21,9 +21,9 @@
   X(ggml_backend_graph_compute) X(ggml_backend_reg_dev_count) X(ggml_backend_reg_dev_get) \
   X(ggml_backend_reg_get_proc_address) X(ggml_backend_sched_alloc_graph) \
   X(ggml_backend_sched_free) X(ggml_backend_sched_get_buffer_size) \
-  X(ggml_backend_sched_graph_compute) X(ggml_backend_sched_new) X(ggml_backend_sched_reserve) \
+  X(ggml_backend_sched_new) X(ggml_backend_sched_reserve) \
   X(ggml_backend_sched_reserve_size) X(ggml_backend_sched_reset) \
-  X(ggml_backend_sched_set_tensor_backend) X(ggml_backend_sched_synchronize) \
+  X(ggml_backend_sched_set_tensor_backend) \
   X(ggml_backend_tensor_copy) X(ggml_backend_tensor_get) X(ggml_backend_tensor_memset) \
   X(ggml_backend_tensor_set) X(ggml_backend_view_init) X(ggml_build_forward_expand) X(ggml_cast) \
   X(ggml_clamp) X(ggml_concat) X(ggml_cont) X(ggml_cpy) X(ggml_custom_4d) X(ggml_div) \
@@ -34,11 +34,16 @@
   X(ggml_nbytes) X(ggml_nelements) X(ggml_new_graph_custom) X(ggml_new_tensor_2d) \
   X(ggml_new_tensor_3d) X(ggml_norm) X(ggml_op_desc) X(ggml_pad) X(ggml_permute) X(ggml_relu) \
   X(ggml_repeat_4d) X(ggml_reshape_2d) X(ggml_reshape_3d) X(ggml_reshape_4d) X(ggml_rms_norm) \
-  X(ggml_rope_ext) X(ggml_row_size) X(ggml_scale) X(ggml_scale_bias) X(ggml_set_input) \
-  X(ggml_set_output) X(ggml_set_rows) X(ggml_sgn) X(ggml_sigmoid) X(ggml_silu) X(ggml_soft_max) \
+  X(ggml_rope_ext) X(ggml_row_size) X(ggml_scale) X(ggml_scale_bias) \
+  X(ggml_set_rows) X(ggml_sgn) X(ggml_sigmoid) X(ggml_silu) X(ggml_soft_max) \
   X(ggml_softplus) X(ggml_sqrt) X(ggml_ssm_conv) X(ggml_sub) X(ggml_sum_rows) X(ggml_swiglu_split) \
   X(ggml_tanh) X(ggml_tensor_overhead) X(ggml_transpose) X(ggml_version) X(ggml_view_1d) \
-  X(ggml_view_2d) X(ggml_view_3d)
+  X(ggml_view_2d) X(ggml_view_3d) \
+  X(ggml_backend_buffer_get_base) X(ggml_backend_buffer_get_size) \
+  X(ggml_backend_buft_get_alignment) X(ggml_backend_buft_get_alloc_size) \
+  X(ggml_backend_dev_host_buffer_type) X(ggml_backend_dev_memory) X(ggml_backend_tensor_alloc) \
+  X(ggml_dup_tensor) X(ggml_gallocr_free) X(ggml_gallocr_new) X(ggml_gallocr_reserve_n_size) \
+  X(ggml_graph_node)
 // clang-format on
 
 namespace reprise::ggml {
@@ -52,6 +57,7 @@ struct Free {
   void operator()(ggml_context* it) const { ggml_free(it); }
   void operator()(ggml_backend* it) const { ggml_backend_free(it); }
   void operator()(ggml_backend_buffer* it) const { ggml_backend_buffer_free(it); }
+  void operator()(ggml_gallocr* it) const { ggml_gallocr_free(it); }
   void operator()(ggml_backend_sched* it) const { ggml_backend_sched_free(it); }
 };
 

@@ -51,6 +51,18 @@ ggml_backend_buffer_type_t Device::memory(Place place) const {
   return ggml_backend_dev_buffer_type(devices_[place]);
 }
 
+ggml_backend_buffer_type_t Device::port_memory(Place place) const {
+  ggml_backend_buffer_type_t pinned = ggml_backend_dev_host_buffer_type(devices_[kDevice]);
+  return place == kHost && pinned != nullptr ? pinned : memory(place);
+}
+
+std::uint64_t Device::free_bytes_now() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  ggml_backend_dev_memory(devices_[kDevice], &free, &total);
+  return free;
+}
+
 bool Device::runs(const ggml_tensor* op) const {
   return is_within(kind_->limits, op) && ggml_backend_dev_supports_op(devices_[kDevice], op);
 }

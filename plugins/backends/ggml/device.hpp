@@ -7,7 +7,7 @@
 
 namespace reprise::ggml {
 
-/// Also the index of each in the scheduler.
+/// Where a tensor lies, or an op runs.
 enum Place : std::uint8_t { kDevice, kHost };
 
 template <class Value>
@@ -27,6 +27,10 @@ class Device {
 
   ggml_backend_t backend(Place place) const { return backends_[place].get(); }
   ggml_backend_buffer_type_t memory(Place place) const;
+  /// For what crosses the bus. The host's is pinned, if the card has any use for that.
+  ggml_backend_buffer_type_t port_memory(Place place) const;
+  /// Asks the driver anew.
+  std::uint64_t free_bytes_now() const;
   /// Whether the card has a kernel for it.
   bool runs(const ggml_tensor* op) const;
 

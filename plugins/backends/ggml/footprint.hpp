@@ -6,12 +6,11 @@
 
 namespace reprise::ggml {
 
-/// The steps that need the most scratch: one long feed, and a feed for each slot.
-std::vector<StepShape> largest_steps(const State& state, const sdk::Limits& limits);
-
-/// A plain step has one token, and no draft, for each of at most `state_slots` feeds.
-bool is_plain(const StepShape& shape, const sdk::Limits& limits);
-StepShape largest_plain_step(const State& state, const sdk::Limits& limits);
+/// Pretends the layout, with pools as long as the running sequences can be, but no longer than
+/// `most_rows`. Returns the shapes that need the most memory, and a step of one token, for which
+/// there are other kernels.
+std::vector<Shape> pretend_steps(Layout& layout, const sdk::Limits& limits,
+                                 std::uint64_t most_rows = UINT64_MAX);
 
 sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
                        const Placement& placement);

@@ -8,18 +8,11 @@ namespace reprise::ggml {
 
 struct Placement {
   std::vector<Place> places;  ///< Of each node's weights and state.
-  /// Nodes that must run in their place. The scheduler may run the others elsewhere: for a long
-  /// prompt it brings the host's weights to the card, one at a time.
+  /// Nodes that must run in their place. The others run where their weights are; or for a long
+  /// prompt on the card, to which the host's weights are brought one at a time.
   std::vector<bool> pinned;
   std::vector<std::string> on_host = {};  ///< For people: what is there, and why.
 };
-
-/// The limits with pools of just `tokens`, for a layout that is only tried or measured.
-inline sdk::Limits with_pools_of(std::uint64_t tokens, sdk::Limits limits) {
-  limits.pool_tokens = tokens;
-  if (limits.window_tokens > 0) limits.window_tokens = tokens;
-  return limits;
-}
 
 /// The graph's tensors are touched only by the constructor and by `weights.upload`.
 struct Layout {

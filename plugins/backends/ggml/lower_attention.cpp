@@ -1,20 +1,10 @@
-// Attention. Products take the whole batch; this takes one feed at a time.
+// Attention: one launch for all the feeds that step_plan.hpp puts together.
 #include <reprise/ops.hpp>
 
 #include "lowering.hpp"
-#include "node_shapes.hpp"
+#include "mask_table.hpp"
 
 namespace reprise::ggml {
-namespace {
-
-/// How many of the last rows of its span a feed can see through a window, in whole grains. That
-/// holds for every length that has this span, so that those share a graph.
-std::uint64_t rows_in_sight(const FeedShape& feed, std::uint32_t window) {
-  if (window == 0) return feed.span;
-  return std::min(feed.span, kGrain + whole_grains(std::uint64_t{feed.count} - 1 + window - 1));
-}
-
-}  // namespace
 
 /// Each is [head size, heads, tokens], and may have a fourth axis of separate problems.
 ggml_tensor* Lowering::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values,
@@ -35,59 +25,88 @@ ggml_tensor* Lowering::rotated(ggml_tensor* x) const {
   return ggml_mul_mat(c(), weights().back(), shaped(x, run, ggml_nelements(x) / run));
 }
 
-/// Whether the node's keys and values are in the window group.
-bool Lowering::is_apart() const {
-  return layout_.state.windows().has(sdk::kv_owner(layout_.graph, index_));
+/// That of the node's keys and values.
+Pool Lowering::pool() const {
+  const bool is_apart = layout_.state.pool(kWindowPool).has(sdk::kv_owner(layout_.graph, index_));
+  return is_apart ? kWindowPool : kTokenPool;
 }
 
-void Lowering::append_to_pool(const Tensors& pool) {
-  ggml_tensor* places =
-      input({.sort = Input::kPoolRows, .is_apart = is_apart()}, GGML_TYPE_I64, tokens_);
-  for (std::size_t which = 0; which < pool.size(); ++which) {
-    const std::int64_t width = pool[which]->ne[0];
+void Lowering::append_to_pool(const Tensors& parts) {
+  ggml_tensor* places = input({.sort = Input::kPoolRows, .pool = pool()}, GGML_TYPE_I64, tokens_);
+  for (std::size_t which = 0; which < parts.size(); ++which) {
+    const std::int64_t width = parts[which]->ne[0];
     ggml_tensor* rows =
         ggml_view_2d(c(), rotated(any(1 + which)), width, tokens_, width * sizeof(float), 0);
-    roots_.push_back(ggml_set_rows(c(), pool[which], rows, places));
+    program_.compute(ggml_set_rows(c(), parts[which], rows, places));
   }
 }
 
-ggml_tensor* Lowering::attend_in_place(ggml_tensor* queries, const Tensors& pool,
-                                       std::uint32_t feed_index) {
-  const FeedShape& feed = shape_.feeds[feed_index];
+/// How far each number is below its row's bound, from 0 to `most`.
+ggml_tensor* Lowering::gaps(ggml_tensor* numbers, ggml_tensor* bounds, float most) const {
+  return ggml_clamp(c(), ggml_scale(c(), ggml_sub(c(), numbers, bounds), -1), 0, most);
+}
+
+/// From the address of each page, and where each token's sight begins and ends. The first node
+/// that needs it makes it.
+ggml_tensor* Lowering::mask(Input key, const std::function<Tensors()>& addresses_begins_ends) {
+  key.place = program_.place();
+  Made& made = masks_[key];
+  if (made.tensor != nullptr) return program_.carry(made);
+  const Tensors given = addresses_begins_ends();
+  const std::int64_t pages = given[0]->ne[0];
+  const std::int64_t tokens = given[1]->ne[1];
+  ggml_tensor* addresses = ggml_repeat_4d(c(), given[0], pages, tokens, 1, 1);
+  ggml_tensor* begins = gaps(addresses, given[1], kPage);
+  ggml_tensor* rows = ggml_sub(c(), gaps(addresses, given[2], kPage), begins);
+  if (begins_inside_pages(node())) rows = ggml_add(c(), rows, ggml_scale(c(), begins, kMaskCounts));
+  ggml_tensor* pairs =
+      ggml_get_rows(c(), layout_.state.masks(program_.place()),
+                    ggml_cast(c(), shaped(rows, pages * tokens, 1), GGML_TYPE_I32));
+  made = program_.made(reinterpreted(pairs, GGML_TYPE_F16, pages * kPage, tokens));
+  return made.tensor;
+}
+
+ggml_tensor* Lowering::attend_in_place(ggml_tensor* queries, const Tensors& parts,
+                                       std::uint32_t launch) {
+  const Zone& zone = shape_.attention[launch].zones[pool()];
+  const std::int64_t tokens = queries->ne[1];
   const std::int64_t size = node().integer("head_size");
-  const Input mask{.sort = Input::kMask,
-                   .detail = feed_index,
-                   .reach = node().integer("window", 0),
-                   .looks_ahead = node().integer("lookahead", 0) != 0,
-                   .is_apart = is_apart()};
-  const std::uint64_t rows = mask.is_apart ? feed.window_span : rows_in_sight(feed, mask.reach);
-  const std::uint64_t start = mask.is_apart ? feed.window_start : feed.start + feed.span - rows;
-  const auto extent = [&](ggml_tensor* all, std::int64_t taken) {
-    return ggml_view_3d(c(), all, taken, all->ne[0] / size, rows, ggml_row_size(all->type, size),
-                        all->nb[1], start * all->nb[1]);
+  const Input addresses{.sort = Input::kPageAddresses, .launch = launch, .pool = pool()};
+  const Input begins{Input::kSightBegins, 0, launch, pool(), node().integer("window", 0)};
+  Input ends = begins;
+  ends.sort = Input::kSightEnds;
+  ends.looks_ahead = node().integer("lookahead", 0) != 0;
+  ggml_tensor* seen = mask(ends, [&] {
+    return Tensors{input(addresses, GGML_TYPE_F32, zone.rows / kPage),
+                   input(begins, GGML_TYPE_F32, 1, tokens), input(ends, GGML_TYPE_F32, 1, tokens)};
+  });
+  const auto in_zone = [&](ggml_tensor* all, std::int64_t taken) {
+    return ggml_view_3d(c(), all, taken, all->ne[0] / size, zone.rows,
+                        ggml_row_size(all->type, size), all->nb[1], zone.first * all->nb[1]);
   };
-  return attend(shaped(queries, size, queries->ne[0] / size, feed.count),
-                extent(pool.front(), size), extent(pool.back(), mixed_size(node())),
-                input(mask, GGML_TYPE_F16, rows, feed.count));
+  return attend(shaped(queries, size, queries->ne[0] / size, tokens), in_zone(parts.front(), size),
+                in_zone(parts.back(), mixed_size(node())), seen);
 }
 
 /// Plain, latent or sparse.
 ggml_tensor* Lowering::attention() {
   ggml_tensor* queries = shaped(rotated(any(0)), input_width(0), tokens_);
-  roots_.push_back(queries);
+  program_.compute(queries);
   const sdk::Value owner = sdk::kv_owner(layout_.graph, index_);
-  const Tensors& pool = (is_apart() ? layout_.state.windows() : layout_.state.tokens()).of(owner);
-  if (owner == index_) append_to_pool(pool);
+  const Tensors kept = layout_.state.pool(pool()).of(owner);
+  if (owner == index_) append_to_pool(kept);
 
   Tensors parts;
   std::int64_t first = 0;
-  for (std::uint32_t index = 0; index < shape_.feeds.size(); ++index) {
-    const FeedShape& feed = shape_.feeds[index];
-    const bool gathers =
-        node().op == "sparse_attention" && SparseShape(layout_.graph, node()).leaves_out(feed.span);
-    parts.push_back(gathers ? attend_gathered(queries, pool, feed, first)
-                            : attend_in_place(some_rows(queries, first, feed.count), pool, index));
-    first += feed.count;
+  for (std::uint32_t launch = 0; launch < shape_.attention.size(); ++launch) {
+    const AttentionLaunch& it = shape_.attention[launch];
+    const bool gathers = node().op == "sparse_attention" &&
+                         SparseShape(layout_.graph, node()).leaves_out(it.zones[kTokenPool].rows);
+    ggml_tensor* own = some_rows(queries, first, it.tokens);
+    parts.push_back(gathers
+                        ? attend_gathered(own, some_rows(matrix(3), first, it.tokens), kept, launch)
+                        : attend_in_place(own, kept, launch));
+    first += it.tokens;
   }
   ggml_tensor* mixed = rotated(stacked(parts));
   const std::int64_t size = mixed_size(node());
@@ -95,6 +114,25 @@ ggml_tensor* Lowering::attention() {
   if (wanted == size) return mixed;
   return dense(
       ggml_view_2d(c(), mixed, wanted, ggml_nelements(mixed) / size, size * sizeof(float), 0));
+}
+
+/// Of a launch's queries, keys and values, with heads of `size`. Its own rows are the zone.
+ggml_tensor* Lowering::attend_mutually(const Tensors& own, std::int64_t size,
+                                       std::uint32_t launch) {
+  const std::int64_t tokens = own[0]->ne[1];
+  const bool is_masked = shape_.attention[launch].joins_texts;
+  const std::int64_t rows = is_masked ? static_cast<std::int64_t>(whole_grains(tokens)) : tokens;
+  const auto halves = [&](ggml_tensor* x) {
+    if (rows > tokens) x = ggml_pad(c(), x, 0, static_cast<int>(rows - tokens), 0, 0);
+    return ggml_cast(c(), shaped(x, size, x->ne[0] / size, rows), GGML_TYPE_F16);
+  };
+  const auto sights = [&] {
+    return Tensors{ggml_arange(c(), 0, static_cast<float>(rows), kPage),
+                   input({Input::kTextBegins, 0, launch}, GGML_TYPE_F32, 1, tokens),
+                   input({Input::kTextEnds, 0, launch}, GGML_TYPE_F32, 1, tokens)};
+  };
+  return attend(shaped(own[0], size, own[0]->ne[0] / size, tokens), halves(own[1]), halves(own[2]),
+                is_masked ? mask({Input::kTextEnds, 0, launch}, sights) : nullptr);
 }
 
 /// CUDA has no kernel for the smallest heads, which small encoders have. Zeros change no score.
@@ -111,13 +149,12 @@ ggml_tensor* Lowering::mutual_attention() {
   }
   Tensors parts;
   std::int64_t first = 0;
-  for (const FeedShape& feed : shape_.feeds) {
-    const auto own = [&](ggml_tensor* x) {
-      return shaped(some_rows(x, first, feed.count), held, x->ne[0] / held, feed.count);
-    };
-    const auto halves = [&](ggml_tensor* x) { return ggml_cast(c(), own(x), GGML_TYPE_F16); };
-    parts.push_back(attend(own(all[0]), halves(all[1]), halves(all[2]), nullptr));
-    first += feed.count;
+  for (std::uint32_t launch = 0; launch < shape_.attention.size(); ++launch) {
+    const std::int64_t tokens = shape_.attention[launch].tokens;
+    Tensors own;
+    for (ggml_tensor* x : all) own.push_back(some_rows(x, first, tokens));
+    parts.push_back(attend_mutually(own, held, launch));
+    first += tokens;
   }
   ggml_tensor* mixed = stacked(parts);
   if (held == size) return mixed;

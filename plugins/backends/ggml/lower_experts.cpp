@@ -10,30 +10,31 @@ ggml_tensor* Lowering::route() {
   const bool by_sigmoid = node().integer("sigmoid", 0) != 0;
   ggml_tensor* all = (by_sigmoid ? ggml_sigmoid : ggml_soft_max)(c(), matrix(0));
   ggml_tensor* ranks = weights().empty() ? all : ggml_add(c(), all, weights()[0]);
-  ggml_tensor* ids = values_[index_].ids = ggml_argsort_top_k(c(), ranks, static_cast<int>(chosen));
-  ggml_tensor* shares = ggml_get_rows(c(), ggml_reshape_3d(c(), all, 1, all->ne[0], count_), ids);
+  ggml_tensor* best = ggml_argsort_top_k(c(), ranks, static_cast<int>(chosen));
+  values_[index_].ids = program_.made(best);
+  ggml_tensor* shares = ggml_get_rows(c(), ggml_reshape_3d(c(), all, 1, all->ne[0], count_), best);
   if (node().integer("normalize") != 0) {
     shares = ggml_reshape_2d(c(), shares, chosen, count_);
     // The clamp is a part of the fused pattern. Only sigmoids can all be next to nothing.
     ggml_tensor* sum = ggml_clamp(c(), ggml_sum_rows(c(), shares), 1e-30F, INFINITY);
     shares = ggml_reshape_3d(c(), ggml_div(c(), shares, sum), 1, chosen, count_);
   }
-  roots_.push_back(shares);
+  program_.compute(shares);
   return shares;
 }
 
 ggml_tensor* Lowering::indexed_matmul() {
-  return ggml_mul_mat_id(c(), weights()[0], heads(0, weights()[0]->ne[0]),
-                         values_[node().inputs[1]].ids);
+  return ggml_mul_mat_id(c(), weights()[0], heads(0, weights()[0]->ne[0]), ids(1));
 }
 
 ggml_tensor* Lowering::indexed_rows() {
-  ggml_tensor* ids = ggml_cont(c(), values_[node().inputs[0]].ids);
-  return ggml_get_rows(c(), weights()[0], shaped(ids, ggml_nelements(ids), 1));
+  ggml_tensor* chosen = ggml_cont(c(), ids(0));
+  return ggml_get_rows(c(), weights()[0], shaped(chosen, ggml_nelements(chosen), 1));
 }
 
 ggml_tensor* Lowering::mix() {
-  return sum_of_runs(ggml_mul(c(), heads(0, node().width), values_[node().inputs[1]].rows));
+  ggml_tensor* runs = heads(0, node().width);
+  return sum_of_runs(ggml_mul(c(), runs, program_.carry(values_[node().inputs[1]].rows)));
 }
 
 }  // namespace reprise::ggml

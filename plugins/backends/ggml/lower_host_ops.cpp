@@ -27,9 +27,9 @@ ggml_tensor* Lowering::custom() {
 }
 
 ggml_tensor* Lowering::ngram_embed() {
-  ggml_tensor* ids = matrix(0);
-  return ggml_custom_4d(c(), GGML_TYPE_F32, node().width, count_, 1, 1, &ids, 1, TableReader::run,
-                        GGML_N_TASKS_MAX, &readers_.emplace_back(node()));
+  ggml_tensor* tokens = matrix(0);
+  return ggml_custom_4d(c(), GGML_TYPE_F32, node().width, count_, 1, 1, &tokens, 1,
+                        TableReader::run, GGML_N_TASKS_MAX, &readers_.emplace_back(node()));
 }
 
 void Lowering::check_reads() {

@@ -1,4 +1,7 @@
-// The ops that have a recurrent state. They take one feed at a time.
+// The ops that have a recurrent state. One launch takes many sequences, whose runs of tokens are
+// padded to one length with tokens that leave a state as it is.
+//
+// Tentative tokens leave their inputs in a journal, from which the kept ones are replayed.
 #include <cmath>
 
 #include "lowering.hpp"
@@ -13,14 +16,23 @@ ggml_tensor* call_delta_net(Function function, ggml_context* c, ggml_tensor* q, 
                             ggml_tensor* v, ggml_tensor* decay, ggml_tensor* beta,
                             ggml_tensor* state) {
   if constexpr (requires { function(c, q, k, v, decay, beta, state); }) {
-    return function(c, q, k, v, decay, beta, state);
+    return function(c, q, k, v, decay, beta,
+                    ggml_reshape_3d(c, state, state->ne[0], 1, state->ne[1]));
   } else {
     return function(c, q, k, v, decay, beta,
-                    ggml_reshape_3d(c, state, v->ne[0], v->ne[0], v->ne[1]), 1);
+                    ggml_reshape_4d(c, state, v->ne[0], v->ne[0], v->ne[1], v->ne[3]), 1);
   }
 }
 
 }  // namespace
+
+void Lowering::lower_all(const ReplayShape& shape) {
+  shape_.recurrence = {{shape.runs, layout_.state.journal_rows()}};
+  for (const auto& [index, own] : layout_.state.recurrences()) {
+    enter(index);
+    launch_runs(own.journal, own.states, 0);
+  }
+}
 
 /// A convolution, or `recent`.
 ggml_tensor* Lowering::over_latest() { return recur({matrix(0)}); }
@@ -53,74 +65,100 @@ ggml_tensor* Lowering::gated_delta() {
                             read->nb[1], 0));
 }
 
-/// A feed's settled tokens change its state. The others only read it, and go to the journal.
 ggml_tensor* Lowering::recur(const Tensors& rows) {
-  Tensors parts;
-  std::int64_t first = 0;
-  const auto take = [&](std::int64_t count) {
-    Tensors some;
-    for (ggml_tensor* all : rows) some.push_back(some_rows(all, first, count));
-    first += count;
-    return some;
-  };
-  for (const FeedShape& feed : shape_.feeds) {
-    const Recurrence& own = layout_.state.slot(feed.slot).at(index_);
-    ggml_tensor* state = own.state;
-    if (feed.settled > 0) {
-      const Advanced advanced = advance(take(feed.settled), state);
-      parts.push_back(advanced.output);
-      roots_.push_back(state = ggml_cpy(c(), advanced.state, state));
-    }
-    const std::int64_t waiting = feed.count - feed.settled;
-    if (waiting == 0) continue;
-    const Tensors some = take(waiting);
-    for (std::size_t i = 0; i < some.size(); ++i) {
-      roots_.push_back(ggml_cpy(c(), some[i], some_rows(own.journal[i], 0, waiting)));
-    }
-    parts.push_back(advance(some, state).output);
+  const Recurrence& own = layout_.state.recurrences().at(index_);
+  for (std::size_t i = 0; shape_.journals && i < rows.size(); ++i) {
+    const Input places{.sort = Input::kJournalRows,
+                       .detail = layout_.state.journal_rows(),
+                       .reach = static_cast<std::uint32_t>(own.journal[i]->ne[1] - 1)};
+    program_.compute(
+        ggml_set_rows(c(), own.journal[i], rows[i], input(places, GGML_TYPE_I64, tokens_)));
   }
-  return stacked(parts);
+  Tensors parts;
+  ggml_tensor* states = own.states;
+  for (std::uint32_t launch = 0; launch < shape_.recurrence.size(); ++launch) {
+    const Advanced advanced = launch_runs(rows, states, launch);
+    parts.push_back(advanced.output);
+    states = advanced.state;
+  }
+  if (shape_.runs_in_place) return parts[0];
+  return ggml_get_rows(c(), stacked(parts), input({Input::kRowsOfRuns}, GGML_TYPE_I32, tokens_));
 }
 
-/// The state is the latest rows, and each tap is a view of those and the new ones.
-Lowering::Advanced Lowering::advance_rows(ggml_tensor* rows, ggml_tensor* state) {
+/// Gives the rows of its runs, and all the states as they are afterwards.
+Lowering::Advanced Lowering::launch_runs(const Tensors& rows, ggml_tensor* states,
+                                         std::uint32_t launch) {
+  const RecurrenceLaunch& it = shape_.recurrence[launch];
+  const std::int64_t count = std::int64_t{it.rows} * it.runs;
+  Tensors runs;
+  for (ggml_tensor* x : rows) {
+    if (!shape_.runs_in_place) {
+      x = ggml_get_rows(c(), x, input({Input::kRunRows, 0, launch}, GGML_TYPE_I32, count));
+    }
+    runs.push_back(x);
+  }
+  ggml_tensor* state =
+      ggml_get_rows(c(), states, input({Input::kStatesRead, 0, launch}, GGML_TYPE_I32, it.runs));
+  const Advanced advanced = node().op == "gated_delta" ? advance_delta(runs, state, launch)
+                                                       : advance_latest(runs[0], state, launch);
+  if (!it.goes_on) {
+    states = scatter(states, shaped(advanced.state, states->ne[0], it.runs),
+                     input({Input::kStatesWritten, 0, launch}, GGML_TYPE_I64, it.runs));
+    program_.compute(states);
+  }
+  return {shaped(advanced.output, ggml_nelements(advanced.output) / count, count), states};
+}
+
+/// The state is the latest rows.
+Lowering::Advanced Lowering::advance_latest(ggml_tensor* rows, ggml_tensor* state,
+                                            std::uint32_t launch) {
+  const RecurrenceLaunch& it = shape_.recurrence[launch];
+  const std::int64_t width = rows->ne[0];
+  const std::int64_t kept = kept_rows(node());
+  ggml_tensor* all = ggml_concat(c(), shaped(state, width, kept, it.runs),
+                                 shaped(rows, width, it.rows, it.runs), 1);
+  const Input latest{Input::kLatestRows, static_cast<std::uint32_t>(kept), launch};
+  ggml_tensor* next = ggml_get_rows(c(), all, input(latest, GGML_TYPE_I32, kept, it.runs));
+  if (is_made_of_taps(node())) return {mix_taps(all, it.rows), next};
+  ggml_tensor* by_channel = ggml_cont(c(), ggml_transpose(c(), all));
+  return {ggml_silu(c(), ggml_ssm_conv(c(), by_channel, weights()[0])), next};
+}
+
+/// For the last `count` rows of each run. Each tap is a view.
+ggml_tensor* Lowering::mix_taps(ggml_tensor* all, std::int64_t count) {
   const Taps taps(node());
-  ggml_tensor* all = ggml_concat(c(), state, rows, 1);
-  const auto from = [&](ggml_tensor* x, std::int64_t first, std::int64_t count) {
-    return ggml_view_2d(c(), x, x->ne[0], count, x->nb[1], first * x->nb[1]);
+  const auto from = [&](ggml_tensor* x, std::int64_t first, std::int64_t rows) {
+    return ggml_view_3d(c(), x, x->ne[0], rows, x->ne[2], x->nb[1], x->nb[2], first * x->nb[1]);
   };
   Tensors each;
   for (std::int64_t back = taps.count; back-- > 0;) {
-    each.push_back(from(all, state->ne[1] - back * taps.gap, rows->ne[1]));
+    each.push_back(from(all, all->ne[1] - count - back * taps.gap, count));
   }
-  ggml_tensor* next = from(all, rows->ne[1], state->ne[1]);
-  if (node().op == "recent") return {dense(stacked(each, 0)), next};
+  if (node().op == "recent") return dense(stacked(each, 0));
   ggml_tensor* sum = ggml_mul(c(), each[0], from(weights()[0], 0, 1));
   for (std::int64_t tap = 1; tap < taps.count; ++tap) {
     sum = ggml_add(c(), sum, ggml_mul(c(), each[tap], from(weights()[0], tap, 1)));
   }
-  return {ggml_silu(c(), sum), next};
+  return ggml_silu(c(), sum);
 }
 
-Lowering::Advanced Lowering::advance(const Tensors& rows, ggml_tensor* state) {
-  if (keeps_latest_rows(node())) return advance_rows(rows[0], state);
-  const std::int64_t count = rows[0]->ne[1];
-  if (node().op == "convolution") {
-    ggml_tensor* window = ggml_concat(c(), state, ggml_transpose(c(), rows[0]), 0);
-    return {ggml_silu(c(), ggml_ssm_conv(c(), window, weights()[0])),
-            ggml_view_2d(c(), window, state->ne[0], state->ne[1], window->nb[1],
-                         count * sizeof(float))};
+Lowering::Advanced Lowering::advance_delta(Tensors rows, ggml_tensor* state, std::uint32_t launch) {
+  const RecurrenceLaunch& it = shape_.recurrence[launch];
+  const std::int64_t count = std::int64_t{it.rows} * it.runs;
+  // With no decay and no rate of writing, a token leaves the state alone.
+  for (std::size_t which = 3; it.rows > 1 && which < rows.size(); ++which) {
+    rows[which] =
+        ggml_mul(c(), rows[which], input({Input::kRunIsReal, 0, launch}, GGML_TYPE_F32, 1, count));
   }
-  const DeltaShape it(layout_.graph, node());
-  const auto split = [&](std::size_t which, std::int64_t size) {
-    return shaped(rows[which], size, rows[which]->ne[0] / size, count);
+  const std::int64_t size = DeltaShape(layout_.graph, node()).size;
+  const auto split = [&](std::size_t which, std::int64_t head) {
+    return ggml_reshape_4d(c(), rows[which], head, rows[which]->ne[0] / head, it.rows, it.runs);
   };
-  // It gives the rows, and then the state.
-  ggml_tensor* both =
-      call_delta_net(ggml_gated_delta_net, c(), split(0, it.size), split(1, it.size),
-                     split(2, it.size), split(3, 1), split(4, 1), state);
+  // It gives the rows, and then the states.
+  ggml_tensor* both = call_delta_net(ggml_gated_delta_net, c(), split(0, size), split(1, size),
+                                     split(2, size), split(3, 1), split(4, 1), state);
   return {ggml_view_2d(c(), both, both->ne[0], count, both->nb[1], 0),
-          ggml_view_1d(c(), both, state->ne[0], count * both->nb[1])};
+          ggml_view_2d(c(), both, state->ne[0], it.runs, state->nb[1], count * both->nb[1])};
 }
 
 }  // namespace reprise::ggml

@@ -20,13 +20,17 @@ ggml_tensor* Lowering::embed() {
                   input({Input::kEmbeddings, node().width}, GGML_TYPE_F32, node().width, tokens_));
 }
 
-ggml_tensor* Lowering::given() { return by_token({Input::kRows}, node().width); }
-
-ggml_tensor* Lowering::token() {
-  return by_token({Input::kTokenValues, node().integer("stand_in")}, 1);
+ggml_tensor* Lowering::given() {
+  return input({Input::kRows}, GGML_TYPE_F32, node().width, tokens_);
 }
 
-ggml_tensor* Lowering::position() { return by_token({Input::kPlaces}, REPRISE_AXES); }
+ggml_tensor* Lowering::token() {
+  return input({Input::kTokenValues, node().integer("stand_in")}, GGML_TYPE_F32, 1, tokens_);
+}
+
+ggml_tensor* Lowering::position() {
+  return input({Input::kPlaces}, GGML_TYPE_F32, REPRISE_AXES, tokens_);
+}
 
 ggml_tensor* Lowering::matmul() {
   ggml_tensor* product = ggml_mul_mat(c(), weights()[0], matrix(0));

@@ -5,23 +5,23 @@
 namespace reprise::ggml {
 namespace {
 
-/// Most of Vulkan's kernels cannot start at an offset that the driver does not allow.
-constexpr std::size_t kAlignment = 256;
+/// From so many rows on, a product is done sooner by bringing its weights to the card.
+constexpr std::int64_t kRowsToBringWeights = 32;
 
-/// Generous, since ggml ends the process when a context is full; unused room is never touched.
-std::size_t most_tensors(const sdk::Graph& graph, std::span<const FeedShape> feeds) {
+/// Generous, since ggml ends the process when a context is full.
+std::size_t most_tensors(const sdk::Graph& graph, const Shape& shape) {
+  const auto* step = std::get_if<StepShape>(&shape);
+  const std::size_t launches = step ? step->attention.size() + step->recurrence.size() : 1;
   const auto pieces = [&](std::int64_t at_once) {
-    std::size_t count = 0;
-    for (const FeedShape& feed : feeds) count += feed.count / at_once + 1;
-    return count;
+    return step ? step->tokens / at_once + step->attention.size() : 0;
   };
   std::size_t most = 16;
   for (const sdk::Node& node : graph.nodes) {
-    most += 48 + 8 * node.inputs.size() + (spans_tokens(node) ? 96 * feeds.size() : 0);
+    most += 64 + 16 * node.inputs.size() + (spans_tokens(node) ? 96 * launches : 0);
     if (node.op == "mix" || node.op == "mean") most += 2 * graph.input_width(node, 0) / node.width;
-    if (keeps_latest_rows(node)) most += 8 * Taps(node).count * feeds.size();
+    if (is_made_of_taps(node)) most += 8 * Taps(node).count * launches;
     if (node.op == "select") {
-      most += (64 + 2 * IndexShape(graph, node).heads) * pieces(IndexShape::kTokensAtOnce);
+      most += (80 + 2 * IndexShape(graph, node).heads) * pieces(IndexShape::kTokensAtOnce);
     }
     if (node.op == "sparse_attention") most += 48 * pieces(SparseShape(graph, node).tokens_at_once);
   }
@@ -30,57 +30,35 @@ std::size_t most_tensors(const sdk::Graph& graph, std::span<const FeedShape> fee
 
 }  // namespace
 
-Lowering::Lowering(const Layout& layout, StepShape shape)
+Lowering::Lowering(const Layout& layout, const Shape& shape)
     : layout_(layout),
-      shape_(std::move(shape)),
-      context_(make_context(most_tensors(layout.graph, shape_.feeds))),
+      program_(layout.device, most_tensors(layout.graph, shape)),
+      whole_(layout.graph.nodes.size()),
       values_(layout.graph.nodes.size()) {
-  for (const FeedShape& feed : shape_.feeds) {
-    tokens_ += feed.count;
-    outputs_ += feed.outputs;
-  }
+  std::visit([this](const auto& each) { lower_all(each); }, shape);
+  claim_tensors();
+  program_.finish();
+}
+
+void Lowering::lower_all(const StepShape& shape) {
+  shape_ = shape;
+  tokens_ = shape.tokens;
+  outputs_ = shape.outputs;
   find_whole_nodes();
   for (sdk::Value index = 0; index < values_.size(); ++index) {
     if (!whole_[index] && outputs_ == 0) continue;
     enter(index);
-    values_[index].rows = lower();
-    if (std::ranges::count(shape_.taps, index) > 0) taps_[index] = output(rows_of(index, true));
+    values_[index].rows = program_.made(lower());
+    if (std::ranges::count(shape_.taps, index) == 0) continue;
+    taps_[index] = program_.output(rows_of(index, true));
   }
-  if (outputs_ > 0) logits_ = output(rows_of(index_, false));
-  finish();
-}
-
-Lowering::Lowering(const Layout& layout, Replay replay)
-    : layout_(layout),
-      context_(make_context(most_tensors(layout.graph, std::array<FeedShape, 1>{}))),
-      whole_(layout.graph.nodes.size()) {
-  for (const auto& [index, own] : layout.state.slot(replay.slot)) {
-    enter(index);
-    Tensors rows;
-    for (ggml_tensor* all : own.journal) rows.push_back(some_rows(all, 0, replay.rows));
-    roots_.push_back(ggml_cpy(c(), advance(rows, own.state).state, own.state));
-  }
-  finish();
-}
-
-Lowering::Lowering(const Layout& layout, const Backup& backup)
-    : layout_(layout),
-      context_(make_context(1 + backup.slots.size() * layout.state.slot(0).size())),
-      whole_(layout.graph.nodes.size()) {
-  for (const std::uint32_t slot : backup.slots) {
-    for (const auto& [index, own] : layout.state.slot(slot)) {
-      enter(index);
-      roots_.push_back(ggml_cpy(c(), own.state, own.backup));
-    }
-  }
-  extra_leaves_ = 2 * roots_.size();
-  finish();
+  if (outputs_ > 0) logits_ = program_.output(rows_of(index_, false));
 }
 
 /// After the last op that looks at other tokens, only the rows that have outputs matter.
 void Lowering::find_whole_nodes() {
   const std::vector<sdk::Node>& nodes = layout_.graph.nodes;
-  whole_.assign(nodes.size(), outputs_ == tokens_);
+  whole_.assign(nodes.size(), shape_.wants_all);
   for (const sdk::Value tap : shape_.taps) whole_[tap] = true;
   for (std::vector<bool> before; before != whole_;) {
     before = whole_;
@@ -102,6 +80,18 @@ void Lowering::enter(sdk::Value index) {
   claim_tensors();
   index_ = index;
   count_ = whole_[index] ? tokens_ : outputs_;
+  weights_ = layout_.weights.of(index);
+
+  const bool is_pinned = layout_.placement.pinned[index];
+  Place place = layout_.placement.places[index];
+  if (!is_pinned && !weights_.empty()) place = layout_.weights.place_of(weights_[0]);
+  const bool visits =
+      place == kHost && !is_pinned && count_ >= kRowsToBringWeights && node().op != "embed";
+  // A stage for each matrix, so that the card holds one at a time.
+  program_.enter(visits ? kDevice : place, visits && node().op.ends_with("matmul"));
+  for (ggml_tensor*& weight : weights_) {
+    if (layout_.weights.place_of(weight) != program_.place()) weight = program_.bring(weight);
+  }
 }
 
 void Lowering::claim_tensors() {
@@ -109,13 +99,6 @@ void Lowering::claim_tensors() {
                                       : ggml_get_next_tensor(c(), owners_.back().first);
   for (; next != nullptr; next = ggml_get_next_tensor(c(), next))
     owners_.emplace_back(next, index_);
-}
-
-void Lowering::finish() {
-  claim_tensors();
-  graph_context_ = make_context(0, ggml_graph_overhead_custom(size(), false));
-  graph_ = ggml_new_graph_custom(graph_context_.get(), size(), false);
-  for (ggml_tensor* root : roots_) ggml_build_forward_expand(graph_, root);
 }
 
 ggml_tensor* Lowering::lower() {
@@ -165,27 +148,21 @@ ggml_tensor* Lowering::lower() {
   return (this->*ops.at(node().op))();
 }
 
-/// The allocator must not reuse its memory, which for a view is another tensor's.
-ggml_tensor* Lowering::output(ggml_tensor* tensor) {
-  ggml_set_output(tensor);
-  if (tensor->view_src != nullptr) ggml_set_output(tensor->view_src);
-  roots_.push_back(tensor);
-  return tensor;
-}
-
 ggml_tensor* Lowering::rows_of(sdk::Value index, bool whole) {
   Lowered& value = values_[index];
-  ggml_tensor* rows = value.rows;
-  if (value.ids != nullptr) {
-    rows = ggml_concat(c(), ggml_cast(c(), value.ids, GGML_TYPE_F32),
-                       shaped(rows, value.ids->ne[0], value.ids->ne[1]), 0);
+  const bool takes_all = whole || !whole_[index] || shape_.wants_all;
+  if (!takes_all && value.wanted.tensor != nullptr) return program_.carry(value.wanted);
+  ggml_tensor* rows = program_.carry(value.rows);
+  if (value.ids.tensor != nullptr) {
+    ggml_tensor* chosen = program_.carry(value.ids);
+    rows = ggml_concat(c(), ggml_cast(c(), chosen, GGML_TYPE_F32),
+                       shaped(rows, chosen->ne[0], chosen->ne[1]), 0);
   }
-  if (whole || !whole_[index] || outputs_ == tokens_) return rows;
-  if (value.wanted == nullptr) {
-    value.wanted = ggml_get_rows(c(), shaped(rows, layout_.graph.nodes[index].width, tokens_),
-                                 input({Input::kWanted}, GGML_TYPE_I32, outputs_));
-  }
-  return value.wanted;
+  if (takes_all) return rows;
+  value.wanted =
+      program_.made(ggml_get_rows(c(), shaped(rows, layout_.graph.nodes[index].width, tokens_),
+                                  input({Input::kWanted}, GGML_TYPE_I32, outputs_)));
+  return value.wanted.tensor;
 }
 
 ggml_tensor* Lowering::matrix(std::size_t which) {
@@ -197,17 +174,23 @@ ggml_tensor* Lowering::heads(std::size_t which, std::int64_t size) {
 }
 
 ggml_tensor* Lowering::input(Input which, ggml_type type, std::int64_t columns, std::int64_t rows) {
+  which.place = program_.place();
   ggml_tensor*& tensor = inputs_[which];
-  if (tensor == nullptr) {
-    tensor = ggml_new_tensor_2d(c(), type, columns, rows);
-    ggml_set_input(tensor);
-  }
+  if (tensor == nullptr) tensor = program_.input(type, columns, rows);
   return tensor;
 }
 
-/// A copy, so that the host's tensor is never an op's result in place, nor a view's source.
-ggml_tensor* Lowering::by_token(Input which, std::int64_t columns, ggml_type type) {
-  return ggml_cont(c(), input(which, type, columns, tokens_));
+/// The bytes of a dense tensor, as a dense matrix of another type, for which ggml has no view.
+ggml_tensor* Lowering::reinterpreted(ggml_tensor* x, ggml_type type, std::int64_t columns,
+                                     std::int64_t rows) const {
+  ggml_tensor* view = ggml_view_2d(c(), x, x->ne[0], 1, x->nb[1], 0);
+  view->type = type;
+  view->ne[0] = columns;
+  view->ne[1] = rows;
+  view->nb[0] = ggml_row_size(type, 1);
+  view->nb[1] = ggml_row_size(type, columns);
+  view->nb[2] = view->nb[3] = view->nb[1] * rows;
+  return view;
 }
 
 /// A needless reshape between two ops would keep them from being fused.
@@ -244,7 +227,9 @@ ggml_tensor* Lowering::sum_of_runs(ggml_tensor* runs) {
     each.push_back(ggml_view_2d(c(), runs, runs->ne[0], runs->ne[2], runs->nb[2], i * runs->nb[1]));
   }
   // With the views out of the way the sums are neighbours, which lets them be fused.
-  if (node().op == "mix") roots_.insert(roots_.end(), each.begin(), each.end());
+  for (ggml_tensor* view : each) {
+    if (node().op == "mix") program_.compute(view);
+  }
   ggml_tensor* sum = each[0];
   for (std::size_t i = 1; i < each.size(); ++i) sum = ggml_add(c(), sum, each[i]);
   return sum;

@@ -1,4 +1,4 @@
-// One step of our graph as a graph of ggml's ops.
+// One step of our graph as a program of ggml's ops.
 //
 // Ops are written in the order and the shapes that ggml's backends recognise and fuse. After the
 // last op that looks at other tokens, only the rows with outputs are computed: the head is the
@@ -9,14 +9,20 @@
 #include <span>
 
 #include "layout.hpp"
+#include "program.hpp"
 #include "shape.hpp"
 #include "table_reader.hpp"
 
 namespace reprise::ggml {
 
 /// A tensor that inputs.cpp fills before each run.
+///
+/// The rows of a zone have addresses: the pages of the launch's first feed in their order, then
+/// those of the next, and last all others. So what a token sees is one range of addresses.
 struct Input {
+  /// In the order of their kinds, by which inputs.cpp tells them apart.
   enum Sort : std::uint8_t {
+    // For each token of the step:
     kTokens,
     kTokenValues,   ///< Of a token node, whose stand-in is `detail`.
     kPositions,     ///< On the axis `detail`.
@@ -25,24 +31,45 @@ struct Input {
     kRows,          ///< Of the input node.
     kEmbeddings,    ///< Those that feeds give, and zeros for the other tokens.
     kFromTable,     ///< 1 for those other tokens.
-    kPoolRows,      ///< Where each token's key and value go.
-    kMask,          ///< Of the feed `detail`, over the rows that it reads.
+    kPoolRows,      ///< Where its key and value go.
+    kJournalRows,   ///< Where it waits for `keep`.
+    kRowsOfRuns,    ///< Its row among those of all launches of recurrence.
     kWanted,        ///< The tokens that have outputs.
-    kJoined,        ///< For each token, the `detail` rows that it joins.
+    kJoined,        ///< The `detail` rows that it joins.
     kWantedJoined,  ///< The same for only the wanted ones.
-    // For each token, with blocks of `detail` tokens:
-    kBlockEnds,     ///< The step's row of its feed's last token in its block.
-    kBlockRows,     ///< Where its block's key goes.
+    kBlockEnds,     ///< The step's row of its feed's last token in its block of `detail` tokens.
+    kBlockRows,     ///< Where that block's key goes.
+    // For each token of a launch of attention:
+    kSightBegins,   ///< The first address that it sees,
+    kSightEnds,     ///< and the one after the last.
+    kTextBegins,    ///< The same for mutual attention,
+    kTextEnds,      ///< whose addresses are the launch's own rows.
+    kFirstBlocks,   ///< The address of its sequence's first block, in blocks.
     kEndedBlocks,   ///< How many blocks end by it.
     kOwnBlock,      ///< The number of its block, in every column.
     kGatheredMask,  ///< Over the selected blocks, and then its own.
+    // For the zone of such a launch:
+    kPageAddresses,   ///< Of each page.
+    kBlockAddresses,  ///< Of each block, in blocks.
+    kBlockPlaces,     ///< For each of those addresses, the block.
+    // For each run of a launch of recurrence:
+    kRunRows,        ///< The rows that it takes.
+    kRunIsReal,      ///< 1 for each of them, but 0 for those that pad it.
+    kLatestRows,     ///< The last `detail` real ones, counted from as many before its first.
+    kStatesRead,     ///< The row of the states that it starts from,
+    kStatesWritten,  ///< and the one that it writes.
+    // For each page that moves:
+    kMovedFrom,
+    kMovedTo,
   };
   Sort sort;
   std::uint32_t detail = 0;
-  std::uint32_t reach = 0;  ///< A mask's window, or 0 for none; or how many blocks are selected.
+  std::uint32_t launch = 0;
+  Pool pool = kTokenPool;
+  std::uint32_t reach = 0;  ///< A window, or 0 for none; or how many blocks are selected.
   bool looks_ahead = false;
-  bool is_apart = false;  ///< A mask or rows of the window group's pool.
   float slope = 0;
+  Place place = kDevice;  ///< `Lowering::input` sets it.
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the comparison's own zero for a pointer.
   auto operator<=>(const Input&) const = default;
@@ -50,13 +77,10 @@ struct Input {
 
 class Lowering {
  public:
-  Lowering(const Layout& layout, StepShape shape);
-  Lowering(const Layout& layout, Replay replay);
-  Lowering(const Layout& layout, const Backup& backup);
+  Lowering(const Layout& layout, const Shape& shape);
 
-  ggml_cgraph* graph() const { return graph_; }
-  /// A bound on its ops, and on its other tensors.
-  std::size_t size() const { return owners_.size() + extra_leaves_ + 1; }
+  Program& program() { return program_; }
+  /// Of a replay, it has only the launch; of a move, nothing.
   const StepShape& shape() const { return shape_; }
   /// Each tensor that was made, and the node that it serves.
   const std::vector<std::pair<ggml_tensor*, sdk::Value>>& owners() const { return owners_; }
@@ -70,11 +94,13 @@ class Lowering {
  private:
   using Tensors = std::vector<ggml_tensor*>;
 
+  using Made = Program::Made;
+
   /// Contiguous, with tokens outermost, in whatever shape its op gave.
   struct Lowered {
-    ggml_tensor* rows = nullptr;    ///< Of a route, the shares.
-    ggml_tensor* ids = nullptr;     ///< Only of a route.
-    ggml_tensor* wanted = nullptr;  ///< The wanted ones of whole rows, once they are asked for.
+    Made rows;    ///< Of a route, the shares.
+    Made ids;     ///< Only of a route.
+    Made wanted;  ///< The wanted ones of whole rows, once they are asked for.
   };
   struct Advanced {
     ggml_tensor* output;
@@ -82,15 +108,15 @@ class Lowering {
   };
 
   // Building the graph: lowering.cpp.
+  void lower_all(const StepShape& shape);
   void find_whole_nodes();
   void enter(sdk::Value index);
   void claim_tensors();
-  void finish();
   ggml_tensor* lower();
-  ggml_tensor* output(ggml_tensor* tensor);
   ggml_tensor* rows_of(sdk::Value index, bool whole);
   ggml_tensor* input(Input which, ggml_type type, std::int64_t columns, std::int64_t rows = 1);
-  ggml_tensor* by_token(Input which, std::int64_t columns, ggml_type type = GGML_TYPE_F32);
+  ggml_tensor* reinterpreted(ggml_tensor* x, ggml_type type, std::int64_t columns,
+                             std::int64_t rows) const;
   ggml_tensor* shaped(ggml_tensor* x, std::int64_t columns, std::int64_t rows,
                       std::int64_t planes = 1) const;
   ggml_tensor* dense(ggml_tensor* view) const;
@@ -98,9 +124,9 @@ class Lowering {
   ggml_tensor* stacked(const Tensors& parts, int axis = 1) const;
   ggml_tensor* sum_of_runs(ggml_tensor* runs);
 
-  ggml_context* c() const { return context_.get(); }
+  ggml_context* c() const { return program_.context(); }
   const sdk::Node& node() const { return layout_.graph.nodes[index_]; }
-  const Tensors& weights() const { return layout_.weights.of(index_); }
+  const Tensors& weights() const { return weights_; }
   std::int64_t input_width(std::size_t which) const {
     return layout_.graph.input_width(node(), which);
   }
@@ -108,6 +134,8 @@ class Lowering {
   ggml_tensor* any(std::size_t which) { return rows_of(node().inputs[which], whole_[index_]); }
   ggml_tensor* matrix(std::size_t which);
   ggml_tensor* heads(std::size_t which, std::int64_t size);
+  /// The experts that an input has chosen.
+  ggml_tensor* ids(std::size_t which) { return program_.carry(values_[node().inputs[which]].ids); }
 
   // lower_rows.cpp
   ggml_tensor* embed();
@@ -153,51 +181,57 @@ class Lowering {
   ggml_tensor* attention();
   ggml_tensor* mutual_attention();
   ggml_tensor* rotated(ggml_tensor* x) const;
-  bool is_apart() const;
-  void append_to_pool(const Tensors& pool);
-  ggml_tensor* attend_in_place(ggml_tensor* queries, const Tensors& pool, std::uint32_t feed_index);
+  Pool pool() const;
+  void append_to_pool(const Tensors& parts);
+  ggml_tensor* gaps(ggml_tensor* numbers, ggml_tensor* bounds, float most) const;
+  ggml_tensor* mask(Input key, const std::function<Tensors()>& addresses_begins_ends);
+  ggml_tensor* attend_in_place(ggml_tensor* queries, const Tensors& parts, std::uint32_t launch);
+  ggml_tensor* attend_mutually(const Tensors& own, std::int64_t size, std::uint32_t launch);
   ggml_tensor* attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values,
                       ggml_tensor* mask);
 
   // lower_selection.cpp
   ggml_tensor* select();
   ggml_tensor* counting(std::int64_t columns, std::int64_t rows) const;
-  ggml_tensor* is_below(ggml_tensor* numbers, ggml_tensor* bounds) const;
-  ggml_tensor* block_scores(ggml_tensor* keys, ggml_tensor* queries, ggml_tensor* ended);
-  ggml_tensor* highest(ggml_tensor* scores, std::int64_t count) const;
-  ggml_tensor* attend_gathered(ggml_tensor* queries, const Tensors& pool, const FeedShape& feed,
-                               std::int64_t first);
+  ggml_tensor* select_in_zone(ggml_tensor* index, ggml_tensor* queries, std::uint32_t launch);
+  ggml_tensor* block_scores(ggml_tensor* keys, ggml_tensor* queries);
+  ggml_tensor* highest(ggml_tensor* scores, ggml_tensor* numbers, std::int64_t count) const;
+  ggml_tensor* attend_gathered(ggml_tensor* queries, ggml_tensor* selected, const Tensors& parts,
+                               std::uint32_t launch);
 
   // lower_recurrence.cpp
+  void lower_all(const ReplayShape& shape);
   ggml_tensor* over_latest();
   ggml_tensor* gated_delta();
   ggml_tensor* recur(const Tensors& rows);
-  Advanced advance_rows(ggml_tensor* rows, ggml_tensor* state);
-  Advanced advance(const Tensors& rows, ggml_tensor* state);
+  Advanced launch_runs(const Tensors& rows, ggml_tensor* states, std::uint32_t launch);
+  Advanced advance_latest(ggml_tensor* rows, ggml_tensor* state, std::uint32_t launch);
+  Advanced advance_delta(Tensors rows, ggml_tensor* state, std::uint32_t launch);
+  ggml_tensor* mix_taps(ggml_tensor* all, std::int64_t count);
+
+  // lower_moves.cpp
+  void lower_all(const MoveShape& shape);
+  /// Writes dense rows of floats into others. Whatever reads the result comes after that.
+  ggml_tensor* scatter(ggml_tensor* all, ggml_tensor* rows, ggml_tensor* places) const;
 
   const Layout& layout_;
   StepShape shape_;
   std::int64_t tokens_ = 0;
   std::int64_t outputs_ = 0;
-  Owned<ggml_context> context_;
-  Owned<ggml_context> graph_context_;
-  ggml_cgraph* graph_ = nullptr;
+  Program program_;
 
   std::vector<bool> whole_;  ///< Nodes that have a row for each token, not only the wanted ones.
   std::vector<Lowered> values_;
   sdk::Value index_ = 0;    ///< The node that is being lowered,
-  std::int64_t count_ = 0;  ///< and its rows.
-  Tensors roots_;           ///< What is computed, in order, with all that it needs.
+  std::int64_t count_ = 0;  ///< its rows,
+  Tensors weights_;         ///< and its weights, in the place where it runs.
 
   std::vector<std::pair<ggml_tensor*, sdk::Value>> owners_;
-  std::size_t extra_leaves_ = 0;  ///< For a graph that reads more tensors than it makes.
+  std::map<Input, Made> masks_;  ///< Layers share them.
   std::map<Input, ggml_tensor*> inputs_;
   std::map<sdk::Value, ggml_tensor*> taps_;
   std::deque<TableReader> readers_;
   ggml_tensor* logits_ = nullptr;
 };
-
-/// inputs.cpp: for a graph that has its memory, and feeds that have not yet advanced.
-void fill_inputs(const Lowering& step, std::span<const sdk::Feed> feeds);
 
 }  // namespace reprise::ggml

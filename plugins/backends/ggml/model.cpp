@@ -1,12 +1,10 @@
 #include "model.hpp"
 
-#include "node_shapes.hpp"
-
 namespace reprise::ggml {
 namespace {
 
 /// Raise it when exported tokens or states would be laid out or computed in another way.
-constexpr int kStateRevision = 1;
+constexpr int kStateRevision = 2;
 
 sdk::Traits describe(const Device& device, const Placement& placement) {
   std::string where = device.card().name;
@@ -30,21 +28,76 @@ Model::Model(Device device, sdk::Graph graph, const sdk::Limits& limits)
       layout_(device_, graph_, limits, place(device_, graph_, limits),
               limits.lender ? &static_cast<const Model*>(limits.lender)->layout_.weights : nullptr),
       traits_(describe(device_, layout_.placement)),
-      pool_(layout_.state, std::bind_front(&Model::replay, this)) {
+      planner_(graph_, limits),
+      executor_(layout_),
+      memory_{
+          layout_.state,
+          {make_pool(kTokenPool, limits.pool_tokens), make_pool(kWindowPool, limits.window_tokens)},
+          sdk::StateSlots(layout_.state.slots(), layout_.state.state_bytes()),
+          std::vector<Slot>(layout_.state.slots()),
+          std::bind_front(&Model::catch_up, this)} {
   layout_.state.allocate();
   layout_.weights.upload();
-  // What does not fit should stop the start, not a request.
-  for (const StepShape& shape : largest_steps(layout_.state, limits)) {
-    other_.scheduler.reserve(Lowering(layout_, shape));
-  }
-  plain_.scheduler.reserve(Lowering(layout_, largest_plain_step(layout_.state, limits)));
-  if (layout_.state.slots() > 0 && layout_.state.journal_rows() > 0) {
-    replay_.scheduler.reserve(Lowering(layout_, Replay{0, layout_.state.journal_rows()}));
+  // A step that does not fit should stop the start, not a request.
+  Layout trial(device_, graph_, limits, layout_.placement);
+  for (const Shape& shape :
+       pretend_steps(trial, limits, std::max<std::uint64_t>(limits.pool_tokens, 1))) {
+    executor_.reserve(Lowering(trial, shape).program());
   }
   for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
     has_input_ = has_input_ || graph_.nodes[index].op == "input";
     if (graph_.nodes[index].op != "embed") continue;
     table_rows_ = std::min(table_rows_.value_or(INT64_MAX), layout_.weights.of(index)[0]->ne[1]);
+  }
+}
+
+PagePool Model::make_pool(Pool pool, std::uint64_t most_tokens) {
+  return {pages_for(most_tokens),
+          {std::bind_front(&Model::grow, this, pool), std::bind_front(&Model::move, this, pool)}};
+}
+
+bool Model::grow(Pool pool, std::size_t places) {
+  TokenRows& rows = layout_.state.pool(pool);
+  if (!rows.can_grow((places + 1) * kPage)) return false;
+  executor_.forget();
+  return rows.grow((places + 1) * kPage);
+}
+
+void Model::move(Pool pool, std::span<const Move> moves) {
+  std::uint32_t pages = 4;
+  while (pages < moves.size()) pages *= 4;
+  Lowering& lowered = executor_.prepare(MoveShape{pool, pages});
+  try {
+    executor_.run(lowered, {.moves = moves});
+  } catch (const std::exception& failure) {
+    throw TornMove(failure.what());
+  }
+}
+
+void Model::catch_up(std::span<const std::uint32_t> slots) {
+  Given given;
+  std::vector<Run>& runs = given.plan.runs.emplace_back();
+  for (const std::uint32_t slot : slots) {
+    const Slot& state = memory_.slots[slot];
+    if (state.owed == 0) continue;
+    runs.push_back({runs.size(), slot * layout_.state.journal_rows(), state.owed});
+    given.feeds.push_back({.slot = slot, .state = state});
+  }
+  if (runs.empty()) return;
+  executor_.run(executor_.prepare(ReplayShape{static_cast<std::uint32_t>(runs.size())}), given);
+  for (const Fed& fed : given.feeds) memory_.slots[fed.slot] = {fed.state.other_row()};
+}
+
+void Model::check(std::span<const sdk::Feed> feeds) const {
+  std::uint64_t tokens = 0;
+  std::uint64_t outputs = 0;
+  for (const sdk::Feed& feed : feeds) {
+    check(feed);
+    tokens += feed.tokens.size();
+    outputs += feed.output_count;
+  }
+  if (tokens > limits_.step_tokens || outputs > limits_.step_outputs) {
+    throw sdk::Failure("a step is larger than the model was loaded for");
   }
 }
 
@@ -65,105 +118,79 @@ void Model::check(const sdk::Feed& feed) const {
   }
 }
 
-void Model::line_up_windows(std::span<const sdk::Feed> feeds, StepShape& shape) {
-  std::vector<WindowPages::Run> runs;
-  runs.reserve(feeds.size());
-  for (const sdk::Feed& feed : feeds)
-    runs.push_back(sequence_of(feed).window_run(feed.tokens.size()));
-  pool_.window_pages.line_up(runs);
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    shape.feeds[i].window_start = runs[i][0]->place * kPage;
-    shape.feeds[i].window_span = whole_grains(runs[i].size() * kPage);
-    shape.feeds[i].window_first = sequence_of(feeds[i]).first_seen_page() * std::uint64_t{kPage};
-    for (WindowPage* page : runs[i]) page->has_rows = true;
-  }
-}
-
-StepShape Model::prepare(std::span<const sdk::Feed> feeds) {
-  StepShape shape;
-  std::uint64_t tokens = 0;
-  std::uint64_t outputs = 0;
+Given Model::begin(std::span<const sdk::Feed> feeds) {
+  Given given;
+  std::vector<FeedSize> sizes;
+  std::vector<std::uint32_t> slots;
   for (const sdk::Feed& feed : feeds) {
-    check(feed);
-    shape.feeds.push_back(sequence_of(feed).prepare(feed));
-    shape.embeddings = shape.embeddings || feed.embeddings != nullptr;
-    shape.positions = shape.positions || feed.positions != nullptr;
-    tokens += feed.tokens.size();
-    outputs += feed.output_count;
+    sizes.push_back(sequence_of(feed).begin(feed));
+    if (layout_.state.slots() > 0) slots.push_back(sequence_of(feed).slot());
   }
-  if (tokens > limits_.step_tokens || outputs > limits_.step_outputs) {
-    throw sdk::Failure("a step is larger than the model was loaded for");
+  catch_up(slots);
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    Fed& fed = given.feeds.emplace_back(Fed{&feeds[i], sizes[i]});
+    if (slots.empty()) continue;
+    fed.slot = slots[i];
+    fed.state = memory_.slots[fed.slot];
   }
-  if (layout_.state.window() > 0) line_up_windows(feeds, shape);
+  given.plan = planner_.plan(sizes);
+  StepShape& shape = given.plan.shape;
+  shape.embeddings = std::ranges::any_of(feeds, &sdk::Feed::embeddings);
+  shape.positions = std::ranges::any_of(feeds, &sdk::Feed::positions);
   for (std::size_t i = 0; i < limits_.taps.size(); ++i) {
     const auto wants = [&](const sdk::Feed& feed) { return feed.taps && feed.taps[i]; };
     if (std::ranges::any_of(feeds, wants)) shape.taps.push_back(limits_.taps[i]);
   }
-  return shape;
+  for (const Pool pool : {kTokenPool, kWindowPool}) {
+    if (!layout_.state.pool(pool).parts().empty()) gather_pages(pool, given);
+  }
+  return given;
 }
 
-template <class Shape>
-void Model::Lane::rebuild(const Layout& layout, const Shape& shape) {
-  graph.reset();
-  auto lowered = std::make_unique<Lowering>(layout, shape);
-  scheduler.adopt(*lowered);
-  graph = std::move(lowered);
+void Model::gather_pages(Pool pool, Given& given) {
+  StepShape& shape = given.plan.shape;
+  std::vector<Pages> launches(shape.attention.size());
+  std::size_t launch = 0;
+  for (std::size_t i = 0; i < given.feeds.size(); ++i) {
+    if (i == given.plan.feed_ends[launch]) ++launch;
+    Fed& fed = given.feeds[i];
+    Sequence& sequence = sequence_of(*fed.feed);
+    fed.first_page[pool] = sequence.first_seen_page(pool);
+    fed.pages[pool] = sequence.seen_pages(pool, fed.size.count);
+    launches[launch].insert(launches[launch].end(), fed.pages[pool].begin(), fed.pages[pool].end());
+  }
+  // A prompt pays for every row with arithmetic, so it bears no pages of others.
+  const std::size_t loosest =
+      planner_.is_common(shape) ? std::size_t{pages_for(limits_.context)} * limits_.state_slots : 0;
+  const std::vector<Zone> zones = memory_.pools[pool].gather(launches, loosest);
+  // Sequences that come and go make many sums, which should not each need a program.
+  const std::uint64_t unit = zones.size() == 1 && given.feeds.size() > 1 ? 4 * kGrain : kGrain;
+  for (std::size_t i = 0; i < zones.size(); ++i) {
+    shape.attention[i].zones[pool] = memory_.pools[pool].widened(zones[i], unit);
+  }
+  given.spare_page[pool] = memory_.pools[pool].places();
 }
 
 void Model::step(std::span<const sdk::Feed> feeds) {
   std::vector<sdk::Feed> fed(feeds.begin(), feeds.end());
   std::erase_if(fed, [](const sdk::Feed& feed) { return feed.tokens.empty(); });
   if (fed.empty()) return;
-  const StepShape shape = prepare(fed);
-  Lane& lane = is_plain(shape, limits_) ? plain_ : other_;
-  if (!lane.graph || lane.graph->shape() != shape) {
-    lane.rebuild(layout_, shape);
-    ++graphs_built_;
-  }
-  back_up(shape);
-  fill_inputs(*lane.graph, fed);
+  check(fed);
+  std::ranges::stable_sort(fed, {}, [](const sdk::Feed& feed) { return feed.tokens.size(); });
+  Given given;
   try {
-    lane.scheduler.run(*lane.graph);
-    lane.graph->check_reads();
-    read_results(*lane.graph, fed);
+    given = begin(fed);
+    const StepShape& shape = given.plan.shape;
+    Lowering& lowered = executor_.prepare(shape, planner_.is_common(shape));
+    executor_.run(lowered, given);
+    read_results(lowered, fed);
   } catch (...) {
-    roll_back(lane, shape, fed);
+    for (const sdk::Feed& feed : fed) {
+      if (sequence_of(feed).length() == 0) sequence_of(feed).drop_slot();
+    }
     throw;
   }
-  for (std::size_t i = 0; i < fed.size(); ++i) {
-    const FeedShape& done = shape.feeds[i];
-    sequence_of(fed[i]).end_step(done.count, fed[i].draft_count, done.count - done.settled);
-  }
-}
-
-/// A feed whose tokens all wait in the journal, as a draft's do, leaves its state alone.
-void Model::back_up(const StepShape& shape) {
-  if (layout_.state.slots() == 0) return;
-  Backup wanted;
-  for (const FeedShape& feed : shape.feeds) {
-    if (feed.settled > 0) wanted.slots.push_back(feed.slot);
-  }
-  if (wanted.slots.empty()) return;
-  if (!backup_.graph || backed_up_ != wanted) {
-    backup_.rebuild(layout_, wanted);
-    backed_up_ = std::move(wanted);
-  }
-  backup_.scheduler.run(*backup_.graph);
-}
-
-void Model::roll_back(Lane& lane, const StepShape& shape, std::span<const sdk::Feed> feeds) const {
-  if (layout_.state.slots() == 0) return;
-  for (const sdk::Feed& feed : feeds) {
-    if (sequence_of(feed).length() == 0) sequence_of(feed).drop_slot();
-  }
-  try {
-    lane.scheduler.synchronize();
-    for (const FeedShape& feed : shape.feeds) {
-      if (feed.settled > 0) layout_.state.restore_slot(feed.slot);
-    }
-  } catch (...) {
-    for (const sdk::Feed& feed : feeds) sequence_of(feed).drop_slot();
-  }
+  for (const Fed& done : given.feeds) sequence_of(*done.feed).end(*done.feed, done.size);
 }
 
 void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const {
@@ -185,14 +212,6 @@ void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds)
     token += feed.tokens.size();
     output += feed.output_count;
   }
-}
-
-void Model::replay(Replay wanted) {
-  if (!replay_.graph || replayed_ != wanted) {
-    replay_.rebuild(layout_, wanted);
-    replayed_ = wanted;
-  }
-  replay_.scheduler.run(*replay_.graph);
 }
 
 }  // namespace reprise::ggml

@@ -9,14 +9,21 @@
 
 namespace reprise::ggml {
 
-/// Extents of keys and values start and end on these. CUDA's fast attention needs that, and a graph
-/// serves this many steps of decoding.
+/// Attention reads a multiple of so many rows, which CUDA's fast kernels need.
 inline constexpr std::uint32_t kGrain = 256;
 
 inline constexpr std::uint32_t kPage = REPRISE_WINDOW_PAGE;
 
 inline std::uint64_t whole_grains(std::uint64_t tokens) {
   return (tokens + kGrain - 1) / kGrain * kGrain;
+}
+
+inline std::uint32_t pages_for(std::uint64_t tokens) { return (tokens + kPage - 1) / kPage; }
+
+/// Rounds up to a number of which only the first few bits may be set.
+inline std::uint64_t with_leading_bits(std::uint64_t value, int bits) {
+  const std::uint64_t unit = std::max<std::uint64_t>(std::bit_floor(value) >> (bits - 1), 1);
+  return (value + unit - 1) / unit * unit;
 }
 
 inline bool is_recurrent(const sdk::Node& node) {
@@ -51,7 +58,7 @@ struct IndexShape {
         row_size((key_size + 31) / 32 * 32),
         heads(graph.input_width(node, 0) / key_size) {}
 
-  /// Whether a sequence of so many tokens has more blocks than are selected.
+  /// Whether a zone of so many tokens has more blocks than are selected.
   bool leaves_out(std::uint64_t tokens) const { return tokens / block > count; }
 
   std::uint32_t block;
@@ -77,8 +84,8 @@ struct SparseShape : IndexShape {
 };
 
 /// ggml's convolution has no dilation, and with zeros between its taps a filter is too long for
-/// CUDA. So such a one, like `recent`, keeps whole rows and is made of plainer ops.
-inline bool keeps_latest_rows(const sdk::Node& node) {
+/// CUDA. So such a one, like `recent`, is made of plainer ops.
+inline bool is_made_of_taps(const sdk::Node& node) {
   return node.op == "recent" || (node.op == "convolution" && node.integer("dilation", 1) > 1);
 }
 
@@ -88,9 +95,6 @@ struct Taps {
       : count(node.op == "recent" ? node.integer("count") : node.weights[0].columns()),
         gap(node.integer("dilation", 1)) {}
 
-  /// No tensor is empty.
-  std::int64_t kept_rows() const { return std::max<std::int64_t>((count - 1) * gap, 1); }
-
   std::int64_t count;
   std::int64_t gap;
 };
@@ -98,6 +102,13 @@ struct Taps {
 /// CUDA has kernels for filters of 3, 4, 5 and 9 taps. Others get leading zeros.
 inline std::int64_t padded_taps(std::int64_t taps) {
   return taps <= 5 ? std::max<std::int64_t>(taps, 3) : std::max<std::int64_t>(taps, 9);
+}
+
+/// How many of the latest rows are the state of a convolution, or of `recent`. No tensor is empty.
+inline std::int64_t kept_rows(const sdk::Node& node) {
+  const Taps taps(node);
+  if (!is_made_of_taps(node)) return padded_taps(taps.count) - 1;
+  return std::max<std::int64_t>((taps.count - 1) * taps.gap, 1);
 }
 
 /// ggml's delta net has keys and values of one size, and the GPUs have it for 32, 64 and 128. Zeros

@@ -100,7 +100,7 @@ Operand padded_filter(const sdk::Tensor& filter) {
 
 Operand filter_operand(const sdk::Node& node) {
   const sdk::Tensor& filter = node.weights[0];
-  if (!keeps_latest_rows(node)) return padded_filter(filter);
+  if (!is_made_of_taps(node)) return padded_filter(filter);
   return computed(filter.rows(), filter.columns(), [=] { return transposed(filter); });
 }
 

@@ -57,14 +57,10 @@ class Placer {
   }
 
   void move_unsupported() {
-    Layout trial(device_, graph_,
-                 with_pools_of(std::max(limits_.step_tokens, limits_.context), limits_), result_);
-    trial.weights.pretend();
-    trial.state.pretend();
-    // Kernels for one token differ from those for many.
-    const StepShape decoding{{{1, 1, 1, 0, 0, limits_.context, 0, kGrain}}};
+    Layout trial(device_, graph_, limits_, result_);
     std::map<std::string, int> counts;
-    for (const StepShape& shape : {largest_steps(trial.state, limits_).back(), decoding}) {
+    for (const Shape& shape : pretend_steps(trial, limits_)) {
+      if (!std::holds_alternative<StepShape>(shape)) continue;
       const Lowering step(trial, shape);
       for (const auto& [tensor, index] : step.owners()) {
         if (result_.places[index] == kHost || device_.runs(tensor)) continue;
@@ -130,7 +126,7 @@ class Placer {
            });
   }
 
-  /// For a long prompt the scheduler copies weights back, the next before it frees the last.
+  /// For a long prompt the weights are brought back one at a time, and the footprint adds a part.
   bool fits() const { return moved_bytes_ >= excess_ + 2 * largest_moved_; }
 
   template <class Choice>

@@ -5,93 +5,83 @@
 namespace reprise::ggml {
 namespace {
 
-std::uint32_t pages_for(std::uint64_t tokens) { return (tokens + kPage - 1) / kPage; }
-
 [[noreturn]] void lacks_page(std::uint32_t index) {
   throw sdk::Failure("a sequence has no window page, or room for one, at token " +
                      std::to_string(std::uint64_t{index} * kPage));
 }
 
-}  // namespace
+void require_intact(const Page& page) {
+  if (page.is_lost) throw sdk::Failure("the device failed while it moved a sequence's pages");
+}
 
-Pool::Pool(const State& memory, std::function<void(Replay)> replayer)
-    : state(memory),
-      extents(memory.pool_tokens(), std::bind_front(&TokenRows::copy, &memory.tokens())),
-      window_pages(memory.window() > 0 ? memory.window_tokens() / kPage : 0,
-                   [&memory](std::size_t from, std::size_t to) {
-                     memory.windows().copy(from * kPage, to * kPage, kPage);
-                   }),
-      slots(memory.slots(), memory.state_bytes()),
-      replay(std::move(replayer)) {}
+}  // namespace
 
 std::unique_ptr<sdk::Sequence> Sequence::fork(std::uint32_t length) const {
   require_length(length);
-  const decltype(pages_) held(pages_.begin(), pages_.lower_bound(pages_for(length)));
-  if (held.size() > pool_.window_pages.free_places()) throw sdk::PoolFull();
-  auto copy = std::make_unique<Sequence>(pool_);
-  copy->reserve(length);
-  pool_.state.tokens().copy(extent_.start, copy->extent_.start, length);
-  copy->extent_.used = length;
-  for (const auto& [index, page] : held) {
-    WindowPage& own = copy->take_page(index);
-    pool_.state.windows().copy(page.place * kPage, own.place * kPage, kPage);
-    own.has_rows = true;
+  auto copy = std::make_unique<Sequence>(memory_);
+  ByPool<std::vector<Move>> moves;
+  for (const Pool pool : {kTokenPool, kWindowPool}) {
+    const auto end = pages_[pool].lower_bound(pages_for(length));
+    memory_.pools[pool].make_room(std::distance(pages_[pool].begin(), end));
+    for (auto held = pages_[pool].begin(); held != end; ++held) {
+      require_intact(held->second);
+      Page& own = copy->pages_[pool][held->first];
+      memory_.pools[pool].take(own);
+      own.has_rows = true;
+      moves[pool].push_back({held->second.place, own.place});
+    }
   }
+  for (const Pool pool : {kTokenPool, kWindowPool}) memory_.pools[pool].copy(moves[pool]);
+  copy->length_ = length;
   return copy;
 }
 
 void Sequence::reserve(std::uint32_t count) {
-  if (!pool_.extents.resize(extent_, std::max(extent_.size, extent_.used + count))) {
-    throw sdk::PoolFull();
-  }
+  take_pages(kTokenPool, pages_for(length_), pages_for(std::uint64_t{length_} + count));
 }
 
 void Sequence::reserve_window(std::uint32_t count) {
-  if (pool_.state.window() == 0) return;
-  std::vector<std::uint32_t> wanted;
-  for (std::uint32_t index = pages_for(length()); index < pages_for(extent_.used + count);
-       ++index) {
-    if (!pages_.contains(index)) wanted.push_back(index);
-  }
-  if (wanted.size() > pool_.window_pages.free_places()) throw sdk::PoolFull();
-  for (const std::uint32_t index : wanted) take_page(index);
+  if (memory_.state.window() == 0) return;
+  take_pages(kWindowPool, pages_for(length_), pages_for(std::uint64_t{length_} + count));
 }
 
 void Sequence::export_window(std::uint32_t first, std::uint32_t count, void* bytes) const {
-  const auto found = pages_.find(page_at(first, count));
-  if (found == pages_.end()) lacks_page(first / kPage);
-  pool_.state.windows().read(found->second.place * kPage, count, bytes);
+  page_at(first, count);
+  memory_.state.pool(kWindowPool).read(ranges_of(kWindowPool, first, count), bytes);
 }
 
 void Sequence::import_window(std::uint32_t first, std::uint32_t count, const void* bytes) {
-  const std::uint32_t index = page_at(first, count);
-  if (pages_.contains(index) || count != std::min(kPage, length() - first)) {
+  const std::uint32_t index = page_at(first, 1);
+  if (pages_[kWindowPool].contains(index) || count > kPage ||
+      count < std::min(kPage, length_ - first)) {
     throw sdk::Failure("import_window takes a whole page that the sequence does not hold");
   }
-  if (pool_.window_pages.free_places() == 0) throw sdk::PoolFull();
-  WindowPage& page = take_page(index);
-  pool_.state.windows().write(page.place * kPage, count, bytes);
-  page.has_rows = true;
+  take_pages(kWindowPool, index, index + 1);
+  memory_.state.pool(kWindowPool).write(ranges_of(kWindowPool, first, count), bytes);
+  pages_[kWindowPool][index].has_rows = true;
 }
 
 void Sequence::drop_window(std::uint32_t first) {
-  const auto found = pages_.find(page_at(first, 1));
-  if (found == pages_.end()) lacks_page(first / kPage);
-  pool_.window_pages.release(found->second);
-  pages_.erase(found);
+  const auto found = pages_[kWindowPool].find(page_at(first, 1));
+  if (found == pages_[kWindowPool].end()) lacks_page(first / kPage);
+  memory_.pools[kWindowPool].release(found->second);
+  pages_[kWindowPool].erase(found);
 }
 
-std::uint32_t Sequence::first_seen_page() const {
-  return (length() - std::min(length(), pool_.state.window() - 1)) / kPage;
+std::uint32_t Sequence::first_seen_page(Pool pool) const {
+  if (pool == kTokenPool) return 0;
+  return (length_ - std::min(length_, memory_.state.window() - 1)) / kPage;
 }
 
-WindowPages::Run Sequence::window_run(std::uint64_t count) {
-  WindowPages::Run run;
-  for (std::uint32_t index = first_seen_page(); index < pages_for(length() + count); ++index) {
-    if (!pages_.contains(index)) lacks_page(index);
-    run.push_back(&pages_.at(index));
+Pages Sequence::seen_pages(Pool pool, std::uint32_t count) {
+  Pages seen;
+  auto next = pages_[pool].lower_bound(first_seen_page(pool));
+  for (std::uint32_t index = first_seen_page(pool); index < pages_for(length_ + count); ++index) {
+    if (next == pages_[pool].end() || next->first != index) lacks_page(index);
+    require_intact(next->second);
+    seen.push_back(&next++->second);
   }
-  return run;
+  return seen;
 }
 
 std::uint32_t Sequence::page_at(std::uint32_t first, std::uint32_t count) const {
@@ -101,42 +91,96 @@ std::uint32_t Sequence::page_at(std::uint32_t first, std::uint32_t count) const 
                      " on are no window page");
 }
 
-WindowPage& Sequence::take_page(std::uint32_t index) {
-  WindowPage& page = pages_[index];
-  pool_.window_pages.take(page);
-  return page;
+std::vector<RowRange> Sequence::ranges_of(Pool pool, std::uint32_t first,
+                                          std::uint32_t count) const {
+  std::vector<RowRange> ranges;
+  for (const std::uint32_t end = first + count; first < end; first += ranges.back().count) {
+    const auto found = pages_[pool].find(first / kPage);
+    if (found == pages_[pool].end()) lacks_page(first / kPage);
+    require_intact(found->second);
+    ranges.push_back({found->second.place * kPage + first % kPage,
+                      std::min(end - first, kPage - first % kPage)});
+  }
+  return ranges;
 }
 
-void Sequence::release_pages_from(std::uint32_t index) {
-  for (auto at = pages_.lower_bound(index); at != pages_.end(); at = pages_.erase(at)) {
-    pool_.window_pages.release(at->second);
+void Sequence::take_pages(Pool pool, std::uint32_t first, std::uint32_t end) {
+  std::map<std::uint32_t, Page>& held = pages_[pool];
+  memory_.pools[pool].make_room(end - first -
+                                std::distance(held.lower_bound(first), held.lower_bound(end)));
+  for (std::uint32_t index = first; index < end; ++index) {
+    if (!held.contains(index)) memory_.pools[pool].take(held[index]);
   }
+}
+
+void Sequence::release_pages_from(Pool pool, std::uint32_t index) {
+  std::map<std::uint32_t, Page>& held = pages_[pool];
+  for (auto at = held.lower_bound(index); at != held.end(); at = held.erase(at)) {
+    memory_.pools[pool].release(at->second);
+  }
+}
+
+bool Sequence::has_room(std::uint64_t count) const {
+  return length_ + count <= pages_[kTokenPool].size() * kPage;
+}
+
+void Sequence::grow(std::uint32_t count) {
+  for (std::map<std::uint32_t, Page>& held : pages_) {
+    const auto end = held.lower_bound(pages_for(length_ + count));
+    for (auto at = held.lower_bound(length_ / kPage); at != end; ++at) at->second.has_rows = true;
+  }
+  length_ += count;
+}
+
+void Sequence::shrink(std::uint32_t length) {
+  for (const Pool pool : {kTokenPool, kWindowPool}) release_pages_from(pool, pages_for(length));
+  length_ = length;
+}
+
+void Sequence::read_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const {
+  memory_.state.pool(kTokenPool).read(ranges_of(kTokenPool, first, count), bytes);
 }
 
 /// Imported tokens bring no window, so room for one must not pass for their pages.
 void Sequence::write_tokens(std::uint32_t first, std::uint32_t count, const void* bytes) {
-  if (count > 0) release_pages_from(first / kPage);
-  pool_.state.tokens().write(extent_.start + first, count, bytes);
+  if (count > 0) release_pages_from(kWindowPool, first / kPage);
+  memory_.state.pool(kTokenPool).write(ranges_of(kTokenPool, first, count), bytes);
 }
 
-FeedShape Sequence::prepare(const sdk::Feed& feed) {
+void Sequence::read_state(std::uint32_t slot, void* bytes) const {
+  memory_.catch_up({&slot, 1});
+  memory_.state.read_state(memory_.slots[slot].row, bytes);
+}
+
+Slot& Sequence::reset_slot(std::uint32_t slot) { return memory_.slots[slot] = {2 * slot}; }
+
+void Sequence::write_state(std::uint32_t slot, const void* bytes) {
+  memory_.state.write_state(reset_slot(slot).row, bytes);
+}
+
+void Sequence::clear_state(std::uint32_t slot) { memory_.state.clear_state(reset_slot(slot).row); }
+
+void Sequence::replay(std::uint32_t count) {
+  Slot& own = memory_.slots[slot()];
+  own = count == own.ahead ? Slot{own.other_row()} : Slot{own.row, 0, count};
+}
+
+FeedSize Sequence::begin(const sdk::Feed& feed) {
   const auto count = static_cast<std::uint32_t>(feed.tokens.size());
   begin_step(count);
-  FeedShape shape{count, feed.output_count, count,
-                  0,     extent_.start,     whole_grains(extent_.used + count)};
-  if (pool_.state.slots() == 0) return shape;
-  shape.slot = slot();
+  FeedSize size{count, feed.output_count, count, std::uint64_t{length_} + count};
   // The usual feed, one token and its drafts, waits whole. That saves a pass over the state.
-  if (feed.draft_count > 0) {
-    shape.settled = count <= pool_.state.journal_rows() ? 0 : count - feed.draft_count;
+  if (memory_.state.slots() > 0 && feed.draft_count > 0) {
+    size.settled = count <= memory_.state.journal_rows() ? 0 : count - feed.draft_count;
   }
-  return shape;
+  return size;
 }
 
-void Sequence::shrink(std::uint32_t length) {
-  release_pages_from(pages_for(length));
-  extent_.used = length;
-  static_cast<void>(pool_.extents.resize(extent_, length));  // Shrinking cannot fail.
+void Sequence::end(const sdk::Feed& feed, const FeedSize& size) {
+  end_step(size.count, feed.draft_count, size.count - size.settled);
+  if (memory_.state.slots() == 0) return;
+  Slot& own = memory_.slots[slot()];
+  own = size.settled > 0 ? Slot{own.other_row()} : Slot{own.row, size.count};
 }
 
 }  // namespace reprise::ggml

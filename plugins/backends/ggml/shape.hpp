@@ -1,31 +1,58 @@
-// All that a ggml graph depends on. Steps of equal shapes share one graph. Lengths
-// count only in whole grains, so that plain decoding reuses a graph, which CUDA can replay; its
-// fast attention needs that padding too.
+// All that a ggml graph depends on. Which sequences are fed, where their pages and states lie and
+// how long each is are inputs of the graph, and no part of its shape.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <reprise/graph.hpp>
+#include <variant>
 #include <vector>
 
 namespace reprise::ggml {
 
-struct FeedShape {
-  std::uint32_t count = 0;
-  std::uint32_t outputs = 0;
-  std::uint32_t settled = 0;  ///< The tokens that enter the recurrent state; the others wait.
-  std::uint32_t slot = 0;
-  std::uint64_t start = 0;  ///< Of its extent in the pool.
-  std::uint64_t span = 0;   ///< Its length after the step, in whole grains.
-  // If windows are kept apart, the rows of their pool that it reads:
-  std::uint64_t window_start = 0;
-  std::uint64_t window_span = 0;   ///< In whole grains.
-  std::uint64_t window_first = 0;  ///< The token that the first of them is for.
+/// The pool of every token's rows, and that of the window group.
+enum Pool : std::uint8_t { kTokenPool, kWindowPool };
 
-  bool operator==(const FeedShape&) const = default;
+template <class Value>
+using ByPool = std::array<Value, 2>;
+
+/// The rows of a pool that one launch of attention reads. They start at a page, and are whole
+/// grains. Among them may be pages of other sequences, which the mask hides.
+struct Zone {
+  std::uint64_t first = 0;
+  std::uint64_t rows = 0;
+
+  bool operator==(const Zone&) const = default;
+};
+
+/// One launch of each attention node, for the next `tokens` of the step.
+struct AttentionLaunch {
+  std::uint32_t tokens = 0;
+  ByPool<Zone> zones = {};
+  bool joins_texts = false;  ///< Whether mutual attention must keep several feeds apart.
+
+  bool operator==(const AttentionLaunch&) const = default;
+};
+
+/// One launch of each recurrent node, over so many runs of tokens, each padded to `rows`.
+struct RecurrenceLaunch {
+  std::uint32_t runs = 0;
+  std::uint32_t rows = 0;
+  /// Its runs are tentative tokens that go on from the states which the step's earlier launches
+  /// wrote. It writes none.
+  bool goes_on = false;
+
+  bool operator==(const RecurrenceLaunch&) const = default;
 };
 
 struct StepShape {
-  std::vector<FeedShape> feeds;
+  std::uint32_t tokens = 0;   ///< With those that only pad it.
+  std::uint32_t outputs = 0;  ///< Likewise.
+  bool wants_all = false;     ///< Whether every token has an output.
+  std::vector<AttentionLaunch> attention = {};
+  std::vector<RecurrenceLaunch> recurrence = {};
+  bool runs_in_place = false;  ///< Whether the step's rows are the only recurrence's, as they lie.
+  bool journals = false;       ///< Whether some tokens wait for `keep`.
   std::vector<sdk::Value> taps = {};  ///< Those that some feed wants.
   bool embeddings = false;
   bool positions = false;
@@ -33,19 +60,21 @@ struct StepShape {
   bool operator==(const StepShape&) const = default;
 };
 
-/// The first rows of a slot's journal enter its state.
-struct Replay {
-  std::uint32_t slot;
-  std::uint32_t rows;
+/// The kept rows of so many journals enter their states.
+struct ReplayShape {
+  std::uint32_t runs;
 
-  bool operator==(const Replay&) const = default;
+  bool operator==(const ReplayShape&) const = default;
 };
 
-/// The states of these slots are copied to their backups.
-struct Backup {
-  std::vector<std::uint32_t> slots;
+/// So many pages of a pool are read, and then written in other places.
+struct MoveShape {
+  Pool pool;
+  std::uint32_t pages;
 
-  bool operator==(const Backup&) const = default;
+  bool operator==(const MoveShape&) const = default;
 };
+
+using Shape = std::variant<StepShape, ReplayShape, MoveShape>;
 
 }  // namespace reprise::ggml

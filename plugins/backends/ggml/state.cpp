@@ -2,20 +2,21 @@
 
 #include <reprise/ops.hpp>
 
-#include "node_shapes.hpp"
+#include "mask_table.hpp"
+#include "step_plan.hpp"
 
 namespace reprise::ggml {
 namespace {
 
-constexpr std::size_t kMostTensorsOfRecurrence = 7;
+constexpr std::size_t kMostTensorsOfRecurrence = 6;
 
 std::size_t slot_count(const sdk::Graph& graph, const sdk::Limits& limits) {
   return std::ranges::any_of(graph.nodes, is_recurrent) ? std::max(limits.state_slots, 1U) : 0;
 }
 
-ByPlace<TensorSet> state_sets(const Device& device, const sdk::Graph& graph, std::size_t slots) {
+ByPlace<TensorSet> state_sets(const Device& device, const sdk::Graph& graph) {
   const std::size_t most =
-      std::ranges::count_if(graph.nodes, spans_tokens) * (2 + slots * kMostTensorsOfRecurrence);
+      1 + kMostTensorsOfRecurrence * std::ranges::count_if(graph.nodes, is_recurrent);
   return {TensorSet(device, kDevice, most, GGML_BACKEND_BUFFER_USAGE_ANY),
           TensorSet(device, kHost, most, GGML_BACKEND_BUFFER_USAGE_ANY)};
 }
@@ -54,112 +55,116 @@ std::uint32_t reach_of(const sdk::Graph& graph, sdk::Value owner) {
 
 State::State(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
              const std::vector<Place>& places)
-    : sets_(state_sets(device, graph, slot_count(graph, limits))),
-      pool_tokens_(whole_grains(std::max<std::uint64_t>(limits.pool_tokens, 1))),
-      window_tokens_(whole_grains(limits.window_tokens)),
-      journal_rows_(limits.draft_tokens > 0 ? limits.draft_tokens + 1 : 0),
-      slots_(slot_count(graph, limits)) {
+    : sets_(state_sets(device, graph)),
+      pools_{TokenRows(device), TokenRows(device)},
+      slots_(slot_count(graph, limits)),
+      journal_rows_(ggml::journal_rows(limits)) {
   for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
     const sdk::Node& node = graph.nodes[index];
     const Place place = places[index];
     if (is_recurrent(node)) declare_recurrence(graph, index, place);
     if (node.op == "select") {
       const IndexShape it(graph, node);
-      declare_rows(index, place, GGML_TYPE_F16, it.row_size / it.block);
+      pools_[kTokenPool].add({index, place, GGML_TYPE_F16, it.row_size / it.block});
     }
-    if (!is_causal_attention(node) || sdk::kv_owner(graph, index) != index) continue;
-    const ggml_type type = kv_type(limits.kv, node.integer("head_size"));
-    // The footprint has no way to charge the host for a window.
-    const std::uint32_t window =
-        window_tokens_ > 0 && place == kDevice ? reach_of(graph, index) : 0;
-    if (window > 0) {
-      declare_window(index, window, type, graph.input_width(node, 1));
-      continue;
+    if (is_causal_attention(node) && sdk::kv_owner(graph, index) == index) {
+      declare_attention(graph, index, place, limits);
     }
-    declare_rows(index, place, type, graph.input_width(node, 1));
-    if (node.op != "latent_attention") declare_rows(index, place, type, graph.input_width(node, 2));
   }
+  declare_masks(graph, places);
 }
 
-void State::declare_rows(sdk::Value index, Place place, ggml_type type, std::int64_t width) {
-  tokens_.add(index, sets_[place].declare(type, width, pool_tokens_));
-  token_bytes_[place] += ggml_row_size(type, width);
-}
-
-/// The spare page is for exchanges, and for a last grain that reaches past the others.
-void State::declare_window(sdk::Value index, std::uint32_t window, ggml_type type,
-                           std::int64_t width) {
+void State::declare_attention(const sdk::Graph& graph, sdk::Value index, Place place,
+                              const sdk::Limits& limits) {
+  const sdk::Node& node = graph.nodes[index];
+  const ggml_type type = kv_type(limits.kv, node.integer("head_size"));
+  // The footprint has no way to charge the host for a window.
+  const std::uint32_t window =
+      limits.window_tokens > 0 && place == kDevice ? reach_of(graph, index) : 0;
   window_ = std::max(window_, window);
-  windows_.add(index, sets_[kDevice].declare(type, width, window_tokens_ + kPage));
-  windows_.add(index, sets_[kDevice].declare(type, width, window_tokens_ + kPage));
-  window_token_bytes_ += 2 * ggml_row_size(type, width);
+  TokenRows& rows = pools_[window > 0 ? kWindowPool : kTokenPool];
+  rows.add({index, place, type, graph.input_width(node, 1)});
+  if (node.op != "latent_attention") rows.add({index, place, type, graph.input_width(node, 2)});
 }
 
 void State::declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place place) {
   const sdk::Node& node = graph.nodes[index];
-  std::array<std::int64_t, 2> extents{};
+  std::int64_t size = 0;
   std::vector<std::int64_t> inputs;
-  if (keeps_latest_rows(node)) {
-    extents = {graph.input_width(node, 0), Taps(node).kept_rows()};
-    inputs = {extents[0]};
-  } else if (node.op == "convolution") {
-    extents = {padded_taps(node.weights[0].columns()) - 1, node.width};
-    inputs = {node.width};
-  } else {
+  if (node.op == "gated_delta") {
     const DeltaShape it(graph, node);
     const std::int64_t keys = it.size * it.key_heads * it.repeats;
-    extents = {it.size * it.size * it.heads, 1};
+    size = it.size * it.size * it.heads;
     inputs = {keys, keys, it.size * it.heads, it.heads, it.heads};
+  } else {
+    inputs = {graph.input_width(node, 0)};
+    size = inputs[0] * kept_rows(node);
   }
-  state_bytes_[place] += sizeof(float) * extents[0] * extents[1];
-  for (auto& slot : slots_) {
-    Recurrence& own = slot[index];
-    own.state = sets_[place].declare(GGML_TYPE_F32, extents[0], extents[1]);
-    own.backup = sets_[place].declare(GGML_TYPE_F32, extents[0], extents[1]);
-    if (journal_rows_ == 0) continue;
-    for (const std::int64_t width : inputs) {
-      own.journal.push_back(sets_[place].declare(GGML_TYPE_F32, width, journal_rows_));
-    }
+  state_bytes_[place] += sizeof(float) * size;
+  Recurrence& own = recurrences_[index];
+  own.states = sets_[place].declare(GGML_TYPE_F32, size, 2 * slots_);
+  if (journal_rows_ == 0) return;
+  for (const std::int64_t width : inputs) {
+    own.journal.push_back(sets_[place].declare(GGML_TYPE_F32, width, slots_ * journal_rows_ + 1));
+  }
+}
+
+void State::declare_masks(const sdk::Graph& graph, const std::vector<Place>& places) {
+  ByPlace<std::int64_t> rows{};
+  for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
+    const sdk::Node& node = graph.nodes[index];
+    if (!node.op.ends_with("attention")) continue;
+    std::int64_t& most = rows[places[index]];
+    most = std::max(most, kMaskCounts * (begins_inside_pages(node) ? kMaskCounts : 1));
+  }
+  for (const Place place : {kDevice, kHost}) {
+    if (rows[place] > 0)
+      masks_[place] = sets_[place].declare(GGML_TYPE_I32, kPage / 2, rows[place]);
   }
 }
 
 void State::allocate() {
   for (TensorSet& set : sets_) set.allocate();
+  for (ggml_tensor* table : masks_) {
+    if (table == nullptr) continue;
+    ggml_backend_tensor_set(table, mask_table(table->ne[1]).data(), 0, ggml_nbytes(table));
+  }
 }
 
-void State::pretend() {
+void State::pretend(std::uint64_t rows) {
   for (TensorSet& set : sets_) set.pretend();
+  for (TokenRows& each : pools_) each.pretend(rows);
 }
 
+/// A pool is whole pages, and a spare one.
 std::uint64_t State::other_bytes(Place place) const {
-  return sets_[place].bytes() - pool_tokens_ * token_bytes_[place] - slots() * state_bytes_[place] -
-         (place == kDevice ? window_tokens_ * window_token_bytes_ : 0);
+  return sets_[place].bytes() - slots_ * state_bytes_[place] +
+         std::uint64_t{2} * kPage *
+             (pools_[kTokenPool].row_bytes(place) + pools_[kWindowPool].row_bytes(place));
 }
 
-void State::read_slot(std::size_t index, void* bytes) const {
+void State::read_state(std::size_t row, void* bytes) const {
   auto* next = static_cast<std::byte*>(bytes);
-  for (const auto& [node, own] : slots_[index]) {
-    ggml_backend_tensor_get(own.state, next, 0, ggml_nbytes(own.state));
-    next += ggml_nbytes(own.state);
+  for (const auto& [node, own] : recurrences_) {
+    const std::size_t size = own.states->nb[1];
+    ggml_backend_tensor_get(own.states, next, row * size, size);
+    next += size;
   }
 }
 
-void State::write_slot(std::size_t index, const void* bytes) const {
+void State::write_state(std::size_t row, const void* bytes) const {
   const auto* next = static_cast<const std::byte*>(bytes);
-  for (const auto& [node, own] : slots_[index]) {
-    ggml_backend_tensor_set(own.state, next, 0, ggml_nbytes(own.state));
-    next += ggml_nbytes(own.state);
+  for (const auto& [node, own] : recurrences_) {
+    const std::size_t size = own.states->nb[1];
+    ggml_backend_tensor_set(own.states, next, row * size, size);
+    next += size;
   }
 }
 
-void State::clear_slot(std::size_t index) const {
-  for (const auto& [node, own] : slots_[index]) {
-    ggml_backend_tensor_memset(own.state, 0, 0, ggml_nbytes(own.state));
+void State::clear_state(std::size_t row) const {
+  for (const auto& [node, own] : recurrences_) {
+    ggml_backend_tensor_memset(own.states, 0, row * own.states->nb[1], own.states->nb[1]);
   }
-}
-
-void State::restore_slot(std::size_t index) const {
-  for (const auto& [node, own] : slots_[index]) ggml_backend_tensor_copy(own.backup, own.state);
 }
 
 }  // namespace reprise::ggml

@@ -15,7 +15,9 @@ TensorSet::TensorSet(const Device& device, Place place, std::size_t most,
 
 ggml_tensor* TensorSet::declare(ggml_type type, std::int64_t columns, std::int64_t rows,
                                 std::int64_t planes) {
-  return ggml_new_tensor_3d(context_.get(), type, columns, rows, planes);
+  ggml_tensor* tensor = ggml_new_tensor_3d(context_.get(), type, columns, rows, planes);
+  tensors_.insert(tensor);
+  return tensor;
 }
 
 std::uint64_t TensorSet::bytes() const {
@@ -23,12 +25,17 @@ std::uint64_t TensorSet::bytes() const {
 }
 
 void TensorSet::allocate() {
-  if (bytes() == 0) return;
+  if (!try_allocate()) out_of_memory(*device_, place_);
+}
+
+bool TensorSet::try_allocate() {
+  if (bytes() == 0) return true;
   buffer_.reset(ggml_backend_alloc_ctx_tensors_from_buft(context_.get(), device_->memory(place_)));
-  if (!buffer_) out_of_memory(*device_, place_);
+  if (!buffer_) return false;
   ggml_backend_buffer_set_usage(buffer_.get(), usage_);
   // Attention reads whole grains, and no mask hides a NaN in the rows that are not yet written.
   if (usage_ != GGML_BACKEND_BUFFER_USAGE_WEIGHTS) ggml_backend_buffer_clear(buffer_.get(), 0);
+  return true;
 }
 
 void TensorSet::pretend() {

@@ -1,41 +1,102 @@
 #include "token_rows.hpp"
 
-#include "tensor_set.hpp"
+#include <algorithm>
 
 namespace reprise::ggml {
+namespace {
 
-void TokenRows::copy(std::uint64_t from, std::uint64_t to, std::uint64_t count) const {
-  if (count == 0) return;
-  const Owned<ggml_context> context = make_context(4 * by_node_.size());
-  for (const auto& [node, kept] : by_node_) {
-    for (ggml_tensor* all : kept) {
-      const auto range = [&](std::uint64_t first) {
-        ggml_tensor* view =
-            ggml_view_2d(context.get(), all, all->ne[0], count, all->nb[1], first * all->nb[1]);
-        ggml_backend_view_init(view);
-        return view;
-      };
-      ggml_backend_tensor_copy(range(from), range(to));
-    }
-  }
+/// ggml ends the process if it cannot get its temporaries, or room to record a graph. The plan
+/// leaves more than this, but other programs may have taken some since.
+constexpr std::uint64_t kLeastFreeBytes = 256 << 20;
+
+std::unique_ptr<TensorSet> set_of_one(const Device& device, Place place) {
+  return std::make_unique<TensorSet>(device, place, 1, GGML_BACKEND_BUFFER_USAGE_ANY);
 }
 
-void TokenRows::read(std::uint64_t first, std::uint64_t count, void* bytes) const {
+}  // namespace
+
+bool TokenRows::has(sdk::Value node) const {
+  return std::ranges::find(parts_, node, &Part::node) != parts_.end();
+}
+
+std::vector<ggml_tensor*> TokenRows::of(sdk::Value node) const {
+  std::vector<ggml_tensor*> tensors;
+  for (const Part& part : parts_) {
+    if (part.node == node) tensors.push_back(part.tensor);
+  }
+  return tensors;
+}
+
+std::uint64_t TokenRows::row_bytes(Place place) const {
+  std::uint64_t bytes = 0;
+  for (const Part& part : parts_) {
+    if (part.place == place) bytes += ggml_row_size(part.type, part.width);
+  }
+  return bytes;
+}
+
+void TokenRows::pretend(std::uint64_t rows) {
+  for (Part& part : parts_) {
+    part.memory = set_of_one(device_, part.place);
+    part.tensor = part.memory->declare(part.type, part.width, rows);
+    part.memory->pretend();
+  }
+  rows_ = rows;
+}
+
+bool TokenRows::can_grow(std::uint64_t rows) const {
+  const std::uint64_t more = (rows - rows_) * row_bytes(kDevice);
+  const std::uint64_t least = std::min(kLeastFreeBytes, device_.card().free_bytes / 16);
+  return more == 0 || more + least <= device_.free_bytes_now();
+}
+
+bool TokenRows::grow(std::uint64_t rows) {
+  for (std::size_t done = 0; done < parts_.size(); ++done) {
+    if (resize(parts_[done], rows)) continue;
+    // The card is short of memory, so it gets back what it can. A longer tensor does no harm.
+    while (done-- > 0) resize(parts_[done], rows_);
+    return false;
+  }
+  rows_ = rows;
+  return true;
+}
+
+bool TokenRows::resize(Part& part, std::uint64_t rows) const {
+  std::unique_ptr<TensorSet> memory = set_of_one(device_, part.place);
+  ggml_tensor* tensor = memory->declare(part.type, part.width, rows);
+  if (!memory->try_allocate()) return false;
+  if (rows_ > 0) {
+    const Owned<ggml_context> context = make_context(2);
+    const auto kept = [&](ggml_tensor* all) {
+      ggml_tensor* view = ggml_view_2d(context.get(), all, all->ne[0], rows_, all->nb[1], 0);
+      ggml_backend_view_init(view);
+      return view;
+    };
+    ggml_backend_tensor_copy(kept(part.tensor), kept(tensor));
+  }
+  part.tensor = tensor;
+  part.memory = std::move(memory);
+  return true;
+}
+
+void TokenRows::read(std::span<const RowRange> ranges, void* bytes) const {
   auto* next = static_cast<std::byte*>(bytes);
-  for (const auto& [node, kept] : by_node_) {
-    for (const ggml_tensor* all : kept) {
-      ggml_backend_tensor_get(all, next, first * all->nb[1], count * all->nb[1]);
-      next += count * all->nb[1];
+  for (const Part& part : parts_) {
+    for (const RowRange& range : ranges) {
+      const std::size_t row = part.tensor->nb[1];
+      ggml_backend_tensor_get(part.tensor, next, range.first * row, range.count * row);
+      next += range.count * row;
     }
   }
 }
 
-void TokenRows::write(std::uint64_t first, std::uint64_t count, const void* bytes) const {
+void TokenRows::write(std::span<const RowRange> ranges, const void* bytes) const {
   const auto* next = static_cast<const std::byte*>(bytes);
-  for (const auto& [node, kept] : by_node_) {
-    for (ggml_tensor* all : kept) {
-      ggml_backend_tensor_set(all, next, first * all->nb[1], count * all->nb[1]);
-      next += count * all->nb[1];
+  for (const Part& part : parts_) {
+    for (const RowRange& range : ranges) {
+      const std::size_t row = part.tensor->nb[1];
+      ggml_backend_tensor_set(part.tensor, next, range.first * row, range.count * row);
+      next += range.count * row;
     }
   }
 }

@@ -1,28 +1,59 @@
-// Tensors that each have a row for every token of one pool.
+// Tensors that each have a row for every token of one pool. Each has a buffer of its own, so that
+// they can grow one at a time, with little memory to spare.
 #pragma once
 
-#include <map>
 #include <reprise/graph.hpp>
+#include <span>
 
-#include "api.hpp"
+#include "tensor_set.hpp"
 
 namespace reprise::ggml {
 
+struct RowRange {
+  std::uint64_t first;
+  std::uint64_t count;
+};
+
 class TokenRows {
  public:
-  void add(sdk::Value node, ggml_tensor* tensor) { by_node_[node].push_back(tensor); }
-  bool has(sdk::Value node) const { return by_node_.contains(node); }
-  /// In the order in which they were added.
-  const std::vector<ggml_tensor*>& of(sdk::Value node) const { return by_node_.at(node); }
+  /// What one node keeps of each token.
+  struct Part {
+    sdk::Value node;
+    Place place;
+    ggml_type type;
+    std::int64_t width;
+    ggml_tensor* tensor = nullptr;  ///< Null until it is pretended, or has grown.
+    std::unique_ptr<TensorSet> memory = {};
+  };
 
-  /// The ranges must not overlap.
-  void copy(std::uint64_t from, std::uint64_t to, std::uint64_t count) const;
-  /// The bytes are each tensor's rows in turn.
-  void read(std::uint64_t first, std::uint64_t count, void* bytes) const;
-  void write(std::uint64_t first, std::uint64_t count, const void* bytes) const;
+  explicit TokenRows(const Device& device) : device_(device) {}
+
+  void add(Part part) { parts_.push_back(std::move(part)); }
+  const std::vector<Part>& parts() const { return parts_; }
+  bool has(sdk::Value node) const;
+  /// In the order in which they were added.
+  std::vector<ggml_tensor*> of(sdk::Value node) const;
+  std::uint64_t row_bytes(Place place) const;
+  std::uint64_t rows() const { return rows_; }
+
+  /// Enough for graphs over so many rows to be checked and measured.
+  void pretend(std::uint64_t rows);
+  /// Whether the card would still have room for what ggml takes by itself, at that size.
+  bool can_grow(std::uint64_t rows) const;
+  /// Keeps the rows, and adds zeros. False if the memory is refused. Either way the tensors may be
+  /// others afterwards.
+  bool grow(std::uint64_t rows);
+
+  /// The bytes are each tensor's ranges in turn.
+  void read(std::span<const RowRange> ranges, void* bytes) const;
+  void write(std::span<const RowRange> ranges, const void* bytes) const;
 
  private:
-  std::map<sdk::Value, std::vector<ggml_tensor*>> by_node_;
+  bool resize(Part& part, std::uint64_t rows) const;
+
+  const Device& device_;
+  std::vector<Part> parts_;
+  std::uint64_t rows_ = 0;
 };
 
 }  // namespace reprise::ggml

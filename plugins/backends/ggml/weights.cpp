@@ -53,7 +53,8 @@ void upload_stored(const std::vector<sdk::Tensor>& matrices, ggml_tensor* tensor
 
 Weights::Weights(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
                  const std::vector<Place>& places, const Weights* lender)
-    : sets_(weight_sets(device, graph)),
+    : lender_(lender),
+      sets_(weight_sets(device, graph)),
       borrowed_(weight_sets(device, graph)),
       by_node_(graph.nodes.size()) {
   const std::set<std::string> offered = lender ? std::set<std::string>() : names_on_offer(limits);
@@ -82,11 +83,17 @@ Weights::Weights(const Device& device, const sdk::Graph& graph, const sdk::Limit
   }
 }
 
-/// The scheduler runs an op where its weights are, so the other place will do as well.
+/// A node runs where its weights are, so the other place will do as well.
 ggml_tensor* Weights::lend(const std::string& name, Place place) const {
   const auto found = by_name_.find(name);
   if (found == by_name_.end()) return nullptr;
   return found->second[place] != nullptr ? found->second[place] : found->second[1 - place];
+}
+
+Place Weights::place_of(const ggml_tensor* operand) const {
+  const bool is_on_host = sets_[kHost].has(operand) || borrowed_[kHost].has(operand);
+  if (is_on_host) return kHost;
+  return lender_ != nullptr ? lender_->place_of(operand) : kDevice;
 }
 
 void Weights::pretend() {

@@ -23,9 +23,13 @@ class Weights {
   /// In the order of `operands_of`.
   const std::vector<ggml_tensor*>& of(sdk::Value node) const { return by_node_[node]; }
 
+  /// That of its node, unless it was lent.
+  Place place_of(const ggml_tensor* operand) const;
+
  private:
   ggml_tensor* lend(const std::string& name, Place place) const;
 
+  const Weights* lender_;
   ByPlace<TensorSet> sets_;
   ByPlace<TensorSet> borrowed_;
   std::vector<std::vector<ggml_tensor*>> by_node_;

@@ -1,13 +1,14 @@
 set(shared ${PROJECT_SOURCE_DIR}/plugins/backends/ggml)
-reprise_add_test(ggml logic_test.cpp ${shared}/extents.cpp ${shared}/kind.cpp
-  ${shared}/window_pages.cpp USES Reprise::sdk)
+reprise_add_test(ggml logic_test.cpp ${shared}/kind.cpp ${shared}/page_pool.cpp
+  ${shared}/step_plan.cpp USES Reprise::sdk)
 
 if(NOT TARGET ggml_library)
   return()
 endif()
 
 # It needs a device, so tests/gpu starts it and ctest does not.
-add_executable(gpu_test depth_test.cpp host_weights_test.cpp models_test.cpp ops_test.cpp)
+add_executable(gpu_test depth_test.cpp host_weights_test.cpp models_test.cpp ops_test.cpp
+  traffic_test.cpp)
 target_link_libraries(gpu_test PRIVATE test_support ggml_shared cpu_native reprise_reference)
 target_compile_options(gpu_test PRIVATE -O0)
 

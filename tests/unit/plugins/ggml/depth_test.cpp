@@ -20,7 +20,7 @@ sdk::Limits deep_limits(const reprise_kv_quantizer* kv = nullptr) {
 /// Of two sequences with `length` tokens: a step that fails, the same again with drafts for the
 /// first, and that one's next tokens after `keep`.
 void check_drafts(ggml::Model& model, sdk::Sequence& first, sdk::Sequence& second, Tokens text,
-                  std::size_t length, const Logits& wanted, bool is_recurrent) {
+                  std::size_t length, const Logits& wanted) {
   std::vector<std::int32_t> guessed(&text[length], &text[length + 2]);
   guessed.resize(6, 7);
   Logits got(6 * kVocabulary);
@@ -30,8 +30,7 @@ void check_drafts(ggml::Model& model, sdk::Sequence& first, sdk::Sequence& secon
   const sdk::Feed feeds[] = {{&first, guessed, 6, got.data(), 5},
                              {&second, text.subspan(length, 3), 3, other.data()}};
   {
-    // A recurrent model backs its states up first.
-    const FailingDevice device(is_recurrent ? 1 : 0);
+    const FailingDevice device;
     CHECK_THROWS_WITH(model.step(feeds), ContainsSubstring("failed a step"));
   }
   model.step(feeds);
@@ -73,19 +72,19 @@ void check_sequences(const ModelShape& shape, std::uint32_t length,
   copy->reserve(length - shared);
   copy->import_tokens(length - shared, page.data());
   copy->import_state(state.data());
-  check_drafts(model, *copy, *source, text, length, wanted, sizes.state_bytes > 0);
+  check_drafts(model, *copy, *source, text, length, wanted);
   CHECK(model.scratch_bytes(ggml::kDevice) <= sizes.scratch_bytes);
   CHECK(model.scratch_bytes(ggml::kHost) <= sizes.host_bytes);
 }
 
 /// The most rows of keys that any attention of the step reads for a token, by node.
-std::vector<std::int64_t> rows_read(const ModelShape& shape, const ggml::StepShape& step) {
+std::vector<std::int64_t> rows_read(const ModelShape& shape, std::uint32_t depth) {
   const RandomModel weights(shape);
   const ggml::Device device(tested_kind(), gpu_options());
-  const sdk::Limits limits = ggml::with_pools_of(step.feeds[0].span, deep_limits());
-  const ggml::Layout layout(device, weights.graph, limits,
-                            ggml::place(device, weights.graph, limits));
-  const ggml::Lowering lowered(layout, step);
+  sdk::Limits limits{depth, 128, 128, depth, 1};
+  limits.window_tokens = 1024;
+  ggml::Layout layout(device, weights.graph, limits, ggml::place(device, weights.graph, limits));
+  const ggml::Lowering lowered(layout, ggml::pretend_steps(layout, limits).front());
   std::map<sdk::Value, std::int64_t> most;
   for (const auto& [tensor, node] : lowered.owners()) {
     if (tensor->op == GGML_OP_FLASH_ATTN_EXT)
@@ -142,11 +141,8 @@ TEST_CASE("a token is kept once, a latent alone, and one key for a block") {
 
 TEST_CASE("at depth, windows and sparse attention read no more rows than near the start") {
   constexpr std::int64_t kDepth = 1 << 16;
-  for (const std::uint32_t count : {1, 128}) {
-    const ggml::StepShape step{{{count, 1, count, 0, 0, kDepth}}};
-    CHECK(rows_read(kWindowed, step) == std::vector<std::int64_t>{512, kDepth, 512, kDepth});
-    CHECK(rows_read(kSparse, step) == std::vector<std::int64_t>{kDepth, 256});
-  }
+  CHECK(rows_read(kWindowed, kDepth) == std::vector<std::int64_t>{512, kDepth, 512, kDepth});
+  CHECK(rows_read(kSparse, kDepth) == std::vector<std::int64_t>{kDepth, 256});
 }
 
 TEST_CASE("blocks are selected as in the reference, ties and order included") {
@@ -207,6 +203,13 @@ TEST_CASE("windows that are kept apart slide through a pool that is shorter than
                     ContainsSubstring("no window page"));
   sequences[1]->import_window(kPage, kPage, page.data());
   CHECK(error_at(feed(model, *sequences[1], kVocabulary, rest, 1), wanted[0], 260) < kWholeModel);
+
+  // The export of a page may go on past the sequence's length.
+  sequences[1].reset();
+  sequences[1] = sequences[0]->fork(200);
+  sequences[1]->import_window(kPage, kPage, page.data());
+  CHECK(error_at(feed(model, *sequences[1], kVocabulary, Tokens(texts[0]).subspan(200, 2)),
+                 wanted[0], 200) < kWholeModel);
 }
 
 TEST_CASE("sequences go on at more depth, and with quantized keys and values", "[.full]") {

@@ -54,12 +54,12 @@ TEST_CASE("an n-gram table is read by rows, and a read that fails fails only its
   table.rows_read = 0;
   ggml::Model model = on_gpu(graph, limits);
   const auto sequence = model.create();
-  Logits got = feed(model, *sequence, 64, Tokens(text).first(5));
+  Logits got = feed(model, *sequence, 64, Tokens(text).first(6));
   table.fails = true;
-  CHECK_THROWS_WITH(feed(model, *sequence, 64, Tokens(text).last(3)),
+  CHECK_THROWS_WITH(feed(model, *sequence, 64, Tokens(text).last(2)),
                     ContainsSubstring("disk is gone"));
   table.fails = false;
-  std::ranges::copy(feed(model, *sequence, 64, Tokens(text).last(3), 1), std::back_inserter(got));
+  std::ranges::copy(feed(model, *sequence, 64, Tokens(text).last(2), 1), std::back_inserter(got));
   CHECK(worst_error(got, wanted, 64) < 1e-6);
   CHECK(table.rows_read == 2 * text.size());
 }

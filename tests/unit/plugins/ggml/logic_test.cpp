@@ -1,12 +1,12 @@
 // The parts of the GPU plugins that need neither ggml nor a device.
 #include <deque>
-#include <numeric>
 #include <random>
+#include <set>
 
-#include "plugins/backends/ggml/extents.hpp"
 #include "plugins/backends/ggml/kind.hpp"
 #include "plugins/backends/ggml/node_shapes.hpp"
-#include "plugins/backends/ggml/window_pages.hpp"
+#include "plugins/backends/ggml/page_pool.hpp"
+#include "plugins/backends/ggml/step_plan.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -27,130 +27,154 @@ TEST_CASE("a card is found on the bus by its maker, and that maker's other devic
   CHECK_FALSE(has_display_card(0x10de, bus.path() / "absent"));
 }
 
-TEST_CASE("extents keep their rows, and are refused only when the pool is full") {
-  constexpr std::uint64_t kCapacity = 24 * kGrain;
-  std::vector<std::uint64_t> pool(kCapacity);
-  std::size_t copies = 0;
-  Extents extents(kCapacity, [&](std::uint64_t from, std::uint64_t to, std::uint64_t count) {
-    REQUIRE(std::max(from, to) + count <= kCapacity);
-    REQUIRE(std::min(from, to) + count <= std::max(from, to));
-    std::copy_n(&pool[from], count, &pool[to]);
-    ++copies;
-  });
-  std::array<Extent, 6> all;
-  std::mt19937 random(1);
-  for (int round = 0; round < 1500; ++round) {
-    const std::size_t which = random() % all.size();
-    Extent& extent = all[which];
-    const std::uint64_t tokens = random() % 3 == 0 ? random() % 2 * (random() % (extent.used + 1))
-                                                   : extent.used + random() % (4 * kGrain);
-    std::uint64_t total = whole_grains(tokens) - extent.size;
-    for (const Extent& each : all) total += each.size;
-    extent.used = std::min(extent.used, tokens);
-    REQUIRE(extents.resize(extent, tokens) == (total <= kCapacity));
-    for (; total <= kCapacity && extent.used < tokens; ++extent.used) {
-      pool.at(extent.start + extent.used) = which * kCapacity + extent.used;
-    }
-    for (std::size_t i = 0; i < all.size(); ++i) {
-      std::vector<std::uint64_t> wanted(all[i].used);
-      std::iota(wanted.begin(), wanted.end(), i * kCapacity);
-      REQUIRE(all[i].start % kGrain == 0);
-      REQUIRE(std::equal(wanted.begin(), wanted.end(), pool.begin() + all[i].start));
-    }
-  }
-  CHECK(copies > 100);
-}
-
-TEST_CASE("sequences that grow side by side in a roomy pool never move") {
-  Extents extents(256 * kGrain, [](auto...) { FAIL("an extent moved"); });
-  std::array<Extent, 4> all;
-  for (std::uint64_t tokens = 1; tokens < 60 * kGrain; tokens += 100) {
-    for (Extent& each : all) {
-      REQUIRE(extents.resize(each, tokens));
-      each.used = tokens;
-    }
-  }
-}
-
 namespace {
 
-/// Sequences whose windows slide through a pool. A page's rows are its own address.
-class SlidingWindows {
+/// Sequences in a pool. A page's rows are its own address.
+class PooledSequences {
  public:
-  SlidingWindows(std::size_t places, std::size_t sequences) : rows_(places + 1), held_(sequences) {}
+  explicit PooledSequences(std::size_t most)
+      : pool(most, {[this](std::size_t places) { return grow(places); },
+                    [this](std::span<const Move> all) { move(all); }}) {}
 
-  /// Adds a page if there is room, and leaves it at most `most`.
-  void slide(std::size_t sequence, std::size_t most) {
-    std::deque<WindowPage>& own = held_[sequence];
-    for (; own.size() >= most; own.pop_front()) pages_.release(own.front());
-    if (pages_.free_places() > 0) pages_.take(own.emplace_back());
+  void resize(std::size_t sequence, std::size_t count) {
+    std::deque<Page>& own = held[sequence];
+    for (; own.size() > count; own.pop_back()) pool.release(own.back());
+    pool.make_room(count - own.size());
+    while (own.size() < count) pool.take(own.emplace_back());
   }
 
-  /// Lines up the last `seen` pages of each, and checks all rows.
-  void step(const std::vector<std::size_t>& sequences, std::size_t seen) {
-    std::vector<WindowPages::Run> runs;
-    for (const std::size_t sequence : sequences) {
-      std::deque<WindowPage>& own = held_[sequence];
-      if (own.empty()) continue;
-      runs.emplace_back();
-      for (std::size_t i = own.size() - std::min(seen, own.size()); i < own.size(); ++i) {
-        runs.back().push_back(&own[i]);
+  /// With a launch for each list of sequences. It checks the zones, and all rows.
+  std::vector<Zone> step(const std::vector<std::vector<std::size_t>>& sequences,
+                         std::size_t loosest = SIZE_MAX) {
+    std::vector<Pages> launches;
+    for (const std::vector<std::size_t>& some : sequences) {
+      Pages pages;
+      for (const std::size_t sequence : some) {
+        for (Page& page : held[sequence]) pages.push_back(&page);
+      }
+      if (!pages.empty()) launches.push_back(pages);
+    }
+    std::vector<Zone> zones = pool.gather(launches, loosest);
+    for (std::size_t i = 0; i < zones.size(); ++i) {
+      const Zone& zone = zones[i];
+      REQUIRE((zone.rows % kGrain == 0 && zone.first + zone.rows <= rows_.size() * kPage));
+      if (loosest == 0) REQUIRE(zone.rows <= rows_to_cover(launches[i].size()));
+      for (Page* page : launches[i]) {
+        REQUIRE(
+            (page->place * kPage >= zone.first && page->place * kPage < zone.first + zone.rows));
+        if (!std::exchange(page->has_rows, true)) rows_.at(page->place) = page;
       }
     }
-    pages_.line_up(runs);
-    for (const WindowPages::Run& run : runs) {
-      for (std::size_t i = 0; i < run.size(); ++i) {
-        REQUIRE(run[i]->place == run[0]->place + i);
-        if (!std::exchange(run[i]->has_rows, true)) rows_.at(run[i]->place) = run[i];
-      }
-    }
-    for (const auto& own : held_) {
-      REQUIRE(std::ranges::all_of(own, [&](const WindowPage& page) {
-        return page.place + 1 < rows_.size() && (!page.has_rows || rows_[page.place] == &page);
+    for (const std::deque<Page>& own : held) {
+      REQUIRE(std::ranges::all_of(own, [&](const Page& page) {
+        return page.place < pool.places() && (!page.has_rows || rows_[page.place] == &page);
       }));
     }
+    return zones;
   }
 
-  std::size_t copies = 0;
+  PagePool pool;
+  std::array<std::deque<Page>, 4> held;
+  std::size_t moved = 0;
+  std::size_t card_places = SIZE_MAX;
+  bool tears = false;
 
  private:
-  std::vector<const WindowPage*> rows_;
-  std::vector<std::deque<WindowPage>> held_;
-  WindowPages pages_{rows_.size() - 1, [this](std::size_t from, std::size_t to) {
-                       rows_.at(to) = rows_.at(from);
-                       ++copies;
-                     }};
+  bool grow(std::size_t places) {
+    if (places <= card_places) rows_.resize(places + 1);
+    return places <= card_places;
+  }
+  void move(std::span<const Move> all) {
+    REQUIRE(all.size() <= PagePool::kMostMoves);
+    if (tears) throw TornMove("torn");
+    const std::vector<const Page*> before = rows_;
+    for (const Move& each : all) rows_.at(each.to) = before.at(each.from);
+    moved += all.size();
+  }
+
+  std::vector<const Page*> rows_;
 };
 
 }  // namespace
 
-TEST_CASE("window pages line up and keep their rows, even in a pool that is full") {
-  SlidingWindows windows(20, 5);
+TEST_CASE("pages keep their rows, lie in their zones, and are refused only by a full pool") {
+  constexpr std::size_t kMost = 151;
+  PooledSequences pages(kMost);
   std::mt19937 random(1);
-  for (int round = 0; round < 3000; ++round) {
-    std::vector<std::size_t> stepped;
-    for (std::size_t sequence = 0; sequence < 5; ++sequence) {
-      if (random() % 2 == 0) windows.slide(sequence, random() % 20 == 0 ? 1 : 7);
-      if (random() % 4 > 0) stepped.push_back(sequence);
+  for (int round = 0; round < 2000; ++round) {
+    const std::size_t which = random() % 4;
+    const std::size_t count = random() % 4 == 0 ? random() % 90 : pages.held[which].size() + 1;
+    std::size_t total = count - pages.held[which].size();
+    for (const auto& own : pages.held) total += own.size();
+    if (total > kMost) {
+      REQUIRE_THROWS_AS(pages.resize(which, count), sdk::PoolFull);
+    } else {
+      pages.resize(which, count);
     }
-    windows.step(stepped, 1 + random() % 7);
+    std::vector<std::vector<std::size_t>> launches(1 + random() % 3);
+    for (std::size_t sequence = 0; sequence < 4; ++sequence) {
+      if (random() % 2 == 0) launches[random() % launches.size()].push_back(sequence);
+    }
+    pages.step(launches, random() % 2 * SIZE_MAX);
   }
-  CHECK(windows.copies > 1000);
+  CHECK(pages.moved > 1000);
 }
 
-TEST_CASE("windows that take turns move only when they gain a page, and then little") {
-  SlidingWindows windows(96, 3);
-  constexpr std::size_t kRounds = 300;
-  for (std::size_t round = 0; round < kRounds; ++round) {
-    for (const std::size_t sequence : {0, 1, 2}) {
-      windows.slide(sequence, 10);
-      windows.step({sequence}, 9);
-    }
-    const std::size_t before = windows.copies;
-    for (const std::size_t sequence : {0, 1, 2}) windows.step({sequence}, 9);
-    REQUIRE(windows.copies == before);
+TEST_CASE("sequences that grow side by side or take turns never move, until one has ended") {
+  PooledSequences pages(1000);
+  for (std::size_t count = 1; count <= 100; ++count) {
+    for (const std::size_t sequence : {0, 1, 2}) pages.resize(sequence, count);
+    for (const std::size_t sequence : {0, 1, 2}) pages.step({{sequence}});
+    pages.step({{0, 1, 2}});
   }
-  CHECK(windows.copies < 2 * kRounds * 3);
+  CHECK(pages.moved == 0);
+  for (int step = 0; step < 16; ++step) pages.step({{2}});
+  CHECK(pages.step({{2}})[0] == Zone{0, rows_to_cover(100)});
+  CHECK(pages.moved <= 200);
+}
+
+TEST_CASE("a pool doubles, and takes what is left of a card that is nearly full") {
+  PooledSequences pages(1000);
+  std::set<std::size_t> sizes;
+  pages.card_places = 300;
+  for (std::size_t count = 1; count <= 300; ++count) {
+    pages.resize(0, count);
+    sizes.insert(pages.pool.places());
+  }
+  CHECK(std::vector(sizes.begin(), sizes.upper_bound(256)) ==
+        std::vector<std::size_t>{32, 64, 128, 256});
+  CHECK(sizes.size() < 12);
+  CHECK_THROWS_AS(pages.resize(0, 301), sdk::PoolFull);
+}
+
+TEST_CASE("a move that the device tears marks the pages that it wrote to") {
+  PooledSequences pages(100);
+  pages.resize(0, 10);
+  pages.resize(1, 1);
+  pages.step({{0, 1}});
+  pages.tears = true;
+  CHECK_THROWS_AS(pages.step({{1}}, 0), TornMove);
+  CHECK((pages.held[1][0].is_lost && pages.held[0][0].is_lost));
+  CHECK(std::ranges::count(pages.held[0], true, &Page::is_lost) == 1);
+}
+
+TEST_CASE("decoding shares one launch at any depth, and a long prompt reads only its own rows") {
+  sdk::Graph graph;
+  graph.nodes.push_back({.op = "gated_delta"});
+  sdk::Limits limits{1 << 17, 1024, 32, 1 << 20, 8};
+  limits.draft_tokens = 16;
+  const StepPlanner planner(graph, limits);
+  std::vector<FeedSize> feeds(7, {1, 1, 1, 100'000});
+  feeds.push_back({17, 17, 0, 100'000});
+  StepShape shape = planner.plan(feeds).shape;
+  CHECK((shape.attention.size() == 1 && shape.recurrence.size() == 1 && planner.is_common(shape)));
+  feeds.back() = {1000, 1, 1000, 5000};
+  shape = planner.plan(feeds).shape;
+  CHECK(shape.attention == std::vector<AttentionLaunch>{{7}, {1000}});
+  CHECK(shape.recurrence == std::vector<RecurrenceLaunch>{{7, 1}, {1, 1000}});
+  // Short prompts are not worth a launch each.
+  shape = planner.plan(std::vector<FeedSize>(8, {100, 1, 100, 100})).shape;
+  CHECK((shape.attention.size() == 1 && shape.recurrence.size() == 1));
 }
 
 TEST_CASE("the best card is a real one, with the most memory of its own") {

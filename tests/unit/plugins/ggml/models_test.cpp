@@ -21,7 +21,7 @@ TEST_CASE("a hybrid model agrees with the reference, and decodes on one graph") 
         kWholeModel);
   CHECK(error_at(feed(model, *sequence, kVocabulary, Tokens(text).last(6), 1), wanted, 24) <
         kWholeModel);
-  CHECK(model.graphs_built() == 2);
+  CHECK(model.programs_built() == 2);
   CHECK(model.scratch_bytes(ggml::kDevice) <= footprint(weights.graph, kSmall).scratch_bytes);
   const std::int32_t beyond[] = {kVocabulary};
   CHECK_THROWS_WITH(feed(model, *sequence, kVocabulary, beyond), ContainsSubstring("vocabulary"));
@@ -38,7 +38,7 @@ TEST_CASE("plain steps and longer ones do not displace each other's graph") {
     const Logits got = feed(model, *sequence, kVocabulary, Tokens(text).subspan(first, count));
     CHECK(error_at(got, wanted, first) < kWholeModel);
   }
-  CHECK(model.graphs_built() == 2);
+  CHECK(model.programs_built() == 2);
 }
 
 TEST_CASE("a sequence goes on after a fork, a move, an export and an import") {
@@ -58,6 +58,7 @@ TEST_CASE("a sequence goes on after a fork, a move, an export and an import") {
 
   const auto fork = source->fork(200);
   auto crowd = source->fork(1);
+  crowd->reserve(300);
   CHECK_THROWS_WITH(feed(model, *fork, kVocabulary, Tokens(text).first(1)),
                     ContainsSubstring("import_state"));
   fork->import_tokens(50, page.data());
@@ -136,16 +137,13 @@ TEST_CASE("after a step that the device fails, the sequences are as before") {
   old->export_state(before.data());
   old->reserve(6);
   fresh->reserve(6);
-  // A step runs two graphs: the backup of the states, and then its own.
-  for (const int sound_graphs : {0, 1}) {
-    for (const std::uint32_t drafts : {0, 5}) {
-      const FailingDevice device(sound_graphs);
-      const sdk::Feed feeds[] = {{old.get(), Tokens(text).last(6), 0, nullptr, drafts},
-                                 {fresh.get(), Tokens(text).first(6), 0, nullptr}};
-      CHECK_THROWS_WITH(model.step(feeds), ContainsSubstring("failed a step"));
-      old->export_state(after.data());
-      CHECK(after == before);
-    }
+  for (const std::uint32_t drafts : {0, 5}) {
+    const FailingDevice device;
+    const sdk::Feed feeds[] = {{old.get(), Tokens(text).last(6), 0, nullptr, drafts},
+                               {fresh.get(), Tokens(text).first(6), 0, nullptr}};
+    CHECK_THROWS_WITH(model.step(feeds), ContainsSubstring("failed a step"));
+    old->export_state(after.data());
+    CHECK(after == before);
   }
   CHECK(error_at(feed(model, *old, kVocabulary, Tokens(text).last(6)), wanted, 24) < kWholeModel);
   CHECK(error_at(feed(model, *fresh, kVocabulary, Tokens(text).first(6)), wanted, 0) < kWholeModel);
@@ -227,7 +225,7 @@ TEST_CASE("a card that is too small loses experts first, and then layers") {
     CHECK((model.traits().device.find(", the weights of layers 0 to 2") != std::string::npos) ==
           (tiny && !options.attention_on_cpu));
   }
-  // 32 tokens are enough for the scheduler to bring weights to the card. A near tie may choose
+  // 32 tokens are enough to bring weights to the card. A near tie may choose
   // another expert, so a few rows may differ.
   const Logits got = feed(model, *model.create(), kVocabulary, text, 34);
   int close = 0;

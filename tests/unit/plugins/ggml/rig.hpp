@@ -1,8 +1,6 @@
 // The backend that REPRISE_TEST_BACKEND names, or vulkan.
 #pragma once
 
-#include <utility>
-
 #include "plugins/backends/cuda/cuda.hpp"
 #include "plugins/backends/ggml/engine.hpp"
 #include "plugins/backends/ggml/model.hpp"
@@ -10,6 +8,7 @@
 #include "plugins/backends/vulkan/vulkan.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/unit/plugins/cpu/harness.hpp"
+#include "tests/unit/plugins/ggml/watch.hpp"
 
 namespace reprise::test {
 
@@ -48,25 +47,5 @@ inline sdk::Footprint footprint(const sdk::Graph& graph, const sdk::Limits& limi
                                 const ggml::Options& options = gpu_options()) {
   return ggml::plan_model(tested_kind(), options, graph, limits);
 }
-
-/// While it lasts, the device does the work of one graph and then reports that it failed.
-class FailingDevice {
- public:
-  explicit FailingDevice(int sound_graphs) {
-    left_ = sound_graphs;
-    real_ = std::exchange(ggml::ggml_backend_sched_graph_compute, compute);
-  }
-  FailingDevice(const FailingDevice&) = delete;
-  ~FailingDevice() { ggml::ggml_backend_sched_graph_compute = real_; }
-
- private:
-  static ggml_status compute(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
-    const ggml_status status = real_(scheduler, graph);
-    return left_-- == 0 ? GGML_STATUS_FAILED : status;
-  }
-
-  static inline int left_ = 0;
-  static inline decltype(&compute) real_ = nullptr;
-};
 
 }  // namespace reprise::test
