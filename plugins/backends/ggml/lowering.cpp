@@ -45,10 +45,18 @@ void Lowering::lower_all(const StepShape& shape) {
   tokens_ = shape.tokens;
   outputs_ = shape.outputs;
   find_whole_nodes();
+  const sdk::Node* last_attention = nullptr;
+  for (const sdk::Node& each : layout_.graph.nodes) {
+    if (each.op.ends_with("attention")) last_attention = &each;
+  }
   for (sdk::Value index = 0; index < values_.size(); ++index) {
     if (!whole_[index] && outputs_ == 0) continue;
     enter(index);
     values_[index].rows = program_.made(lower());
+    if (&node() == last_attention) {
+      ggml_tensor* rows = shaped(values_[index].rows.tensor, node().width, tokens_);
+      attention_sums_ = program_.output(ggml_sum_rows(c(), rows));
+    }
     if (std::ranges::count(shape_.taps, index) == 0) continue;
     taps_[index] = program_.output(rows_of(index, true));
   }

@@ -88,6 +88,8 @@ class Lowering {
   /// The wanted rows; null if there are none.
   ggml_tensor* logits() const { return logits_; }
   ggml_tensor* tap(sdk::Value node) const { return taps_.at(node); }
+  /// For each token, the sum of its last attention's row; null if the graph has no attention.
+  ggml_tensor* attention_sums() const { return attention_sums_; }
   /// After a run: throws if a table could not be read in it.
   void check_reads();
 
@@ -232,6 +234,7 @@ class Lowering {
   std::map<sdk::Value, ggml_tensor*> taps_;
   std::deque<TableReader> readers_;
   ggml_tensor* logits_ = nullptr;
+  ggml_tensor* attention_sums_ = nullptr;
 };
 
 }  // namespace reprise::ggml

@@ -1,5 +1,7 @@
 #include "model.hpp"
 
+#include <cmath>
+
 namespace reprise::ggml {
 namespace {
 
@@ -183,6 +185,7 @@ void Model::step(std::span<const sdk::Feed> feeds) {
     const StepShape& shape = given.plan.shape;
     Lowering& lowered = executor_.prepare(shape, planner_.is_common(shape));
     executor_.run(lowered, given);
+    require_numbers(lowered, given);
     read_results(lowered, fed);
   } catch (...) {
     for (const sdk::Feed& feed : fed) {
@@ -191,6 +194,22 @@ void Model::step(std::span<const sdk::Feed> feeds) {
     throw;
   }
   for (const Fed& done : given.feeds) sequence_of(*done.feed).end(*done.feed, done.size);
+}
+
+/// Attention reads other sequences' rows too, and a mask hides no infinity. So one that has
+/// overflowed must not stay in the pool. From any layer it reaches the last one's attention.
+void Model::require_numbers(const Lowering& step, const Given& given) const {
+  if (step.attention_sums() == nullptr) return;
+  std::vector<float> sums(step.shape().tokens);
+  ggml_backend_tensor_get(step.attention_sums(), sums.data(), 0, sums.size() * sizeof(float));
+  if (std::ranges::all_of(sums, [](float sum) { return std::isfinite(sum); })) return;
+  for (const Fed& fed : given.feeds) sequence_of(*fed.feed).clear_room(fed.size.count);
+  for (const Pool pool : {kTokenPool, kWindowPool}) {
+    const RowRange spare{given.spare_page[pool] * kPage, kPage};
+    layout_.state.pool(pool).clear({&spare, 1});
+  }
+  throw sdk::Failure("the model's values overflow on " + device_.card().name +
+                     ", which computes in 16 bits; try use.backend = \"cpu\"");
 }
 
 void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const {

@@ -15,7 +15,7 @@ class Model : public sdk::Model {
   const sdk::Traits& traits() const override { return traits_; }
   std::unique_ptr<sdk::Sequence> create() override { return std::make_unique<Sequence>(memory_); }
   /// A failed step leaves the sequences as before, unless the device fails while it moves their
-  /// pages. Whatever then needs those pages throws.
+  /// pages. Whatever then needs those pages throws. A step in which attention overflows fails.
   void step(std::span<const sdk::Feed> feeds) override;
 
   std::uint64_t programs_built() const { return executor_.programs_built(); }
@@ -34,6 +34,7 @@ class Model : public sdk::Model {
   void check(const sdk::Feed& feed) const;
   Given begin(std::span<const sdk::Feed> feeds);
   void gather_pages(Pool pool, Given& given);
+  void require_numbers(const Lowering& step, const Given& given) const;
   void read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const;
 
   Device device_;

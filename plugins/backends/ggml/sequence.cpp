@@ -68,6 +68,12 @@ void Sequence::drop_window(std::uint32_t first) {
   pages_[kWindowPool].erase(found);
 }
 
+void Sequence::clear_room(std::uint32_t count) const {
+  for (const Pool pool : {kTokenPool, kWindowPool}) {
+    if (!pages_[pool].empty()) memory_.state.pool(pool).clear(ranges_of(pool, length_, count));
+  }
+}
+
 std::uint32_t Sequence::first_seen_page(Pool pool) const {
   if (pool == kTokenPool) return 0;
   return (length_ - std::min(length_, memory_.state.window() - 1)) / kPage;

@@ -49,6 +49,8 @@ class Sequence final : public sdk::CheckedSequence {
   FeedSize begin(const sdk::Feed& feed);
   /// Ends one that has succeeded.
   void end(const sdk::Feed& feed, const FeedSize& size);
+  /// Puts zeros where a step of `count` tokens has written, and failed.
+  void clear_room(std::uint32_t count) const;
   /// The first page of a pool that its next token sees.
   std::uint32_t first_seen_page(Pool pool) const;
   /// That and the later pages that `count` more tokens need. Throws unless it has them all.

@@ -90,6 +90,14 @@ void TokenRows::read(std::span<const RowRange> ranges, void* bytes) const {
   }
 }
 
+/// Not ggml's memset, which on Vulkan takes only whole words.
+void TokenRows::clear(std::span<const RowRange> ranges) const {
+  for (const RowRange& range : ranges) {
+    const std::vector<std::byte> zeros(range.count * (row_bytes(kDevice) + row_bytes(kHost)));
+    write({&range, 1}, zeros.data());
+  }
+}
+
 void TokenRows::write(std::span<const RowRange> ranges, const void* bytes) const {
   const auto* next = static_cast<const std::byte*>(bytes);
   for (const Part& part : parts_) {

@@ -47,6 +47,7 @@ class TokenRows {
   /// The bytes are each tensor's ranges in turn.
   void read(std::span<const RowRange> ranges, void* bytes) const;
   void write(std::span<const RowRange> ranges, const void* bytes) const;
+  void clear(std::span<const RowRange> ranges) const;
 
  private:
   bool resize(Part& part, std::uint64_t rows) const;

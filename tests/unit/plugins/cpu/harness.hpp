@@ -65,6 +65,9 @@ inline Logits run_cold(const sdk::Graph& graph, const cpu::Options& options, Tok
                        std::size_t chunk = SIZE_MAX, const reprise_kv_quantizer* kv = nullptr) {
   sdk::Limits limits = kLimits;
   limits.kv = kv;
+  limits.context = std::max<std::uint32_t>(limits.context, tokens.size());
+  limits.pool_tokens = std::max<std::uint64_t>(limits.pool_tokens, 2 * tokens.size());
+  if (chunk == SIZE_MAX) chunk = std::min(limits.step_tokens, limits.step_outputs);
   cpu::Model model(graph, limits, options);
   return feed(model, *model.create(), graph.nodes.back().width, tokens, chunk);
 }

@@ -24,6 +24,13 @@ inline const ggml::Kind& tested_kind() {
   return vulkan::kKind;
 }
 
+/// The software GPU takes a minute for a million pairs of query and key. Where a test needs more,
+/// ggml's CPU backend plays the card, unless there is a real one.
+inline const ggml::Kind& fast_kind() {
+  static const ggml::Kind processor{"cpu", "", nullptr, "", 0, 0};
+  return std::getenv("REPRISE_TEST_BACKEND") != nullptr ? tested_kind() : processor;
+}
+
 /// CUDA has no kernels for some of the small sizes here.
 inline ggml::Options gpu_options() {
   return {.library = ggml::built_library(),

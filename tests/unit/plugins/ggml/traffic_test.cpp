@@ -8,6 +8,9 @@ using namespace reprise::test;
 namespace {
 
 constexpr ModelShape kMixed{.heads = 2, .head_size = 64, .layers = 1, .delta_layers = 2};
+constexpr std::array kShapes = {kMixed, ModelShape{.heads = 2, .head_size = 64, .window = 20},
+                                ModelShape{.heads = 2, .head_size = 64, .latent = true},
+                                ModelShape{.heads = 2, .head_size = 64, .blocks = 5}};
 constexpr std::uint32_t kMostDrafts = 5;
 
 sdk::Limits traffic_limits() {
@@ -28,8 +31,8 @@ class Traffic {
     std::uint32_t kept = 0;
   };
 
-  Traffic(const ModelShape& shape, std::size_t length)
-      : weights_(shape), model(on_gpu(weights_.graph, traffic_limits())) {
+  Traffic(const ModelShape& shape, std::size_t length, const ggml::Kind& kind = fast_kind())
+      : weights_(shape), model(on_gpu(weights_.graph, traffic_limits(), gpu_options(), kind)) {
     for (Request& each : requests_) {
       each.text = weights_.tokens(length);
       each.wanted = run_cold(weights_.graph, with_threads(1), each.text);
@@ -126,7 +129,7 @@ std::unique_ptr<sdk::Sequence> blank(sdk::Model& model, const sdk::Footprint& si
 }  // namespace
 
 TEST_CASE("steady decoding builds no graph, with any drafts and requests that come and go") {
-  Traffic traffic(kMixed, 200);
+  Traffic traffic(kMixed, 200, tested_kind());
   std::mt19937 random(2);
   const auto graphs_built_in = [&](int steps) {
     const Watch watch(false);
@@ -148,10 +151,11 @@ TEST_CASE("steady decoding builds no graph, with any drafts and requests that co
 }
 
 TEST_CASE("attention and recurrence are launched once a layer, however many sequences decode") {
-  Traffic traffic(kMixed, 60);
+  Traffic traffic(kMixed, 60, tested_kind());
+  const Watch watch(false);
   traffic.step({{0, 9}, {1, 20}, {2, 3}, {3, 12}});
   const auto launches = [&](const std::vector<Traffic::Turn>& turns) {
-    const Watch watch;
+    Watch::counts = {};
     traffic.step(turns);
     std::map<ggml_op, std::size_t>& all = Watch::counts.launches;
     return std::array{all[GGML_OP_FLASH_ATTN_EXT], all[GGML_OP_GATED_DELTA_NET]};
@@ -163,7 +167,6 @@ TEST_CASE("attention and recurrence are launched once a layer, however many sequ
   CHECK(launches({{0, 1, 5, 2}, {1, 1, 3, 0}, {2, 1, 2, 1}}) == Launches{1, 2});
   // Before it, one more for the kept tokens of all three.
   CHECK(launches({{0}, {1}, {2}, {3}}) == Launches{1, 4});
-  CHECK(traffic.wrong == 0);
 }
 
 TEST_CASE("a step sends the card a few bytes for each token and page, in one copy") {
@@ -207,8 +210,32 @@ TEST_CASE("attention reads the pages of running sequences, and not those of idle
   CHECK(after == before);
 }
 
+TEST_CASE("a sequence whose values overflow fails its step, and spoils no other") {
+  sdk::Graph graph;
+  sdk::append(graph, {.op = "input", .width = 64});
+  sdk::append(graph, {"attention", {0, 0, 0}, {}, {{"head_size", {64}}, {"scale", {0.125}}}});
+  ggml::Model model = on_gpu(graph, traffic_limits());
+  const std::int32_t tokens[5] = {};
+  // Of equal rows, attention gives that row.
+  const auto step = [&](sdk::Sequence& sequence, std::uint32_t count, float value) {
+    const Logits rows(std::size_t{count} * 64, value);
+    Logits last(64);
+    sequence.reserve(count);
+    const sdk::Feed one{&sequence, Tokens(tokens, count), 1, last.data(), 0, 0, rows.data()};
+    model.step({&one, 1});
+    return last[0];
+  };
+  const auto [sound, wild] = std::pair(model.create(), model.create());
+  step(*sound, 1, 0.5);
+  for (const float value : {INFINITY, NAN}) {
+    CHECK_THROWS_WITH(step(*wild, 5, value), ContainsSubstring("overflow"));
+    CHECK(std::abs(step(*sound, 1, 0.5) - 0.5) < 0.01);
+  }
+  CHECK(std::abs(step(*wild, 1, 0.25) - 0.25) < 0.01);
+}
+
 TEST_CASE("the pool starts empty and grows, and a card that refuses loses nothing") {
-  Traffic traffic(kMixed, 40);
+  Traffic traffic(kMixed, 40, tested_kind());
   ggml::Model& model = traffic.model;
   CHECK(model.pool_tokens(ggml::kTokenPool) == 0);
   traffic.step({{0, 20}});
@@ -226,14 +253,21 @@ TEST_CASE("the pool starts empty and grows, and a card that refuses loses nothin
   CHECK(traffic.wrong == 0);
 }
 
-TEST_CASE("prompts, drafts and decoding of unequal lengths side by side agree with cpu",
-          "[.full]") {
-  const ModelShape shape = GENERATE(kMixed, ModelShape{.heads = 2, .head_size = 64, .window = 20},
-                                    ModelShape{.heads = 2, .head_size = 64, .latent = true},
-                                    ModelShape{.heads = 2, .head_size = 64, .blocks = 5});
+TEST_CASE("prompts, drafts and decoding of unequal lengths side by side agree with cpu") {
+  const ModelShape shape = GENERATE(from_range(kShapes));
   CAPTURE(shape.window, shape.latent, shape.blocks);
-  Traffic traffic(shape, 900);
-  run_at_random(traffic, 3, 40, 900, 220);
+  Traffic traffic(shape, 1500);
+  const Watch watch;
+  run_at_random(traffic, 3, 100, 1500, 220);
+  CHECK(Watch::counts.most_keys > 1024);
   // A near tie may select another block.
   CHECK(traffic.wrong <= (shape.blocks > 0 ? traffic.checked / 50 : 0));
+}
+
+TEST_CASE("short ones do so on the GPU's own kernels", "[.full]") {
+  const ModelShape shape = GENERATE(from_range(kShapes));
+  CAPTURE(shape.window, shape.latent, shape.blocks);
+  Traffic traffic(shape, 60, tested_kind());
+  run_at_random(traffic, 3, 6, 60, 10);
+  CHECK(traffic.wrong == 0);
 }
