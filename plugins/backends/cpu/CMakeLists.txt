@@ -3,7 +3,8 @@ add_library(cpu_common STATIC
   attention_stage.cpp delegation.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
   product_stage.cpp pure_ops.cpp recurrent_stage.cpp region.cpp row_stage.cpp schedule.cpp
   select_stage.cpp sequence.cpp state_layout.cpp stored_blocks.cpp weights.cpp workers.cpp
-  column_map.cpp fusion.cpp product_cut.cpp thread_pool.cpp topology.cpp
+  column_map.cpp fusion.cpp options.cpp product_cut.cpp stage.cpp subgraph_runner.cpp
+  thread_pool.cpp topology.cpp
   kernels/portable.cpp)
 target_link_libraries(cpu_common PUBLIC Reprise::sdk PkgConfig::HWLOC Threads::Threads)
 set_target_properties(cpu_common PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <vector>
 
+#include "block_writers.hpp"
 #include "kernels/code_books.hpp"
 #include "kernels/grid_tables.hpp"
 #include "kernels/input_blocks.hpp"
@@ -35,6 +36,21 @@ class Lane {
     if (layout_.has_minimum()) std::memcpy(halves_ + kHalvesBytes, &block.m, 2);
     if (layout_.is_grouped() || layout_.has_only_a()) bytes_[0] = std::byte{block.a};
     if (layout_.is_grouped() && !layout_.has_only_a()) bytes_[kPanelRows] = std::byte{block.b};
+  }
+
+  RowBlock read() const {
+    RowBlock block{};
+    if (layout_.has_grid()) {
+      read_points_and_signs(block);
+    } else {
+      read_codes(block);
+    }
+    if (layout_.scales != Scales::power) block.d = load<std::uint16_t>(halves_);
+    if (layout_.has_minimum()) block.m = load<std::uint16_t>(halves_ + kHalvesBytes);
+    if (layout_.is_grouped() || layout_.has_only_a()) block.a = load<std::uint8_t>(bytes_);
+    if (layout_.is_grouped() && !layout_.has_only_a())
+      block.b = load<std::uint8_t>(bytes_ + kPanelRows);
+    return block;
   }
 
   void decode(float* values) const {
@@ -82,6 +98,27 @@ class Lane {
     }
   }
 
+  void read_codes(RowBlock& block) const {
+    const int low = layout_.low_bits();
+    const int high = layout_.high_bits();
+#pragma GCC unroll 8
+    for (std::size_t quad = 0; quad < kBlockQuads; ++quad) {
+      std::uint32_t codes = fields(quad * low, low);
+      if (high > 0) codes |= fields(kBlockQuads * low + quad * high, high) << low;
+      std::memcpy(block.codes + 4 * quad, &codes, sizeof codes);
+    }
+  }
+
+  void read_points_and_signs(RowBlock& block) const {
+    for (std::size_t i = 0; i < kBlockColumns / point_columns(); ++i) block.points[i] = point(i);
+    if (layout_.book == Book::iq1) return;
+    for (std::size_t quad = 0; quad < kBlockQuads; ++quad) {
+      const std::uint32_t signs =
+          fields(layout_.signs_offset() / kPlaneBytes * 8 + sign_bit(quad), 1);
+      std::memcpy(block.codes + 4 * quad, &signs, sizeof signs);
+    }
+  }
+
   std::size_t point_columns() const { return layout_.has_octets() ? 8 : 4; }
   std::size_t sign_bit(std::size_t quad) const {
     return layout_.has_octets() ? quad % 2 * 4 + quad / 2 : quad;
@@ -117,6 +154,12 @@ class Lane {
   int field(std::size_t column, std::size_t first, int count) const {
     const std::byte bits = block_[first / 8 * kPlaneBytes + 4 * row_ + column % 4];
     return (std::to_integer<int>(bits) >> (first % 8)) & ((1 << count) - 1);
+  }
+
+  /// The same for the four columns of a quad, each in its byte.
+  std::uint32_t fields(std::size_t first, int count) const {
+    const auto bits = load<std::uint32_t>(block_ + first / 8 * kPlaneBytes + 4 * row_);
+    return (bits >> (first % 8)) & in_each_byte(count);
   }
 
   /// What the scale multiplies.
@@ -192,6 +235,32 @@ auto packer_for(reprise_type type, std::index_sequence<Index...> /*all*/) {
   return kPackers.at(sdk::find_type(type) - sdk::kTypes.data());
 }
 
+/// Likewise, since a card waits for it. Unrolling makes each block's shifts constants.
+template <reprise_type Type>
+[[gnu::flatten]] void unpack_row(std::byte* panel, std::size_t row, std::size_t columns,
+                                 std::byte* stored) {
+  static constexpr Layout kLayout = layout_of(Type);
+  constexpr sdk::TypeInfo kType = *sdk::find_type(Type);
+  constexpr std::size_t kBlocks = kType.block_values / kBlockColumns;
+  for (std::size_t at = 0; at < columns / kType.block_values; ++at) {
+    std::uint8_t bytes[kType.block_bytes] = {};
+    if constexpr (kType.is_float()) {
+      std::memcpy(bytes, panel + (at * kPanelRows + row) * sizeof bytes, sizeof bytes);
+    } else {
+#pragma GCC unroll 8
+      for (std::size_t index = 0; index < kBlocks; ++index)
+        write_block<Type>(Lane(kLayout, panel, at * kBlocks + index, row).read(), index, bytes);
+    }
+    std::memcpy(stored + at * sizeof bytes, bytes, sizeof bytes);
+  }
+}
+
+template <std::size_t... Index>
+auto unpacker_for(reprise_type type, std::index_sequence<Index...> /*all*/) {
+  constexpr std::array kUnpackers = {unpack_row<sdk::kTypes[Index].type>...};
+  return kUnpackers.at(sdk::find_type(type) - sdk::kTypes.data());
+}
+
 }  // namespace
 
 void Matrix::pack(const sdk::Tensor& tensor, std::size_t index) const {
@@ -204,6 +273,13 @@ void Matrix::pack(const sdk::Tensor& tensor, std::size_t index) const {
   for (std::size_t row = 0; row < rows; ++row) {
     pack_one(stored.data() + row * row_bytes, columns_, target, row);
   }
+}
+
+void Matrix::unpack(std::size_t index, std::byte* stored) const {
+  const auto unpack_one = unpacker_for(type_, std::make_index_sequence<sdk::kTypes.size()>());
+  const std::size_t row_bytes = stored_row_bytes();
+  for (std::size_t row = 0; row < std::min(kPanelRows, rows_ - index * kPanelRows); ++row)
+    unpack_one(panel(index), row, columns_, stored + row * row_bytes);
 }
 
 void Matrix::decode_row(std::size_t row, float* values) const {

@@ -36,6 +36,11 @@ class Matrix {
   /// Reads one panel's rows from the tensor. Different panels may be packed at once.
   void pack(const sdk::Tensor& tensor, std::size_t index) const;
 
+  /// The reverse: writes one panel's rows as the tensor stored them, back to back. Only MXFP4's
+  /// exponent 1, which the kernels take as zero, comes back as 0.
+  void unpack(std::size_t index, std::byte* stored) const;
+  std::size_t stored_row_bytes() const { return sdk::find_type(type_)->bytes(columns_); }
+
   /// One row as floats, so that an embedding table that is also the output head is held once.
   void decode_row(std::size_t row, float* values) const;
 

@@ -2,25 +2,11 @@
 
 #include <algorithm>
 
-#include "thread_pool.hpp"
-
 namespace reprise::cpu {
 namespace {
 
 /// Raise this with any change to a kernel's results or to the bytes of an export.
 constexpr int kNumericsRevision = 3;
-
-Stage make_stage(const Bindings& bindings, const StagePlan& plan, std::vector<Replay>& replays,
-                 FirstWeights& upcoming) {
-  if (plan.kind == StagePlan::Kind::rows) return make_row_stage(bindings, plan);
-  if (plan.kind == StagePlan::Kind::products)
-    return make_product_stage(bindings, plan, replays, upcoming);
-  if (plan.kind == StagePlan::Kind::experts) return make_expert_stage(bindings, plan);
-  const Instruction& only = plan.instructions.front();
-  if (only.kind == Instruction::Kind::attend) return make_attention_stage(bindings, only);
-  if (only.kind == Instruction::Kind::select) return make_select_stage(bindings, only);
-  return make_recurrent_stage(bindings, only, replays);
-}
 
 std::size_t stage_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
                                 const sdk::Limits& limits, const Options& options) {
@@ -30,16 +16,7 @@ std::size_t stage_scratch_bytes(const sdk::Graph& graph, const StateLayout& stat
                    recurrent_scratch_bytes(graph, options.threads)});
 }
 
-std::shared_ptr<const Workers> start_workers(const Options& options) {
-  return options.make_workers ? options.make_workers() : make_thread_pool(options.threads);
-}
-
 }  // namespace
-
-std::string Options::describe() const {
-  return instruction_set.name + ", " + std::to_string(threads) +
-         (threads == 1 ? " thread" : " threads");
-}
 
 sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
                            const Options& options) {
@@ -49,10 +26,8 @@ sdk::Footprint Model::plan(const sdk::Graph& graph, const sdk::Limits& limits,
   const Schedule schedule =
       make_schedule(graph, state, limits, kernels, delegation.nodes(), options.threads);
   const std::size_t weight_bytes = Weights::bytes_for(graph, limits);
-  // How products are cut into tasks: a few entries for each task's weights, and more at the end of
-  // each worker's share.
-  const std::size_t cuts = weight_bytes / 512 + 2048 * schedule.stages.size() * options.threads;
-  const std::size_t scratch = schedule.buffer_bytes + cuts +
+  const std::size_t scratch = schedule.buffer_bytes +
+                              cut_bytes(weight_bytes, schedule.stages.size(), options.threads) +
                               stage_scratch_bytes(graph, state, limits, options) +
                               state.journal_bytes() * limits.state_slots;
   return {.weight_bytes = weight_bytes + delegation.bytes(),
@@ -74,9 +49,7 @@ Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& 
               options.describe()},
       rules_(graph, limits),
       state_({graph, limits, *options.instruction_set.kernels}, limits),
-      workers_(lender != nullptr && lender->workers_->count() == options.threads
-                   ? lender->workers_
-                   : start_workers(options)),
+      workers_(options.workers(lender != nullptr ? lender->workers_ : nullptr)),
       weights_(graph, limits, lender != nullptr ? &lender->weights_ : nullptr, *workers_),
       delegation_(graph, state_.layout, limits, *options.instruction_set.kernels),
       schedule_(make_schedule(graph, state_.layout, limits, *options.instruction_set.kernels,
@@ -87,14 +60,11 @@ Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& 
       graph,     schedule_,       weights_,        state_.layout, *options.instruction_set.kernels,
       *workers_, buffers_.data(), scratch_.data(), limits.context};
   delegation_.load(graph, weights_, traits_);
-  stages_.resize(schedule_.stages.size());
-  // From the last, since a stage must know what to fetch for the next.
-  FirstWeights upcoming(workers_->count());
+  stages_ = make_stages(bindings, replays_);
   for (std::size_t i = stages_.size(); i-- > 0;) {
     const StagePlan& plan = schedule_.stages[i];
-    Stage stage = make_stage(bindings, plan, replays_, upcoming);
-    if (plan.delegated) stage = delegation_.wrap(bindings, plan.instructions[0], std::move(stage));
-    stages_[i] = std::move(stage);
+    if (plan.delegated)
+      stages_[i] = delegation_.wrap(bindings, plan.instructions[0], std::move(stages_[i]));
   }
   state_.workers = workers_.get();
   state_.replay = [this](const PagedSequence& sequence, std::size_t count) {

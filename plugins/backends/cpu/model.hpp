@@ -4,21 +4,11 @@
 #include <vector>
 
 #include "delegation.hpp"
-#include "instruction_sets.hpp"
+#include "options.hpp"
 #include "stage.hpp"
 #include "step_rules.hpp"
 
 namespace reprise::cpu {
-
-struct Options {
-  InstructionSet instruction_set;
-  std::size_t threads;
-  /// Returns so many workers. If it is empty, they are a pool of threads on one node.
-  std::function<std::shared_ptr<const Workers>()> make_workers = {};
-
-  /// Such as "avx2, 8 threads".
-  std::string describe() const;
-};
 
 class Model : public sdk::Model {
  public:
@@ -42,7 +32,6 @@ class Model : public sdk::Model {
   sdk::Traits traits_;
   StepRules rules_;
   StateMemory state_;
-  /// A lender's are shared, since two pools would spin against each other.
   std::shared_ptr<const Workers> workers_;
   Weights weights_;
   Delegation delegation_;

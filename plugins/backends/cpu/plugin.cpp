@@ -3,17 +3,14 @@
 
 #include "model.hpp"
 #include "step_size.hpp"
-#include "thread_pool.hpp"
 #include "topology.hpp"
 
 namespace reprise::cpu {
 namespace {
 
 Options read_options(sdk::Host host) {
-  const auto asked = static_cast<std::size_t>(host.integer_option("threads"));
-  const std::size_t threads = asked > 0 ? asked : this_machine().threads;
-  return {choose_instruction_set(host.option("isa")), threads,
-          [threads] { return make_thread_pool(threads, this_machine().numa); }};
+  return options_for_this_machine(choose_instruction_set(host.option("isa")),
+                                  host.integer_option("threads"));
 }
 
 void require_multiple(const std::string& what, std::size_t size, std::size_t unit) {

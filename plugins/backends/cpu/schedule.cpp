@@ -47,6 +47,18 @@ class Lowering {
     return std::move(schedule_);
   }
 
+  Schedule run(const Subgraph& subgraph) {
+    for (const sdk::Value input : subgraph.inputs) {
+      schedule_.inputs.push_back(values_[input] = schedule_.buffers.size());
+      schedule_.buffers.push_back(
+          {float_row_bytes(graph_.nodes[input].width), limits_.step_tokens, 0, 0});
+    }
+    for (const sdk::Value index : subgraph.nodes) lower(index);
+    for (const sdk::Value output : subgraph.outputs)
+      schedule_.outputs.push_back(values_.at(output));
+    return std::move(schedule_);
+  }
+
  private:
   /// The first node from which on only the wanted rows are computed.
   sdk::Value end_of_all_rows(const StateLayout& state) const {
@@ -208,6 +220,8 @@ class Lowering {
 /// Returns the buffers in the order in which they are written.
 std::vector<Buffer*> note_lifetimes(Schedule& schedule, std::size_t workers) {
   std::vector<Buffer*> order;
+  order.reserve(schedule.buffers.size());
+  for (const std::size_t input : schedule.inputs) order.push_back(&schedule.buffers[input]);
   for (std::size_t stage = 0; stage < schedule.stages.size(); ++stage) {
     schedule.stages[stage].for_each_instruction([&](const Instruction& instruction) {
       for (const std::size_t input : instruction.inputs) schedule.buffers[input].last_stage = stage;
@@ -217,6 +231,8 @@ std::vector<Buffer*> note_lifetimes(Schedule& schedule, std::size_t workers) {
     for (const Instruction& instruction : schedule.stages[stage].prologue)
       schedule.buffers[instruction.output].copies = workers;
   }
+  for (const std::size_t output : schedule.outputs)
+    schedule.buffers[output].last_stage = schedule.stages.size();
   return order;
 }
 
@@ -236,15 +252,24 @@ std::size_t place_buffers(const std::vector<Buffer*>& order) {
   return bytes;
 }
 
+Schedule fuse_and_place(const sdk::Graph& graph, Schedule schedule, std::size_t workers) {
+  fuse_stages(graph, schedule);
+  schedule.buffer_bytes = place_buffers(note_lifetimes(schedule, workers));
+  return schedule;
+}
+
 }  // namespace
 
 Schedule make_schedule(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,
                        const Kernels& kernels, const std::set<sdk::Value>& delegated,
                        std::size_t workers) {
-  Schedule schedule = Lowering(graph, limits, kernels, delegated).run(state);
-  fuse_stages(graph, schedule);
-  schedule.buffer_bytes = place_buffers(note_lifetimes(schedule, workers));
-  return schedule;
+  return fuse_and_place(graph, Lowering(graph, limits, kernels, delegated).run(state), workers);
+}
+
+Schedule make_schedule(const sdk::Graph& graph, const Subgraph& subgraph, const Kernels& kernels,
+                       std::size_t workers) {
+  const sdk::Limits limits{subgraph.rows, subgraph.rows, subgraph.rows, 0};
+  return fuse_and_place(graph, Lowering(graph, limits, kernels, {}).run(subgraph), workers);
 }
 
 }  // namespace reprise::cpu

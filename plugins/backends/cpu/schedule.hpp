@@ -87,10 +87,23 @@ struct Schedule {
   std::vector<StagePlan> stages;
   std::vector<Buffer> buffers;
   std::size_t buffer_bytes = 0;
+  /// A subgraph's buffers that are written before the first stage, and read after the last.
+  std::vector<std::size_t> inputs = {};
+  std::vector<std::size_t> outputs = {};
+};
+
+/// Some nodes of a graph, each of which works within a token's row.
+struct Subgraph {
+  std::vector<sdk::Value> nodes;    ///< In the graph's order.
+  std::vector<sdk::Value> inputs;   ///< The other nodes that they read.
+  std::vector<sdk::Value> outputs;  ///< Those of them that are wanted afterwards.
+  std::uint32_t rows;               ///< The most in a run.
 };
 
 Schedule make_schedule(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,
                        const Kernels& kernels, const std::set<sdk::Value>& delegated,
+                       std::size_t workers);
+Schedule make_schedule(const sdk::Graph& graph, const Subgraph& subgraph, const Kernels& kernels,
                        std::size_t workers);
 
 }  // namespace reprise::cpu

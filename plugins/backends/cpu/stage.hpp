@@ -79,6 +79,9 @@ struct Bindings {
   }
 };
 
+/// All those of the schedule. Adds to `replays` one for each part of the recurrent state.
+std::vector<Stage> make_stages(const Bindings& bindings, std::vector<Replay>& replays);
+
 Stage make_row_stage(const Bindings& bindings, const StagePlan& plan);
 /// `upcoming` comes as that of the next stage of products, and leaves as this one's. A convolution
 /// in the epilogue adds to `replays`.
@@ -90,6 +93,12 @@ Stage make_expert_stage(const Bindings& bindings, const StagePlan& plan);
 /// Adds to `replays` one for each part of its state.
 Stage make_recurrent_stage(const Bindings& bindings, const Instruction& instruction,
                            std::vector<Replay>& replays);
+
+/// A bound on what stages keep of how their products are cut into tasks: a few entries for each
+/// task's weights, and more at the end of each worker's share.
+inline std::size_t cut_bytes(std::size_t weight_bytes, std::size_t stages, std::size_t workers) {
+  return weight_bytes / 512 + 2048 * stages * workers;
+}
 
 /// Enough for any of the graph's stages of that kind.
 std::size_t expert_scratch_bytes(const sdk::Graph& graph, const Kernels& kernels,

@@ -12,6 +12,8 @@
 #include <sstream>
 #include <string>
 
+#include "thread_pool.hpp"
+
 namespace reprise::cpu {
 namespace {
 
@@ -166,6 +168,12 @@ std::optional<std::size_t> quota_in(const std::filesystem::path& folder) {
 const Topology& this_machine() {
   static const Topology machine = read_this_machine();
   return machine;
+}
+
+Options options_for_this_machine(InstructionSet instruction_set, std::size_t threads) {
+  if (threads == 0) threads = this_machine().threads;
+  return {std::move(instruction_set), threads,
+          [threads] { return make_thread_pool(threads, this_machine().numa); }};
 }
 
 Topology adopt_topology(hwloc_topology* machine) {

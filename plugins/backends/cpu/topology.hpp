@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "numa.hpp"
+#include "options.hpp"
 
 struct hwloc_topology;
 
@@ -22,6 +23,9 @@ struct Topology {
 
 /// This machine, within the process's affinity mask and CPU quota. It is read once. Throws.
 const Topology& this_machine();
+
+/// With so many threads on this machine's nodes; 0 is its own count.
+Options options_for_this_machine(InstructionSet instruction_set, std::size_t threads);
 
 /// Takes over a loaded topology, which holds only the processors that may be used.
 Topology adopt_topology(hwloc_topology* machine);

@@ -22,6 +22,8 @@ class Weights {
 
   /// The matrix of a node that has one. Only while the graph's tensors are valid.
   const Matrix& matrix(const sdk::Node& node) const { return matrices_.at(node.weights[0].get()); }
+  /// Likewise, with all the rows of one of its `matrices_of`.
+  const Matrix& matrix(const sdk::Tensor& tensor) const { return matrices_.at(tensor.get()); }
   /// Those of an indexed_matmul or head_matmul node, by id.
   std::vector<Matrix> experts(const sdk::Node& node) const;
 

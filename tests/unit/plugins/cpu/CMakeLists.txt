@@ -2,7 +2,7 @@ include(CheckCSourceRuns)
 find_path(SIMDE_INCLUDE_DIR simde/x86/avx2.h REQUIRED)
 
 reprise_add_test(cpu exactness_test.cpp feeds_test.cpp kernels_test.cpp pool_test.cpp
-  attention_test.cpp windows_test.cpp
+  attention_test.cpp subgraph_test.cpp windows_test.cpp
   USES cpu_native reprise_reference)
 target_include_directories(cpu_test SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
 
