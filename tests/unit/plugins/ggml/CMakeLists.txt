@@ -12,6 +12,10 @@ add_executable(gpu_test depth_test.cpp host_weights_test.cpp models_test.cpp ops
 target_link_libraries(gpu_test PRIVATE test_support ggml_shared cpu_native reprise_reference)
 target_compile_options(gpu_test PRIVATE -O0)
 
+add_executable(host_experts ${PROJECT_SOURCE_DIR}/tests/bench/host_experts.cpp)
+target_link_libraries(host_experts PRIVATE ggml_library cpu_native)
+target_compile_options(host_experts PRIVATE -O0)
+
 set(modules ${PROJECT_BINARY_DIR}/tests/ggml)
 set(names stand_in software_gpu)
 if(LINUX)
