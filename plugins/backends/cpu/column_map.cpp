@@ -40,6 +40,12 @@ std::optional<ColumnMap> map_of_row_op(const sdk::Graph& graph, const sdk::Node&
                        return Range{0, route};
                      }};
   }
+  if (node.op == "ngram_embed") {
+    return ColumnMap{node.weights[0].columns(),
+                     [ids = graph.input_width(node, 0)](std::size_t, Range) {
+                       return Range{0, ids};
+                     }};
+  }
   if (node.op != "slice") return {};
   return ColumnMap{kVectorColumns, [slice = Slice(node)](std::size_t, Range columns) {
                      return Range{slice.source(columns.first), slice.source(columns.end - 1) + 1};

@@ -55,8 +55,9 @@ bool may_be_repeated(const sdk::Graph& graph, const Instruction& instruction) {
   constexpr std::array kOps = {"rms_norm", "layer_norm", "sigmoid_gate", "mul", "concat"};
   if (instruction.kind != Instruction::Kind::row_op)
     return std::ranges::count(kKinds, instruction.kind) > 0;
-  return column_map(graph, instruction) ||
-         std::ranges::count(kOps, graph.nodes[instruction.node].op) > 0;
+  const std::string& op = graph.nodes[instruction.node].op;
+  return (column_map(graph, instruction) && op != "ngram_embed") ||
+         std::ranges::count(kOps, op) > 0;
 }
 
 }  // namespace

@@ -123,17 +123,18 @@ RowOp mean(const Operands& op) {
 RowOp ngram_embed(const Operands& op) {
   return [table = sdk::NgramTable(op.node), ids = op.in[0], out = op.out](const RowPart& r) {
     const std::size_t columns = table.table().columns();
-    const sdk::MadeTensor rows("", table.table().type().type, {table.heads(), columns},
+    const Range heads{r.columns.first / columns, r.columns.end / columns};
+    const sdk::MadeTensor rows("", table.table().type().type, {heads.size(), columns},
                                [&](std::uint64_t first, std::uint64_t count, std::byte* bytes) {
                                  for (std::size_t i = 0; i < count; ++i)
-                                   table.read(ids[r], first + i,
+                                   table.read(ids[r], heads.first + first + i,
                                               bytes + i * table.table().row_bytes());
                                });
     std::vector<std::byte> memory(Matrix(rows.tensor()).bytes());
     const Matrix matrix(rows.tensor(), memory.data());
     for (std::size_t panel = 0; panel < matrix.panels(); ++panel) matrix.pack(rows.tensor(), panel);
-    for (std::size_t head = 0; head < table.heads(); ++head)
-      matrix.decode_row(head, out[r] + head * columns);
+    for (std::size_t head = 0; head < heads.size(); ++head)
+      matrix.decode_row(head, out.at(r) + head * columns);
   };
 }
 

@@ -117,6 +117,9 @@ RowOps::RowOps(const Bindings& bindings, const std::vector<Instruction>& instruc
   for (const Instruction& instruction : instructions) {
     ops_.push_back({bind_row_op(bindings, instruction), column_count(bindings.graph, instruction)});
     columns += ops_.back().columns;
+    // Each of its heads may wait for the disk.
+    if (bindings.node(instruction).op == "ngram_embed")
+      columns += kLeastTaskColumns * workers_->count();
   }
   parts_ = independent_parts(bindings.graph, instructions,
                              std::min(workers_->count(), columns / kLeastTaskColumns));

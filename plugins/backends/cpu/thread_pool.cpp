@@ -122,7 +122,7 @@ class ThreadPool final : public Workers {
     } catch (const std::system_error& error) {
       stop();
       throw sdk::Failure("the system refused " + std::to_string(count) + " threads (" +
-                         error.what() + "); lower plugin.cpu.threads");
+                         error.what() + "); lower the backend's `threads`");
     }
   }
 
