@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "state_layout.hpp"
+#include "subgraph.hpp"
 
 namespace reprise::cpu {
 
@@ -90,14 +91,6 @@ struct Schedule {
   /// A subgraph's buffers that are written before the first stage, and read after the last.
   std::vector<std::size_t> inputs = {};
   std::vector<std::size_t> outputs = {};
-};
-
-/// Some nodes of a graph, each of which works within a token's row.
-struct Subgraph {
-  std::vector<sdk::Value> nodes;    ///< In the graph's order.
-  std::vector<sdk::Value> inputs;   ///< The other nodes that they read.
-  std::vector<sdk::Value> outputs;  ///< Those of them that are wanted afterwards.
-  std::uint32_t rows;               ///< The most in a run.
 };
 
 Schedule make_schedule(const sdk::Graph& graph, const StateLayout& state, const sdk::Limits& limits,

@@ -36,10 +36,10 @@ target_link_libraries(ggml-probe PRIVATE ggml_library)
 set_target_properties(ggml-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${REPRISE_PLUGIN_DIRECTORY})
 
 target_sources(ggml_shared PRIVATE
-  device.cpp engine.cpp executor.cpp footprint.cpp inputs.cpp lower_attention.cpp lower_experts.cpp
-  lower_host_ops.cpp lower_moves.cpp lower_recurrence.cpp lower_rows.cpp lower_selection.cpp
-  lowering.cpp model.cpp operands.cpp page_pool.cpp placement.cpp program.cpp scratch.cpp
-  sequence.cpp state.cpp step_plan.cpp table_reader.cpp tensor_set.cpp token_rows.cpp
-  weight_types.cpp weights.cpp)
-target_link_libraries(ggml_shared PUBLIC ggml_library)
+  device.cpp engine.cpp executor.cpp footprint.cpp host_nodes.cpp inputs.cpp lower_attention.cpp
+  lower_experts.cpp lower_host_ops.cpp lower_moves.cpp lower_recurrence.cpp lower_rows.cpp
+  lower_selection.cpp lowering.cpp model.cpp operands.cpp page_pool.cpp placement.cpp
+  program.cpp scratch.cpp sequence.cpp state.cpp step_plan.cpp tensor_set.cpp token_rows.cpp
+  weight_types.cpp weights.cpp whole_nodes.cpp)
+target_link_libraries(ggml_shared PUBLIC ggml_library cpu_native)
 add_dependencies(ggml_shared ggml-probe)

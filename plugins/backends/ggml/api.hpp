@@ -26,7 +26,7 @@
   X(ggml_backend_sched_set_tensor_backend) \
   X(ggml_backend_tensor_copy) X(ggml_backend_tensor_get) X(ggml_backend_tensor_memset) \
   X(ggml_backend_tensor_set) X(ggml_backend_view_init) X(ggml_build_forward_expand) X(ggml_cast) \
-  X(ggml_clamp) X(ggml_concat) X(ggml_cont) X(ggml_cpy) X(ggml_custom_4d) X(ggml_div) \
+  X(ggml_clamp) X(ggml_concat) X(ggml_cont) X(ggml_cpy) X(ggml_div) \
   X(ggml_flash_attn_ext) X(ggml_flash_attn_ext_add_sinks) X(ggml_free) X(ggml_gated_delta_net) \
   X(ggml_gelu) X(ggml_gelu_erf) X(ggml_get_first_tensor) X(ggml_get_next_tensor) X(ggml_get_rows) \
   X(ggml_get_type_traits) X(ggml_graph_n_nodes) X(ggml_graph_overhead_custom) X(ggml_init) \

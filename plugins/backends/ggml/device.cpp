@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <reprise/error.hpp>
-#include <thread>
+
+#include "../cpu/topology.hpp"
 
 namespace reprise::ggml {
 namespace {
@@ -36,11 +37,18 @@ Device::Device(const Kind& kind, const Options& options) : kind_(&kind), options
     backends_[place].reset(ggml_backend_dev_init(devices_[place], nullptr));
     if (!backends_[place]) throw sdk::Failure(card_.name + " does not start; check its driver");
   }
-  // ggml's threads wait for each other after every op, so two on one core only slow it.
-  const int half = static_cast<int>(std::max(1U, std::thread::hardware_concurrency() / 2));
-  const auto set_threads = reinterpret_cast<ggml_backend_set_n_threads_t>(
+  set_threads_ = reinterpret_cast<ggml_backend_set_n_threads_t>(
       ggml_backend_reg_get_proc_address(cpu, "ggml_backend_set_n_threads"));
-  set_threads(backend(kHost), options.threads > 0 ? options.threads : half);
+  share_out_host_graphs(false);
+}
+
+std::size_t Device::host_threads() const {
+  return options_.threads > 0 ? options_.threads : cpu::this_machine().threads;
+}
+
+void Device::share_out_host_graphs(bool shares) const {
+  const std::size_t threads = std::min<std::size_t>(host_threads(), GGML_MAX_N_THREADS);
+  set_threads_(backend(kHost), shares ? static_cast<int>(threads) : 1);
 }
 
 std::string Device::key(const char* option) const {

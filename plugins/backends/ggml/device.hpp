@@ -31,6 +31,11 @@ class Device {
   ggml_backend_buffer_type_t port_memory(Place place) const;
   /// Asks the driver anew.
   std::uint64_t free_bytes_now() const;
+  /// For what runs on the CPU.
+  std::size_t host_threads() const;
+  /// Whether ggml's CPU backend has those threads too, or as at first only the caller. Its threads
+  /// spin for a while after each graph, against those of HostNodes.
+  void share_out_host_graphs(bool shares) const;
   /// Whether the card has a kernel for it.
   bool runs(const ggml_tensor* op) const;
 
@@ -40,6 +45,7 @@ class Device {
   Card card_;
   ByPlace<ggml_backend_dev_t> devices_{};
   ByPlace<Owned<ggml_backend>> backends_;
+  ggml_backend_set_n_threads_t set_threads_ = nullptr;
 };
 
 }  // namespace reprise::ggml

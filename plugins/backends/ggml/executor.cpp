@@ -104,6 +104,7 @@ void Executor::run(Lowering& lowered, const Given& given) {
   lowered.program().upload();
   for (Program::Stage& stage : lowered.program().stages()) {
     for (const Program::Copy& copy : stage.copies) ggml_backend_tensor_copy(copy.from, copy.to);
+    for (const Program::Call& call : stage.calls) call(given);
     if (stage.roots.empty()) continue;
     scratch_[stage.place].adopt(stage);  // A later stage may have made the scratch grow.
     if (ggml_backend_graph_compute(layout_.device.backend(stage.place), stage.graph) !=
@@ -111,7 +112,6 @@ void Executor::run(Lowering& lowered, const Given& given) {
       throw sdk::Failure(layout_.device.card().name + " failed a step; see the driver's log");
     }
   }
-  lowered.check_reads();
 }
 
 }  // namespace reprise::ggml

@@ -2,6 +2,7 @@
 
 #include "executor.hpp"
 #include "node_shapes.hpp"
+#include "whole_nodes.hpp"
 
 namespace reprise::ggml {
 namespace {
@@ -81,6 +82,22 @@ std::uint64_t sorting_bytes(const sdk::Graph& graph, std::uint64_t rows) {
   return 4 * sizeof(float) * blocks * IndexShape::kTokensAtOnce;
 }
 
+/// Only the load shows which of a lender's matrices are on the host. Each node that uses one may
+/// have its rows there: in ports, as floats for the kernels, and its input encoded too.
+std::uint64_t lent_rows_bytes(const sdk::Graph& graph, const sdk::Limits& limits,
+                              const Weights& weights) {
+  const std::vector<bool> whole = whole_nodes(graph, limits.taps);
+  std::uint64_t most = 0;
+  for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
+    if (!weights.borrows(index)) continue;
+    const sdk::Node& node = graph.nodes[index];
+    const std::uint64_t in = node.inputs.empty() ? 0 : graph.input_width(node, 0);
+    const std::uint64_t rows = whole[index] ? limits.step_tokens : limits.step_outputs;
+    most = std::max(most, sizeof(float) * rows * (3 * in + 2 * std::uint64_t{node.width}));
+  }
+  return most;
+}
+
 /// A GPU's products need hundreds of tokens to fill it. Twice as many gain a little more, and take
 /// twice the scratch, which only a large card can spare.
 std::uint32_t wanted_step_tokens(const Card& card) {
@@ -103,9 +120,13 @@ std::vector<Shape> pretend_steps(Layout& layout, const sdk::Limits& limits,
   const std::uint32_t decoded = std::min(std::max(limits.step_outputs, 1U), tokens / 2);
   std::vector<std::uint32_t> beside_prompt = shared_out(slots > 1 ? decoded : 0, slots - 1);
   beside_prompt.push_back(tokens - (slots > 1 ? decoded : 0));
+  // The longest step for which the host computes its own nodes.
+  const std::uint32_t on_host =
+      std::min(tokens, layout.host_nodes.rows_to_visit().value_or(UINT32_MAX) - 1);
   std::vector<Shape> shapes;
   for (const std::vector<std::uint32_t>& counts :
-       {shared_out(tokens, slots), beside_prompt, shared_out(tokens, 1), shared_out(1, 1)}) {
+       {shared_out(tokens, slots), beside_prompt, shared_out(tokens, 1), shared_out(on_host, 1),
+        shared_out(1, 1)}) {
     const Shape shape = step_of(counts, layout, limits);
     if (std::ranges::find(shapes, shape) == shapes.end()) shapes.push_back(shape);
   }
@@ -124,8 +145,8 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
   Layout layout(device, graph, limits, placement);
   const State& state = layout.state;
   const TokenRows& tokens = state.pool(kTokenPool);
-  const ByPlace<std::uint64_t> weights = {layout.weights.bytes(kDevice),
-                                          layout.weights.bytes(kHost)};
+  const ByPlace<std::uint64_t> weights = {
+      layout.weights.bytes(kDevice), layout.weights.bytes(kHost) + layout.host_nodes.bytes(limits)};
   ByPlace<std::uint64_t> scratch = {state.other_bytes(kDevice), state.other_bytes(kHost)};
 
   ProgramSize most;
@@ -147,6 +168,7 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
   }
   scratch[kDevice] +=
       expanded_kv_bytes(graph, limits, tokens.rows()) + sorting_bytes(graph, tokens.rows());
+  scratch[kHost] += lent_rows_bytes(graph, limits, layout.weights);
   scratch[kHost] += kTableBytes * most_tensors + kKeptBytes * kept_tensors;
   return {.weight_bytes = weights[kDevice],
           .scratch_bytes = scratch[kDevice],

@@ -1,6 +1,7 @@
 // A model's lasting tensors, and where each node runs.
 #pragma once
 
+#include "host_nodes.hpp"
 #include "state.hpp"
 #include "weights.hpp"
 
@@ -14,7 +15,7 @@ struct Placement {
   std::vector<std::string> on_host = {};  ///< For people: what is there, and why.
 };
 
-/// The graph's tensors are touched only by the constructor and by `weights.upload`.
+/// The graph's tensors are touched only by the constructor, `weights.upload` and `host_nodes.load`.
 struct Layout {
   Layout(const Device& on, const sdk::Graph& of, const sdk::Limits& limits, Placement placed,
          const Weights* lender = nullptr)
@@ -22,13 +23,15 @@ struct Layout {
         graph(of),
         placement(std::move(placed)),
         state(on, of, limits, placement.places),
-        weights(on, of, limits, placement.places, lender) {}
+        weights(on, of, limits, placement.places, lender),
+        host_nodes(on, of, limits, placement) {}
 
   const Device& device;
   const sdk::Graph& graph;
   Placement placement;
   State state;
   Weights weights;
+  HostNodes host_nodes;
 };
 
 }  // namespace reprise::ggml

@@ -1,11 +1,13 @@
 #include "lowering.hpp"
 
 #include "node_shapes.hpp"
+#include "whole_nodes.hpp"
 
 namespace reprise::ggml {
 namespace {
 
-/// From so many rows on, a product is done sooner by bringing its weights to the card.
+/// From so many rows on, a product of ggml's CPU backend is done sooner by bringing its weights to
+/// the card.
 constexpr std::int64_t kRowsToBringWeights = 32;
 
 /// Generous, since ggml ends the process when a context is full.
@@ -44,15 +46,18 @@ void Lowering::lower_all(const StepShape& shape) {
   shape_ = shape;
   tokens_ = shape.tokens;
   outputs_ = shape.outputs;
-  find_whole_nodes();
+  whole_ = shape.wants_all ? std::vector(values_.size(), true)
+                           : whole_nodes(layout_.graph, shape.taps, layout_.host_nodes.subgraphs());
   const sdk::Node* last_attention = nullptr;
   for (const sdk::Node& each : layout_.graph.nodes) {
     if (each.op.ends_with("attention")) last_attention = &each;
   }
   for (sdk::Value index = 0; index < values_.size(); ++index) {
     if (!whole_[index] && outputs_ == 0) continue;
-    enter(index);
-    values_[index].rows = program_.made(lower());
+    if (!lower_on_host(index)) {
+      enter(index);
+      values_[index].rows = program_.made(lower());
+    }
     if (&node() == last_attention) {
       ggml_tensor* rows = shaped(values_[index].rows.tensor, node().width, tokens_);
       attention_sums_ = program_.output(ggml_sum_rows(c(), rows));
@@ -61,27 +66,6 @@ void Lowering::lower_all(const StepShape& shape) {
     taps_[index] = program_.output(rows_of(index, true));
   }
   if (outputs_ > 0) logits_ = program_.output(rows_of(index_, false));
-}
-
-/// After the last op that looks at other tokens, only the rows that have outputs matter.
-void Lowering::find_whole_nodes() {
-  const std::vector<sdk::Node>& nodes = layout_.graph.nodes;
-  whole_.assign(nodes.size(), shape_.wants_all);
-  for (const sdk::Value tap : shape_.taps) whole_[tap] = true;
-  for (std::vector<bool> before; before != whole_;) {
-    before = whole_;
-    for (std::size_t index = nodes.size(); index-- > 0;) {
-      const sdk::Node& each = nodes[index];
-      const bool is_routed = each.op.starts_with("indexed_") || each.op == "mix";
-      const bool reads_positions = each.op == "rope" || each.op == "scale_by_position";
-      if (spans_tokens(each) || reads_positions || each.inputs.empty() ||
-          (is_routed && whole_[each.inputs.back()])) {
-        whole_[index] = true;
-      }
-      if (!whole_[index] && each.op != "join") continue;
-      for (const sdk::Value source : each.inputs) whole_[source] = true;
-    }
-  }
 }
 
 void Lowering::enter(sdk::Value index) {
@@ -93,12 +77,16 @@ void Lowering::enter(sdk::Value index) {
   const bool is_pinned = layout_.placement.pinned[index];
   Place place = layout_.placement.places[index];
   if (!is_pinned && !weights_.empty()) place = layout_.weights.place_of(weights_[0]);
-  const bool visits =
-      place == kHost && !is_pinned && count_ >= kRowsToBringWeights && node().op != "embed";
+  const bool visits = layout_.host_nodes.subgraph_of(index) ||
+                      (place == kHost && !is_pinned && count_ >= kRowsToBringWeights);
   // A stage for each matrix, so that the card holds one at a time.
   program_.enter(visits ? kDevice : place, visits && node().op.ends_with("matmul"));
   for (ggml_tensor*& weight : weights_) {
-    if (layout_.weights.place_of(weight) != program_.place()) weight = program_.bring(weight);
+    if (layout_.weights.is_packed(weight)) {
+      weight = unpacked(weight);
+    } else if (layout_.weights.place_of(weight) != program_.place()) {
+      weight = program_.bring(weight);
+    }
   }
 }
 
@@ -116,7 +104,6 @@ ggml_tensor* Lowering::lower() {
       {"clamp", &Lowering::clamp},
       {"concat", &Lowering::concat},
       {"convolution", &Lowering::over_latest},
-      {"custom", &Lowering::custom},
       {"dot", &Lowering::dot},
       {"embed", &Lowering::embed},
       {"gated_delta", &Lowering::gated_delta},
@@ -134,7 +121,6 @@ ggml_tensor* Lowering::lower() {
       {"mix", &Lowering::mix},
       {"mul", &Lowering::mul},
       {"mutual_attention", &Lowering::mutual_attention},
-      {"ngram_embed", &Lowering::ngram_embed},
       {"position", &Lowering::position},
       {"recent", &Lowering::over_latest},
       {"repeat", &Lowering::repeat},

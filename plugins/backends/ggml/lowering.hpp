@@ -5,13 +5,11 @@
 // largest product, and only those logits cross the bus.
 #pragma once
 
-#include <deque>
 #include <span>
 
 #include "layout.hpp"
 #include "program.hpp"
 #include "shape.hpp"
-#include "table_reader.hpp"
 
 namespace reprise::ggml {
 
@@ -90,8 +88,6 @@ class Lowering {
   ggml_tensor* tap(sdk::Value node) const { return taps_.at(node); }
   /// For each token, the sum of its last attention's row; null if the graph has no attention.
   ggml_tensor* attention_sums() const { return attention_sums_; }
-  /// After a run: throws if a table could not be read in it.
-  void check_reads();
 
  private:
   using Tensors = std::vector<ggml_tensor*>;
@@ -111,7 +107,6 @@ class Lowering {
 
   // Building the graph: lowering.cpp.
   void lower_all(const StepShape& shape);
-  void find_whole_nodes();
   void enter(sdk::Value index);
   void claim_tensors();
   ggml_tensor* lower();
@@ -170,8 +165,10 @@ class Lowering {
   ggml_tensor* join();
 
   // lower_host_ops.cpp
-  ggml_tensor* custom();
-  ggml_tensor* ngram_embed();
+  /// False, having done nothing, for a node that is to be made of ggml's ops.
+  bool lower_on_host(sdk::Value index);
+  /// The present node's matrices on the card, for just the present stage.
+  ggml_tensor* unpacked(const ggml_tensor* matrices);
 
   // lower_experts.cpp
   ggml_tensor* route();
@@ -232,7 +229,6 @@ class Lowering {
   std::map<Input, Made> masks_;  ///< Layers share them.
   std::map<Input, ggml_tensor*> inputs_;
   std::map<sdk::Value, ggml_tensor*> taps_;
-  std::deque<TableReader> readers_;
   ggml_tensor* logits_ = nullptr;
   ggml_tensor* attention_sums_ = nullptr;
 };

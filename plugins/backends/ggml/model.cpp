@@ -27,8 +27,9 @@ Model::Model(Device device, sdk::Graph graph, const sdk::Limits& limits)
     : device_(std::move(device)),
       graph_(std::move(graph)),
       limits_(limits),
-      layout_(device_, graph_, limits, place(device_, graph_, limits),
-              limits.lender ? &static_cast<const Model*>(limits.lender)->layout_.weights : nullptr),
+      layout_(device_, graph_, limits,
+              place(device_, graph_, limits, lent(limits, &Layout::weights)),
+              lent(limits, &Layout::weights)),
       traits_(describe(device_, layout_.placement)),
       planner_(graph_, limits),
       executor_(layout_),
@@ -40,6 +41,8 @@ Model::Model(Device device, sdk::Graph graph, const sdk::Limits& limits)
           std::bind_front(&Model::catch_up, this)} {
   layout_.state.allocate();
   layout_.weights.upload();
+  layout_.host_nodes.load(lent(limits, &Layout::host_nodes));
+  device_.share_out_host_graphs(leaves_work_to_ggml(graph_, layout_.placement));
   // A step that does not fit should stop the start, not a request.
   Layout trial(device_, graph_, limits, layout_.placement);
   for (const Shape& shape :

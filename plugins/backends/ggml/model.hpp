@@ -25,6 +25,12 @@ class Model : public sdk::Model {
   std::uint64_t pool_tokens(Pool pool) const { return memory_.pools[pool].places() * kPage; }
 
  private:
+  /// A part of the lender's layout; null if there is no lender.
+  template <class Part>
+  static const Part* lent(const sdk::Limits& limits, Part Layout::*part) {
+    return limits.lender ? &(static_cast<const Model*>(limits.lender)->layout_.*part) : nullptr;
+  }
+
   PagePool make_pool(Pool pool, std::uint64_t most_tokens);
   bool grow(Pool pool, std::size_t places);
   void move(Pool pool, std::span<const Move> moves);

@@ -10,19 +10,36 @@
 namespace reprise::ggml {
 namespace {
 
+/// For each node, whether it has a value for each chosen expert, or mixes those.
+std::vector<bool> expert_blocks(const sdk::Graph& graph) {
+  std::vector<bool> in_block;
+  for (const sdk::Node& node : graph.nodes) {
+    const bool goes_on = std::ranges::any_of(node.inputs, [&](sdk::Value source) {
+      const sdk::Node& before = graph.nodes[source];
+      return in_block[source] && before.op != "mix" && before.layer == node.layer;
+    });
+    in_block.push_back(node.op.starts_with("indexed_") || (goes_on && !spans_tokens(node)));
+  }
+  return in_block;
+}
+
 class Placer {
  public:
   Placer(const Device& device, const sdk::Graph& graph, sdk::Limits limits)
-      : device_(device), graph_(graph), limits_(std::move(limits)) {
+      : device_(device),
+        graph_(graph),
+        limits_(std::move(limits)),
+        in_expert_block_(expert_blocks(graph)) {
     for (const sdk::Node& node : graph.nodes) {
-      const bool reads_disk = node.op == "ngram_embed";
-      result_.places.push_back(reads_disk ? kHost : kDevice);
-      result_.pinned.push_back(reads_disk || spans_tokens(node));
+      const bool needs_host = node.op == "ngram_embed" || node.op == "custom";
+      result_.places.push_back(needs_host ? kHost : kDevice);
+      result_.pinned.push_back(needs_host || spans_tokens(node));
+      if (node.op == "custom") ++unsupported_[node.op];
       if (node.layer >= 0) layers_.insert(node.layer);
     }
   }
 
-  Placement place() && {
+  Placement place(const Weights* lender) && {
     limits_.context = trial_context();
     move_unsupported();
     limits_.context = device_.options().kv_room;
@@ -30,6 +47,8 @@ class Placer {
       limits_.context = std::min(limits_.context, graph_.trained_context);
     }
     make_fit();
+    take_back_runs_without_matrices();
+    if (lender != nullptr) follow(*lender);
     return std::move(result_);
   }
 
@@ -56,9 +75,23 @@ class Placer {
     }
   }
 
+  /// With the rest of its block of experts, if it is in one.
+  void pin_to_host(sdk::Value index) {
+    sdk::Value first = index;
+    sdk::Value last = index;
+    if (in_expert_block_[index]) {
+      while (first > 0 && in_expert_block_[first - 1]) --first;
+      while (last + 1 < graph_.nodes.size() && in_expert_block_[last + 1]) ++last;
+    }
+    for (sdk::Value each = first; each <= last; ++each) {
+      send_to_host(each);
+      result_.pinned[each] = true;
+    }
+  }
+
   void move_unsupported() {
     Layout trial(device_, graph_, limits_, result_);
-    std::map<std::string, int> counts;
+    std::set<sdk::Value> found;
     for (const Shape& shape : pretend_steps(trial, limits_)) {
       if (!std::holds_alternative<StepShape>(shape)) continue;
       const Lowering step(trial, shape);
@@ -66,12 +99,14 @@ class Placer {
         if (result_.places[index] == kHost || device_.runs(tensor)) continue;
         const sdk::Node& node = graph_.nodes[index];
         if (spans_tokens(node) && !device_.options().attention_on_cpu) refuse(node, tensor);
-        send_to_host(index);
-        result_.pinned[index] = true;
-        ++counts[node.op];
+        found.insert(index);
       }
     }
-    for (const auto& [op, count] : counts) {
+    for (const sdk::Value index : found) {
+      pin_to_host(index);
+      ++unsupported_[graph_.nodes[index].op];
+    }
+    for (const auto& [op, count] : unsupported_) {
       result_.on_host.push_back(std::to_string(count) + " " + op + (count > 1 ? " ops" : " op") +
                                 " without a kernel on the card");
     }
@@ -109,15 +144,39 @@ class Placer {
     if (needed <= available) return;
     excess_ = needed - available;
 
-    if (move([&](const sdk::Node& node) { return is_only_a_table(node); })) {
+    if (move([&](sdk::Value node) { return is_only_a_table(graph_.nodes[node]); })) {
       result_.on_host.emplace_back("the embedding table");
     }
     const bool takes_attention = device_.options().attention_on_cpu;
-    move_layers("the experts of ",
-                [](const sdk::Node& node) { return node.op == "indexed_matmul"; });
-    move_layers(takes_attention ? "all of " : "the weights of ", [&](const sdk::Node& node) {
-      return takes_attention || (!spans_tokens(node) && node.op != "rope");
+    move_layers("the experts of ", [&](sdk::Value node) -> bool { return in_expert_block_[node]; });
+    move_layers(takes_attention ? "all of " : "the weights of ", [&](sdk::Value node) {
+      return takes_attention || !spans_tokens(graph_.nodes[node]);
     });
+  }
+
+  /// Such as the slices between a convolution and its delta net: they would only cost a trip.
+  void take_back_runs_without_matrices() {
+    std::vector<Place>& places = result_.places;
+    for (sdk::Value first = 0, end = 0; first < places.size(); first = end + 1) {
+      bool has_reason = false;
+      for (end = first; end < places.size() && places[end] == kHost; ++end) {
+        has_reason =
+            has_reason || result_.pinned[end] || !sdk::matrices_of(graph_.nodes[end]).empty();
+      }
+      if (!has_reason) std::fill(places.begin() + first, places.begin() + end, kDevice);
+    }
+  }
+
+  /// A node that this sends to the host never visits the card, where no room was planned for it.
+  void follow(const Weights& lender) {
+    for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
+      const auto matrices = sdk::matrices_of(graph_.nodes[index]);
+      if (matrices.empty() || result_.pinned[index]) continue;
+      Place& own = result_.places[index];
+      const Place lent = lender.place_to_lend(matrices[0], own).value_or(own);
+      result_.pinned[index] = own == kDevice && lent == kHost;
+      own = lent;
+    }
   }
 
   bool is_only_a_table(const sdk::Node& node) const {
@@ -134,7 +193,8 @@ class Placer {
     std::vector<std::int32_t> moved;
     for (const std::int32_t layer : layers_) {
       if (fits()) break;
-      if (move([&](const sdk::Node& node) { return node.layer == layer && chosen(node); })) {
+      if (move(
+              [&](sdk::Value node) { return graph_.nodes[node].layer == layer && chosen(node); })) {
         moved.push_back(layer);
       }
     }
@@ -151,10 +211,11 @@ class Placer {
     bool any = false;
     for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
       const sdk::Node& node = graph_.nodes[index];
-      if (result_.places[index] == kHost || !chosen(node)) continue;
+      if (result_.places[index] == kHost || !chosen(index)) continue;
       send_to_host(index);
       any = true;
       for (const Operand& operand : operands_of(graph_, node, limits_)) {
+        if (operand.stored.empty()) continue;
         moved_bytes_ += operand.bytes();
         if (node.op != "embed") largest_moved_ = std::max(largest_moved_, operand.bytes());
       }
@@ -165,7 +226,9 @@ class Placer {
   const Device& device_;
   const sdk::Graph& graph_;
   sdk::Limits limits_;
+  std::vector<bool> in_expert_block_;
   std::set<std::int32_t> layers_;
+  std::map<std::string, int> unsupported_;  ///< How many nodes of each op.
   Placement result_;
   std::uint64_t excess_ = 0;
   std::uint64_t moved_bytes_ = 0;
@@ -174,8 +237,16 @@ class Placer {
 
 }  // namespace
 
-Placement place(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits) {
-  return Placer(device, graph, limits).place();
+Placement place(const Device& device, const sdk::Graph& graph, const sdk::Limits& limits,
+                const Weights* lender) {
+  return Placer(device, graph, limits).place(lender);
+}
+
+bool leaves_work_to_ggml(const sdk::Graph& graph, const Placement& placement) {
+  for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
+    if (placement.places[index] == kHost && !is_host_node(graph.nodes[index], kHost)) return true;
+  }
+  return false;
 }
 
 }  // namespace reprise::ggml

@@ -54,6 +54,14 @@ ggml_tensor* Program::carry(Made value) {
   return ports_[here->second].tensor;
 }
 
+Program::Made Program::room(ggml_type type, const std::array<std::int64_t, 3>& extents) {
+  const std::size_t now = stages_.size() - 1;
+  ggml_tensor* tensor = ggml_new_tensor_3d(context(), type, extents[0], extents[1], extents[2]);
+  carried_[{tensor, place()}] = ports_.size();
+  ports_.push_back({tensor, place(), now, now});
+  return {tensor, now};
+}
+
 ggml_tensor* Program::bring(ggml_tensor* lasting) {
   const std::size_t now = stages_.size() - 1;
   ggml_tensor* copy = ports_[add_port(lasting, place(), now, now)].tensor;

@@ -6,14 +6,18 @@
 // is needed. So a program keeps no memory, and any number of them can be kept.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "tensor_set.hpp"
 
 namespace reprise::ggml {
 
+struct Given;
+
 class Program {
  public:
+  using Call = std::function<void(const Given& given)>;
   struct Copy {
     ggml_tensor* from;
     ggml_tensor* to;
@@ -21,6 +25,7 @@ class Program {
   struct Stage {
     Place place;
     std::vector<Copy> copies = {};         ///< From the other place, before it runs.
+    std::vector<Call> calls = {};          ///< Code of ours, between the copies and the graph.
     std::vector<ggml_tensor*> roots = {};  ///< What is computed, in order, with all that it needs.
     ggml_cgraph* graph = nullptr;
     std::size_t size = 0;          ///< A bound on its ops, and on its other tensors.
@@ -44,6 +49,9 @@ class Program {
   Place place() const { return stages_.back().place; }
   Made made(ggml_tensor* tensor) const { return {tensor, stages_.size() - 1}; }
   void compute(ggml_tensor* root) { stages_.back().roots.push_back(root); }
+  void call(Call code) { stages_.back().calls.push_back(std::move(code)); }
+  /// A port of the present stage, for one of its calls to fill.
+  Made room(ggml_type type, const std::array<std::int64_t, 3>& extents);
   /// The same values, for the present stage. They are dense if they come from an earlier one.
   ggml_tensor* carry(Made value);
   /// A copy of a lasting tensor of the other place, for just the present stage.

@@ -1,8 +1,8 @@
 #include "weights.hpp"
 
 #include <reprise/ops.hpp>
-#include <set>
 
+#include "host_nodes.hpp"
 #include "weight_types.hpp"
 
 namespace reprise::ggml {
@@ -56,11 +56,13 @@ Weights::Weights(const Device& device, const sdk::Graph& graph, const sdk::Limit
     : lender_(lender),
       sets_(weight_sets(device, graph)),
       borrowed_(weight_sets(device, graph)),
+      packed_(device, kHost, graph.nodes.size(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS),
       by_node_(graph.nodes.size()) {
   const std::set<std::string> offered = lender ? std::set<std::string>() : names_on_offer(limits);
   std::map<const reprise_tensor*, ByPlace<ggml_tensor*>> by_source;
   for (sdk::Value node = 0; node < graph.nodes.size(); ++node) {
-    const Place place = places[node];
+    const bool packs = is_host_node(graph.nodes[node], places[node]);
+    const Place place = packs ? kDevice : places[node];
     for (Operand& operand : operands_of(graph, graph.nodes[node], limits)) {
       const auto declare = [&](ByPlace<TensorSet>& sets) {
         return sets[place].declare(operand.type, operand.columns, operand.rows, operand.planes);
@@ -71,6 +73,12 @@ Weights::Weights(const Device& device, const sdk::Graph& graph, const sdk::Limit
         continue;
       }
       const std::string name = lending_name(operand.stored[0]);
+      if (packs) {
+        by_node_[node].push_back(
+            packed_.declare(operand.type, operand.columns, operand.rows, operand.planes));
+        packed_names_.insert(name);
+        continue;
+      }
       ggml_tensor*& tensor = by_source[operand.stored[0].get()][place];
       if (tensor == nullptr && lender != nullptr) tensor = lender->lend(name, place);
       if (tensor == nullptr && offered.contains(name)) tensor = declare(borrowed_);
@@ -94,6 +102,19 @@ Place Weights::place_of(const ggml_tensor* operand) const {
   const bool is_on_host = sets_[kHost].has(operand) || borrowed_[kHost].has(operand);
   if (is_on_host) return kHost;
   return lender_ != nullptr ? lender_->place_of(operand) : kDevice;
+}
+
+bool Weights::borrows(sdk::Value node) const {
+  return std::ranges::any_of(by_node_[node], [&](const ggml_tensor* operand) {
+    return borrowed_[kDevice].has(operand) || borrowed_[kHost].has(operand);
+  });
+}
+
+std::optional<Place> Weights::place_to_lend(const sdk::Tensor& matrix, Place wanted) const {
+  const std::string name = lending_name(matrix);
+  const ggml_tensor* own = lend(name, wanted);
+  if (packed_names_.contains(name) && (wanted == kHost || own == nullptr)) return kHost;
+  return own == nullptr ? std::nullopt : std::optional(place_of(own));
 }
 
 void Weights::pretend() {
