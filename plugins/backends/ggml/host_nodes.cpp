@@ -1,6 +1,5 @@
 #include "host_nodes.hpp"
 
-#include <cmath>
 #include <reprise/ops.hpp>
 
 #include "../cpu/subgraph_runner.hpp"
@@ -14,6 +13,9 @@ namespace {
 
 /// Each half of the staging: it stays in the cache, and takes the bus longer than a call does.
 constexpr std::uint64_t kPieceBytes = 4 << 20;
+
+/// Up to so many rows the card's launches, which `rows_that_pay` leaves out, would eat the gain.
+constexpr double kFewRows = 64;
 
 cpu::Options kernel_options(const Device& device) {
   return cpu::options_for_this_machine(cpu::choose_instruction_set("auto"), device.host_threads());
@@ -140,10 +142,8 @@ void HostNodes::connect(const sdk::Limits& limits) {
   }
 }
 
-/// One count of rows serves all subgraphs, since a model's layers are much alike. A step
-/// that is short enough for decoding never visits: the rates leave out the card's launches.
+/// One count of rows serves all subgraphs, since a model's layers are much alike.
 void HostNodes::plan_visits(const sdk::Limits& limits, const Placement& placement) {
-  const std::uint32_t least = StepPlanner(graph_, limits).short_step() + 1;
   double bytes = 0;
   double products = 0;
   for (const cpu::Subgraph& subgraph : subgraphs_) {
@@ -155,7 +155,6 @@ void HostNodes::plan_visits(const sdk::Limits& limits, const Placement& placemen
     may_visit_.push_back(!stays_on_host(graph_, placement, subgraph.nodes[0]) &&
                          std::ranges::all_of(subgraph.nodes, is_held_as_stored));
     if (!may_visit_.back()) continue;
-    rows_to_visit_ = least;
     for (const sdk::Value index : subgraph.nodes) {
       const sdk::Node& node = graph_.nodes[index];
       if (!node.op.ends_with("matmul")) continue;
@@ -168,9 +167,11 @@ void HostNodes::plan_visits(const sdk::Limits& limits, const Placement& placemen
       staging_bytes_ = std::max(staging_bytes_, 2 * piece);
     }
   }
-  if (products == 0) return;
-  const double rows = std::ceil(rows_that_pay(bytes, products, device_.host_threads()));
-  rows_to_visit_ = static_cast<std::uint32_t>(std::clamp<double>(rows, least, 1e9));
+  if (std::ranges::count(may_visit_, true) == 0) return;
+  const double even = products == 0 ? 0 : rows_that_pay(bytes, products, device_.host_threads());
+  const FeedSize feed{static_cast<std::uint32_t>(std::clamp(even, kFewRows, 1e9))};
+  // Programs know only the padded count.
+  rows_to_visit_ = StepPlanner(graph_, limits).plan({&feed, 1}).shape.tokens + 1;
 }
 
 std::uint64_t HostNodes::bytes(const sdk::Limits& limits) const {

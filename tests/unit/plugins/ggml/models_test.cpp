@@ -225,8 +225,7 @@ TEST_CASE("a card that is too small loses experts first, and then layers") {
     CHECK((model.traits().device.find(", the weights of layers 0 to 2") != std::string::npos) ==
           (tiny && !options.attention_on_cpu));
   }
-  // 32 tokens are enough to bring weights to the card. A near tie may choose
-  // another expert, so a few rows may differ.
+  // A near tie may choose another expert, so a few rows may differ.
   const Logits got = feed(model, *model.create(), kVocabulary, text, 34);
   int close = 0;
   for (std::size_t row = 0; row < text.size(); ++row) {
