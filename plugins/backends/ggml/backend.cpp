@@ -45,7 +45,8 @@ sdk::Manifest Backend::manifest() const {
                "Weights move to the CPU until the card has room for this many tokens", 1, 1 << 24),
        {"attention_on_cpu", REPRISE_OPTION_BOOLEAN, "false",
         "Let attention and recurrence run on the CPU, which is slow"},
-       integer("threads", "0", "For what runs on the CPU; 0 is half the processors", 0, 512),
+       integer("threads", "0", "For what runs on the CPU; 0 is one for each performance core", 0,
+               1024),
        {"library", REPRISE_OPTION_PATH, "",
         "The folder of ggml's libraries; empty is the one that the build found"}}};
 }
@@ -93,10 +94,6 @@ void Backend::accept(sdk::Host /*host*/, const sdk::Node& node) const {
       "select", "sparse_attention",
       "recent", "convolution", "convolution.dilation", "gated_delta"});
   // clang-format on
-  constexpr std::size_t kMostCustomInputs = 9;
-  if (node.inputs.size() > kMostCustomInputs) {
-    throw sdk::Failure("its custom ops take at most 9 inputs", REPRISE_UNSUPPORTED);
-  }
 }
 
 sdk::Footprint Backend::plan(sdk::Host host, const sdk::Graph& graph,
