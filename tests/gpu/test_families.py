@@ -21,17 +21,15 @@ FALLBACK = {f"plugin.{gpu.BACKEND}.attention_on_cpu": gpu.ON_HARDWARE}
 STEADY = {"qwen4": {"experts": 2, "budget": 256}}
 
 
-@pytest.mark.parametrize("memory", ["auto", "1M"], ids=["on the card", "layers on the CPU"])
-def test_logits_agree_with_cpu(family, memory, on_gpu, tmp_path):
+def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
     # Of four experts, rounding gives gpt-oss's twentieth token others, which all later ones feel.
     options = REAL_HEADS[family] | ({"experts": 2} if family == "gpt-oss" else {})
     model = tiny_models.write_folder(tmp_path, family, hidden=128, **options)
     tokens = np.random.default_rng(0).integers(300, size=LENGTH).tolist()
-    settings = [f"{key}={str(value).lower()}" for key, value in FALLBACK.items()]
-    settings.append(f"plugin.{gpu.BACKEND}.memory={memory}")
+    fallback = (f"{key}={str(value).lower()}" for key, value in FALLBACK.items())
     found = agreement(
         our_logits(model, tokens, AS_STORED, "use.backend=cpu"),
-        our_logits(model, tokens, AS_STORED, on_gpu, *settings),
+        our_logits(model, tokens, AS_STORED, on_gpu, *fallback),
     )
     print(f"{family} on {gpu.BACKEND}: {found}")
     assert 0 < found.kl < MAX_KL

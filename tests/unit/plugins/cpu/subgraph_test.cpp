@@ -162,3 +162,26 @@ TEST_CASE("matrices of every type are given back as they were stored") {
     CHECK(std::ranges::equal(got, std::as_bytes(std::span(stored))));
   }
 }
+
+TEST_CASE("workers that share the heads of an n-gram table read the rows of the reference") {
+  std::mt19937 random(1);
+  MemoryTensor table(REPRISE_Q8_0, {60, 32});
+  table.randomize(random, 1);
+  sdk::Graph graph;
+  sdk::append(graph, {"token", {}, {}, {{"stand_in", {0}}}});
+  sdk::append(graph, {"ngram_embed",
+                      {0},
+                      {table.tensor()},
+                      {{"multipliers", {7}},
+                       {"lengths", {1, 1, 1, 1}},
+                       {"moduli", {7, 11, 13, 17}},
+                       {"offsets", {0, 10, 25, 40}},
+                       {"end", {4}}}});
+  const cpu::Subgraph heads{{1}, {0}, {1}, 1};
+  const cpu::SubgraphRunner runner(graph, {&heads, 1}, with_threads(GENERATE(2, 4)));
+  const std::int32_t token = 30;
+  runner.input(0, 0)[0][0] = token + 1;
+  const cpu::Row row{};
+  runner.run(0, {&row, 1});
+  CHECK(same_bits({runner.output(0, 0)[0], 128}, reference_logits(graph, {&token, 1})));
+}
