@@ -1,5 +1,7 @@
 """Each family against cpu, far past its window, its budget of blocks and its original length."""
 
+import re
+
 import numpy as np
 import pytest
 from tokenizers import Tokenizer
@@ -51,3 +53,20 @@ def test_a_turn_is_warm_also_after_a_restart(family, tmp_path, tmp_path_factory)
             turn = talk.append(server)
             assert turn.source == "disk"
             check_answer(cpu, talk, turn, TOLERANCES["off"])
+
+
+def test_a_card_that_is_too_small_for_its_layers(family, tmp_path, tmp_path_factory):
+    """The prompt's first step visits the card, and the rest is computed on the CPU."""
+    options = STEADY.get(family, {}) | {"context": 1 << 20}
+    model = tiny_models.write_folder(tmp_path / "tiny", family, **options)
+    talk = Talk(Tokenizer.from_file(str(model / "tokenizer.json")).compile())
+    talk.messages.append({"role": "system", "content": talk.digits(270)})
+    common = {"model.weights": "as-stored", "model.context": 512, "use.drafter": "off"}
+    small = {f"plugin.{gpu.BACKEND}.memory": "112M", f"plugin.{gpu.BACKEND}.kv_room": 1 << 20}
+    with (
+        Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu,
+        GpuServer(model, tmp_path, common | FALLBACK | small) as server,
+    ):
+        assert re.search("on the CPU: .* of layers 0 to", server.log())
+        talk.say(server)
+        check_answer(cpu, talk, talk.append(server), TOLERANCES["off"])
