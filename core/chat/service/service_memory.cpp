@@ -8,9 +8,9 @@
 #include <reprise/error.hpp>
 
 #include "core/chat/service/cache_advice.hpp"
+#include "core/chat/service/plan_log.hpp"
 #include "core/chat/transcript/prompt_builder.hpp"
 #include "core/engine/cache/page_chain.hpp"
-#include "core/engine/model/plan_log.hpp"
 #include "core/engine/scheduler/engine.hpp"
 #include "core/engine/store/open.hpp"
 #include "core/lib/base/platform.hpp"

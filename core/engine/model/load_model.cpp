@@ -6,7 +6,6 @@
 #include <chrono>
 
 #include "core/engine/cache/window_pages.hpp"
-#include "core/engine/model/plan_log.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -167,7 +166,7 @@ std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
   runtime.plugins.warn_of_unused_options();
   const MemoryNeeds needs = loader.needs();
   const MemoryPlan plan = plan_memory(needs);
-  log_memory(needs, plan);
+  for (const Account& it : plan_accounts(needs, plan)) log::info("memory: " + it.describe());
   return loader.load(plan);
 }
 

@@ -77,7 +77,7 @@ class ModelLoader {
   reprise_footprint footprint_{};
 };
 
-/// Plans a checkpoint's memory, with no tiers, and loads it, logging each decision. Throws Error.
+/// Plans a checkpoint's memory, with no tiers, and loads it, logging the sums. Throws Error.
 std::unique_ptr<BackendRunner> load_model(Runtime& runtime,
                                           const PluginHandle<reprise_backend>& backend,
                                           const Checkpoint& checkpoint);

@@ -1,4 +1,4 @@
-#include "core/engine/model/plan_log.hpp"
+#include "core/chat/service/plan_log.hpp"
 
 #include <fmt/core.h>
 
