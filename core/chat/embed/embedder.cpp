@@ -111,7 +111,9 @@ void Embedder::run(const std::vector<Place>& step) {
   for (const Place& place : step) {
     const Text& text = place.batch->texts[place.text];
     Sequence& sequence = *sequences.emplace_back(runner_->create());
-    if (!sequence.reserve(text.size())) throw Error("the backend has less room than it declared");
+    if (!sequence.reserve(text.size())) {
+      throw Error("the device is out of memory for these texts; close other programs that use it");
+    }
     const std::size_t values = text.size() * runner_->capacity().vocabulary;
     feeds.push_back({.sequence = &sequence, .tokens = text, .logits = free_rows.first(values)});
     free_rows = free_rows.subspan(values);

@@ -113,7 +113,9 @@ bool VisionEncoder::run(const Picture& picture, Encoding& result) {
 void VisionEncoder::run_tile(const ImageProcessor::Patches& patches, std::span<float> rows) {
   const std::vector<Token> tokens(patches.positions.size() / kPositionAxes);
   const std::unique_ptr<Sequence> sequence = model_->create();
-  if (!sequence->reserve(tokens.size())) throw Error("the backend has less room than it declared");
+  if (!sequence->reserve(tokens.size())) {
+    throw Error("the device is out of memory for this picture; close other programs that use it");
+  }
   const Feed feed{.sequence = sequence.get(),
                   .tokens = tokens,
                   .logits = rows,

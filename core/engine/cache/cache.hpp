@@ -49,6 +49,10 @@ class Cache {
   /// Writes all that is only resident, and waits for it. No lease may be left.
   void close();
 
+  /// These two are ResidentSet's, for a backend that runs out of memory before its pool is full.
+  void make_way() { resident_set_.make_way(); }
+  bool take_exhaustion() { return resident_set_.take_exhaustion(); }
+
   /// Returns the counts as of the last `maintain`, with the recent events of `owner` alone.
   CacheStatus status(std::string_view owner = kDefaultOwner) const;
 

@@ -1,8 +1,8 @@
 #include "core/engine/cache/resident_set.hpp"
 
 #include <algorithm>
+#include <exception>
 #include <set>
-#include <stdexcept>
 #include <utility>
 
 #include "core/engine/cache/write_back.hpp"
@@ -148,10 +148,9 @@ ResidentSequence* ResidentSet::fork(ResidentSequence& source, std::uint32_t leng
     // A backend that copies for a fork may have found the other pool full.
     if (outcome == Outcome::nothing_left && source.is_leased_) outcome = free_window_pages();
   }
-  if (outcome == Outcome::must_wait) return nullptr;
-  if (source.is_leased_ && context_.runner.capacity().loans != nullptr) return nullptr;
-  if (source.is_leased_) throw std::logic_error("running requests left no room for one more");
-  if (!write_back_.persist(source)) return nullptr;
+  if (source.is_leased_) note(outcome);
+  if (outcome == Outcome::must_wait || source.is_leased_ || !write_back_.persist(source))
+    return nullptr;
   source.summary_.reset();
   return take_over(source, length);
 }
@@ -165,14 +164,19 @@ ResidentSequence* ResidentSet::take_over(ResidentSequence& source, std::uint32_t
 
 bool ResidentSet::reserve(ResidentSequence& sequence, std::uint32_t count) {
   while (!sequence.backend_->reserve(count)) {
-    const Outcome outcome = evict_one(nullptr, kForRunning);
-    if (outcome == Outcome::must_wait) return false;
-    if (outcome == Outcome::nothing_left) {
-      if (context_.runner.capacity().loans != nullptr) return false;
-      throw std::runtime_error("the backend has less room than it declared");
-    }
+    if (!make_way()) return false;
   }
   return true;
+}
+
+bool ResidentSet::make_way() { return note(evict_one(nullptr, kForRunning)); }
+
+/// Returns whether room was made. What a loan has taken comes back by itself.
+bool ResidentSet::note(Outcome outcome) {
+  PoolLoans* const loans = context_.runner.capacity().loans;
+  if (outcome == Outcome::nothing_left && (loans == nullptr || !loans->was_lent()))
+    is_exhausted_ = true;
+  return outcome == Outcome::done;
 }
 
 bool ResidentSet::reserve_window(ResidentSequence& sequence, std::uint32_t count) {
@@ -194,10 +198,7 @@ bool ResidentSet::import_window(ResidentSequence& sequence, std::uint32_t page, 
 template <class Take>
 bool ResidentSet::take_window_room(Take take) {
   while (!take()) {
-    const Outcome outcome = free_window_pages();
-    if (outcome == Outcome::must_wait) return false;
-    if (outcome == Outcome::nothing_left)
-      throw std::runtime_error("the backend has less room for windows than it declared");
+    if (!note(free_window_pages())) return false;
   }
   return true;
 }

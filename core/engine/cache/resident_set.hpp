@@ -139,13 +139,17 @@ class ResidentSet {
   ResidentSequence* lease(const PromptView& prompt, const ConversationSummary* parent,
                           std::shared_ptr<WriteStatus> write_status);
   /// Evicts finished sequences until a leased one has room for `count` more tokens. Returns false
-  /// if it must wait. Throws if leased sequences fill a pool that cannot be lent.
+  /// if it must wait, for the tiers or for leased sequences to give way.
   bool reserve(ResidentSequence& sequence, std::uint32_t count);
   /// Does the same for its window pages, after dropping those that it has passed.
   bool reserve_window(ResidentSequence& sequence, std::uint32_t count);
   /// Gives a leased sequence a window page, from `count` tokens, and evicts for that likewise.
   bool import_window(ResidentSequence& sequence, std::uint32_t page, std::uint32_t count,
                      std::span<const std::byte> bytes);
+  /// Evicts one finished sequence, for a backend that lacks memory. Returns whether it could.
+  bool make_way();
+  /// Returns whether, since the last call, the backend lacked room with nothing left to evict.
+  bool take_exhaustion() { return std::exchange(is_exhausted_, false); }
   /// Ends a lease. The sequence may be gone afterwards, if it is empty or another covers it.
   void release(ResidentSequence& sequence);
   /// Destroys a sequence, and writes nothing more of it.
@@ -180,6 +184,7 @@ class ResidentSet {
   ResidentSequence* find_or_fork(const PromptView& prompt, const ConversationSummary* parent);
   ResidentSequence* fork(ResidentSequence& source, std::uint32_t length);
   ResidentSequence* take_over(ResidentSequence& source, std::uint32_t length);
+  bool note(Outcome outcome);
   bool make_room_to_lend();
   Outcome evict_one(const ResidentSequence* spared, const char* cause);
   template <class Take>
@@ -198,6 +203,7 @@ class ResidentSet {
   std::uint64_t tail_tokens_ = 0;       ///< These are their tokens after their last whole pages.
   std::optional<std::uint64_t> window_tokens_;  ///< This is counted again after a change.
   std::vector<Eviction> evictions_;
+  bool is_exhausted_ = false;
 };
 
 }  // namespace reprise::cache

@@ -45,11 +45,17 @@ class PoolLoans {
   }
 
   std::uint64_t withheld() const { return withheld_; }
+  /// Returns whether any were withheld at some time since the last call.
+  bool was_lent() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(was_lent_, withheld_ > 0);
+  }
 
  private:
   bool hold(std::uint64_t tokens) {
     if (tokens != withheld_ && !withhold_(tokens)) return false;
     withheld_ = tokens;
+    was_lent_ = was_lent_ || tokens > 0;
     return true;
   }
 
@@ -61,6 +67,7 @@ class PoolLoans {
   std::mutex mutex_;
   std::uint64_t lent_ = 0;
   std::uint64_t wanted_ = 0;
+  bool was_lent_ = false;
   std::atomic<std::uint64_t> withheld_ = 0;
 };
 

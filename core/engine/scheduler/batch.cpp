@@ -5,6 +5,7 @@
 #include <cmath>
 #include <exception>
 #include <limits>
+#include <reprise/error.hpp>
 #include <utility>
 
 namespace reprise {
@@ -51,6 +52,7 @@ Batcher::Batcher(Runner& runner, Drafter* drafter, JobContext& context)
       pace_(full_step_, context.capacity.step_grain) {}
 
 bool Batcher::step(std::list<Job>& jobs, bool is_answer_near) {
+  lacked_memory_ = false;
   const Console::Time start = context_.console.now();
   std::vector<ScheduledJob> batch = plan(jobs, !is_answer_near || start >= give_way_until_);
   if (drafter_ != nullptr) add_drafts(batch, jobs);
@@ -67,6 +69,9 @@ bool Batcher::step(std::list<Job>& jobs, bool is_answer_near) {
   try {
     feeds = run(batch);
   } catch (const std::exception& error) {
+    const auto* failure = dynamic_cast<const sdk::Failure*>(&error);
+    lacked_memory_ = failure != nullptr && failure->status() == REPRISE_FULL;
+    if (lacked_memory_) return false;
     for (const ScheduledJob& it : batch) it.job->fail(error.what());
     return true;
   }

@@ -37,6 +37,8 @@ class Batcher {
   /// touched, and is not thrown. `is_answer_near` says that some request is about to hear from the
   /// tiers. Long prompts then give way to it, for at most as long as their last step took.
   bool step(std::list<Job>& jobs, bool is_answer_near);
+  /// Returns whether the backend had no memory for the last step, which then ended no job.
+  bool lacked_memory() const { return lacked_memory_; }
 
  private:
   /// One job's part in a step.
@@ -62,6 +64,7 @@ class Batcher {
   std::size_t full_step_;  ///< This is the capacity's, less the room for a picture.
   StepPace pace_;
   Console::Time give_way_until_;
+  bool lacked_memory_ = false;
 
   // These belong to the step that is under way.
   std::vector<Draft> drafts_;

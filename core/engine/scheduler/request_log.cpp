@@ -93,7 +93,7 @@ void RequestLog::prefilled_down_to(std::size_t uncomputed) {
 void RequestLog::preempted(std::size_t tokens) const {
   console_.write(log::Level::info,
                  fmt::format("{}: set aside at {} tokens until another request ends, as the pool "
-                             "is full; a larger memory.live would spare it the wait",
+                             "is full; more memory for it (memory.live) would spare it the wait",
                              name(), tokens));
 }
 

@@ -65,6 +65,9 @@ bool Scheduler::step() {
   const bool stepped = batcher_.step(running_, is_answer_near());
   cache_.maintain();
   const std::size_t before = running_.size();
+  retire(running_);
+  if (batcher_.lacked_memory()) cache_.make_way();
+  if (cache_.take_exhaustion() && !running_.empty()) relieve(stepped);
   sweep();
   return stepped || running_.size() < before;
 }
@@ -91,6 +94,7 @@ void Scheduler::retire(std::list<Job>& jobs) {
     if (!job->done()) continue;
     ending_.splice(ending_.end(), jobs, job);
     last_end_ = context_.console.now();
+    open_slots_ = std::min(open_slots_ + 1, slots_);
   }
 }
 
@@ -141,16 +145,32 @@ void Scheduler::prepare(Job& job) {
 /// being restored.
 void Scheduler::preempt_to_fit() {
   const Capacity& capacity = context_.capacity;
-  while (running_.size() > 1 && pool_demand(running_, capacity) > capacity.usable_tokens()) {
-    const auto newest = std::ranges::max_element(running_, {}, &Job::number);
-    newest->preempt();
-    waiting_.splice(waiting_.begin(), running_, newest);
+  while (running_.size() > 1 && pool_demand(running_, capacity) > capacity.usable_tokens())
+    preempt_newest();
+}
+
+void Scheduler::preempt_newest() {
+  const auto newest = std::ranges::max_element(running_, {}, &Job::number);
+  newest->preempt();
+  waiting_.splice(waiting_.begin(), running_, newest);
+}
+
+/// A job fails only if it was refused while alone, and not just the room for its drafts.
+void Scheduler::relieve(bool stepped) {
+  if (running_.size() > 1) {
+    preempt_newest();
+  } else if (open_slots_ == 1 && !stepped) {
+    running_.front().fail(fmt::format(
+        "the device is out of memory for this request of {} tokens; close other programs that use "
+        "it, shorten the conversation, or hold keys and values in fewer bits (use.kv)",
+        running_.front().tokens().size()));
   }
+  open_slots_ = running_.size();
 }
 
 void Scheduler::admit() {
   waiting_.sort([](const Job& one, const Job& other) { return one.number() < other.number(); });
-  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < slots_;) {
+  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < open_slots_;) {
     const auto job = next++;
     if (fits(*job)) {
       if (!awaits_prefix(*job)) start(waiting_, job);
@@ -174,7 +194,7 @@ void Scheduler::bypass_stalled() {
   for (auto next = waiting_.begin(); next != waiting_.end() && stalled() != running_.end();) {
     const auto job = next++;
     if (!job->is_resident_turn(cache_) || awaits_prefix(*job)) continue;
-    const auto has_place = [&] { return running_.size() < slots_ && fits(*job); };
+    const auto has_place = [&] { return running_.size() < open_slots_ && fits(*job); };
     for (auto other = stalled(); !has_place() && other != running_.end(); other = stalled()) {
       other->yield_slot();
       waiting_.splice(waiting_.begin(), running_, other);

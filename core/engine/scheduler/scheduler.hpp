@@ -10,6 +10,10 @@
 // anyway. After that none passes, so it waits at most for those that are running then. None passes
 // one that was preempted.
 //
+// A backend may refuse room, or a step, that the pool's size allows: a device's pool grows into
+// memory that others take too. Finished sequences go first then as well, and next the requests that
+// came last, each of which closes a slot until a request ends. One that is refused alone fails.
+//
 // A request that shares kFewTokens or more with a prompt that is being prefilled waits for that
 // prefix. Requests that wait for a slow tier give their slots to those that need no tier.
 #pragma once
@@ -60,6 +64,8 @@ class Scheduler {
  private:
   void end_cancelled();
   void preempt_to_fit();
+  void preempt_newest();
+  void relieve(bool stepped);
   void admit();
   void bypass_stalled();
   void start(std::list<Job>& queue, std::list<Job>::iterator job);
@@ -74,6 +80,7 @@ class Scheduler {
   cache::Cache& cache_;
   JobContext context_;
   std::size_t slots_;
+  std::size_t open_slots_ = slots_;
   Batcher batcher_;
   std::uint64_t added_ = 0;
   Console::Time last_start_;
