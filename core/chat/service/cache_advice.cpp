@@ -38,6 +38,16 @@ std::optional<std::string> ways_to_keep(const MemoryNeeds& needs, const MemoryPl
   return join(ways) + ", or lower model.context";
 }
 
+std::optional<std::uint64_t> soft_pool_tokens(const MemoryNeeds& needs, const MemoryPlan& plan,
+                                              std::span<const TierStatus> tiers) {
+  if (needs.soft_pool_bytes >= plan.pool_tokens() * needs.token_bytes) return {};
+  const std::uint64_t least =
+      std::max(needs.soft_pool_bytes, least_conversation_bytes(needs, plan));
+  if (std::ranges::none_of(tiers, [&](const TierStatus& it) { return it.capacity >= least; }))
+    return {};
+  return needs.soft_pool_bytes / needs.token_bytes;
+}
+
 void log_cache(const MemoryNeeds& needs, const MemoryPlan& plan,
                std::span<const TierStatus> tiers) {
   const std::string windows =
@@ -46,8 +56,12 @@ void log_cache(const MemoryNeeds& needs, const MemoryPlan& plan,
                                  ? ""
                                  : fmt::format(" and {} resume points of {}", plan.cache_states,
                                                format_size(needs.point_bytes));
-  log::info(fmt::format("cache: resident, up to {} tokens{}{}{}", plan.resident_tokens, windows,
-                        states, needs.cache ? "" : ", with what running requests leave free"));
+  const std::optional<std::uint64_t> soft = soft_pool_tokens(needs, plan, tiers);
+  const char* const more = soft          ? ", or as many as running requests have grown the pool to"
+                           : needs.cache ? ""
+                                         : ", with what running requests leave free";
+  log::info(fmt::format("cache: resident, up to {} tokens{}{}{}",
+                        soft.value_or(plan.resident_tokens), windows, states, more));
   for (const TierStatus& tier : tiers) {
     log::info(fmt::format("cache: tier {} ({}), up to {}", tier.name, tier.place,
                           format_size(tier.capacity)));

@@ -6,6 +6,7 @@
 #include <bit>
 #include <map>
 
+#include "core/chat/service/cache_advice.hpp"
 #include "core/chat/service/drafting.hpp"
 #include "core/chat/service/model_files.hpp"
 #include "core/chat/service/open_compressor.hpp"
@@ -220,15 +221,18 @@ class ServiceLoader {
 
   CacheOptions cache_options(ModelIdentity identity) const {
     const MemoryPlan& plan = resources_.memory.plan;
-    return {.store = resources_.store.get(),
-            .policy = resources_.policy.get(),
-            .identity = std::move(identity),
-            .resident_tokens = plan.resident_tokens,
-            .resident_state_bytes = plan.cache_states * resources_.memory.needs.whole_point_bytes(),
-            .persist_every = settings_.cache.persist_every,
-            .max_age = settings_.cache.max_age,
-            .read_ahead_bytes = plan.read_ahead_bytes,
-            .summary_bytes = plan.summary_bytes};
+    return {
+        .store = resources_.store.get(),
+        .policy = resources_.policy.get(),
+        .identity = std::move(identity),
+        .resident_tokens = plan.resident_tokens,
+        .resident_state_bytes = plan.cache_states * resources_.memory.needs.whole_point_bytes(),
+        .soft_pool_tokens = soft_pool_tokens(resources_.memory.needs, plan, resources_.memory.tiers)
+                                .value_or(CacheOptions::kUnlimited),
+        .persist_every = settings_.cache.persist_every,
+        .max_age = settings_.cache.max_age,
+        .read_ahead_bytes = plan.read_ahead_bytes,
+        .summary_bytes = plan.summary_bytes};
   }
 
   PromptBuilder::Options prompt_options() const {

@@ -2,10 +2,24 @@
 
 #include <fmt/core.h>
 
+#include "core/chat/service/room.hpp"
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {
+namespace {
+
+std::string describe_growth(const MemoryNeeds& needs, const MemoryPlan& plan) {
+  const auto on_device = [&](const MemoryPlan& it) {
+    return format_size(Room::totals(plan_accounts(needs, it)).at(needs.device));
+  };
+  MemoryPlan empty = plan;
+  empty.live_tokens = empty.cache_tokens = empty.live_window_tokens = empty.cache_window_tokens = 0;
+  return fmt::format("device {} holds {} with its pool empty, and {} at most", needs.device,
+                     on_device(empty), on_device(plan));
+}
+
+}  // namespace
 
 std::string describe_context(const MemoryNeeds& needs, const MemoryPlan& plan) {
   const std::string window = needs.window == 0
@@ -25,6 +39,7 @@ void log_memory(const MemoryNeeds& needs, const MemoryPlan& plan) {
       log::info("memory: " + account.describe());
     }
   }
+  if (!needs.device.empty()) log::info("memory: " + describe_growth(needs, plan));
   log::info("context: " + describe_context(needs, plan));
   if (plan.context > needs.trained_context) {
     log::warning(

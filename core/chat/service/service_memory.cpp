@@ -43,15 +43,22 @@ std::uint64_t page_bytes(const MemoryNeeds& needs) {
   return cache::kPageTokens * (needs.token_bytes + needs.window_token_bytes);
 }
 
-void add_blob_sizes(MemoryNeeds& needs) {
+/// With tiers, finished conversations need no more than a quarter of a device. Windows, which have
+/// a pool of their own, get half of that.
+void plan_for_tiers(MemoryNeeds& needs) {
   needs.page_bytes = page_bytes(needs);
   needs.largest_blob = largest_blob(needs);
+  const auto device = std::ranges::find(needs.devices, needs.device, &Device::name);
+  if (device == needs.devices.end() || needs.cache) return;
+  const std::uint64_t room =
+      std::min(device->limit, device->shares_host ? needs.limit : UINT64_MAX);
+  needs.soft_pool_bytes = room / (needs.window > 0 ? 8 : 4);
 }
 
 /// Offers the tiers in memory a share, and notes in `needs` what they took.
 std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const Policy* policy,
                                   ServiceMemory& memory) {
-  add_blob_sizes(needs);
+  plan_for_tiers(needs);
   needs.tier_bytes.reset();
   const MemoryPlan offer = plan_memory(needs);
   const StoreOptions options{.context_bytes = offer.stored_bytes,
@@ -101,7 +108,7 @@ MemoryNeeds tenant_needs(MemoryNeeds needs, const Tenancy& tenancy) {
   limit_to(tenancy.share, needs);
   add_own_consumers(needs, false);
   needs.shared_queue_bytes = tenancy.queue_bytes;
-  if (tenancy.queue_bytes > 0) add_blob_sizes(needs);
+  if (tenancy.queue_bytes > 0) plan_for_tiers(needs);
   return needs;
 }
 

@@ -33,6 +33,9 @@ struct CacheOptions {
   /// the KV after its last whole page, up to 127 tokens.
   std::uint64_t resident_tokens = kUnlimited;
   std::uint64_t resident_state_bytes = kUnlimited;
+  /// Before all sequences together pass this, finished ones that the tiers have taken make way, so
+  /// a pool that grows on demand does not grow for them. It rises to what the others have needed.
+  std::uint64_t soft_pool_tokens = kUnlimited;
   /// The most work that a crash may cost. With 0 every turn is written.
   std::chrono::milliseconds persist_every = std::chrono::seconds(60);
   /// If this is set, what has not been used for so long leaves memory, and is not written.

@@ -14,6 +14,7 @@ constexpr const char* kForRunning =
     "a running request needed the room; memory.live and memory.cache are the pool";
 constexpr const char* kForWindows =
     "a running request needed the room of its window; raise memory.cache";
+constexpr const char* kForModesty = "the device's pool does not grow for it; set memory.cache";
 constexpr const char* kForLoan =
     "a large request borrowed the room while it was read; raise memory.limit";
 
@@ -135,7 +136,10 @@ ResidentSequence* ResidentSet::find_or_fork(const PromptView& prompt,
 
 /// The source does not count as used: what was useful in it lives on in the fork.
 ResidentSequence* ResidentSet::fork(ResidentSequence& source, std::uint32_t length) {
-  Outcome outcome = Outcome::done;
+  // Rather than have a pool grow for a copy of most of it, the source leaves its end to the tiers.
+  const bool is_taken = !keep_to_soft_limit(length, &source) && !source.is_leased_ &&
+                        source.is_written() && length > source.length() / 2;
+  Outcome outcome = is_taken ? Outcome::nothing_left : Outcome::done;
   while (outcome == Outcome::done) {
     if (auto forked = source.backend_->fork(length)) {
       ResidentSequence& sequence =
@@ -163,8 +167,29 @@ ResidentSequence* ResidentSet::take_over(ResidentSequence& source, std::uint32_t
 }
 
 bool ResidentSet::reserve(ResidentSequence& sequence, std::uint32_t count) {
+  keep_to_soft_limit(count, nullptr);
   while (!sequence.backend_->reserve(count)) {
     if (!make_way()) return false;
+  }
+  return true;
+}
+
+/// Returns false if so many more tokens will pass it. There is room beyond it, so nothing waits for
+/// this, or is lost by it. Shared pages count for each sequence, since a backend may copy them.
+bool ResidentSet::keep_to_soft_limit(std::uint32_t more, const ResidentSequence* spared) {
+  while (soft_tokens_ != CacheOptions::kUnlimited) {
+    std::uint64_t wanted = more;
+    for (const ResidentSequence& it : sequences_)
+      wanted += context_.runner.capacity().in_grains(it.length());
+    if (wanted <= soft_tokens_) break;
+    std::vector<ResidentSequence*> victims = by_rank();
+    if (victims.empty() && spared == nullptr) soft_tokens_ = wanted;
+    std::erase_if(victims, [&](const auto* it) { return it == spared || !it->is_written(); });
+    if (victims.empty() || !write_back_.persist(*victims.front())) return false;
+    // Some more goes than must, or there would be an eviction for each page.
+    const std::uint64_t going = wanted - soft_tokens_ + soft_tokens_ / 16;
+    const std::uint64_t length = victims.front()->length();
+    evict(*victims.front(), length - std::min(length, going), kForModesty);
   }
   return true;
 }
@@ -308,23 +333,9 @@ bool ResidentSet::trim() {
     if (!write_back_.persist(victim)) return false;
     // A conversation that is too large alone keeps its start, and needs only the rest restored.
     const bool alone = finished_ == 1 && options.resident_sequences > 0;
-    const std::uint32_t staying = alone ? page_start(options.resident_tokens) : 0;
-    evictions_.push_back({victim.length() - staying,
-                          finished_ > options.resident_sequences
-                              ? "there were too many resident conversations"
-                              : "memory.cache was full",
-                          victim.chain_.partition().owner()});
-    if (staying == 0) {
-      drop(victim);
-      continue;
-    }
-    set_leased(victim, true);
-    try {
-      victim.truncate(staying);
-      set_leased(victim, false);
-    } catch (const std::exception&) {
-      drop(victim);  // The store has all that it will get of it.
-    }
+    evict(victim, alone ? options.resident_tokens : 0,
+          finished_ > options.resident_sequences ? "there were too many resident conversations"
+                                                 : "memory.cache was full");
   }
   return make_room_to_lend();
 }
@@ -365,13 +376,26 @@ ResidentSet::Outcome ResidentSet::evict_one(const ResidentSequence* spared, cons
   for (ResidentSequence* victim : by_rank()) {
     if (victim == spared) continue;
     if (write_back_.persist(*victim)) {
-      evictions_.push_back({victim->length(), cause, victim->chain_.partition().owner()});
-      drop(*victim);
+      evict(*victim, 0, cause);
       return Outcome::done;
     }
     result = Outcome::must_wait;
   }
   return result;
+}
+
+/// Keeps the whole pages among the first `staying` tokens of a sequence that has been persisted.
+void ResidentSet::evict(ResidentSequence& victim, std::uint32_t staying, const char* cause) {
+  staying = page_start(staying);
+  evictions_.push_back({victim.length() - staying, cause, victim.chain_.partition().owner()});
+  if (staying == 0) return drop(victim);
+  set_leased(victim, true);
+  try {
+    victim.truncate(staying);
+    set_leased(victim, false);
+  } catch (const std::exception&) {
+    drop(victim);  // The store has all that it will get of it.
+  }
 }
 
 std::vector<ResidentSequence*> ResidentSet::by_rank() {

@@ -99,6 +99,7 @@ class ResidentSequence {
  private:
   friend class ResidentSet;
 
+  bool is_written() const { return write_status_->pending == 0 && !write_status_->fault; }
   bool is_open_to(const Partition& partition) const {
     return is_cacheable_ && chain_.partition() == partition;
   }
@@ -184,7 +185,9 @@ class ResidentSet {
   ResidentSequence* find_or_fork(const PromptView& prompt, const ConversationSummary* parent);
   ResidentSequence* fork(ResidentSequence& source, std::uint32_t length);
   ResidentSequence* take_over(ResidentSequence& source, std::uint32_t length);
+  bool keep_to_soft_limit(std::uint32_t more, const ResidentSequence* spared);
   bool note(Outcome outcome);
+  void evict(ResidentSequence& victim, std::uint32_t staying, const char* cause);
   bool make_room_to_lend();
   Outcome evict_one(const ResidentSequence* spared, const char* cause);
   template <class Take>
@@ -203,6 +206,7 @@ class ResidentSet {
   std::uint64_t tail_tokens_ = 0;       ///< These are their tokens after their last whole pages.
   std::optional<std::uint64_t> window_tokens_;  ///< This is counted again after a change.
   std::vector<Eviction> evictions_;
+  std::uint64_t soft_tokens_ = context_.options.soft_pool_tokens;
   bool is_exhausted_ = false;
 };
 

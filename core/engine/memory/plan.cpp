@@ -194,11 +194,17 @@ class Planner {
   void share_the_rest(MemoryPlan& plan) const {
     const std::uint64_t full_slots = needs_.slots * whole_grains(plan.context);
     const std::uint64_t more_live = needs_.live ? 0 : full_slots - plan.live_tokens;
-    const std::uint64_t tokens = more_live + (needs_.cache ? 0 : full_slots);
+    const auto soft = [&](std::uint64_t bytes_each, std::uint64_t taken) {
+      const std::uint64_t most = needs_.soft_pool_bytes / std::max<std::uint64_t>(bytes_each, 1);
+      return needs_.cache ? 0 : most - std::min(most, taken);
+    };
+    const std::uint64_t tokens =
+        more_live + std::min(full_slots, soft(needs_.token_bytes, plan.live_tokens + more_live));
     const std::uint64_t states =
         needs_.cache ? 0 : needs_.slots * points(plan.context) - plan.cache_states;
     const std::uint64_t tiers = needs_.tier_bytes ? 0 : needs_.slots * plan.conversation_bytes;
-    const std::uint64_t windows = needs_.cache ? 0 : needs_.slots * kept_windows(plan.context);
+    const std::uint64_t windows =
+        std::min(needs_.slots * kept_windows(plan.context), soft(needs_.window_token_bytes, 0));
     MemoryPlan wished = plan;
     wished.cache_window_tokens += windows;
     wished.cache_tokens += tokens;

@@ -61,6 +61,8 @@ struct MemoryNeeds {
   std::vector<Consumer> consumers;
   std::vector<Device> devices;
   std::string device;  ///< That holds the weights, the scratch and the pool; empty for the host.
+  /// An automatic memory.cache takes neither the pool nor its windows beyond this.
+  std::uint64_t soft_pool_bytes = UINT64_MAX;
   /// What was given may pass `limit`, though never a device's memory.
   bool allow_over_limit = false;
 
