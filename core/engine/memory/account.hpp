@@ -10,7 +10,7 @@ namespace reprise {
 /// A device with a limit of its own.
 struct Device {
   std::string name;
-  std::uint64_t limit = 0;   ///< A card's memory; on a Mac, the GPU's recommended working set.
+  std::uint64_t limit = 0;   ///< What its backend offers, which has left a margin already.
   bool shares_host = false;  ///< What it holds also counts against memory.limit.
 };
 

@@ -264,10 +264,6 @@ class Planner {
   bool ignores_limit_ = false;  ///< The host's; a device's always holds.
 };
 
-/// A card's driver keeps buffers of its own there.
-constexpr std::uint64_t kLeastDeviceMargin = 64 << 20;
-constexpr std::uint64_t kMostDeviceMargin = 1 << 30;
-
 bool is_apart(const MemoryNeeds& needs, const std::string& device) {
   return std::ranges::count(needs.devices, device, &Device::name) > 0;
 }
@@ -320,11 +316,6 @@ std::vector<Term> plan_terms(const MemoryNeeds& needs, const MemoryPlan& plan) {
                     capped_product(plan.cache_states, it.point_bytes), terms);
   }
   terms.push_back({"margin", plan.margin});
-  for (const Device& device : needs.devices) {
-    if (device.shares_host) continue;
-    terms.push_back({"margin", std::clamp(device.limit / 32, kLeastDeviceMargin, kMostDeviceMargin),
-                     device.name});
-  }
   if (plan.queue_bytes > 0) {
     const std::uint64_t queue = plan.queue_bytes + kRecordSlack;
     terms.push_back({"write queue", queue - std::min(queue, needs.shared_queue_bytes)});

@@ -29,7 +29,7 @@ bool has_display_card(unsigned pci_vendor, const std::string& devices) {
 
 std::uint64_t usable_bytes(const Card& card, const Options& options) {
   constexpr std::uint64_t kLeftFree = 1 << 30;
-  if (options.memory) return std::min(card.free_bytes, *options.memory);
+  if (options.memory && *options.memory <= card.free_bytes) return *options.memory;
   return card.free_bytes - std::min(kLeftFree, card.free_bytes / 4);
 }
 

@@ -111,7 +111,7 @@ def test_a_scorer_that_does_not_fit_the_device_runs_on_the_cpu_or_is_refused(
     serve, model_of, tmp_path
 ):
     large = tiny_models.write_folder(tmp_path / "large", feed_forward=65536)
-    card = on_a_card("80M") | {"model.context": CONTEXT, "plugin.flowkv.scorer": "attention"}
+    card = on_a_card("16M") | {"model.context": CONTEXT, "plugin.flowkv.scorer": "attention"}
     assert scorer_part(serve(card))[0] == "card"
 
     card["plugin.flowkv.model"] = str(large)

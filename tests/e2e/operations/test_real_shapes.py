@@ -111,10 +111,10 @@ def checked_plan(tmp_path, it, settings):
 @both
 def test_on_a_card_of_24_gibibytes(tmp_path, it):
     plan, host, card, pool = checked_plan(tmp_path, it, CARD)
-    left = 24 * GIB - it.weight_bytes() - 4 * it.state_bytes - 768 * MIB - parts(card)["scratch"]
+    left = 24 * GIB - it.weight_bytes() - 4 * it.state_bytes - parts(card)["scratch"]
     assert pool == pytest.approx(left, abs=200 * MIB)
     assert plan["context"] == pytest.approx(min(it.model.context, left / it.token_bytes), rel=0.03)
-    assert plan["full_conversations"] == 1
+    assert plan["full_conversations"] == (1 if it is HYBRID else 2)
     assert "weights" not in parts(host)
     points = parts(host).get("resume points of memory.cache", 0)
     assert points >= 12 * it.state_bytes and points >= plan["cache_states"] * it.state_bytes
@@ -133,7 +133,7 @@ def test_on_a_mac_of_48_gibibytes_the_limit_binds(tmp_path, it):
 
 @both
 def test_on_that_mac_a_higher_limit_meets_the_recommended_working_set(tmp_path, it):
-    _, _, gpu, _ = checked_plan(tmp_path, it, MAC | {"memory.limit": "47G"})
+    _, _, gpu, _ = checked_plan(tmp_path, it, MAC | {"memory.limit": "47G", "use.tiers": "off"})
     assert 34 * GIB < gpu["total"] <= 36 * GIB
 
 

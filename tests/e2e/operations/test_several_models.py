@@ -149,8 +149,9 @@ def test_automatic_contexts_shrink_so_that_models_stay_together(start, tmp_path)
 
 
 def test_models_share_a_card(start, tmp_path):
-    model = tiny_models.write_folder(tmp_path / "long", context=4096)
-    server = start(tables(model, "abc") | on_a_card("160M"), None)
+    model = tiny_models.write_folder(tmp_path / "long", context=65536)
+    card = on_a_card("48M", threads=2) | {"model.context": 65536}  # That takes 16 MiB.
+    server = start(tables(model, "abc") | card, None)
     for name in "abcabc":
         ask(server, name)
         assert all(it["total"] <= it["limit"] for it in server.health()["memory"]["accounts"])

@@ -187,12 +187,13 @@ TEST_CASE("the best card is a real one, with the most memory of its own") {
   CHECK_THROWS_WITH(choose_card("vulkan", {}, -1), ContainsSubstring("no vulkan device"));
 }
 
-TEST_CASE("a part of the card stays free, unless a size is given") {
+TEST_CASE("a part of the card stays free, unless a size is given that is free") {
   constexpr std::uint64_t kGiB = 1 << 30;
   const auto with_free = [](std::uint64_t bytes) { return Card{"card", 24 * kGiB, bytes}; };
   CHECK(usable_bytes(with_free(8 * kGiB), {}) == 7 * kGiB);
   CHECK(usable_bytes(with_free(2 * kGiB), {}) == 3 * kGiB / 2);
   CHECK(usable_bytes(with_free(0), {}) == 0);
   CHECK(usable_bytes(with_free(8 * kGiB), {.memory = 2 * kGiB}) == 2 * kGiB);
-  CHECK(usable_bytes(with_free(8 * kGiB), {.memory = 24 * kGiB}) == 8 * kGiB);
+  CHECK(usable_bytes(with_free(8 * kGiB), {.memory = 8 * kGiB}) == 8 * kGiB);
+  CHECK(usable_bytes(with_free(8 * kGiB), {.memory = 24 * kGiB}) == 7 * kGiB);
 }
