@@ -132,15 +132,12 @@ class Placer {
   void make_fit() {
     const sdk::Footprint all = measure(device_, graph_, limits_, result_);
     const std::uint64_t available = device_.available_bytes();
-    // The host keeps this much back for the driver.
-    const std::uint64_t margin = std::clamp<std::uint64_t>(available / 32, 64 << 20, 1 << 30);
     // The host adds a few pages to each running window, and keeps some for finished sequences.
     const std::uint64_t window_tokens =
         (limits_.state_slots + 1) * (whole_grains(all.window) + std::uint64_t{3} * kGrain);
-    const std::uint64_t needed = all.weight_bytes + all.scratch_bytes + margin +
-                                 whole_grains(limits_.context) * all.token_bytes +
-                                 window_tokens * all.window_token_bytes +
-                                 limits_.state_slots * all.state_bytes;
+    const std::uint64_t needed =
+        all.weight_bytes + all.scratch_bytes + whole_grains(limits_.context) * all.token_bytes +
+        window_tokens * all.window_token_bytes + limits_.state_slots * all.state_bytes;
     if (needed <= available) return;
     excess_ = needed - available;
 
