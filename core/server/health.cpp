@@ -73,6 +73,7 @@ Json account_json(const Account& account) {
     parts.push_back(std::move(part));
   }
   return {{"device", account.device.empty() ? Json() : Json(account.device)},
+          {"unified", account.shares_host},
           {"limit", account.limit},
           {"total", account.total()},
           {"parts", parts}};

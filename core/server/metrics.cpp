@@ -120,7 +120,9 @@ void expose_memory(const std::vector<Account>& accounts, Exposition& out) {
   const auto place = [](const Account& it) { return it.device.empty() ? "host" : it.device; };
   out.metric("memory_limit_bytes", "memory.limit, or a device's memory.");
   for (const Account& account : accounts) out.sample(account.limit, {{"device", place(account)}});
-  out.metric("memory_reserved_bytes", "What the ledger holds for each part.");
+  out.metric(
+      "memory_reserved_bytes",
+      "The most that each part may hold. Unified memory is under its device and under host.");
   for (const Account& account : accounts) {
     // A plugin may have a term on the host and one on a device that shares its memory.
     std::map<std::string, std::uint64_t> parts;

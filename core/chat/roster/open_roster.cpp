@@ -176,10 +176,12 @@ class RosterOpener {
     for_each_sound([&](Tenant& tenant) { tenant.choose_context(*next++); });
   }
 
-  static void announce(Tenant& tenant) {
+  void announce(Tenant& tenant) const {
     const ModelInfo model = tenant.card().info;
     std::vector<std::string> needs;
     for (const auto& [account, bytes] : tenant.size().need.bytes) {
+      const auto whole = std::ranges::find(commons_.accounts, account, &Account::device);
+      if (whole != commons_.accounts.end() && whole->shares_host) continue;
       needs.push_back(format_size(bytes) + (account.empty() ? "" : " on device " + account));
     }
     log::info(fmt::format("model {}: {} tokens of context, in at least {}", model.name,

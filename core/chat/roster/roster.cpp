@@ -154,8 +154,13 @@ std::vector<Roster::Status> Roster::status() const {
   all.reserve(entries_.size());
   for (const Entry& it : entries_) {
     const Standing& standing = it.standing;
-    const Room bytes = it.model ? Room::totals(it.model->memory().ledger->accounts())
-                                : standing.held.value_or(standing.size.need);
+    std::vector<Account> accounts;
+    if (it.model) accounts = it.model->memory().ledger->accounts();
+    Room bytes = it.model ? Room::totals(accounts) : standing.held.value_or(standing.size.need);
+    if (!it.model && options_.commons) accounts = options_.commons->accounts;
+    for (const Account& account : accounts) {
+      if (account.shares_host) bytes.bytes.erase(account.device);
+    }
     all.push_back({it.card, it.state, it.error, bytes.sum(), standing.active, it.waiters.size(),
                    it.loads, in_seconds(standing.load_time), standing.last_used});
   }
@@ -170,7 +175,9 @@ std::vector<Account> Roster::accounts() const {
     if (!entry.model) continue;
     for (const Account& own : entry.model->memory().ledger->accounts()) {
       auto whole = std::ranges::find(all, own.device, &Account::device);
-      if (whole == all.end()) whole = all.insert(whole, {own.device, own.limit});
+      if (whole == all.end())
+        whole = all.insert(
+            whole, {.device = own.device, .limit = own.limit, .shares_host = own.shares_host});
       for (const Term& term : own.terms) whole->terms.emplace_back(term).model = entry.name;
     }
   }

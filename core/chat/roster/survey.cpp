@@ -74,7 +74,7 @@ class EmbedderSurvey final : public Survey {
   std::vector<Device> devices() const override {
     std::vector<Device> devices;
     for (const Account& it : plan_.accounts) {
-      if (!it.device.empty()) devices.push_back({it.device, it.limit});
+      if (!it.device.empty()) devices.push_back({it.device, it.limit, it.shares_host});
     }
     return devices;
   }

@@ -37,7 +37,9 @@ std::string Account::describe() const {
 std::vector<Account> sort_into_accounts(const std::vector<Term>& terms, std::uint64_t host_limit,
                                         const std::vector<Device>& devices) {
   std::vector<Account> accounts = {{"", host_limit}};
-  for (const Device& device : devices) accounts.push_back({device.name, device.limit});
+  for (const Device& device : devices)
+    accounts.push_back(
+        {.device = device.name, .limit = device.limit, .shares_host = device.shares_host});
   for (const Term& term : terms) {
     if (term.held() == 0) continue;
     const auto device = std::ranges::find(devices, term.device, &Device::name);

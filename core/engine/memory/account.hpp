@@ -34,7 +34,8 @@ struct Account {
   std::string device;  ///< Empty for the host.
   std::uint64_t limit = 0;
   std::vector<Term> terms;
-  bool is_share = false;  ///< The limit is one model's part of the whole.
+  bool is_share = false;     ///< The limit is one model's part of the whole.
+  bool shares_host = false;  ///< As in Device: the host's account has these terms too.
 
   std::uint64_t total() const;
   bool is_over() const { return total() > limit; }

@@ -3,7 +3,7 @@ import { bar, byId, draw, element, figure, row } from "./page.js";
 import { count, counted, size } from "./units.js";
 
 /** Only the host's memory is measured. @param {any} account @param {number} resident */
-function gauge({ device, limit, total }, resident) {
+function gauge({ device, unified, limit, total }, resident) {
   const used = device ? 0 : resident;
   const layer = (className, bytes) => {
     const block = element("div", { className });
@@ -19,7 +19,7 @@ function gauge({ device, limit, total }, resident) {
   return element(
     "div",
     {},
-    ...(device ? [element("h3", {}, device)] : []),
+    ...(device ? [element("h3", {}, unified ? `Of that, on ${device}` : device)] : []),
     element("dl", { className: "figures" }, ...figures),
     element("div", { className: "gauge" }, layer("planned", total), layer("used", used)),
   );
@@ -52,5 +52,5 @@ export function drawMemory(health) {
   const { accounts, resident } = health.memory;
   draw(byId("accounts"), ...accounts.map((account) => gauge(account, resident)));
   draw(byId("pool"), poolText(health));
-  draw(byId("parts"), ...accounts.flatMap(partTables));
+  draw(byId("parts"), ...accounts.filter((account) => !account.unified).flatMap(partTables));
 }
