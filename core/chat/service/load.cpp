@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <map>
 
 #include "core/chat/service/cache_advice.hpp"
 #include "core/chat/service/drafting.hpp"
 #include "core/chat/service/model_files.hpp"
 #include "core/chat/service/open_compressor.hpp"
+#include "core/chat/service/step_choice.hpp"
 #include "core/chat/template/reply_syntax.hpp"
 #include "core/chat/tokenizer/text_assets.hpp"
 #include "core/chat/vision/vision.hpp"
@@ -105,6 +107,16 @@ std::vector<std::uint32_t> contexts_to_survey(const MemoryNeeds& needs) {
   return contexts;
 }
 
+/// A backend may lower the whole model for each answer, and every plan asks for many.
+auto remembering(std::function<std::uint64_t(std::uint32_t)> scratch_bytes) {
+  return
+      [ask = std::move(scratch_bytes),
+       known = std::make_shared<std::map<std::uint32_t, std::uint64_t>>()](std::uint32_t context) {
+        if (!known->contains(context)) known->emplace(context, ask(context));
+        return known->at(context);
+      };
+}
+
 /// Takes a model through the stages of a start: the constructor, a `plan`, and then `finish`.
 class ServiceLoader {
  public:
@@ -135,7 +147,7 @@ class ServiceLoader {
   }
 
   void plan(const Tenancy& tenancy) {
-    plan_tenant_memory(gather_needs(&tenancy.share), tenancy, resources_.memory);
+    plan_tenant_memory(gather_needs(&tenancy), tenancy, resources_.memory);
     resources_.store = tenancy.store;
   }
 
@@ -184,8 +196,9 @@ class ServiceLoader {
   }
 
  private:
-  /// Asks every part what memory it needs. `share` is null unless the model is a tenant.
-  MemoryNeeds gather_needs(const Room* share) {
+  /// Asks every part what memory it needs. `tenancy` is null unless the model is a tenant.
+  MemoryNeeds gather_needs(const Tenancy* tenancy) {
+    const Room* const share = tenancy != nullptr ? &tenancy->share : nullptr;
     ModelLoader& model = model_.emplace(runtime_, backend_, checkpoint_);
     model.allow_windows();
     ServiceMemory& memory = resources_.memory;
@@ -198,14 +211,42 @@ class ServiceLoader {
     vision_.emplace(runtime_, backend_, checkpoint_, model);
 
     MemoryNeeds needs = model.needs();
+    const std::size_t own_consumers = needs.consumers.size();
     if (share != nullptr) limit_to(*share, needs);
     drafting_->add_to(needs);
     vision_->add_to(needs);
     stages_.compressor = open_compressor(runtime_, *memory.ledger, needs);
     needs.consumers.push_back({"grammars", Grammars::memory_bound(*text_.tokenizer)});
     needs.consumers.push_back({"tokenizer", text_.tokenizer->memory_bytes()});
-    memory.ledger->add_to(needs);
-    return needs;
+    needs.consumers.erase(needs.consumers.begin(), needs.consumers.begin() + own_consumers);
+    return fit_step(needs, tenancy);
+  }
+
+  /// Chooses the model's step, and returns its needs with the consumers and devices of `others`. A
+  /// drafter's are those for the largest step.
+  MemoryNeeds fit_step(const MemoryNeeds& others, const Tenancy* tenancy) {
+    std::map<std::uint32_t, MemoryNeeds> known;
+    const auto needs_with = [&](std::uint32_t step) {
+      model_->set_step_tokens(step);
+      if (known.contains(step)) return known.at(step);
+      MemoryNeeds needs = model_->needs();
+      needs.scratch_bytes = remembering(std::move(needs.scratch_bytes));
+      needs.consumers.insert(needs.consumers.end(), others.consumers.begin(),
+                             others.consumers.end());
+      needs.devices = others.devices;  // A later look would miss what a plugin has loaded since.
+      resources_.memory.ledger->add_to(needs);
+      return known[step] = std::move(needs);
+    };
+    const std::uint32_t wanted = model_->step_tokens();
+    const std::uint32_t step = choose_step(wanted, [&](std::uint32_t it) {
+      return tenancy != nullptr ? tenant_needs(needs_with(it), *tenancy)
+                                : service_needs(needs_with(it), settings_);
+    });
+    if (step < wanted) {
+      log::info(fmt::format(
+          "memory: steps have {} tokens and not {}, to leave room for the context", step, wanted));
+    }
+    return needs_with(step);
   }
 
   /// Only tiers can hold another model's state, so only they need a digest of the weights.

@@ -58,7 +58,6 @@ void plan_for_tiers(MemoryNeeds& needs) {
 /// Offers the tiers in memory a share, and notes in `needs` what they took.
 std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const Policy* policy,
                                   ServiceMemory& memory) {
-  plan_for_tiers(needs);
   needs.tier_bytes.reset();
   const MemoryPlan offer = plan_memory(needs);
   const StoreOptions options{.context_bytes = offer.stored_bytes,
@@ -87,10 +86,16 @@ void adopt_plan(MemoryNeeds needs, ServiceMemory& memory) {
 
 }  // namespace
 
+MemoryNeeds service_needs(MemoryNeeds needs, const Settings& settings) {
+  add_own_consumers(needs, true);
+  if (!settings.tiers.empty()) plan_for_tiers(needs);
+  return needs;
+}
+
 std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
                                            const Policy* policy, ServiceMemory& memory) {
   check_limit(runtime.settings);
-  add_own_consumers(needs, true);
+  needs = service_needs(std::move(needs), runtime.settings);
   memory.response_bytes = needs.summary_bytes;
   std::unique_ptr<Store> store;
   if (!runtime.settings.tiers.empty()) store = open_tiers(runtime, needs, policy, memory);

@@ -39,6 +39,10 @@ struct ServiceMemory {
 std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
                                            const Policy* policy, ServiceMemory& memory);
 
+/// The needs of a model and its plugins, with what plan_service_memory adds to them before it opens
+/// the tiers.
+MemoryNeeds service_needs(MemoryNeeds needs, const Settings& settings);
+
 /// What a model is given by a server whose models come and go. The server has set aside the memory
 /// of the store and of the stored responses, which outlast the model.
 struct Tenancy {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "core/engine/cache/window_pages.hpp"
 #include "core/lib/base/error.hpp"
@@ -47,7 +48,12 @@ ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend
   if (graph_->graph().attributes.contains(REPRISE_GRAPH_POOLING)) {
     throw Error("the model gives embeddings, and no text; serve it, and ask /v1/embeddings");
   }
-  step_tokens_ = plan_on_backend(backend_, *graph_, limits()).step_tokens;
+  footprint_ = plan_on_backend(backend_, *graph_, limits());
+  set_step_tokens(footprint_.step_tokens);
+}
+
+void ModelLoader::set_step_tokens(std::uint32_t tokens) {
+  if (std::exchange(step_tokens_, tokens) == tokens) return;
   footprint_ = plan_on_backend(backend_, *graph_, limits());
 }
 

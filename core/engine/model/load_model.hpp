@@ -47,6 +47,10 @@ class ModelLoader {
   /// runner must then look after the window pages, as the cache does.
   void allow_windows();
 
+  /// Plans for steps of so many tokens, in place of those that the backend would like.
+  void set_step_tokens(std::uint32_t tokens);
+  std::uint32_t step_tokens() const { return step_tokens_; }
+
   /// Returns the limits, without a pool, for `context` or else for the longest one that may be
   /// chosen. They point into the loader.
   reprise_limits limits(std::optional<std::uint32_t> context = {}) const;
