@@ -1,5 +1,6 @@
 #include "core/server/health.hpp"
 
+#include "core/chat/service/cache_advice.hpp"
 #include "core/lib/base/platform.hpp"
 #include "core/server/models.hpp"
 #include "core/server/report_json.hpp"
@@ -105,6 +106,7 @@ Json accounts_json(const std::vector<Account>& accounts) {
 
 Json plan_json(const ServiceMemory& memory) {
   const MemoryPlan& plan = memory.plan;
+  const std::optional<std::uint64_t> soft = soft_pool_tokens(memory.needs, plan, memory.tiers);
   return {{"context", plan.context},
           {"token_bytes", memory.needs.token_bytes},
           {"state_bytes", memory.needs.state_bytes},
@@ -114,6 +116,7 @@ Json plan_json(const ServiceMemory& memory) {
           {"cache_window_tokens", plan.cache_window_tokens},
           {"live_tokens", plan.live_tokens},
           {"cache_tokens", plan.cache_tokens},
+          {"soft_pool_tokens", soft ? Json(*soft) : Json()},
           {"cache_states", plan.cache_states},
           {"full_conversations", plan.full_conversations()}};
 }
