@@ -40,6 +40,10 @@ class FakeRunner final : public Runner {
   /// May change the logits that follow `history`.
   std::function<void(std::span<const Token> history, std::span<float> logits)> edit_logits;
 
+  /// What the device has memory for, in the pool and in that of windows, whatever their sizes.
+  std::uint64_t granted_tokens = UINT64_MAX;
+  std::uint64_t granted_window_tokens = UINT64_MAX;
+
   std::vector<Step> steps;
   std::size_t tokens_fed = 0;
   std::size_t tokens_imported = 0;
@@ -50,6 +54,8 @@ class FakeRunner final : public Runner {
   std::vector<std::string> violations;
 
   std::size_t sequences() const { return sequences_.size(); }
+  /// The tokens that the pool has in use.
+  std::size_t pool_tokens() const { return used_pages_ * capacity_.token_grain; }
   /// The tokens that the pool of window pages has in use.
   std::size_t window_tokens() const { return used_window_pages_ * capacity_.token_grain; }
 
@@ -235,7 +241,7 @@ class FakeRunner final : public Runner {
         if (!window.contains(at) || window[at].use_count() > 1) wanted.push_back(at);
       }
       if (runner.window_tokens() + wanted.size() * runner.capacity_.token_grain >
-          runner.capacity_.window_tokens)
+          std::min(runner.capacity_.window_tokens, runner.granted_window_tokens))
         return false;
       for (const std::size_t at : wanted)
         window[at] = std::make_shared<Page>(runner.used_window_pages_);
@@ -368,7 +374,9 @@ class FakeRunner final : public Runner {
   }
 
   bool has_free(std::size_t pages) {
-    const bool enough = (used_pages_ + pages) * capacity_.token_grain <= capacity_.usable_tokens();
+    const std::uint64_t tokens = (used_pages_ + pages) * capacity_.token_grain;
+    const bool enough =
+        tokens <= capacity_.usable_tokens() && (pages == 0 || tokens <= granted_tokens);
     if (!enough) ++refusals;
     return enough;
   }

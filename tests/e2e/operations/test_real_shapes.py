@@ -46,6 +46,10 @@ QWEN3_30B_A3B = Experts(
     "qwen3", 151936, None, context=40960, layers=48, hidden=2048, feed_forward=768, heads=32,
     kv_heads=4, head_size=128,
 )
+QWEN3_06B = Model(
+    "qwen3", 151936, None, context=40960, layers=28, hidden=1024, feed_forward=3072, heads=16,
+    kv_heads=8, head_size=128, tied=True,
+)
 # fmt: on
 
 
@@ -135,6 +139,21 @@ def test_on_a_mac_of_48_gibibytes_the_limit_binds(tmp_path, it):
 def test_on_that_mac_a_higher_limit_meets_the_recommended_working_set(tmp_path, it):
     _, _, gpu, _ = checked_plan(tmp_path, it, MAC | {"memory.limit": "47G", "use.tiers": "off"})
     assert 34 * GIB < gpu["total"] <= 36 * GIB
+
+
+@pytest.mark.parametrize(
+    ("settings", "room"),
+    [
+        (CARD, 24 * GIB),
+        (ANYWHERE | on_a_card("10G", unified=True) | {"memory.limit": "11G"}, 10 * GIB),
+        (ANYWHERE | on_a_card("100G", unified=True) | {"memory.limit": "16G"}, 16 * GIB),
+    ],
+    ids=["card", "mac", "low limit"],
+)
+def test_finished_conversations_of_a_small_model_get_a_quarter(tmp_path, settings, room):
+    plan = examine(tmp_path, QWEN3_06B, settings)["memory"]["plan"]
+    assert (plan["context"], plan["cache_tokens"]) == (40960, 0)
+    assert plan["soft_pool_tokens"] == room // 4 // (112 << 10)
 
 
 @both

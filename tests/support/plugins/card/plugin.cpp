@@ -1,8 +1,10 @@
-// The cpu backend, claiming to run on a device of a given size.
+// The cpu backend, claiming to run on a device of a given size, which may run out of memory.
 #include <dlfcn.h>
 #include <reprise/backend.h>
 
+#include <algorithm>
 #include <reprise/plugin.hpp>
+#include <span>
 
 namespace {
 namespace sdk = reprise::sdk;
@@ -13,6 +15,44 @@ constexpr reprise_option kUnified{sizeof kUnified, "unified", REPRISE_OPTION_BOO
                                   "Whether that is the host's memory too"};
 constexpr reprise_option kDriver{sizeof kDriver, "driver", REPRISE_OPTION_SIZE, "0",
                                  "What its driver takes of the host's memory"};
+constexpr reprise_option kStep{sizeof kStep, "step", REPRISE_OPTION_SIZE, "0",
+                               "The tokens that it would like in a step; 0 is cpu's"};
+constexpr reprise_option kGranted{sizeof kGranted, "granted", REPRISE_OPTION_SIZE, "1G",
+                                  "The tokens beyond which the pool finds no memory to grow"};
+constexpr reprise_option kCostly{sizeof kCostly, "costly", REPRISE_OPTION_SIZE, "1G",
+                                 "A token for which no step finds memory"};
+
+const reprise_backend* cpu_table = nullptr;
+std::int64_t costly_token = -1;
+
+reprise_status plan(const reprise_backend* backend, const reprise_host* host,
+                    const reprise_graph* graph, const reprise_limits* limits,
+                    reprise_footprint* footprint, reprise_error* error) {
+  const reprise_status status = cpu_table->plan(backend, host, graph, limits, footprint, error);
+  if (const auto tokens = sdk::Host(host).integer_option("step")) footprint->step_tokens = tokens;
+  return status;
+}
+
+reprise_status load(const reprise_backend* backend, const reprise_host* host,
+                    const reprise_graph* graph, const reprise_limits* limits, reprise_model** model,
+                    reprise_error* error) {
+  const sdk::Host options(host);
+  costly_token = options.integer_option("costly");
+  reprise_limits granted = *limits;
+  granted.pool_tokens =
+      std::min<std::uint64_t>(limits->pool_tokens, options.integer_option("granted"));
+  return cpu_table->load(backend, host, graph, &granted, model, error);
+}
+
+reprise_status step(reprise_model* model, const reprise_feed* const* feeds, std::size_t count,
+                    reprise_error* error) {
+  for (const reprise_feed* feed : std::span(feeds, count)) {
+    if (std::count(feed->tokens, feed->tokens + feed->token_count, costly_token) == 0) continue;
+    sdk::copy_text("there is no memory for the step", error->message);
+    return REPRISE_FULL;
+  }
+  return cpu_table->step(model, feeds, count, error);
+}
 
 reprise_status describe_device(const reprise_backend* /*backend*/, const reprise_host* host,
                                reprise_device* device, reprise_error* error) {
@@ -31,8 +71,13 @@ struct Card {
         table(*static_cast<const reprise_backend*>(
             cpu.find_interface(&cpu, REPRISE_BACKEND_INTERFACE))),
         options(cpu.options, cpu.options + cpu.option_count) {
+    static const reprise_backend original = table;
+    cpu_table = &original;
     table.device = describe_device;
-    options.insert(options.end(), {&kMemory, &kUnified, &kDriver});
+    table.plan = plan;
+    table.load = load;
+    table.step = step;
+    options.insert(options.end(), {&kMemory, &kUnified, &kDriver, &kStep, &kGranted, &kCostly});
     descriptor.name = "card";
     descriptor.options = options.data();
     descriptor.option_count = options.size();

@@ -60,8 +60,8 @@ TEST_CASE("a charge on a device counts against the host only if they share their
   ledger->add_device({"card", 1000 * kUnit});
   ledger->add_device({"shared", 1000 * kUnit, true});
   adopt_plan(*ledger, small_model(200 * kUnit));
-  CHECK_NOTHROW(ledger->charge("plugin", "card", 900 * kUnit));
-  CHECK_THROWS_WITH(ledger->charge("plugin", "card", 1000 * kUnit),
+  CHECK_NOTHROW(ledger->charge("plugin", "card", 1000 * kUnit));
+  CHECK_THROWS_WITH(ledger->charge("plugin", "card", 1000 * kUnit + 1),
                     ContainsSubstring("device card"));
   CHECK_THROWS_WITH(ledger->charge("plugin", "shared", 900 * kUnit),
                     ContainsSubstring("over memory.limit"));

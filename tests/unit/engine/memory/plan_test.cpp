@@ -251,6 +251,14 @@ TEST_CASE("layers with a window cost a request its window, and not its context")
   CHECK(plan.cache_window_tokens >= 8 * needs.window_room);
   CHECK(plan.stored_bytes == 220 * kKiB * 131072);
   check_rules(needs, plan);
+
+  // A soft limit bounds what is kept of both kinds, and nothing that running requests need.
+  needs.limit = 512 * kGiB;
+  needs.soft_pool_bytes = 1024 * needs.window_token_bytes;
+  const MemoryPlan modest = plan_memory(needs);
+  CHECK(modest.cache_window_tokens == 1024);
+  CHECK(modest.cache_tokens == 0);
+  CHECK(modest.live_tokens == 4 * 131072);
 }
 
 TEST_CASE("with consumers and a device, every plan is within both limits") {

@@ -137,6 +137,25 @@ TEST_CASE("a read alone keeps its steps short and its speed, however the times s
   CHECK(rig.runner.steps.back()[0].first == machine.step_tokens);
 }
 
+TEST_CASE("a device that has slowed, or has recovered, comes to take the same steps as before") {
+  const double factor = GENERATE(2.0, 0.5);
+  StepPace pace(kCard.step_tokens, kCard.step_grain);
+  const auto read = [&](double slowdown) {
+    std::vector<std::size_t> steps;
+    for (std::size_t depth = 0; depth < 30000; depth += steps.back()) {
+      const std::size_t tokens = steps.emplace_back(pace.tokens_at(depth));
+      REQUIRE(tokens <= kCard.step_tokens);
+      const double each = kCard.token + kCard.depth * static_cast<double>(depth);
+      pace.note(tokens, static_cast<double>(depth), slowdown * static_cast<double>(tokens) * each);
+    }
+    return steps.size();
+  };
+  const std::size_t before = read(1);
+  read(factor);
+  read(factor);
+  CHECK(read(factor) == Approx(before).margin(1));
+}
+
 TEST_CASE("each read, and the streams together, get an equal share of the time") {
   const Machine machine = GENERATE(kProcessor, kCard);
   const unsigned seed = GENERATE(range(0U, 6U));
