@@ -50,7 +50,8 @@ void TensorSet::pretend() {
 void out_of_memory(const Device& device, Place place) {
   if (place == kHost) throw sdk::Failure("the host is out of memory; lower memory.limit");
   throw sdk::Failure(device.card().name + " is out of memory; close what else uses it, or lower " +
-                     device.key("memory"));
+                         device.key("memory"),
+                     REPRISE_FULL);
 }
 
 }  // namespace reprise::ggml
