@@ -26,13 +26,14 @@ std::uint64_t rows_to_cover(std::size_t pages) {
   return with_leading_bits(whole_grains(pages * kPage), 4);
 }
 
-/// Growth copies the pool and makes all graphs anew, so it doubles. Where the card cannot give that
-/// much, less will do.
+/// Growth copies the pool and makes all graphs anew, so it takes a quarter more. Where the card
+/// cannot give that much, less will do.
 void PagePool::make_room(std::size_t count) {
   const std::size_t needed = taken_ + count;
   if (needed <= places()) return;
   if (needed > most_) throw sdk::PoolFull();
-  std::size_t extra = std::min(most_, std::max({needed, 2 * places(), kFirstPlaces})) - needed;
+  std::size_t extra =
+      std::min(most_, std::max({needed, places() + places() / 4, kFirstPlaces})) - needed;
   for (; !memory_.grow(needed + extra); extra /= 4) {
     if (extra == 0) throw sdk::PoolFull();
   }

@@ -134,7 +134,7 @@ TEST_CASE("sequences that grow side by side or take turns never move, until one 
   CHECK(pages.moved <= 200);
 }
 
-TEST_CASE("a pool doubles, and takes what is left of a card that is nearly full") {
+TEST_CASE("a pool grows by a quarter, and takes what is left of a card that is nearly full") {
   PooledSequences pages(1000);
   std::set<std::size_t> sizes;
   pages.card_places = 300;
@@ -142,9 +142,9 @@ TEST_CASE("a pool doubles, and takes what is left of a card that is nearly full"
     pages.resize(0, count);
     sizes.insert(pages.pool.places());
   }
-  CHECK(std::vector(sizes.begin(), sizes.upper_bound(256)) ==
-        std::vector<std::size_t>{32, 64, 128, 256});
-  CHECK(sizes.size() < 12);
+  CHECK(std::vector(sizes.begin(), sizes.upper_bound(100)) ==
+        std::vector<std::size_t>{32, 40, 50, 62, 77, 96});
+  CHECK(sizes.size() < 16);
   CHECK_THROWS_AS(pages.resize(0, 301), sdk::PoolFull);
 }
 
