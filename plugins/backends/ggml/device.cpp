@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <reprise/error.hpp>
+#include <system_error>
 
 #include "../cpu/topology.hpp"
 
@@ -69,6 +70,21 @@ std::uint64_t Device::free_bytes_now() const {
   std::size_t total = 0;
   ggml_backend_dev_memory(devices_[kDevice], &free, &total);
   return free;
+}
+
+/// ggml's Vulkan backend throws in the middle of the graph, and believes from then on that it has
+/// the memory. So another computes in its place. The first stays, since schedulers point to it.
+void Device::compute(Place place, ggml_cgraph* graph) const {
+  constexpr int kVulkanOutOfDeviceMemory = -2;
+  ggml_backend_t queue = place == kDevice && replacement_ ? replacement_.get() : backend(place);
+  try {
+    if (ggml_backend_graph_compute(queue, graph) == GGML_STATUS_SUCCESS) return;
+  } catch (const std::system_error& error) {
+    if (error.code().value() != kVulkanOutOfDeviceMemory) throw;
+    replacement_.reset(ggml_backend_dev_init(devices_[kDevice], nullptr));
+    throw sdk::Failure(card_.name + " is out of memory; close what else uses it", REPRISE_FULL);
+  }
+  throw sdk::Failure(card_.name + " failed a step; see the driver's log");
 }
 
 bool Device::runs(const ggml_tensor* op) const {

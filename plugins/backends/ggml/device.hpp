@@ -38,10 +38,13 @@ class Device {
   void share_out_host_graphs(bool shares) const;
   /// Whether the card has a kernel for it.
   bool runs(const ggml_tensor* op) const;
+  /// Runs a graph to its end, or throws: REPRISE_FULL if ggml found no memory for its temporaries.
+  void compute(Place place, ggml_cgraph* graph) const;
 
  private:
   const Kind* kind_;
   Options options_;
+  mutable Owned<ggml_backend> replacement_;  ///< If there is one, it runs the card's graphs.
   Card card_;
   ByPlace<ggml_backend_dev_t> devices_{};
   ByPlace<Owned<ggml_backend>> backends_;

@@ -107,10 +107,7 @@ void Executor::run(Lowering& lowered, const Given& given) {
     for (const Program::Call& call : stage.calls) call(given);
     if (stage.roots.empty()) continue;
     scratch_[stage.place].adopt(stage);  // A later stage may have made the scratch grow.
-    if (ggml_backend_graph_compute(layout_.device.backend(stage.place), stage.graph) !=
-        GGML_STATUS_SUCCESS) {
-      throw sdk::Failure(layout_.device.card().name + " failed a step; see the driver's log");
-    }
+    layout_.device.compute(stage.place, stage.graph);
   }
 }
 
