@@ -85,3 +85,59 @@ def test_conversations_at_once_on_a_card_that_is_too_small(name, tmp_path, tmp_p
         turns = pool.map(lambda talk: talk.append(server, after_a_branch=True), talks)
         for talk, turn in zip(talks, turns, strict=True):
             check_answer(cpu, talk, turn, TOLERANCES["off"])
+
+
+@gpu.slow
+@gpu.software_only
+def test_a_card_that_runs_out_of_memory_fails_only_the_request_that_cannot_fit(tmp_path):
+    """The pool starts with 4,096 tokens. Forks copy, so they fill it at little cost."""
+    model, _ = write(tmp_path, "dense", context=8192, layers=1)
+    full = tmp_path / "full"
+    start = [1 + index % 50 for index in range(1500)]
+    settings = {"use.drafter": "off", "cache.persist_every": "0s"}
+    with GpuServer(model, tmp_path, settings, {"SOFTWARE_GPU_FULL": str(full)}) as server:
+
+        def ask(ending):
+            body = {"prompt": start + ending, "max_tokens": 4, "ignore_eos": True}
+            return server.request("POST", "/v1/completions", body)
+
+        def read(reply):
+            assert reply.status == 200, reply.body
+            return reply.json()["reprise"]["read"]
+
+        assert read(ask([60])) == 1501
+        full.write_bytes(bytes(100_000))  # Enough for ggml's temporaries, but for no larger pool.
+        hopeless = [70] * 2700
+        with ThreadPoolExecutor(4) as pool:
+            *others, failed = pool.map(ask, [[61] * 40, [62] * 40, [63] * 40, hopeless])
+        assert failed.status == 500 and "out of memory" in failed.json()["error"]["message"]
+        assert all(read(it) < 40 + 128 for it in others)
+        assert read(ask([64])) <= 128
+        full.unlink()
+        assert read(ask(hopeless)) < 400
+        assert server.health()["requests"]["failed"] == 1
+
+
+@gpu.slow
+@gpu.software_only
+def test_a_step_without_memory_for_temporaries_harms_no_later_one(tmp_path, tmp_path_factory):
+    """ggml takes them in the middle of the first graph that needs them."""
+    model, _ = write(tmp_path, "dense", context=8192, layers=1)
+    full = tmp_path / "full"
+    settings = {"use.drafter": "off"}
+    body = {"prompt": [1 + index % 50 for index in range(520)], "max_tokens": 1, "logprobs": 1}
+
+    def best_score(server):
+        scores = server.post("/v1/completions", **body)["choices"][0]["logprobs"]
+        return max(scores["top_logprobs"][0].values())
+
+    with (
+        Server(model, tmp_path_factory.mktemp("cpu"), {"use.backend": "cpu"}) as cpu,
+        GpuServer(model, tmp_path, settings, {"SOFTWARE_GPU_FULL": str(full)}) as server,
+    ):
+        server.post("/v1/completions", prompt=[60], max_tokens=1)
+        full.touch()
+        failed = server.request("POST", "/v1/completions", body)
+        assert failed.status == 500 and "out of memory" in failed.json()["error"]["message"]
+        full.unlink()
+        assert best_score(server) == pytest.approx(best_score(cpu), abs=TOLERANCES["off"])

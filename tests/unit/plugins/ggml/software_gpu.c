@@ -1,20 +1,24 @@
-/* A Vulkan driver that is Mesa's software GPU, with two calls replaced.
- * With SOFTWARE_GPU_KERNELS set to "crash" or "skip", it lists its device but cannot compute. */
+/* A Vulkan driver that is Mesa's software GPU, with a few calls replaced.
+ * With SOFTWARE_GPU_KERNELS set to "crash" or "skip", it lists its device but cannot compute.
+ * While the file that SOFTWARE_GPU_FULL names exists, no memory of its size or more is given. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-enum { kNotReady = 1, kInitializationFailed = -3 };
+enum { kNotReady = 1, kOutOfDeviceMemory = -2, kInitializationFailed = -3 };
 
 typedef void (*Function)(void);
 typedef Function (*Lookup)(void* owner, const char* name);
 typedef int (*FenceStatus)(void* device, uint64_t fence);
+typedef int (*Allocate)(void* device, const void* info, const void* allocator, void* memory);
 
+static Allocate allocate;
 static Lookup instance_function;
 static Lookup device_function;
 static FenceStatus fence_status;
@@ -33,6 +37,21 @@ static int patient_fence_status(void* device, uint64_t fence) {
   return status;
 }
 
+static int allocate_unless_full(void* device, const void* info, const void* allocator,
+                                void* memory) {
+  const char* file = getenv("SOFTWARE_GPU_FULL");
+  const struct {
+    int type;
+    const void* next;
+    uint64_t bytes;
+  }* asked = info;
+  struct stat limit;
+  if (file != NULL && stat(file, &limit) == 0 && asked->bytes >= (uint64_t)limit.st_size) {
+    return kOutOfDeviceMemory;
+  }
+  return allocate(device, info, allocator, memory);
+}
+
 static void skip_kernel(void* commands, uint32_t x, uint32_t y, uint32_t z) {
   (void)commands, (void)x, (void)y, (void)z;
 }
@@ -42,6 +61,10 @@ static Function own_device_function(void* device, const char* name) {
   const char* fault = getenv("SOFTWARE_GPU_KERNELS");
   if (fault != NULL && strcmp(name, "vkCmdDispatch") == 0) {
     return strcmp(fault, "crash") == 0 ? abort : (Function)skip_kernel;
+  }
+  if (strcmp(name, "vkAllocateMemory") == 0) {
+    allocate = (Allocate)found;
+    return (Function)allocate_unless_full;
   }
   if (strcmp(name, "vkDestroyBuffer") == 0) return (Function)keep_buffer;
   if (strcmp(name, "vkGetFenceStatus") != 0) return found;
