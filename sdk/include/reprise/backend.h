@@ -80,8 +80,9 @@ typedef struct reprise_footprint {
   uint64_t window;
   uint64_t window_token_bytes;
   /* The step that it would like, or 0 for 256 and 32. The host reads these two from a first plan,
-   * and plans again with limits that have at least `step_tokens`. A request that arrives waits for
-   * the step under way, so name the fewest tokens that read the start of a prompt at full speed.
+   * and plans again with `step_tokens`; or with a half of it, and so on down to 256, if memory is
+   * short. A request that arrives waits for the step under way, so name the fewest tokens that read
+   * the start of a prompt at full speed.
    * Deeper in, where tokens cost more, the host keeps a step's time by cutting it to a multiple of
    * `step_grain`. Neither spares the backend a step of any other size within the limits. */
   uint32_t step_tokens;
@@ -100,7 +101,7 @@ typedef struct reprise_traits {
 typedef struct reprise_device {
   size_t size;
   uint64_t total_bytes;     /* 0 if there is none: the backend uses the host's memory */
-  uint64_t available_bytes; /* free now, or the working set that the system recommends */
+  uint64_t available_bytes; /* what models may take: what is free, less the backend's margin */
   uint64_t host_bytes;      /* what its driver takes of the host's memory besides */
   int32_t unified;          /* not 0 if these bytes are a part of the host's memory too */
   char name[256];
@@ -157,13 +158,15 @@ typedef struct reprise_backend {
   reprise_status (*fork)(const reprise_sequence* source, uint32_t length,
                          reprise_sequence** sequence, reprise_error* error);
   /* Makes room for `count` tokens after the present ones; or REPRISE_FULL. Room that is still
-   * unused lapses when the sequence is forked or truncated. */
+   * unused lapses when the sequence is forked or truncated. A pool on a device should take its
+   * memory only now, and may be full before it has `pool_tokens`. */
   reprise_status (*reserve)(reprise_sequence* sequence, uint32_t count, reprise_error* error);
   /* Keeps the first `length` tokens, and gives the room beyond them back to the pool. */
   reprise_status (*truncate)(reprise_sequence* sequence, uint32_t length, reprise_error* error);
   void (*release)(reprise_sequence* sequence);
 
-  /* Appends each feed's tokens to its sequence. After a failure the sequences are as before. */
+  /* Appends each feed's tokens to its sequence. After a failure the sequences are as before. After
+   * REPRISE_FULL, for lack of memory, the host releases sequences and tries again with fewer. */
   reprise_status (*step)(reprise_model* model, const reprise_feed* const* feeds, size_t feed_count,
                          reprise_error* error);
 
