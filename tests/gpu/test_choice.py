@@ -63,7 +63,7 @@ def test_the_card_is_on_the_ledger_and_the_runtime_is_the_systems(model, librari
     [
         ("plugin.vulkan.device=3", "there is no device 3 (0 is llvmpipe"),
         ("plugin.vulkan.library=/nowhere", "/nowhere has no libggml-base; ./run build gets it"),
-        ("plugin.vulkan.memory=1M", "of device vulkan"),
+        ("plugin.vulkan.memory=64K", "of device vulkan"),
     ],
 )
 def test_a_start_that_cannot_have_its_card_stops(model, setting, words):

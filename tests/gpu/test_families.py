@@ -62,7 +62,7 @@ def test_a_card_that_is_too_small_for_its_layers(family, tmp_path, tmp_path_fact
     talk = Talk(Tokenizer.from_file(str(model / "tokenizer.json")).compile())
     talk.messages.append({"role": "system", "content": talk.digits(270)})
     common = {"model.weights": "as-stored", "model.context": 512, "use.drafter": "off"}
-    small = {f"plugin.{gpu.BACKEND}.memory": "112M", f"plugin.{gpu.BACKEND}.kv_room": 1 << 20}
+    small = {f"plugin.{gpu.BACKEND}.memory": "48M", f"plugin.{gpu.BACKEND}.kv_room": 1 << 20}
     with (
         Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu,
         GpuServer(model, tmp_path, common | FALLBACK | small) as server,

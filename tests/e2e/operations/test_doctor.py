@@ -31,7 +31,7 @@ def test_a_sound_machine_passes_every_check(tiny_model, tmp_path):
         ({"memory.limt": "1G"}, "settings", "the nearest is memory.limit"),
         ({"memory.limit": "20M"}, "model", "over memory.limit of 20.0 MiB"),
         ({"memory.limit": "9000T"}, "model", "that this machine or cgroup has"),
-        (on_a_card("1M"), "model", "over the 1.0 MiB of device card"),
+        (on_a_card("64K"), "model", "over the 64.0 KiB of device card"),
         (NOTHING_KEPT, "conversation", "add a tier to use.tiers"),
         ({"memory.cache": 0, "plugin.disk.size": "64K"}, "conversation", "raise plugin.disk.size"),
         ({"plugin.disk.path": "a-file/pages"}, "tiers", "a-file/pages"),

@@ -133,8 +133,7 @@ TEST_CASE("a block of experts costs one round trip") {
     lesser.limits.chosen_experts = {1};
   } else {
     const sdk::Footprint all = footprint(weights.graph, kLongSteps);
-    options.memory =
-        (64 << 20) + all.weight_bytes + all.scratch_bytes + 256 * all.token_bytes - 1000;
+    options.memory = all.weight_bytes + all.scratch_bytes + 256 * all.token_bytes - 1000;
   }
   SplitModel split(weights, 5, options, lesser);
   const std::size_t blocks = lacks_kernel ? 2 : 1;

@@ -210,9 +210,9 @@ TEST_CASE("a card that is too small loses experts first, and then layers") {
   options.attention_on_cpu = tiny && GENERATE(false, true);
   sdk::Limits room = kSmall;
   room.context = options.kv_room;
-  options.memory = (64 << 20) + (tiny ? 0
-                                      : whole.weight_bytes - 1000 + 256 * whole.token_bytes +
-                                            footprint(weights.graph, room).scratch_bytes);
+  options.memory = tiny ? 0
+                        : whole.weight_bytes - 1000 + 256 * whole.token_bytes +
+                              footprint(weights.graph, room).scratch_bytes;
   const sdk::Footprint split = footprint(weights.graph, kSmall, options);
   CHECK(split.weight_bytes < whole.weight_bytes);
   CHECK(split.host_bytes > whole.weight_bytes - split.weight_bytes);
