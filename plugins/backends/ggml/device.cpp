@@ -69,7 +69,7 @@ std::uint64_t Device::free_bytes_now() const {
   std::size_t free = 0;
   std::size_t total = 0;
   ggml_backend_dev_memory(devices_[kDevice], &free, &total);
-  return free;
+  return free > total ? 0 : free;  // Vulkan's count wraps round once the budget is passed.
 }
 
 /// ggml's Vulkan backend throws in the middle of the graph, and believes from then on that it has

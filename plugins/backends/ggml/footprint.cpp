@@ -99,11 +99,12 @@ std::uint64_t lent_rows_bytes(const sdk::Graph& graph, const sdk::Limits& limits
 }
 
 /// A GPU's products need hundreds of tokens to fill it. Twice as many gain a little more, and take
-/// twice the scratch, which only a large card can spare.
-std::uint32_t wanted_step_tokens(const Card& card) {
+/// twice the scratch, which only a large card can spare. Weights that visit the card cross the bus
+/// once a step, so for them it pays on any.
+std::uint32_t wanted_step_tokens(const Card& card, bool has_visitors) {
   constexpr std::uint64_t kLargeCardBytes = std::uint64_t{20} << 30;
   if (card.is_software()) return 256;
-  return card.integrated || card.total_bytes < kLargeCardBytes ? 512 : 1024;
+  return has_visitors || (!card.integrated && card.total_bytes >= kLargeCardBytes) ? 1024 : 512;
 }
 
 }  // namespace
@@ -180,7 +181,8 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
           .host_state_bytes = state.state_bytes(kHost),
           .window = state.window(),
           .window_token_bytes = state.pool(kWindowPool).row_bytes(kDevice),
-          .step_tokens = wanted_step_tokens(device.card()),
+          .step_tokens =
+              wanted_step_tokens(device.card(), layout.host_nodes.rows_to_visit().has_value()),
           .step_grain = kStepGrain};
 }
 
