@@ -12,6 +12,10 @@
  * sequence only if it holds its last `window` - 1 tokens, and all after the last multiple of
  * REPRISE_WINDOW_PAGE. A backend that knows nothing of this keeps every token of every layer.
  *
+ * A backend on a device may spare the bus twice. It may give shortlists in place of whole rows of
+ * logits, if the limits ask for them: a row's highest logits, from which most draws can be settled.
+ * And it may let exports arrive while it takes the next steps; see `begin_export`.
+ *
  * "Model thread" calls on one model never overlap, though they may come from different threads. */
 #ifndef REPRISE_BACKEND_H
 #define REPRISE_BACKEND_H
@@ -28,6 +32,7 @@ extern "C" {
 /* The window group is moved and dropped by pages. A page starts at a multiple of this, and ends at
  * the next or, before that, at its sequence's length. */
 #define REPRISE_WINDOW_PAGE 128
+#define REPRISE_SHARE_ERROR 1e-4
 
 struct reprise_delegate;
 typedef struct reprise_model reprise_model;       /* a loaded graph */
@@ -57,6 +62,13 @@ typedef struct reprise_limits {
   const reprise_host* delegate_host;
   /* Room for the window group in all sequences together, or 0 if every token is to be kept. */
   uint64_t window_tokens;
+  /* The length of shortlist that the host would like, or 0; and how many of a row's first ids may
+   * be on one, which is at least that many and at most all. The others have no text. */
+  uint32_t shortlist;
+  uint32_t known_tokens;
+  /* `begin_export` should not have to wait while no more than so many tokens, and one state, are on
+   * their way. With 0, nothing need be set aside for it. */
+  uint64_t leaving_tokens;
 } reprise_limits;
 
 /* A model needs weight_bytes + scratch_bytes + pool_tokens * token_bytes
@@ -87,6 +99,8 @@ typedef struct reprise_footprint {
    * `step_grain`. Neither spares the backend a step of any other size within the limits. */
   uint32_t step_tokens;
   uint32_t step_grain;
+  /* The length of its shortlists, at most the limits'; or 0 if it gives only whole rows. */
+  uint64_t shortlist;
 } reprise_footprint;
 
 /* The strings are valid as long as the model. */
@@ -128,7 +142,32 @@ typedef struct reprise_feed {
   /* NULL, or for each token how many of the feed's next tokens it sees in attention that has
    * `lookahead`. No token sees further than the next one does. */
   const uint32_t* lookahead;
+  /* NULL; or, only if the footprint has a shortlist, room for one for each output. `logits` is then
+   * not written, and `read_logits` gives the rows. A shortlist has distinct known ids, in any
+   * order, such that no other known id has a higher logit; and beside each the row's logit, to the
+   * bit. */
+  int32_t* listed_tokens;
+  float* listed_logits;
+  /* Two for each output, to within REPRISE_SHARE_ERROR of themselves: the listed tokens' share of
+   * the softmax of the whole row, and of that of the known ids' logits divided by `temperature`.
+   * The first is NaN if a logit is NaN or +infinity, and the list then means nothing. */
+  float* listed_shares;
+  double temperature; /* above 0, if there are shortlists */
 } reprise_feed;
+
+/* Up to three exports of one sequence, each NULL or the `bytes` of the call of its name. */
+typedef struct reprise_export {
+  size_t size;
+  uint32_t first; /* these two are for `tokens` and `window` */
+  uint32_t count;
+  void* tokens;
+  void* window;
+  void* state;
+  /* Called once, from any thread, when no more is written: with NULL if all has arrived, and else
+   * with the cause. It is quick, and does not call the backend. */
+  void (*done)(void* context, const char* fault);
+  void* context;
+} reprise_export;
 
 typedef struct reprise_backend {
   size_t size;
@@ -215,6 +254,17 @@ typedef struct reprise_backend {
                                   const void* bytes, reprise_error* error);
   /* Gives the page that starts at `first`, which it holds, back to the pool. */
   reprise_status (*drop_window)(reprise_sequence* sequence, uint32_t first, reprise_error* error);
+
+  /* Model thread. Called only if the footprint has a shortlist, and may else be NULL. One whole row
+   * of a feed that had shortlists, until the model's next step; `keep` and other calls leave it. */
+  reprise_status (*read_logits)(const reprise_sequence* sequence, uint32_t output, float* logits,
+                                reprise_error* error);
+  /* Model thread; may be NULL. Exports what the sequence has now, but may return before the bytes
+   * have arrived. Any call may follow, even one that overwrites or releases those tokens, and none
+   * is needed for them to arrive. If it fails, nothing more is written and `done` is not called.
+   * `unload` returns only after the last `done`. */
+  reprise_status (*begin_export)(const reprise_sequence* sequence, const reprise_export* wanted,
+                                 reprise_error* error);
 } reprise_backend;
 
 #ifdef __cplusplus

@@ -1,6 +1,7 @@
 // The base classes of a backend. backend.h has each function's contract; here, failures are thrown.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,6 +18,16 @@ namespace reprise::sdk {
 class PoolFull : public Failure {
  public:
   PoolFull() : Failure("the pool of sequences is full", REPRISE_FULL) {}
+};
+
+/// See reprise_export.
+struct Export {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+  void* tokens = nullptr;
+  void* window = nullptr;
+  void* state = nullptr;
+  std::function<void(const char* fault)> done = {};
 };
 
 class Sequence {
@@ -45,6 +56,17 @@ class Sequence {
     refuse_windows();
   }
   virtual void drop_window(std::uint32_t /*first*/) { refuse_windows(); }
+  /// Needed only if the footprint has a shortlist.
+  virtual void read_logits(std::uint32_t /*output*/, float* /*logits*/) const {
+    throw Failure("this backend gives no shortlists", REPRISE_UNSUPPORTED);
+  }
+  /// Worth overriding if bytes must cross a bus. As it stands, they have arrived when it returns.
+  virtual void begin_export(const Export& wanted) const {
+    if (wanted.tokens != nullptr) export_tokens(wanted.first, wanted.count, wanted.tokens);
+    if (wanted.window != nullptr) export_window(wanted.first, wanted.count, wanted.window);
+    if (wanted.state != nullptr) export_state(wanted.state);
+    wanted.done(nullptr);
+  }
 
  private:
   [[noreturn]] static void refuse_windows() {
@@ -64,6 +86,10 @@ struct Feed {
   const float* const* embeddings = nullptr;
   const std::int32_t* positions = nullptr;
   const std::uint32_t* lookahead = nullptr;
+  std::int32_t* listed_tokens = nullptr;
+  float* listed_logits = nullptr;
+  float* listed_shares = nullptr;
+  double temperature = 1;
 };
 
 struct Traits {
@@ -99,6 +125,9 @@ struct Limits {
   const reprise_delegate* delegate = nullptr;
   const reprise_host* delegate_host = nullptr;
   std::uint64_t window_tokens = 0;  ///< A backend that passes over this keeps every token.
+  std::uint32_t shortlist = 0;      ///< One that passes over these two gives whole rows.
+  std::uint32_t known_tokens = 0;
+  std::uint64_t leaving_tokens = 0;
 };
 
 /// Which of the limits a backend serves. The others are refused for it.
@@ -130,6 +159,7 @@ struct Footprint {
   std::uint64_t window_token_bytes = 0;
   std::uint32_t step_tokens = 0;
   std::uint32_t step_grain = 0;
+  std::uint32_t shortlist = 0;
 };
 
 class Backend : public Plugin {

@@ -34,7 +34,10 @@ inline Limits convert(const reprise_limits* given) {
           reinterpret_cast<const Model*>(limits.lender),
           limits.delegate,
           limits.delegate_host,
-          limits.window_tokens};
+          limits.window_tokens,
+          limits.shortlist,
+          limits.known_tokens,
+          limits.leaving_tokens};
 }
 inline void require_abilities(const Abilities& has, const reprise_limits& limits) {
   const auto refuse = [](const char* lack) { throw Failure(lack, REPRISE_UNSUPPORTED); };
@@ -72,7 +75,8 @@ inline reprise_status plan(const reprise_backend* backend, const reprise_host* h
                  .window = found.window,
                  .window_token_bytes = found.window_token_bytes,
                  .step_tokens = found.step_tokens,
-                 .step_grain = found.step_grain},
+                 .step_grain = found.step_grain,
+                 .shortlist = found.shortlist},
                 footprint);
   });
 }
@@ -130,7 +134,11 @@ inline reprise_status step(reprise_model* model, const reprise_feed* const* feed
                            feed.taps,
                            feed.embeddings,
                            feed.positions,
-                           feed.lookahead});
+                           feed.lookahead,
+                           feed.listed_tokens,
+                           feed.listed_logits,
+                           feed.listed_shares,
+                           feed.temperature});
     }
     self(model)->step(converted);
   });
@@ -201,6 +209,20 @@ inline reprise_status drop_window(reprise_sequence* sequence, std::uint32_t firs
   return guarded(error, [&] { self(sequence)->drop_window(first); });
 }
 
+inline reprise_status read_logits(const reprise_sequence* sequence, std::uint32_t output,
+                                  float* logits, reprise_error* error) {
+  return guarded(error, [&] { self(sequence)->read_logits(output, logits); });
+}
+
+inline reprise_status begin_export(const reprise_sequence* sequence, const reprise_export* given,
+                                   reprise_error* error) {
+  return guarded(error, [&] {
+    const reprise_export it = read_sized(given);
+    self(sequence)->begin_export(
+        {it.first, it.count, it.tokens, it.window, it.state, std::bind_front(it.done, it.context)});
+  });
+}
+
 }  // namespace backend_abi
 
 inline reprise_backend Backend::make_table() {
@@ -229,7 +251,9 @@ inline reprise_backend Backend::make_table() {
           abi::reserve_window,
           abi::export_window,
           abi::import_window,
-          abi::drop_window};
+          abi::drop_window,
+          abi::read_logits,
+          abi::begin_export};
 }
 
 }  // namespace reprise::sdk

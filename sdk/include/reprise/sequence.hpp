@@ -124,6 +124,10 @@ class CheckedSequence : public Sequence {
   }
 
  protected:
+  /// Throws if the sequence has tentative tokens.
+  void require_settled() const {
+    if (tentative_ > 0) throw Failure("a sequence has tentative tokens; keep must come first");
+  }
   /// Throws if the sequence has fewer than `wanted` tokens.
   void require_length(std::uint64_t wanted) const {
     if (wanted <= length()) return;
@@ -146,9 +150,6 @@ class CheckedSequence : public Sequence {
   /// Applies the first `count` of the journaled tokens to the recurrent state.
   virtual void replay(std::uint32_t count) = 0;
 
-  void require_settled() const {
-    if (tentative_ > 0) throw Failure("a sequence has tentative tokens; keep must come first");
-  }
   void require_room(std::uint64_t count) const {
     require_settled();
     if (count == 0 || has_room(count)) return;

@@ -228,6 +228,9 @@ AT(limits, lender, 80);
 AT(limits, delegate, 88);
 AT(limits, delegate_host, 96);
 AT(limits, window_tokens, 104);
+AT(limits, shortlist, 112);
+AT(limits, known_tokens, 116);
+AT(limits, leaving_tokens, 120);
 
 AT(footprint, size, 0);
 AT(footprint, weight_bytes, 8);
@@ -242,6 +245,7 @@ AT(footprint, window, 72);
 AT(footprint, window_token_bytes, 80);
 AT(footprint, step_tokens, 88);
 AT(footprint, step_grain, 92);
+AT(footprint, shortlist, 96);
 
 AT(traits, size, 0);
 AT(traits, exact, 8);
@@ -268,6 +272,19 @@ AT(feed, taps, 56);
 AT(feed, embeddings, 64);
 AT(feed, positions, 72);
 AT(feed, lookahead, 80);
+AT(feed, listed_tokens, 88);
+AT(feed, listed_logits, 96);
+AT(feed, listed_shares, 104);
+AT(feed, temperature, 112);
+
+AT(export, size, 0);
+AT(export, first, 8);
+AT(export, count, 12);
+AT(export, tokens, 16);
+AT(export, window, 24);
+AT(export, state, 32);
+AT(export, done, 40);
+AT(export, context, 48);
 
 AT(backend, size, 0);
 AT(backend, context, 8);
@@ -294,6 +311,8 @@ AT(backend, reserve_window, 168);
 AT(backend, export_window, 176);
 AT(backend, import_window, 184);
 AT(backend, drop_window, 192);
+AT(backend, read_logits, 200);
+AT(backend, begin_export, 208);
 
 AT(offer, size, 0);
 AT(offer, node, 8);
