@@ -11,8 +11,8 @@
 #include <span>
 #include <string>
 
-#include "core/engine/store/key_map.hpp"
 #include "core/engine/store/store.hpp"
+#include "core/lib/base/key_map.hpp"
 
 namespace reprise {
 
@@ -78,7 +78,7 @@ class LruCache {
   const std::optional<std::chrono::milliseconds> max_age_;
   std::mutex mutex_;
   std::list<Entry> entries_;  ///< The most recently used comes first.
-  store::KeyMap<Position> index_;
+  KeyMap<Position> index_;
   std::size_t bytes_ = 0;
 };
 

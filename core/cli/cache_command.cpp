@@ -9,10 +9,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/cli/cache_maintenance.hpp"
-#include "core/engine/config/quantity.hpp"
 #include "core/engine/store/open.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/log.hpp"
+#include "core/lib/base/quantity.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {

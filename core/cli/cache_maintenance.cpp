@@ -32,8 +32,8 @@ std::optional<SurveyedBlob> examine(Tier& tier, const Tier::Listed& listed, Dept
 }
 
 void mark_orphans(Tier& tier, Blobs& blobs) {
-  store::KeyMap<std::vector<SurveyedBlob*>> children;
-  store::KeyMap<State> states;
+  KeyMap<std::vector<SurveyedBlob*>> children;
+  KeyMap<State> states;
   for (SurveyedBlob& blob : blobs) {
     states[blob.info.key] = blob.state;
     if (blob.info.parent) children[*blob.info.parent].push_back(&blob);
@@ -95,7 +95,7 @@ Pruned prune(Tier& tier, const Policy& policy, const PruneRules& rules) {
   const Blobs blobs =
       survey(tier, rules.all && !rules.model && !rules.owner ? Depth::headers : Depth::payloads);
   Pruned pruned;
-  store::KeyMap<std::uint64_t> left;
+  KeyMap<std::uint64_t> left;
   for (const SurveyedBlob& blob : blobs) {
     if (blob.state == State::damaged || blob.state == State::orphaned) {
       tier.remove(blob.info.key);

@@ -8,9 +8,9 @@
 #include <set>
 
 #include "core/cli/simulate/plot.hpp"
-#include "core/engine/config/quantity.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
+#include "core/lib/base/quantity.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {

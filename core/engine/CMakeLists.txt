@@ -4,7 +4,7 @@ reprise_add_library(memory USES reprise_base)
 reprise_add_library(model
   USES reprise_checkpoint reprise_memory reprise_plugin PRIVATE PkgConfig::XXHASH)
 set_source_files_properties(model/held_tensor.cpp PROPERTIES COMPILE_OPTIONS "${REPRISE_HOT_CODE}")
-reprise_add_library(store USES reprise_plugin Threads::Threads
+reprise_add_library(store USES reprise_plugin reprise_threads
   PRIVATE Boost::headers PkgConfig::XXHASH)
 reprise_add_library(cache USES reprise_store)
 reprise_add_library(draft USES reprise_model)

@@ -40,7 +40,7 @@ struct KeyedNode {
 /// may differ from server to server, if one of them had to do without the tiers. A snapshot is
 /// keyed by the conversation's first 1, 2, 4, 8... messages, so each turn replaces the last, and
 /// together they take about twice the room of the nodes.
-using Snapshot = store::KeyMap<std::shared_ptr<const TranscriptNode>>;
+using Snapshot = KeyMap<std::shared_ptr<const TranscriptNode>>;
 
 /// Any number of threads may use it at once. Only the functions that say so wait for a tier.
 class TranscriptStore {

@@ -7,9 +7,9 @@
 
 #include "core/engine/cache/page_chain.hpp"
 #include "core/engine/store/blob.hpp"
-#include "core/engine/store/key_map.hpp"
 #include "core/engine/store/open.hpp"
 #include "core/engine/store/tiered_store.hpp"
+#include "core/lib/base/key_map.hpp"
 #include "core/lib/base/log.hpp"
 
 namespace reprise::simulate {
@@ -65,7 +65,7 @@ class TierModel final : public Tier {
  private:
   std::unique_ptr<Tier> real_;
   Traits traits_;
-  store::KeySet held_;
+  KeySet held_;
 };
 
 /// Shows the policy real sizes.
@@ -127,7 +127,7 @@ std::size_t serve(Store& store, std::span<const Key> pages) {
 
 Result unlimited(std::span<const TracedRequest> requests, std::uint64_t token_bytes) {
   Result result{"unlimited"};
-  store::KeySet seen;
+  KeySet seen;
   for (const TracedRequest& request : requests) {
     result.prompt_tokens += request.tokens;
     for (const Key& page : request.pages)

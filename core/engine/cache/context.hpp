@@ -12,7 +12,7 @@
 #include "core/engine/cache/options.hpp"
 #include "core/engine/cache/page_chain.hpp"
 #include "core/engine/model/runner.hpp"
-#include "core/engine/store/work_queue.hpp"
+#include "core/lib/threads/work_queue.hpp"
 
 namespace reprise::cache {
 
@@ -46,7 +46,7 @@ class Context {
   /// The time of the quickest search since one was late. It is kNever until another has ended.
   std::atomic<double> search_seconds = 0;
   std::atomic<std::uint64_t> searches_answered = 0;
-  store::WorkQueue searches;  ///< It follows what its threads use, so that it is destroyed first.
+  WorkQueue searches;  ///< It follows what its threads use, so that it is destroyed first.
 
   /// Returns whether the model has a recurrent state, and so can resume only at a resume point.
   bool hybrid() const { return runner.capacity().state_bytes > 0; }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/engine/config/assignment.hpp"
-#include "core/engine/config/quantity.hpp"
+#include "core/lib/base/quantity.hpp"
 
 namespace reprise {
 

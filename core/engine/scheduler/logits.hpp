@@ -7,6 +7,7 @@
 
 #include "core/engine/scheduler/request.hpp"
 #include "core/lib/base/error.hpp"
+#include "core/lib/base/floats.hpp"
 
 namespace reprise {
 
@@ -17,17 +18,6 @@ class NonFiniteLogits : public Error {
 
 /// Throws NonFiniteLogits if a logit is NaN or infinite.
 void require_finite(std::span<const float> logits);
-
-/// These two return the greatest of the values and their sum. No value may be NaN.
-float maximum(std::span<const float> values);
-double sum(std::span<const float> values);
-
-/// Sets weights[i] = exp((logits[i] - peak) * scale), for logits up to `peak` and a positive
-/// `scale`. It is exactly 1 at the peak, and 0 where a float would be subnormal.
-void exponentiate(std::span<const float> logits, float peak, float scale, std::span<float> weights);
-
-/// Sets the weights that are less than `least` to 0.
-void zero_below(std::span<float> weights, float least);
 
 /// The order of tokens: the higher value first, and of equal ones the lower id.
 inline constexpr auto kLikelier = [](const Logprob& a, const Logprob& b) {

@@ -19,8 +19,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/engine/store/key_map.hpp"
 #include "core/engine/store/policy.hpp"
+#include "core/lib/base/key_map.hpp"
 
 namespace reprise::store {
 

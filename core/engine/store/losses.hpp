@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "core/engine/store/key_map.hpp"
 #include "core/engine/store/store.hpp"
+#include "core/lib/base/key_map.hpp"
 
 namespace reprise::store {
 

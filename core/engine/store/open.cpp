@@ -11,8 +11,8 @@
 #include <reprise/error.hpp>
 
 #include "core/engine/store/blob.hpp"
-#include "core/engine/store/key_map.hpp"
 #include "core/engine/store/tiered_store.hpp"
+#include "core/lib/base/key_map.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {
@@ -118,7 +118,7 @@ class PluginTier final : public Tier {
     call(plugin_.table->list, blobs_, &visitor);
     if (!listing.is_whole) throw std::bad_alloc();
     // A tier may visit a blob twice.
-    store::KeySet seen;
+    KeySet seen;
     std::erase_if(listing.blobs, [&](const Listed& blob) { return !seen.insert(blob.key).second; });
     return std::move(listing.blobs);
   }

@@ -13,7 +13,7 @@
 #include "core/engine/store/blob.hpp"
 #include "core/engine/store/index.hpp"
 #include "core/engine/store/losses.hpp"
-#include "core/engine/store/write_budget.hpp"
+#include "core/lib/base/write_budget.hpp"
 
 namespace reprise::store {
 

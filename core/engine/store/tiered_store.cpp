@@ -6,8 +6,8 @@
 #include <deque>
 
 #include "core/engine/store/tier_state.hpp"
-#include "core/engine/store/work_queue.hpp"
 #include "core/engine/store/write_queue.hpp"
+#include "core/lib/threads/work_queue.hpp"
 
 namespace reprise {
 namespace {
@@ -314,13 +314,13 @@ class TieredStore final : public Store {
   }
 
   const StoreOptions options_;
-  store::WriteBudget budget_;
+  WriteBudget budget_;
   WriteQueue queue_;
   std::deque<TierState> tier_states_;
 
   // Last, so that their threads end before anything that they use.
-  store::WorkQueue writers_;  ///< One for each tier.
-  store::WorkQueue readers_{kReaders};
+  WorkQueue writers_;  ///< One for each tier.
+  WorkQueue readers_{kReaders};
 };
 
 }  // namespace

@@ -14,7 +14,7 @@
 
 #include "core/engine/memory/plan.hpp"
 #include "core/engine/store/blob.hpp"
-#include "core/engine/store/key_map.hpp"
+#include "core/lib/base/key_map.hpp"
 
 namespace reprise::store {
 

@@ -1,4 +1,4 @@
-// cache.write_budget: a limit on what is written to durable tiers, to spare the disk.
+// A limit on what is written in an hour, to spare a disk.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-namespace reprise::store {
+namespace reprise {
 
 /// Bounds the bytes that are written in any hour, counted by the minute. Any thread may call it.
 class WriteBudget {
@@ -45,4 +45,4 @@ class WriteBudget {
   std::uint64_t spent_ = 0;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise

@@ -8,7 +8,7 @@
 
 #include "core/lib/base/key.hpp"
 
-namespace reprise::store {
+namespace reprise {
 
 struct KeyHash {
   std::size_t operator()(const Key& key) const {
@@ -20,4 +20,4 @@ template <class Value>
 using KeyMap = std::unordered_map<Key, Value, KeyHash>;
 using KeySet = std::unordered_set<Key, KeyHash>;
 
-}  // namespace reprise::store
+}  // namespace reprise

@@ -1,4 +1,4 @@
-#include "core/engine/config/quantity.hpp"
+#include "core/lib/base/quantity.hpp"
 
 #include <algorithm>
 #include <cctype>

@@ -1,4 +1,4 @@
-#include "core/engine/store/work_queue.hpp"
+#include "core/lib/threads/work_queue.hpp"
 
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-namespace reprise::store {
+namespace reprise {
 
 /// Asio's thread_pool hangs in its constructor if the system refuses one of its later threads.
 struct WorkQueue::Pool {
@@ -33,4 +33,4 @@ void WorkQueue::enqueue(std::function<void()> task) {
   boost::asio::post(pool_->tasks, std::move(task));
 }
 
-}  // namespace reprise::store
+}  // namespace reprise

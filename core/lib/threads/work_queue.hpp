@@ -7,7 +7,7 @@
 #include <memory>
 #include <type_traits>
 
-namespace reprise::store {
+namespace reprise {
 
 /// Starts tasks in the order of posting. Any thread may post. The destructor finishes them all.
 class WorkQueue {
@@ -33,4 +33,4 @@ class WorkQueue {
   std::unique_ptr<Pool> pool_;
 };
 
-}  // namespace reprise::store
+}  // namespace reprise
