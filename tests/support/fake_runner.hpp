@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -20,7 +22,7 @@ namespace reprise::test {
 /// It holds its user to every rule of the Runner contract. With Capacity::state_bytes it is a
 /// hybrid. Exports need 8 bytes for a token and for a state; they are hashes of the history too, so
 /// bytes that are imported in the wrong place break a rule. With Capacity::window it has window
-/// pages, with 8 bytes or more for a token.
+/// pages, with 8 bytes or more for a token. With Capacity::shortlist it gives those.
 class FakeRunner final : public Runner {
  public:
   enum class Layout { shared_pages, extents };
@@ -39,12 +41,17 @@ class FakeRunner final : public Runner {
   std::function<void(std::span<const Token> history, std::size_t count)> before_feed;
   /// May change the logits that follow `history`.
   std::function<void(std::span<const Token> history, std::span<float> logits)> edit_logits;
+  /// If this is set, an export's bytes are wrong until the function that it is given is called,
+  /// with a fault or with null.
+  std::function<void(std::function<void(const char* fault)> arrive)> defer_export;
+  std::size_t known_tokens = SIZE_MAX;  ///< Shortlists have only ids below this.
 
   /// What the device has memory for, in the pool and in that of windows, whatever their sizes.
   std::uint64_t granted_tokens = UINT64_MAX;
   std::uint64_t granted_window_tokens = UINT64_MAX;
 
   std::vector<Step> steps;
+  std::size_t rows_read = 0;  ///< Whole rows that were asked for after their shortlists.
   std::size_t tokens_fed = 0;
   std::size_t tokens_imported = 0;
   std::size_t window_tokens_imported = 0;
@@ -78,6 +85,7 @@ class FakeRunner final : public Runner {
   void step(std::span<const Feed> feeds) override {
     Step shape = check(feeds);
     if (before_step) before_step();
+    whole_rows_.clear();
     for (const Feed& feed : feeds) {
       auto& state = static_cast<State&>(*feed.sequence);
       if (before_feed) before_feed(state.tokens, feed.tokens.size());
@@ -93,12 +101,42 @@ class FakeRunner final : public Runner {
         std::ranges::copy(logits_after(history, width), logits.begin());
         if (edit_logits) edit_logits(history, logits);
       }
+      if (feed.shortlists != nullptr) shorten(feed);
     }
     steps.push_back(std::move(shape));
   }
 
  private:
   static constexpr std::size_t kWindowPage = 128;
+
+  /// Keeps the feed's rows to itself. Of equal logits it lists the higher ids, which the sampler
+  /// likes least.
+  void shorten(const Feed& feed) {
+    require(capacity_.shortlist > 0 && feed.shortlists->temperature > 0, "a bad shortlist");
+    Shortlists& lists = *feed.shortlists = {feed.shortlists->temperature};
+    const std::size_t width = capacity_.vocabulary;
+    for (std::size_t first = 0; first < feed.logits.size(); first += width) {
+      const std::span<const float> row = feed.logits.subspan(first, width);
+      const std::span<const float> known = row.first(std::min(width, known_tokens));
+      std::vector<Token> ids(known.size());
+      std::iota(ids.rbegin(), ids.rend(), 0);
+      std::ranges::stable_sort(ids, [&](Token a, Token b) { return row[a] > row[b]; });
+      ids.resize(capacity_.shortlist);
+      const auto share = [&](std::span<const float> among, double temperature) {
+        const double peak = *std::ranges::max_element(among);
+        double listed = 0;
+        double total = 0;
+        for (const Token id : ids) listed += std::exp((row[id] - peak) / temperature);
+        for (const float logit : among) total += std::exp((logit - peak) / temperature);
+        return static_cast<float>(listed / total);
+      };
+      lists.tokens.insert(lists.tokens.end(), ids.begin(), ids.end());
+      for (const Token id : ids) lists.logits.push_back(row[id]);
+      lists.shares.insert(lists.shares.end(), {share(row, 1), share(known, lists.temperature)});
+    }
+    whole_rows_[feed.sequence].assign(feed.logits.begin(), feed.logits.end());
+    std::ranges::fill(feed.logits, NAN);
+  }
 
   /// One grain of a pool.
   struct Page {
@@ -261,6 +299,32 @@ class FakeRunner final : public Runner {
       runner.require(runner.states() <= runner.capacity_.state_slots, "too many states");
     }
 
+    void begin_export(const Export& wanted) const override {
+      if (!runner.defer_export) return Sequence::begin_export(wanted);
+      Export at_once = wanted;
+      at_once.done = [](const char* /*fault*/) {};
+      Sequence::begin_export(at_once);
+      const auto flip = [wanted] {
+        for (const std::span<std::byte> part : {wanted.tokens, wanted.window, wanted.state}) {
+          for (std::byte& byte : part) byte = ~byte;
+        }
+      };
+      flip();
+      runner.defer_export([flip, done = wanted.done](const char* fault) {
+        if (fault == nullptr) flip();
+        done(fault);
+      });
+    }
+
+    void read_logits(std::uint32_t row, std::span<float> logits) const override {
+      const std::vector<float>& rows = runner.whole_rows_[this];
+      runner.require(
+          logits.size() == runner.capacity_.vocabulary && (row + 1) * logits.size() <= rows.size(),
+          "a row of logits that the last step did not give");
+      std::copy_n(&rows[row * logits.size()], logits.size(), logits.begin());
+      ++runner.rows_read;
+    }
+
     /// Bytes that only the first `length` tokens give.
     std::vector<std::byte> seal(std::size_t length, std::size_t size) const {
       std::uint64_t hash = hash_of(std::span(tokens).first(length)) + size;
@@ -389,6 +453,7 @@ class FakeRunner final : public Runner {
   std::size_t used_pages_ = 0;
   std::size_t used_window_pages_ = 0;
   std::set<const Sequence*> sequences_;
+  std::map<const Sequence*, std::vector<float>> whole_rows_;
 };
 
 }  // namespace reprise::test

@@ -7,21 +7,32 @@
 namespace reprise::cache {
 namespace {
 
+/// Begins an export whose parts lie in `data`, which it keeps until the backend has done with it.
+std::shared_future<std::string> begin_export(const Sequence& sequence, Export wanted,
+                                             std::shared_ptr<std::byte[]> data) {
+  const auto arrived = std::make_shared<std::promise<std::string>>();
+  std::shared_future<std::string> arrival = arrived->get_future();
+  wanted.done = [arrived, kept = std::move(data)](const char* fault) {
+    arrived->set_value(fault ? std::string("its state could not be exported: ") + fault : "");
+  };
+  sequence.begin_export(wanted);
+  return arrival;
+}
+
 /// Exports the tokens from `start`, a page's first, to `end`, and what goes with them.
 Payload export_run(const Context& context, Sequence& sequence, std::uint32_t start,
                    std::uint32_t end, bool is_point) {
   const std::uint32_t count = end - start;
   const std::size_t split = context.bytes_of(count);
+  const std::size_t kv = split + (is_point ? context.window_bytes_of(count) : 0);
   const std::size_t own = is_point ? context.point_bytes(end) : split;
   const std::size_t size = own + context.drafter_bytes(count, is_point);
-  std::shared_ptr<std::byte[]> data(new std::byte[size]);
+  const std::shared_ptr<std::byte[]> data(new std::byte[size]);
   const std::span bytes(data.get(), size);
-  if (count > 0) sequence.export_tokens(start, count, bytes.first(split));
-  const std::span window = bytes.subspan(split, is_point ? context.window_bytes_of(count) : 0);
-  if (!window.empty()) sequence.export_window(start, count, window);
-  if (const std::size_t kv = split + window.size(); own > kv)
-    sequence.export_state(bytes.subspan(kv, own - kv));
-  if (size == own || sequence.drafter_state() == nullptr) return {std::move(data), own};
+  const Export wanted{start, count, bytes.first(split), bytes.subspan(split, kv - split),
+                      bytes.subspan(kv, own - kv)};
+  Payload payload{data, own, begin_export(sequence, wanted, data)};
+  if (size == own || sequence.drafter_state() == nullptr) return payload;
 
   const DrafterStateFormat& format = context.runner.capacity().drafter_state;
   std::ranges::copy(std::as_bytes(std::span(format.identity)), bytes.subspan(own).begin());
@@ -29,7 +40,8 @@ Payload export_run(const Context& context, Sequence& sequence, std::uint32_t sta
   const std::size_t tokens = count * format.token_bytes;
   const bool has_drafter_state = sequence.drafter_state()->export_range(
       start, count, drafter_state.first(tokens), drafter_state.subspan(tokens));
-  return {std::move(data), has_drafter_state ? size : own};
+  if (has_drafter_state) payload.size = size;
+  return payload;
 }
 
 }  // namespace
@@ -70,12 +82,12 @@ ExportedBlob export_window_page(const Context& context, const ResidentSequence& 
                                 std::uint32_t index) {
   const Key& page = sequence.chain().pages()[index];
   const std::size_t size = context.window_bytes_of(kPageTokens);
-  std::shared_ptr<std::byte[]> data(new std::byte[size]);
-  sequence.backend().export_window(index * kPageTokens, kPageTokens, {data.get(), size});
+  const std::shared_ptr<std::byte[]> data(new std::byte[size]);
+  const Export wanted{index * kPageTokens, kPageTokens, {}, {data.get(), size}};
   return {{window_key(page), BlobInfo::Kind::page, page, context.options.identity.name,
            (index + 1) * kPageTokens, kPageTokens, false, sequence.chain().partition().owner(),
            context.window(), true},
-          {std::move(data), size}};
+          {data, size, begin_export(sequence.backend(), wanted, data)}};
 }
 
 BlobInfo point_info(const Context& context, const PageChain& chain, std::uint32_t position) {

@@ -8,6 +8,8 @@
 //
 // A page or a point may end in a drafter's identity and what that drafter keeps of the same tokens.
 // This needs no keys, writes or eviction order of its own, and another drafter just passes over it.
+//
+// An export may return before its bytes have left a device. See Payload::fault.
 #pragma once
 
 #include <cstdint>

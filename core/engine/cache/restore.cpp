@@ -308,6 +308,7 @@ bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
     fall_back(wanted, fetched.loss);
     return true;
   }
+  if (!has_arrived(wanted, *fetched.payload)) return true;
   const std::size_t size = size_of(wanted.kind, wanted.end);
   // What follows the model's own bytes can only be a drafter's state, which starts with a key.
   if (fetched.payload->size != size && fetched.payload->size < size + sizeof(Key)) {
@@ -342,6 +343,13 @@ bool Restore::import_blob(const Wanted& wanted, const Fetched& fetched) {
   return true;
 }
 
+/// Waits for a blob that is still leaving a device, and falls back if that fails.
+bool Restore::has_arrived(const Wanted& wanted, const Payload& payload) {
+  const std::string fault = payload.fault();
+  if (!fault.empty()) fall_back(wanted, {Loss::Kind::tier_failed, fault});
+  return fault.empty();
+}
+
 void Restore::fall_back(const Wanted& wanted, Loss loss) {
   if (loss.kind == Loss::Kind::unknown) {
     loss = {Loss::Kind::evicted, "it was deleted while the conversation was being restored"};
@@ -373,6 +381,10 @@ void Restore::import_tokens(std::uint32_t start, std::uint32_t end, const BlobPa
 bool Restore::finish() {
   const std::uint32_t end = result_.position;
   const std::uint32_t start = page_start(end);
+  if (!result_.point && resident_points_.contains(end) &&
+      !has_arrived({{}, start, end, Wanted::Kind::point}, resident_points_.at(end))) {
+    return false;
+  }
   const auto point = [&] {
     return BlobParts(context_, result_.point ? *result_.point : resident_points_.at(end),
                      end - start, true);

@@ -125,6 +125,7 @@ class Restore {
   std::size_t size_of(Wanted::Kind kind, std::uint32_t end) const;
   void read_ahead();
   bool import_blob(const Wanted& wanted, const Fetched& fetched);
+  bool has_arrived(const Wanted& wanted, const Payload& payload);
   void fall_back(const Wanted& wanted, Loss loss);
   bool make_room(std::uint32_t start, std::uint32_t end);
   void import_tokens(std::uint32_t start, std::uint32_t end, const BlobParts& run);

@@ -39,6 +39,10 @@ class DraftedSequence : public Sequence, private DrafterState {
     return model_->import_window(first, count, bytes);
   }
   void drop_window(std::uint32_t first) override { model_->drop_window(first); }
+  void begin_export(const Export& wanted) const override { model_->begin_export(wanted); }
+  void read_logits(std::uint32_t row, std::span<float> logits) const override {
+    model_->read_logits(row, logits);
+  }
   DrafterState* drafter_state() override { return this; }
 
   Sequence& model() { return *model_; }

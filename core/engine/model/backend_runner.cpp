@@ -3,12 +3,17 @@
 #include <fmt/core.h>
 
 #include <cstddef>
+#include <tuple>
 #include <vector>
 
 #include "core/lib/base/error.hpp"
 
 namespace reprise {
 namespace {
+
+constexpr auto data_or_null = [](const auto& values) {
+  return values.empty() ? nullptr : values.data();
+};
 
 /// Like sdk::checked, but false when the pool is full.
 template <class Function, class... Arguments>
@@ -75,6 +80,29 @@ class BackendSequence : public Sequence {
   }
   void drop_window(std::uint32_t first) override {
     sdk::checked(table_->drop_window, handle(), first);
+  }
+
+  void begin_export(const Export& wanted) const override {
+    const auto begin = sdk::read_sized(table_).begin_export;
+    if (begin == nullptr) return Sequence::begin_export(wanted);
+    using Done = decltype(wanted.done);
+    auto done = std::make_unique<Done>(wanted.done);
+    const auto call = [](void* it, const char* fault) {
+      (*std::unique_ptr<Done>(static_cast<Done*>(it)))(fault);
+    };
+    const reprise_export plain{sizeof plain,
+                               wanted.first,
+                               wanted.count,
+                               data_or_null(wanted.tokens),
+                               data_or_null(wanted.window),
+                               data_or_null(wanted.state),
+                               call,
+                               done.get()};
+    sdk::checked(begin, handle(), &plain);
+    std::ignore = done.release();  // `call` deletes it, or has already.
+  }
+  void read_logits(std::uint32_t row, std::span<float> logits) const override {
+    sdk::checked(sdk::read_sized(table_).read_logits, handle(), row, logits.data());
   }
 
  private:
@@ -146,6 +174,7 @@ BackendRunner::BackendRunner(PluginHandle<reprise_backend> backend,
   }
   model_.reset(model);
   capacity_.step_grain = footprint.step_grain;
+  capacity_.shortlist = footprint.shortlist;
   if (can_withhold(*backend_.table, model)) capacity_.loans = &loans_;
   auto traits = sdk::sized<reprise_traits>();
   traits.device = traits.numerics = "";
@@ -173,9 +202,6 @@ void BackendRunner::step(std::span<const Feed> feeds) {
     float* tap = nullptr;
     std::vector<const float*> embeddings;
   };
-  const auto data_or_null = [](const auto& values) {
-    return values.empty() ? nullptr : values.data();
-  };
   std::vector<Converted> converted(feeds.size());
   std::vector<const reprise_feed*> list;
   for (const Feed& feed : feeds) {
@@ -199,6 +225,15 @@ void BackendRunner::step(std::span<const Feed> feeds) {
              .positions = data_or_null(feed.positions),
              .lookahead = data_or_null(feed.lookahead)};
     list.push_back(&plain);
+    if (feed.shortlists == nullptr) continue;
+    const auto sized = [rows = std::size_t{plain.output_count}](auto& values, std::size_t each) {
+      values.resize(rows * each);
+      return values.data();
+    };
+    plain.listed_tokens = sized(feed.shortlists->tokens, capacity_.shortlist);
+    plain.listed_logits = sized(feed.shortlists->logits, capacity_.shortlist);
+    plain.listed_shares = sized(feed.shortlists->shares, 2);
+    plain.temperature = feed.shortlists->temperature;
   }
   sdk::checked(backend_.table->step, model_.get(), list.data(), list.size());
 }

@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "core/engine/model/pool_loans.hpp"
 #include "core/lib/base/key.hpp"
@@ -33,6 +35,17 @@ struct DrafterStateFormat {
   Key identity{};
   std::uint64_t token_bytes = 0;
   std::uint64_t state_bytes = 0;  ///< This must be 0 unless the served model is a hybrid.
+};
+
+/// Room for up to three exports of one sequence. Each is empty, or as the call of its name wants.
+struct Export {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+  std::span<std::byte> tokens;
+  std::span<std::byte> window;
+  std::span<std::byte> state;
+  /// Any thread calls this, once, when no more is written. `fault` is null if all has arrived.
+  std::function<void(const char* fault)> done;
 };
 
 /// The model's state after a run of tokens. It must not outlive its Runner.
@@ -82,11 +95,31 @@ class Sequence {
                                            std::span<const std::byte> bytes) = 0;
   virtual void drop_window(std::uint32_t first) = 0;
 
+  /// Exports what it has now, but may return before the bytes have arrived. Anything may then be
+  /// done to the sequence. If it throws, nothing more is written and `done` is not called.
+  virtual void begin_export(const Export& wanted) const {
+    if (!wanted.tokens.empty()) export_tokens(wanted.first, wanted.count, wanted.tokens);
+    if (!wanted.window.empty()) export_window(wanted.first, wanted.count, wanted.window);
+    if (!wanted.state.empty()) export_state(wanted.state);
+    wanted.done(nullptr);
+  }
+  /// Writes one whole row of a feed that had shortlists. The runner's next step ends that chance.
+  virtual void read_logits(std::uint32_t row, std::span<float> logits) const = 0;
+
   /// Returns what a drafter keeps of this sequence, or null if there is no drafter.
   virtual DrafterState* drafter_state() { return nullptr; }
 };
 
 inline constexpr std::size_t kPositionAxes = 3;
+
+/// The highest logits of each of a feed's rows. A step sizes and fills the vectors; backend.h has
+/// their contract, under the names that start with `listed_`.
+struct Shortlists {
+  double temperature = 1;
+  std::vector<Token> tokens;
+  std::vector<float> logits;
+  std::vector<float> shares;
+};
 
 /// One sequence's share of a step.
 struct Feed {
@@ -105,6 +138,8 @@ struct Feed {
   std::int32_t position_offset = 0;  ///< Without `positions`, this is added to each token's index.
   /// Unless it is empty: how many later tokens each one sees, in attention that looks ahead.
   std::span<const std::uint32_t> lookahead;
+  /// Unless this is null, the step fills it in place of `logits`. It needs Capacity::shortlist.
+  Shortlists* shortlists = nullptr;
 };
 
 /// The limits and sizes of a loaded model, which do not change.
@@ -130,6 +165,7 @@ struct Capacity {
   /// The pool of window pages. It holds a step's tokens, and a cache::window_room for every slot.
   std::uint64_t window_tokens = 0;
   std::uint32_t step_grain = 1;  ///< A long prompt is best cut into multiples of this.
+  std::uint32_t shortlist = 0;   ///< A shortlist has so many tokens; 0 if there are none.
 
   /// Returns the pool, less what is lent just now.
   std::uint64_t usable_tokens() const { return pool_tokens - (loans ? loans->withheld() : 0); }

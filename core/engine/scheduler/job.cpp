@@ -148,6 +148,12 @@ std::size_t Job::rows_for(std::size_t count) const {
   return count == uncomputed().size() && reply_cap_ > 0 ? 1 : 0;
 }
 
+void Job::complete(Feed& feed) {
+  pictures_.complete(feed, lease_->length());
+  if (request_.sampling.temperature > 0) shortlists_.temperature = request_.sampling.temperature;
+  if (context_.capacity.shortlist > 0 && !feed.logits.empty()) feed.shortlists = &shortlists_;
+}
+
 void Job::process_output(const Feed& feed) {
   const std::size_t first = lease_->length();
   const std::size_t count = feed.tokens.size() - feed.draft_count;
@@ -159,36 +165,31 @@ void Job::process_output(const Feed& feed) {
       // A reply that is read again ends in its newest token, which is fed for the first time.
       report_.read += count - (tokens_.size() > prompt_length_ && uncomputed().empty() ? 1 : 0);
       if (first < prompt_length_) log_.prefilled_down_to(uncomputed().size());
-      if (needs_all_logits()) score_prompt(first, feed.logits);
+      if (needs_all_logits()) score_prompt(first, feed);
     }
     if (!is_prefilling()) log_.enter(&Timings::decode);
     if (!uncomputed().empty()) return;
     if (reply_cap_ == 0) return end(ReplyEnd::Reason::length);
-    if (const auto reason = write_token(feed.logits.last(context_.capacity.vocabulary))) {
-      finish_text(*reason);
-    }
+    if (const auto reason = write_token(row_of(feed, rows_of(feed) - 1))) finish_text(*reason);
   } catch (const NonFiniteLogits&) {
     lease_->discard();  // Whatever made them so may be in the sequence too.
     throw;
   }
 }
 
-/// `logits` has a row for each token from `first` on, and each row scores the token after it.
-void Job::score_prompt(std::size_t first, std::span<const float> logits) {
-  const std::size_t width = context_.capacity.vocabulary;
-  for (std::size_t next = first + 1; next < prompt_length_ && !logits.empty(); ++next) {
-    prompt_scores_.tokens.push_back(score(logits.first(width), tokens_[next],
-                                          request_.logprobs.value_or(0), context_.text.size));
-    logits = logits.subspan(width);
+/// The feed has a row for each token from `first` on, and each row scores the token after it.
+void Job::score_prompt(std::size_t first, const Feed& feed) {
+  for (std::size_t at = 0; at < rows_of(feed) && first + at + 1 < prompt_length_; ++at) {
+    prompt_scores_.tokens.push_back(
+        row_of(feed, at).score(tokens_[first + at + 1], request_.logprobs.value_or(0)));
   }
   if (uncomputed().empty()) sink_(std::move(prompt_scores_));
 }
 
-Token Job::draw(std::span<const float> logits) {
+Token Job::draw(LogitRow& row) {
   Constraint* const constraint = request_.constraint.get();
   const auto among = [&](std::span<const std::uint64_t> allowed) {
-    return context_.sampler.draw(logits.first(context_.text.size), request_.sampling, tokens_,
-                                 prompt_length_, allowed);
+    return context_.sampler.draw(row, request_.sampling, tokens_, prompt_length_, allowed);
   };
   if (constraint == nullptr) return among({});
   const std::span<const std::uint64_t> allowed = constraint->allowed();
@@ -202,7 +203,6 @@ Token Job::draw(std::span<const float> logits) {
 /// Draws a token from each row for as long as the drafts are what was drawn, so the reply and the
 /// sequence come out as they would have a token at a time.
 void Job::verify_drafts(const Feed& feed) {
-  const std::size_t width = context_.capacity.vocabulary;
   std::uint32_t accepted = 0;
   const auto keep_accepted = [&] {
     feed.sequence->accept_drafts(accepted);
@@ -211,7 +211,7 @@ void Job::verify_drafts(const Feed& feed) {
   std::optional<ReplyEnd::Reason> reason;
   try {
     for (;; ++accepted) {
-      reason = write_token(feed.logits.subspan(accepted * width, width));
+      reason = write_token(row_of(feed, accepted));
       if (reason || accepted == feed.draft_count || tokens_.back() != feed.tokens[1 + accepted])
         break;
     }
@@ -228,15 +228,15 @@ void Job::verify_drafts(const Feed& feed) {
 }
 
 /// Returns why the reply ends here, if it does.
-std::optional<ReplyEnd::Reason> Job::write_token(std::span<const float> logits) {
-  const Token token = draw(logits);
+std::optional<ReplyEnd::Reason> Job::write_token(LogitRow row) {
+  const Token token = draw(row);
   tokens_.push_back(token);
   ++context_.counts.reply_tokens;
   const bool ends = std::ranges::count(context_.end_tokens, token) > 0;
   const bool stops =
       (ends && !request_.ignore_eos) || std::ranges::count(request_.stop_tokens, token) > 0;
   if (request_.logprobs && (!stops || request_.score_end)) {
-    scores_.push_back(score(logits, token, *request_.logprobs, context_.text.size));
+    scores_.push_back(row.score(token, *request_.logprobs));
   }
   if (stops) return ReplyEnd::Reason::end_token;
 

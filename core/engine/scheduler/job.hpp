@@ -97,8 +97,8 @@ class Job {
   std::size_t max_chunk();
   /// Returns whether the next step must take all of those, or none.
   bool is_chunk_whole() const { return pictures_.is_chunk_whole(lease_->length()); }
-  /// Adds to the next step's feed what the prompt's pictures call for.
-  void complete(Feed& feed) { pictures_.complete(feed, lease_->length()); }
+  /// Adds to the next step's feed what the prompt's pictures call for, and room for shortlists.
+  void complete(Feed& feed);
   /// Returns how many rows of logits it wants from a step over `count` uncomputed tokens.
   std::size_t rows_for(std::size_t count) const;
   /// Returns how many drafts could still become part of the reply.
@@ -134,11 +134,17 @@ class Job {
     return request_.score_prompt && tokens_.size() == prompt_length_;
   }
   std::size_t longest() const { return prompt_length_ + reply_cap_; }
+  std::size_t rows_of(const Feed& feed) const {
+    return feed.logits.size() / context_.capacity.vocabulary;
+  }
+  LogitRow row_of(const Feed& feed, std::size_t index) const {
+    return {feed, index, context_.capacity.vocabulary, context_.text.size};
+  }
   void note_drafter_fault(const std::string& fault);
-  void score_prompt(std::size_t first, std::span<const float> logits);
+  void score_prompt(std::size_t first, const Feed& feed);
   void verify_drafts(const Feed& feed);
-  std::optional<ReplyEnd::Reason> write_token(std::span<const float> logits);
-  Token draw(std::span<const float> logits);
+  std::optional<ReplyEnd::Reason> write_token(LogitRow row);
+  Token draw(LogitRow& row);
   void finish_text(ReplyEnd::Reason reason);
   void send_text(std::string text, std::size_t tokens);
   void end(ReplyEnd::Reason reason);
@@ -159,6 +165,7 @@ class Job {
   /// The tiers had answered so many searches when it last yielded its slot.
   std::optional<std::uint64_t> yielded_at_;
   PromptPictures pictures_;
+  Shortlists shortlists_;
   Detokenizer detokenizer_;
   PromptScores prompt_scores_;
   std::vector<ScoredToken> scores_;  ///< The reply's first scores_sent_ have been sent.

@@ -1,5 +1,7 @@
 #include "core/engine/scheduler/sampler.hpp"
 
+#include <reprise/backend.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,6 +10,7 @@
 #include <limits>
 #include <numeric>
 
+#include "core/engine/scheduler/constraint.hpp"
 #include "core/engine/scheduler/logits.hpp"
 #include "core/lib/base/error.hpp"
 
@@ -21,10 +24,27 @@ std::uint64_t mix(std::uint64_t bits) {
   return bits ^ (bits >> 31);
 }
 
+constexpr float kBanned = -std::numeric_limits<float>::infinity();
+
+bool adjusts(const Sampling& it) {
+  return !it.logit_bias.empty() || it.repetition_penalty != 1 || it.presence_penalty != 0 ||
+         it.frequency_penalty != 0;
+}
+
+bool raises_logits(const Sampling& it) {
+  return it.repetition_penalty < 1 || it.presence_penalty < 0 || it.frequency_penalty < 0 ||
+         std::ranges::any_of(it.logit_bias, [](const auto& bias) { return bias.second > 0; });
+}
+
+/// A scale of zero or infinity would make NaN of a banned token or of the peak.
+float scale_of(const Sampling& it) {
+  return static_cast<float>(std::clamp(1 / it.temperature, 1e-30, 1e30));
+}
+
 /// An extreme setting may rule a token out, but must not make one infinitely likely.
 float to_logit(double value) {
   constexpr double kLargest = std::numeric_limits<float>::max();
-  if (!(value >= -kLargest)) return -std::numeric_limits<float>::infinity();
+  if (!(value >= -kLargest)) return kBanned;
   return static_cast<float>(std::min(value, kLargest));
 }
 
@@ -119,33 +139,89 @@ Token Sampler::draw(std::span<const float> logits, const Sampling& sampling,
                     std::span<const Token> history, std::size_t prompt_length,
                     std::span<const std::uint64_t> allowed) {
   require_finite(logits);
-  logits = confine(adjust(logits, sampling, history, prompt_length), allowed);
+  if (adjusts(sampling)) {
+    adjusted_.assign(logits.begin(), logits.end());
+    adjust(sampling, history, prompt_length);
+    logits = adjusted_;
+  }
+  logits = confine(logits, allowed);
   const float peak = maximum(logits);
   if (std::isinf(peak)) {
     throw Error(allowed.empty() ? "logit_bias and the penalties rule out every token; ease them"
                                 : "no token can continue the required format; ease logit_bias and "
                                   "the penalties, or simplify the schema");
   }
-  if (sampling.temperature == 0) {
-    return static_cast<Token>(std::find(logits.begin(), logits.end(), peak) - logits.begin());
-  }
+  return static_cast<Token>(
+      choose(logits, peak, sampling, uniform_at(sampling.seed, history.size())));
+}
 
-  const double uniform = uniform_at(sampling.seed, history.size());
+Token Sampler::draw(LogitRow& row, const Sampling& sampling, std::span<const Token> history,
+                    std::size_t prompt_length, std::span<const std::uint64_t> allowed) {
+  if (const Shortlist& list = row.shortlist(); !list.tokens.empty() && !raises_logits(sampling)) {
+    adjusted_.resize(row.known());  // What the other ids hold is never read back.
+    std::vector<float> logits = list.logits;
+    for (std::size_t at = 0; at < logits.size(); ++at) adjusted_[list.tokens[at]] = logits[at];
+    adjust(sampling, history, prompt_length);
+    std::ranges::transform(list.tokens, logits.begin(), [&](Token token) {
+      return has_token(allowed, token) ? adjusted_[token] : kBanned;
+    });
+    const bool is_plain = !adjusts(sampling) && allowed.empty() && sampling.top_k == 0;
+    const double uniform = uniform_at(sampling.seed, history.size());
+    if (const auto at = settle(list, logits, sampling, is_plain, uniform)) return list.tokens[*at];
+  }
+  return draw(row.whole().first(row.known()), sampling, history, prompt_length, allowed);
+}
+
+/// `logits` are the list's, adjusted and confined. Nothing has raised any logit, so those that are
+/// still above the floor are the row's likeliest. The rest count only by their weight, of which
+/// top-p needs the sum. That is known to rounding if `is_plain`, and else only from above; the draw
+/// is settled if the filters keep the same tokens at both bounds, and none of the rest.
+std::optional<std::size_t> Sampler::settle(const Shortlist& list, std::span<float> logits,
+                                           const Sampling& sampling, bool is_plain,
+                                           double uniform) {
+  const std::size_t sure = std::ranges::count_if(logits, [&](float it) { return it > list.floor; });
+  if (sure == 0) return {};
+  const float peak = maximum(logits);
+  if (sampling.temperature == 0 || (sampling.top_k > 0 && sampling.top_k <= sure)) {
+    return choose(logits, peak, sampling, uniform);
+  }
+  const auto weight = [&](double logit) { return std::exp((logit - peak) * scale_of(sampling)); };
+  double total = 0;  // Of the row as the model gave it.
+  double head = 0;
+  double rest = 0;
+  for (std::size_t at = 0; at < logits.size(); ++at) {
+    total += weight(list.logits[at]) / list.tempered_share;
+    (logits[at] > list.floor ? head : rest) += weight(logits[at]);
+    if (logits[at] <= list.floor) logits[at] = kBanned;
+  }
+  rest += total * (1 - list.tempered_share);
+  const double error = 2 * REPRISE_SHARE_ERROR * total;
+  const double least = sampling.top_p * (1 + (is_plain && rest > error ? rest - error : 0) / head);
+  const double most = sampling.top_p * (1 + (rest + error) / head);
+  const bool cuts_rest = most < 1 || weight(list.floor) * 1.001 < sampling.min_p;
+  const auto dropped = std::ranges::count(weigh(logits, peak, sampling, least), 0.0F);
+  const std::span<const float> weights = weigh(logits, peak, sampling, most);
+  if (!cuts_rest || std::ranges::count(weights, 0.0F) != dropped) return {};
+  return pick(weights, uniform);
+}
+
+std::size_t Sampler::choose(std::span<const float> logits, float peak, const Sampling& sampling,
+                            double uniform) {
+  if (sampling.temperature == 0) return std::ranges::find(logits, peak) - logits.begin();
   if (sampling.top_k == 0 || sampling.top_k >= logits.size()) {
-    return static_cast<Token>(draw_index(logits, peak, sampling, uniform));
+    return pick(weigh(logits, peak, sampling, sampling.top_p), uniform);
   }
   std::vector<Logprob> top = likeliest(logits, sampling.top_k);
   std::ranges::sort(top, {}, &Logprob::token);
   std::vector<float> top_logits(top.size());
   std::ranges::transform(top, top_logits.begin(), &Logprob::value);
-  return top[draw_index(top_logits, peak, sampling, uniform)].token;
+  return top[pick(weigh(top_logits, peak, sampling, sampling.top_p), uniform)].token;
 }
 
 std::span<const float> Sampler::confine(std::span<const float> logits,
                                         std::span<const std::uint64_t> allowed) {
   if (allowed.empty()) return logits;
   if (logits.data() != adjusted_.data()) adjusted_.assign(logits.begin(), logits.end());
-  constexpr float kBanned = -std::numeric_limits<float>::infinity();
   for (std::size_t first = 0; first < adjusted_.size(); first += 64) {
     const auto run =
         std::span(adjusted_).subspan(first, std::min<std::size_t>(64, adjusted_.size() - first));
@@ -175,42 +251,36 @@ void Sampler::change_each_distinct(std::span<const Token> tokens, Change change)
   }
 }
 
-std::span<const float> Sampler::adjust(std::span<const float> logits, const Sampling& sampling,
-                                       std::span<const Token> history, std::size_t prompt_length) {
-  const bool by_history = sampling.repetition_penalty != 1;
-  const bool by_reply = sampling.presence_penalty != 0 || sampling.frequency_penalty != 0;
-  if (sampling.logit_bias.empty() && !by_history && !by_reply) return logits;
-
-  adjusted_.assign(logits.begin(), logits.end());
+/// Applies the bias and the penalties to `adjusted_`.
+void Sampler::adjust(const Sampling& sampling, std::span<const Token> history,
+                     std::size_t prompt_length) {
   for (const auto& [token, bias] : sampling.logit_bias) {
     if (static_cast<std::size_t>(token) >= adjusted_.size()) continue;
     adjusted_[token] = to_logit(static_cast<double>(adjusted_[token]) + bias);
   }
-  if (by_history) {
+  if (sampling.repetition_penalty != 1) {
     const auto recent =
         history.last(std::min<std::size_t>(history.size(), sampling.repetition_window));
     change_each_distinct(recent, [&](double logit, std::uint32_t) {
       return logit > 0 ? logit / sampling.repetition_penalty : logit * sampling.repetition_penalty;
     });
   }
-  if (by_reply) {
+  if (sampling.presence_penalty != 0 || sampling.frequency_penalty != 0) {
     change_each_distinct(history.subspan(prompt_length), [&](double logit, std::uint32_t count) {
       return logit - sampling.presence_penalty - sampling.frequency_penalty * count;
     });
   }
-  return adjusted_;
 }
 
-std::size_t Sampler::draw_index(std::span<const float> logits, float peak, const Sampling& sampling,
-                                double uniform) {
-  // A scale of zero or infinity would make NaN of a banned token or of the peak.
-  const auto scale = static_cast<float>(std::clamp(1 / sampling.temperature, 1e-30, 1e30));
+/// Returns each token's weight, which is 0 where `top_p` or min-p cuts it off.
+std::span<const float> Sampler::weigh(std::span<const float> logits, float peak,
+                                      const Sampling& sampling, double top_p) {
   if (weights_.size() < logits.size()) weights_.resize(logits.size());
   const auto weights = std::span(weights_).first(logits.size());
-  exponentiate(logits, peak, scale, weights);
-  if (sampling.top_p < 1) keep_nucleus(logits, weights, sampling.top_p);
+  exponentiate(logits, peak, scale_of(sampling), weights);
+  if (top_p < 1) keep_nucleus(logits, weights, top_p);
   if (sampling.min_p > 0) zero_below(weights, static_cast<float>(sampling.min_p));
-  return pick(weights, uniform);
+  return weights;
 }
 
 }  // namespace reprise

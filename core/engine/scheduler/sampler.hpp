@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "core/engine/scheduler/logit_row.hpp"
 #include "core/engine/scheduler/sampling.hpp"
 
 namespace reprise {
@@ -24,16 +26,23 @@ class Sampler {
   Token draw(std::span<const float> logits, const Sampling& sampling,
              std::span<const Token> history, std::size_t prompt_length,
              std::span<const std::uint64_t> allowed = {});
+  /// Returns the token that the whole row gives, but asks for that row only if the logits that its
+  /// shortlist lacks could matter. The feed must have had the same temperature, unless that is 0.
+  Token draw(LogitRow& row, const Sampling& sampling, std::span<const Token> history,
+             std::size_t prompt_length, std::span<const std::uint64_t> allowed = {});
 
  private:
+  std::optional<std::size_t> settle(const Shortlist& list, std::span<float> logits,
+                                    const Sampling& sampling, bool is_plain, double uniform);
   std::span<const float> confine(std::span<const float> logits,
                                  std::span<const std::uint64_t> allowed);
-  std::span<const float> adjust(std::span<const float> logits, const Sampling& sampling,
-                                std::span<const Token> history, std::size_t prompt_length);
+  void adjust(const Sampling& sampling, std::span<const Token> history, std::size_t prompt_length);
   template <class Change>
   void change_each_distinct(std::span<const Token> tokens, Change change);
-  std::size_t draw_index(std::span<const float> logits, float peak, const Sampling& sampling,
-                         double uniform);
+  std::size_t choose(std::span<const float> logits, float peak, const Sampling& sampling,
+                     double uniform);
+  std::span<const float> weigh(std::span<const float> logits, float peak, const Sampling& sampling,
+                               double top_p);
 
   std::vector<float> adjusted_;
   std::vector<float> weights_;

@@ -20,6 +20,8 @@ namespace reprise {
 struct Payload {
   std::shared_ptr<const std::byte[]> data;
   std::size_t size = 0;
+  /// Unless it is not valid, the bytes may still be on their way from a device. It gives `fault`.
+  std::shared_future<std::string> arrival;
 
   /// Takes over a string or a vector of bytes, without copying it.
   template <class Buffer>
@@ -28,6 +30,9 @@ struct Payload {
     return {{owned, reinterpret_cast<const std::byte*>(owned->data())}, owned->size()};
   }
 
+  /// Waits for the bytes, and returns why they will never come, or nothing if they are here.
+  /// Whoever reads a sequence's state asks this first.
+  std::string fault() const { return arrival.valid() ? arrival.get() : ""; }
   std::span<const std::byte> bytes() const { return {data.get(), size}; }
 };
 

@@ -250,6 +250,10 @@ class TieredStore final : public Store {
       tier_state.note_loss(key, loss);
       return loss;
     }
+    if (const Loss loss{Loss::Kind::tier_failed, blob.payload.fault()}; !loss.detail.empty()) {
+      tier_state.note_loss(key, loss);
+      return loss;
+    }
     std::optional<TierState::Refusal> refusal = tier_state.write(blob, options_.clock());
     if (refusal && refusal->lacks_parent)
       refusal = write_with_ancestors(tier_state, blob, *refusal);
