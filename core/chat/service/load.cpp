@@ -201,6 +201,7 @@ class ServiceLoader {
     const Room* const share = tenancy != nullptr ? &tenancy->share : nullptr;
     ModelLoader& model = model_.emplace(runtime_, backend_, checkpoint_);
     model.allow_windows();
+    model.allow_shortlists(text_.tokenizer->size());
     ServiceMemory& memory = resources_.memory;
     memory.ledger = std::make_shared<Ledger>(
         share != nullptr ? share->host() : settings_.memory_limit, settings_.allow_over_limit);

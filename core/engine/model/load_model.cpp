@@ -16,6 +16,8 @@ namespace {
 constexpr std::uint32_t kStepOutputs = 32;
 /// What the sampler keeps beside the step's logits, in rows of them.
 constexpr std::uint64_t kSamplerRows = 8;
+/// Twice the largest top-k that models advise, since penalties push some of them down.
+constexpr std::uint32_t kShortlist = 128;
 
 }  // namespace
 
@@ -89,6 +91,11 @@ void ModelLoader::allow_windows() {
   footprint_ = plan_on_backend(backend_, *graph_, limits());
 }
 
+void ModelLoader::allow_shortlists(std::size_t known) {
+  known_tokens_ = std::min<std::size_t>(known, graph_->vocabulary());
+  footprint_ = plan_on_backend(backend_, *graph_, limits());
+}
+
 reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
   const std::uint32_t slots = settings_.server.slots;
   return {
@@ -102,7 +109,10 @@ reprise_limits ModelLoader::limits(std::optional<std::uint32_t> context) const {
       .pictures = pictures_ ? 1 : 0,
       .taps = taps_.data(),
       .tap_count = taps_.size(),
-      .window_tokens = windows_ ? 1U : 0U};
+      .window_tokens = windows_ ? 1U : 0U,
+      .shortlist = std::min(kShortlist, known_tokens_),
+      .known_tokens = known_tokens_,
+      .leaving_tokens = step_tokens_ + cache::kPageTokens};  // A step's pages, and a resume point.
 }
 
 MemoryNeeds ModelLoader::needs() const {

@@ -51,6 +51,9 @@ class ModelLoader {
   void set_step_tokens(std::uint32_t tokens);
   std::uint32_t step_tokens() const { return step_tokens_; }
 
+  /// Plans for shortlists of the first `known` ids, if the backend gives any.
+  void allow_shortlists(std::size_t known);
+
   /// Returns the limits, without a pool, for `context` or else for the longest one that may be
   /// chosen. They point into the loader.
   reprise_limits limits(std::optional<std::uint32_t> context = {}) const;
@@ -75,6 +78,7 @@ class ModelLoader {
   std::uint32_t step_tokens_ = kDefaultStepTokens;
   std::uint32_t draft_tokens_ = 0;
   std::uint32_t whole_run_tokens_ = 0;
+  std::uint32_t known_tokens_ = 0;
   std::vector<std::uint32_t> taps_;
   bool pictures_ = false;
   bool windows_ = false;
