@@ -41,6 +41,10 @@ void Follower::describe(reprise_draft_traits& traits) const {
   traits.device = host_model_.facts().device;
 }
 
+std::uint32_t Follower::known_tokens() const {
+  return std::min(logit_count_, host_model_.facts().token_count);
+}
+
 reprise_limits Follower::limits_for(const reprise_limits& served) const {
   auto limits = sdk::sized<reprise_limits>();
   limits.context = served.context;
@@ -51,6 +55,8 @@ reprise_limits Follower::limits_for(const reprise_limits& served) const {
   limits.kv = served.kv;
   limits.taps = taps_.data();
   limits.tap_count = taps_.size();
+  limits.shortlist = 1;
+  limits.known_tokens = known_tokens();
   return limits;
 }
 
@@ -102,7 +108,14 @@ bool Follower::step(std::span<Lane> lanes) {
   std::vector<const reprise_feed*> feeds;
   for (Lane& lane : lanes) {
     if (lane.over) continue;
-    lane.logits.resize(logit_count_);
+    if (model_.footprint.shortlist > 0) {
+      lane.feed.listed_tokens = &lane.best;
+      lane.feed.listed_logits = &lane.best_logit;
+      lane.feed.listed_shares = lane.shares.data();
+      lane.feed.temperature = 1;
+    } else {
+      lane.logits.resize(logit_count_);
+    }
     lane.rows.resize(std::size_t{lane.feed.token_count} * model_.input_width);
     lane.tap = lane.rows.data();
     lane.feed.output_count = 1;
@@ -113,11 +126,12 @@ bool Follower::step(std::span<Lane> lanes) {
   if (feeds.empty()) return false;
   sdk::checked(model_.backend->step, model_.model, feeds.data(), feeds.size());
 
-  const std::size_t known = std::min(logit_count_, host_model_.facts().token_count);
   for (Lane& lane : lanes) {
     if (lane.over) continue;
     reprise_proposal& proposal = *lane.proposal;
-    const auto [token, probability] = likeliest(std::span(lane.logits).first(known));
+    const auto [token, probability] = model_.footprint.shortlist > 0
+                                          ? std::pair(lane.best, lane.shares[1])
+                                          : likeliest(std::span(lane.logits).first(known_tokens()));
     lane.feed.tokens = proposal.tokens + proposal.count;
     lane.feed.token_count = 1;
     lane.over = !options_.extend(proposal, token, probability);

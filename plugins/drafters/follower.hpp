@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <reprise/models.hpp>
 #include <vector>
 
@@ -27,12 +28,17 @@ class Follower : public sdk::Drafting {
     reprise_proposal* proposal = nullptr;
     reprise_feed feed = sdk::sized<reprise_feed>();
     std::vector<float> logits;
+    /// In place of those, if the backend gives shortlists: one of a single token.
+    std::int32_t best = 0;
+    float best_logit = 0;
+    std::array<float, 2> shares{};
     std::vector<float> rows;  ///< Of the tap.
     float* tap = nullptr;
     std::vector<float> input;
     bool over = false;
   };
 
+  std::uint32_t known_tokens() const;
   reprise_limits limits_for(const reprise_limits& served) const;
   bool step(std::span<Lane> lanes);
 
