@@ -66,6 +66,8 @@ def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_pat
         ("cpu", "inexact", "model: ", "claims to be exact, but the bits differ"),
         ("cpu", "empty state", "hybrid model: ", "is off by"),
         ("cpu", "empty tokens", " model: ", "after an import"),
+        ("cpu", "other tokens", "an export that was begun", "other bytes"),
+        ("cpu", "empty shortlists", "shortlists", "an unknown id"),
         ("cpu", "takes anything", "it refuses an op", "unheard_of"),
         ("cpu", "crash", "forks and truncation", "it crashed"),
         ("llama", "", "refuses an empty checkpoint", "it gave a graph"),

@@ -48,11 +48,33 @@ reprise_status step_inexactly(reprise_model* model, const reprise_feed* const* f
   return status;
 }
 
+reprise_status export_from_the_start(const reprise_sequence* sequence, const reprise_export* given,
+                                     reprise_error* error) {
+  reprise_export wanted = *given;
+  wanted.first = 0;
+  return sound<reprise_backend>->begin_export(sequence, &wanted, error);
+}
+
+reprise_status plan_shortlists(const reprise_backend* self, const reprise_host* host,
+                               const reprise_graph* graph, const reprise_limits* limits,
+                               reprise_footprint* footprint, reprise_error* error) {
+  const reprise_status status =
+      sound<reprise_backend>->plan(self, host, graph, limits, footprint, error);
+  footprint->shortlist = limits->shortlist;
+  return status;
+}
+
 void spoil(reprise_backend& it) {
   if (has("wrong op")) it.load = load_wrong_op;
   if (has("inexact")) it.step = step_inexactly;
   if (has("empty state")) it.export_state = kDoNothing;
   if (has("empty tokens")) it.export_tokens = kDoNothing;
+  if (has("empty state") || has("empty tokens")) it.begin_export = nullptr;
+  if (has("other tokens")) it.begin_export = export_from_the_start;
+  if (has("empty shortlists")) {
+    it.plan = plan_shortlists;
+    it.read_logits = kDoNothing;
+  }
   if (has("takes anything")) it.accepts = kDoNothing;
   if (has("takes nothing"))
     it.accepts = [](auto, auto, auto, reprise_error* error) {
