@@ -39,7 +39,7 @@ target_sources(ggml_shared PRIVATE
   device.cpp engine.cpp executor.cpp footprint.cpp host_nodes.cpp inputs.cpp lower_attention.cpp
   lower_experts.cpp lower_host_ops.cpp lower_moves.cpp lower_recurrence.cpp lower_rows.cpp
   lower_selection.cpp lowering.cpp model.cpp operands.cpp page_pool.cpp placement.cpp
-  program.cpp scratch.cpp sequence.cpp state.cpp step_plan.cpp tensor_set.cpp token_rows.cpp
-  weight_types.cpp weights.cpp whole_nodes.cpp)
-target_link_libraries(ggml_shared PUBLIC ggml_library cpu_native)
+  program.cpp scratch.cpp sequence.cpp shortlists.cpp state.cpp step_plan.cpp tensor_set.cpp
+  token_rows.cpp transfers.cpp weight_types.cpp weights.cpp whole_nodes.cpp)
+target_link_libraries(ggml_shared PUBLIC ggml_library cpu_native Threads::Threads)
 add_dependencies(ggml_shared ggml-probe)

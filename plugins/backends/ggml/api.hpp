@@ -43,7 +43,9 @@
   X(ggml_backend_buft_get_alignment) X(ggml_backend_buft_get_alloc_size) \
   X(ggml_backend_dev_host_buffer_type) X(ggml_backend_dev_memory) X(ggml_backend_tensor_alloc) \
   X(ggml_dup_tensor) X(ggml_gallocr_free) X(ggml_gallocr_new) X(ggml_gallocr_reserve_n_size) \
-  X(ggml_graph_node)
+  X(ggml_graph_node) \
+  X(ggml_backend_buffer_is_host) X(ggml_backend_synchronize) X(ggml_backend_tensor_copy_async) \
+  X(ggml_exp) X(ggml_gallocr_alloc_graph) X(ggml_pool_2d) X(ggml_set_output) X(ggml_top_k)
 // clang-format on
 
 namespace reprise::ggml {

@@ -76,9 +76,9 @@ std::uint64_t Device::free_bytes_now() const {
 /// the memory. So another computes in its place. The first stays, since schedulers point to it.
 void Device::compute(Place place, ggml_cgraph* graph) const {
   constexpr int kVulkanOutOfDeviceMemory = -2;
-  ggml_backend_t queue = place == kDevice && replacement_ ? replacement_.get() : backend(place);
+  ggml_backend_t worker = place == kDevice ? queue() : backend(place);
   try {
-    if (ggml_backend_graph_compute(queue, graph) == GGML_STATUS_SUCCESS) return;
+    if (ggml_backend_graph_compute(worker, graph) == GGML_STATUS_SUCCESS) return;
   } catch (const std::system_error& error) {
     if (error.code().value() != kVulkanOutOfDeviceMemory) throw;
     replacement_.reset(ggml_backend_dev_init(devices_[kDevice], nullptr));

@@ -26,6 +26,8 @@ class Device {
   std::string key(const char* option) const;
 
   ggml_backend_t backend(Place place) const { return backends_[place].get(); }
+  /// What work on the card is given to. It is another once `compute` has run out of memory.
+  ggml_backend_t queue() const { return replacement_ ? replacement_.get() : backend(kDevice); }
   ggml_backend_buffer_type_t memory(Place place) const;
   /// For what crosses the bus. The host's is pinned, if the card has any use for that.
   ggml_backend_buffer_type_t port_memory(Place place) const;

@@ -149,6 +149,10 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
   const ByPlace<std::uint64_t> weights = {
       layout.weights.bytes(kDevice), layout.weights.bytes(kHost) + layout.host_nodes.bytes(limits)};
   ByPlace<std::uint64_t> scratch = {state.other_bytes(kDevice), state.other_bytes(kHost)};
+  const Transfers::Sizes transfers = state.transfer_sizes(limits);
+  const Shortlists shortlists(device, graph.nodes.back().width, limits);
+  scratch[kDevice] += transfers.staging + shortlists.bytes();
+  scratch[kHost] += transfers.pinned;
 
   ProgramSize most;
   std::uint64_t most_tensors = 0;
@@ -183,7 +187,9 @@ sdk::Footprint measure(const Device& device, const sdk::Graph& graph, const sdk:
           .window_token_bytes = state.pool(kWindowPool).row_bytes(kDevice),
           .step_tokens =
               wanted_step_tokens(device.card(), layout.host_nodes.rows_to_visit().has_value()),
-          .step_grain = kStepGrain};
+          .step_grain = kStepGrain,
+          // Logits that are made on the host would cross the bus only to be shortlisted.
+          .shortlist = placement.places.back() == kDevice ? shortlists.length() : 0};
 }
 
 }  // namespace reprise::ggml

@@ -33,13 +33,18 @@ Model::Model(Device device, sdk::Graph graph, const sdk::Limits& limits)
       traits_(describe(device_, layout_.placement)),
       planner_(graph_, limits),
       executor_(layout_),
+      transfers_(device_, layout_.state.transfer_sizes(limits)),
+      shortlists_(device_, graph_.nodes.back().width, limits),
       memory_{
           layout_.state,
           {make_pool(kTokenPool, limits.pool_tokens), make_pool(kWindowPool, limits.window_tokens)},
           sdk::StateSlots(layout_.state.slots(), layout_.state.state_bytes()),
           std::vector<Slot>(layout_.state.slots()),
-          std::bind_front(&Model::catch_up, this)} {
+          std::bind_front(&Model::catch_up, this),
+          transfers_,
+          shortlists_} {
   layout_.state.allocate();
+  shortlists_.allocate();
   layout_.weights.upload();
   layout_.host_nodes.load(lent(limits, &Layout::host_nodes));
   device_.share_out_host_graphs(leaves_work_to_ggml(graph_, layout_.placement));
@@ -113,6 +118,10 @@ void Model::check(const sdk::Feed& feed) const {
   if (feed.draft_count > std::min<std::size_t>(count, limits_.draft_tokens)) {
     throw sdk::Failure("a feed has more tentative tokens than the model was loaded for");
   }
+  if (feed.listed_tokens != nullptr && (shortlists_.length() == 0 || !(feed.temperature > 0))) {
+    throw sdk::Failure(
+        "a feed wants shortlists without a temperature, or of a model that has none");
+  }
   if (has_input_ && feed.inputs == nullptr) {
     throw sdk::Failure("a feed lacks the inputs that the graph takes");
   }
@@ -179,6 +188,7 @@ void Model::gather_pages(Pool pool, Given& given) {
 void Model::step(std::span<const sdk::Feed> feeds) {
   std::vector<sdk::Feed> fed(feeds.begin(), feeds.end());
   std::erase_if(fed, [](const sdk::Feed& feed) { return feed.tokens.empty(); });
+  shortlists_.forget();
   if (fed.empty()) return;
   check(fed);
   std::ranges::stable_sort(fed, {}, [](const sdk::Feed& feed) { return feed.tokens.size(); });
@@ -209,13 +219,13 @@ void Model::require_numbers(const Lowering& step, const Given& given) const {
   for (const Fed& fed : given.feeds) sequence_of(*fed.feed).clear_room(fed.size.count);
   for (const Pool pool : {kTokenPool, kWindowPool}) {
     const RowRange spare{given.spare_page[pool] * kPage, kPage};
-    layout_.state.pool(pool).clear({&spare, 1});
+    clear_ranges(layout_.state.pool(pool).bytes_of({&spare, 1}));
   }
   throw sdk::Failure("the model's values overflow on " + device_.card().name +
                      ", which computes in 16 bits; try use.backend = \"cpu\"");
 }
 
-void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const {
+void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds) {
   const auto read = [](const ggml_tensor* rows, std::size_t width, std::size_t first,
                        std::size_t count, float* to) {
     ggml_backend_tensor_get(rows, to, first * width * sizeof(float), count * width * sizeof(float));
@@ -223,7 +233,7 @@ void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds)
   std::size_t token = 0;
   std::size_t output = 0;
   for (const sdk::Feed& feed : feeds) {
-    if (feed.output_count > 0) {
+    if (feed.output_count > 0 && feed.listed_tokens == nullptr) {
       read(step.logits(), graph_.nodes.back().width, output, feed.output_count, feed.logits);
     }
     for (std::size_t i = 0; feed.taps != nullptr && i < limits_.taps.size(); ++i) {
@@ -234,6 +244,7 @@ void Model::read_results(const Lowering& step, std::span<const sdk::Feed> feeds)
     token += feed.tokens.size();
     output += feed.output_count;
   }
+  shortlists_.serve(step.logits(), feeds);
 }
 
 }  // namespace reprise::ggml

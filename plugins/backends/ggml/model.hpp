@@ -41,7 +41,7 @@ class Model : public sdk::Model {
   Given begin(std::span<const sdk::Feed> feeds);
   void gather_pages(Pool pool, Given& given);
   void require_numbers(const Lowering& step, const Given& given) const;
-  void read_results(const Lowering& step, std::span<const sdk::Feed> feeds) const;
+  void read_results(const Lowering& step, std::span<const sdk::Feed> feeds);
 
   Device device_;
   sdk::Graph graph_;
@@ -52,6 +52,8 @@ class Model : public sdk::Model {
   std::optional<std::int64_t> table_rows_;
   bool has_input_ = false;
   Executor executor_;
+  Transfers transfers_;
+  Shortlists shortlists_;
   SequenceMemory memory_;
 };
 

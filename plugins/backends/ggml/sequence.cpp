@@ -47,7 +47,7 @@ void Sequence::reserve_window(std::uint32_t count) {
 
 void Sequence::export_window(std::uint32_t first, std::uint32_t count, void* bytes) const {
   page_at(first, count);
-  memory_.state.pool(kWindowPool).read(ranges_of(kWindowPool, first, count), bytes);
+  memory_.transfers.read(ranges_of(kWindowPool, first, count), bytes);
 }
 
 void Sequence::import_window(std::uint32_t first, std::uint32_t count, const void* bytes) {
@@ -57,7 +57,7 @@ void Sequence::import_window(std::uint32_t first, std::uint32_t count, const voi
     throw sdk::Failure("import_window takes a whole page that the sequence does not hold");
   }
   take_pages(kWindowPool, index, index + 1);
-  memory_.state.pool(kWindowPool).write(ranges_of(kWindowPool, first, count), bytes);
+  memory_.transfers.write(ranges_of(kWindowPool, first, count), bytes);
   pages_[kWindowPool][index].has_rows = true;
 }
 
@@ -70,8 +70,29 @@ void Sequence::drop_window(std::uint32_t first) {
 
 void Sequence::clear_room(std::uint32_t count) const {
   for (const Pool pool : {kTokenPool, kWindowPool}) {
-    if (!pages_[pool].empty()) memory_.state.pool(pool).clear(ranges_of(pool, length_, count));
+    if (!pages_[pool].empty()) clear_ranges(ranges_of(pool, length_, count));
   }
+}
+
+void Sequence::begin_export(const sdk::Export& wanted) const {
+  std::vector<Transfers::Parcel> parcels;
+  if (wanted.tokens != nullptr) {
+    require_length(std::uint64_t{wanted.first} + wanted.count);
+    parcels.push_back({ranges_of(kTokenPool, wanted.first, wanted.count), wanted.tokens});
+  }
+  if (wanted.window != nullptr) {
+    page_at(wanted.first, wanted.count);
+    parcels.push_back({ranges_of(kWindowPool, wanted.first, wanted.count), wanted.window});
+  }
+  if (wanted.state != nullptr && memory_.state.slots() > 0) {
+    require_settled();
+    if (length_ > 0) {
+      parcels.push_back({settled_state(slot()), wanted.state});
+    } else {
+      export_state(wanted.state);  // Zeros, from no slot.
+    }
+  }
+  memory_.transfers.begin_read(parcels, wanted.done);
 }
 
 std::uint32_t Sequence::first_seen_page(Pool pool) const {
@@ -97,8 +118,7 @@ std::uint32_t Sequence::page_at(std::uint32_t first, std::uint32_t count) const 
                      " on are no window page");
 }
 
-std::vector<RowRange> Sequence::ranges_of(Pool pool, std::uint32_t first,
-                                          std::uint32_t count) const {
+Ranges Sequence::ranges_of(Pool pool, std::uint32_t first, std::uint32_t count) const {
   std::vector<RowRange> ranges;
   for (const std::uint32_t end = first + count; first < end; first += ranges.back().count) {
     const auto found = pages_[pool].find(first / kPage);
@@ -107,7 +127,7 @@ std::vector<RowRange> Sequence::ranges_of(Pool pool, std::uint32_t first,
     ranges.push_back({found->second.place * kPage + first % kPage,
                       std::min(end - first, kPage - first % kPage)});
   }
-  return ranges;
+  return memory_.state.pool(pool).bytes_of(ranges);
 }
 
 void Sequence::take_pages(Pool pool, std::uint32_t first, std::uint32_t end) {
@@ -144,24 +164,28 @@ void Sequence::shrink(std::uint32_t length) {
 }
 
 void Sequence::read_tokens(std::uint32_t first, std::uint32_t count, void* bytes) const {
-  memory_.state.pool(kTokenPool).read(ranges_of(kTokenPool, first, count), bytes);
+  memory_.transfers.read(ranges_of(kTokenPool, first, count), bytes);
 }
 
 /// Imported tokens bring no window, so room for one must not pass for their pages.
 void Sequence::write_tokens(std::uint32_t first, std::uint32_t count, const void* bytes) {
   if (count > 0) release_pages_from(kWindowPool, first / kPage);
-  memory_.state.pool(kTokenPool).write(ranges_of(kTokenPool, first, count), bytes);
+  memory_.transfers.write(ranges_of(kTokenPool, first, count), bytes);
+}
+
+Ranges Sequence::settled_state(std::uint32_t slot) const {
+  memory_.catch_up({&slot, 1});
+  return memory_.state.bytes_of_state(memory_.slots[slot].row);
 }
 
 void Sequence::read_state(std::uint32_t slot, void* bytes) const {
-  memory_.catch_up({&slot, 1});
-  memory_.state.read_state(memory_.slots[slot].row, bytes);
+  memory_.transfers.read(settled_state(slot), bytes);
 }
 
 Slot& Sequence::reset_slot(std::uint32_t slot) { return memory_.slots[slot] = {2 * slot}; }
 
 void Sequence::write_state(std::uint32_t slot, const void* bytes) {
-  memory_.state.write_state(reset_slot(slot).row, bytes);
+  memory_.transfers.write(memory_.state.bytes_of_state(reset_slot(slot).row), bytes);
 }
 
 void Sequence::clear_state(std::uint32_t slot) { memory_.state.clear_state(reset_slot(slot).row); }

@@ -4,6 +4,7 @@
 #include <reprise/sequence.hpp>
 
 #include "page_pool.hpp"
+#include "shortlists.hpp"
 #include "state.hpp"
 #include "step_plan.hpp"
 
@@ -29,6 +30,8 @@ struct SequenceMemory {
   std::vector<Slot> slots;
   /// Makes sure that nothing is owed to these slots.
   std::function<void(std::span<const std::uint32_t>)> catch_up;
+  Transfers& transfers;
+  const Shortlists& shortlists;
 };
 
 class Sequence final : public sdk::CheckedSequence {
@@ -43,6 +46,10 @@ class Sequence final : public sdk::CheckedSequence {
   void export_window(std::uint32_t first, std::uint32_t count, void* bytes) const override;
   void import_window(std::uint32_t first, std::uint32_t count, const void* bytes) override;
   void drop_window(std::uint32_t first) override;
+  void begin_export(const sdk::Export& wanted) const override;
+  void read_logits(std::uint32_t output, float* logits) const override {
+    memory_.shortlists.read_row(this, output, logits);
+  }
   std::uint32_t length() const override { return length_; }
 
   /// Begins a step. Throws unless it can be stepped.
@@ -60,7 +67,9 @@ class Sequence final : public sdk::CheckedSequence {
   /// Throws unless those tokens are the start of one page, and it has them.
   std::uint32_t page_at(std::uint32_t first, std::uint32_t count) const;
   /// Where those tokens lie. Throws unless it holds their pages.
-  std::vector<RowRange> ranges_of(Pool pool, std::uint32_t first, std::uint32_t count) const;
+  Ranges ranges_of(Pool pool, std::uint32_t first, std::uint32_t count) const;
+  /// Where a slot's state lies, once it has all that it is owed.
+  Ranges settled_state(std::uint32_t slot) const;
   /// Those from `first` to before `end` that it lacks; all of them, or else it throws PoolFull.
   void take_pages(Pool pool, std::uint32_t first, std::uint32_t end);
   void release_pages_from(Pool pool, std::uint32_t index);

@@ -143,22 +143,17 @@ std::uint64_t State::other_bytes(Place place) const {
              (pools_[kTokenPool].row_bytes(place) + pools_[kWindowPool].row_bytes(place));
 }
 
-void State::read_state(std::size_t row, void* bytes) const {
-  auto* next = static_cast<std::byte*>(bytes);
-  for (const auto& [node, own] : recurrences_) {
-    const std::size_t size = own.states->nb[1];
-    ggml_backend_tensor_get(own.states, next, row * size, size);
-    next += size;
-  }
+Transfers::Sizes State::transfer_sizes(const sdk::Limits& limits) const {
+  return Transfers::sizes_for(limits.leaving_tokens, pools_[kTokenPool].row_bytes(kDevice),
+                              pools_[kWindowPool].row_bytes(kDevice), state_bytes_[kDevice]);
 }
 
-void State::write_state(std::size_t row, const void* bytes) const {
-  const auto* next = static_cast<const std::byte*>(bytes);
+Ranges State::bytes_of_state(std::size_t row) const {
+  Ranges bytes;
   for (const auto& [node, own] : recurrences_) {
-    const std::size_t size = own.states->nb[1];
-    ggml_backend_tensor_set(own.states, next, row * size, size);
-    next += size;
+    bytes.push_back({own.states, row * own.states->nb[1], own.states->nb[1]});
   }
+  return bytes;
 }
 
 void State::clear_state(std::size_t row) const {

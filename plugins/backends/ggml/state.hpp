@@ -49,10 +49,11 @@ class State {
   /// See mask_table.hpp. Each 32-bit integer is two of its floats, which a lookup then only copies.
   ggml_tensor* masks(Place place) const { return masks_[place]; }
 
-  /// A row of the states, of each node in turn.
-  void read_state(std::size_t row, void* bytes) const;
-  void write_state(std::size_t row, const void* bytes) const;
+  /// Where a row of the states lies, of each node in turn.
+  Ranges bytes_of_state(std::size_t row) const;
   void clear_state(std::size_t row) const;
+  /// The memory that its pages and states need to cross the bus.
+  Transfers::Sizes transfer_sizes(const sdk::Limits& limits) const;
 
  private:
   void declare_attention(const sdk::Graph& graph, sdk::Value index, Place place,

@@ -79,34 +79,15 @@ bool TokenRows::resize(Part& part, std::uint64_t rows) const {
   return true;
 }
 
-void TokenRows::read(std::span<const RowRange> ranges, void* bytes) const {
-  auto* next = static_cast<std::byte*>(bytes);
+Ranges TokenRows::bytes_of(std::span<const RowRange> ranges) const {
+  Ranges bytes;
   for (const Part& part : parts_) {
     for (const RowRange& range : ranges) {
       const std::size_t row = part.tensor->nb[1];
-      ggml_backend_tensor_get(part.tensor, next, range.first * row, range.count * row);
-      next += range.count * row;
+      bytes.push_back({part.tensor, range.first * row, range.count * row});
     }
   }
-}
-
-/// Not ggml's memset, which on Vulkan takes only whole words.
-void TokenRows::clear(std::span<const RowRange> ranges) const {
-  for (const RowRange& range : ranges) {
-    const std::vector<std::byte> zeros(range.count * (row_bytes(kDevice) + row_bytes(kHost)));
-    write({&range, 1}, zeros.data());
-  }
-}
-
-void TokenRows::write(std::span<const RowRange> ranges, const void* bytes) const {
-  const auto* next = static_cast<const std::byte*>(bytes);
-  for (const Part& part : parts_) {
-    for (const RowRange& range : ranges) {
-      const std::size_t row = part.tensor->nb[1];
-      ggml_backend_tensor_set(part.tensor, next, range.first * row, range.count * row);
-      next += range.count * row;
-    }
-  }
+  return bytes;
 }
 
 }  // namespace reprise::ggml

@@ -5,7 +5,7 @@
 #include <reprise/graph.hpp>
 #include <span>
 
-#include "tensor_set.hpp"
+#include "transfers.hpp"
 
 namespace reprise::ggml {
 
@@ -44,10 +44,8 @@ class TokenRows {
   /// others afterwards.
   bool grow(std::uint64_t rows);
 
-  /// The bytes are each tensor's ranges in turn.
-  void read(std::span<const RowRange> ranges, void* bytes) const;
-  void write(std::span<const RowRange> ranges, const void* bytes) const;
-  void clear(std::span<const RowRange> ranges) const;
+  /// Returns where those rows' bytes lie: each tensor's in turn, as an export has them.
+  Ranges bytes_of(std::span<const RowRange> ranges) const;
 
  private:
   bool resize(Part& part, std::uint64_t rows) const;

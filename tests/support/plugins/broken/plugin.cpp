@@ -64,7 +64,28 @@ reprise_status plan_shortlists(const reprise_backend* self, const reprise_host* 
   return status;
 }
 
+reprise_status refuse(const char* why, reprise_error* error) {
+  return sdk::guarded(error, [why] { throw sdk::Failure(why); });
+}
+
+/// So that a reply, or a saved page, shows that the host has done without.
+void refuse_the_slow_ways(reprise_backend& it) {
+  it.read_logits = [](auto, auto, auto, reprise_error* error) { return refuse("no row", error); };
+  it.step = [](reprise_model* model, const reprise_feed* const* feeds, size_t count,
+               reprise_error* error) {
+    for (const reprise_feed* feed : std::span(feeds, count)) {
+      if (feed->output_count > 0 && !feed->listed_tokens) return refuse("no rows", error);
+    }
+    return sound<reprise_backend>->step(model, feeds, count, error);
+  };
+  if (!has("no whole rows and no waiting")) return;
+  it.export_tokens = [](auto, auto, auto, auto, reprise_error* error) {
+    return refuse("no waiting", error);
+  };
+}
+
 void spoil(reprise_backend& it) {
+  if (has("no whole rows") || has("no whole rows and no waiting")) refuse_the_slow_ways(it);
   if (has("wrong op")) it.load = load_wrong_op;
   if (has("inexact")) it.step = step_inexactly;
   if (has("empty state")) it.export_state = kDoNothing;
