@@ -1,6 +1,7 @@
 // Stands between the backend and ggml, and counts what really goes to the card.
 #pragma once
 
+#include <cstring>
 #include <map>
 #include <utility>
 
@@ -62,14 +63,22 @@ class Watch {
     counts.bytes_uploaded += size;
     real_upload_(tensor, data, offset, size);
   }
+  /// What was never computed holds any bits, which may pass for an overflow.
+  static void download(const ggml_tensor* tensor, void* data, std::size_t offset,
+                       std::size_t size) {
+    if (computes_) return real_download_(tensor, data, offset, size);
+    std::memset(data, 0, size);
+  }
 
   static inline bool computes_ = true;
   static inline decltype(&build) real_build_ = nullptr;
   static inline decltype(&compute) real_compute_ = nullptr;
   static inline decltype(&upload) real_upload_ = nullptr;
+  static inline decltype(&download) real_download_ = nullptr;
   Replaced<decltype(build)> build_{ggml::ggml_new_graph_custom, build, real_build_};
   Replaced<decltype(compute)> compute_{ggml::ggml_backend_graph_compute, compute, real_compute_};
   Replaced<decltype(upload)> upload_{ggml::ggml_backend_tensor_set, upload, real_upload_};
+  Replaced<decltype(download)> download_{ggml::ggml_backend_tensor_get, download, real_download_};
 };
 
 /// While it lasts, the device does the work of each graph that has this op, and then reports that
