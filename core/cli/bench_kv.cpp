@@ -1,6 +1,6 @@
 #include "core/cli/bench_kv.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "core/cli/bench_profiles.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <set>

@@ -1,6 +1,6 @@
 #include "core/cli/cache_command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

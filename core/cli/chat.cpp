@@ -1,7 +1,7 @@
 // The chat with a model that this process has loaded.
 #include "core/cli/chat.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <condition_variable>
 #include <deque>

@@ -1,5 +1,5 @@
 // The chat with a model of a running server, through Chat Completions.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/cli/chat_session.hpp"
 #include "core/cli/replay_meter.hpp"

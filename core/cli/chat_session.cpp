@@ -1,6 +1,6 @@
 #include "core/cli/chat_session.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "core/cli/check_command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <nlohmann/json.hpp>

@@ -1,7 +1,7 @@
 // What all commands share: the settings' arguments, and the errors of a wrong command line.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>

@@ -1,5 +1,5 @@
 // `reprise doctor` without --url.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // `reprise doctor --url`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "core/cli/foreign_words.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <span>
 

@@ -1,5 +1,5 @@
 // The command line. Each command's work is in a file of its own.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <cmath>

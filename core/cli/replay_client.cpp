@@ -1,7 +1,7 @@
 #include "core/cli/replay_client.hpp"
 
 #include <curl/curl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <exception>
 #include <utility>

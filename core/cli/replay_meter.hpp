@@ -1,7 +1,7 @@
 // What a server's answers say, in the dialects of the servers that people run.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -1,6 +1,6 @@
 #include "core/cli/replay_recording.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/file.hpp"

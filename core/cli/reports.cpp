@@ -1,6 +1,6 @@
 #include "core/cli/reports.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reprise/tokenizer.h>
 
 #include <array>

@@ -1,6 +1,6 @@
 #include "core/cli/served_models.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "core/cli/simulate_command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reprise/policy.h>
 
 #include <fstream>

@@ -1,6 +1,6 @@
 #include "core/server/choice_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"

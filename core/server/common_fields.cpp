@@ -1,6 +1,6 @@
 #include "core/server/common_fields.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "core/server/compat_fields.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <nlohmann/json.hpp>

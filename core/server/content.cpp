@@ -1,6 +1,6 @@
 #include "core/server/content.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/engine/memory/ledger.hpp"
 #include "core/lib/base/base64.hpp"

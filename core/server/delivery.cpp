@@ -1,6 +1,6 @@
 #include "core/server/delivery.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <mutex>

@@ -1,6 +1,6 @@
 #include "core/server/encoder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

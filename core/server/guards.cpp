@@ -1,6 +1,6 @@
 #include "core/server/guards.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/crypto.h>
 
 #include <algorithm>

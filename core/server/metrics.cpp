@@ -1,6 +1,6 @@
 #include "core/server/metrics.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <initializer_list>
 

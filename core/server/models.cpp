@@ -1,6 +1,6 @@
 #include "core/server/models.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "core/server/request_memory.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

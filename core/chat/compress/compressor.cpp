@@ -1,6 +1,6 @@
 #include "core/chat/compress/compressor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "core/chat/compress/cuts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>

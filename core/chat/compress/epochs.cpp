@@ -1,6 +1,6 @@
 #include "core/chat/compress/epochs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "core/chat/compress/history_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

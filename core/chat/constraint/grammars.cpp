@@ -1,6 +1,6 @@
 #include "core/chat/constraint/grammars.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <mutex>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "core/chat/constraint/reply_plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "core/chat/embed/load_embedder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

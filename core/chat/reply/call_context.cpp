@@ -1,6 +1,6 @@
 #include "core/chat/reply/call_context.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/lib/base/strings.hpp"
 

@@ -1,6 +1,6 @@
 #include "core/chat/reply/formats.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <reprise/reply_format.hpp>

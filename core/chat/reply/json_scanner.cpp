@@ -1,6 +1,6 @@
 #include "core/chat/reply/json_scanner.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "core/chat/reply/plugin_reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <reprise/error.hpp>

@@ -1,6 +1,6 @@
 #include "core/chat/roster/open_roster.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

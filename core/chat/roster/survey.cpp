@@ -1,6 +1,6 @@
 #include "core/chat/roster/survey.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 

@@ -1,6 +1,6 @@
 #include "core/chat/roster/tenant.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "core/chat/service/cache_advice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

@@ -1,6 +1,6 @@
 #include "core/chat/service/drafting.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

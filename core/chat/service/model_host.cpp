@@ -1,6 +1,6 @@
 #include "core/chat/service/model_host.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <reprise/models.hpp>

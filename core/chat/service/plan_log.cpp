@@ -1,6 +1,6 @@
 #include "core/chat/service/plan_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/chat/service/room.hpp"
 #include "core/lib/base/log.hpp"

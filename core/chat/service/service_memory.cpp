@@ -1,6 +1,6 @@
 #include "core/chat/service/service_memory.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reprise/tier.h>
 
 #include <algorithm>

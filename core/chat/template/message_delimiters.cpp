@@ -1,6 +1,6 @@
 #include "core/chat/template/message_delimiters.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

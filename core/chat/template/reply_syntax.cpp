@@ -1,6 +1,6 @@
 #include "core/chat/template/reply_syntax.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <reprise/reply_trials.hpp>

@@ -1,6 +1,6 @@
 #include "core/chat/tokenizer/checkpoint_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

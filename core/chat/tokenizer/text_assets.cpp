@@ -1,6 +1,6 @@
 #include "core/chat/tokenizer/text_assets.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

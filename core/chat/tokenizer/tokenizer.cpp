@@ -1,6 +1,6 @@
 #include "core/chat/tokenizer/tokenizer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

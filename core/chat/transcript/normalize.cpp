@@ -1,6 +1,6 @@
 #include "core/chat/transcript/normalize.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>

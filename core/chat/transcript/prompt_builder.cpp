@@ -1,6 +1,6 @@
 #include "core/chat/transcript/prompt_builder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <mutex>

@@ -1,6 +1,6 @@
 #include "core/chat/transcript/tool_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "core/chat/vision/image_processor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

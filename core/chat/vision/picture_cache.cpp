@@ -1,6 +1,6 @@
 #include "core/chat/vision/picture_cache.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -1,5 +1,5 @@
 // Each op by itself, against the reference, in shapes that fit no vector or tile.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/cli/check/random_model.hpp"
 #include "core/cli/check/trial.hpp"

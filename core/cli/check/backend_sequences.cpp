@@ -1,6 +1,6 @@
 // What a backend promises of sequences, on a small dense model, a small hybrid one, and one
 // with a window.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <reprise/quantize.hpp>
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/chat/compress/history_view.hpp"
 #include "core/cli/check/rules.hpp"

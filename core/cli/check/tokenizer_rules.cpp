@@ -1,5 +1,5 @@
 // What tokenizer.h promises, as rules. All but the first read the model's vocabulary.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bitset>

@@ -1,6 +1,6 @@
 #include "core/cli/check/trial.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "core/cli/simulate/plot.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "core/cli/simulate/simulation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <random>

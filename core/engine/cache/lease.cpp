@@ -1,6 +1,6 @@
 #include "core/engine/cache/lease.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "core/engine/cache/restore.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

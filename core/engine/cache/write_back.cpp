@@ -1,6 +1,6 @@
 #include "core/engine/cache/write_back.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <exception>
 #include <utility>

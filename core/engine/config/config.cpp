@@ -1,6 +1,6 @@
 #include "core/engine/config/config.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "core/engine/config/key_names.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 

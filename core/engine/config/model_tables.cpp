@@ -1,6 +1,6 @@
 #include "core/engine/config/model_tables.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

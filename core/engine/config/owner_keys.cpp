@@ -1,6 +1,6 @@
 #include "core/engine/config/owner_keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "core/engine/config/sources.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include <algorithm>

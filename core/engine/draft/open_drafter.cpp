@@ -1,6 +1,6 @@
 #include "core/engine/draft/open_drafter.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <reprise/error.hpp>
 

@@ -1,6 +1,6 @@
 #include "core/engine/memory/account.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

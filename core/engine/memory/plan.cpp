@@ -1,6 +1,6 @@
 #include "core/engine/memory/plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include <vector>
 #include "core/lib/base/error.hpp"

@@ -1,6 +1,6 @@
 #include "core/engine/model/backend_runner.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstddef>
 #include <tuple>

@@ -1,6 +1,6 @@
 #include "core/engine/model/held_tensor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

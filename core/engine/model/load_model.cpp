@@ -1,6 +1,6 @@
 #include "core/engine/model/load_model.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

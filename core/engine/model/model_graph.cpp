@@ -1,6 +1,6 @@
 #include "core/engine/model/model_graph.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <reprise/ops.hpp>

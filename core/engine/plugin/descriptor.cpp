@@ -1,6 +1,6 @@
 #include "core/engine/plugin/descriptor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reprise/backend.h>
 #include <reprise/compressor.h>
 #include <reprise/delegate.h>

@@ -1,6 +1,6 @@
 #include "core/engine/plugin/plugin.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reprise/models.h>
 
 #include <boost/dll/shared_library.hpp>

@@ -1,6 +1,6 @@
 #include "core/engine/plugin/registry.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

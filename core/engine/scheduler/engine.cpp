@@ -1,6 +1,6 @@
 #include "core/engine/scheduler/engine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <condition_variable>

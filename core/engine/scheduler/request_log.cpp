@@ -1,6 +1,6 @@
 #include "core/engine/scheduler/request_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <string>

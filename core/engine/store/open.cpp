@@ -1,6 +1,6 @@
 #include "core/engine/store/open.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <reprise/policy.h>
 #include <reprise/tier.h>
 

@@ -1,6 +1,6 @@
 #include "core/engine/store/tier_state.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"

@@ -1,6 +1,6 @@
 #include "core/engine/store/tiered_store.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>

@@ -1,6 +1,6 @@
 #include "core/engine/store/write_queue.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "core/lib/base/json.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <map>

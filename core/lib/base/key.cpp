@@ -1,6 +1,6 @@
 #include "core/lib/base/key.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/evp.h>
 
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #include "core/lib/checkpoint/file_checks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>

@@ -1,6 +1,6 @@
 #include "core/lib/checkpoint/gguf.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

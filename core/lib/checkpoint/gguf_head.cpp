@@ -1,6 +1,6 @@
 #include "core/lib/checkpoint/gguf_head.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

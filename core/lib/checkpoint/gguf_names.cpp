@@ -1,6 +1,6 @@
 #include "core/lib/checkpoint/gguf_names.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

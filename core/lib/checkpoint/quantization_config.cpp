@@ -1,6 +1,6 @@
 #include "core/lib/checkpoint/quantization_config.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

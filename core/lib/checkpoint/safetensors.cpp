@@ -1,6 +1,6 @@
 #include "core/lib/checkpoint/safetensors.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

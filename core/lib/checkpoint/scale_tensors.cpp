@@ -1,6 +1,6 @@
 #include "core/lib/checkpoint/scale_tensors.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>

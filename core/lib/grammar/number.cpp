@@ -1,6 +1,6 @@
 #include "core/lib/grammar/number.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cfloat>

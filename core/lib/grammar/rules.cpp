@@ -1,6 +1,6 @@
 #include "core/lib/grammar/rules.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "core/lib/hub/listing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <set>

@@ -1,6 +1,6 @@
 #include "core/lib/hub/locate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <strings.h>
 
 #include <optional>

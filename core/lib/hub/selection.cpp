@@ -1,6 +1,6 @@
 #include "core/lib/hub/selection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

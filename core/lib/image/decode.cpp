@@ -1,6 +1,6 @@
 #include "core/lib/image/decode.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spng.h>
 #include <turbojpeg.h>
 #include <webp/decode.h>

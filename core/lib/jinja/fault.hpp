@@ -1,7 +1,7 @@
 // The errors of parsing and rendering a template.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "core/lib/schema/formats.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <string>

@@ -1,6 +1,6 @@
 #include "core/server/anthropic/builtin_tools.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace reprise::anthropic {
 namespace {

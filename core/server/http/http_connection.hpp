@@ -2,7 +2,7 @@
 // Only http.cpp includes it, since Asio and Beast are too slow to compile twice.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <boost/asio/ip/tcp.hpp>

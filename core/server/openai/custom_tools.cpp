@@ -1,6 +1,6 @@
 #include "core/server/openai/custom_tools.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "core/server/openai/embeddings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

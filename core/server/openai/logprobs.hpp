@@ -1,7 +1,7 @@
 // Scores in the two shapes that OpenAI has for them. All inline, to compile the JSON library less.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "core/server/openai/replies.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ctime>
 #include <map>

@@ -1,6 +1,6 @@
 #include "core/server/openai/requests.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <span>
 #include <utility>

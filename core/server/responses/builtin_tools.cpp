@@ -1,6 +1,6 @@
 #include "core/server/responses/builtin_tools.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <nlohmann/json.hpp>

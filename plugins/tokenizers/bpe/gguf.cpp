@@ -1,5 +1,5 @@
 // Reads a vocabulary from the keys of a GGUF file.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

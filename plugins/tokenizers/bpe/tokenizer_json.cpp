@@ -1,5 +1,5 @@
 // Reads a vocabulary from the tokenizer.json of a folder.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "vocabulary.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "../shared/refusals.hpp"
 

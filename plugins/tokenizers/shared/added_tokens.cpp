@@ -1,6 +1,6 @@
 #include "added_tokens.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Reads a vocabulary from the files of a folder.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vocabulary.hpp"
 

@@ -1,7 +1,7 @@
 // The real host over an editor of a test's choice, with a template that gives a token for a byte.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "core/chat/template/chat_template.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <future>
 #include <random>

@@ -1,7 +1,7 @@
 // Seeded random conversations through a PromptBuilder, and the properties that must hold for them.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <utf8proc.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "core/lib/base/base64.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/evp.h>
 
 #include <algorithm>
