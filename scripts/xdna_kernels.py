@@ -8,6 +8,7 @@ MODEL is a GGUF file or a Hugging Face folder. Set up mlir-aie's environment fir
 
 import argparse
 import json
+import math
 import shlex
 import shutil
 import struct
@@ -19,11 +20,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 DESIGN = "programming_examples/basic/matrix_multiplication/whole_array"
+# The commit whose Makefile the commands below are written for. Later ones have reworked it.
+COMMIT = "02979d3d3ec12f6e35e021b01a605e89298287d6"
 # mlir-aie's name for each NPU, and its columns of cores.
 NPUS = {"phoenix": ("npu", 4), "strix": ("npu2", 8)}
 # One core's share of the tokens, the inputs and the outputs. Four rows of cores share the tokens.
 TILE = (64, 64, 32)
 TOKENS = 4 * TILE[0]
+# A transfer repeats once for each tile of outputs that a column computes, and at most so often.
+MOST_REPEATS = 64
 # The bytes of GGUF's plain values, by type. 8 is a string and 9 a list.
 VALUE_BYTES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
 
@@ -66,6 +71,13 @@ def folder_tensors(folder: Path) -> Tensors:
                 yield name, entry.get("shape", [])
 
 
+def kernel_width(outputs: int, columns: int) -> int:
+    """The backend cuts a wider matrix into strips. Equal ones need the least padding."""
+    across = TILE[2] * columns
+    repeats = math.ceil(outputs / across)
+    return math.ceil(repeats / math.ceil(repeats / MOST_REPEATS)) * across
+
+
 def kernel_shapes(tensors: Tensors, columns: int) -> list[tuple[int, int]]:
     """(inputs, outputs) for each matrix of a layer, and a square. The backend takes the best."""
     matrices = [
@@ -77,8 +89,8 @@ def kernel_shapes(tensors: Tensors, columns: int) -> list[tuple[int, int]]:
         raise ValueError("it has no layers with matrices")
     widths = [inputs for _, inputs in matrices]
     hidden = max(widths, key=widths.count)
-    across = TILE[2] * columns
-    return sorted({(k + -k % TILE[1], n + -n % across) for n, k in [*matrices, [hidden, hidden]]})
+    matrices.append([hidden, hidden])
+    return sorted({(k + -k % TILE[1], kernel_width(n, columns)) for n, k in matrices})
 
 
 def build(inputs: int, outputs: int, options: argparse.Namespace) -> None:
@@ -95,7 +107,7 @@ def build(inputs: int, outputs: int, options: argparse.Namespace) -> None:
     options.output.mkdir(parents=True, exist_ok=True)
     work = Path(tempfile.mkdtemp(prefix="xdna-kernels-"))
     if subprocess.run(command, cwd=work).returncode != 0:
-        sys.exit(f"mlir-aie failed to make {name}, in {work}; check that it is set up")
+        sys.exit(f"mlir-aie failed to make {name}, in {work}; check that it is set up, at {COMMIT}")
     # The instructions come first, so that the backend never finds a kernel without them.
     for file in [*work.glob(f"build/insts_{name}.*"), work / f"build/final_{name}.xclbin"]:
         shutil.copy(file, options.output)
@@ -105,13 +117,13 @@ def build(inputs: int, outputs: int, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--mlir-aie", type=Path, required=True)
+    parser.add_argument("--mlir-aie", type=Path, required=True, help=f"a checkout at {COMMIT}")
     parser.add_argument("--npu", choices=NPUS, required=True)
     parser.add_argument("--output", type=Path, default=Path.home() / ".cache/reprise/xdna")
     parser.add_argument("--dry-run", action="store_true", help="only print the commands")
     options = parser.parse_args()
     if not (options.dry_run or (options.mlir_aie / DESIGN / "Makefile").exists()):
-        sys.exit(f"{options.mlir_aie} lacks {DESIGN}; give a checkout of Xilinx/mlir-aie")
+        sys.exit(f"{options.mlir_aie} lacks {DESIGN}; check out Xilinx/mlir-aie at {COMMIT}")
     read = folder_tensors if options.model.is_dir() else gguf_tensors
     try:
         shapes = kernel_shapes(read(options.model), NPUS[options.npu][1])

@@ -1,6 +1,7 @@
 """The xdna backend, on a simulated NPU that enforces the driver's contract."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -163,14 +164,31 @@ def test_bad_kernel_files_are_named(file, content, complaint, tiny_model, kernel
     assert result.returncode == 1 and complaint in result.stderr.splitlines()[-1]
 
 
-def test_the_script_asks_for_whole_tiles_of_the_models_shapes(tmp_path):
-    def shapes(model):
-        command = [sys.executable, SCRIPT, model, "--mlir-aie=.", "--npu=strix", "--dry-run"]
-        printed = subprocess.check_output(command, text=True)
-        return re.findall(r" M=256 K=(\d+) N=(\d+) ", printed)
+def shapes(model, name="strix"):
+    command = [sys.executable, SCRIPT, model, "--mlir-aie=.", f"--npu={name}", "--dry-run"]
+    printed = subprocess.check_output(command, text=True)
+    return re.findall(r" M=256 K=(\d+) N=(\d+) ", printed)
 
+
+def test_the_script_asks_for_whole_tiles_of_the_models_shapes(tmp_path):
     wanted = [("576", "256"), ("576", "768"), ("576", "1536"), ("1536", "768")]
     assert shapes(real_models.smollm2()) == wanted
     assert shapes(tiny_models.write_gguf(tmp_path / "tiny.gguf")) == shapes(
         tiny_models.write_folder(tmp_path / "tiny")
     )
+
+
+@pytest.mark.parametrize(("name", "across"), [("phoenix", 128), ("strix", 256)])
+def test_the_script_cuts_wide_matrices_into_strips_that_mlir_aie_can_make(name, across, tmp_path):
+    widths = [8192, 8193, 9728, 14336, 16384, 16385, 17408, 25600, 53248]
+    # Each has a number of inputs of its own, by which its kernel is known.
+    header = json.dumps(
+        {f"model.layers.{i}.up": {"shape": [width, 64 * (i + 2)]} for i, width in enumerate(widths)}
+    ).encode()
+    (tmp_path / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    kernels = {int(inputs): int(outputs) for inputs, outputs in shapes(tmp_path, name)}
+    for i, width in enumerate(widths):
+        strip = kernels[64 * (i + 2)]
+        strips = math.ceil(width / (64 * across))
+        assert strip % across == 0 and strip // across <= 64
+        assert (strip - across) * strips < width <= strip * strips

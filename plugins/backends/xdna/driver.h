@@ -44,7 +44,8 @@ typedef struct xdna_driver {
                              xdna_buffer** buffer, void** mapped, reprise_error* error);
   void (*release)(xdna_buffer* buffer);
   reprise_status (*sync)(xdna_buffer* buffer, int32_t direction, reprise_error* error);
-  /* Waits for the end. The device does not check that the buffers are large enough. */
+  /* Waits for the end, and aborts the run after its timeout. The device does not check that the
+   * buffers are large enough. */
   reprise_status (*launch)(xdna_kernel* kernel, const xdna_launch* launch, reprise_error* error);
 } xdna_driver;
 

@@ -74,9 +74,11 @@ reprise_status sync_buffer(xdna_buffer* buffer, std::int32_t direction, reprise_
 
 reprise_status launch(xdna_kernel* kernel, const xdna_launch* it, reprise_error* error) {
   return guarded(error, [&] {
-    const xrt::run run = kernel->handle(it->opcode, it->instructions->handle, it->count,
-                                        it->a->handle, it->b->handle, it->c->handle);
+    xrt::run run = kernel->handle(it->opcode, it->instructions->handle, it->count, it->a->handle,
+                                  it->b->handle, it->c->handle);
     const ert_cmd_state state = run.wait(std::chrono::milliseconds(it->timeout_ms));
+    // XRT lets it run on, with buffers that the caller is about to free.
+    if (state == ERT_CMD_STATE_TIMEOUT) run.abort();
     if (state != ERT_CMD_STATE_COMPLETED) {
       throw Failure("a launch ended in XRT's state " + std::to_string(state));
     }
