@@ -1,5 +1,5 @@
 reprise_add_library(config USES reprise_base PRIVATE tomlplusplus::tomlplusplus)
-reprise_add_library(plugin USES reprise_config PRIVATE Boost::filesystem ${CMAKE_DL_LIBS})
+reprise_add_library(plugin USES reprise_config PRIVATE ${CMAKE_DL_LIBS})
 reprise_add_library(memory USES reprise_base)
 reprise_add_library(model
   USES reprise_checkpoint reprise_memory reprise_plugin PRIVATE PkgConfig::XXHASH)

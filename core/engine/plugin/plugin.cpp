@@ -1,12 +1,11 @@
 #include "core/engine/plugin/plugin.hpp"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <reprise/models.h>
 
-#include <boost/dll/shared_library.hpp>
 #include <cmath>
 #include <limits>
-#include <list>
 #include <memory>
 #include <reprise/error.hpp>
 #include <span>
@@ -23,30 +22,20 @@
 
 namespace reprise {
 namespace {
-namespace dll = boost::dll;
 
+/// The library is never closed: a plugin's threads and exit handlers may outlive main().
 const reprise_plugin& open_library(const File& file) {
-  // Never destroyed: a plugin's threads and exit handlers may outlive main().
-  static auto& libraries = *new std::list<dll::shared_library>;
-
   if (is_truncated_library(file)) throw Error("the file ends early; copy or build it again");
-  try {
-    libraries.emplace_back(file.path().string(),
-                           dll::load_mode::rtld_now | dll::load_mode::rtld_local);
-  } catch (const dll::fs::system_error& error) {
-    // Boost puts the loader's words in the middle of its own.
-    std::string_view reason = error.what();
-    const std::string before = "(dlerror system message: ";
-    if (const std::size_t at = reason.find(before); at != reason.npos) {
-      reason = reason.substr(at + before.size(), reason.rfind("): ") - at - before.size());
-    }
-    throw Error("it cannot be loaded (" + std::string(reason) + "); rebuild or remove it");
+  // A bare name would be looked for among the system's libraries.
+  void* library = dlopen(std::filesystem::absolute(file.path()).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    throw Error(fmt::format("it cannot be loaded ({}); rebuild or remove it", dlerror()));
   }
-  const dll::shared_library& library = libraries.back();
-  if (!library.has(REPRISE_ENTRY_SYMBOL)) {
+  void* entry = dlsym(library, REPRISE_ENTRY_SYMBOL);
+  if (entry == nullptr) {
     throw Error("it is no plugin, as it lacks " REPRISE_ENTRY_SYMBOL "; move it elsewhere");
   }
-  const reprise_plugin* descriptor = library.get<const reprise_plugin*()>(REPRISE_ENTRY_SYMBOL)();
+  const reprise_plugin* descriptor = reinterpret_cast<const reprise_plugin* (*)()>(entry)();
   if (descriptor == nullptr) throw Error("it failed to set itself up; tell its author");
   return *descriptor;
 }

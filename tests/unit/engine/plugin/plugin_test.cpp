@@ -154,8 +154,7 @@ TEST_CASE("files that are no plugins are skipped, and the first of two names win
   const PluginRegistry registry({path, path / ".", built("samples")}, {});
   CHECK(registry.find("sample", REPRISE_BACKEND_INTERFACE).file() == path / "mine.so");
   REQUIRE(registry.skipped().size() == 5);
-  CHECK_THAT(registry.skipped()[0].reason,
-             ContainsSubstring("cannot be loaded") && !ContainsSubstring("boost"));
+  CHECK_THAT(registry.skipped()[0].reason, ContainsSubstring("cannot be loaded"));
   CHECK(registry.skipped()[1].file == path / "b_cut.so");
   CHECK_THAT(registry.skipped()[2].reason, ContainsSubstring("lacks reprise_plugin_entry"));
   CHECK(registry.skipped()[3].file == path / "d_dangling.so");
