@@ -32,8 +32,11 @@ configure() {
 
 # The tests and the fuzzers share this build, in build-asan/.
 configure_asan() {
+  local compiler=clang
   need clang
-  configure "$root/build-asan" -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ \
+  # Apple's has no libFuzzer.
+  [[ $(uname) != Darwin ]] || compiler=$(brew --prefix)/opt/llvm/bin/clang
+  configure "$root/build-asan" "-DCMAKE_C_COMPILER=$compiler" "-DCMAKE_CXX_COMPILER=$compiler++" \
     -DREPRISE_FUZZ=ON "$@"
 }
 

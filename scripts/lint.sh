@@ -60,7 +60,8 @@ lint() {
   check clang-format check_format
   check ruff-check "$tools/ruff" check
   check ruff-format "$tools/ruff" format --check
-  check shellcheck shellcheck --external-sources --check-sourced run .ci/run
+  check shellcheck shellcheck --external-sources --check-sourced run .ci/run \
+    scripts/roots.sh tests/ports/readme.sh
   check mypy check_types "$tools"
   check clang-tidy check_product
   check clang-tidy-tests check_tests

@@ -3,10 +3,10 @@
 
 # Of "a|b" either will do, and the first is installed.
 apt_packages() {
-  local boost=libboost-filesystem-dev tidy=clang-tidy
+  local boost=libboost-dev tidy=clang-tidy
   # Debian 12's default Boost is too old, and its default clang-tidy three times as slow.
-  if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
-    boost=libboost-filesystem1.81-dev tidy=clang-tidy-22
+  if [[ $(base_release) == bookworm ]]; then
+    boost=libboost1.81-dev tidy=clang-tidy-22
   fi
   case $1 in
     program)
@@ -23,6 +23,7 @@ apt_packages() {
     vulkan) echo "libvulkan1 mesa-vulkan-drivers" ;;
     lint) echo "clang-format $tidy shellcheck" ;;
     clang) echo "clang libclang-rt-dev" ;;
+    roots) echo "debootstrap" ;;
   esac
 }
 

@@ -113,6 +113,9 @@ full_tests() {
   test_agents
   gpu_tests full
   test_sanitizers
+  test_port libc++
+  test_port macos
+  test_port debian
   has micromamba ||
     say "left out, for lack of micromamba: tests/oracle (transformers, llama.cpp)"
 }

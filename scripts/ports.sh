@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# What other users' machines would make of this tree: ./run test --on, and the end of --full.
+
+newest=$oracles/newest
+
+# make_newest NAME PACKAGE...: conda-forge's newest, asked for again after a week.
+make_newest() {
+  [[ ! -d $newest/$1 ]] || find "$newest/$1/packages.txt" -mtime +6 -delete
+  make_conda "$newest/$1" "${@:2}"
+}
+
+# The libraries of brew_packages, and CMake. conda-forge has no libspng, so that is the system's.
+prepare_newest() {
+  need program tests
+  prepare_gpu_tests
+  make_newest libraries cmake libboost-devel cli11 fmt nlohmann_json openssl libhwloc libcurl \
+    tomlplusplus pcre2 libutf8proc xxhash libjpeg-turbo libwebp-base zlib libhiredis libedit simde
+  # Solved with the others, it would hold fmt back, or be held back by it.
+  make_newest spdlog --no-deps spdlog
+  PATH=$newest/libraries/bin:$PATH
+  export PKG_CONFIG_PATH=$newest/libraries/lib/pkgconfig
+  export CMAKE_PREFIX_PATH=$newest/libraries:$newest/spdlog
+}
+
+# Builds everything with the newest clang and libc++, and runs the unit tests.
+test_libcxx() (
+  local folder=$root/build-libcxx llvm=$newest/llvm
+  prepare_newest
+  make_newest llvm clangxx libcxx-devel
+  # Version 3 is a library for libstdc++. The other two ports have it.
+  make_newest catch2-2 --no-deps catch2=2
+  # Without conda's configuration, clang takes this system's C library, as libspng does.
+  CC="$llvm/bin/clang --no-default-config" CXX="$llvm/bin/clang++ --no-default-config" \
+    CXXFLAGS="-stdlib=libc++ -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_EXTENSIVE" \
+    LDFLAGS="-L$llvm/lib -Wl,-rpath,$newest/libraries/lib:$llvm/lib" \
+    configure "$folder" -DCMAKE_BUILD_TYPE=None "-DCatch2_ROOT=$newest/catch2-2" \
+    "-Dfmt_DIR=$root/tests/ports/header_only" "-Dspdlog_DIR=$root/tests/ports/header_only"
+  compile "$folder" all -- -k 0
+  run_ctest "$folder"
+)
+
+# Compiles for arm64 macOS, against the headers of the newest libraries.
+test_macos() (
+  local folder=$root/build-macos zig=$oracles/zig
+  prepare_newest
+  make_newest catch2 --no-deps catch2
+  make_venv "$zig" "$root/tests/ports/requirements.txt"
+  REPRISE_ZIG_LIB=$(echo "$zig"/lib/*/site-packages/ziglang/lib)
+  # ccache takes a compiler's name as one word. Nothing will run, so nothing is optimised.
+  if [[ ! -x $zig/bin/clang ]]; then
+    printf '#!/bin/sh\nexec "%s" clang "$@" -O0\n' "$REPRISE_ZIG_LIB/../zig" >"$zig/bin/clang"
+    chmod +x "$zig/bin/clang"
+  fi
+  # The folder that holds spng.h holds Linux's headers too.
+  mkdir -p "$folder/include"
+  ln -sf "$(pkg-config --variable=includedir spng)/spng.h" "$folder/include"
+  export REPRISE_ZIG_LIB
+  CC=$zig/bin/clang CXX=$zig/bin/clang CXXFLAGS="-isystem $folder/include" \
+    configure "$folder" --toolchain "$root/tests/ports/macos.cmake" -DCMAKE_BUILD_TYPE=None \
+    "-DCatch2_ROOT=$newest/catch2"
+  compile "$folder" all -- -k 0
+)
+
+# The README's commands in a fresh Debian 13. Only the compiler's cache outlives it.
+test_debian() {
+  local name lacking settings=() cache=$oracles/ccache-debian
+  (($(id -u) != 0)) || need roots
+  lacking=$("$root/scripts/roots.sh" lacks)
+  if [[ -n $lacking ]]; then
+    say "left out, for lack of $lacking: the README's commands in a fresh Debian 13"
+    return
+  fi
+  for name in $(compgen -e | grep -E '^(CMAKE_(BUILD|CXX)_|CXXFLAGS$|PYTEST_ADDOPTS$)'); do
+    settings+=("$name=${!name}")
+  done
+  mkdir -p "$cache"
+  "$root/scripts/roots.sh" run trixie --read-only "$root" /source --bind "$cache" /root/.cache/ccache \
+    env ${settings[@]+"${settings[@]}"} /source/tests/ports/readme.sh
+}
+
+# test_port libc++|macos|debian
+test_port() {
+  if [[ $(uname) != Linux ]]; then
+    say "left out, as it takes Linux: the port $1"
+  elif [[ $1 == debian ]]; then
+    test_debian
+  elif ! has micromamba; then
+    say "left out, for lack of micromamba: the port $1"
+  elif [[ $1 == macos ]]; then
+    test_macos
+  else
+    test_libcxx
+  fi
+}
