@@ -5,16 +5,17 @@ newest=$oracles/newest
 
 # make_newest NAME PACKAGE...: conda-forge's newest, asked for again after a week.
 make_newest() {
-  [[ ! -d $newest/$1 ]] || find "$newest/$1/packages.txt" -mtime +6 -delete
+  [[ ! -f $newest/$1/packages.txt ]] || find "$newest/$1/packages.txt" -mtime +6 -delete
   make_conda "$newest/$1" "${@:2}"
 }
 
 # The libraries of brew_packages, and CMake. conda-forge has no libspng, so that is the system's.
 prepare_newest() {
-  need program tests
   prepare_gpu_tests
   make_newest libraries cmake libboost-devel cli11 fmt nlohmann_json openssl libhwloc libcurl \
     tomlplusplus pcre2 libutf8proc xxhash libjpeg-turbo libwebp-base zlib libhiredis libedit simde
+  ln -sf "$(pkg-config --variable=includedir spng)/spng.h" "$newest/libraries/include"
+  ln -sf "$(pkg-config --variable=libdir spng)/libspng.so" "$newest/libraries/lib"
   # Solved with the others, it would hold fmt back, or be held back by it.
   make_newest spdlog --no-deps spdlog
   PATH=$newest/libraries/bin:$PATH
@@ -25,11 +26,12 @@ prepare_newest() {
 # Builds everything with the newest clang and libc++, and runs the unit tests.
 test_libcxx() (
   local folder=$root/build-libcxx llvm=$newest/llvm
+  need program
   prepare_newest
   make_newest llvm clangxx libcxx-devel
   # Version 3 is a library for libstdc++. The other two ports have it.
   make_newest catch2-2 --no-deps catch2=2
-  # Without conda's configuration, clang takes this system's C library, as libspng does.
+  # conda's configuration of clang would put the compiler's own folders before those of the libraries.
   CC="$llvm/bin/clang --no-default-config" CXX="$llvm/bin/clang++ --no-default-config" \
     CXXFLAGS="-stdlib=libc++ -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_EXTENSIVE" \
     LDFLAGS="-L$llvm/lib -Wl,-rpath,$newest/libraries/lib:$llvm/lib" \
@@ -39,26 +41,37 @@ test_libcxx() (
   run_ctest "$folder"
 )
 
+# own_symbols FOLDER --defined-only|--undefined-only: those of ours in its objects.
+own_symbols() {
+  ninja -C "$1" -t targets all | sed -n "s|^\(.*\.o\): .*|$1/\1|p" | tr '\n' '\0' |
+    xargs -0 "$newest/nm/bin/llvm-nm" --extern-only --just-symbol-name --demangle "$2" |
+    grep -v ':$' | grep reprise | sort -u
+}
+
 # Compiles for arm64 macOS, against the headers of the newest libraries.
 test_macos() (
-  local folder=$root/build-macos zig=$oracles/zig
+  local folder=$root/build-macos zig=$oracles/zig missing
+  need program tests
+  make_venv "$zig" "$root/tests/ports/requirements.txt"
   prepare_newest
   make_newest catch2 --no-deps catch2
-  make_venv "$zig" "$root/tests/ports/requirements.txt"
+  make_newest nm llvm-tools
   REPRISE_ZIG_LIB=$(echo "$zig"/lib/*/site-packages/ziglang/lib)
   # ccache takes a compiler's name as one word. Nothing will run, so nothing is optimised.
   if [[ ! -x $zig/bin/clang ]]; then
     printf '#!/bin/sh\nexec "%s" clang "$@" -O0\n' "$REPRISE_ZIG_LIB/../zig" >"$zig/bin/clang"
     chmod +x "$zig/bin/clang"
   fi
-  # The folder that holds spng.h holds Linux's headers too.
-  mkdir -p "$folder/include"
-  ln -sf "$(pkg-config --variable=includedir spng)/spng.h" "$folder/include"
   export REPRISE_ZIG_LIB
-  CC=$zig/bin/clang CXX=$zig/bin/clang CXXFLAGS="-isystem $folder/include" \
-    configure "$folder" --toolchain "$root/tests/ports/macos.cmake" -DCMAKE_BUILD_TYPE=None \
-    "-DCatch2_ROOT=$newest/catch2"
+  CC=$zig/bin/clang CXX=$zig/bin/clang configure "$folder" -DCMAKE_BUILD_TYPE=None \
+    --toolchain "$root/tests/ports/macos.cmake" "-DCatch2_ROOT=$newest/catch2"
   compile "$folder" all -- -k 0
+  # What linking would find: a function that only the other side of an #ifdef defines.
+  own_symbols "$folder" --defined-only >"$folder/defined.txt"
+  own_symbols "$folder" --undefined-only >"$folder/used.txt"
+  missing=$(comm -13 "$folder/defined.txt" "$folder/used.txt")
+  [[ -z $missing ]] || fail "on macOS nothing defines: $missing"
+  say "all was compiled for macOS, but nothing was linked or run"
 )
 
 # The README's commands in a fresh Debian 13. Only the compiler's cache outlives it.

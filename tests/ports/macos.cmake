@@ -6,6 +6,7 @@ set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 set(CMAKE_INSTALL_NAME_TOOL true)
 set(CMAKE_USER_MAKE_RULES_OVERRIDE ${CMAKE_CURRENT_LIST_DIR}/no_linking.cmake)
+set(CMAKE_PROJECT_Reprise_INCLUDE ${CMAKE_CURRENT_LIST_DIR}/other_sources.cmake)
 
 set(zig $ENV{REPRISE_ZIG_LIB})
 set(target "--target=arm64-apple-macos15 -nostdinc")
