@@ -24,7 +24,7 @@ class Fault : public Error {
 
 template <class... Parts>
 [[noreturn]] void fail(fmt::format_string<const Parts&...> message, const Parts&... parts) {
-  throw Fault(Fault::Cause::failed, fmt::vformat(message, fmt::make_format_args(parts...)));
+  throw Fault(Fault::Cause::failed, fmt::format(message, parts...));
 }
 
 /// `construct` is a noun, such as "filter".
