@@ -59,13 +59,13 @@ void add_entry(const std::shared_ptr<const File>& file, std::uint64_t data_start
   }
   const auto begin = offsets.front().get<std::uint64_t>();
   if (begin > file->size()) refuse_truncated(*file, "tensor " + quote(name));
-  const StoredTensor& tensor =
-      add_tensor(tensors, name,
-                 {.type = type_named(*file, name, dtype.get<std::string>()),
-                  .shape = shape.get<std::vector<std::uint64_t>>(),
-                  .file = file,
-                  .offset = data_start + begin});
-  if (offsets.back().get<std::uint64_t>() != begin + stored_bytes(tensor)) {
+  const std::uint64_t bytes =
+      stored_bytes(add_tensor(tensors, name,
+                              {.type = type_named(*file, name, dtype.get<std::string>()),
+                               .shape = shape.get<std::vector<std::uint64_t>>(),
+                               .file = file,
+                               .offset = data_start + begin}));
+  if (offsets.back().get<std::uint64_t>() != begin + bytes) {
     refuse_damaged(file->path(),
                    fmt::format("the offsets of tensor {} do not fit its shape", quote(name)));
   }
