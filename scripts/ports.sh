@@ -9,13 +9,20 @@ make_newest() {
   make_conda "$newest/$1" "${@:2}"
 }
 
-# The libraries of brew_packages, and CMake. conda-forge has no libspng, so that is the system's.
+# borrow_spng PREFIX: conda-forge has none. The system's must come without the rest of its folders.
+borrow_spng() {
+  ln -sf "$(pkg-config --variable=includedir spng)/spng.h" "$1/include"
+  ln -sf "$(pkg-config --variable=libdir spng)/libspng.so" "$1/lib"
+  printf '%s\n' "Name: spng" "Description: the system's" "Version: $(pkg-config --modversion spng)" \
+    "Cflags: -I$1/include" "Libs: -L$1/lib -lspng" >"$1/lib/pkgconfig/spng.pc"
+}
+
+# The libraries of brew_packages, and CMake.
 prepare_newest() {
   prepare_gpu_tests
   make_newest libraries cmake libboost-devel cli11 fmt nlohmann_json openssl libhwloc libcurl \
     tomlplusplus pcre2 libutf8proc xxhash libjpeg-turbo libwebp-base zlib libhiredis libedit simde
-  ln -sf "$(pkg-config --variable=includedir spng)/spng.h" "$newest/libraries/include"
-  ln -sf "$(pkg-config --variable=libdir spng)/libspng.so" "$newest/libraries/lib"
+  borrow_spng "$newest/libraries"
   # Solved with the others, it would hold fmt back, or be held back by it.
   make_newest spdlog --no-deps spdlog
   PATH=$newest/libraries/bin:$PATH
