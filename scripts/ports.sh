@@ -13,7 +13,7 @@ make_newest() {
 borrow_spng() {
   ln -sf "$(pkg-config --variable=includedir spng)/spng.h" "$1/include"
   ln -sf "$(pkg-config --variable=libdir spng)/libspng.so" "$1/lib"
-  printf '%s\n' "Name: spng" "Description: the system's" "Version: $(pkg-config --modversion spng)" \
+  printf '%s\n' "Name: spng" "Description: borrowed" "Version: $(pkg-config --modversion spng)" \
     "Cflags: -I$1/include" "Libs: -L$1/lib -lspng" >"$1/lib/pkgconfig/spng.pc"
 }
 
@@ -36,9 +36,9 @@ test_libcxx() (
   need program
   prepare_newest
   make_newest llvm clangxx libcxx-devel
-  # Version 3 is a library for libstdc++. The other two ports have it.
+  # Catch2 3 is a library built for libstdc++. The other two ports use it.
   make_newest catch2-2 --no-deps catch2=2
-  # conda's configuration of clang would put the compiler's own folders before those of the libraries.
+  # conda's configuration of clang would put the compiler's own folders before the libraries'.
   CC="$llvm/bin/clang --no-default-config" CXX="$llvm/bin/clang++ --no-default-config" \
     CXXFLAGS="-stdlib=libc++ -D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_EXTENSIVE" \
     LDFLAGS="-L$llvm/lib -Wl,-rpath,$newest/libraries/lib:$llvm/lib" \
@@ -94,7 +94,8 @@ test_debian() {
     settings+=("$name=${!name}")
   done
   mkdir -p "$cache"
-  "$root/scripts/roots.sh" run trixie --read-only "$root" /source --bind "$cache" /root/.cache/ccache \
+  "$root/scripts/roots.sh" run trixie --read-only "$root" /source \
+    --bind "$cache" /root/.cache/ccache \
     env ${settings[@]+"${settings[@]}"} /source/tests/ports/readme.sh
 }
 

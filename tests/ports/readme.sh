@@ -16,7 +16,8 @@ ask() {
 }
 
 mkdir ~/reprise
-tar -C "$(dirname "$0")/../.." --anchored --exclude='./build*' --exclude=./.git -c . | tar -C ~/reprise -x
+tar -C "$(dirname "$0")/../.." --anchored --exclude='./build*' --exclude=./.git -c . |
+  tar -C ~/reprise -x
 cd ~/reprise
 
 # Any free port, since the network is that of the machine outside.
