@@ -144,12 +144,12 @@ LoadedPlugin& PluginRegistry::find_usable(const std::string& name, const char* i
 std::string PluginRegistry::best_backend() const {
   LoadedPlugin* best = nullptr;
   std::vector<std::string> refusals;
-  std::set<std::string> absent;
+  std::set<std::string> absent, unusable;
   for (LoadedPlugin* plugin : offering(REPRISE_BACKEND_INTERFACE)) {
     const LoadedPlugin::Verdict& verdict = plugin->verdict();
     if (!verdict.usable) {
       refusals.push_back(fmt::format("{} cannot run here: {}", plugin->name(), verdict.detail));
-      if (verdict.absent) absent.insert(refusals.back());
+      (verdict.absent ? absent : unusable).insert(refusals.back());
     } else if (verdict.priority < 0) {
       refusals.push_back(plugin->name() + " runs only when use.backend names it");
     } else if (best == nullptr || verdict.priority > best->verdict().priority) {
@@ -161,7 +161,10 @@ std::string PluginRegistry::best_backend() const {
                                  : "no backend can be chosen: " + join(refusals, "; "));
   }
   for (const std::string& refusal : refusals) {
-    (absent.contains(refusal) ? log::debug : log::info)("backend " + refusal);
+    const bool is_loss = unusable.contains(refusal) && best->verdict().priority == 0;
+    (is_loss                    ? log::warning
+     : absent.contains(refusal) ? log::debug
+                                : log::info)("backend " + refusal);
   }
   return best->name();
 }
