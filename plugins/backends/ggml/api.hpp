@@ -13,6 +13,7 @@
 
 // clang-format off
 #define REPRISE_GGML_FUNCTIONS(X) \
+  X(ggml_set_abort_callback) \
   X(ggml_abs) X(ggml_add) X(ggml_arange) X(ggml_argsort) X(ggml_argsort_top_k) \
   X(ggml_backend_alloc_ctx_tensors_from_buft) X(ggml_backend_alloc_ctx_tensors_from_buft_size) \
   X(ggml_backend_buffer_clear) X(ggml_backend_buffer_free) X(ggml_backend_buffer_set_usage) \
