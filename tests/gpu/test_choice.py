@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from support import gpu, tiny_models
 from support.command import build_folder, refuse, succeed
 from support.gpu import GpuServer
+from support.plugins import cmake
 
 pytestmark = gpu.software_only
 
@@ -71,10 +73,36 @@ def test_a_start_that_cannot_have_its_card_stops(model, setting, words):
     assert words in refuse(*arguments, f"--set={setting}", env=gpu.software_gpu())
 
 
-def test_a_driver_that_crashes_is_a_verdict(stand_ins):
-    report = succeed("plugins", "--json", f"--set=plugin.cuda.library={stand_ins}").stdout
+def verdict_of_cuda(folder, **variables):
+    arguments = ["plugins", "--json", f"--set=plugin.cuda.library={folder}"]
+    report = succeed(*arguments, env=variables).stdout
     [cuda] = (it for it in json.loads(report)["plugins"] if it["name"] == "cuda")
-    assert not cuda["usable"] and "the driver crashed" in cuda["detail"]
+    assert not cuda["usable"]
+    return cuda["detail"]
+
+
+def test_a_driver_that_crashes_is_a_verdict(stand_ins):
+    assert "the driver crashed" in verdict_of_cuda(stand_ins)
+
+
+@pytest.mark.parametrize(
+    ("driver", "words"),
+    [("old", "does not start (the driver is too old)"), ("asserting", ":1: no kernel image)")],
+)
+def test_a_verdict_has_ggmls_own_reason(driver, words, libraries, stand_ins):
+    vulkan = str(libraries / "libggml-vulkan.so")
+    assert words in verdict_of_cuda(stand_ins, STAND_IN_LIBRARY=vulkan, STAND_IN_DRIVER=driver)
+
+
+@pytest.mark.parametrize("driver", ["integrated", "discrete"])
+def test_cudas_runtime_says_whether_memory_is_unified(driver, libraries, stand_ins):
+    variables = {
+        "STAND_IN_LIBRARY": str(libraries / "libggml-vulkan.so"),
+        "STAND_IN_DRIVER": driver,
+    }
+    command = [build_folder() / "lib/reprise/plugins/ggml-probe", "cuda", stand_ins, "0"]
+    lines = subprocess.check_output(command, env=gpu.environment() | variables, text=True)
+    assert re.findall(r"reprise-card \d+ \d+ (\d)", lines) == [str(int(driver == "integrated"))]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +111,19 @@ def test_a_driver_that_crashes_is_a_verdict(stand_ins):
 def test_auto_passes_over_a_card_that_is_listed_but_cannot_compute(fault, words, model, tmp_path):
     variables = {"CUDA_VISIBLE_DEVICES": "", "SOFTWARE_GPU_KERNELS": fault}
     with GpuServer(model, tmp_path, {"use.backend": "auto"}, variables) as server:
-        assert re.search(f"vulkan cannot run here: llvmpipe.* a first op .{words}", server.log())
+        reason = f"warning.* vulkan cannot run here: llvmpipe.* a first op .{words}"
+        assert re.search(reason, server.log())
         assert "backend cpu (the best that can run here)" in server.log()
+
+
+def test_a_moved_tree_takes_its_own_ggml(model, libraries, tmp_path, monkeypatch):
+    cmake("--install", build_folder(), "--prefix", tmp_path / "first")
+    tree = (tmp_path / "first").rename(tmp_path / "moved")
+    variables = gpu.software_gpu()
+    monkeypatch.setenv("REPRISE_TEST_BUILD", str(tree))
+    with GpuServer(model, tmp_path, {}, variables) as server:
+        assert f"{tree}/lib/reprise/ggml/libggml-vulkan" in mapped(server)
+        assert str(libraries) not in mapped(server)
 
 
 @pytest.mark.parametrize("name", ["cuda", "metal"])

@@ -38,7 +38,7 @@ inline bool is_unified(std::size_t index) { return is_integrated(index, "libcuda
 inline const ggml::Kind kKind{.name = "cuda",
                               .summary = "NVIDIA GPUs, through ggml",
                               .absence = absence,
-                              .package = "a CUDA build of conda-forge's llama.cpp",
+                              .package = "a ggml with CUDA",
                               .priority = 30,
                               .driver_bytes = 512 << 20,
                               .is_unified = is_unified,

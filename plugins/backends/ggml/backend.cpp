@@ -8,13 +8,21 @@
 namespace reprise::ggml {
 namespace {
 
-/// An integrated GPU still beats the processor at reading a prompt, but any card beats it.
-constexpr std::int32_t kIntegratedPriority = 5;
+/// An integrated GPU still beats the processor at reading a prompt, but any card beats it. Where
+/// two plugins can run one, they keep their order.
+constexpr std::int32_t kIntegratedDivisor = 4;
+
+/// An installed tree has its own copy.
+std::string default_library() {
+  const std::filesystem::path copy = plugin_folder().parent_path() / "ggml";
+  std::error_code unreadable;
+  return std::filesystem::exists(copy, unreadable) ? copy.string() : built_library();
+}
 
 Options read_options(sdk::Host host) {
   const std::string library = host.option("library");
   return {host.integer_option("device"),
-          library.empty() ? built_library() : library,
+          library.empty() ? default_library() : library,
           host.size_option("memory"),
           static_cast<std::uint32_t>(host.integer_option("kv_room")),
           host.option("attention_on_cpu") == "true",
@@ -48,7 +56,7 @@ sdk::Manifest Backend::manifest() const {
        integer("threads", "0", "For what runs on the CPU; 0 is one for each performance core", 0,
                1024),
        {"library", REPRISE_OPTION_PATH, "",
-        "The folder of ggml's libraries; empty is the one that the build found"}}};
+        "The folder of ggml's libraries; empty is the installed copy, or the build's"}}};
 }
 
 sdk::Verdict Backend::probe(sdk::Host host) const {
@@ -75,7 +83,7 @@ sdk::Verdict Backend::probe(sdk::Host host) const {
                              std::to_string(card.free_bytes >> 20) + " of " +
                              std::to_string(card.total_bytes >> 20) + " MiB free";
   if (card.is_software()) return {detail + "; a software GPU, slower than cpu", -1};
-  return {detail, card.integrated ? kIntegratedPriority : kind_.priority};
+  return {detail, card.integrated ? kind_.priority / kIntegratedDivisor : kind_.priority};
 }
 
 sdk::Device Backend::device(sdk::Host host) const { return describe_device(kind_, prepare(host)); }

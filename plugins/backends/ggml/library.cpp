@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <reprise/error.hpp>
@@ -43,7 +44,7 @@ std::set<fs::path> files_of(const std::string& name, const fs::path& folder) {
     }
     if (!files.empty()) return files;
   }
-  throw sdk::Failure(folder.string() + " has no libggml-" + name);
+  throw sdk::Failure(folder.string() + " has no libggml-" + name, REPRISE_UNSUPPORTED);
 }
 
 template <class Function>
@@ -69,8 +70,11 @@ void* open_best(const std::string& name, const fs::path& folder) {
     }
     if (library != nullptr) dlclose(library);
   }
-  if (best == nullptr) throw sdk::Failure("libggml-" + name + " does not load: " + reason);
-  return best;
+  if (best != nullptr) return best;
+  // The libraries that ggml's packages leave out are the drivers'.
+  const bool needs_driver = name != "base" && name != "cpu";
+  throw sdk::Failure("libggml-" + name + " does not load: " + reason +
+                     (needs_driver ? "; install or update the GPU's driver" : ""));
 }
 
 template <class Function>
@@ -86,8 +90,9 @@ void open_base(const fs::path& folder) {
   bind_function(base, "ggml_version", ggml_version);
   // The numbers of ops and the layout of tensors change between versions.
   if (const std::string found = ggml_version(); found != REPRISE_GGML_VERSION) {
-    throw sdk::Failure("it was built for ggml " REPRISE_GGML_VERSION ", and " + folder.string() +
-                       " has " + found);
+    throw sdk::Failure(
+        "it was built for ggml " REPRISE_GGML_VERSION ", and " + folder.string() + " has " + found,
+        REPRISE_UNSUPPORTED);
   }
 #define REPRISE_BIND(name) bind_function(base, #name, name);
   REPRISE_GGML_FUNCTIONS(REPRISE_BIND)
@@ -96,13 +101,23 @@ void open_base(const fs::path& folder) {
   is_open = true;
 }
 
-std::vector<Card> list_cards(ggml_backend_reg_t registry) {
+/// ggml 0.12 calls every CUDA device a card, so this asks the CUDA runtime that `library` links.
+bool cuda_calls_it_integrated(void* library, std::size_t device) {
+  constexpr int kIntegrated = 18;  // cudaDevAttrIntegrated
+  const auto ask = symbol<int(int*, int, int)>(library, "cudaDeviceGetAttribute");
+  int answer = 0;
+  return ask != nullptr && ask(&answer, kIntegrated, static_cast<int>(device)) == 0 && answer != 0;
+}
+
+std::vector<Card> list_cards(void* library, ggml_backend_reg_t registry) {
   std::vector<Card> cards;
   for (std::size_t i = 0; i < ggml_backend_reg_dev_count(registry); ++i) {
     ggml_backend_dev_props it{};
     ggml_backend_dev_get_props(ggml_backend_reg_dev_get(registry, i), &it);
-    cards.push_back({it.description, it.memory_total, it.memory_free,
-                     it.type == GGML_BACKEND_DEVICE_TYPE_IGPU});
+    // With GGML_CUDA_ENABLE_UNIFIED_MEMORY, a card's free memory is the host's.
+    cards.push_back(
+        {it.description, it.memory_total, std::min(it.memory_free, it.memory_total),
+         it.type == GGML_BACKEND_DEVICE_TYPE_IGPU || cuda_calls_it_integrated(library, i)});
   }
   return cards;
 }
@@ -122,7 +137,7 @@ const Library& open_library(const std::string& name, const std::string& folder) 
   if (entry == nullptr) throw sdk::Failure("libggml-" + name + " is no backend of ggml");
   // It is null where the driver does not start.
   ggml_backend_reg_t registry = entry();
-  return opened[name] = {registry, registry ? list_cards(registry) : std::vector<Card>()};
+  return opened[name] = {registry, registry ? list_cards(library, registry) : std::vector<Card>()};
 }
 
 void set_message_sink(Sink sink) {

@@ -14,6 +14,7 @@ struct Library {
 };
 
 /// Main thread. Opens ggml's backend `name`, once and for good; the first call fills in api.hpp.
+/// Throws with REPRISE_UNSUPPORTED if `folder` lacks it, or holds another version of ggml.
 const Library& open_library(const std::string& name, const std::string& folder);
 
 /// Main thread. The first sink stays. It is called from any thread, with a line at a time.

@@ -25,13 +25,6 @@ namespace {
 /// Metal compiles its kernels at the first start.
 constexpr int kPatienceMilliseconds = 120'000;
 
-std::string probe_program() {
-  static const char anchor = 0;
-  Dl_info plugin{};
-  if (dladdr(&anchor, &plugin) == 0) throw sdk::Failure("the plugin cannot find its own file");
-  return std::filesystem::path(plugin.dli_fname).replace_filename("ggml-probe");
-}
-
 /// Until the end of the pipe, or until it has been silent for too long.
 std::string read_patiently(int pipe) {
   std::string text;
@@ -69,37 +62,65 @@ std::string output_of(std::string program, std::string name, std::string folder,
   return text;
 }
 
-}  // namespace
-
-Survey survey(const std::string& name, const Options& options) {
-  const std::string program = probe_program();
-  const std::string device = std::to_string(options.device);
-  std::istringstream lines(output_of(program, name, options.library, device));
+/// What the probe said before it ended.
+struct Findings {
   std::vector<Card> cards;
-  std::optional<std::size_t> chosen;
-  std::string error;  // The first one of the trial; ggml follows it with places in its source.
+  bool listed = false;
+  bool computed = false;
+  std::string error;  ///< The first of the last stage; ggml follows it with places in its source.
+};
+
+Findings read_findings(const std::string& output) {
+  Findings found;
+  std::istringstream lines(output);
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(kMissingLine)) {
       throw sdk::Failure(line.substr(kMissingLine.size()), REPRISE_UNSUPPORTED);
     }
+    if (line.starts_with(kUnloadableLine)) throw sdk::Failure(line.substr(kUnloadableLine.size()));
     if (line.starts_with(kCardLine)) {
       std::istringstream fields(line.substr(kCardLine.size()));
-      Card& card = cards.emplace_back();
+      Card& card = found.cards.emplace_back();
       fields >> card.total_bytes >> card.free_bytes >> card.integrated >> std::ws;
       std::getline(fields, card.name);
+    } else if (line == kListedLine) {
+      found.listed = true;
+      if (!found.cards.empty()) found.error.clear();
+    } else if (line == kComputedLine) {
+      found.computed = true;
+    } else if (line.starts_with(kErrorLine) && found.error.empty()) {
+      found.error = line.substr(kErrorLine.size());
     }
-    if (line == kListedLine) chosen = choose_card(name, cards, options.device);
-    if (!chosen) continue;
-    if (line == kComputedLine) return {*chosen, cards[*chosen]};
-    if (line.starts_with(kErrorLine) && error.empty()) error = line.substr(kErrorLine.size());
   }
+  return found;
+}
+
+}  // namespace
+
+std::filesystem::path plugin_folder() {
+  static const char anchor = 0;
+  Dl_info plugin{};
+  if (dladdr(&anchor, &plugin) == 0) throw sdk::Failure("the plugin cannot find its own file");
+  return std::filesystem::path(plugin.dli_fname).parent_path();
+}
+
+Survey survey(const std::string& name, const Options& options) {
+  const std::string program = plugin_folder() / "ggml-probe";
+  const std::string device = std::to_string(options.device);
+  const Findings found = read_findings(output_of(program, name, options.library, device));
   const std::string command = program + " " + name + " " + options.library + " " + device;
-  if (!chosen) {
-    throw sdk::Failure("the driver crashed or hung while it listed its devices; to see why, run " +
-                       command);
+  if (!found.listed) {
+    throw sdk::Failure("the driver crashed or hung while it listed its devices" +
+                       (found.error.empty() ? "" : " (" + found.error + ")") +
+                       "; to see why, run " + command);
   }
-  throw sdk::Failure(cards[*chosen].name + " fails a first op (" +
-                     (error.empty() ? "the driver crashed or hung" : error) +
+  if (found.cards.empty() && !found.error.empty()) {
+    throw sdk::Failure("the driver does not start (" + found.error + "); check or update it");
+  }
+  const std::size_t index = choose_card(name, found.cards, options.device);
+  if (found.computed) return {index, found.cards[index]};
+  throw sdk::Failure(found.cards[index].name + " fails a first op (" +
+                     (found.error.empty() ? "the driver crashed or hung" : found.error) +
                      "); update its driver, or use a ggml that was built for this card. To see "
                      "more, run " +
                      command);

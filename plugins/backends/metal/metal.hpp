@@ -20,7 +20,7 @@ inline const ggml::Kind kKind{
     .name = "metal",
     .summary = "Apple GPUs, through ggml",
     .absence = absence,
-    .package = "Homebrew's ggml",
+    .package = "a ggml with Metal",
     .priority = 30,
     .driver_bytes = 128 << 20,
     .always_unified = true,

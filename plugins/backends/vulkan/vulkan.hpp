@@ -28,7 +28,7 @@ inline std::optional<std::string> absence() {
 inline const ggml::Kind kKind{.name = "vulkan",
                               .summary = "AMD, Intel and other GPUs, through ggml",
                               .absence = absence,
-                              .package = "conda-forge's llama.cpp and the system's Vulkan loader",
+                              .package = "a ggml with Vulkan",
                               .priority = 20,
                               .driver_bytes = 256 << 20};
 
