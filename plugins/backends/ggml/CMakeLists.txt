@@ -1,6 +1,11 @@
 # What cuda, metal and vulkan share. Only ggml's headers are used here; see api.hpp. Without them the
 # plugins are still built, so that they can say what is missing.
 find_package(ggml CONFIG QUIET)
+# ./run compares this with the original, to notice an upgrade.
+file(REMOVE ${PROJECT_BINARY_DIR}/ggml-config.found)
+if(ggml_FOUND)
+  file(COPY_FILE ${ggml_CONFIG} ${PROJECT_BINARY_DIR}/ggml-config.found)
+endif()
 if(ggml_FOUND AND GGML_VERSION VERSION_LESS 0.12)
   message(STATUS "ggml ${GGML_VERSION} is older than 0.12")
   set(ggml_FOUND FALSE)
@@ -29,7 +34,8 @@ target_compile_definitions(ggml_library PUBLIC
   REPRISE_GGML_VERSION="${GGML_VERSION}")
 target_link_libraries(ggml_library PUBLIC Reprise::sdk ${CMAKE_DL_LIBS})
 set_target_properties(ggml_library PROPERTIES
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+  GGML_LIB_DIR "${GGML_LIB_DIR}" GGML_BACKEND_DIR "${GGML_BACKEND_DIR}")
 
 add_executable(ggml-probe kind.cpp probe_main.cpp)
 target_link_libraries(ggml-probe PRIVATE ggml_library)
