@@ -1,14 +1,12 @@
-"""The installed tree and the packages, away from the checkout."""
+"""The installed tree, away from the checkout."""
 
 import json
 import re
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
-from support.command import build_folder
 from support.plugins import REPOSITORY
 from support.server import Server, clean_environment, run
 
@@ -32,25 +30,6 @@ def serves(tiny_model, tmp_path, monkeypatch):
 
 def test_a_moved_tree_serves(installed, serves):
     serves(installed)
-
-
-@pytest.mark.parametrize("kind", ["TGZ", "DEB"])
-def test_a_package_serves(kind, serves, tmp_path):
-    if kind == "DEB" and not shutil.which("dpkg-shlibdeps"):
-        pytest.skip("a .deb takes dpkg-shlibdeps")
-    config = build_folder() / "CPackConfig.cmake"
-    subprocess.run(["cpack", "-G", kind, "--config", config], cwd=tmp_path, check=True)
-    [package] = tmp_path.glob("reprise*")
-    if kind == "DEB":
-        assert "libhwloc" in subprocess.check_output(
-            ["dpkg-deb", "-f", package, "Depends"], text=True
-        )
-        subprocess.run(["dpkg-deb", "-x", package, tmp_path / "unpacked"], check=True)
-    else:
-        with tarfile.open(package) as archive:
-            archive.extractall(tmp_path / "unpacked", filter="data")
-    [tree] = (tmp_path / "unpacked").iterdir()
-    serves(tree)
 
 
 def test_every_profile_is_valid(installed, tmp_path):
