@@ -50,4 +50,5 @@ build_program() {
   [[ -f $build/cmake_install.cmake ]] || configure "$build" -DREPRISE_TESTS=OFF
   has_this_ggml "$build" || configure "$build"
   compile "$build" reprise
+  tell_of_gpu
 }

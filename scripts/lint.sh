@@ -60,8 +60,8 @@ lint() {
   check clang-format check_format
   check ruff-check "$tools/ruff" check
   check ruff-format "$tools/ruff" format --check
-  check shellcheck shellcheck --external-sources --check-sourced run .ci/run \
-    scripts/roots.sh tests/ports/readme.sh
+  check shellcheck shellcheck --external-sources --check-sourced run .ci/run scripts/bundle.sh \
+    scripts/ggml/build.sh scripts/roots.sh tests/packages/serve.sh tests/ports/readme.sh
   check mypy check_types "$tools"
   check clang-tidy check_product
   check clang-tidy-tests check_tests

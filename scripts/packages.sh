@@ -21,6 +21,9 @@ apt_packages() {
     browser) echo "chromium" ;;
     arm) echo "g++-aarch64-linux-gnu qemu-user" ;;
     vulkan) echo "libvulkan1 mesa-vulkan-drivers" ;;
+    ggml) echo "python3-venv" ;;
+    ggml-vulkan) echo "glslc libvulkan-dev spirv-headers" ;;
+    packages) echo "dpkg-dev file patchelf" ;;
     lint) echo "clang-format $tidy shellcheck" ;;
     clang) echo "clang libclang-rt-dev" ;;
     roots) echo "debootstrap" ;;
@@ -35,6 +38,7 @@ brew_packages() {
       ;;
     tests) echo "catch2 simde python" ;;
     services) echo "redis nginx" ;;
+    ggml) echo "python" ;;
     lint) echo "llvm shellcheck" ;;
     clang) echo "llvm" ;;
   esac

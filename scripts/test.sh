@@ -112,6 +112,8 @@ full_tests() {
   test_arm
   test_agents
   gpu_tests full
+  test_newest_ggml
+  test_packages
   test_sanitizers
   test_port libc++
   test_port macos
