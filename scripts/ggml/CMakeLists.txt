@@ -27,4 +27,9 @@ set(GGML_CUDA_FA_QUANTS f16-f16,q8_0-q8_0,q4_0-q4_0 CACHE STRING "")
 set(GGML_CUDA_COMPRESSION_MODE speed CACHE STRING "")
 
 add_subdirectory(${LLAMA_SOURCE}/ggml ggml)
+if(GGML_VULKAN)
+  set_source_files_properties(${LLAMA_SOURCE}/ggml/src/ggml-vulkan/ggml-vulkan.cpp
+    TARGET_DIRECTORY ggml-vulkan
+    PROPERTIES COMPILE_OPTIONS "-include;${PROJECT_SOURCE_DIR}/layer_settings.hpp")
+endif()
 install(FILES ${LLAMA_SOURCE}/LICENSE DESTINATION share/licenses/ggml)
