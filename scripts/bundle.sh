@@ -28,8 +28,6 @@ keep_licence() {
   dpkg-query -W -f '${source:Package} ${source:Version}\n' "$package" >>"$licences/sources.txt"
 }
 
-command -v patchelf >/dev/null || fail "the archive needs patchelf; ./run package installs it"
-
 shopt -s nullglob
 programs=("$tree/bin/reprise" "$tree"/lib/reprise/plugins/ggml-prob[e])
 ggml=("$tree"/lib/reprise/ggml/libggml-*.so)

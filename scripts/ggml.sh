@@ -177,7 +177,9 @@ cuda_recipes() {
     sed -n 's/^[0-9.]*, \([0-9]*\)\.\([0-9]\)$/\1\2/p' <<<"$report" | sort -nu | paste -sd ' ' -
   ) || true
   if ((${#cards[@]} == 0)); then
-    ggml_reason="nvidia-smi names no card and driver for CUDA (${report%%$'\n'*})"
+    has nvidia-smi || report="it is not installed"
+    ggml_reason="nvidia-smi names no card (${report%%$'\n'*}); install or update NVIDIA's driver,"
+    ggml_reason+=" restart after that, or give the container the GPU"
     return
   fi
   driver=$(sed -n 's/^\([0-9]*\)\.[0-9.]*, .*/\1/p' <<<"$report" | tail -n 1)
@@ -224,6 +226,12 @@ get_ggml() {
   return 1
 }
 
+# A driver that was upgraded since the boot serves Vulkan no more than CUDA, and a container sees
+# the host's driver even if it was given no card.
+reaches_nvidia_card() {
+  if has nvidia-smi; then nvidia-smi -L >/dev/null 2>&1; else has_render_node; fi
+}
+
 # Without ggml the program still builds, and runs on the CPU.
 prepare_gpu() {
   local backend=${asked_gpu:-$(noticed_gpu)} no_cuda=
@@ -233,6 +241,10 @@ prepare_gpu() {
   if [[ $backend == cuda ]]; then
     ! get_ggml cuda || return 0
     backend=vulkan no_cuda=$ggml_reason
+    if ! reaches_nvidia_card; then
+      gpu_note="the GPU stays unused: $no_cuda"
+      return
+    fi
   fi
   if ! get_ggml "$backend"; then
     gpu_note="the GPU stays unused: ${no_cuda:+$no_cuda. As for Vulkan, }$ggml_reason"

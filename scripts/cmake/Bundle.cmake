@@ -3,8 +3,10 @@ if(NOT CPACK_GENERATOR STREQUAL "TGZ")
   return()
 endif()
 find_program(DPKG_QUERY dpkg-query)
-if(NOT DPKG_QUERY OR NOT CMAKE_HOST_LINUX)
-  message(WARNING "The archive needs this system's libraries: only Debian's can be bundled")
+find_program(PATCHELF patchelf)
+if(NOT DPKG_QUERY OR NOT PATCHELF OR NOT CMAKE_HOST_LINUX)
+  message(WARNING "The archive will need this system's libraries. Bundling them takes Debian or "
+    "Ubuntu, and patchelf, which ./run package installs")
   return()
 endif()
 execute_process(COMMAND_ERROR_IS_FATAL ANY

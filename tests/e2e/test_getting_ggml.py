@@ -118,15 +118,17 @@ def test_the_choice_follows_the_driver_and_the_cards(machine, driver, cards, too
 
 def test_a_driver_that_does_not_answer_is_quoted(machine):
     machine.stand_in("bin/nvidia-smi", "echo Driver/library version mismatch; exit 18")
-    assert "version mismatch" in machine.run()[0][-2]
+    messages, attempts, _ = machine.run()
+    assert "version mismatch" in messages[-2] and not attempts
 
 
 def test_a_mac_compiles_the_pinned_source(machine):
-    machine.stand_in("bin/uname", '[[ $* ]] && echo "Darwin arm64" || echo Darwin')
+    machine.stand_in(
+        "bin/uname", "case $1 in -m) echo arm64;; -sm) echo Darwin arm64;; *) echo Darwin; esac"
+    )
     machine.stand_in("bin/sysctl", "echo 8")
     machine.stand_in("bin/brew", '[[ $1 != --prefix ]] || echo "$HOME/brew"')
     machine.stand_in("bin/sw_vers", "echo 15.0")
-    machine.stand_in("bin/xcode-select", "")
     [attempt] = machine.run(gpu="")[1]
     assert attempt.startswith("build.sh metal") and "metal" in machine.ggml
 

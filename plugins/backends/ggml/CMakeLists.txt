@@ -3,8 +3,8 @@
 find_package(ggml CONFIG QUIET)
 # ./run compares this with the original, to notice an upgrade.
 file(REMOVE ${PROJECT_BINARY_DIR}/ggml-config.found)
-if(ggml_FOUND)
-  file(COPY_FILE ${ggml_CONFIG} ${PROJECT_BINARY_DIR}/ggml-config.found)
+if(EXISTS ${ggml_DIR}/ggml-config.cmake)
+  file(COPY_FILE ${ggml_DIR}/ggml-config.cmake ${PROJECT_BINARY_DIR}/ggml-config.found)
 endif()
 if(ggml_FOUND AND GGML_VERSION VERSION_LESS 0.12)
   message(STATUS "ggml ${GGML_VERSION} is older than 0.12")
