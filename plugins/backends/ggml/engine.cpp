@@ -14,12 +14,8 @@ void send_messages_to(sdk::Host host) {
 
 sdk::Device describe_device(const Kind& kind, const Options& options) {
   const Device device(kind, options);
-  const std::size_t index =
-      choose_card(kind.name, open_library(kind.name, options.library).cards, options.device);
-  const bool unified = kind.always_unified || device.card().integrated ||
-                       (kind.is_unified != nullptr && kind.is_unified(index));
   return {device.card().name, device.card().total_bytes, device.available_bytes(),
-          kind.driver_bytes, unified};
+          kind.driver_bytes, kind.always_unified || device.card().integrated};
 }
 
 sdk::Footprint plan_model(const Kind& kind, const Options& options, const sdk::Graph& graph,

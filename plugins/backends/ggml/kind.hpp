@@ -36,8 +36,6 @@ struct Kind {
   std::int32_t priority;
   std::uint64_t driver_bytes;  ///< An allowance in the host's memory.
   bool always_unified = false;
-  /// Whether the card of this number has the host's memory, where ggml may fail to say so.
-  bool (*is_unified)(std::size_t index) = nullptr;
   KernelLimits limits = {};
   /// The maker's id, if each of its cards would serve: one that lacks its driver is not absent.
   unsigned pci_vendor = 0;

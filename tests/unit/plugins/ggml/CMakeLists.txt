@@ -1,10 +1,6 @@
 set(shared ${PROJECT_SOURCE_DIR}/plugins/backends/ggml)
 reprise_add_test(ggml logic_test.cpp ${shared}/kind.cpp ${shared}/page_pool.cpp
   ${shared}/step_plan.cpp USES Reprise::sdk)
-add_library(cuda_driver MODULE cuda_driver.c)
-add_dependencies(ggml_test cuda_driver)
-target_compile_definitions(ggml_test PRIVATE CUDA_DRIVER="$<TARGET_FILE:cuda_driver>")
-target_link_libraries(ggml_test PRIVATE ${CMAKE_DL_LIBS})
 
 if(NOT TARGET ggml_library)
   return()

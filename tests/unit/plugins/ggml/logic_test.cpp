@@ -3,7 +3,6 @@
 #include <random>
 #include <set>
 
-#include "plugins/backends/cuda/cuda.hpp"
 #include "plugins/backends/ggml/kind.hpp"
 #include "plugins/backends/ggml/node_shapes.hpp"
 #include "plugins/backends/ggml/page_pool.hpp"
@@ -186,13 +185,6 @@ TEST_CASE("the best card is a real one, with the most memory of its own") {
   CHECK(choose_card("vulkan", cards, 2) == 2);
   CHECK_THROWS_WITH(choose_card("vulkan", cards, 5), ContainsSubstring("1 is Iris"));
   CHECK_THROWS_WITH(choose_card("vulkan", {}, -1), ContainsSubstring("no vulkan device"));
-}
-
-TEST_CASE("NVIDIA's driver says which card has the host's memory") {
-  CHECK_FALSE(cuda::is_integrated(0, CUDA_DRIVER));
-  CHECK(cuda::is_integrated(1, CUDA_DRIVER));
-  CHECK_FALSE(cuda::is_integrated(2, CUDA_DRIVER));
-  CHECK_FALSE(cuda::is_integrated(1, CUDA_DRIVER ".absent"));
 }
 
 TEST_CASE("a part of the card stays free, unless a size is given that is free") {
