@@ -1,31 +1,21 @@
 #include "core/cli/check/child.hpp"
 
 #include <fmt/format.h>
-#include <poll.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
-#include <cstring>
-#include <reprise/error.hpp>
-
+#include "core/cli/check/process.hpp"
 #include "core/cli/check/rules.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::check {
 namespace {
 
 constexpr const char* kLoading = "it loads, with a sound descriptor";
 
-/// From the child. Small enough for a pipe to pass it whole.
-struct Note {
-  enum Kind : char { begin, ok, broken, skipped, bad_settings, finished } kind;
-  char text[511];
-};
+/// The first character of a line from the child.
+enum class Note : char { begin = 'a', ok, broken, skipped, bad_settings, finished };
 
-void send(int pipe, Note::Kind kind, std::string_view text = {}) {
-  Note note{kind};
-  sdk::copy_text(text, note.text);
-  if (write(pipe, &note, sizeof note) != sizeof note) _exit(1);
+void send(int pipe, Note note, std::string_view text = {}) {
+  send_line(pipe, static_cast<char>(note) + printable(text));
 }
 
 void try_rule(int pipe, const Subject& subject, const Rule& rule) {
@@ -43,8 +33,6 @@ void try_rule(int pipe, const Subject& subject, const Rule& rule) {
 
 /// Loading counts as the first rule.
 void run_child(int pipe, const ChildOptions& options, std::size_t done) {
-  // What a plugin prints must not land in the report.
-  dup2(STDERR_FILENO, STDOUT_FILENO);
   Overrides overrides = options.overrides;
   overrides.assignments.insert(overrides.assignments.begin(), "log.level=error");
   Runtime runtime = start_runtime(overrides, options.plugin);
@@ -60,81 +48,38 @@ void run_child(int pipe, const ChildOptions& options, std::size_t done) {
     try_rule(pipe, subject, rules[i]);
 }
 
-class Child {
- public:
-  Child(const ChildOptions& options, std::size_t done) {
-    int ends[2];
-    std::fflush(nullptr);
-    if (pipe(ends) != 0 || (id_ = fork()) < 0) {
-      throw Error(fmt::format("cannot start a process: {}; try again", std::strerror(errno)));
-    }
-    if (id_ == 0) {
-      try {
-        run_child(ends[1], options, done);
-        send(ends[1], Note::finished);
-      } catch (const std::exception& failure) {
-        send(ends[1], Note::bad_settings, failure.what());
-      }
-      _exit(0);
-    }
-    close(ends[1]);
-    pipe_ = ends[0];
+void run_guarded(const ChildOptions& options, std::size_t done, int pipe) {
+  try {
+    run_child(pipe, options, done);
+    send(pipe, Note::finished);
+  } catch (const std::exception& failure) {
+    send(pipe, Note::bad_settings, failure.what());
   }
-  Child(const Child&) = delete;
-  ~Child() {
-    if (id_ > 0) end();
-    close(pipe_);
-  }
-
-  /// Empty if the child has died or hangs; `fate` then says which.
-  std::optional<Note> next(std::chrono::seconds timeout, std::string& fate) {
-    pollfd waiting{pipe_, POLLIN, 0};
-    const bool is_silent = poll(&waiting, 1, static_cast<int>(timeout.count() * 1000)) == 0;
-    Note note{};
-    if (!is_silent && read(pipe_, &note, sizeof note) == sizeof note) return note;
-    const int status = end();
-    fate = is_silent ? fmt::format("it did not return within {} s (--timeout)", timeout.count())
-           : WIFSIGNALED(status)
-               ? fmt::format("it crashed: {}", strsignal(WTERMSIG(status)))
-               : fmt::format("it ended the process, with {}", WEXITSTATUS(status));
-    return {};
-  }
-
- private:
-  int end() {
-    int status = 0;
-    kill(id_, SIGKILL);
-    waitpid(std::exchange(id_, 0), &status, 0);
-    return status;
-  }
-
-  pid_t id_ = 0;
-  int pipe_ = -1;
-};
+}
 
 }  // namespace
 
 void check_in_child(const ChildOptions& options,
                     const std::function<void(const Outcome&)>& report) {
   for (std::size_t done = 0;; ++done) {
-    Child child(options, done);
+    Process child(std::bind_front(run_guarded, options, done), Process::Output::to_stderr);
     std::string rule = kLoading;
-    std::string fate;
-    while (const std::optional<Note> note = child.next(options.timeout, fate)) {
-      if (note->kind == Note::finished) return;
-      if (note->kind == Note::bad_settings) throw Error(note->text);
-      if (note->kind == Note::begin) {
-        rule = note->text;
+    while (const auto line = child.next(Process::Clock::now() + options.timeout)) {
+      const auto note = static_cast<Note>(line->at(0));
+      const std::string text = line->substr(1);
+      if (note == Note::finished) return;
+      if (note == Note::bad_settings) throw Error(text);
+      if (note == Note::begin) {
+        rule = text;
         continue;
       }
-      report({rule,
-              note->kind == Note::ok       ? "ok"
-              : note->kind == Note::broken ? "broken"
-                                           : "skipped",
-              note->text});
+      report({rule, note == Note::ok ? "ok" : note == Note::broken ? "broken" : "skipped", text});
       ++done;
     }
-    report({rule, "broken", fate});
+    report({rule, "broken",
+            child.fate().empty()
+                ? fmt::format("it did not return within {} s (--timeout)", options.timeout.count())
+                : child.fate()});
     if (rule == kLoading) return;
   }
 }

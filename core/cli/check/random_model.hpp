@@ -36,13 +36,16 @@ class MemoryTensor {
     }
   }
 
-  /// Values of about `size`. Any bits make a valid quantized block, once its scales are sane.
-  void randomize(std::mt19937& random, float size) {
+  /// Values of about `size`. Any bits make a valid quantized block, once its scales are sane. If
+  /// those are `even`, no block is far larger than another, which would magnify a model's rounding.
+  void randomize(std::mt19937& random, float size, bool even = false) {
     std::normal_distribution<float> normal(0, size);
     for (auto& byte : bytes) byte = static_cast<std::uint8_t>(random());
     const reprise_type type = view_.type;
     for (std::size_t at = 0; at < bytes.size(); at += tensor().type().block_bytes) {
-      const float value = normal(random);
+      float value = normal(random);
+      if (even && !tensor().type().is_float())
+        value = std::copysign(0.7F * size, value) + value / 3;
       if (type == REPRISE_F32) put(at, value);
       if (type == REPRISE_F16) put(at, sdk::to_f16(value));
       if (type == REPRISE_BF16) put<std::uint16_t>(at, std::bit_cast<std::uint32_t>(value) >> 16);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <reprise/made_tensor.hpp>
 #include <reprise/ops.hpp>
 
 #include "core/engine/plugin/pairing.hpp"
@@ -128,20 +129,33 @@ Rules through_the_delegate(Rules rules) {
   return rules;
 }
 
+Floats dequantize_on(const PluginHandle<reprise_backend>& backend, const sdk::Tensor& tensor) {
+  const sdk::MadeTensor table(
+      tensor.name(), tensor.get()->type, {tensor.rows(), tensor.columns()},
+      [&](auto first, auto count, std::byte* bytes) { tensor.read(first, count, bytes); });
+  sdk::Graph graph;
+  sdk::append(graph, {"embed", {}, {table.tensor()}});
+  std::vector<std::int32_t> rows(tensor.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  const Trial trial(backend, graph);
+  Floats values;
+  for (std::size_t first = 0; first < rows.size(); first += kTrialLimits.context) {
+    const std::size_t count = std::min<std::size_t>(kTrialLimits.context, rows.size() - first);
+    const Floats some = trial.feed(trial.create(), Tokens(rows).subspan(first, count));
+    values.insert(values.end(), some.begin(), some.end());
+  }
+  return values;
+}
+
 Dequantizer dequantizer_for(const Subject& subject) {
   return [&subject](const sdk::Tensor& tensor) {
-    sdk::Graph graph;
-    sdk::append(graph, {"embed", {}, {tensor}});
-    std::vector<std::int32_t> rows(tensor.rows());
-    std::iota(rows.begin(), rows.end(), 0);
-    const Trial trial(subject.runtime.plugins.base_for(subject.plugin.name()), graph);
-    return trial.feed(trial.create(), rows);
+    return dequantize_on(subject.runtime.plugins.base_for(subject.plugin.name()), tensor);
   };
 }
 
-void require_close(std::span<const float> got, std::span<const float> wanted, std::size_t width,
-                   double bound, const std::string& what) {
-  require(got.size() == wanted.size(), what + ": the number of rows is wrong");
+std::vector<double> row_errors(std::span<const float> got, std::span<const float> wanted,
+                               std::size_t width) {
+  std::vector<double> errors;
   const double usual = std::inner_product(wanted.begin(), wanted.end(), wanted.begin(), 0.0) /
                        static_cast<double>(wanted.size()) * static_cast<double>(width);
   for (std::size_t row = 0; row < wanted.size() / width; ++row) {
@@ -151,10 +165,19 @@ void require_close(std::span<const float> got, std::span<const float> wanted, st
       error += std::pow(got[i] - wanted[i], 2);
       size += std::pow(wanted[i], 2);
     }
-    const double share = std::sqrt(error / std::max(size, usual));
-    if (share <= bound) continue;
+    errors.push_back(std::sqrt(error / std::max(size, usual)));
+  }
+  return errors;
+}
+
+void require_close(std::span<const float> got, std::span<const float> wanted, std::size_t width,
+                   double bound, const std::string& what) {
+  require(got.size() == wanted.size(), what + ": the number of rows is wrong");
+  const std::vector<double> errors = row_errors(got, wanted, width);
+  for (std::size_t row = 0; row < errors.size(); ++row) {
+    if (errors[row] <= bound) continue;
     throw Error(fmt::format("{}: row {} is off by {:.3g} of its length, and {} is allowed", what,
-                            row, share, bound));
+                            row, errors[row], bound));
   }
 }
 

@@ -53,11 +53,18 @@ reprise_feed feed_of(const Trial::Sequence& sequence, Tokens tokens);
 /// of through_the_delegate; a process can watch only one.
 PluginHandle<reprise_backend> backend_of(const Subject& subject);
 
-/// Returns a decoder of quantized weights for the reference. It uses the `embed` op of the backend
-/// that serves beside delegates, which the tests hold to the gguf package.
+/// Returns all the values of a quantized tensor, through a backend's `embed` op.
+Floats dequantize_on(const PluginHandle<reprise_backend>& backend, const sdk::Tensor& tensor);
+
+/// Returns a decoder of quantized weights for the reference. It uses the backend that serves beside
+/// delegates, which the tests hold to the gguf package.
 Dequantizer dequantizer_for(const Subject& subject);
 
-/// Throws unless each row's error is within `bound` times its length, or times the usual length.
+/// Returns each row's error over its length, or over the usual length if that is greater.
+std::vector<double> row_errors(std::span<const float> got, std::span<const float> wanted,
+                               std::size_t width);
+
+/// Throws unless each of the row_errors is within `bound`.
 void require_close(std::span<const float> got, std::span<const float> wanted, std::size_t width,
                    double bound, const std::string& what);
 
