@@ -17,7 +17,7 @@ from typing import Any
 from serving import PROGRAM, post, running
 
 DEVICE_NAMES = {"cuda": "CUDA", "metal": "MTL", "vulkan": "Vulkan"}
-TARGET = 0.9
+TARGET = 0.95
 RUNS = 3
 STREAMS = 4
 
