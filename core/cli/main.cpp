@@ -19,6 +19,7 @@
 #include "core/cli/launch.hpp"
 #include "core/cli/list.hpp"
 #include "core/cli/replay.hpp"
+#include "core/cli/report/command.hpp"
 #include "core/cli/reports.hpp"
 #include "core/cli/serve.hpp"
 #include "core/cli/simulate_command.hpp"
@@ -32,8 +33,8 @@ namespace {
 
 constexpr int kMostTokens = 1 << 24;
 
-CLI::App& add_report(CommandLine& line, const char* name, const char* help,
-                     void (*report)(Runtime&, bool json)) {
+CLI::App& add_listing(CommandLine& line, const char* name, const char* help,
+                      void (*report)(Runtime&, bool json)) {
   const auto json = std::make_shared<bool>(false);
   CLI::App& command = line.add(name, help, [=](Runtime& runtime) {
     report(runtime, *json);
@@ -150,6 +151,25 @@ void add_check(CommandLine& line) {
   command.add_flag("--json", options->json, "Print JSON");
 }
 
+void add_report(CommandLine& line) {
+  const auto options = std::make_shared<report::Options>();
+  options->version = REPRISE_VERSION;
+  CLI::App& command = line.add_unstarted(
+      "report", "Check and time a backend on generated models, and write a file for an issue",
+      [=](const Overrides& overrides) { return report::run(overrides, *options); });
+  command.add_option("BACKEND", options->backend, "By default, that of use.backend");
+  command.add_option("--only", options->only, "These models alone, as the report names them")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--child", options->child)->group("");
+  command.option_defaults()->always_capture_default();
+  command.add_option("-o,--output", options->output, "The Markdown file")->type_name("FILE");
+  command.add_option("--seconds", options->seconds, "The time for all of it")
+      ->check(CLI::Range(1, 86400));
+  command.add_option("--timeout", options->timeout, "Seconds of silence that count as a hang")
+      ->check(CLI::Range(1, 86400));
+}
+
 void add_simulate(CommandLine& line) {
   const auto options = std::make_shared<SimulateOptions>();
   CLI::App& command = line.add_without_model(
@@ -243,13 +263,14 @@ int main(int argc, char** argv) {
     add_bench(line);
     add_simulate(line);
     add_check(line);
+    add_report(line);
     add_doctor(line);
     add_cache(line);
     add_replay(line);
-    add_report(line, "pull", "Download a model, or check and update it", report_pull);
+    add_listing(line, "pull", "Download a model, or check and update it", report_pull);
     line.add_api_keys(
-        add_report(line, "config", "Show each setting and where it came from", report_config));
-    add_report(line, "plugins", "List the plugins, and whether they can run here", report_plugins);
+        add_listing(line, "config", "Show each setting and where it came from", report_config));
+    add_listing(line, "plugins", "List the plugins, and whether they can run here", report_plugins);
     const int status = line.run(argc, argv);
     if (std::fflush(stdout) != 0)
       throw Error("cannot write to standard output; check where it leads");

@@ -11,6 +11,7 @@
 
 #include <cmath>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <reprise/graph.hpp>
@@ -84,8 +85,22 @@ void refuse_the_slow_ways(reprise_backend& it) {
   };
 }
 
+/// As a driver does, and with words that are not to be published.
+reprise_status abort_loudly(reprise_sequence*, uint32_t, reprise_error*) {
+  for (int line = 0; line < 5000; ++line) std::printf("line %d of the driver's chatter\n", line);
+  std::fprintf(stderr, "device lost: %s\n", std::getenv("REPRISE_TEST_LAST_WORDS"));
+  std::abort();
+}
+
 void spoil(reprise_backend& it) {
   if (has("no whole rows") || has("no whole rows and no waiting")) refuse_the_slow_ways(it);
+  if (has("abort")) it.keep = abort_loudly;
+  if (has("hang")) it.keep = [](auto...) { return pause(); };
+  if (has("keeps none"))
+    it.keep = [](auto sequence, auto, auto error) {
+      return sound<reprise_backend>->keep(sequence, 0, error);
+    };
+  if (has("empty window")) it.export_window = kDoNothing;
   if (has("wrong op")) it.load = load_wrong_op;
   if (has("inexact")) it.step = step_inexactly;
   if (has("empty state")) it.export_state = kDoNothing;
