@@ -68,6 +68,8 @@ def test_with_no_backend_named_it_takes_that_of_auto_and_says_why(tmp_path):
         ("empty tokens", "glm", "export"),
         ("empty state", "qwen3-next", "export"),
         ("empty window", "gpt-oss", "export"),
+        ("other tokens", "llama", "export"),
+        ("empty shortlists", "llama", "decoding"),
         ("keeps none", "qwen35", "drafts"),
     ],
 )

@@ -87,6 +87,7 @@ class Comparison {
     if (sample_.pictures) loader.allow_pictures(kPictureTokens);
     if (backend_.table->keep != nullptr) loader.allow_drafts(kSceneDrafts, "");
     loader.allow_windows();
+    loader.allow_shortlists(loader.graph().vocabulary());
     return loader.load(plan_memory(loader.needs()));
   }
 

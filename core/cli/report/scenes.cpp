@@ -1,6 +1,7 @@
 #include "core/cli/report/scenes.hpp"
 
 #include <cmath>
+#include <future>
 #include <numeric>
 #include <random>
 
@@ -99,6 +100,31 @@ std::vector<double> play_whole(Runner& runner, std::span<const Script> scripts) 
   return errors;
 }
 
+/// Throws unless each row's shortlist is its highest logits, and their share is right.
+void read_listed_rows(const Sequence& sequence, const Shortlists& lists, std::size_t width,
+                      Floats& rows) {
+  const std::size_t count = rows.size() / width;
+  const std::size_t length = lists.tokens.size() / count;
+  const auto weight = [](double sum, float logit) { return sum + std::exp(double{logit}); };
+  for (std::uint32_t index = 0; index < count; ++index) {
+    const auto row = std::span(rows).subspan(index * width, width);
+    sequence.read_logits(index, row);
+    Floats others(row.begin(), row.end());
+    const auto listed = std::span(lists.logits).subspan(index * length, length);
+    for (std::size_t i = 0; i < length; ++i) {
+      const auto token = static_cast<std::size_t>(lists.tokens[index * length + i]);
+      check::require(token < width && std::exchange(others[token], -INFINITY) == listed[i],
+                     "a shortlist has a token twice, or with another logit than its row's");
+    }
+    check::require(std::ranges::max(others) <= std::ranges::min(listed),
+                   "a shortlist lacks one of the highest logits");
+    const double share = std::accumulate(listed.begin(), listed.end(), 0.0, weight) /
+                         std::accumulate(row.begin(), row.end(), 0.0, weight);
+    check::require(std::abs(lists.shares[2 * index] / share - 1) <= REPRISE_SHARE_ERROR,
+                   "a shortlist's share of the softmax is wrong");
+  }
+}
+
 /// A sequence on its way through a script.
 struct Stream {
   const Script* script;
@@ -115,15 +141,29 @@ struct Turn {
   std::uint32_t right = 0;
 };
 
+/// One page of a sequence. The last has the recurrent state too.
+struct Page {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+  std::vector<std::byte> tokens;
+  std::vector<std::byte> window;
+  std::vector<std::byte> state;
+  std::promise<std::string> fault;  ///< It is empty if all has arrived.
+};
+/// The backend shares them until they have arrived.
+using Pages = std::vector<std::shared_ptr<Page>>;
+
 class Stage {
  public:
   explicit Stage(Runner& runner) : runner_(runner), capacity_(runner.capacity()) {}
 
-  void step(const std::vector<Turn>& turns, std::vector<double>& errors) {
+  /// If it is `listed` and the backend gives shortlists, the rows are read after the step.
+  void step(const std::vector<Turn>& turns, bool listed, std::vector<double>& errors) {
     const std::size_t width = capacity_.vocabulary;
     std::vector<std::vector<Token>> tokens;
     std::vector<Floats> logits;
     std::vector<Feed> feeds;
+    std::vector<Shortlists> lists(listed && capacity_.shortlist > 0 ? turns.size() : 0);
     for (const Turn& turn : turns) {
       const std::uint32_t all = turn.count + turn.drafts;
       const auto first = turn.stream->script->tokens.begin() + turn.stream->length;
@@ -134,13 +174,15 @@ class Stage {
       feeds.push_back({.sequence = turn.stream->sequence.get(),
                        .tokens = fed,
                        .logits = logits.emplace_back(rows * width, NAN),
-                       .draft_count = turn.drafts});
+                       .draft_count = turn.drafts,
+                       .shortlists = lists.empty() ? nullptr : &lists[feeds.size()]});
     }
     runner_.step(feeds);
     for (std::size_t i = 0; i < turns.size(); ++i) {
       const Turn& turn = turns[i];
       Stream& stream = *turn.stream;
       if (turn.drafts > 0) stream.sequence->accept_drafts(turn.right);
+      if (!lists.empty()) read_listed_rows(*stream.sequence, lists[i], width, logits[i]);
       stream.length += turn.count + turn.right;
       const std::size_t kept = logits[i].size() - (turn.drafts - turn.right) * width;
       add_errors(std::span(logits[i]).first(kept),
@@ -150,26 +192,42 @@ class Stage {
     }
   }
 
-  /// As a tier would give it back: page by page, and of the windows only what is still needed.
-  Stream copy(const Stream& source) {
-    Stream made{source.script, runner_.create(), source.length, source.window_start};
-    std::vector<std::byte> bytes;
+  /// Begins the exports that a tier would get: of the windows, only what is still held.
+  Pages send(const Stream& source) const {
+    Pages pages;
     for (std::uint32_t first = 0; first < source.length; first += kPage) {
-      const std::uint32_t count = std::min(kPage, source.length - first);
-      bytes.assign(count * capacity_.token_bytes, {});
-      source.sequence->export_tokens(first, count, bytes);
-      check::require(made.sequence->reserve(count), "the pool has no room for an import");
-      made.sequence->import_tokens(count, bytes);
+      const auto page = pages.emplace_back(std::make_shared<Page>());
+      page->first = first;
+      page->count = std::min(kPage, source.length - first);
+      page->tokens.resize(page->count * capacity_.token_bytes);
+      if (first >= source.window_start)
+        page->window.resize(page->count * capacity_.window_token_bytes);
+      if (first + page->count == source.length) page->state.resize(capacity_.state_bytes);
+      source.sequence->begin_export(
+          {first, page->count, page->tokens, page->window, page->state,
+           [page](const char* fault) { page->fault.set_value(fault != nullptr ? fault : ""); }});
     }
-    for (std::uint32_t first = source.window_start; capacity_.window > 0 && first < source.length;
-         first += kPage) {
-      const std::uint32_t count = std::min(kPage, source.length - first);
-      bytes.assign(count * capacity_.window_token_bytes, {});
-      source.sequence->export_window(first, count, bytes);
-      check::require(made.sequence->import_window(first, count, bytes),
+    return pages;
+  }
+
+  Stream receive(const Script& script, const Pages& pages) {
+    Stream made{&script, runner_.create()};
+    for (const auto& page : pages) {
+      const std::string fault = page->fault.get_future().get();
+      check::require(fault.empty(), "an export failed: " + fault);
+      check::require(made.sequence->reserve(page->count), "the pool has no room for an import");
+      made.sequence->import_tokens(page->count, page->tokens);
+      made.length += page->count;
+    }
+    for (const auto& page : pages) {
+      if (page->window.empty()) {
+        made.window_start = page->first + kPage;
+        continue;
+      }
+      check::require(made.sequence->import_window(page->first, page->count, page->window),
                      "the pool has no room for a window");
     }
-    copy_state(source, made);
+    if (capacity_.state_bytes > 0) made.sequence->import_state(pages.back()->state);
     return made;
   }
 
@@ -177,18 +235,14 @@ class Stage {
     Stream made{source.script, source.sequence->fork(source.length), source.length,
                 source.window_start};
     check::require(made.sequence != nullptr, "the pool has no room for a fork");
-    copy_state(source, made);
+    if (capacity_.state_bytes == 0) return made;
+    std::vector<std::byte> state(capacity_.state_bytes);
+    source.sequence->export_state(state);
+    made.sequence->import_state(state);
     return made;
   }
 
  private:
-  void copy_state(const Stream& source, Stream& made) const {
-    if (capacity_.state_bytes == 0) return;
-    std::vector<std::byte> state(capacity_.state_bytes);
-    source.sequence->export_state(state);
-    made.sequence->import_state(state);
-  }
-
   void drop_old_pages(Stream& stream) const {
     while (capacity_.window > 0 &&
            stream.window_start + kPage + capacity_.window <= stream.length) {
@@ -216,7 +270,8 @@ void play_decoder(Runner& runner, const std::vector<Script>& scripts, const Anno
   Stage stage(runner);
   const auto play = [&](Scene scene, const std::vector<Turn>& turns, int times = 1) {
     announce(scene);
-    for (int i = 0; i < times; ++i) stage.step(turns, errors[scene]);
+    for (int i = 0; i < times; ++i)
+      stage.step(turns, scene == kDecode || scene == kDrafts, errors[scene]);
   };
   Stream deep{&scripts[0], runner.create()};
   const std::uint32_t longest = std::min(kLongestStep, runner.capacity().step_tokens);
@@ -234,7 +289,9 @@ void play_decoder(Runner& runner, const std::vector<Script>& scripts, const Anno
     }
   }
   announce(kExport);
-  Stream imported = stage.copy(deep);
+  const Pages pages = stage.send(deep);
+  play(kExport, {{&deep, 1}});
+  Stream imported = stage.receive(*deep.script, pages);
   play(kExport, {{&imported, 3}}, 2);
   Stream forked = stage.fork(deep);
   play(kExport, {{&forked, 1}, {&deep, 1}, {&imported, 1}}, 2);

@@ -105,7 +105,7 @@ void spoil(reprise_backend& it) {
   if (has("inexact")) it.step = step_inexactly;
   if (has("empty state")) it.export_state = kDoNothing;
   if (has("empty tokens")) it.export_tokens = kDoNothing;
-  if (has("empty state") || has("empty tokens")) it.begin_export = nullptr;
+  if (has("empty state") || has("empty tokens") || has("empty window")) it.begin_export = nullptr;
   if (has("other tokens")) it.begin_export = export_from_the_start;
   if (has("empty shortlists")) {
     it.plan = plan_shortlists;
