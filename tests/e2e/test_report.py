@@ -101,7 +101,7 @@ def test_an_abort_is_a_line_with_the_last_output_and_nothing_private(tmp_path):
 
 def test_a_hang_fails_and_the_end_of_the_time_cuts(tmp_path):
     hung = on_broken(tmp_path, "hang", "--only=llama", "--timeout=2")
-    assert hung.status == 1 and "it hung for 2 s" in hung.section("Failures")
+    assert hung.status == 1 and "not return within 2 s" in hung.section("Failures")
     late = on_broken(tmp_path, "hang", "--only=llama,qwen3", "--seconds=1")
     assert late.status == 2 and "**Incomplete" in late.text and not late.section("Failures")
     assert re.search("the time ended|lack of time", late.section("Cut"))

@@ -69,7 +69,7 @@ JobEnd run_in_child(const Job& job, const Notify& notify) {
   if (!child.fate().empty()) return end(JobEnd::Kind::failed, child.fate());
   if (Process::Clock::now() >= job.deadline) return end(JobEnd::Kind::late, "");
   return end(JobEnd::Kind::failed,
-             fmt::format("it hung for {} s (--timeout)", job.timeout.count()));
+             fmt::format("it did not return within {} s (--timeout)", job.timeout.count()));
 }
 
 void do_job(const std::string& name, const Overrides& overrides, std::chrono::seconds time) {
