@@ -5,14 +5,12 @@
 //   architecture  As the family names it.
 //   format        "gguf", which is the default, or "folder".
 //   part          Such as "vision", for a graph other than the main one.
-//   settings      Numbers, strings and lists of either. GGUF's lack the architecture at their
-//   start. tensors       By name: [type, shape], [type, shape, deviation] or ["F32", shape,
-//   deviation,
+//   settings      Numbers, strings and lists of either. GGUF's lack the architecture's prefix.
+//   tensors       By name: [type, shape], [type, shape, deviation] or ["F32", shape, deviation,
 //                 mean]. Values are random. By default a matrix keeps the size of its input, and a
 //                 vector is near 1.
-//   layers        `kinds` has a letter for each layer, and is repeated `repeats` times (1).
-//   `tensors`
-//                 has tensors under the letters of the layers that have them. Their names follow
+//   layers        `kinds` has a letter for each layer, and is repeated `repeats` times (1). Its
+//                 `tensors` are under the letters of the layers that have them. Their names follow
 //                 `prefix` ("blk."), the layer's number and a dot. The number of layers goes to the
 //                 setting named `count` ("block_count").
 //   kv            The KV quantizers to check it with, besides 16 bits.
