@@ -247,7 +247,7 @@ TEST_CASE("the pool starts empty and grows, and a card that refuses loses nothin
     traffic.step({{0}});
   }
   large->reserve(5000);
-  CHECK(model.pool_tokens(ggml::kTokenPool) == 8192);
+  CHECK(model.pool_tokens(ggml::kTokenPool) == std::uint64_t{41} * ggml::kPage);
   traffic.step({{0}});
   CHECK_THROWS_AS(large->reserve(16384), sdk::PoolFull);
   CHECK(traffic.wrong == 0);
