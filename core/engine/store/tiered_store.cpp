@@ -250,7 +250,7 @@ class TieredStore final : public Store {
       tier_state.note_loss(key, loss);
       return loss;
     }
-    if (const Loss loss{Loss::Kind::tier_failed, blob.payload.fault()}; !loss.detail.empty()) {
+    if (Loss loss{Loss::Kind::tier_failed, blob.payload.fault()}; !loss.detail.empty()) {
       tier_state.note_loss(key, loss);
       return loss;
     }
