@@ -195,7 +195,8 @@ void compare() {
     std::vector<double> times(3);
     for (double& time : times)
       time = seconds_of([&, own = node] { runner.unpack(own, staging, {}); });
-    std::printf("unpacking %s: %.1f GB a second\n", experts->tensor().type().name.data(),
+    std::printf("unpacking %s: %.1f GB a second\n",
+                std::string(experts->tensor().type().name).c_str(),
                 1e-9 * static_cast<double>(experts->bytes()) / median(times));
   }
 }

@@ -67,6 +67,7 @@ TEST_CASE("however a graph is cut, its subgraphs give the bits of the whole mode
   const std::vector<Logits> values = all_values(graph, text);
   const sdk::Feed feed{nullptr, text, 0, nullptr};
   std::vector<cpu::Row> rows;
+  rows.reserve(text.size());
   for (std::uint32_t i = 0; i < text.size(); ++i) rows.push_back({nullptr, &feed, i, i, i});
 
   const unsigned length = GENERATE(1, 3, 7, 1000);

@@ -47,6 +47,7 @@ class Traffic {
 
   void step(const std::vector<Turn>& turns) {
     std::vector<sdk::Feed> feeds;
+    feeds.reserve(turns.size());
     for (const Turn& turn : turns) feeds.push_back(requests_[turn.request].feed(model, turn));
     model.step(feeds);
     for (std::size_t i = 0; i < turns.size(); ++i) {
