@@ -26,7 +26,7 @@ if(NOT ggml_FOUND)
 endif()
 message(STATUS "ggml ${GGML_VERSION} in ${GGML_LIB_DIR}: ${GGML_AVAILABLE_BACKENDS}")
 
-add_library(ggml_library STATIC library.cpp)
+add_library(ggml_library STATIC library.cpp messages.cpp)
 target_include_directories(ggml_library SYSTEM PUBLIC ${GGML_INCLUDE_DIR})
 target_compile_definitions(ggml_library PUBLIC
   REPRISE_GGML_LIBRARY="${GGML_LIB_DIR}"

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "../cpu/topology.hpp"
+#include "messages.hpp"
 
 namespace reprise::ggml {
 namespace {
@@ -32,6 +33,7 @@ Device::Device(const Kind& kind, const Options& options) : kind_(&kind), options
   const Library& library = open_library(kind.name, options.library);
   const std::size_t index = choose_card(kind.name, library.cards, options.device);
   card_ = library.cards[index];
+  clear_error_ = library.clear_error;
   ggml_backend_reg_t cpu = open_library("cpu", options.library).registry;
   devices_ = {ggml_backend_reg_dev_get(library.registry, index), ggml_backend_reg_dev_get(cpu, 0)};
   for (const Place place : {kDevice, kHost}) {
@@ -72,19 +74,31 @@ std::uint64_t Device::free_bytes_now() const {
   return free > total ? 0 : free;  // Vulkan's count wraps round once the budget is passed.
 }
 
-/// ggml's Vulkan backend throws in the middle of the graph, and believes from then on that it has
-/// the memory. So another computes in its place. The first stays, since schedulers point to it.
-void Device::compute(Place place, ggml_cgraph* graph) const {
+Device::Outcome Device::attempt(ggml_backend_t worker, ggml_cgraph* graph) const {
   constexpr int kVulkanOutOfDeviceMemory = -2;
-  ggml_backend_t worker = place == kDevice ? queue() : backend(place);
   try {
-    if (ggml_backend_graph_compute(worker, graph) == GGML_STATUS_SUCCESS) return;
+    ErrorWatch watch;
+    const ggml_status status = ggml_backend_graph_compute(worker, graph);
+    if (watch.lacks_memory()) return kNoMemory;
+    return status == GGML_STATUS_SUCCESS && !watch.has_errors() ? kDone : kFailed;
+  } catch (const AbortAverted&) {
+    if (clear_error_ != nullptr) clear_error_();
+    ggml_backend_synchronize(worker);
   } catch (const std::system_error& error) {
     if (error.code().value() != kVulkanOutOfDeviceMemory) throw;
-    replacement_.reset(ggml_backend_dev_init(devices_[kDevice], nullptr));
-    throw sdk::Failure(card_.name + " is out of memory; close what else uses it", REPRISE_FULL);
   }
-  throw sdk::Failure(card_.name + " failed a step; see the driver's log");
+  return kNoMemory;
+}
+
+/// A queue that has failed is of no more use. Vulkan's believes that it has the memory, Metal's
+/// refuses all work, and CUDA's would record the graph, during which it cannot be stopped. So
+/// another takes its place. The first stays, since schedulers point to it.
+void Device::compute(Place place, ggml_cgraph* graph) const {
+  const Outcome outcome = attempt(place == kDevice ? queue() : backend(place), graph);
+  if (outcome == kDone) return;
+  if (place == kDevice) replacement_.reset(ggml_backend_dev_init(devices_[kDevice], nullptr));
+  if (outcome == kFailed) throw sdk::Failure(card_.name + " failed a step; see the driver's log");
+  throw sdk::Failure(card_.name + " is out of memory; close what else uses it", REPRISE_FULL);
 }
 
 bool Device::runs(const ggml_tensor* op) const {

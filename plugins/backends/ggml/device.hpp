@@ -26,7 +26,7 @@ class Device {
   std::string key(const char* option) const;
 
   ggml_backend_t backend(Place place) const { return backends_[place].get(); }
-  /// What work on the card is given to. It is another once `compute` has run out of memory.
+  /// What work on the card is given to. It is another once `compute` has failed.
   ggml_backend_t queue() const { return replacement_ ? replacement_.get() : backend(kDevice); }
   ggml_backend_buffer_type_t memory(Place place) const;
   /// For what crosses the bus. The host's is pinned, if the card has any use for that.
@@ -44,6 +44,10 @@ class Device {
   void compute(Place place, ggml_cgraph* graph) const;
 
  private:
+  enum Outcome : std::uint8_t { kDone, kFailed, kNoMemory };
+
+  Outcome attempt(ggml_backend_t worker, ggml_cgraph* graph) const;
+
   const Kind* kind_;
   Options options_;
   mutable Owned<ggml_backend> replacement_;  ///< If there is one, it runs the card's graphs.
@@ -51,6 +55,7 @@ class Device {
   ByPlace<ggml_backend_dev_t> devices_{};
   ByPlace<Owned<ggml_backend>> backends_;
   ggml_backend_set_n_threads_t set_threads_ = nullptr;
+  decltype(Library::clear_error) clear_error_ = nullptr;
 };
 
 }  // namespace reprise::ggml

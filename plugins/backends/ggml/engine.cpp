@@ -1,5 +1,6 @@
 #include "engine.hpp"
 
+#include "messages.hpp"
 #include "model.hpp"
 
 namespace reprise::ggml {

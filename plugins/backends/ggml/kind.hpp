@@ -56,8 +56,8 @@ struct Options {
 bool has_display_card(unsigned pci_vendor, const std::string& devices = "/sys/bus/pci/devices");
 
 /// What all models together may take of the card: `memory`, if so much is free. Otherwise a margin
-/// is left for other programs, and for what ggml takes at first use, where a failure ends the
-/// process. The host adds no margin of its own.
+/// is left for other programs, and for what ggml takes at first use. The host adds no margin of
+/// its own.
 std::uint64_t usable_bytes(const Card& card, const Options& options);
 
 /// The index of the card that the plugin `name` was asked for; with -1, the best. Throws if there

@@ -8,23 +8,12 @@
 #include <reprise/error.hpp>
 #include <set>
 
+#include "messages.hpp"
+
 namespace reprise::ggml {
 namespace {
 
 namespace fs = std::filesystem;
-using Sink = std::function<void(bool, const std::string&)>;
-
-/// Never destroyed, because ggml reports from its own exit handlers.
-Sink& message_sink() {
-  static Sink& sink = *new Sink;
-  return sink;
-}
-
-void pass_message(ggml_log_level level, const char* text, void* /*context*/) {
-  std::string line = text;
-  while (line.ends_with('\n')) line.pop_back();
-  if (!line.empty() && message_sink()) message_sink()(level == GGML_LOG_LEVEL_ERROR, line);
-}
 
 /// libggml-NAME, and its variants for several processors. Packages that build the backends as
 /// modules keep them beside the library folder.
@@ -97,7 +86,7 @@ void open_base(const fs::path& folder) {
 #define REPRISE_BIND(name) bind_function(base, #name, name);
   REPRISE_GGML_FUNCTIONS(REPRISE_BIND)
 #undef REPRISE_BIND
-  ggml_log_set(pass_message, nullptr);
+  take_messages();
   is_open = true;
 }
 
@@ -137,11 +126,8 @@ const Library& open_library(const std::string& name, const std::string& folder) 
   if (entry == nullptr) throw sdk::Failure("libggml-" + name + " is no backend of ggml");
   // It is null where the driver does not start.
   ggml_backend_reg_t registry = entry();
-  return opened[name] = {registry, registry ? list_cards(library, registry) : std::vector<Card>()};
-}
-
-void set_message_sink(Sink sink) {
-  if (!message_sink()) message_sink() = std::move(sink);
+  return opened[name] = {registry, registry ? list_cards(library, registry) : std::vector<Card>(),
+                         symbol<int()>(library, "cudaGetLastError")};
 }
 
 }  // namespace reprise::ggml

@@ -197,8 +197,7 @@ void Model::step(std::span<const sdk::Feed> feeds) {
     given = begin(fed);
     const StepShape& shape = given.plan.shape;
     Lowering& lowered = executor_.prepare(shape, planner_.is_common(shape));
-    executor_.run(lowered, given);
-    require_numbers(lowered, given);
+    run(lowered, given);
     read_results(lowered, fed);
   } catch (...) {
     for (const sdk::Feed& feed : fed) {
@@ -209,18 +208,28 @@ void Model::step(std::span<const sdk::Feed> feeds) {
   for (const Fed& done : given.feeds) sequence_of(*done.feed).end(*done.feed, done.size);
 }
 
-/// Attention reads other sequences' rows too, and a mask hides no infinity. So one that has
-/// overflowed must not stay in the pool. From any layer it reaches the last one's attention.
-void Model::require_numbers(const Lowering& step, const Given& given) const {
+/// Attention reads other sequences' rows too, and a mask hides no infinity. So what a failed step
+/// has written must not stay in the pool: Metal goes on after a failure, with any bits.
+void Model::run(Lowering& step, const Given& given) {
+  try {
+    executor_.run(step, given);
+    require_numbers(step);
+  } catch (...) {
+    for (const Fed& fed : given.feeds) sequence_of(*fed.feed).clear_room(fed.size.count);
+    for (const Pool pool : {kTokenPool, kWindowPool}) {
+      const RowRange spare{given.spare_page[pool] * kPage, kPage};
+      clear_ranges(layout_.state.pool(pool).bytes_of({&spare, 1}));
+    }
+    throw;
+  }
+}
+
+/// From any layer, an overflow reaches the last one's attention.
+void Model::require_numbers(const Lowering& step) const {
   if (step.attention_sums() == nullptr) return;
   std::vector<float> sums(step.shape().tokens);
   ggml_backend_tensor_get(step.attention_sums(), sums.data(), 0, sums.size() * sizeof(float));
   if (std::ranges::all_of(sums, [](float sum) { return std::isfinite(sum); })) return;
-  for (const Fed& fed : given.feeds) sequence_of(*fed.feed).clear_room(fed.size.count);
-  for (const Pool pool : {kTokenPool, kWindowPool}) {
-    const RowRange spare{given.spare_page[pool] * kPage, kPage};
-    clear_ranges(layout_.state.pool(pool).bytes_of({&spare, 1}));
-  }
   throw sdk::Failure("the model's values overflow on " + device_.card().name +
                      ", which computes in 16 bits; try use.backend = \"cpu\"");
 }

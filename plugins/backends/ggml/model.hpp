@@ -40,7 +40,8 @@ class Model : public sdk::Model {
   void check(const sdk::Feed& feed) const;
   Given begin(std::span<const sdk::Feed> feeds);
   void gather_pages(Pool pool, Given& given);
-  void require_numbers(const Lowering& step, const Given& given) const;
+  void run(Lowering& step, const Given& given);
+  void require_numbers(const Lowering& step) const;
   void read_results(const Lowering& step, std::span<const sdk::Feed> feeds);
 
   Device device_;

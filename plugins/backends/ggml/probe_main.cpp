@@ -10,6 +10,7 @@
 #include <reprise/error.hpp>
 
 #include "library.hpp"
+#include "messages.hpp"
 #include "survey.hpp"
 
 namespace reprise::ggml {

@@ -5,7 +5,7 @@
 namespace reprise::ggml {
 namespace {
 
-/// ggml ends the process if it cannot get its temporaries, or room to record a graph. The plan
+/// No step runs if ggml cannot get its temporaries, or room to record a graph. The plan
 /// leaves more than this, but other programs may have taken some since.
 constexpr std::uint64_t kLeastFreeBytes = 256 << 20;
 

@@ -7,8 +7,8 @@ if(NOT TARGET ggml_library)
 endif()
 
 # It needs a device, so tests/gpu starts it and ctest does not.
-add_executable(gpu_test bus_test.cpp depth_test.cpp host_nodes_test.cpp host_weights_test.cpp
-  models_test.cpp ops_test.cpp traffic_test.cpp)
+add_executable(gpu_test bus_test.cpp depth_test.cpp failures_test.cpp host_nodes_test.cpp
+  host_weights_test.cpp models_test.cpp ops_test.cpp traffic_test.cpp)
 target_link_libraries(gpu_test PRIVATE test_support ggml_shared cpu_native reprise_reference)
 target_compile_options(gpu_test PRIVATE -O0)
 

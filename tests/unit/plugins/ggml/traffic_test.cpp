@@ -211,30 +211,6 @@ TEST_CASE("attention reads the pages of running sequences, and not those of idle
   CHECK(after == before);
 }
 
-TEST_CASE("a sequence whose values overflow fails its step, and spoils no other") {
-  sdk::Graph graph;
-  sdk::append(graph, {.op = "input", .width = 64});
-  sdk::append(graph, {"attention", {0, 0, 0}, {}, {{"head_size", {64}}, {"scale", {0.125}}}});
-  ggml::Model model = on_gpu(graph, traffic_limits());
-  const std::int32_t tokens[5] = {};
-  // Of equal rows, attention gives that row.
-  const auto step = [&](sdk::Sequence& sequence, std::uint32_t count, float value) {
-    const Logits rows(std::size_t{count} * 64, value);
-    Logits last(64);
-    sequence.reserve(count);
-    const sdk::Feed one{&sequence, Tokens(tokens, count), 1, last.data(), 0, 0, rows.data()};
-    model.step({&one, 1});
-    return last[0];
-  };
-  const auto [sound, wild] = std::pair(model.create(), model.create());
-  step(*sound, 1, 0.5);
-  for (const float value : {INFINITY, NAN}) {
-    CHECK_THROWS_WITH(step(*wild, 5, value), ContainsSubstring("overflow"));
-    CHECK(std::abs(step(*sound, 1, 0.5) - 0.5) < 0.01);
-  }
-  CHECK(std::abs(step(*wild, 1, 0.25) - 0.25) < 0.01);
-}
-
 TEST_CASE("the pool starts empty and grows, and a card that refuses loses nothing") {
   Traffic traffic(kMixed, 40, tested_kind());
   ggml::Model& model = traffic.model;
