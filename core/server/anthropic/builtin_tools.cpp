@@ -33,7 +33,7 @@ constexpr std::string_view kRenaming = R"(,
 }  // namespace
 
 std::optional<ToolDefinition> define_builtin_tool(const Field& tool) {
-  const std::string& type = tool["type"].string();
+  const std::string type = tool["type"].string();
   ToolDefinition definition;
   if (type.starts_with("bash_2")) {
     definition = {"", "Runs a command in a bash shell that keeps its state between calls.",

@@ -35,8 +35,8 @@ ToolDefinition parse_custom_tool(RequestBody& body, const Field& tool) {
   Json input = {{"type", "string"}};
   if (const Field format = tool["format"]; format && format["type"].string() == "grammar") {
     const Field grammar = format["grammar"] ? format["grammar"] : format;
-    const std::string& syntax = grammar["syntax"].string();
-    const std::string& rules = grammar["definition"].string();
+    const std::string syntax = grammar["syntax"].string();
+    const std::string rules = grammar["definition"].string();
     definition.strict = syntax == "regex";
     if (definition.strict) {
       input["pattern"] = "^(?:" + rules + ")$";

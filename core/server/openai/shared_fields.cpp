@@ -42,7 +42,7 @@ void add_image(const Field& part, ContentBuilder& builder) {
 }
 
 void add_part(const Field& part, ContentBuilder& builder) {
-  const std::string& type = part["type"].string();
+  const std::string type = part["type"].string();
   // Responses has input_text, output_text, reasoning_text and summary_text.
   if (type.ends_with("text") || type == "refusal") {
     builder.add_text(part[type == "refusal" ? "refusal" : "text"].string());

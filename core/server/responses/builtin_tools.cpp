@@ -101,7 +101,7 @@ std::optional<ToolCall> read_builtin_call(const Field& item) {
 }
 
 std::optional<std::string> read_builtin_result(const Field& item) {
-  const std::string& type = item["type"].string();
+  const std::string type = item["type"].string();
   if (type == "local_shell_call_output") return item["output"].string_or_empty();
   if (type == "shell_call_output") {
     item.accept({"max_output_length"});

@@ -23,7 +23,7 @@ class ToolReader {
     using Kind = ClientTool::Kind;
     for (std::size_t i = 0; i < tools.size(); ++i) {
       const Field tool = tools.at(i);
-      const std::string& type = tool["type"].string();
+      const std::string type = tool["type"].string();
       if (type == "namespace" && space.empty()) {
         add(tool["tools"], are_loaded, tool["name"].string(),
             tool["description"].string_or_empty());
