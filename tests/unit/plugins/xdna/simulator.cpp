@@ -3,6 +3,8 @@
 //
 // Its xclbin is the text "MLIR_AIE M K N m k n columns", and its instructions are the words
 // {0x06030100, M, K, N}. REPRISE_TEST_NPU_FAILS_AT makes the launch of that number fail.
+#include <algorithm>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
