@@ -20,7 +20,12 @@ using Texts = std::vector<std::string>;
 std::string show(std::monostate /*value*/) { return "a value of another type"; }
 std::string show(bool value) { return value ? "true" : "false"; }
 std::string show(std::int64_t value) { return std::to_string(value); }
-std::string show(double value) { return fmt::format("{:#}", value); }
+
+// As TOML has it. fmt's "{:#}" gives "2." from version 10 on, which a profile would refuse.
+std::string show(double value) {
+  const std::string text = fmt::format("{}", value);
+  return text.find_first_not_of("-0123456789") == text.npos ? text + ".0" : text;
+}
 
 std::string show(const std::string& value) {
   std::string escaped;

@@ -163,6 +163,8 @@ TEST_CASE("a fault in a profile names its line and the way out") {
       {"server.port = 65536", "from 0 to 65535, not 65536"},
       {"server.slots = 0", "server.slots must be an integer from 1"},
       {"server.slots = 2.0", "not 2.0"},
+      {"server.slots = -2e3", "not -2000.0"},
+      {"server.slots = 1e30", "not 1e+30"},
       {"server.host = ''", "server.host must be a name"},
       {"server.allow_unauthenticated = 'yes'", "true or false"},
       {"server.allowed_hosts = ['a', 1]", "a list of strings"},

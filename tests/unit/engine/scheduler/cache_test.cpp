@@ -10,10 +10,10 @@ Capacity pool_of(std::uint32_t tokens) {
 }
 
 /// Runs a turn, and adds its reply and the next question to the conversation.
-const Reply& turn(Rig& rig, Conversation& conversation, const std::string& next = "and then?") {
+const Reply& turn(Rig& rig, Conversation& conversation, std::string_view next = "and then?") {
   const Reply& reply = rig.run(chat(conversation));
   conversation.messages.push_back({Role::assistant, reply.text});
-  conversation.messages.push_back({Role::user, next});
+  conversation.messages.push_back({Role::user, std::string(next)});
   return reply;
 }
 
