@@ -16,9 +16,11 @@ constexpr std::uint32_t kStepGrain = 128;
 /// The most that one step reads of a pool: all of its running sequences, if the card holds them.
 std::uint64_t most_rows_read(const Layout& layout, const sdk::Limits& limits) {
   const std::uint64_t one = whole_grains(std::max({limits.context, limits.step_tokens, 1U}));
-  const std::uint64_t bytes = layout.state.pool(kTokenPool).row_bytes(kDevice);
+  const TokenRows& pool = layout.state.pool(kTokenPool);
+  const std::uint64_t bytes = pool.row_bytes(kDevice);
   const std::uint64_t fit = layout.device.available_bytes() / std::max<std::uint64_t>(bytes, 1);
-  return std::clamp(whole_grains(fit), one, one * std::max(limits.state_slots, 1U));
+  return std::clamp(std::min(whole_grains(fit), pool.most_rows()), one,
+                    one * std::max(limits.state_slots, 1U));
 }
 
 /// Feeds of these counts, in rising order, whose sequences are as long as they can be.
@@ -46,7 +48,8 @@ StepShape step_of(const std::vector<std::uint32_t>& counts, const Layout& layout
       pages[kWindowPool] += pages_for(std::min(seen, feed.length));
     }
     for (const Pool pool : {kTokenPool, kWindowPool}) {
-      plan.shape.attention[launch].zones[pool].rows = std::min(rows_to_cover(pages[pool]), rows);
+      plan.shape.attention[launch].zones[pool].rows =
+          std::min(rows_to_cover(pages[pool]), layout.state.pool(pool).rows());
     }
   }
   plan.shape.taps = limits.taps;

@@ -133,7 +133,9 @@ void State::allocate() {
 
 void State::pretend(std::uint64_t rows) {
   for (TensorSet& set : sets_) set.pretend();
-  for (TokenRows& each : pools_) each.pretend(rows);
+  pools_[kTokenPool].pretend(rows);
+  // Windows never need a whole context, and their rows may be the wider ones.
+  pools_[kWindowPool].pretend(std::min(rows, pools_[kWindowPool].most_rows()));
 }
 
 /// A pool is whole pages, and a spare one.

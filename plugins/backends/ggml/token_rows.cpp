@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "node_shapes.hpp"
+
 namespace reprise::ggml {
 namespace {
 
@@ -35,6 +37,27 @@ std::uint64_t TokenRows::row_bytes(Place place) const {
   return bytes;
 }
 
+bool TokenRows::can_address(std::uint64_t rows) const {
+  const Owned<ggml_context> context = make_context(4 * parts_.size());
+  const auto tensor = [&](ggml_type type, std::int64_t width, std::uint64_t count) {
+    return ggml_new_tensor_2d(context.get(), type, width, static_cast<std::int64_t>(count));
+  };
+  return std::ranges::all_of(parts_, [&](const Part& part) {
+    return part.place == kHost ||
+           device_.runs(ggml_set_rows(context.get(), tensor(part.type, part.width, rows),
+                                      tensor(GGML_TYPE_F32, part.width, 1),
+                                      tensor(GGML_TYPE_I64, 1, 1)));
+  });
+}
+
+std::uint64_t TokenRows::most_rows() const {
+  std::uint64_t rows = 0;
+  for (std::uint64_t more = 1 << 30; more >= kGrain; more /= 2) {
+    if (can_address(rows + more)) rows += more;
+  }
+  return rows;
+}
+
 void TokenRows::pretend(std::uint64_t rows) {
   for (Part& part : parts_) {
     part.memory = set_of_one(device_, part.place);
@@ -47,7 +70,7 @@ void TokenRows::pretend(std::uint64_t rows) {
 bool TokenRows::can_grow(std::uint64_t rows) const {
   const std::uint64_t more = (rows - rows_) * row_bytes(kDevice);
   const std::uint64_t least = std::min(kLeastFreeBytes, device_.card().free_bytes / 16);
-  return more == 0 || more + least <= device_.free_bytes_now();
+  return more == 0 || (can_address(rows) && more + least <= device_.free_bytes_now());
 }
 
 bool TokenRows::grow(std::uint64_t rows) {

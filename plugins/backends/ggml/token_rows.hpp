@@ -35,10 +35,12 @@ class TokenRows {
   std::vector<ggml_tensor*> of(sdk::Value node) const;
   std::uint64_t row_bytes(Place place) const;
   std::uint64_t rows() const { return rows_; }
+  /// The most, in whole grains, that the card's kernels can address in one tensor.
+  std::uint64_t most_rows() const;
 
   /// Enough for graphs over so many rows to be checked and measured.
   void pretend(std::uint64_t rows);
-  /// Whether the card would still have room for what ggml takes by itself, at that size.
+  /// Whether the card can address so many, and would still have room for what ggml takes by itself.
   bool can_grow(std::uint64_t rows) const;
   /// Keeps the rows, and adds zeros. False if the memory is refused. Either way the tensors may be
   /// others afterwards.
@@ -48,6 +50,7 @@ class TokenRows {
   Ranges bytes_of(std::span<const RowRange> ranges) const;
 
  private:
+  bool can_address(std::uint64_t rows) const;
   bool resize(Part& part, std::uint64_t rows) const;
 
   const Device& device_;

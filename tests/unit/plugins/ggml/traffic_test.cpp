@@ -230,6 +230,28 @@ TEST_CASE("the pool starts empty and grows, and a card that refuses loses nothin
   CHECK(traffic.wrong == 0);
 }
 
+TEST_CASE("no pool is planned or grown past the largest tensor that the card addresses") {
+  const ModelShape shape = GENERATE(from_range(kShapes));
+  CAPTURE(shape.window, shape.latent, shape.blocks);
+  const ggml::Device loads_ggml(fast_kind(), gpu_options());
+  static decltype(ggml::ggml_backend_dev_supports_op) real = nullptr;
+  const Replaced narrow(
+      ggml::ggml_backend_dev_supports_op,
+      [](ggml_backend_dev_t device, const ggml_tensor* op) {
+        return (op->op != GGML_OP_SET_ROWS || op->ne[1] <= 10'000) && real(device, op);
+      },
+      real);
+  Traffic traffic(shape, 40);
+  traffic.step({{0, 20}});
+  const auto first = traffic.model.create();
+  const auto second = traffic.model.create();
+  first->reserve(8000);
+  CHECK_THROWS_AS(second->reserve(3000), sdk::PoolFull);
+  second->reserve(1000);
+  traffic.step({{0}});
+  CHECK(traffic.wrong == 0);
+}
+
 TEST_CASE("prompts, drafts and decoding of unequal lengths side by side agree with cpu") {
   const ModelShape shape = GENERATE(from_range(kShapes));
   CAPTURE(shape.window, shape.latent, shape.blocks);
