@@ -17,7 +17,9 @@ namespace reprise::ggml {
 namespace {
 
 constexpr std::int64_t kInputs = 256;
-constexpr std::int64_t kOutputs = 64;
+/// Neither fills its last tile: Mesa 26.2's software GPU multiplies only whole tiles rightly.
+constexpr std::int64_t kOutputs = 84;
+constexpr std::int64_t kPromptTokens = 33;
 /// The sums are whole numbers of up to 256. Rounding moves one by less than this.
 constexpr float kTolerance = 0.5F;
 
@@ -90,7 +92,7 @@ void try_kernels(ggml_backend_dev_t device) {
   // As in decoding: ggml's own kernel.
   try_product(device, backend.get(), GGML_TYPE_Q8_0, 1);
   // As in a prompt: the matrix units, and on CUDA cuBLAS, which has kernels and needs of its own.
-  try_product(device, backend.get(), GGML_TYPE_F16, 32);
+  try_product(device, backend.get(), GGML_TYPE_F16, kPromptTokens);
 }
 
 const Library* open_or_report(const std::string& name, const std::string& folder) {
