@@ -68,7 +68,7 @@ def test_conversations_at_once_on_a_card_that_is_too_small(name, tmp_path, tmp_p
     model, tokenizer = write(tmp_path, name, context=1 << 20)
     common = {"model.weights": "as-stored"}
     settings = common | {
-        f"plugin.{gpu.BACKEND}.memory": "8M",
+        f"plugin.{gpu.BACKEND}.memory": "12M",
         f"plugin.{gpu.BACKEND}.kv_room": 1 << 20,
         "model.context": 512,
         "use.drafter": "off",
