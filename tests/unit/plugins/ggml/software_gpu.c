@@ -19,6 +19,7 @@ typedef int (*FenceStatus)(void* device, uint64_t fence);
 typedef int (*Allocate)(void* device, const void* info, const void* allocator, void* memory);
 
 static Allocate allocate;
+static Allocate create_shader;
 static Lookup instance_function;
 static Lookup device_function;
 static FenceStatus fence_status;
@@ -52,6 +53,44 @@ static int allocate_unless_full(void* device, const void* info, const void* allo
   return allocate(device, info, allocator, memory);
 }
 
+/* ggml's kernels ask for their loops to be unrolled. LLVM then takes seconds for each, and many
+ * minutes for attention with large heads. Innermost loops must still be: Mesa ends a kernel's loops
+ * after 65,535 rounds in all. */
+static void roll_outer_loops(uint32_t* words, size_t count) {
+  enum { kHeaderWords = 5, kOpLoopMerge = 246, kOpLabel = 248, kUnroll = 1, kDontUnroll = 2 };
+  enum { kEndLabel = 1, kControl = 3 };
+  uint32_t* open_loop = NULL;
+  for (size_t at = kHeaderWords; at + kControl < count; at += words[at] >> 16) {
+    const uint32_t op = words[at] & 0xFFFF;
+    if (op == kOpLoopMerge) {
+      if (open_loop != NULL && open_loop[kControl] == kUnroll) open_loop[kControl] = kDontUnroll;
+      open_loop = &words[at];
+    } else if (op == kOpLabel && open_loop != NULL && words[at + 1] == open_loop[kEndLabel]) {
+      open_loop = NULL;
+    }
+  }
+}
+
+static int create_rolled_shader(void* device, const void* info, const void* allocator,
+                                void* shader) {
+  struct ShaderInfo {
+    int type;
+    const void* next;
+    uint32_t flags;
+    size_t bytes;
+    const uint32_t* words;
+  } rolled = *(const struct ShaderInfo*)info;
+  const size_t count = rolled.bytes / sizeof *rolled.words;
+  uint32_t* words = calloc(count, sizeof *words);
+  if (words == NULL) return kOutOfDeviceMemory;
+  for (size_t at = 0; at < count; ++at) words[at] = rolled.words[at];
+  roll_outer_loops(words, count);
+  rolled.words = words;
+  const int status = create_shader(device, &rolled, allocator, shader);
+  free(words);
+  return status;
+}
+
 static void skip_kernel(void* commands, uint32_t x, uint32_t y, uint32_t z) {
   (void)commands, (void)x, (void)y, (void)z;
 }
@@ -65,6 +104,10 @@ static Function own_device_function(void* device, const char* name) {
   if (strcmp(name, "vkAllocateMemory") == 0) {
     allocate = (Allocate)found;
     return (Function)allocate_unless_full;
+  }
+  if (strcmp(name, "vkCreateShaderModule") == 0) {
+    create_shader = (Allocate)found;
+    return (Function)create_rolled_shader;
   }
   if (strcmp(name, "vkDestroyBuffer") == 0) return (Function)keep_buffer;
   if (strcmp(name, "vkGetFenceStatus") != 0) return found;
