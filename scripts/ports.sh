@@ -14,7 +14,7 @@ borrow_spng() {
   ln -sf "$(pkg-config --variable=includedir spng)/spng.h" "$1/include"
   ln -sf "$(pkg-config --variable=libdir spng)/libspng.so" "$1/lib"
   printf '%s\n' "Name: spng" "Description: borrowed" "Version: $(pkg-config --modversion spng)" \
-    "Cflags: -I$1/include" "Libs: -L$1/lib -lspng" >"$1/lib/pkgconfig/spng.pc"
+    "Cflags: -I$1/include" "Libs: -L$1/lib -lspng -lz" >"$1/lib/pkgconfig/spng.pc"
 }
 
 # The libraries of brew_packages, and CMake.
