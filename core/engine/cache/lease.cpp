@@ -49,6 +49,11 @@ void Lease::become_ready(Restored restored) {
   } else if (reused_ < *prompt_.preempted_at) {
     report_.miss = cache_.explain(prompt_, chain_, match, restored);
     if (report_.miss) report_.warnings.push_back(report_.miss->detail);
+  } else if (const auto known = std::min<std::uint32_t>(reused_, prompt_.given().size());
+             known > *prompt_.preempted_at) {
+    // Another request has read on in this prompt meanwhile.
+    if (report_.reused == 0) report_.source = restored.source;
+    report_.reused += known - *prompt_.preempted_at;
   }
   report_.warnings.insert(report_.warnings.end(), restored.warnings.begin(),
                           restored.warnings.end());

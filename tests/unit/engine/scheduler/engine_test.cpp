@@ -77,16 +77,23 @@ TEST_CASE("under random traffic every reply is what a cold run alone gives") {
     CAPTURE(seed, layout);
     Traffic traffic(seed);
     const std::uint32_t grain = 1U << traffic.below(6);
-    Rig rig({kRoomy.vocabulary, 256, 3 + traffic.below(60), 1 + traffic.below(8),
-             256 + 128 * traffic.below(6), grain},
-            layout, 1 + traffic.below(5), {.resident_sequences = 1 + traffic.below(12)});
+    // One draw a statement or a brace, so that every compiler makes the same traffic.
+    const Capacity capacity{kRoomy.vocabulary,
+                            256,
+                            3 + traffic.below(60),
+                            1 + traffic.below(8),
+                            256 + 128 * traffic.below(6),
+                            grain};
+    const std::uint32_t slots = 1 + traffic.below(5);
+    Rig rig(capacity, layout, slots, {.resident_sequences = 1 + traffic.below(12)});
     const bool faulty = seed % 4 == 0;
     rig.runner.before_step = [&] {
       if (faulty && traffic.below(40) == 0) throw std::runtime_error("injected");
     };
     for (int count = 0; count < 80; ++count) {
       rig.add(traffic.next(rig.replies));
-      rig.step(traffic.below(3) * traffic.below(16));
+      const std::uint32_t pace = traffic.below(3);
+      rig.step(pace * traffic.below(16));
       if (traffic.below(5) == 0) *rig.replies[count - traffic.below(1 + count % 4)].cancel = true;
     }
     rig.drain();
