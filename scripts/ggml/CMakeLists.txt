@@ -22,7 +22,7 @@ option(GGML_CCACHE "" OFF)
 option(GGML_CUDA_GRAPHS "" ON)
 # A model runs on one card, with keys and values of one of these types.
 option(GGML_CUDA_NCCL "" OFF)
-set(GGML_CUDA_FA_QUANTS f16-f16,q8_0-q8_0,q4_0-q4_0 CACHE STRING "")
+set(GGML_CUDA_FA_QUANTS f16-f16,q8_0-q8_0,q8_0-q4_0,q4_0-q4_0 CACHE STRING "")
 # Drivers before 550 cannot read the default.
 set(GGML_CUDA_COMPRESSION_MODE speed CACHE STRING "")
 

@@ -3,9 +3,18 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "../ggml/kind.hpp"
 
 namespace reprise::cuda {
+
+/// From Hopper on, ggml starts a kernel before the last one has ended (programmatic dependent
+/// launch), and nvcc may move its loads ahead of its wait. Attention then reads its queries before
+/// they are written, in layers that share keys. Which kernels do so depends on the compiler, so it
+/// is off for all, unless the user has set it. This runs when the plugin is loaded, since the
+/// environment cannot change safely once there are threads.
+inline const bool kHasSetLaunchOrder = setenv("GGML_CUDA_PDL", "0", 0) == 0;
 
 inline std::optional<std::string> absence() {
   // The driver's nodes may not exist before its first use. /dev/dxg is WSL's.
