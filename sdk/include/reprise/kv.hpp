@@ -1,4 +1,5 @@
-// The base class of a KV quantizer. kv.h has the contract.
+// The base class of a KV quantizer that treats all rows alike. kv.h has the contract. One that
+// tells keys from values, or layers apart, starts from layered_kv.hpp.
 #pragma once
 
 #include <cstddef>
@@ -20,15 +21,11 @@ class KvQuantizer : public Plugin {
   };
 
   explicit KvQuantizer(const Format& format)
-      : table_{sizeof table_,
-               this,
-               format.layout,
-               format.revision,
-               format.block_values,
-               format.block_bytes,
-               format.rotate ? 1 : 0,
-               call_encode,
-               call_decode} {}
+      : table_{sizeof table_,         this,
+               format.layout,         format.revision,
+               format.block_values,   format.block_bytes,
+               format.rotate ? 1 : 0, call_encode,
+               call_decode,           nullptr} {}
 
   virtual void encode(std::span<const float> row, std::byte* blocks) const noexcept = 0;
   virtual void decode(const std::byte* blocks, std::span<float> row) const noexcept = 0;

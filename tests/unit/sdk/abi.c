@@ -349,3 +349,9 @@ AT(kv_quantizer, block_bytes, 32);
 AT(kv_quantizer, rotate, 36);
 AT(kv_quantizer, encode, 40);
 AT(kv_quantizer, decode, 48);
+AT(kv_quantizer, choose, 56);
+
+AT(kv_rows, size, 0);
+AT(kv_rows, kind, 8);
+AT(kv_rows, layer, 12);
+AT(kv_rows, layer_count, 16);
