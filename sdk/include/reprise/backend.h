@@ -265,6 +265,10 @@ typedef struct reprise_backend {
    * `unload` returns only after the last `done`. */
   reprise_status (*begin_export)(const reprise_sequence* sequence, const reprise_export* wanted,
                                  reprise_error* error);
+
+  /* Not 0 if `plan` and `load` look for `choose` in the limits' quantizer; see kv.h. They may still
+   * refuse it. Any other backend is given only plain quantizers. */
+  uint64_t knows_layered_kv;
 } reprise_backend;
 
 #ifdef __cplusplus

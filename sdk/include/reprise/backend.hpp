@@ -136,6 +136,7 @@ struct Abilities {
   bool taps = false;
   bool pictures = false;
   bool delegates = false;
+  bool layered_kv = false;  ///< It reads the limits' `kv` through kv_rows.hpp.
 };
 
 struct Device {

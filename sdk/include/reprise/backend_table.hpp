@@ -44,6 +44,8 @@ inline void require_abilities(const Abilities& has, const reprise_limits& limits
   if (limits.draft_tokens > 0 && !has.drafts) refuse("it cannot verify a drafter's tokens");
   if (limits.tap_count > 0 && !has.taps) refuse("it cannot hand out a model's inner values");
   if (limits.pictures != 0 && !has.pictures) refuse("it cannot take pictures");
+  if (limits.kv != nullptr && read_sized(limits.kv).choose != nullptr && !has.layered_kv)
+    refuse("it holds all keys and values alike, and use.kv does not");
 }
 
 inline void write_traits(const Traits& found, reprise_traits* traits) {
@@ -253,7 +255,8 @@ inline reprise_backend Backend::make_table() {
           abi::import_window,
           abi::drop_window,
           abi::read_logits,
-          abi::begin_export};
+          abi::begin_export,
+          1};
 }
 
 }  // namespace reprise::sdk

@@ -313,6 +313,7 @@ AT(backend, import_window, 184);
 AT(backend, drop_window, 192);
 AT(backend, read_logits, 200);
 AT(backend, begin_export, 208);
+AT(backend, knows_layered_kv, 216);
 
 AT(offer, size, 0);
 AT(offer, node, 8);
