@@ -1,17 +1,19 @@
-// Puts GGUF's quantized blocks together again. stored_blocks.cpp describes each type.
+// Puts GGUF's quantized blocks together again. The SDK's weight_blocks.hpp describes each type.
 //
 // Codes are moved a quad at a time, as the bytes of a word.
 #pragma once
 
 #include <array>
 #include <cstring>
+#include <reprise/weight_blocks.hpp>
 #include <vector>
 
-#include "iq2_grid.hpp"
 #include "kernels/input_blocks.hpp"
-#include "stored_blocks.hpp"
 
 namespace reprise::cpu {
+
+using sdk::RowBlock;
+
 namespace block_writers {
 
 template <class Word>
@@ -152,8 +154,8 @@ inline void write_iq3_s(const RowBlock& block, std::size_t index, std::uint8_t* 
 inline void write_iq2_s(const RowBlock& block, std::size_t index, std::uint8_t* stored) {
   static const std::vector<std::uint16_t> points = [] {
     std::vector<std::uint16_t> found(1 << 16);
-    for (std::size_t point = 0; point < std::size(kIq2SGrid); ++point)
-      found[kIq2SGrid[point]] = point;
+    for (std::size_t point = 0; point < std::size(sdk::kIq2SGrid); ++point)
+      found[sdk::kIq2SGrid[point]] = point;
     return found;
   }();
   set_bits<std::uint16_t>(stored, block.d);

@@ -1,15 +1,12 @@
 #include "matrix.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
+#include <reprise/dequantize.hpp>
 #include <vector>
 
 #include "block_writers.hpp"
-#include "kernels/code_books.hpp"
-#include "kernels/grid_tables.hpp"
 #include "kernels/input_blocks.hpp"
-#include "stored_blocks.hpp"
 
 namespace reprise::cpu {
 namespace {
@@ -51,14 +48,6 @@ class Lane {
     if (layout_.is_grouped() && !layout_.has_only_a())
       block.b = load<std::uint8_t>(bytes_ + kPanelRows);
     return block;
-  }
-
-  void decode(float* values) const {
-    for (std::size_t half = 0; half < 2; ++half) {
-      const auto [scale, minimum] = scale_and_minimum(half);
-      for (std::size_t i = 16 * half; i < 16 * (half + 1); ++i)
-        values[i] = scale * static_cast<float>(integer(i)) + minimum;
-    }
   }
 
  private:
@@ -124,64 +113,10 @@ class Lane {
     return layout_.has_octets() ? quad % 2 * 4 + quad / 2 : quad;
   }
 
-  std::pair<float, float> scale_and_minimum(std::size_t half) const {
-    if (layout_.scales == Scales::power)
-      return {std::bit_cast<float>(std::to_integer<std::uint32_t>(*bytes_) << 23), 0};
-    const float d = sdk::from_f16(load<std::uint16_t>(halves_)) * layout_.unit();
-    const float m =
-        layout_.has_minimum() ? sdk::from_f16(load<std::uint16_t>(halves_ + kHalvesBytes)) : 0;
-    const auto byte = [&](std::size_t index) {
-      return load<std::int8_t>(bytes_ + index * kPanelRows);
-    };
-    const auto times = [](float scale, int factor) { return scale * static_cast<float>(factor); };
-    switch (layout_.scales) {
-      case Scales::grouped:
-        return {times(d, byte(0)), -times(m, byte(1))};
-      case Scales::grouped_single:
-        return {times(d, byte(0)), 0};
-      case Scales::grouped_halves:
-        return {times(d, byte(half)), 0};
-      case Scales::grouped_nibbles:
-        return {times(d, byte(half) & 15), -times(m, (byte(half) >> 4) & 15)};
-      case Scales::grouped_odd:
-        return {times(d, 2 * ((byte(0) >> (4 * half)) & 15) + 1), 0};
-      default:
-        return {d, m};
-    }
-  }
-
-  /// `count` bits from bit `first` of one column's bytes in the planes.
-  int field(std::size_t column, std::size_t first, int count) const {
-    const std::byte bits = block_[first / 8 * kPlaneBytes + 4 * row_ + column % 4];
-    return (std::to_integer<int>(bits) >> (first % 8)) & ((1 << count) - 1);
-  }
-
-  /// The same for the four columns of a quad, each in its byte.
+  /// `count` bits from bit `first` of the planes, for the four columns of a quad, each in its byte.
   std::uint32_t fields(std::size_t first, int count) const {
     const auto bits = load<std::uint32_t>(block_ + first / 8 * kPlaneBytes + 4 * row_);
     return (bits >> (first % 8)) & in_each_byte(count);
-  }
-
-  /// What the scale multiplies.
-  int integer(std::size_t column) const {
-    if (layout_.has_grid()) return book_value(layout_.book, grid_nibble(column));
-    const std::size_t quad = column / 4;
-    const int low = layout_.low_bits();
-    const int high = layout_.high_bits();
-    const int high_part = high == 0 ? 0 : field(column, kBlockQuads * low + quad * high, high);
-    const int stored = field(column, quad * low, low) | high_part << low;
-    return layout_.book == Book::none ? stored - layout_.zero : book_value(layout_.book, stored);
-  }
-
-  /// What the book takes for a weight.
-  int grid_nibble(std::size_t column) const {
-    const std::size_t within = column % point_columns();
-    const std::int32_t nibbles = grid_point(layout_.book, point(column / point_columns()));
-    const int level = (nibbles >> (within % 4 * 8 + within / 4 * 4)) & 7;
-    if (layout_.book == Book::iq1) return level;
-    const int sign =
-        field(column, layout_.signs_offset() / kPlaneBytes * 8 + sign_bit(column / 4), 1);
-    return level | sign << (layout_.has_octets() ? 2 : 3);
   }
 
   /// Which point of the grid a quad or an octet has.
@@ -224,7 +159,7 @@ template <reprise_type Type>
     spread_floats<kLayout.bits / 8>(stored, columns, panel + kLayout.bits / 8 * row);
   } else {
     for (std::size_t block = 0; block < columns / kBlockColumns; ++block) {
-      Lane(kLayout, panel, block, row).write(read_block(Type, stored, block));
+      Lane(kLayout, panel, block, row).write(sdk::read_block(Type, stored, block));
     }
   }
 }
@@ -287,7 +222,8 @@ void Matrix::decode_row(std::size_t row, float* values) const {
   std::byte* source = panel(row / kPanelRows);
   if (layout.scales != Scales::none) {
     for (std::size_t block = 0; block < blocks(); ++block) {
-      Lane(layout, source, block, row % kPanelRows).decode(values + block * kBlockColumns);
+      sdk::dequantize(type_, Lane(layout, source, block, row % kPanelRows).read(),
+                      values + block * kBlockColumns);
     }
     return;
   }

@@ -5,7 +5,6 @@
 
 #include "code_books.hpp"
 #include "layout.hpp"
-#include "octet_grids.hpp"
 
 namespace reprise::cpu {
 
@@ -17,11 +16,11 @@ constexpr std::int32_t grid_point(Book book, int index) {
     return (levels & mask) | (levels >> bits & mask) << 8 | (levels >> 2 * bits & mask) << 16 |
            (levels >> 3 * bits & mask) << 24;
   };
-  if (book == Book::iq3_xxs) return to_bytes(kIq3XxsGrid[index], 3);
-  if (book == Book::iq3_s) return to_bytes(kIq3SGrid[index], 3);
-  const int levels = book == Book::iq2_xxs  ? kIq2XxsGrid[index]
-                     : book == Book::iq2_xs ? kIq2XsGrid[index]
-                                            : kIq1Grid[index % 2048];
+  if (book == Book::iq3_xxs) return to_bytes(sdk::kIq3XxsGrid[index], 3);
+  if (book == Book::iq3_s) return to_bytes(sdk::kIq3SGrid[index], 3);
+  const int levels = book == Book::iq2_xxs  ? sdk::kIq2XxsGrid[index]
+                     : book == Book::iq2_xs ? sdk::kIq2XsGrid[index]
+                                            : sdk::kIq1Grid[index % 2048];
   return to_bytes(levels, 2) | to_bytes(levels >> 8, 2) << 4 | (index >= 2048 ? 0x44444444 : 0);
 }
 

@@ -1,23 +1,52 @@
-#include "stored_blocks.hpp"
+// Takes GGUF's quantized blocks apart, for a backend that packs them in a layout of its own.
+// dequantize.hpp says what weights the parts stand for.
+#pragma once
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
 
-#include "iq2_grid.hpp"
-#include "kernels/input_blocks.hpp"
+#include "code_books.hpp"
+#include "tensor.h"
 
-namespace reprise::cpu {
-namespace {
+namespace reprise::sdk {
+
+/// Thirty-two weights of one row. A type leaves zero whatever it does not have.
+struct RowBlock {
+  static constexpr std::size_t kValues = 32;
+
+  std::uint8_t codes[kValues];  ///< Unsigned. With `points`, 1 for a negative weight.
+  std::uint16_t d;              ///< The f16 scale.
+  std::uint16_t m;              ///< The f16 minimum, or the scale of minimums.
+  std::uint8_t a;               ///< Small integers that multiply those two.
+  std::uint8_t b;
+  std::uint16_t points[8];  ///< In a grid, for each four weights (a quad) or eight (an octet).
+};
+
+namespace weight_blocks {
+
+inline constexpr std::size_t kBlockQuads = 8;
+/// The blocks that share a `d`, in the types of 256 weights.
+inline constexpr std::size_t kGroupBlocks = 8;
+
+template <class Word>
+Word load(const std::uint8_t* bytes) {
+  Word word;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
 
 /// d, then 32 signed bytes.
-RowBlock read_q8(const std::uint8_t* stored) {
+inline RowBlock read_q8(const std::uint8_t* stored) {
   RowBlock block{.d = load<std::uint16_t>(stored)};
   for (int i = 0; i < 32; ++i) block.codes[i] = stored[2 + i] ^ 0x80;
   return block;
 }
 
 /// d, perhaps m, perhaps 32 fifth bits, then 16 bytes with weights i and i + 16 in their nibbles.
-RowBlock read_nibbles(const std::uint8_t* stored, bool has_minimum, bool has_fifth_bits) {
+inline RowBlock read_nibbles(const std::uint8_t* stored, bool has_minimum, bool has_fifth_bits) {
   RowBlock block{.d = load<std::uint16_t>(stored)};
   if (has_minimum) block.m = load<std::uint16_t>(stored + 2);
   stored += has_minimum ? 4 : 2;
@@ -32,7 +61,7 @@ RowBlock read_nibbles(const std::uint8_t* stored, bool has_minimum, bool has_fif
 
 /// d, m, eight 6-bit scales and minimums in 12 bytes, perhaps 32 bytes of fifth bits, then nibbles
 /// in which two neighbouring blocks share 32 bytes.
-RowBlock read_grouped(const std::uint8_t* stored, std::size_t index, bool has_fifth_bits) {
+inline RowBlock read_grouped(const std::uint8_t* stored, std::size_t index, bool has_fifth_bits) {
   RowBlock block{.d = load<std::uint16_t>(stored), .m = load<std::uint16_t>(stored + 2)};
   const std::uint8_t* scales = stored + 4 + index % 4;
   block.a = index < 4 ? scales[0] & 63 : (scales[8] & 15) | (scales[0] >> 6) << 4;
@@ -46,7 +75,7 @@ RowBlock read_grouped(const std::uint8_t* stored, std::size_t index, bool has_fi
 }
 
 /// 128 bytes of nibbles, 64 of bit pairs, 16 signed scales, then d. Each half has four blocks.
-RowBlock read_q6(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_q6(const std::uint8_t* stored, std::size_t index) {
   RowBlock block{.d = load<std::uint16_t>(stored + 208),
                  .a = stored[192 + 2 * index],
                  .b = stored[193 + 2 * index]};
@@ -61,12 +90,12 @@ RowBlock read_q6(const std::uint8_t* stored, std::size_t index) {
 }
 
 /// Four neighbouring blocks share 32 bytes of bit pairs.
-int bit_pair(const std::uint8_t* pairs, std::size_t index, int column) {
+inline int bit_pair(const std::uint8_t* pairs, std::size_t index, int column) {
   return (pairs[index / 4 * 32 + column] >> (index % 4 * 2)) & 3;
 }
 
 /// 16 bytes of a scale and a minimum each, 64 of bit pairs, d, then m.
-RowBlock read_q2(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_q2(const std::uint8_t* stored, std::size_t index) {
   RowBlock block{.d = load<std::uint16_t>(stored + 80),
                  .m = load<std::uint16_t>(stored + 82),
                  .a = stored[2 * index],
@@ -76,7 +105,7 @@ RowBlock read_q2(const std::uint8_t* stored, std::size_t index) {
 }
 
 /// 32 bytes of third bits, 64 of bit pairs, sixteen 6-bit scales in 12 bytes, then d.
-RowBlock read_q3(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_q3(const std::uint8_t* stored, std::size_t index) {
   const auto scale = [scales = stored + 96](std::size_t half) {
     const int low = (scales[half % 8] >> (half / 8 * 4)) & 15;
     const int high = (scales[8 + half % 4] >> (half / 4 * 2)) & 3;
@@ -90,7 +119,7 @@ RowBlock read_q3(const std::uint8_t* stored, std::size_t index) {
 }
 
 /// d, the high bit pairs of eight scales, their nibbles, then 16 bytes of nibbles for each block.
-RowBlock read_iq4(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq4(const std::uint8_t* stored, std::size_t index) {
   RowBlock block = read_nibbles(stored + 6 + 16 * index, false, false);
   block.d = load<std::uint16_t>(stored);
   const int low = (stored[4 + index / 2] >> (index % 2 * 4)) & 15;
@@ -99,13 +128,13 @@ RowBlock read_iq4(const std::uint8_t* stored, std::size_t index) {
   return block;
 }
 
-void put_signs(std::uint32_t signs, RowBlock& block) {
+inline void put_signs(std::uint32_t signs, RowBlock& block) {
   for (int i = 0; i < 32; ++i) block.codes[i] = (signs >> i) & 1;
 }
 
 /// Both IQ3 types start with d and a grid point for each quad.
-RowBlock read_points(const std::uint8_t* stored, std::size_t index, std::uint32_t scale,
-                     std::uint32_t signs) {
+inline RowBlock read_points(const std::uint8_t* stored, std::size_t index, std::uint32_t scale,
+                            std::uint32_t signs) {
   RowBlock block{.d = load<std::uint16_t>(stored), .a = static_cast<std::uint8_t>(2 * scale + 1)};
   std::copy_n(stored + 2 + kBlockQuads * index, kBlockQuads, block.points);
   put_signs(signs, block);
@@ -113,7 +142,7 @@ RowBlock read_points(const std::uint8_t* stored, std::size_t index, std::uint32_
 }
 
 /// Of four times seven signs. Each eighth sign makes the number of negative weights even.
-std::uint32_t with_eighth_signs(std::uint32_t sevens) {
+inline std::uint32_t with_eighth_signs(std::uint32_t sevens) {
   std::uint32_t signs = 0;
   for (int i = 0; i < 4; ++i) {
     const std::uint32_t seven = (sevens >> (7 * i)) & 127;
@@ -123,13 +152,13 @@ std::uint32_t with_eighth_signs(std::uint32_t sevens) {
 }
 
 /// Then a word for each block: four times seven signs, and its scale.
-RowBlock read_iq3_xxs(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq3_xxs(const std::uint8_t* stored, std::size_t index) {
   const auto word = load<std::uint32_t>(stored + 66 + 4 * index);
   return read_points(stored, index, word >> 28, with_eighth_signs(word));
 }
 
 /// Then the points' ninth bits, the signs, and a nibble of scale for each block.
-RowBlock read_iq3_s(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq3_s(const std::uint8_t* stored, std::size_t index) {
   RowBlock block = read_points(stored, index, (stored[106 + index / 2] >> (index % 2 * 4)) & 15,
                                load<std::uint32_t>(stored + 74 + 4 * index));
   for (std::size_t quad = 0; quad < kBlockQuads; ++quad)
@@ -139,7 +168,7 @@ RowBlock read_iq3_s(const std::uint8_t* stored, std::size_t index) {
 
 /// d, a grid point for each eight weights, the signs, the points' two highest bits, then a nibble
 /// of scale for each half of a block.
-RowBlock read_iq2_s(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq2_s(const std::uint8_t* stored, std::size_t index) {
   const auto scale = [&](int shift) {
     return static_cast<std::uint8_t>(2 * ((stored[74 + index] >> shift) & 15) + 1);
   };
@@ -154,7 +183,7 @@ RowBlock read_iq2_s(const std::uint8_t* stored, std::size_t index) {
 }
 
 /// d, then for each block a point for each octet, and a word as IQ3_XXS has.
-RowBlock read_iq2_xxs(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq2_xxs(const std::uint8_t* stored, std::size_t index) {
   const auto word = load<std::uint32_t>(stored + 6 + 8 * index);
   RowBlock block{.d = load<std::uint16_t>(stored),
                  .a = static_cast<std::uint8_t>(2 * (word >> 28) + 1)};
@@ -165,7 +194,7 @@ RowBlock read_iq2_xxs(const std::uint8_t* stored, std::size_t index) {
 
 /// d, nine bits of point and seven signs for each octet, then a nibble of scale for each half of a
 /// block.
-RowBlock read_iq2_xs(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq2_xs(const std::uint8_t* stored, std::size_t index) {
   RowBlock block{.d = load<std::uint16_t>(stored), .a = stored[66 + index]};
   std::uint32_t sevens = 0;
   for (std::size_t octet = 0; octet < 4; ++octet) {
@@ -180,7 +209,7 @@ RowBlock read_iq2_xs(const std::uint8_t* stored, std::size_t index) {
 /// The low byte of each octet's point; a nibble for each, with three more bits and whether it is
 /// shifted down; then four words, each with 3-bit scales for four halves of blocks and a nibble of
 /// d.
-RowBlock read_iq1_m(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq1_m(const std::uint8_t* stored, std::size_t index) {
   const auto word = [&](std::size_t which) { return load<std::uint16_t>(stored + 48 + 2 * which); };
   const int scales = word(index / 2) >> (index % 2 * 6);
   RowBlock block{.a = static_cast<std::uint8_t>((scales & 7) | ((scales >> 3) & 7) << 4)};
@@ -193,7 +222,7 @@ RowBlock read_iq1_m(const std::uint8_t* stored, std::size_t index) {
 
 /// d, the low bytes of the points, then a word for each block: three more bits of each point, a
 /// 3-bit scale, and whether all its weights are shifted down.
-RowBlock read_iq1_s(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_iq1_s(const std::uint8_t* stored, std::size_t index) {
   const int word = load<std::uint16_t>(stored + 34 + 2 * index);
   RowBlock block{.d = load<std::uint16_t>(stored),
                  .a = static_cast<std::uint8_t>(((word >> 12) & 7) * 0x11)};
@@ -205,7 +234,7 @@ RowBlock read_iq1_s(const std::uint8_t* stored, std::size_t index) {
 }
 
 /// d, then the bit pairs of two blocks, in the order of their columns.
-RowBlock read_q2_0(const std::uint8_t* stored, std::size_t index) {
+inline RowBlock read_q2_0(const std::uint8_t* stored, std::size_t index) {
   RowBlock block{.d = load<std::uint16_t>(stored)};
   for (int i = 0; i < 32; ++i) block.codes[i] = (stored[2 + 8 * index + i / 4] >> (i % 4 * 2)) & 3;
   return block;
@@ -213,7 +242,7 @@ RowBlock read_q2_0(const std::uint8_t* stored, std::size_t index) {
 
 /// An exponent, then nibbles as in Q4_0. The book's values are doubled, so the exponent is lowered.
 /// The two lowest, which floats cannot hold as normal numbers, give zeros.
-RowBlock read_mxfp4(const std::uint8_t* stored) {
+inline RowBlock read_mxfp4(const std::uint8_t* stored) {
   RowBlock block{.a = static_cast<std::uint8_t>(std::max(stored[0] - 1, 0))};
   for (int i = 0; i < 16; ++i) {
     block.codes[i] = stored[1 + i] & 15;
@@ -222,9 +251,11 @@ RowBlock read_mxfp4(const std::uint8_t* stored) {
   return block;
 }
 
-}  // namespace
+}  // namespace weight_blocks
 
-RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t block) {
+/// Returns weights 32 * block to 32 * block + 31 of a row. `type` is a quantized one of kTypes.
+inline RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t block) {
+  using namespace weight_blocks;
   const std::size_t group = block / kGroupBlocks;
   const std::size_t index = block % kGroupBlocks;
   switch (type) {
@@ -272,4 +303,4 @@ RowBlock read_block(reprise_type type, const std::uint8_t* row, std::size_t bloc
   }
 }
 
-}  // namespace reprise::cpu
+}  // namespace reprise::sdk
