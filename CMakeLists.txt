@@ -14,7 +14,11 @@ include(sdk/cmake/RepriseConfig.cmake)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(REPRISE_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/lib/reprise/plugins)
 
-add_subdirectory(sdk/reference)
+# The ops of the reference backend, for `reprise check`. Its plugin is built as a vendor's would be.
+add_library(reprise_reference STATIC sdk/reference/reference.cpp sdk/reference/head_codec.cpp)
+target_include_directories(reprise_reference PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(reprise_reference PUBLIC Reprise::sdk)
+
 add_subdirectory(plugins)
 add_subdirectory(core)
 include(scripts/cmake/Install.cmake)

@@ -17,7 +17,7 @@ install(FILES README.md DESTINATION share/doc/reprise)
 install(DIRECTORY docs DESTINATION share/doc/reprise)
 
 install(DIRECTORY sdk/include/reprise DESTINATION include)
-install(DIRECTORY sdk/examples DESTINATION share/reprise)
+install(DIRECTORY sdk/examples sdk/reference DESTINATION share/reprise)
 write_basic_package_version_file(RepriseConfigVersion.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES sdk/cmake/RepriseConfig.cmake sdk/cmake/ReprisePlugin.cmake

@@ -1,3 +1,7 @@
-add_library(reprise_reference STATIC reference.cpp)
-target_include_directories(reprise_reference PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(reprise_reference PUBLIC Reprise::sdk)
+cmake_minimum_required(VERSION 3.25)
+project(Reference LANGUAGES CXX)
+
+find_package(Reprise CONFIG REQUIRED)
+reprise_add_plugin(reference backend.cpp head_codec.cpp reference.cpp)
+# Without optimisation, a real model takes seconds for each token.
+target_compile_options(reference_plugin PRIVATE -O2)

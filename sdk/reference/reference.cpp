@@ -1,24 +1,34 @@
-#include "sdk/reference/reference.hpp"
+#include "reference.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numbers>
 #include <numeric>
+#include <reprise/dequantize.hpp>
 #include <reprise/ngrams.hpp>
 
 namespace reprise::check {
+
+struct Reference::Weights {
+  explicit Weights(const sdk::Tensor& tensor)
+      : shape(tensor.shape().begin(), tensor.shape().end()),
+        columns(tensor.columns()),
+        values(sdk::dequantize(tensor)) {}
+
+  std::size_t rows() const { return values.size() / columns; }
+  std::span<const float> row(std::size_t index) const {
+    return {&values[index * columns], columns};
+  }
+
+  std::vector<std::uint64_t> shape;
+  std::size_t columns;
+  std::vector<float> values;
+};
+
 namespace {
 
-using Table = std::vector<std::vector<double>>;
-
-Table table_of(const sdk::Tensor& tensor, const Dequantizer& dequantize) {
-  const std::vector<float> values = tensor.type().is_float() ? tensor.floats() : dequantize(tensor);
-  Table rows;
-  for (auto at = values.begin(); at != values.end(); at += tensor.columns()) {
-    rows.emplace_back(at, at + tensor.columns());
-  }
-  return rows;
-}
+using Table = Reference::Table;
 
 double gelu(double x, bool by_tanh) {
   const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
@@ -40,35 +50,73 @@ std::vector<double> highest(const std::vector<double>& scores, std::size_t count
   return ids;
 }
 
-/// One node, given its inputs for every token.
+double dot(std::span<const float> weights, const double* x) {
+  return std::inner_product(weights.begin(), weights.end(), x, 0.0);
+}
+
+/// One node, given its inputs for a feed's tokens, which `t` counts. An input that it keeps has
+/// the rows of the earlier tokens first.
 struct ReferenceNode {
   const sdk::Graph& graph;
   const sdk::Node& node;
   const ReferenceFeed& feed;
-  std::vector<const Table*> in;
-  std::vector<Table> weights;
-  Table state;  ///< A gated delta's: for each value, its column of S.
+  std::size_t earlier;  ///< Tokens before the feed.
+  std::span<const std::shared_ptr<const Reference::Weights>> weights;
+  /// The latest rows of its input, the oldest first; or for each value of a gated delta, its
+  /// column of S.
+  std::span<double> state;
+  std::vector<const Table*> in = {};
+
+  /// The values of a weight that is a list.
+  std::span<const float> list(std::size_t index) const { return weights[index]->values; }
+
+  const float* given_embedding(std::size_t t) const {
+    return feed.embeddings != nullptr ? feed.embeddings[t] : nullptr;
+  }
 
   /// For each token in turn.
-  std::vector<double> row(std::size_t t) {
-    if (node.op == "embed") return weights[0][feed.tokens[t]];
+  std::vector<double> row(std::size_t t) const {
+    if (node.op == "embed") {
+      const float* given = given_embedding(t);
+      const float* row = given != nullptr ? given : weights[0]->row(feed.tokens[t]).data();
+      return {row, row + node.width};
+    }
     if (node.op == "input")
       return {feed.inputs + t * node.width, feed.inputs + (t + 1) * node.width};
     if (node.op == "custom") return custom(t);
+    if (node.op == "rms_norm") return rms_norm((*in[0])[t]);
+    if (node.op == "layer_norm") return layer_norm((*in[0])[t]);
     if (node.op == "gated_delta") return gated_delta(t);
     if (node.op == "route") return route((*in[0])[t]);
     if (node.op.ends_with("attention")) return attention(t);
     if (node.op == "select") return select(t);
     if (node.op == "ngram_embed") return ngram_embed((*in[0])[t]);
-    if (node.op == "token") return {feed.tokens[t] + 1.0};
+    if (node.op == "token")
+      return {1.0 + (given_embedding(t) != nullptr ? node.integer("stand_in") : feed.tokens[t])};
     if (node.op == "position") return {position(t, 0), position(t, 1), position(t, 2)};
     std::vector<double> out(node.width);
     for (std::size_t i = 0; i < out.size(); ++i) out[i] = value(t, i);
     return out;
   }
 
+  /// Value i of the first input, `back` tokens before token t.
+  double before(std::size_t t, std::size_t back, std::size_t i) const {
+    if (back <= t) return (*in[0])[t - back][i];
+    return state[state.size() - (back - t) * graph.input_width(node, 0) + i];
+  }
+
+  /// After the last row. A gated delta has moved its state on already.
+  void remember_rows() const {
+    if (node.op != "recent" && node.op != "convolution") return;
+    std::vector<double> all(state.begin(), state.end());
+    for (const auto& row : *in[0]) all.insert(all.end(), row.begin(), row.end());
+    std::ranges::copy(std::span(all).last(state.size()), state.begin());
+  }
+
   double value(std::size_t t, std::size_t i) const {
     const std::vector<double>& x = (*in[0])[t];
+    if (node.op == "matmul")
+      return dot(weights[0]->row(i), x.data()) + (weights.size() > 1 ? list(1)[i] : 0.0);
     if (node.op == "join") return (*in[0])[t * node.integer("count") + i / x.size()][i % x.size()];
     if (node.op == "concat") return concat(x, (*in[1])[t], i);
     if (node.op == "mul") return x[i / (node.width / x.size())] * (*in[1])[t][i];
@@ -83,7 +131,7 @@ struct ReferenceNode {
     if (node.op == "clamp")
       return std::clamp<double>(x[i], node.number("low", -INFINITY), node.number("high", INFINITY));
     if (node.op == "scale") {
-      const double gain = weights.empty() ? 1 : weights[0][0][i % weights[0][0].size()];
+      const double gain = weights.empty() ? 1 : list(0)[i % list(0).size()];
       return x[i] * node.number("factor", 1) * gain + node.number("offset", 0);
     }
     if (node.op == "scale_by_position") {
@@ -94,25 +142,20 @@ struct ReferenceNode {
       const std::size_t run = node.integer("run");
       return dot(&x[i * run], &(*in[1])[t][i * run], run);
     }
-    if (node.op == "head_matmul") {
-      const std::vector<double>& row = weights[0][i];
-      return dot(row.data(), &x[i / node.weights[0].shape()[1] * row.size()], row.size());
-    }
+    if (node.op == "head_matmul")
+      return dot(weights[0]->row(i), &x[i / weights[0]->shape[1] * weights[0]->columns]);
     if (node.op == "indexed_rows") {
       const std::size_t columns = node.width / (x.size() / 2);
       const auto expert = static_cast<std::size_t>(x[i / columns]);
-      const bool is_list = node.weights[0].shape().size() == 1;
-      return is_list ? weights[0][0][expert] : weights[0][expert][i % columns];
+      return list(0)[expert * columns + i % columns];
     }
-    if (node.op == "recent") {
-      const std::size_t back = node.integer("count") - 1 - i / x.size();
-      return back > t ? 0 : (*in[0])[t - back][i % x.size()];
-    }
+    if (node.op == "recent")
+      return before(t, node.integer("count") - 1 - i / x.size(), i % x.size());
     if (node.op == "gelu") return gelu(x[i], node.integer("tanh") != 0);
-    if (node.op == "layer_norm") return layer_norm(x, i);
-    if (node.op == "lookup")
-      return weights[0][static_cast<std::size_t>(std::clamp(x[0], 0.0, weights[0].size() - 1.0))]
-                    [i];
+    if (node.op == "lookup") {
+      const double row = std::clamp(x[0], 0.0, weights[0]->rows() - 1.0);
+      return weights[0]->row(static_cast<std::size_t>(row))[i];
+    }
     if (node.op == "resample") return resample(x, i);
     if (node.op == "add") return x[i] + (*in[1])[t][i];
     if (node.op == "swiglu") return x[i] / (1 + std::exp(-x[i])) * (*in[1])[t][i];
@@ -120,30 +163,29 @@ struct ReferenceNode {
     if (node.op == "indexed_matmul") return indexed_matmul(x, (*in[1])[t], i);
     if (node.op == "mix") return mix(x, (*in[1])[t], i);
     if (node.op == "convolution") return convolution(t, i);
-    if (node.op == "rope") return rope(x, t, i);
     if (node.op == "slice") {
       const std::size_t count = node.integer("count");
       return x[i / count * node.integer("stride") + node.integer("offset") + i % count];
     }
-    if (node.op == "matmul") {
-      return std::inner_product(x.begin(), x.end(), weights[0][i].begin(),
-                                weights.size() > 1 ? weights[1][0][i] : 0.0);
-    }
-    return rms_norm(x, i);
+    return rope(x, t, i);
   }
 
   double position(std::size_t t, std::size_t axis) const {
     return feed.positions != nullptr ? feed.positions[t * REPRISE_AXES + axis]
-                                     : static_cast<double>(t) + feed.position_offset;
+                                     : static_cast<double>(earlier + t) + feed.position_offset;
   }
 
-  double rms_norm(const std::vector<double>& x, std::size_t i) const {
-    static const std::vector<double> none = {1};
-    const std::vector<double>& gain = weights.empty() ? none : weights[0][0];
+  std::vector<double> rms_norm(std::vector<double> x) const {
+    static constexpr float kNone[] = {1};
+    const std::span<const float> gain = weights.empty() ? kNone : list(0);
     const std::size_t size = node.integer("run", gain.size());
-    const double* run = &x[i / size * size];
-    return x[i] / std::sqrt(dot(run, run, size) / size + node.number("epsilon")) *
-           (gain[i % gain.size()] + node.number("gain_offset", 0));
+    const double offset = node.number("gain_offset", 0);
+    for (std::size_t run = 0; run < x.size(); run += size) {
+      const double root = std::sqrt(dot(&x[run], &x[run], size) / size + node.number("epsilon"));
+      for (std::size_t i = run; i < run + size; ++i)
+        x[i] = x[i] / root * (gain[i % gain.size()] + offset);
+    }
+    return x;
   }
 
   double concat(const std::vector<double>& a, const std::vector<double>& b, std::size_t i) const {
@@ -166,9 +208,10 @@ struct ReferenceNode {
     std::vector<double> out;
     for (std::size_t head = 0; head < table.heads(); ++head) {
       std::uint64_t row = table.row(ids.data(), head);
-      auto part = weights.begin();
-      for (; row >= part->size(); ++part) row -= part->size();
-      out.insert(out.end(), (*part)[row].begin(), (*part)[row].end());
+      auto part = node.weights.begin();
+      for (; row >= part->rows(); ++part) row -= part->rows();
+      const std::vector<float> values = sdk::dequantize(*part, row, 1);
+      out.insert(out.end(), values.begin(), values.end());
     }
     return out;
   }
@@ -185,22 +228,23 @@ struct ReferenceNode {
     return {out.begin(), out.end()};
   }
 
-  double layer_norm(const std::vector<double>& x, std::size_t i) const {
+  std::vector<double> layer_norm(std::vector<double> x) const {
     const double mean = std::reduce(x.begin(), x.end()) / x.size();
-    const double variance =
-        std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / x.size() - mean * mean;
-    return (x[i] - mean) / std::sqrt(variance + node.number("epsilon")) * weights[0][0][i] +
-           weights[1][0][i];
+    for (double& value : x) value -= mean;
+    const double root =
+        std::sqrt(dot(x.data(), x.data(), x.size()) / x.size() + node.number("epsilon"));
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = x[i] / root * list(0)[i] + list(1)[i];
+    return x;
   }
 
   double resample(const std::vector<double>& point, std::size_t i) const {
-    const auto side = static_cast<std::size_t>(std::llround(std::sqrt(weights[0].size())));
+    const auto side = static_cast<std::size_t>(std::llround(std::sqrt(weights[0]->rows())));
     const auto share = [&](std::size_t line, double at) {
       return std::max(0.0, 1 - std::abs(at * (side - 1) - line));
     };
     double sum = 0;
     for (std::size_t cell = 0; cell < side * side; ++cell) {
-      sum += share(cell / side, point[0]) * share(cell % side, point[1]) * weights[0][cell][i];
+      sum += share(cell / side, point[0]) * share(cell % side, point[1]) * weights[0]->row(cell)[i];
     }
     return sum;
   }
@@ -211,7 +255,7 @@ struct ReferenceNode {
     std::vector<double> ranks = scores;
     for (std::size_t id = 0; id < scores.size(); ++id) {
       shares[id] = by_sigmoid ? sigmoid(scores[id]) : std::exp(scores[id]);
-      if (!weights.empty()) ranks[id] = shares[id] + weights[0][0][id];
+      if (!weights.empty()) ranks[id] = shares[id] + list(0)[id];
     }
     const std::vector<double> ids = highest(ranks, node.integer("count"));
     double sum = by_sigmoid ? 1 : std::reduce(shares.begin(), shares.end());
@@ -228,9 +272,10 @@ struct ReferenceNode {
                         std::size_t i) const {
     const std::size_t rows = node.width / (chosen.size() / 2);
     const auto expert = static_cast<std::size_t>(chosen[i / rows]);
-    const auto& row =
-        weights.size() > 1 ? weights[expert][i % rows] : weights[0][expert * rows + i % rows];
-    return std::inner_product(row.begin(), row.end(), &x[i / rows * row.size() % x.size()], 0.0);
+    const std::span<const float> row = weights.size() > 1
+                                           ? weights[expert]->row(i % rows)
+                                           : weights[0]->row(expert * rows + i % rows);
+    return dot(row, &x[i / rows * row.size() % x.size()]);
   }
 
   double mix(const std::vector<double>& x, const std::vector<double>& chosen, std::size_t i) const {
@@ -242,20 +287,19 @@ struct ReferenceNode {
   }
 
   double convolution(std::size_t t, std::size_t i) const {
-    const auto& taps = weights[0][i];
+    const std::span<const float> taps = weights[0]->row(i);
     const std::size_t gap = node.integer("dilation", 1);
     double sum = 0;
-    for (std::size_t back = 0; back < taps.size() && back * gap <= t; ++back) {
-      sum += taps[taps.size() - 1 - back] * (*in[0])[t - back * gap][i];
+    for (std::size_t back = 0; back < taps.size(); ++back) {
+      sum += taps[taps.size() - 1 - back] * before(t, back * gap, i);
     }
     return sum / (1 + std::exp(-sum));
   }
 
-  std::vector<double> gated_delta(std::size_t t) {
+  std::vector<double> gated_delta(std::size_t t) const {
     const std::size_t size = node.integer("head_size");
     const std::size_t heads = (*in[3])[t].size();
     const std::size_t key_heads = (*in[0])[t].size() / size;
-    state.resize(node.width, std::vector<double>(size));
     std::vector<double> out(node.width);
     for (std::size_t i = 0; i < out.size(); ++i) {
       const std::size_t head = i / (node.width / heads);
@@ -263,12 +307,11 @@ struct ReferenceNode {
           node.integer("interleaved") != 0 ? head % key_heads : head * key_heads / heads;
       const double* q = &(*in[0])[t][key_head * size];
       const double* k = &(*in[1])[t][key_head * size];
-      const double rate =
-          node.integer("log_rates") != 0 ? -std::exp(weights[0][0][head]) : weights[0][0][head];
-      const double decay =
-          std::exp(rate * std::log1p(std::exp((*in[3])[t][head] + weights[1][0][head])));
+      const double stored = list(0)[head];
+      const double rate = node.integer("log_rates") != 0 ? -std::exp(stored) : stored;
+      const double decay = std::exp(rate * std::log1p(std::exp((*in[3])[t][head] + list(1)[head])));
       const double key_length = std::sqrt(dot(k, k, size) + 1e-6);
-      double* column = state[i].data();
+      double* column = &state[i * size];
       for (std::size_t j = 0; j < size; ++j) column[j] *= decay;
       const double change =
           ((*in[2])[t][i] - dot(column, k, size) / key_length) / (1 + std::exp(-(*in[4])[t][head]));
@@ -293,7 +336,7 @@ struct ReferenceNode {
 
   std::vector<double> select(std::size_t t) const {
     const std::size_t block = node.integer("block");
-    std::vector<double> scores((t + 1) / block);
+    std::vector<double> scores((earlier + t + 1) / block);
     for (std::size_t number = 0; number < scores.size(); ++number) {
       const std::vector<double>& key = (*in[1])[number * block + block - 1];
       for (std::size_t at = 0; at < (*in[0])[t].size(); at += key.size())
@@ -305,15 +348,16 @@ struct ReferenceNode {
     return chosen;
   }
 
-  /// Whether token t sees token s.
+  /// Whether the feed's token t sees the sequence's token s.
   bool sees(std::size_t t, std::size_t s) const {
+    const std::size_t own = earlier + t;
     if (node.op == "mutual_attention") return true;
     const bool looks_ahead = node.integer("lookahead", 0) != 0 && feed.lookahead != nullptr;
-    if (s > t + (looks_ahead ? feed.lookahead[t] : 0)) return false;
-    if (node.op != "sparse_attention") return s + node.integer("window", INT32_MAX) > t;
+    if (s > own + (looks_ahead ? feed.lookahead[t] : 0)) return false;
+    if (node.op != "sparse_attention") return s + node.integer("window", INT32_MAX) > own;
     const std::size_t block = graph.nodes[node.inputs[3]].integer("block");
     const std::size_t number = s / block;
-    return number == (t + 1) / block || std::ranges::count((*in[3])[t], number) > 0;
+    return number == (own + 1) / block || std::ranges::count((*in[3])[t], number) > 0;
   }
 
   std::vector<double> attention(std::size_t t) const {
@@ -330,10 +374,13 @@ struct ReferenceNode {
     for (std::size_t head = 0; head < node.width / value_size; ++head) {
       const std::size_t at = head / group * size;
       double* mixed = &out[head * value_size];
-      double sum = weights.empty() ? 0 : std::exp(weights[0][0][head]);
+      std::vector<double> scores(values.size(), -INFINITY);
+      for (const std::size_t s : seen)
+        scores[s] = scale * dot(&(*in[0])[t][head * size], &(*in[1])[s][at], size);
+      const double top = std::ranges::max(scores);
+      double sum = weights.empty() ? 0 : std::exp(list(0)[head] - top);
       for (const std::size_t s : seen) {
-        const double weight =
-            std::exp(scale * dot(&(*in[0])[t][head * size], &(*in[1])[s][at], size));
+        const double weight = std::exp(scores[s] - top);
         sum += weight;
         for (std::size_t i = 0; i < value_size; ++i) mixed[i] += weight * values[s][at + i];
       }
@@ -345,19 +392,64 @@ struct ReferenceNode {
 
 }  // namespace
 
-std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& feed,
-                                  const Dequantizer& dequantize) {
-  std::vector<Table> values(graph.nodes.size());
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-    const sdk::Node& node = graph.nodes[index];
-    ReferenceNode reference{graph, node, feed};
+Reference::Reference(sdk::Graph graph) : graph_(std::move(graph)) {
+  std::map<const reprise_tensor*, std::shared_ptr<const Weights>> read;
+  for (const sdk::Node& node : graph_.nodes) {
+    state_offsets_.push_back(state_offsets_.back() + state_size(graph_, node));
+    auto& own = weights_.emplace_back();
+    if (node.op == "ngram_embed") continue;
+    for (const sdk::Tensor& tensor : node.weights) {
+      auto& weights = read[tensor.get()];
+      if (!weights) weights = std::make_shared<const Weights>(tensor);
+      own.push_back(weights);
+    }
+  }
+}
+
+std::size_t Reference::kept_inputs(const sdk::Node& node) {
+  if (node.op == "attention" || node.op == "sparse_attention") return 2;
+  return node.op == "latent_attention" || node.op == "select" ? 1 : 0;
+}
+
+std::size_t Reference::state_size(const sdk::Graph& graph, const sdk::Node& node) {
+  if (node.op == "recent") return node.width - graph.input_width(node, 0);
+  if (node.op == "gated_delta") return std::size_t{node.width} * node.integer("head_size");
+  if (node.op != "convolution") return 0;
+  return (node.weights[0].columns() - 1) * node.integer("dilation", 1) * node.width;
+}
+
+std::vector<Table> Reference::run(const ReferenceFeed& feed, Past& past) const {
+  past.states.resize(state_offsets_.back());
+  std::vector<Table> values(graph_.nodes.size());
+  for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
+    const sdk::Node& node = graph_.nodes[index];
+    const std::span state(past.states.data() + state_offsets_[index],
+                          past.states.data() + state_offsets_[index + 1]);
+    ReferenceNode reference{graph_, node, feed, past.tokens, weights_[index], state};
     for (const sdk::Value input : node.inputs) reference.in.push_back(&values[input]);
-    for (const auto& weight : node.weights)
-      reference.weights.push_back(table_of(weight, dequantize));
+    Table kept[2];
+    for (std::size_t i = 0; past.keep && i < kept_inputs(node); ++i) {
+      kept[i] = past.keep(index, i + 1, *reference.in[i + 1]);
+      reference.in[i + 1] = &kept[i];
+    }
     std::size_t rows = node.inputs.empty() ? feed.tokens.size() : reference.in[0]->size();
     if (node.op == "join") rows /= node.integer("count");
-    for (std::size_t t = 0; t < rows; ++t) values[index].push_back(reference.row(t));
+    const std::size_t first = index + 1 == graph_.nodes.size() ? feed.first_row : 0;
+    // A gated delta's state passes through every row.
+    for (std::size_t t = node.op == "gated_delta" ? 0 : first; t < rows; ++t) {
+      std::vector<double> row = reference.row(t);
+      if (t >= first) values[index].push_back(std::move(row));
+    }
+    reference.remember_rows();
   }
+  past.tokens += feed.tokens.size();
+  return values;
+}
+
+std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& feed,
+                                  const Dequantizer& /*unused*/) {
+  Reference::Past none;
+  const std::vector<Table> values = Reference(graph).run(feed, none);
   std::vector<float> last;
   for (const auto& row : values.back()) last.insert(last.end(), row.begin(), row.end());
   return last;
