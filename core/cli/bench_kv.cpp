@@ -19,7 +19,7 @@ namespace {
 class Reader {
  public:
   Reader(Runtime& runtime, const Checkpoint& checkpoint, const std::string& kv) {
-    runtime.settings.kv = kv == "off" ? "" : kv;
+    runtime.settings.kv = kv;
     runner_ = load_model(runtime, runtime.plugins.backend(runtime.settings.backend), checkpoint);
     sequence_ = runner_->create();
   }
@@ -73,7 +73,8 @@ struct Distance {
 
 int bench_kv(Runtime& runtime, const BenchOptions& options) {
   for (const std::string& name : options.kv) {
-    if (name != "off") runtime.plugins.find(name, REPRISE_KV_INTERFACE);
+    runtime.settings.kv = name;
+    chosen_kv(runtime);  // A wrong name is refused before the others are measured.
   }
   const Checkpoint checkpoint = open_checkpoint(locate_served_model(runtime).path);
   std::vector<Token> tokens =

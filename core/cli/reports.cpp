@@ -101,7 +101,8 @@ std::set<std::string> planned_plugins(const Runtime& runtime) {
   std::set<std::string> names;
   for (const ModelConfig& model : runtime.models) {
     const Settings& use = model.settings;
-    names.insert({use.backend, use.kv, use.policy, use.drafter, use.compressor});
+    names.insert({use.backend, use.policy, use.drafter, use.compressor});
+    for (const std::string& name : split_pair(use.kv, '/', "off")) names.insert(name);
     names.insert(use.tiers.begin(), use.tiers.end());
   }
   for (const LoadedPlugin* plugin : runtime.plugins.all()) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <reprise/kv_rows.hpp>
 
 #include "core/cli/report/scenes.hpp"
 #include "core/engine/model/load_model.hpp"
@@ -34,7 +35,15 @@ std::optional<Spread> spread_of(std::vector<double> errors) {
 Spread bounds_for(const sdk::Graph& graph, const reprise_kv_quantizer* kv) {
   const bool chooses = std::ranges::any_of(
       graph.nodes, [](const sdk::Node& it) { return it.op == "route" || it.op == "select"; });
-  const double step = kv != nullptr ? std::exp2(-8.0 * kv->block_bytes / kv->block_values) : 0;
+  double step = 0;
+  for (sdk::Value node = 0; node < graph.nodes.size(); ++node) {
+    if (!graph.nodes[node].op.ends_with("attention")) continue;
+    const auto [keys, values] = sdk::quantizers_for(kv, graph, node);
+    for (const reprise_kv_quantizer* it : {keys, values}) {
+      if (it != nullptr)
+        step = std::max(step, std::exp2(-8.0 * it->block_bytes / it->block_values));
+    }
+  }
   return {0.07 + 4 * step, (chooses ? 0.3 : 0.16) + 6 * step};
 }
 

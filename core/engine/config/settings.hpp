@@ -64,7 +64,7 @@ struct Settings {
   HistoryRender history_tools = HistoryRender::as_template;
   std::vector<std::filesystem::path> plugin_path;
   std::string backend;             ///< use.backend: a name, or "auto".
-  std::string kv;                  ///< use.kv: a name; empty for "off".
+  std::string kv;                  ///< use.kv: a name, or "keys/values"; empty for "off".
   std::vector<std::string> tiers;  ///< use.tiers: the fastest first, none twice.
   std::string policy;              ///< use.policy
   std::string drafter;             ///< use.drafter: a name; empty for "off".

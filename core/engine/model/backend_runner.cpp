@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstddef>
+#include <reprise/kv_rows.hpp>
 #include <tuple>
 #include <vector>
 
@@ -135,6 +136,7 @@ reprise_footprint plan_on_backend(const PluginHandle<reprise_backend>& backend,
     for (const reprise_node* node : std::span(graph.view()->nodes, graph.view()->node_count)) {
       sdk::checked(backend.table->accepts, backend.table, backend.host, node);
     }
+    sdk::require_held(limits.kv, sdk::read_sized(backend.table).knows_layered_kv != 0);
     sdk::checked(backend.table->plan, backend.table, backend.host, graph.view(), &limits,
                  &footprint);
   } catch (const sdk::Failure& failure) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <reprise/kv_rows.hpp>
 #include <utility>
 
 #include "core/engine/cache/window_pages.hpp"
@@ -18,6 +19,15 @@ constexpr std::uint32_t kStepOutputs = 32;
 constexpr std::uint64_t kSamplerRows = 8;
 /// Twice the largest top-k that models advise, since penalties push some of them down.
 constexpr std::uint32_t kShortlist = 128;
+
+std::string layout_of(const PluginHandle<reprise_kv_quantizer>& kv) {
+  if (kv.table == nullptr) return "f16";
+  if (kv.host == nullptr) return kv.table->layout;  // A pair, which is no plugin.
+  // Two plugins may fill one layout in different ways.
+  return fmt::format("{} ({}, revision {}{}{})", kv.name, kv.table->layout, kv.table->revision,
+                     kv.table->rotate != 0 ? ", rotated" : "",
+                     kv.build_id.empty() ? "" : ", binary and options " + kv.build_id);
+}
 
 }  // namespace
 
@@ -38,8 +48,13 @@ BackendMemory memory_of(const PluginHandle<reprise_backend>& backend) {
 }
 
 PluginHandle<reprise_kv_quantizer> chosen_kv(Runtime& runtime) {
-  if (runtime.settings.kv.empty()) return {};
-  return runtime.plugins.get<reprise_kv_quantizer>(runtime.settings.kv, REPRISE_KV_INTERFACE);
+  PluginHandle<reprise_kv_quantizer> keys, values;
+  const auto [one, two] = split_pair(runtime.settings.kv, '/', "off");
+  if (!one.empty()) keys = runtime.plugins.get<reprise_kv_quantizer>(one, REPRISE_KV_INTERFACE);
+  if (!two.empty()) values = runtime.plugins.get<reprise_kv_quantizer>(two, REPRISE_KV_INTERFACE);
+  if (keys.table == values.table) return keys;
+  const std::string layout = layout_of(keys) + " / " + layout_of(values);
+  return {runtime.settings.kv, sdk::lasting_pair({keys.table, values.table}, layout)};
 }
 
 ModelLoader::ModelLoader(Runtime& runtime, PluginHandle<reprise_backend> backend,
@@ -154,13 +169,7 @@ MemoryNeeds ModelLoader::needs() const {
   return needs;
 }
 
-std::string ModelLoader::kv_layout() const {
-  if (kv_.table == nullptr) return "f16";
-  // Two plugins may fill one layout in different ways.
-  return fmt::format("{} ({}, revision {}{}{})", kv_.name, kv_.table->layout, kv_.table->revision,
-                     kv_.table->rotate != 0 ? ", rotated" : "",
-                     kv_.build_id.empty() ? "" : ", binary and options " + kv_.build_id);
-}
+std::string ModelLoader::kv_layout() const { return layout_of(kv_); }
 
 std::unique_ptr<BackendRunner> ModelLoader::load(const MemoryPlan& plan) {
   const auto start = std::chrono::steady_clock::now();

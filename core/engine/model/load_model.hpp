@@ -23,7 +23,7 @@ struct BackendMemory {
 /// Asks a backend about its device. Throws Error if it cannot tell.
 BackendMemory memory_of(const PluginHandle<reprise_backend>& backend);
 
-/// Returns the quantizer that use.kv names. Its table is null for "off". Throws Error.
+/// Returns the quantizer of use.kv: layered for a pair, and with no table for "off". Throws Error.
 PluginHandle<reprise_kv_quantizer> chosen_kv(Runtime& runtime);
 
 /// A checkpoint on its way to a backend. The `allow_` calls come first, then `needs`, and then

@@ -13,6 +13,7 @@
 #include <reprise/tier.h>
 #include <reprise/tokenizer.h>
 
+#include <reprise/kv_rows.hpp>
 #include <set>
 #include <span>
 #include <string_view>
@@ -58,9 +59,7 @@ bool is_whole_image_processor(const void* table) {
 }
 
 bool is_whole_quantizer(const void* table) {
-  const auto& it = *static_cast<const reprise_kv_quantizer*>(table);
-  return it.size >= REPRISE_END_OF(reprise_kv_quantizer, decode) &&
-         all_set(it.layout, it.encode, it.decode) && it.block_values > 0 && it.block_bytes > 0;
+  return sdk::is_whole(static_cast<const reprise_kv_quantizer*>(table));
 }
 
 bool is_whole_tier(const void* table) {

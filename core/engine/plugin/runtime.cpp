@@ -33,7 +33,7 @@ Config load_config_beside(const std::filesystem::path& shipped, const Overrides&
 void check_chosen_plugins(const ModelConfig& config, const PluginRegistry& plugins) {
   const auto check = [&](const char* key, const std::string& name, const char* id) {
     try {
-      plugins.find(name, id);
+      if (!name.empty()) plugins.find(name, id);
     } catch (const Error& error) {
       throw Error(config.origin(key) + ": " + key + ": " + error.what());
     }
@@ -43,13 +43,13 @@ void check_chosen_plugins(const ModelConfig& config, const PluginRegistry& plugi
   if (const std::string& name = settings.model.reply_format; name != "auto") {
     check("model.reply_format", name, REPRISE_REPLY_FORMAT_INTERFACE);
   }
-  if (!settings.kv.empty()) check("use.kv", settings.kv, REPRISE_KV_INTERFACE);
+  for (const auto& name : split_pair(settings.kv, '/', "off")) {
+    check("use.kv", name, REPRISE_KV_INTERFACE);
+  }
   for (const std::string& tier : settings.tiers) check("use.tiers", tier, REPRISE_TIER_INTERFACE);
   check("use.policy", settings.policy, REPRISE_POLICY_INTERFACE);
-  if (!settings.drafter.empty()) check("use.drafter", settings.drafter, REPRISE_DRAFTER_INTERFACE);
-  if (!settings.compressor.empty()) {
-    check("use.compressor", settings.compressor, REPRISE_COMPRESSOR_INTERFACE);
-  }
+  check("use.drafter", settings.drafter, REPRISE_DRAFTER_INTERFACE);
+  check("use.compressor", settings.compressor, REPRISE_COMPRESSOR_INTERFACE);
 }
 
 void warn_of_idle_settings(const Config& config) {

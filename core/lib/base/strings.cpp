@@ -31,6 +31,14 @@ std::size_t count_characters(std::string_view text) {
   return text.size() - std::ranges::count_if(text, is_continuation_byte);
 }
 
+std::array<std::string, 2> split_pair(std::string_view text, char separator,
+                                      std::string_view absent) {
+  const auto half = [&](std::string_view it) { return std::string(it == absent ? "" : it); };
+  const std::size_t at = text.find(separator);
+  if (at == text.npos || at == 0 || at + 1 == text.size()) return {half(text), half(text)};
+  return {half(text.substr(0, at)), half(text.substr(at + 1))};
+}
+
 std::string format_size(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array units = {"KiB", "MiB", "GiB", "TiB"};

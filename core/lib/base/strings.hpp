@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -31,6 +32,11 @@ std::string quote(std::string_view text);
 
 /// Counts the bytes that begin a character, so the counts of a text's pieces add up to its own.
 std::size_t count_characters(std::string_view text);
+
+/// Returns what comes before and after the first `separator`; or the whole twice, unless there is
+/// text on both sides of one. A half that equals `absent` is returned empty.
+std::array<std::string, 2> split_pair(std::string_view text, char separator,
+                                      std::string_view absent);
 
 /// Such as "1.5 GiB".
 std::string format_size(std::uint64_t bytes);

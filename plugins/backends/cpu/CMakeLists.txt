@@ -1,7 +1,7 @@
 # All but the kernels for one processor and the entry point, so that tests can join it to emulated kernels.
 add_library(cpu_common STATIC
   attention_stage.cpp delegation.cpp expert_stage.cpp feed_ops.cpp kv_format.cpp matrix.cpp model.cpp
-  product_stage.cpp pure_ops.cpp recurrent_stage.cpp region.cpp row_stage.cpp schedule.cpp
+  product_stage.cpp pure_ops.cpp recurrent_stage.cpp region.cpp row_format.cpp row_stage.cpp schedule.cpp
   select_stage.cpp sequence.cpp state_layout.cpp weights.cpp workers.cpp
   column_map.cpp fusion.cpp options.cpp product_cut.cpp stage.cpp subgraph_runner.cpp
   thread_pool.cpp topology.cpp

@@ -23,7 +23,8 @@ struct Geometry {
       : row_size(node.integer("head_size")),
         head_size(share.format.head_size()),
         result_size(node.integer("value_size", row_size)),
-        value_size(round_up(round_up(result_size, kHeadGrain), share.format.rotated_run())),
+        value_size(
+            round_up(round_up(result_size, kHeadGrain), share.format.values().rotated_run())),
         heads(graph.input_width(node, 0) / row_size),
         group(heads / share.heads),
         decoded_floats(share.format.is_foreign()
@@ -186,8 +187,8 @@ class AttentionStage {
            ++head, query += size, scaled += shape_.head_size) {
         std::transform(query, query + size, scaled, [&](float x) { return x * scale_; });
         std::fill(scaled + size, scaled + shape_.head_size, 0.0F);
-        share_.format.rotate(scaled, shape_.head_size);
-        if (share_.format.layout() == KvLayout::words)
+        share_.format.keys().rotate(scaled, shape_.head_size);
+        if (share_.format.layouts().keys == KvLayout::words)
           kernels_->query_to_words(scaled, shape_.head_size);
       }
     }
@@ -213,7 +214,8 @@ class AttentionStage {
       std::fill_n(space.visible + at, shape_.group,
                   std::min(kSpanTokens, sight_.end(block.rows[r]) - start));
     }
-    const AttentionJob job{.layout = share_.format.layout(),
+    const AttentionJob job{.layouts = share_.format.layouts(),
+                           .values_offset = share_.format.values_offset(),
                            .head_size = shape_.head_size,
                            .rows = (end - first) * shape_.group,
                            .queries = space.queries + first * shape_.group * shape_.head_size,
@@ -264,20 +266,24 @@ class AttentionStage {
     const std::byte* keys[kSpanTokens];
     const std::byte* values[kSpanTokens];
     for (std::size_t i = 0; i < tokens; ++i) {
-      keys[i] = last.sequence->page_at(share_, positions[i]) + share_.head(block.key_head) +
-                positions[i] % kPoolPageTokens * format.row_bytes();
-      values[i] = keys[i] + format.values_offset();
+      const std::byte* head =
+          last.sequence->page_at(share_, positions[i]) + share_.head(block.key_head);
+      keys[i] = head + format.key_offset(positions[i] % kPoolPageTokens);
+      values[i] = head + format.value_offset(positions[i] % kPoolPageTokens);
     }
     if (format.is_foreign()) {
       auto* halves = reinterpret_cast<std::byte*>(decoded);
-      for (const std::byte** rows : {+keys, +values}) {
-        for (std::size_t i = 0; i < tokens; ++i, halves += 2 * shape_.head_size)
-          format.decode_row(std::exchange(rows[i], halves), halves,
-                            decoded + kSpanTokens * shape_.head_size);
-      }
+      const auto decode = [&](const RowFormat& stored, const std::byte** rows) {
+        for (std::size_t i = 0; i < tokens; ++i, halves += 2 * shape_.head_size) {
+          stored.decode_to_halves(std::exchange(rows[i], halves), halves,
+                                  decoded + kSpanTokens * shape_.head_size);
+        }
+      };
+      decode(format.keys(), keys);
+      decode(format.values(), values);
     }
-    kernels_->attend_gathered({job.layout, keys, values, job.head_size, shape_.value_size, job.rows,
-                               job.queries, job.visible, job.partials});
+    kernels_->attend_gathered({job.layouts, keys, values, job.head_size, shape_.value_size,
+                               job.rows, job.queries, job.visible, job.partials});
   }
 
   void merge(const Block& block, std::size_t span, const float* partials, float* totals) const {
@@ -302,7 +308,7 @@ class AttentionStage {
         const float sink = sinks_.empty() ? 0 : std::exp(sinks_[first_head + head] - totals[size]);
         const float inverse = 1 / (totals[size + 1] + sink);
         std::transform(totals, totals + size, totals, [&](float x) { return x * inverse; });
-        share_.format.rotate(totals, size);
+        share_.format.values().rotate(totals, size);
         out = std::copy_n(totals, shape_.result_size, out);
       }
     }

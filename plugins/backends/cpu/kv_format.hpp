@@ -1,17 +1,15 @@
 #pragma once
 
-#include <reprise/kv.h>
-
 #include <cstddef>
-#include <string>
+#include <reprise/kv_rows.hpp>
 
-#include "kernels/kernels.hpp"
 #include "kernels/word_page.hpp"
+#include "row_format.hpp"
 
 namespace reprise::cpu {
 
-/// How one head's keys and values lie in a page: all the keys, then as many bytes of values. Values
-/// are encoded rows, one after another; but a transposed head without a quantizer is a WordPage.
+/// How one head's keys and values lie in a page: all the keys, then all the values. Values are
+/// encoded rows, one after another; but a transposed head with no quantizer at all is a WordPage.
 class KvFormat {
  public:
   enum class Keys {
@@ -22,27 +20,31 @@ class KvFormat {
     alone,  ///< As rows, and there are no values.
   };
 
-  /// Null is 16 bits. Throws for a quantizer whose blocks do not fit the head. Keys that are alone
-  /// may have one row for each `block` tokens, which each of those overwrites.
-  KvFormat(const reprise_kv_quantizer* quantizer, const Kernels& kernels, std::size_t head_size,
+  /// Throws for a quantizer whose blocks do not fit the head. Keys that are alone may have one row
+  /// for each `block` tokens, which each of those overwrites.
+  KvFormat(sdk::KvQuantizers quantizers, const Kernels& kernels, std::size_t head_size,
            Keys keys = Keys::transposed, std::size_t block = 1);
+
+  /// A key that is alone is both.
+  const RowFormat& keys() const { return keys_; }
+  const RowFormat& values() const { return values_; }
 
   std::size_t head_size() const { return head_size_; }
   std::size_t block() const { return block_; }
-  std::size_t row_bytes() const { return row_bytes_; }
   std::size_t head_bytes() const {
-    return (keys_ == Keys::alone ? 1 : 2) * kPoolPageTokens / block_ * row_bytes_;
+    return kPoolPageTokens / block_ * (keys_.bytes() + (is_alone() ? 0 : values_.bytes()));
   }
-  bool is_transposed() const { return keys_ == Keys::transposed; }
-  /// Where a token's key row starts in a head, and its value row. A key that is alone is both.
-  std::size_t key_offset(std::size_t slot) const { return slot / block_ * row_bytes_; }
-  std::size_t values_offset() const {
-    return keys_ == Keys::alone ? 0 : kPoolPageTokens * row_bytes_;
+  bool is_transposed() const { return order_ == Keys::transposed; }
+  /// Where a token's key row starts in a head, where the values do, and where its value row does.
+  std::size_t key_offset(std::size_t slot) const { return slot / block_ * keys_.bytes(); }
+  std::size_t values_offset() const { return is_alone() ? 0 : kPoolPageTokens * keys_.bytes(); }
+  std::size_t value_offset(std::size_t slot) const {
+    return values_offset() + slot / block_ * values_.bytes();
   }
-  /// The kernels cannot read it, so attention first passes it through `decode_head`.
-  bool is_foreign() const { return foreign_; }
+  /// The kernels cannot read its keys or its values, so attention first decodes both.
+  bool is_foreign() const { return !keys_.layout() || !values_.layout(); }
   /// What the kernels are given.
-  KvLayout layout() const { return layout_; }
+  KvLayouts layouts() const { return layouts_; }
 
   /// Stores one token. `scratch` has scratch_floats() of room.
   void store(const float* key, const float* value, std::byte* head, std::size_t slot,
@@ -50,19 +52,7 @@ class KvFormat {
   /// Writes a foreign head's first `tokens` as a WordPage. `scratch` is as for `store`.
   void decode_head(const std::byte* head, std::size_t tokens, std::byte* words,
                    float* scratch) const;
-  /// Writes a foreign row in f16.
-  void decode_row(const std::byte* row, std::byte* halves, float* scratch) const;
-  std::size_t scratch_floats() const { return 3 * head_size_ + row_bytes_ / sizeof(float) + 1; }
-
-  /// A head is rotated in runs of so many values.
-  std::size_t rotated_run() const {
-    return quantizer_ != nullptr && quantizer_->rotate != 0 ? head_size_ & (~head_size_ + 1) : 1;
-  }
-  /// Takes whole runs of a head between the model's axes and the stored ones, in either direction.
-  void rotate(float* head, std::size_t count) const {
-    for (std::size_t run = rotated_run(), i = 0; run > 1 && i < count; i += run)
-      kernels_->hadamard(head + i, run);
-  }
+  std::size_t scratch_floats() const { return 3 * head_size_ + keys_.bytes() / sizeof(float) + 1; }
 
   /// Calls visit(offset, bytes) for each piece of a head that `count` tokens from `slot` on have.
   template <class Visit>
@@ -73,34 +63,28 @@ class KvFormat {
       visit(offset * kPoolPageTokens + slot * bytes, count * bytes);
     };
     for_each_key_field(visit_field);
-    if (keys_ != Keys::alone) visit_field(row_bytes_, row_bytes_);
+    if (!is_alone()) visit_field(keys_.bytes(), values_.bytes());
   }
 
  private:
-  bool is_words() const { return quantizer_ == nullptr && is_transposed(); }
+  bool is_alone() const { return order_ == Keys::alone; }
+  bool is_words() const { return layouts_.keys == KvLayout::words && !is_foreign(); }
 
   /// Calls visit(offset, bytes) for each field of an encoded key. That field of the token in `slot`
   /// is at offset * kPoolPageTokens + slot * bytes.
   template <class Visit>
   void for_each_key_field(Visit visit) const {
-    if (foreign_ || !is_transposed()) return visit(std::size_t{0}, row_bytes_ / block_);
-    const std::size_t unit = quantizer_->block_bytes;
-    for (std::size_t start = 0; start < row_bytes_; start += unit) {
-      visit(start, std::size_t{2});
-      for (std::size_t code = 2; code < unit; ++code) visit(start + code, std::size_t{1});
-    }
+    if (is_foreign() || !is_transposed()) return visit(std::size_t{0}, keys_.bytes() / block_);
+    keys_.for_each_field(visit);
   }
 
-  void encode(const float* row, std::byte* encoded, float* scratch) const;
-
-  const reprise_kv_quantizer* quantizer_;
+  RowFormat keys_;
+  RowFormat values_;
   const Kernels* kernels_;
   std::size_t head_size_;
-  std::size_t row_bytes_;
-  Keys keys_;
+  Keys order_;
   std::size_t block_;
-  KvLayout layout_;
-  bool foreign_ = false;
+  KvLayouts layouts_;
 };
 
 }  // namespace reprise::cpu

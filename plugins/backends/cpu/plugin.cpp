@@ -43,7 +43,7 @@ class Backend : public sdk::Backend {
   sdk::Verdict probe(sdk::Host host) const override { return {read_options(host).describe()}; }
 
   sdk::Abilities abilities() const override {
-    return {.drafts = true, .taps = true, .pictures = true, .delegates = true};
+    return {.drafts = true, .taps = true, .pictures = true, .delegates = true, .layered_kv = true};
   }
 
   void accept(sdk::Host /*host*/, const sdk::Node& node) const override {

@@ -87,7 +87,7 @@ class SelectStage {
       for (std::size_t i = 0; i < count; i += in_page) {
         const std::byte* page = row.sequence->page_at(share_, (first + i) * block) + share_.offset;
         for (std::size_t slot = 0; slot < in_page; ++slot)
-          keys[i + slot] = page + slot * share_.format.row_bytes();
+          keys[i + slot] = page + slot * share_.format.keys().bytes();
       }
       kernels_->score(
           {KvLayout::f16, keys, count, shape_.head_size, shape_.heads, queries, products});

@@ -5,19 +5,19 @@
 namespace reprise::cpu {
 namespace {
 
-PageShare share_for(const sdk::Graph& graph, const sdk::Node& node,
-                    const reprise_kv_quantizer* quantizer, const Kernels& kernels) {
+PageShare share_for(const sdk::Graph& graph, sdk::Value index, const reprise_kv_quantizer* kv,
+                    const Kernels& kernels) {
   using Keys = KvFormat::Keys;
+  const sdk::Node& node = graph.nodes[index];
   const std::size_t size = round_up(key_size(graph, node), kHeadGrain);
   // An index is small, and its rounding would choose other blocks.
-  if (node.op == "select")
-    return {0, 1, {nullptr, kernels, size, Keys::alone, node.integer("block")}};
+  if (node.op == "select") return {0, 1, {{}, kernels, size, Keys::alone, node.integer("block")}};
   const Keys keys = node.op == "latent_attention"   ? Keys::alone
                     : node.op == "sparse_attention" ? Keys::rows
                                                     : Keys::transposed;
   return {0,
           graph.input_width(node, 1) / key_size(graph, node),
-          {quantizer, kernels, size, keys},
+          {sdk::quantizers_for(kv, graph, index), kernels, size, keys},
           node.integer("window", 0)};
 }
 
@@ -28,7 +28,7 @@ StateLayout::StateLayout(const sdk::Graph& graph, const sdk::Limits& limits,
   for (sdk::Value index = 0; index < graph.nodes.size(); ++index) {
     const sdk::Node& node = graph.nodes[index];
     if (node.op.ends_with("attention") || node.op == "select") {
-      const PageShare share = share_for(graph, node, limits.kv, kernels);
+      const PageShare share = share_for(graph, index, limits.kv, kernels);
       std::size_t& longest =
           shares.emplace(sdk::kv_owner(graph, index), share).first->second.window;
       longest = std::min(longest, share.window) == 0 ? 0 : std::max(longest, share.window);

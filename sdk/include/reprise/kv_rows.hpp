@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "error.hpp"
@@ -11,18 +14,33 @@
 
 namespace reprise::sdk {
 
+inline bool is_layered(const reprise_kv_quantizer* kv) {
+  return kv != nullptr && read_sized(kv).choose != nullptr;
+}
+
+/// Whether a table has all that kv.h asks of a layered quantizer, or else of a plain one.
+inline bool is_whole(const reprise_kv_quantizer* kv) {
+  const reprise_kv_quantizer it = read_sized(kv);
+  if (it.layout == nullptr) return false;
+  if (it.choose != nullptr) return true;
+  return it.encode != nullptr && it.decode != nullptr && it.block_values > 0 && it.block_bytes > 0;
+}
+
+/// Throws Failure for a layered quantizer, unless the backend that is to hold it takes those.
+inline void require_held(const reprise_kv_quantizer* kv, bool takes_layered) {
+  if (takes_layered || !is_layered(kv)) return;
+  throw Failure("it holds all keys and values alike, and use.kv does not", REPRISE_UNSUPPORTED);
+}
+
 /// Returns the quantizer that `kv` has for some rows, which is not a layered one; or null for 16
 /// bits, as when `kv` is null. Throws Failure if it refuses them, or answers with a broken table.
 inline const reprise_kv_quantizer* quantizer_for(const reprise_kv_quantizer* kv,
                                                  const reprise_kv_rows& rows) {
-  if (kv == nullptr || read_sized(kv).choose == nullptr) return kv;
+  if (!is_layered(kv)) return kv;
   const reprise_kv_quantizer* chosen = nullptr;
   checked(kv->choose, kv, &rows, &chosen);
-  if (chosen == nullptr) return nullptr;
-  const reprise_kv_quantizer it = read_sized(chosen);
-  if (it.layout == nullptr || it.encode == nullptr || it.decode == nullptr ||
-      it.block_values == 0 || it.block_bytes == 0 || it.choose != nullptr) {
-    throw Failure("the quantizer in use.kv chose a table that is not whole for layer " +
+  if (chosen != nullptr && (is_layered(chosen) || !is_whole(chosen))) {
+    throw Failure("the quantizer in use.kv chose a table that is not whole and plain for layer " +
                   std::to_string(rows.layer));
   }
   return chosen;
@@ -86,5 +104,14 @@ class KvPair {
   std::string layout_;
   reprise_kv_quantizer table_;
 };
+
+/// Returns the table of such a pair that is valid until the process ends, as the limits' `kv` must
+/// be. Any thread may call it, and gets the same table for the same arguments.
+inline const reprise_kv_quantizer* lasting_pair(KvQuantizers parts, const std::string& layout) {
+  static std::mutex mutex;
+  static auto& all = *new std::map<std::tuple<const void*, const void*, std::string>, KvPair>;
+  const std::lock_guard lock(mutex);
+  return all.try_emplace({parts.keys, parts.values, layout}, parts, layout).first->second.table();
+}
 
 }  // namespace reprise::sdk

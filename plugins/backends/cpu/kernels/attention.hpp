@@ -71,19 +71,25 @@ template <class Reader, int Rows>
   }
 }
 
-template <KvLayout Stored, int Rows>
+template <template <KvLayout> class Reader, int Rows>
+void multiply_stored(KvLayout stored, const TileProduct& tile, std::size_t columns) {
+  if (stored == KvLayout::f16) multiply_tile<Reader<KvLayout::f16>, Rows>(tile, columns);
+  if (stored == KvLayout::q8) multiply_tile<Reader<KvLayout::q8>, Rows>(tile, columns);
+  if (stored == KvLayout::q4) multiply_tile<Reader<KvLayout::q4>, Rows>(tile, columns);
+}
+
+template <int Rows>
 void attend_rows(const AttentionJob& job, std::size_t first) {
   const std::size_t size = job.head_size;
   const SpanRange range(job, first, Rows);
-  const auto values = [&](std::size_t page) {
-    return job.pages[page] + kv_row_bytes(Stored, size) * kPoolPageTokens;
-  };
+  const auto values = [&](std::size_t page) { return job.pages[page] + job.values_offset; };
   const std::size_t skipped = range.first_token();
   float* partials = job.partials + first * partial_floats(size);
   alignas(64) float scores[Rows * kSpanTokens];
 
   for (std::size_t page = range.first_page; page < range.end_page; ++page) {
-    multiply_tile<KeyReader<Stored>, Rows>(
+    multiply_stored<KeyReader, Rows>(
+        job.layouts.keys,
         {job.queries + first * size, size, job.pages[page], size, size,
          scores + page * kPoolPageTokens, kSpanTokens, true,
          page + 1 < range.end_page ? job.pages[page + 1] : values(range.first_page)},
@@ -95,7 +101,8 @@ void attend_rows(const AttentionJob& job, std::size_t first) {
           partials + r * partial_floats(size) + size);
   }
   for (std::size_t page = range.first_page; page < range.end_page; ++page) {
-    multiply_tile<ValueReader<Stored>, Rows>(
+    multiply_stored<ValueReader, Rows>(
+        job.layouts.values,
         {scores + page * kPoolPageTokens, kSpanTokens, values(page), size, range.tokens_in(page),
          partials, partial_floats(size), page == range.first_page,
          page + 1 < range.end_page ? values(page + 1) : job.upcoming[0]},
@@ -104,16 +111,15 @@ void attend_rows(const AttentionJob& job, std::size_t first) {
 }
 
 /// Takes `Rows` rows at a time, and leaves the rest to a narrower version.
-template <KvLayout Stored, int Rows = (kParts > 2 ? 3 : 6)>
+template <int Rows = (kParts > 2 ? 3 : 6)>
 void attend_from(const AttentionJob& job, std::size_t first) {
-  for (; first + Rows <= job.rows; first += Rows) attend_rows<Stored, Rows>(job, first);
-  if constexpr (Rows > 1) attend_from<Stored, Rows - 1>(job, first);
+  for (; first + Rows <= job.rows; first += Rows) attend_rows<Rows>(job, first);
+  if constexpr (Rows > 1) attend_from<Rows - 1>(job, first);
 }
 
 inline void attend(const AttentionJob& job) {
-  if (job.layout == KvLayout::words) attend_in_words(job);
-  if (job.layout == KvLayout::q8) attend_from<KvLayout::q8>(job, 0);
-  if (job.layout == KvLayout::q4) attend_from<KvLayout::q4>(job, 0);
+  if (job.layouts.keys == KvLayout::words) return attend_in_words(job);
+  attend_from(job, 0);
 }
 
 }  // namespace

@@ -99,9 +99,8 @@ template <KvLayout Stored, int Rows = kGatheredRows>
     const std::size_t tokens = job.visible[row + Rows - 1];
     float* partials = job.partials + row * partial_floats(job.value_size);
     alignas(64) float scores[Rows * kSpanTokens];
-    score_from<Stored>(
-        {Stored, job.keys, tokens, job.head_size, Rows, job.queries + row * job.head_size, scores},
-        0);
+    score({job.layouts.keys, job.keys, tokens, job.head_size, Rows,
+           job.queries + row * job.head_size, scores});
     for (int r = 0; r < Rows; ++r) {
       weigh(scores + r * kSpanTokens, 0, job.visible[row + r], (tokens + kWide - 1) / kWide * kWide,
             partials + r * partial_floats(job.value_size) + job.value_size);
@@ -118,9 +117,9 @@ template <KvLayout Stored, int Rows = kGatheredRows>
 }
 
 inline void attend_gathered(const GatheredJob& job) {
-  if (job.layout == KvLayout::f16) attend_gathered_from<KvLayout::f16>(job, 0);
-  if (job.layout == KvLayout::q8) attend_gathered_from<KvLayout::q8>(job, 0);
-  if (job.layout == KvLayout::q4) attend_gathered_from<KvLayout::q4>(job, 0);
+  if (job.layouts.values == KvLayout::f16) attend_gathered_from<KvLayout::f16>(job, 0);
+  if (job.layouts.values == KvLayout::q8) attend_gathered_from<KvLayout::q8>(job, 0);
+  if (job.layouts.values == KvLayout::q4) attend_gathered_from<KvLayout::q4>(job, 0);
 }
 
 }  // namespace

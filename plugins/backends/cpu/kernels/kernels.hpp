@@ -57,20 +57,26 @@ struct Product {
   void (*multiply)(const ProductJob& job);
 };
 
-/// How a head's keys and values are stored; KvFormat has the details. Without a quantizer,
-/// `attend` takes words, and the kernels for rows take f16.
+/// How a head's keys or values are stored; KvFormat has the details. Words are for both or neither,
+/// and only `attend` takes them.
 enum class KvLayout { words, f16, q8, q4 };
 
 constexpr std::size_t kv_row_bytes(KvLayout layout, std::size_t values) {
   return values * (layout == KvLayout::q8 ? 34 : layout == KvLayout::q4 ? 18 : 64) / 32;
 }
 
+struct KvLayouts {
+  KvLayout keys;
+  KvLayout values;
+};
+
 struct AttentionJob {
-  KvLayout layout;
+  KvLayouts layouts;
   /// One head's part of each page of a span.
   const std::byte* pages[kSpanPages];
   /// The same of the next span, which are worth fetching meanwhile.
   const std::byte* upcoming[kSpanPages];
+  std::size_t values_offset;  ///< In such a part, unless it is words.
   std::size_t head_size;
   std::size_t rows;
   /// `rows` heads, already scaled; and against words, passed through `query_to_words`.
@@ -94,7 +100,7 @@ struct ScoreJob {
 
 /// Attention over a span of such keys, whose values are rows too.
 struct GatheredJob {
-  KvLayout layout;
+  KvLayouts layouts;
   const std::byte* const* keys;
   const std::byte* const* values;
   std::size_t head_size;

@@ -22,13 +22,15 @@ template <KvLayout Stored>
   });
 }
 
-/// Rows are dimensions, and columns are tokens. It reads q8 and q4.
+/// Rows are dimensions, and columns are tokens.
 template <KvLayout Stored>
 struct KeyReader {
   static constexpr KvLayout kLayout = Stored;
 
   [[gnu::always_inline]] static Lanes read(const std::byte* keys, std::size_t /*head_size*/,
                                            std::size_t group, std::size_t i, std::size_t column) {
+    if constexpr (Stored == KvLayout::f16)
+      return load_f16(keys + 2 * ((group + i) * kPoolPageTokens + column));
     const std::byte* block = keys + kv_row_bytes(Stored, group) * kPoolPageTokens;
     const std::size_t line = 2 + (Stored == KvLayout::q4 ? i % 16 : i);
     return load_codes<Stored>(block + line * kPoolPageTokens + column, i >= 16) *
