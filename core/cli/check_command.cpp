@@ -11,6 +11,32 @@
 #include "core/lib/base/strings.hpp"
 
 namespace reprise {
+namespace {
+
+Json json_of(const check::Outcome& outcome) {
+  Json measures = Json::array();
+  for (const check::Measure& it : outcome.measures)
+    measures.push_back({{"quantity", it.quantity}, {"figure", it.figure}, {"bound", it.bound}});
+  return {{"rule", outcome.rule},
+          {"result", outcome.result},
+          {"detail", outcome.detail},
+          {"measures", measures}};
+}
+
+/// The reason for a broken rule has the figure that broke it.
+std::string line_of(const check::Outcome& outcome) {
+  const bool is_broken = outcome.result == "broken";
+  std::vector<std::string> parts;
+  for (const check::Measure& it : outcome.measures) {
+    if (is_broken) break;
+    parts.push_back(fmt::format("{} {:.3g} (bound {:.3g})", it.quantity, it.figure, it.bound));
+  }
+  if (!outcome.detail.empty()) parts.push_back(outcome.detail);
+  return fmt::format("{:<8}{}{}{}", is_broken ? "BROKEN" : outcome.result, outcome.rule,
+                     parts.empty() ? "" : ": ", printable(join(parts)));
+}
+
+}  // namespace
 
 int check_command(const Overrides& overrides, const CheckOptions& options) {
   const std::filesystem::path file = std::filesystem::absolute(options.plugin);
@@ -20,15 +46,14 @@ int check_command(const Overrides& overrides, const CheckOptions& options) {
   }
   Json rules = Json::array();
   std::map<std::string, std::size_t> counts;
-  check::check_in_child(
-      {file, overrides, std::chrono::seconds(options.timeout)}, [&](const check::Outcome& it) {
-        ++counts[it.result];
-        rules.push_back({{"rule", it.rule}, {"result", it.result}, {"detail", it.detail}});
-        if (options.json) return;
-        fmt::print("{:<8}{}{}{}\n", it.result == "broken" ? "BROKEN" : it.result, it.rule,
-                   it.detail.empty() ? "" : ": ", printable(it.detail));
-        std::fflush(stdout);
-      });
+  check::check_in_child({file, overrides, std::chrono::seconds(options.timeout)},
+                        [&](const check::Outcome& it) {
+                          ++counts[it.result];
+                          rules.push_back(json_of(it));
+                          if (options.json) return;
+                          fmt::print("{}\n", line_of(it));
+                          std::fflush(stdout);
+                        });
   const bool is_untried = counts["ok"] <= check::kCommonRules;
   const bool passed = counts["broken"] == 0 && !is_untried;
   if (options.json) {

@@ -36,7 +36,7 @@ def build_released(kind, folder, *flags):
 
 
 def check(scratch, plugin, *arguments, settings=None, environment=None):
-    """The rules of `reprise check` by result, each with its detail, and whether it passed."""
+    """The rules of `reprise check` by result, with details; their measures; whether it passed."""
     result = subprocess.run(
         [program(), "check", plugin, "--json", *arguments, *set_flags(settings or {})],
         env=clean_environment(scratch) | (environment or {}),
@@ -47,7 +47,8 @@ def check(scratch, plugin, *arguments, settings=None, environment=None):
     assert result.stdout, result.stderr
     report = json.loads(result.stdout)
     assert result.returncode == (0 if report["passed"] else 1)
-    found = {"ok": {}, "broken": {}, "skipped": {}, "passed": report["passed"]}
+    found = {"ok": {}, "broken": {}, "skipped": {}, "measures": {}, "passed": report["passed"]}
     for rule in report["rules"]:
         found[rule["result"]][rule["rule"]] = rule["detail"]
+        found["measures"][rule["rule"]] = {it["quantity"]: it for it in rule["measures"]}
     return found

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+#include <utility>
+
 #include "core/cli/check/process.hpp"
 #include "core/cli/check/rules.hpp"
 #include "core/lib/base/strings.hpp"
@@ -12,7 +15,7 @@ namespace {
 constexpr const char* kLoading = "it loads, with a sound descriptor";
 
 /// The first character of a line from the child.
-enum class Note : char { begin = 'a', ok, broken, skipped, bad_settings, finished };
+enum class Note : char { begin = 'a', measure, ok, broken, skipped, bad_settings, finished };
 
 void send(int pipe, Note note, std::string_view text = {}) {
   send_line(pipe, static_cast<char>(note) + printable(text));
@@ -21,14 +24,26 @@ void send(int pipe, Note note, std::string_view text = {}) {
 void try_rule(int pipe, const Subject& subject, const Rule& rule) {
   subject.remark.clear();
   send(pipe, Note::begin, rule.name);
+  const auto end = [&](Note note, std::string_view detail) {
+    for (const Measure& it : take_measures())
+      send(pipe, Note::measure, fmt::format("{} {} {}", it.figure, it.bound, it.quantity));
+    send(pipe, note, detail);
+  };
   try {
     rule.run();
-    send(pipe, Note::ok, subject.remark);
+    end(Note::ok, subject.remark);
   } catch (const Skipped& reason) {
-    send(pipe, Note::skipped, reason.what());
+    end(Note::skipped, reason.what());
   } catch (const std::exception& failure) {
-    send(pipe, Note::broken, failure.what());
+    end(Note::broken, failure.what());
   }
+}
+
+Measure read_measure(const std::string& text) {
+  char* rest = nullptr;
+  const double figure = std::strtod(text.c_str(), &rest);
+  const double bound = std::strtod(rest, &rest);
+  return {rest + 1, figure, bound};
 }
 
 /// Loading counts as the first rule.
@@ -64,6 +79,7 @@ void check_in_child(const ChildOptions& options,
   for (std::size_t done = 0;; ++done) {
     Process child(std::bind_front(run_guarded, options, done), Process::Output::to_stderr);
     std::string rule = kLoading;
+    std::vector<Measure> measures;
     while (const auto line = child.next(Process::Clock::now() + options.timeout)) {
       const auto note = static_cast<Note>(line->at(0));
       const std::string text = line->substr(1);
@@ -73,7 +89,12 @@ void check_in_child(const ChildOptions& options,
         rule = text;
         continue;
       }
-      report({rule, note == Note::ok ? "ok" : note == Note::broken ? "broken" : "skipped", text});
+      if (note == Note::measure) {
+        measures.push_back(read_measure(text));
+        continue;
+      }
+      const char* result = note == Note::ok ? "ok" : note == Note::broken ? "broken" : "skipped";
+      report({rule, result, text, std::exchange(measures, {})});
       ++done;
     }
     report({rule, "broken",

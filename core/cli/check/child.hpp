@@ -5,7 +5,9 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
+#include "core/cli/check/measure.hpp"
 #include "core/engine/config/sources.hpp"
 
 namespace reprise::check {
@@ -18,6 +20,7 @@ struct Outcome {
   std::string rule;
   std::string result;  ///< "ok", "broken" or "skipped".
   std::string detail;
+  std::vector<Measure> measures = {};
 };
 
 /// The plugin to check, and the settings to check it with.

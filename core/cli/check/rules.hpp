@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/chat/service/service.hpp"
+#include "core/cli/check/measure.hpp"
 #include "core/engine/plugin/runtime.hpp"
 #include "core/lib/base/error.hpp"
 

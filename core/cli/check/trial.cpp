@@ -165,7 +165,7 @@ std::vector<double> row_errors(std::span<const float> got, std::span<const float
       error += std::pow(got[i] - wanted[i], 2);
       size += std::pow(wanted[i], 2);
     }
-    errors.push_back(std::sqrt(error / std::max(size, usual)));
+    errors.push_back(error == 0 ? 0 : std::sqrt(error / std::max(size, usual)));
   }
   return errors;
 }
@@ -174,11 +174,8 @@ void require_close(std::span<const float> got, std::span<const float> wanted, st
                    double bound, const std::string& what) {
   require(got.size() == wanted.size(), what + ": the number of rows is wrong");
   const std::vector<double> errors = row_errors(got, wanted, width);
-  for (std::size_t row = 0; row < errors.size(); ++row) {
-    if (errors[row] <= bound) continue;
-    throw Error(fmt::format("{}: row {} is off by {:.3g} of its length, and {} is allowed", what,
-                            row, errors[row], bound));
-  }
+  for (std::size_t row = 0; row < errors.size(); ++row)
+    require_within("error", errors[row], bound, fmt::format("{}, row {}", what, row));
 }
 
 }  // namespace reprise::check

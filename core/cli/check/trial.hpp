@@ -64,7 +64,7 @@ Dequantizer dequantizer_for(const Subject& subject);
 std::vector<double> row_errors(std::span<const float> got, std::span<const float> wanted,
                                std::size_t width);
 
-/// Throws unless each of the row_errors is within `bound`.
+/// Throws unless each of the row_errors is within `bound`. The report shows the worst as "error".
 void require_close(std::span<const float> got, std::span<const float> wanted, std::size_t width,
                    double bound, const std::string& what);
 

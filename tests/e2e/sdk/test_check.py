@@ -62,9 +62,9 @@ def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_pat
 @pytest.mark.parametrize(
     ("sound", "fault", "rule", "detail"),
     [
-        ("cpu", "wrong op", "op gelu agrees", "gelu(3): row 0 is off by"),
+        ("cpu", "wrong op", "op gelu agrees", "gelu(3), row 0: the error is"),
         ("cpu", "inexact", "model: ", "claims to be exact, but the bits differ"),
-        ("cpu", "empty state", "hybrid model: ", "is off by"),
+        ("cpu", "empty state", "hybrid model: ", "the error is"),
         ("cpu", "empty tokens", " model: ", "after an import"),
         ("cpu", "other tokens", "an export that was begun", "other bytes"),
         ("cpu", "empty shortlists", "shortlists", "an unknown id"),
@@ -72,7 +72,7 @@ def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_pat
         ("cpu", "crash", "forks and truncation", "it crashed"),
         ("llama", "", "refuses an empty checkpoint", "it gave a graph"),
         ("q8", "layout", "a layout of GGUF's", "another size"),
-        ("q4", "loss", "a ", "is off by"),
+        ("q4", "loss", "a ", "the error is"),
         ("ram", "", "`remove` agree", "the wrong blobs are there"),
         ("lru", "no number", "a rank is a number", "has no number"),
         ("lru", "hang", "a rank is a number", "did not return within 2 s"),
