@@ -103,12 +103,30 @@ typedef struct reprise_footprint {
   uint64_t shortlist;
 } reprise_footprint;
 
+/* The numbers that a backend rounds to, from the finest to the coarsest. */
+typedef int32_t reprise_precision;
+enum {
+  REPRISE_PRECISION_UNSTATED = 0, /* the coarsest that is usual in that place */
+  REPRISE_PRECISION_F32 = 1,
+  REPRISE_PRECISION_F16 = 2, /* or others with 11 bits or more, such as TF32 */
+  REPRISE_PRECISION_BF16 = 3,
+  REPRISE_PRECISION_INT8 = 4 /* whole numbers up to 127, times a scale for each block */
+};
+
 /* The strings are valid as long as the model. */
 typedef struct reprise_traits {
   size_t size;
   int32_t exact;        /* a token's logits depend, bit for bit, only on the tokens up to it */
   const char* numerics; /* equal for two models only if each can continue the other's state */
   const char* device;   /* for people: what runs the model */
+  /* Its arithmetic, from which `reprise check` derives its bounds. Each is the coarsest that any
+   * size of step may meet, on a delegate too. Products are the ops whose names end in "matmul". */
+  reprise_precision float_products;     /* both sides, if the weights are floats; unstated: INT8 */
+  reprise_precision quantized_products; /* both sides, if they are not; unstated: INT8 */
+  reprise_precision attention; /* queries, and keys and values with no quantizer; unstated: BF16 */
+  reprise_precision sums;      /* the running sums of products and attention; unstated: F16 */
+  reprise_precision rows;      /* all other ops, and what passes between nodes; unstated: BF16 */
+  uint32_t int8_block;         /* the neighbouring values that share a scale; 0 is a whole row */
 } reprise_traits;
 
 /* A device with memory of its own, to which a footprint is charged, but for its host parts. */

@@ -1,6 +1,7 @@
 // The base classes of a backend. backend.h has each function's contract; here, failures are thrown.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -92,10 +93,51 @@ struct Feed {
   double temperature = 1;
 };
 
+/// See reprise_traits.
+struct Arithmetic {
+  reprise_precision float_products = REPRISE_PRECISION_UNSTATED;
+  reprise_precision quantized_products = REPRISE_PRECISION_UNSTATED;
+  reprise_precision attention = REPRISE_PRECISION_UNSTATED;
+  reprise_precision sums = REPRISE_PRECISION_UNSTATED;
+  reprise_precision rows = REPRISE_PRECISION_UNSTATED;
+  std::uint32_t int8_block = 0;
+
+  /// Returns what whole traits declare, with the meaning of each that is unstated filled in.
+  static Arithmetic of(const reprise_traits& it) {
+    const auto stated = [](reprise_precision given, reprise_precision otherwise) {
+      return given == REPRISE_PRECISION_UNSTATED ? otherwise : given;
+    };
+    return {stated(it.float_products, REPRISE_PRECISION_INT8),
+            stated(it.quantized_products, REPRISE_PRECISION_INT8),
+            stated(it.attention, REPRISE_PRECISION_BF16),
+            stated(it.sums, REPRISE_PRECISION_F16),
+            stated(it.rows, REPRISE_PRECISION_BF16),
+            it.int8_block};
+  }
+
+  /// Returns the coarser of the two in each place. Neither may have anything unstated.
+  Arithmetic with(const Arithmetic& other) const {
+    return {std::max(float_products, other.float_products),
+            std::max(quantized_products, other.quantized_products),
+            std::max(attention, other.attention),
+            std::max(sums, other.sums),
+            std::max(rows, other.rows),
+            std::max(longest_block(), other.longest_block())};
+  }
+
+ private:
+  std::uint32_t longest_block() const {
+    if (std::max({float_products, quantized_products, attention}) < REPRISE_PRECISION_INT8)
+      return 1;
+    return int8_block == 0 ? UINT32_MAX : int8_block;
+  }
+};
+
 struct Traits {
   bool exact = false;
   std::string numerics;
   std::string device;
+  Arithmetic arithmetic = {};
 };
 
 class Model {

@@ -49,7 +49,13 @@ inline void require_abilities(const Abilities& has, const reprise_limits& limits
 inline void write_traits(const Traits& found, reprise_traits* traits) {
   write_sized({.exact = found.exact ? 1 : 0,
                .numerics = found.numerics.c_str(),
-               .device = found.device.c_str()},
+               .device = found.device.c_str(),
+               .float_products = found.arithmetic.float_products,
+               .quantized_products = found.arithmetic.quantized_products,
+               .attention = found.arithmetic.attention,
+               .sums = found.arithmetic.sums,
+               .rows = found.arithmetic.rows,
+               .int8_block = found.arithmetic.int8_block},
               traits);
 }
 
