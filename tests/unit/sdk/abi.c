@@ -313,6 +313,7 @@ AT(backend, import_window, 184);
 AT(backend, drop_window, 192);
 AT(backend, read_logits, 200);
 AT(backend, begin_export, 208);
+AT(backend, knows_layered_kv, 216);
 
 AT(offer, size, 0);
 AT(offer, node, 8);
@@ -349,3 +350,9 @@ AT(kv_quantizer, block_bytes, 32);
 AT(kv_quantizer, rotate, 36);
 AT(kv_quantizer, encode, 40);
 AT(kv_quantizer, decode, 48);
+AT(kv_quantizer, choose, 56);
+
+AT(kv_rows, size, 0);
+AT(kv_rows, kind, 8);
+AT(kv_rows, layer, 12);
+AT(kv_rows, layer_count, 16);
