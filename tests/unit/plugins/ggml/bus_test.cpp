@@ -34,18 +34,20 @@ class BusSpy {
     const std::lock_guard lock(mutex_);
     return std::exchange(copies, {});
   }
-  void note(std::vector<Copy>& copies, const void* host, std::size_t size) {
+  void note(std::vector<Copy>& copies, const ggml_tensor* tensor, const void* host,
+            std::size_t size) {
+    if (ggml::ggml_backend_buffer_is_host(tensor->buffer)) return;
     const bool is_beside = std::this_thread::get_id() != thread_;
     if (is_beside && before_copy_beside) before_copy_beside();
     const std::lock_guard lock(mutex_);
     copies.push_back({size, host, is_beside});
   }
   static void get(const ggml_tensor* tensor, void* to, std::size_t offset, std::size_t size) {
-    self_->note(self_->from_card_, to, size);
+    self_->note(self_->from_card_, tensor, to, size);
     real_get_(tensor, to, offset, size);
   }
   static void set(ggml_tensor* tensor, const void* from, std::size_t offset, std::size_t size) {
-    self_->note(self_->to_card_, from, size);
+    self_->note(self_->to_card_, tensor, from, size);
     real_set_(tensor, from, offset, size);
   }
 
@@ -237,6 +239,11 @@ TEST_CASE("a page and a state each cross in one copy of pinned memory, beside th
   ggml::Model model = on_gpu(weights.graph, limits);
   const std::size_t page = 128 * sizes.token_bytes;
   const std::size_t other = shape.window > 0 ? 128 * sizes.window_token_bytes : sizes.state_bytes;
+  // CUDA leaves this model's narrow convolutions, and their states, to the host.
+  const ggml::Device device(tested_kind(), gpu_options());
+  const ggml::State state(device, weights.graph, limits,
+                          ggml::place(device, weights.graph, limits).places);
+  const std::size_t crossing = other - state.state_bytes(ggml::kHost);
   std::vector<std::byte> bytes(page + other);
   std::minstd_rand random(1);
   for (std::byte& each : bytes) each = static_cast<std::byte>(random() & 0x3b);
@@ -244,10 +251,10 @@ TEST_CASE("a page and a state each cross in one copy of pinned memory, beside th
   BusSpy spy;
   const auto check_two_copies = [&](const std::vector<BusSpy::Copy>& copies, bool is_beside) {
     REQUIRE(copies.size() == 2);
-    CHECK((copies[0].size == page && copies[1].size == other));
+    CHECK((copies[0].size == page && copies[1].size == crossing));
     for (const BusSpy::Copy& copy : copies) {
       CHECK(copy.is_beside == is_beside);
-      CHECK(PinSpy::size_at(copy.host) == std::max(page, other));
+      CHECK(PinSpy::size_at(copy.host) == std::max(page, crossing));
     }
   };
   auto sequence = model.create();

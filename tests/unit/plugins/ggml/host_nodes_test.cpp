@@ -54,15 +54,23 @@ class SplitModel {
     work = {};
     const Replaced<decltype(compute)> counting(ggml::ggml_backend_graph_compute, compute, real_);
     const Logits got = feed(model_, *sequence_, kVocabulary, Tokens(text_).subspan(done_, count));
-    std::size_t wrong = 0;
-    for (auto row = got.begin(); row != got.end(); row += kVocabulary)
-      wrong += error_at({row, row + kVocabulary}, wanted_, done_++) < kWholeModel ? 0 : 1;
-    return wrong;
+    return count_wrong(got, std::exchange(done_, done_ + count));
+  }
+
+  /// How many of the first rows are wrong on `cpu`.
+  std::size_t wrong_on_cpu(const sdk::Graph& graph, std::size_t count) const {
+    return count_wrong(run_cold(graph, with_threads(1), Tokens(text_).first(count)), 0);
   }
 
   static inline ggml::ByPlace<Work> work;
 
  private:
+  std::size_t count_wrong(const Logits& got, std::size_t first) const {
+    std::size_t wrong = 0;
+    for (auto row = got.begin(); row != got.end(); row += kVocabulary)
+      wrong += error_at({row, row + kVocabulary}, wanted_, first++) < kWholeModel ? 0 : 1;
+    return wrong;
+  }
   static ggml::Device noted(ggml::Device device) {
     host_ = device.backend(ggml::kHost);
     return device;
@@ -95,8 +103,9 @@ void check_layers_on_cpu(const ModelShape& shape, std::size_t prompt) {
   const Work& card = SplitModel::work[ggml::kDevice];
   const Work& host = SplitModel::work[ggml::kHost];
 
-  // A near tie may choose another expert, so a few rows may differ.
-  CHECK(split.read(prompt) <= (shape.experts > 0 ? 3 : 0));
+  // A near tie may choose another expert, so a few rows may differ. So may a few where quantized
+  // weights meet activations in 8 bits, as on CUDA and on cpu.
+  CHECK(split.read(prompt) <= (shape.experts > 0 ? 3 : split.wrong_on_cpu(weights.graph, prompt)));
   CHECK(host.graphs == 0);
   if (&tested_kind() != &metal::kKind) {  // It has no kernel for three experts.
     CHECK(card.products == count_products(weights.graph));
