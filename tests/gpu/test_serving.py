@@ -46,7 +46,7 @@ def test_appends_drafts_and_a_restart(name, kv, tmp_path, tmp_path_factory):
 
         def check(server, turn):
             """cpu rounds to 4 bits in another way; tests/unit/plugins/ggml compares the losses."""
-            check_answer(server if kv == "q4" else cpu, talk, turn, TOLERANCES[kv])
+            check_answer(server if "q4" in kv else cpu, talk, turn, TOLERANCES[kv])
 
         with GpuServer(model, tmp_path, common | drafting) as server:
             assert "not exact" in server.log() and "on the CPU:" not in server.log()

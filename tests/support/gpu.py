@@ -13,7 +13,7 @@ FULL = bool(os.environ.get("REPRISE_TEST_FULL"))
 HIDING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES", "GGML_METAL_DEVICES")
 DRIVER_VARIABLES = ("CUDA_", "GGML_", "VK_", "MESA_", "LD_LIBRARY_PATH")
 # The most that a log-probability may differ.
-TOLERANCES = {"off": 0.03, "q8": 0.05, "q4": 0.1}
+TOLERANCES = {"off": 0.03, "q8": 0.05, "q8/q4": 0.1, "q4": 0.1}
 
 slow = pytest.mark.skipif(not FULL, reason="./run test --full runs it")
 software_only = pytest.mark.skipif(ON_HARDWARE, reason="it is about the software GPU")

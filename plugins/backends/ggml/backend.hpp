@@ -13,7 +13,9 @@ class Backend : public sdk::Backend {
 
   sdk::Manifest manifest() const override;
   sdk::Verdict probe(sdk::Host host) const override;
-  sdk::Abilities abilities() const override { return {true, true, true}; }
+  sdk::Abilities abilities() const override {
+    return {.drafts = true, .taps = true, .pictures = true, .layered_kv = true};
+  }
   sdk::Device device(sdk::Host host) const override;
   void accept(sdk::Host host, const sdk::Node& node) const override;
   sdk::Footprint plan(sdk::Host host, const sdk::Graph& graph,

@@ -21,6 +21,7 @@ struct Layout {
          const Weights* lender = nullptr)
       : device(on),
         graph(of),
+        kv(limits.kv),
         placement(std::move(placed)),
         state(on, of, limits, placement.places),
         weights(on, of, limits, placement.places, lender),
@@ -28,6 +29,7 @@ struct Layout {
 
   const Device& device;
   const sdk::Graph& graph;
+  const reprise_kv_quantizer* kv;
   Placement placement;
   State state;
   Weights weights;

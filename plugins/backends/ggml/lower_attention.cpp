@@ -1,5 +1,5 @@
 // Attention: one launch for all the feeds that step_plan.hpp puts together.
-#include <reprise/ops.hpp>
+#include <reprise/kv_rows.hpp>
 
 #include "lowering.hpp"
 #include "mask_table.hpp"
@@ -18,9 +18,10 @@ ggml_tensor* Lowering::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tens
   return shaped(result, result->ne[0] * result->ne[1], result->ne[2] * result->ne[3]);
 }
 
-/// Into the basis of the pool's rows, or back.
-ggml_tensor* Lowering::rotated(ggml_tensor* x) const {
-  if (weights().size() == node().weights.size()) return x;
+/// Into the basis of the pool's keys or values, or back.
+ggml_tensor* Lowering::rotated(ggml_tensor* x, bool is_value) const {
+  const auto [keys, values] = sdk::quantizers_for(layout_.kv, layout_.graph, index_);
+  if (!rotates(is_value ? values : keys)) return x;
   const std::int64_t run = weights().back()->ne[0];
   return ggml_mul_mat(c(), weights().back(), shaped(x, run, ggml_nelements(x) / run));
 }
@@ -35,8 +36,8 @@ void Lowering::append_to_pool(const Tensors& parts) {
   ggml_tensor* places = input({.sort = Input::kPoolRows, .pool = pool()}, GGML_TYPE_I64, tokens_);
   for (std::size_t which = 0; which < parts.size(); ++which) {
     const std::int64_t width = parts[which]->ne[0];
-    ggml_tensor* rows =
-        ggml_view_2d(c(), rotated(any(1 + which)), width, tokens_, width * sizeof(float), 0);
+    ggml_tensor* rows = ggml_view_2d(c(), rotated(any(1 + which), which > 0), width, tokens_,
+                                     width * sizeof(float), 0);
     program_.compute(ggml_set_rows(c(), parts[which], rows, places));
   }
 }
@@ -90,7 +91,7 @@ ggml_tensor* Lowering::attend_in_place(ggml_tensor* queries, const Tensors& part
 
 /// Plain, latent or sparse.
 ggml_tensor* Lowering::attention() {
-  ggml_tensor* queries = shaped(rotated(any(0)), input_width(0), tokens_);
+  ggml_tensor* queries = shaped(rotated(any(0), false), input_width(0), tokens_);
   program_.compute(queries);
   const sdk::Value owner = sdk::kv_owner(layout_.graph, index_);
   const Tensors kept = layout_.state.pool(pool()).of(owner);
@@ -108,7 +109,7 @@ ggml_tensor* Lowering::attention() {
                         : attend_in_place(own, kept, launch));
     first += it.tokens;
   }
-  ggml_tensor* mixed = rotated(stacked(parts));
+  ggml_tensor* mixed = rotated(stacked(parts), true);
   const std::int64_t size = mixed_size(node());
   const std::int64_t wanted = node().integer("value_size", size);
   if (wanted == size) return mixed;

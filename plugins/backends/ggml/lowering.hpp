@@ -179,7 +179,7 @@ class Lowering {
   // lower_attention.cpp
   ggml_tensor* attention();
   ggml_tensor* mutual_attention();
-  ggml_tensor* rotated(ggml_tensor* x) const;
+  ggml_tensor* rotated(ggml_tensor* x, bool is_value) const;
   Pool pool() const;
   void append_to_pool(const Tensors& parts);
   ggml_tensor* gaps(ggml_tensor* numbers, ggml_tensor* bounds, float most) const;

@@ -16,7 +16,13 @@ sdk::Traits describe(const Device& device, const Placement& placement) {
   return {false,
           std::string(device.kind().name) + "/ggml " + ggml_version() + "/" +
               std::to_string(kStateRevision),
-          where};
+          where,
+          {.float_products = REPRISE_PRECISION_F16,
+           .quantized_products = REPRISE_PRECISION_INT8,
+           .attention = REPRISE_PRECISION_F16,
+           .sums = REPRISE_PRECISION_F16,
+           .rows = REPRISE_PRECISION_F32,
+           .int8_block = 32}};
 }
 
 Sequence& sequence_of(const sdk::Feed& feed) { return *static_cast<Sequence*>(feed.sequence); }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <reprise/kv_rows.hpp>
 
 #include "node_shapes.hpp"
 #include "weight_types.hpp"
@@ -126,8 +127,9 @@ Operand first_operand(const sdk::Graph& graph, const sdk::Node& node) {
 
 }  // namespace
 
-std::vector<Operand> operands_of(const sdk::Graph& graph, const sdk::Node& node,
+std::vector<Operand> operands_of(const sdk::Graph& graph, sdk::Value index,
                                  const sdk::Limits& limits) {
+  const sdk::Node& node = graph.nodes[index];
   const std::vector<sdk::Tensor>& weights = node.weights;
   if (node.op == "rope") return rope_operands(node);
   if (node.op == "resample") return grid_operands(weights[0]);
@@ -137,8 +139,9 @@ std::vector<Operand> operands_of(const sdk::Graph& graph, const sdk::Node& node,
   if (weights.size() > 1 && node.op != "indexed_matmul") {
     operands.push_back(as_floats(weights[1], weights[1].columns()));
   }
-  if (is_causal_attention(node) && limits.kv != nullptr && limits.kv->rotate != 0) {
-    operands.push_back(hadamard(node));
+  if (is_causal_attention(node)) {
+    const auto [keys, values] = sdk::quantizers_for(limits.kv, graph, index);
+    if (rotates(keys) || rotates(values)) operands.push_back(hadamard(node));
   }
   return operands;
 }

@@ -34,7 +34,9 @@ struct Operand {
 /// attention of any kind   [the sinks], [the Hadamard matrix]
 /// convolution             the padded filter; or if it is dilated, a row for each tap
 /// gated_delta             the rates, not as logarithms; the bias
-std::vector<Operand> operands_of(const sdk::Graph& graph, const sdk::Node& node,
+std::vector<Operand> operands_of(const sdk::Graph& graph, sdk::Value index,
                                  const sdk::Limits& limits);
+
+inline bool rotates(const reprise_kv_quantizer* kv) { return kv != nullptr && kv->rotate != 0; }
 
 }  // namespace reprise::ggml

@@ -123,10 +123,13 @@ class Placer {
   }
 
   [[noreturn]] void refuse(const sdk::Node& node, const ggml_tensor* tensor) const {
-    throw sdk::Failure(device_.card().name + " has no kernel (" + ggml_op_desc(tensor) + ") for " +
-                           node.op + " with " + size_of(node) + ", which runs on the CPU only if " +
-                           device_.key("attention_on_cpu") + " is true",
-                       REPRISE_UNSUPPORTED);
+    const bool is_mixed =
+        tensor->op == GGML_OP_FLASH_ATTN_EXT && tensor->src[1]->type != tensor->src[2]->type;
+    throw sdk::Failure(
+        device_.card().name + " has no kernel (" + ggml_op_desc(tensor) + ") for " + node.op +
+            " with " + size_of(node) + (is_mixed ? " and two types in use.kv" : "") +
+            ", which runs on the CPU only if " + device_.key("attention_on_cpu") + " is true",
+        REPRISE_UNSUPPORTED);
   }
 
   void make_fit() {
@@ -207,14 +210,14 @@ class Placer {
   bool move(Choice chosen) {
     bool any = false;
     for (sdk::Value index = 0; index < graph_.nodes.size(); ++index) {
-      const sdk::Node& node = graph_.nodes[index];
       if (result_.places[index] == kHost || !chosen(index)) continue;
       send_to_host(index);
       any = true;
-      for (const Operand& operand : operands_of(graph_, node, limits_)) {
+      for (const Operand& operand : operands_of(graph_, index, limits_)) {
         if (operand.stored.empty()) continue;
         moved_bytes_ += operand.bytes();
-        if (node.op != "embed") largest_moved_ = std::max(largest_moved_, operand.bytes());
+        if (graph_.nodes[index].op != "embed")
+          largest_moved_ = std::max(largest_moved_, operand.bytes());
       }
     }
     return any;

@@ -1,6 +1,6 @@
 #include "state.hpp"
 
-#include <reprise/ops.hpp>
+#include <reprise/kv_rows.hpp>
 
 #include "mask_table.hpp"
 #include "step_plan.hpp"
@@ -77,14 +77,16 @@ State::State(const Device& device, const sdk::Graph& graph, const sdk::Limits& l
 void State::declare_attention(const sdk::Graph& graph, sdk::Value index, Place place,
                               const sdk::Limits& limits) {
   const sdk::Node& node = graph.nodes[index];
-  const ggml_type type = kv_type(limits.kv, node.integer("head_size"));
+  const auto [keys, values] = sdk::quantizers_for(limits.kv, graph, index);
+  const std::uint32_t size = node.integer("head_size");
   // The footprint has no way to charge the host for a window.
   const std::uint32_t window =
       limits.window_tokens > 0 && place == kDevice ? reach_of(graph, index) : 0;
   window_ = std::max(window_, window);
   TokenRows& rows = pools_[window > 0 ? kWindowPool : kTokenPool];
-  rows.add({index, place, type, graph.input_width(node, 1)});
-  if (node.op != "latent_attention") rows.add({index, place, type, graph.input_width(node, 2)});
+  rows.add({index, place, kv_type(keys, size), graph.input_width(node, 1)});
+  if (node.op == "latent_attention") return;
+  rows.add({index, place, kv_type(values, size), graph.input_width(node, 2)});
 }
 
 void State::declare_recurrence(const sdk::Graph& graph, sdk::Value index, Place place) {

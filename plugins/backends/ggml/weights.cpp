@@ -63,7 +63,7 @@ Weights::Weights(const Device& device, const sdk::Graph& graph, const sdk::Limit
   for (sdk::Value node = 0; node < graph.nodes.size(); ++node) {
     const bool packs = is_host_node(graph.nodes[node], places[node]);
     const Place place = packs ? kDevice : places[node];
-    for (Operand& operand : operands_of(graph, graph.nodes[node], limits)) {
+    for (Operand& operand : operands_of(graph, node, limits)) {
       const auto declare = [&](ByPlace<TensorSet>& sets) {
         return sets[place].declare(operand.type, operand.columns, operand.rows, operand.planes);
       };

@@ -1,4 +1,6 @@
 // Whole models: sequences, drafts, taps, placement and memory.
+#include <reprise/kv_rows.hpp>
+
 #include "tests/unit/plugins/ggml/rig.hpp"
 
 using namespace reprise;
@@ -80,6 +82,28 @@ TEST_CASE("four bits cost about as much as on cpu, whose encoder searches for a 
   ggml::Model model = on_gpu(weights.graph, limits);
   const Logits on_card = feed(model, *model.create(), kVocabulary, text, 64);
   const Logits on_cpu = run_cold(weights.graph, with_threads(1), text, SIZE_MAX, &kQ4);
+  CHECK(worst_error(on_card, exact, exact.size()) <
+        1.25 * worst_error(on_cpu, exact, exact.size()));
+}
+
+TEST_CASE("keys and values are each held as their own quantizer says", "[.full]") {
+  RandomModel weights({.heads = 2, .head_size = 64, .layers = 1});
+  const auto text = weights.tokens(70);
+  const Logits exact = run_cold(weights.graph, with_threads(1), text);
+  using Parts = sdk::KvQuantizers;
+  const auto [parts, bytes] = GENERATE(std::pair(Parts{&kQ8, &kQ4}, 2U * (34 + 18)),
+                                       std::pair(Parts{nullptr, &kQ4}, 2U * (64 + 18)),
+                                       std::pair(Parts{&kQ4, &kQ8}, 2U * (18 + 34)));
+  const sdk::KvPair pair(parts, "pair");
+  sdk::Limits limits = kSmall;
+  limits.kv = pair.table();
+  CHECK(footprint(weights.graph, limits).token_bytes == bytes);
+  ggml::Model model = on_gpu(weights.graph, limits);
+  const auto sequence = model.create();
+  Logits on_card = feed(model, *sequence, kVocabulary, Tokens(text).first(40), 40);
+  std::ranges::copy(feed(model, *sequence, kVocabulary, Tokens(text).last(30), 1),
+                    std::back_inserter(on_card));
+  const Logits on_cpu = run_cold(weights.graph, with_threads(1), text, SIZE_MAX, limits.kv);
   CHECK(worst_error(on_card, exact, exact.size()) <
         1.25 * worst_error(on_cpu, exact, exact.size()));
 }
