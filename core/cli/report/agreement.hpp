@@ -3,11 +3,13 @@
 
 #include <array>
 
+#include "core/cli/check/sample.hpp"
 #include "core/cli/report/note.hpp"
-#include "core/cli/report/sample.hpp"
 #include "core/engine/plugin/runtime.hpp"
 
 namespace reprise::report {
+
+using check::Sample;
 
 /// The columns of a Note::Kind::errors.
 inline constexpr std::array kErrorColumns = {"Model",   "Weights", "KV",     "Prefill",

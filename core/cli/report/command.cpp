@@ -4,9 +4,9 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "core/cli/check/sample.hpp"
 #include "core/cli/report/document.hpp"
 #include "core/cli/report/job.hpp"
-#include "core/cli/report/sample.hpp"
 #include "core/engine/plugin/runtime.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/machine.hpp"
@@ -71,7 +71,7 @@ class Reporter {
         document_(secrets_of(runtime)) {}
 
   int run() {
-    const Samples found = read_samples(runtime_.plugins);
+    const check::Samples found = check::read_samples(runtime_.plugins.all());
     const std::vector<Sample> samples = chosen_samples(found.all, options_.only);
     describe_system();
     for (const std::string& family : found.families_without)

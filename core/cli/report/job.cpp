@@ -38,7 +38,7 @@ void work(const std::string& name, const Overrides& overrides, std::chrono::seco
     log::set_level(log::Level::debug);  // Drivers name themselves there.
     return survey(runtime, notify);
   }
-  const std::vector<Sample> samples = read_samples(runtime.plugins).all;
+  const std::vector<Sample> samples = check::read_samples(runtime.plugins.all()).all;
   const auto sample = std::ranges::find(samples, name, &Sample::name);
   if (sample == samples.end()) throw Error("no family has a sample named " + quote(name));
   if (sample->timed.empty()) return check_agreement(runtime, *sample, notify);

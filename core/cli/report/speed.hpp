@@ -4,11 +4,13 @@
 #include <array>
 #include <chrono>
 
+#include "core/cli/check/sample.hpp"
 #include "core/cli/report/note.hpp"
-#include "core/cli/report/sample.hpp"
 #include "core/engine/plugin/runtime.hpp"
 
 namespace reprise::report {
+
+using check::Sample;
 
 /// The columns of a Note::Kind::speed.
 inline constexpr std::array kSpeedColumns = {"Model", "Shape of", "Layers", "Size",

@@ -1,4 +1,4 @@
-#include "core/cli/report/sample.hpp"
+#include "core/cli/check/sample.hpp"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 #include "core/lib/base/strings.hpp"
 #include "core/lib/checkpoint/file_checks.hpp"
 
-namespace reprise::report {
+namespace reprise::check {
 namespace {
 
 constexpr std::uint64_t kLargestSampleFile = 1 << 20;
@@ -37,7 +37,7 @@ class RandomBytes {
   void draw() {
     // An odd number of blocks, so that the repeats do not line up with the rows.
     const std::uint64_t values = std::min<std::uint64_t>(values_, (1 << 18) + type_.block_values);
-    check::MemoryTensor drawn(type_.type, {values});
+    MemoryTensor drawn(type_.type, {values});
     std::mt19937 random(seed_);
     drawn.randomize(random, deviation_, true);
     if (mean_ != 0) {
@@ -112,9 +112,9 @@ Sample read_sample(const Json& file, const std::string& name) {
 
 }  // namespace
 
-Samples read_samples(const PluginRegistry& plugins) {
+Samples read_samples(const std::vector<LoadedPlugin*>& plugins) {
   Samples found;
-  for (const LoadedPlugin* plugin : plugins.all()) {
+  for (const LoadedPlugin* plugin : plugins) {
     if (plugin->table(REPRISE_FAMILY_INTERFACE) == nullptr) continue;
     const auto path = std::filesystem::path(plugin->file()).replace_extension(".samples.json");
     const Json file = std::filesystem::exists(path)
@@ -169,4 +169,4 @@ std::uint64_t weight_bytes(const Checkpoint& model) {
   return bytes;
 }
 
-}  // namespace reprise::report
+}  // namespace reprise::check

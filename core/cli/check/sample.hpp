@@ -26,7 +26,7 @@
 #include "core/lib/base/json.hpp"
 #include "core/lib/checkpoint/checkpoint.hpp"
 
-namespace reprise::report {
+namespace reprise::check {
 
 struct Sample {
   std::string name;
@@ -44,8 +44,8 @@ struct Samples {
   std::vector<std::string> families_without;
 };
 
-/// Reads the samples of all family plugins. Throws Error for a file that is wrong.
-Samples read_samples(const PluginRegistry& plugins);
+/// Reads the samples of those plugins that are families. Throws Error for a file that is wrong.
+Samples read_samples(const std::vector<LoadedPlugin*>& plugins);
 
 /// Returns the model with its layers repeated so many times. The same sample gives the same
 /// weights. They are made as they are read, about as fast as memory is copied.
@@ -54,4 +54,4 @@ Checkpoint generate(const Sample& sample, std::uint32_t repeats);
 /// Returns the size that a file of the model's tensors would have.
 std::uint64_t weight_bytes(const Checkpoint& model);
 
-}  // namespace reprise::report
+}  // namespace reprise::check
