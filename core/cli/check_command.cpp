@@ -44,16 +44,18 @@ int check_command(const Overrides& overrides, const CheckOptions& options) {
     throw Error(
         fmt::format("{} is not a file; give the path of a plugin's .so", quote(options.plugin)));
   }
+  const check::ChildOptions wanted{file, overrides, std::chrono::seconds(options.timeout),
+                                   options.only};
+  if (options.child) check::try_rules(wanted, *options.child);
   Json rules = Json::array();
   std::map<std::string, std::size_t> counts;
-  check::check_in_child({file, overrides, std::chrono::seconds(options.timeout)},
-                        [&](const check::Outcome& it) {
-                          ++counts[it.result];
-                          rules.push_back(json_of(it));
-                          if (options.json) return;
-                          fmt::print("{}\n", line_of(it));
-                          std::fflush(stdout);
-                        });
+  check::check_in_child(wanted, [&](const check::Outcome& it) {
+    ++counts[it.result];
+    rules.push_back(json_of(it));
+    if (options.json) return;
+    fmt::print("{}\n", line_of(it));
+    std::fflush(stdout);
+  });
   const bool is_untried = counts["ok"] <= check::kCommonRules;
   const bool passed = counts["broken"] == 0 && !is_untried;
   if (options.json) {

@@ -145,6 +145,8 @@ void add_check(CommandLine& line) {
       [=](const Overrides& overrides) { return check_command(overrides, *options); });
   command.add_option("PLUGIN", options->plugin, "Its .so file")->required();
   line.add_setting<std::string>(command, "--model", "model.source", "For the rules that take one");
+  command.add_option("--only", options->only, "Only the rules whose names have this text");
+  command.add_option("--child", options->child)->group("");
   command.add_option("--timeout", options->timeout, "Seconds for each rule")
       ->capture_default_str()
       ->check(CLI::Range(1, 86400));

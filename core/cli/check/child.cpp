@@ -1,6 +1,7 @@
 #include "core/cli/check/child.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <utility>
@@ -58,26 +59,44 @@ void run_child(int pipe, const ChildOptions& options, std::size_t done) {
   if (done == 0) send(pipe, Note::ok);
   const auto model = std::ranges::find(runtime.effective, "model.source", &Setting::key);
   const Subject subject{runtime, *all[0], !model->is_default};
-  const Rules rules = all_rules(subject);
+  Rules rules = all_rules(subject);
+  const auto is_unwanted = [&](const Rule& it) {
+    return it.name.find(options.only) == it.name.npos;
+  };
+  rules.erase(std::remove_if(rules.begin() + kCommonRules - 1, rules.end(), is_unwanted),
+              rules.end());
+  require(options.only.empty() || rules.size() >= kCommonRules,
+          fmt::format("no rule for this plugin has {} in its name; leave out --only to see them",
+                      quote(options.only)));
   for (std::size_t i = done == 0 ? 0 : done - 1; i < rules.size(); ++i)
     try_rule(pipe, subject, rules[i]);
 }
 
-void run_guarded(const ChildOptions& options, std::size_t done, int pipe) {
+std::vector<std::string> child_arguments(const ChildOptions& options, std::size_t done) {
+  std::vector<std::string> words{"check", options.plugin, fmt::format("--child={}", done)};
+  if (!options.only.empty()) words.push_back("--only=" + options.only);
+  for (const Assignment& flag : options.overrides.flags)
+    words.insert(words.end(), {flag.origin, std::get<std::string>(flag.value)});
+  return words;
+}
+
+}  // namespace
+
+void try_rules(const ChildOptions& options, std::size_t done) {
+  const int pipe = take_line_to_parent();
   try {
     run_child(pipe, options, done);
     send(pipe, Note::finished);
   } catch (const std::exception& failure) {
     send(pipe, Note::bad_settings, failure.what());
   }
+  _exit(0);  // Drivers can be slow to shut down.
 }
-
-}  // namespace
 
 void check_in_child(const ChildOptions& options,
                     const std::function<void(const Outcome&)>& report) {
   for (std::size_t done = 0;; ++done) {
-    Process child(std::bind_front(run_guarded, options, done), Process::Output::to_stderr);
+    Process child(child_arguments(options, done), options.overrides, Process::Output::to_stderr);
     std::string rule = kLoading;
     std::vector<Measure> measures;
     while (const auto line = child.next(Process::Clock::now() + options.timeout)) {

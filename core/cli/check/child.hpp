@@ -28,11 +28,15 @@ struct ChildOptions {
   std::filesystem::path plugin;
   Overrides overrides;
   std::chrono::seconds timeout{};  ///< The longest that one rule may take.
+  std::string only;  ///< A part of the names of the rules to try, besides the common ones.
 };
 
 /// Tries a plugin's rules in a child process, and reports each as it ends. A crash or a hang breaks
-/// that rule, and a new child takes the rest. Call it before any thread starts. Throws Error for
-/// settings that are wrong.
+/// that rule, and a new child takes the rest. The caller's process loads no plugin.
+/// Throws Error for settings that are wrong.
 void check_in_child(const ChildOptions& options, const std::function<void(const Outcome&)>& report);
+
+/// Is that child, after so many rules are done.
+[[noreturn]] void try_rules(const ChildOptions& options, std::size_t done);
 
 }  // namespace reprise::check

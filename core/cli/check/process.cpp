@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -13,6 +14,7 @@
 #include <utility>
 
 #include "core/lib/base/error.hpp"
+#include "core/lib/base/platform.hpp"
 
 namespace reprise::check {
 namespace {
@@ -51,7 +53,19 @@ void send_line(int descriptor, std::string line) {
   }
 }
 
-Process::Process(const std::function<void(int)>& work, Output output) {
+int take_line_to_parent() {
+  const int descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
+  return descriptor;
+}
+
+Process::Process(std::vector<std::string> arguments, const Overrides& overrides, Output output) {
+  arguments.insert(arguments.begin(), install_folder() / "bin/reprise");
+  if (!overrides.profile.empty()) arguments.push_back("--profile=" + overrides.profile);
+  for (const std::string& it : overrides.assignments) arguments.push_back("--set=" + it);
+  std::vector<char*> words(arguments.size() + 1);
+  std::ranges::transform(arguments, words.begin(), [](std::string& it) { return it.data(); });
   const std::array<int, 2> lines = open_pipe();
   const std::array<int, 2> kept = open_pipe();
   std::fflush(nullptr);
@@ -59,9 +73,10 @@ Process::Process(const std::function<void(int)>& work, Output output) {
   if (id_ < 0) refuse_start();
   if (id_ == 0) {
     if (output == Output::kept) dup2(kept[1], STDERR_FILENO);
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    work(lines[1]);
-    _exit(0);
+    dup2(lines[1], STDOUT_FILENO);
+    execv(words[0], words.data());
+    fmt::print(stderr, "cannot start {}: {}\n", words[0], std::strerror(errno));
+    _exit(1);
   }
   close(lines[1]);
   close(kept[1]);

@@ -8,11 +8,18 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
+
+#include "core/engine/config/sources.hpp"
 
 namespace reprise::check {
 
 /// Writes a line, which must hold no line break, to a parent. Ends the process if that is gone.
 void send_line(int descriptor, std::string line);
+
+/// For the child, before it loads a plugin. Returns the descriptor for send_line, and turns the
+/// standard output to the standard error, so that what a plugin prints is not taken for a line.
+int take_line_to_parent();
 
 class Process {
  public:
@@ -20,9 +27,10 @@ class Process {
   /// What becomes of the child's standard output and standard error.
   enum class Output : std::uint8_t { to_stderr, kept };
 
-  /// Forks, so no thread may have started. The child calls `work`, which must not throw, with the
-  /// descriptor for send_line, and then ends. Throws Error if there can be no child.
-  Process(const std::function<void(int descriptor)>& work, Output output);
+  /// Starts this program anew, with these arguments and the profile and `--set` of `overrides`. A
+  /// child that was only forked could use neither CUDA nor Metal. Throws Error if there can be
+  /// none.
+  Process(std::vector<std::string> arguments, const Overrides& overrides, Output output);
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   /// Kills the child.

@@ -1,10 +1,8 @@
 #include "core/cli/report/job.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "core/cli/check/process.hpp"
@@ -16,20 +14,6 @@
 
 namespace reprise::report {
 namespace {
-
-void start_program(const Job& job, int notes) {
-  std::vector<std::string> words = {install_folder() / "bin/reprise", "report",
-                                    "--child=" + job.name,
-                                    fmt::format("--seconds={}", job.time.count())};
-  if (!job.overrides.profile.empty()) words.push_back("--profile=" + job.overrides.profile);
-  for (const std::string& it : job.overrides.assignments) words.push_back("--set=" + it);
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& it) { return it.data(); });
-  dup2(notes, STDOUT_FILENO);
-  execv(arguments[0], arguments.data());
-  fmt::print(stderr, "cannot start {}: {}\n", words[0], std::strerror(errno));
-  _exit(1);
-}
 
 void work(const std::string& name, const Overrides& overrides, std::chrono::seconds time,
           const Notify& notify) {
@@ -49,7 +33,8 @@ void work(const std::string& name, const Overrides& overrides, std::chrono::seco
 
 JobEnd run_in_child(const Job& job, const Notify& notify) {
   using check::Process;
-  Process child(std::bind_front(start_program, job), Process::Output::kept);
+  Process child({"report", "--child=" + job.name, fmt::format("--seconds={}", job.time.count())},
+                job.overrides, Process::Output::kept);
   std::string doing = "starting";
   const auto end = [&](JobEnd::Kind kind, const std::string& how) {
     return JobEnd{kind, "in " + doing + (how.empty() ? "" : ": " + how), child.last_output()};
@@ -73,10 +58,7 @@ JobEnd run_in_child(const Job& job, const Notify& notify) {
 }
 
 void do_job(const std::string& name, const Overrides& overrides, std::chrono::seconds time) {
-  // What a plugin prints must not land among the notes.
-  const int notes = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-  std::setvbuf(stdout, nullptr, _IONBF, 0);
+  const int notes = check::take_line_to_parent();
   const Notify notify = [notes](const Note& note) {
     check::send_line(notes, dump_json(Json::array({note.kind, note.texts})));
   };
