@@ -87,6 +87,8 @@ void Delegation::load(const sdk::Graph& graph, const Weights& weights, sdk::Trai
   for (const std::uint32_t rows : least_rows_) shares = shares * 1'000'003 + rows;
   traits.numerics += std::string("+") + own.numerics + '/' + std::to_string(shares);
   traits.device = own.device + ("; all else on the CPU, " + traits.device);
+  own.attention = REPRISE_PRECISION_F32;  // It is offered none.
+  traits.arithmetic = traits.arithmetic.with(sdk::Arithmetic::of(own));
 }
 
 /// An exact model's step fails with the delegate. Any other goes on without it, as one with a

@@ -8,6 +8,13 @@ namespace {
 /// Raise this with any change to a kernel's results or to the bytes of an export.
 constexpr int kNumericsRevision = 3;
 
+constexpr sdk::Arithmetic kArithmetic{.float_products = REPRISE_PRECISION_F32,
+                                      .quantized_products = REPRISE_PRECISION_INT8,
+                                      .attention = REPRISE_PRECISION_F16,
+                                      .sums = REPRISE_PRECISION_F32,
+                                      .rows = REPRISE_PRECISION_F32,
+                                      .int8_block = kBlockColumns};
+
 std::size_t stage_scratch_bytes(const sdk::Graph& graph, const StateLayout& state,
                                 const sdk::Limits& limits, const Options& options) {
   return std::max({attention_scratch_bytes(graph, state, limits, options.threads),
@@ -46,7 +53,7 @@ Model::Model(const sdk::Graph& graph, const sdk::Limits& limits, const Options& 
              const Model* lender)
     : traits_{true,
               "cpu/" + std::to_string(kNumericsRevision) + "/" + options.instruction_set.numerics,
-              options.describe()},
+              options.describe(), kArithmetic},
       rules_(graph, limits),
       state_({graph, limits, *options.instruction_set.kernels}, limits),
       workers_(options.workers(lender != nullptr ? lender->workers_ : nullptr)),

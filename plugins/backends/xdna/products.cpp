@@ -8,6 +8,12 @@ namespace {
 /// Raise this with any change to the results.
 constexpr int kNumericsRevision = 1;
 
+/// A scale is for a row of a kernel's tile, which may be a whole row of the input.
+constexpr sdk::Arithmetic kArithmetic{.float_products = REPRISE_PRECISION_INT8,
+                                      .quantized_products = REPRISE_PRECISION_INT8,
+                                      .sums = REPRISE_PRECISION_F32,
+                                      .rows = REPRISE_PRECISION_F32};
+
 }  // namespace
 
 Products::Products(sdk::Host host, std::span<const sdk::Offer> offers) : host_(host) {
@@ -26,7 +32,8 @@ Products::Products(sdk::Host host, std::span<const sdk::Offer> offers) : host_(h
   }
   traits_ = {
       true, "xdna/" + std::to_string(kNumericsRevision) + '/' + placement.kernel.shape.name(),
-      std::to_string(held.products.size()) + " products on " + held.cache->kernel().device_name()};
+      std::to_string(held.products.size()) + " products on " + held.cache->kernel().device_name(),
+      kArithmetic};
   host.log(held.products.empty() ? REPRISE_LOG_WARNING : REPRISE_LOG_INFO,
            placement.summary + (held.products.empty() ? "; see plugin.xdna.force" : ""));
   held_ = std::make_unique<Held>(std::move(held));

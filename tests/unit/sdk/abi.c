@@ -251,6 +251,12 @@ AT(traits, size, 0);
 AT(traits, exact, 8);
 AT(traits, numerics, 16);
 AT(traits, device, 24);
+AT(traits, float_products, 32);
+AT(traits, quantized_products, 36);
+AT(traits, attention, 40);
+AT(traits, sums, 44);
+AT(traits, rows, 48);
+AT(traits, int8_block, 52);
 
 AT(device, size, 0);
 AT(device, total_bytes, 8);
