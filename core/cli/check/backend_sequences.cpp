@@ -16,8 +16,7 @@ void agrees(const Subject& subject, bool hybrid) {
           "its traits lack `numerics` or `device`");
   require(it.trial.footprint().token_bytes > 0 && (it.trial.footprint().state_bytes > 0) == hybrid,
           "its footprint has the wrong token_bytes or state_bytes");
-  require_close(it.cold, reference_rows(it.model.graph, {it.text}, {}), kLogits, kModelError,
-                "logits");
+  it.require_as_reference();
 }
 
 void batches(const Subject& subject, bool hybrid) {
@@ -71,8 +70,7 @@ void holds_q8(const Subject& subject, bool hybrid) {
   reprise_limits limits = kTrialLimits;
   limits.kv = &kBlocks;
   const Scene it(subject, hybrid, limits);
-  require_close(it.cold, reference_rows(it.model.graph, {it.text}, {}), kLogits, kModelError,
-                "logits");
+  it.require_as_reference();
   carries_on_from_exports(it);
 }
 
@@ -135,8 +133,7 @@ void drops_window_pages(const Subject& subject) {
   constexpr std::uint32_t kEnd = WindowScene::kEnd;
   const WindowScene it(subject);
   const reprise_backend& table = it.trial.table();
-  require_close(it.cold, reference_rows(it.model.graph, {it.text}, {}), kLogits, kModelError,
-                "logits");
+  it.require_as_reference();
   const auto source = it.up_to(kEnd);
   const auto first_page = it.window_page(source, 0, kPage);
   reprise_sequence* forked = nullptr;

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "core/cli/check/random_model.hpp"
-#include "core/cli/check/trial.hpp"
+#include "core/cli/check/rounding.hpp"
 
 namespace reprise::check {
 
+/// No arithmetic excuses more than this in the logits.
 inline constexpr double kModelError = 0.1;
 /// Past the edge of any usual page or span.
 inline constexpr std::uint32_t kLength = 270;
@@ -20,7 +21,8 @@ class Scene {
       : model(shape),
         trial(backend_of(subject), model.graph, limits),
         text(model.tokens(kLength)),
-        cold(trial.feed(trial.create(), text)) {}
+        cold(trial.feed(trial.create(), text)),
+        has_quantizer_(limits.kv != nullptr) {}
 
   Tokens between(std::size_t first, std::size_t end) const {
     return Tokens(text).subspan(first, end - first);
@@ -35,10 +37,12 @@ class Scene {
   /// claims so.
   void require_as_cold(const Floats& rows, std::size_t first, const std::string& what) const {
     const auto wanted = std::span(cold).subspan(first * kLogits, rows.size());
-    require_close(rows, wanted, kLogits, kModelError, what);
-    require(trial.traits().exact == 0 ||
-                std::ranges::equal(std::as_bytes(std::span(rows)), std::as_bytes(wanted)),
-            what + ": it claims to be exact, but the bits differ");
+    if (std::ranges::equal(std::as_bytes(std::span(rows)), std::as_bytes(wanted))) return;
+    require_close(rows, wanted, kLogits, reference().bounds.worst_row, what);
+    require(trial.traits().exact == 0, what + ": it claims to be exact, but the bits differ");
+  }
+  void require_as_reference() const {
+    require_agreement(cold, reference().logits, kLogits, reference().bounds, "logits");
   }
   void require_goes_on(const Trial::Sequence& sequence, std::size_t length,
                        const std::string& what) const {
@@ -58,6 +62,28 @@ class Scene {
   const Trial trial;
   const std::vector<std::int32_t> text;
   const Floats cold;
+
+ private:
+  struct Expected {
+    Floats logits;
+    RoundedGraph::Bounds bounds;
+  };
+
+  /// It is slow, and most rules do not need it for a backend that is exact.
+  const Expected& reference() const {
+    if (expected_) return *expected_;
+    sdk::Arithmetic arithmetic = trial.arithmetic();
+    if (has_quantizer_)
+      arithmetic = arithmetic.with({.attention = REPRISE_PRECISION_INT8, .int8_block = 32});
+    const RoundedGraph rounded(model.graph, arithmetic, kLength, kLength);
+    Expected it{reference_rows(model.graph, {text})};
+    it.bounds = rounded.bounds(reference_rows(rounded.graph(), {text}), it.logits);
+    it.bounds.worst_row = std::min(it.bounds.worst_row, kModelError);
+    return expected_.emplace(std::move(it));
+  }
+
+  bool has_quantizer_;  ///< Of Q8_0 blocks.
+  mutable std::optional<Expected> expected_;
 };
 
 /// A model that has layers with a window and without, whose windows the backend keeps apart.

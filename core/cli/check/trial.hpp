@@ -2,9 +2,8 @@
 // compares the results with the reference's.
 #pragma once
 
-#include <reprise/backend.h>
-
 #include <memory>
+#include <reprise/backend.hpp>
 #include <span>
 #include <vector>
 
@@ -30,6 +29,7 @@ class Trial {
   const reprise_backend& table() const { return *backend_.table; }
   const reprise_footprint& footprint() const { return footprint_; }
   reprise_traits traits() const;
+  sdk::Arithmetic arithmetic() const { return sdk::Arithmetic::of(traits()); }
 
   Sequence create() const;
   /// Reserves room, and steps. It gives each feed a place for its logits, and returns those.

@@ -1,0 +1,224 @@
+#include "core/cli/check/op_bench.hpp"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "core/cli/check/rounding.hpp"
+#include "core/lib/base/strings.hpp"
+
+namespace reprise::check {
+namespace {
+
+/// The second sequence's tokens in the shared step, and its single ones.
+constexpr std::uint32_t kShared = 12;
+constexpr std::uint32_t kSingle = 3;
+/// The first sequence's positions are below this, if it has its own.
+constexpr std::uint32_t kPositions = 300;
+
+void fill(std::span<float> row, Draw draw, std::mt19937& random) {
+  std::normal_distribution<float> normal;
+  if (draw == Draw::share) {
+    std::ranges::generate(row, [&] { return std::uniform_real_distribution<float>()(random); });
+  } else if (draw == Draw::ranks) {
+    const float step = 4.0F / std::bit_ceil(row.size());
+    for (std::size_t i = 0; i < row.size(); ++i) row[i] = step * i - 2;
+    std::ranges::shuffle(row, random);
+  } else {
+    for (float& value : row) value = normal(random);
+  }
+  for (float& value : row) {
+    if (draw == Draw::small) value *= 0.003F;
+    if (draw == Draw::large) value *= 30;
+    if (draw == Draw::shifted) value = 3.5F + value / 2;
+    if (draw == Draw::halves) value = std::floor(8 * value) + 0.5F;
+  }
+  if (draw != Draw::outliers) return;
+  std::size_t channel = 0;
+  for (const float size : {30, 60, 100, 300, 600}) row[channel += row.size() / 6] *= size;
+}
+
+/// Some of a feed's tokens, as the reference takes them.
+ReferenceFeed part_of(ReferenceFeed feed, std::size_t first, std::size_t count, std::size_t width) {
+  feed.tokens = feed.tokens.subspan(first, count);
+  feed.inputs += first * width;
+  return feed;
+}
+
+/// Returns the last node's rows from token `depth` on. For the tokens before, attention would be
+/// nearly all of the work, so it is only shown their keys and values.
+Floats reference_from(const sdk::Graph& graph, const ReferenceFeed& feed, std::size_t depth) {
+  const sdk::Node& last = graph.nodes.back();
+  if (depth == 0 || !last.op.ends_with("attention")) {
+    const Floats all = reference_rows(graph, feed);
+    return {all.begin() + depth * last.width, all.end()};
+  }
+  sdk::Graph before = graph;
+  before.nodes.pop_back();
+  const std::size_t width = graph.nodes[0].width;
+  Reference::Past past;
+  const auto earlier = Reference(before).run(part_of(feed, 0, depth, width), past);
+  past.keep = [&](sdk::Value node, std::size_t input, const Reference::Table& rows) {
+    Reference::Table all = earlier[graph.nodes[node].inputs[input]];
+    all.insert(all.end(), rows.begin(), rows.end());
+    return all;
+  };
+  const auto later =
+      Reference(graph).run(part_of(feed, depth, feed.tokens.size() - depth, width), past);
+  Floats rows;
+  for (const auto& row : later.back()) rows.insert(rows.end(), row.begin(), row.end());
+  return rows;
+}
+
+void append(Floats& all, const Floats& more) { all.insert(all.end(), more.begin(), more.end()); }
+
+}  // namespace
+
+OpBench::OpBench(const Subject& subject) : backend_(backend_of(subject)) {
+  add({.op = "input", .width = sdk::kMaxWidth});
+}
+
+sdk::Value OpBench::x(double width, Draw draw) {
+  inputs_.push_back({static_cast<std::uint32_t>(width), draw});
+  const double offset = std::exchange(taken_, taken_ + inputs_.back().width);
+  return add(
+      {"slice", {0}, {}, {{"stride", {sdk::kMaxWidth}}, {"offset", {offset}}, {"count", {width}}}});
+}
+
+sdk::Tensor OpBench::tensor(std::vector<std::uint64_t> shape, reprise_type type, float size) {
+  tensors_.emplace_back(type, std::move(shape)).randomize(random_, size);
+  return tensors_.back().tensor();
+}
+
+void OpBench::check(const sdk::Node& node, const Feeding& feeding) {
+  add(node);
+  graph_.nodes[0].width = taken_ / 64 * 64 + 64;
+  for (sdk::Node& each : graph_.nodes) {
+    if (each.inputs == std::vector<sdk::Value>{0})
+      each.attributes["stride"] = {1.0 * graph_.nodes[0].width};
+  }
+  try {
+    compare(feeding);
+    ++served_;
+  } catch (const Skipped& reason) {
+    refusal_ = describe(feeding) + ": " + reason.what();
+  }
+  graph_.nodes = {{.op = "input", .width = sdk::kMaxWidth}};
+  inputs_.clear();
+  taken_ = 0;
+}
+
+std::string OpBench::finish() const {
+  if (served_ == 0) throw Skipped(refusal_);
+  return refusal_.empty() ? "" : "but it refuses " + refusal_;
+}
+
+Floats OpBench::draw_rows(std::size_t count) {
+  Floats rows(count * graph_.nodes[0].width, 1);
+  for (std::size_t row = 0; row < count; ++row) {
+    std::size_t at = row * graph_.nodes[0].width;
+    for (const auto& [width, draw] : inputs_)
+      fill(std::span(rows).subspan(std::exchange(at, at + width), width), draw, random_);
+  }
+  return rows;
+}
+
+std::string OpBench::describe(const Feeding& feeding) const {
+  static const std::map<Draw, const char*> kNames = {{Draw::outliers, " with outliers"},
+                                                     {Draw::small, " of small values"},
+                                                     {Draw::large, " of large values"},
+                                                     {Draw::shifted, " of values around 3.5"}};
+  const sdk::Node& node = graph_.nodes.back();
+  std::vector<std::string> parts;
+  parts.reserve(node.inputs.size() + 1);
+  for (const sdk::Value input : node.inputs)
+    parts.push_back(std::to_string(graph_.nodes[input].width));
+  if (!node.weights.empty()) {
+    const sdk::Tensor& it = node.weights[0];
+    parts.push_back(fmt::format("{} x {} {}", it.rows(), it.columns(), it.type().name));
+  }
+  std::string text = fmt::format("{}({})", node.op, join(parts));
+  if (!inputs_.empty() && kNames.contains(inputs_[0].draw)) text += kNames.at(inputs_[0].draw);
+  if (feeding.depth > 0) text += fmt::format(" after {} tokens", feeding.depth);
+  if (feeding.offset > 0) text += fmt::format(" at position {}", feeding.offset);
+  return text;
+}
+
+void OpBench::compare(const Feeding& feeding) {
+  const sdk::Node& node = graph_.nodes.back();
+  const std::size_t width = graph_.nodes[0].width;
+  const bool takes_all = node.op == "join" || node.op == "mutual_attention";
+  const std::uint32_t joined = node.op == "join" ? node.integer("count") : 1;
+  const bool has_positions = node.attributes.contains("axes") || node.op == "position" ||
+                             node.attributes.contains("lookahead");
+  const std::uint32_t length = feeding.depth + kShared + (takes_all ? 0 : kSingle);
+  reprise_limits limits = kTrialLimits;
+  limits.pictures = has_positions || feeding.offset != 0;
+  limits.context += feeding.depth;
+  limits.pool_tokens += feeding.depth;
+  if (takes_all) limits.step_tokens += feeding.depth;
+  const Trial trial(backend_, graph_, limits);
+
+  std::vector<std::int32_t> tokens(feeding.first + length);
+  std::vector<std::int32_t> positions(feeding.first * REPRISE_AXES);
+  std::vector<std::uint32_t> lookahead(feeding.first);
+  for (std::int32_t& token : tokens) token = static_cast<std::int32_t>(random_() % 9);
+  for (std::int32_t& it : positions) it = static_cast<std::int32_t>(random_() % kPositions);
+  for (std::uint32_t i = 30; i + 2 < feeding.first; ++i) lookahead[i] = feeding.first - 3 - i;
+  const Floats rows = draw_rows(tokens.size());
+  const ReferenceFeed one{Tokens(tokens).first(feeding.first), rows.data(), 0,
+                          has_positions ? positions.data() : nullptr,
+                          node.attributes.contains("lookahead") ? lookahead.data() : nullptr};
+  const ReferenceFeed two{Tokens(tokens).subspan(feeding.first), &rows[feeding.first * width],
+                          feeding.offset + (has_positions ? 7 : 0)};
+
+  const auto feed = [&](const Trial::Sequence& sequence, const ReferenceFeed& whole,
+                        std::size_t first, std::size_t count, std::uint32_t outputs) {
+    const ReferenceFeed part = part_of(whole, first, count, width);
+    reprise_feed it = feed_of(sequence, part.tokens);
+    it.output_count = outputs / joined;
+    it.inputs = part.inputs;
+    it.position_offset = part.position_offset;
+    it.positions = part.positions;
+    it.lookahead = part.lookahead;
+    return it;
+  };
+  const auto first = trial.create();
+  const auto second = trial.create();
+  const std::size_t start = takes_all ? 0 : feeding.depth;
+  for (std::size_t done = 0; done < start; done += limits.step_tokens)
+    trial.step(
+        {feed(second, two, done, std::min<std::size_t>(limits.step_tokens, start - done), 0)});
+  const auto both =
+      trial.step({feed(first, one, 0, feeding.first, feeding.first),
+                  feed(second, two, start, feeding.depth + kShared - start, kShared)});
+  Floats got = both[0];
+  append(got, both[1]);
+  for (std::size_t i = feeding.depth + kShared; i < length; ++i)
+    append(got, trial.step({feed(second, two, i, 1, 1)})[0]);
+
+  const auto reference = [&](const sdk::Graph& graph) {
+    Floats all = reference_rows(graph, one);
+    append(all, reference_from(graph, two, feeding.depth));
+    return all;
+  };
+  const Floats wanted = reference(graph_);
+  const RoundedGraph rounded(graph_, trial.arithmetic(), std::max(length, feeding.first),
+                             std::max(kPositions, feeding.offset + length));
+  require_agreement(got, wanted, node.width, rounded.bounds(reference(rounded.graph()), wanted),
+                    describe(feeding));
+}
+
+sdk::Node whole_select(OpBench& bench, double head_size, double block, double count) {
+  const auto signs = [&](double width) {
+    const sdk::Value steep =
+        bench.add({"scale", {bench.x(width, Draw::halves)}, {}, {{"factor", {4}}}});
+    return bench.add({"clamp", {steep}, {}, {{"low", {-1}}, {"high", {1}}}});
+  };
+  return {"select",
+          {signs(3 * head_size), signs(head_size)},
+          {},
+          {{"block", {block}}, {"count", {count}}}};
+}
+
+}  // namespace reprise::check
