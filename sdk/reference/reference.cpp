@@ -84,6 +84,7 @@ struct ReferenceNode {
     if (node.op == "input")
       return {feed.inputs + t * node.width, feed.inputs + (t + 1) * node.width};
     if (node.op == "custom") return custom(t);
+    if (node.op == "slice") return slice((*in[0])[t]);
     if (node.op == "rms_norm") return rms_norm((*in[0])[t]);
     if (node.op == "layer_norm") return layer_norm((*in[0])[t]);
     if (node.op == "gated_delta") return gated_delta(t);
@@ -163,16 +164,19 @@ struct ReferenceNode {
     if (node.op == "indexed_matmul") return indexed_matmul(x, (*in[1])[t], i);
     if (node.op == "mix") return mix(x, (*in[1])[t], i);
     if (node.op == "convolution") return convolution(t, i);
-    if (node.op == "slice") {
-      const std::size_t count = node.integer("count");
-      return x[i / count * node.integer("stride") + node.integer("offset") + i % count];
-    }
     return rope(x, t, i);
   }
 
   double position(std::size_t t, std::size_t axis) const {
     return feed.positions != nullptr ? feed.positions[t * REPRISE_AXES + axis]
                                      : static_cast<double>(earlier + t) + feed.position_offset;
+  }
+
+  std::vector<double> slice(const std::vector<double>& x) const {
+    std::vector<double> out;
+    for (std::size_t at = node.integer("offset"); at < x.size(); at += node.integer("stride"))
+      out.insert(out.end(), x.begin() + at, x.begin() + at + node.integer("count"));
+    return out;
   }
 
   std::vector<double> rms_norm(std::vector<double> x) const {
