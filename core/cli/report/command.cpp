@@ -57,7 +57,7 @@ std::vector<Sample> chosen_samples(std::vector<Sample> all, const std::vector<st
   });
   if (all.empty()) throw Error("no family has samples beside its plugin; install Reprise again");
   std::ranges::stable_sort(all, {}, [](const Sample& it) {
-    return it.timed.empty() ? 0 : weight_bytes(generate(it, it.repeats));
+    return it.timed.empty() ? 0 : check::weight_bytes(generate(it, it.repeats));
   });
   return all;
 }

@@ -214,8 +214,8 @@ class Timing {
   const Sample& sample_;
   const Notify& notify_;
   PluginHandle<reprise_backend> backend_;
-  std::uint64_t fixed_bytes_ = weight_bytes(generate(sample_, 0));
-  std::uint64_t period_bytes_ = weight_bytes(generate(sample_, 1)) - fixed_bytes_;
+  std::uint64_t fixed_bytes_ = check::weight_bytes(generate(sample_, 0));
+  std::uint64_t period_bytes_ = check::weight_bytes(generate(sample_, 1)) - fixed_bytes_;
   std::unique_ptr<BackendRunner> runner_;
   std::uint32_t repeats_ = 0;  ///< Those of the runner.
 };
