@@ -13,7 +13,7 @@ import tokenizers
 from support import tiny_bert
 from support.command import build_folder, refuse, succeed
 from support.mock_hub import REPOSITORY, MockHub
-from support.plugins import check
+from support.plugins import check, faults_and_gaps
 from support.server import Server
 from support.tiny_bert import POSITIONS, WIDTH, embed, modules
 
@@ -221,7 +221,7 @@ def test_a_download_brings_the_pooling(start, tmp_path):
 def test_the_plugin_keeps_every_rule(plugin, bert, tmp_path):
     file = build_folder() / f"lib/reprise/plugins/{plugin}.so"
     found = check(tmp_path, file, "--model", bert)
-    assert found["passed"] and set(found["skipped"].values()) <= {"it says that it is lossy"}
+    assert found["passed"] and set(faults_and_gaps(found).values()) <= {"it says that it is lossy"}
 
 
 def test_beside_a_chat_model(start, bert, server):

@@ -5,9 +5,12 @@ import os
 import subprocess
 from pathlib import Path
 
+from support.command import build_folder
 from support.server import PATIENCE, clean_environment, program, set_flags
 
 REPOSITORY = Path(__file__).parents[2]
+SHIPPED = build_folder() / "lib/reprise/plugins"
+BROKEN = build_folder() / "tests/plugins/broken/broken.so"
 
 
 def cmake(*arguments):
@@ -52,3 +55,15 @@ def check(scratch, plugin, *arguments, settings=None, environment=None):
         found[rule["result"]][rule["rule"]] = rule["detail"]
         found["measures"][rule["rule"]] = {it["quantity"]: it for it in rule["measures"]}
     return found
+
+
+def check_broken(scratch, sound, fault, *arguments, environment=None, **options):
+    """The same for a shipped plugin with a fault of tests/support/plugins/broken."""
+    spoiled = {"REPRISE_TEST_SOUND": str(SHIPPED / f"{sound}.so"), "REPRISE_TEST_FAULT": fault}
+    return check(scratch, BROKEN, *arguments, environment=spoiled | (environment or {}), **options)
+
+
+def faults_and_gaps(found):
+    """The rules that are broken or skipped, but for those that take a trained model."""
+    untrained = {"the model is too small to know English", "the model gives embeddings"}
+    return found["broken"] | {rule: it for rule, it in found["skipped"].items() if it not in untrained}

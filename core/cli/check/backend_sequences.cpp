@@ -210,6 +210,7 @@ Rules backend_sequence_rules(const Subject& subject) {
                 {"windowed model: dropped pages go back to their pool",
                  [&] { frees_window_pages(subject); }}});
   std::ranges::move(backend_transfer_rules(subject), std::back_inserter(rules));
+  std::ranges::move(backend_model_rules(subject), std::back_inserter(rules));
   return rules;
 }
 

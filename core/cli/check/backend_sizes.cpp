@@ -16,7 +16,7 @@ constexpr Feeding kDeep{.first = 9, .depth = 4501};
 /// Positions that fit neither 16 bits nor 17.
 constexpr Feeding kFar{.first = 9, .offset = 140'001};
 
-void product(OpBench& b, const char* op) {
+void wide_product(OpBench& b, const char* op) {
   for (const Draw draw : {Draw::normal, Draw::outliers, Draw::small}) {
     const std::uint32_t n = draw == Draw::normal ? kWidest : 2880;
     b.check({op, {b.x(n, draw)}, {b.tensor({33, n}, REPRISE_F32, 0.02F)}});
@@ -38,7 +38,7 @@ void expert_product(OpBench& b, const char* op) {
   b.check({op, {b.x(32), b.add(route(b, 256))}, {b.tensor({256, 16, 32})}}, kFew);
 }
 
-void norm(OpBench& b, const char* op) {
+void wide_norm(OpBench& b, const char* op) {
   for (const Draw draw : {Draw::normal, Draw::outliers, Draw::small, Draw::shifted}) {
     sdk::Node node{op, {b.x(kWide, draw)}, {b.tensor({kWide})}, {{"epsilon", {1e-5}}}};
     if (node.op == "layer_norm") node.weights.push_back(b.tensor({kWide}));
@@ -46,7 +46,7 @@ void norm(OpBench& b, const char* op) {
   }
 }
 
-void by_value(OpBench& b, const char* op) {
+void wide_by_value(OpBench& b, const char* op) {
   const std::string_view name = op;
   for (const Draw draw : {Draw::normal, Draw::large}) {
     const std::uint32_t n = draw == Draw::normal ? kWide : 257;
@@ -64,7 +64,7 @@ void by_value(OpBench& b, const char* op) {
   }
 }
 
-void rope(OpBench& b, const char* op) {
+void far_rope(OpBench& b, const char* op) {
   for (const auto& [head, feeding] : {std::pair(128, kFar), {256, kFew}, {64, kDeep}}) {
     std::vector<double> frequencies(head / 2);
     for (int i = 0; i < head / 2; ++i) frequencies[i] = std::pow(1e6, -2.0 * i / head);
@@ -84,7 +84,7 @@ sdk::Node attention_of(OpBench& b, const char* op, double head, double heads, do
           {{"head_size", {head}}, {"scale", {(draw == Draw::normal ? 2 : 1) / std::sqrt(head)}}}};
 }
 
-void attention(OpBench& b, const char* op) {
+void long_attention(OpBench& b, const char* op) {
   b.check(attention_of(b, op, 128, 14, 2), kFew);
   for (const double head : {80, 256, 512}) b.check(attention_of(b, op, head, 2, 1), kFew);
   // The scores are over 100, and their exponentials beyond a float.
@@ -97,7 +97,7 @@ void attention(OpBench& b, const char* op) {
   b.check(windowed, {.first = 9, .depth = 1301});
 }
 
-void latent_attention(OpBench& b, const char* op) {
+void long_latent_attention(OpBench& b, const char* op) {
   for (const auto& [head, feeding] : {std::pair(576.0, kFew), {96.0, kDeep}}) {
     b.check({op,
              {b.x(2 * head), b.x(head)},
@@ -109,14 +109,14 @@ void latent_attention(OpBench& b, const char* op) {
   }
 }
 
-void sparse_attention(OpBench& b, const char* op) {
+void long_sparse_attention(OpBench& b, const char* op) {
   sdk::Node node = attention_of(b, op, 64, 2, 1);
   node.inputs.push_back(b.add(whole_select(b, 32, 4, 64)));
   b.check(node, {.first = 9, .depth = 1101});
 }
 
 /// Its state fades slowly, so that what it took hundreds of tokens ago still counts.
-void gated_delta(OpBench& b, const char* op) {
+void long_gated_delta(OpBench& b, const char* op) {
   for (const auto& [head, feeding] : {std::pair(128.0, kFew), {32.0, Feeding{9, 601}}}) {
     const sdk::Value slow = b.add({"scale", {b.x(2)}, {}, {{"offset", {-6}}}});
     b.check({op,
@@ -127,12 +127,12 @@ void gated_delta(OpBench& b, const char* op) {
   }
 }
 
-constexpr std::pair<const char*, void (*)(OpBench&, const char*)> kCases[] = {
+constexpr std::pair<const char*, void (*)(OpBench&, const char*)> kSizeCases[] = {
     {"embed",
      [](OpBench& b, const char* op) {
        b.check({op, {}, {b.tensor({9, kWide})}}, kFew);
      }},
-    {"matmul", product},
+    {"matmul", wide_product},
     {"head_matmul", head_product},
     {"indexed_matmul", expert_product},
     {"route", [](OpBench& b, const char* /*op*/) { b.check(route(b, 256), kFew); }},
@@ -140,38 +140,38 @@ constexpr std::pair<const char*, void (*)(OpBench&, const char*)> kCases[] = {
      [](OpBench& b, const char* op) {
        b.check({op, {b.x(8 * 1100), b.add(route(b, 128))}}, kFew);
      }},
-    {"rms_norm", norm},
-    {"layer_norm", norm},
-    {"add", by_value},
-    {"mul", by_value},
-    {"scale", by_value},
-    {"swiglu", by_value},
-    {"sigmoid_gate", by_value},
-    {"sigmoid", by_value},
-    {"tanh", by_value},
-    {"gelu", by_value},
+    {"rms_norm", wide_norm},
+    {"layer_norm", wide_norm},
+    {"add", wide_by_value},
+    {"mul", wide_by_value},
+    {"scale", wide_by_value},
+    {"swiglu", wide_by_value},
+    {"sigmoid_gate", wide_by_value},
+    {"sigmoid", wide_by_value},
+    {"tanh", wide_by_value},
+    {"gelu", wide_by_value},
     {"position", [](OpBench& b, const char* op) { b.check({op}, kFar); }},
     {"scale_by_position",
      [](OpBench& b, const char* op) {
        b.check({op, {b.x(128)}, {}, {{"slope", {0.1}}, {"period", {16384}}}}, kFar);
      }},
-    {"rope", rope},
-    {"attention", attention},
-    {"mutual_attention", attention},
-    {"latent_attention", latent_attention},
-    {"sparse_attention", sparse_attention},
+    {"rope", far_rope},
+    {"attention", long_attention},
+    {"mutual_attention", long_attention},
+    {"latent_attention", long_latent_attention},
+    {"sparse_attention", long_sparse_attention},
     {"convolution",
      [](OpBench& b, const char* op) {
        b.check({op, {b.x(4224)}, {b.tensor({4224, 4})}}, kFew);
      }},
-    {"gated_delta", gated_delta},
+    {"gated_delta", long_gated_delta},
 };
 
 }  // namespace
 
 Rules backend_size_rules(const Subject& subject) {
   Rules rules;
-  for (const auto& each : kCases) {
+  for (const auto& each : kSizeCases) {
     rules.push_back({fmt::format("op {} agrees at a real model's sizes", each.first), [&] {
                        OpBench bench(subject);
                        each.second(bench, each.first);

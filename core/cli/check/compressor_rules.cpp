@@ -40,28 +40,39 @@ class OpenEditor {
 
   std::uint32_t high_water() const { return table.high_water(editor_.get(), 0); }
 
-  /// Whether it changed anything. The host refuses a bad change, and the call then fails.
-  bool show(const std::vector<Message>& messages, compress::HistoryView::Call call) const {
+  /// By the model's tokenizer, if there is a model.
+  compress::HistoryView::Sizes sizes_of(const std::vector<Message>& messages) const {
     compress::HistoryView::Sizes sizes;
     for (const Message& message : messages) {
-      sizes.tokens += sizes.messages.emplace_back(8 + tokenizer_.encode({message.content}).size());
+      sizes.tokens += sizes.messages.emplace_back(8 + tokenizer().encode({message.content}).size());
     }
+    return sizes;
+  }
+
+  /// Returns the messages after its changes. The host refuses a bad one, and the call then fails.
+  std::vector<Message> show(const std::vector<Message>& messages,
+                            compress::HistoryView::Call call) const {
+    const compress::HistoryView::Sizes sizes = sizes_of(messages);
     const compress::Cuts none;
     const compress::HistoryView view(
-        messages, none, sizes, tokenizer_, [] { return false; }, call);
+        messages, none, sizes, tokenizer(), [] { return false; }, call);
     auto epoch = sdk::sized<reprise_epoch>();
     if (call == compress::HistoryView::Call::compress) {
       sdk::checked(table.compress, editor_.get(), view.get(), &epoch);
     } else if (table.prepare != nullptr) {
       sdk::checked(table.prepare, editor_.get(), view.get());
     }
-    return view.first_changed() < messages.size();
+    return compress::apply_cuts({}, messages, view.edited()).conversation.messages;
   }
 
   const reprise_compressor& table;
 
  private:
-  const Tokenizer tokenizer_ = letter_tokenizer();
+  const Tokenizer& tokenizer() const {
+    return service_ ? service_->pipeline().tokenizer() : letters_;
+  }
+
+  const Tokenizer letters_ = letter_tokenizer();
   std::unique_ptr<Service> service_;
   std::unique_ptr<reprise_editor, void (*)(reprise_editor*)> editor_;
 };
@@ -77,8 +88,8 @@ void shortens(const OpenEditor& it) {
   it.show(sample_run(0), Call::compress);
   it.show(sample_run(12), Call::prepare);
   on_threads([&](unsigned) {
-    require(it.show(sample_run(12), Call::compress),
-            "it left a history beyond the context as it was");
+    const std::uint32_t left = it.sizes_of(it.show(sample_run(12), Call::compress)).tokens;
+    require_within("length in tokens", left, kContextTokens, "a history after an epoch");
   });
 }
 
@@ -87,7 +98,7 @@ void shortens(const OpenEditor& it) {
 Rules compressor_rules(const Subject& subject) {
   return {
       {"`high_water` is within the context", [&] { leaves_room(OpenEditor(subject)); }},
-      {"an epoch shortens a long history, by changes that the host takes",
+      {"an epoch fits a long history into the context, by changes that the host takes",
        [&] { shortens(OpenEditor(subject)); }},
   };
 }

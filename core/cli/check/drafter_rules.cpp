@@ -1,6 +1,6 @@
 #include <reprise/drafter.h>
 
-#include "core/cli/check/trial.hpp"
+#include "core/cli/check/real_model.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::check {
@@ -107,6 +107,17 @@ void serves(const Subject& subject) {
   require(drafted.report.warnings.empty(), join(drafted.report.warnings));
 }
 
+/// The reply goes on with a line that the prompt has six times, so any drafter can foresee it.
+void drafts_well(const Subject& subject) {
+  constexpr double kMostRefused = 0.5;
+  subject.handle<reprise_drafter>(REPRISE_DRAFTER_INTERFACE);
+  if (!knows_english(subject.checkpoint())) throw Skipped("the model is too small to know English");
+  const Report report = sample_reply(*subject.serve(subject.plugin.name())).report;
+  require(report.drafted > 0, "it proposed nothing that was worth checking");
+  require_within("share that is wrong", 1 - 1.0 * report.accepted / report.drafted, kMostRefused,
+                 "drafts of a repeated line");
+}
+
 }  // namespace
 
 Rules drafter_rules(const Subject& subject) {
@@ -114,6 +125,7 @@ Rules drafter_rules(const Subject& subject) {
       {"proposals stay within their bounds", [&] { stays_within_bounds(Session(subject)); }},
       {"tracks bear exports, gaps, forks and cuts", [&] { tracks_travel(Session(subject)); }},
       {"it serves a reply without a fault", [&] { serves(subject); }},
+      {"the model takes its drafts of a repeated line", [&] { drafts_well(subject); }},
   };
 }
 

@@ -1,11 +1,13 @@
 #include <reprise/family.h>
 
+#include <cmath>
 #include <future>
 #include <reprise/error.hpp>
 
 #include "core/chat/embed/load_embedder.hpp"
-#include "core/cli/check/rules.hpp"
-#include "core/engine/model/model_graph.hpp"
+#include "core/cli/check/family_graphs.hpp"
+#include "core/cli/check/real_model.hpp"
+#include "core/cli/check/sample.hpp"
 #include "core/engine/plugin/descriptor.hpp"
 #include "core/lib/hub/locate.hpp"
 
@@ -40,19 +42,70 @@ void refuses_nothing_at_all(const Subject& subject) {
   }
 }
 
-void describes(const Subject& subject) {
-  if (!subject.has_model) throw Skipped("it takes a model; add --model");
+using GraphRule = void (*)(const Subject&, const Checkpoint&, const ModelGraph&);
+
+/// Tries a rule on the user's model, or else on each of the family's samples of a main model.
+void on_models(const Subject& subject, GraphRule rule) {
   const auto family = subject.handle<reprise_family>(REPRISE_FAMILY_INTERFACE);
-  const Checkpoint checkpoint =
-      open_checkpoint(locate_model(subject.runtime.settings.model.source).path);
-  require(
-      std::ranges::count(list_strings(family.table->architectures), checkpoint.architecture) > 0,
-      "the model's architecture is " + checkpoint.architecture + ", which it does not name");
-  const ModelGraph graph(checkpoint, family, WeightFormat::as_stored);
-  require(graph.trained_context() > 0, "the graph has no trained context");
-  require(graph.graph().attributes.contains(REPRISE_GRAPH_POOLING) ==
+  const auto try_on = [&](const Checkpoint& checkpoint) {
+    require(
+        std::ranges::count(list_strings(family.table->architectures), checkpoint.architecture) > 0,
+        "the model's architecture is " + checkpoint.architecture + ", which it does not name");
+    rule(subject, checkpoint, ModelGraph(checkpoint, family, WeightFormat::as_stored));
+  };
+  if (subject.has_model) return try_on(subject.checkpoint());
+  std::vector<Sample> samples = read_samples({&subject.plugin}).all;
+  std::erase_if(samples, [](const Sample& it) { return !it.part.empty() || !it.timed.empty(); });
+  if (samples.empty()) throw Skipped("it takes a model; add --model");
+  for (const Sample& sample : samples) {
+    try {
+      try_on(generate(sample, sample.repeats));
+    } catch (const Error& fault) {
+      throw Error("sample " + sample.name + ": " + fault.what());
+    }
+  }
+}
+
+void describes(const Subject& subject, const Checkpoint& checkpoint, const ModelGraph& model) {
+  require(model.graph().attributes.contains(REPRISE_GRAPH_POOLING) ==
               gives_embeddings(subject.runtime, checkpoint),
           "`gives_embeddings` does not agree with whether the graph has a pooling");
+}
+
+/// Published models may have tensors to spare, and their predictions show whether those are missed.
+void uses_its_tensors(const Subject& subject, const Checkpoint& checkpoint,
+                      const ModelGraph& model) {
+  require_no_idle_weights(model);
+  for (const auto& entry : checkpoint.tensors) {
+    const auto starts_it = [&](const std::string& start) { return entry.first.starts_with(start); };
+    if (model.tensors().contains(entry.first) ||
+        std::ranges::any_of(model.graph().other_parts, starts_it))
+      continue;
+    subject.remark = "but it does not use " + entry.first;
+    require(knows_english(checkpoint),
+            "it does not use " + entry.first + ", which is not among its `other_parts`");
+  }
+}
+
+void heeds_earlier_tokens(const Subject& subject, const Checkpoint& /*checkpoint*/,
+                          const ModelGraph& model) {
+  std::vector<Token> tokens{5, 6, 7, 8, 9, 10};
+  const Trial trial = trial_for_text(cpu_backend(subject), model.graph(), tokens.size());
+  const Floats first = trial.feed(trial.create(), tokens);
+  require(std::ranges::all_of(first, [](float it) { return std::isfinite(it); }),
+          "its results are not finite");
+  ++tokens[2];
+  const Floats second = trial.feed(trial.create(), tokens);
+  require(
+      !std::equal(first.end() - model.vocabulary(), first.end(), second.end() - model.vocabulary()),
+      "the last token's result does not depend on an earlier token");
+}
+
+void predicts(const Subject& subject) {
+  const Checkpoint checkpoint = subject.checkpoint();
+  const ModelGraph model(checkpoint, subject.handle<reprise_family>(REPRISE_FAMILY_INTERFACE),
+                         subject.runtime.settings.model.weights);
+  require_predictions(subject, checkpoint, model.graph(), cpu_backend(subject));
 }
 
 void answers(const Subject& subject) {
@@ -74,9 +127,22 @@ void answers(const Subject& subject) {
 }  // namespace
 
 Rules family_rules(const Subject& subject) {
+  const auto with_graph = [&](GraphRule rule) {
+    return [&subject, rule] { on_models(subject, rule); };
+  };
   return {
       {"it refuses an empty checkpoint, with a reason", [&] { refuses_nothing_at_all(subject); }},
-      {"the model's graph keeps the rules of its ops", [&] { describes(subject); }},
+      {"the model's graph keeps the rules of its ops", with_graph(describes)},
+      {"the graph uses the model's tensors", with_graph(uses_its_tensors)},
+      {"the graph follows the model's settings",
+       with_graph([](const Subject& it, const Checkpoint& checkpoint, const ModelGraph& /*model*/) {
+         require_settings_followed(checkpoint, it.handle<reprise_family>(REPRISE_FAMILY_INTERFACE));
+       })},
+      {"the graph knows the order of tokens",
+       with_graph([](const Subject& /*it*/, const Checkpoint& /*checkpoint*/,
+                     const ModelGraph& model) { require_sense_of_order(model.graph()); })},
+      {"the results are finite, and heed earlier tokens", with_graph(heeds_earlier_tokens)},
+      {"the model predicts plain text", [&] { predicts(subject); }},
       {"the model writes a reply, or gives embeddings", [&] { answers(subject); }},
   };
 }

@@ -5,7 +5,6 @@
 
 #include "core/chat/vision/vision.hpp"
 #include "core/cli/check/rules.hpp"
-#include "core/lib/hub/locate.hpp"
 
 namespace reprise::check {
 namespace {
@@ -32,9 +31,8 @@ class ProcessorTrial {
  public:
   explicit ProcessorTrial(const Subject& subject)
       : plugin_(subject.handle<reprise_image_processor>(REPRISE_IMAGE_PROCESSOR_INTERFACE)) {
-    if (!subject.has_model) throw Skipped("it takes a model; add --model");
     Runtime& runtime = subject.runtime;
-    const Checkpoint checkpoint = open_checkpoint(locate_model(runtime.settings.model.source).path);
+    const Checkpoint checkpoint = subject.checkpoint();
     const ModelGraph main(checkpoint, runtime.plugins.family(checkpoint.architecture),
                           WeightFormat::as_stored);
     if (!main.graph().attributes.contains(REPRISE_PICTURE_TOKEN))
@@ -122,6 +120,19 @@ void depends_on_the_pixels_alone(const ProcessorTrial& trial) {
   });
 }
 
+void sees_each_colour(const ProcessorTrial& trial) {
+  const ImageProcessor processor = trial.open();
+  const auto usual = patches_of(processor, noise(kOrdinarySize));
+  constexpr const char* kNames[image::kColours] = {"red", "green", "blue"};
+  for (std::size_t colour = 0; colour < image::kColours; ++colour) {
+    image::Pixels other = noise(kOrdinarySize);
+    for (std::size_t at = colour; at < other.values.size(); at += image::kColours)
+      other.values[at] = 0;
+    require(patches_of(processor, std::move(other)) != usual,
+            fmt::format("the patches are the same without {}", kNames[colour]));
+  }
+}
+
 /// Changes each attribute in turn, and then the budget. The encoder's weights settle some
 /// attributes, so a change that gives patches of another shape is left aside.
 void has_a_whole_identity(const ProcessorTrial& trial) {
@@ -168,6 +179,7 @@ Rules image_processor_rules(const Subject& subject) {
       {"a model with one axis gets plain positions", with_model(keeps_plain_positions)},
       {"it writes all patches of a picture of any shape", with_model(cuts_any_shape)},
       {"the patches depend on the pixels alone", with_model(depends_on_the_pixels_alone)},
+      {"each colour reaches the patches", with_model(sees_each_colour)},
       {"its identity covers what changes the patches", with_model(has_a_whole_identity)},
   };
 }

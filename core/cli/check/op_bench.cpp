@@ -38,38 +38,6 @@ void fill(std::span<float> row, Draw draw, std::mt19937& random) {
   for (const float size : {30, 60, 100, 300, 600}) row[channel += row.size() / 6] *= size;
 }
 
-/// Some of a feed's tokens, as the reference takes them.
-ReferenceFeed part_of(ReferenceFeed feed, std::size_t first, std::size_t count, std::size_t width) {
-  feed.tokens = feed.tokens.subspan(first, count);
-  feed.inputs += first * width;
-  return feed;
-}
-
-/// Returns the last node's rows from token `depth` on. For the tokens before, attention would be
-/// nearly all of the work, so it is only shown their keys and values.
-Floats reference_from(const sdk::Graph& graph, const ReferenceFeed& feed, std::size_t depth) {
-  const sdk::Node& last = graph.nodes.back();
-  if (depth == 0 || !last.op.ends_with("attention")) {
-    const Floats all = reference_rows(graph, feed);
-    return {all.begin() + depth * last.width, all.end()};
-  }
-  sdk::Graph before = graph;
-  before.nodes.pop_back();
-  const std::size_t width = graph.nodes[0].width;
-  Reference::Past past;
-  const auto earlier = Reference(before).run(part_of(feed, 0, depth, width), past);
-  past.keep = [&](sdk::Value node, std::size_t input, const Reference::Table& rows) {
-    Reference::Table all = earlier[graph.nodes[node].inputs[input]];
-    all.insert(all.end(), rows.begin(), rows.end());
-    return all;
-  };
-  const auto later =
-      Reference(graph).run(part_of(feed, depth, feed.tokens.size() - depth, width), past);
-  Floats rows;
-  for (const auto& row : later.back()) rows.insert(rows.end(), row.begin(), row.end());
-  return rows;
-}
-
 void append(Floats& all, const Floats& more) { all.insert(all.end(), more.begin(), more.end()); }
 
 }  // namespace
@@ -169,18 +137,19 @@ void OpBench::compare(const Feeding& feeding) {
   const ReferenceFeed one{Tokens(tokens).first(feeding.first), rows.data(), 0,
                           has_positions ? positions.data() : nullptr,
                           node.attributes.contains("lookahead") ? lookahead.data() : nullptr};
-  const ReferenceFeed two{Tokens(tokens).subspan(feeding.first), &rows[feeding.first * width],
-                          feeding.offset + (has_positions ? 7 : 0)};
+  const ReferenceFeed two{.tokens = Tokens(tokens).subspan(feeding.first),
+                          .inputs = &rows[feeding.first * width],
+                          .position_offset = feeding.offset + (has_positions ? 7 : 0),
+                          .first_row = feeding.depth};
 
   const auto feed = [&](const Trial::Sequence& sequence, const ReferenceFeed& whole,
                         std::size_t first, std::size_t count, std::uint32_t outputs) {
-    const ReferenceFeed part = part_of(whole, first, count, width);
-    reprise_feed it = feed_of(sequence, part.tokens);
+    reprise_feed it = feed_of(sequence, whole.tokens.subspan(first, count));
     it.output_count = outputs / joined;
-    it.inputs = part.inputs;
-    it.position_offset = part.position_offset;
-    it.positions = part.positions;
-    it.lookahead = part.lookahead;
+    it.inputs = whole.inputs + first * width;
+    it.position_offset = whole.position_offset;
+    it.positions = whole.positions;
+    it.lookahead = whole.lookahead;
     return it;
   };
   const auto first = trial.create();
@@ -199,7 +168,7 @@ void OpBench::compare(const Feeding& feeding) {
 
   const auto reference = [&](const sdk::Graph& graph) {
     Floats all = reference_rows(graph, one);
-    append(all, reference_from(graph, two, feeding.depth));
+    append(all, reference_rows(graph, two));
     return all;
   };
   const Floats wanted = reference(graph_);

@@ -1,5 +1,5 @@
-// The rules of reprise.reply-format. They need no model: replies are written from the plugin's
-// usual spelling, in a made-up vocabulary that has each of its `tokens`.
+// The rules of reprise.reply-format. All but the last need no model: replies are written from the
+// plugin's usual spelling, in a made-up vocabulary that has each of its `tokens`.
 #include <reprise/reply_format.h>
 
 #include <nlohmann/json.hpp>
@@ -7,6 +7,8 @@
 
 #include "core/chat/reply/formats.hpp"
 #include "core/chat/reply/parser.hpp"
+#include "core/chat/template/reply_syntax.hpp"
+#include "core/chat/tokenizer/text_assets.hpp"
 #include "core/cli/check/rules.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/strings.hpp"
@@ -227,6 +229,50 @@ void reads_alike(const FormatUnderTest& it) {
   });
 }
 
+/// Returns what the template writes as the assistant's turn with one call.
+WrittenReply call_of_template(const ChatTemplate& frame, const Tokenizer& tokenizer,
+                              const ReplySyntax& syntax) {
+  const std::string shown = chat::render_reply_trials(frame).one_call;
+  const CallSyntax& calls = syntax.calls;
+  const std::string& opener =
+      calls.before_recipient.empty() ? calls.before_name : calls.before_recipient;
+  const std::size_t start = shown.find(opener + REPRISE_TRIAL_TOOL);
+  const std::size_t end = shown.find(calls.after_arguments, shown.find(REPRISE_TRIAL_VALUE, start));
+  require(end != shown.npos, "it describes another call than the template's " + quote(shown));
+  std::vector<Token> ends = syntax.end_tokens;
+  if (const auto token = chat::discover_end_token(frame, tokenizer, syntax)) ends.push_back(*token);
+  WrittenReply reply;
+  for (const Token token : tokenizer.encode({shown.substr(start)})) {
+    if (std::ranges::count(ends, token) > 0) break;
+    if (syntax.find_exact(token) != nullptr) reply.tokens.push_back({token, reply.text.size()});
+    reply.text += tokenizer.shown(token, syntax.marker_tokens);
+  }
+  return reply;
+}
+
+void reads_the_models_calls(const Subject& subject) {
+  const Checkpoint checkpoint = subject.checkpoint();
+  FormatUnderTest it(subject);
+  const TextAssets text =
+      load_text_assets(checkpoint, load_tokenizer(checkpoint, subject.runtime.plugins));
+  const std::string& source = text.tool_template.empty() ? text.chat_template : text.tool_template;
+  if (source.empty()) throw Skipped("the model has no chat template");
+  ChatTemplate frame(source, "the model's chat template", text.special_tokens);
+  chat::choose_reply_format(frame, *text.tokenizer, {{it.plugin}});
+  require(frame.reply_format().fit > 0,
+          "it does not fit the model's template and vocabulary, where a call is " +
+              quote(chat::render_reply_trials(frame).one_call));
+  it.syntax = chat::discover_reply_syntax(frame, *text.tokenizer);
+  if (it.syntax.calls.body == CallSyntax::Body::none)
+    throw Skipped("it does not describe its calls");
+  const WrittenReply reply = call_of_template(frame, *text.tokenizer, it.syntax);
+  const std::vector<ToolCall> calls = it.read(reply).calls;
+  require(calls.size() == 1 && calls[0].name == REPRISE_TRIAL_TOOL &&
+              parse_json(calls[0].arguments, "the arguments") ==
+                  Json{{REPRISE_TRIAL_KEY, REPRISE_TRIAL_VALUE}},
+          "it misreads " + quote(reply.text));
+}
+
 }  // namespace
 
 Rules reply_format_rules(const Subject& subject) {
@@ -242,6 +288,8 @@ Rules reply_format_rules(const Subject& subject) {
       rule("a token's spelling in other tokens stays text", keeps_spelled_tokens),
       rule("a garbled reply loses no words", loses_no_words),
       rule("a reply is read alike however it is split, on any thread", reads_alike),
+      {"it reads a call as the model's template and tokens spell it",
+       [&] { reads_the_models_calls(subject); }},
   };
 }
 

@@ -11,8 +11,8 @@
 #include <future>
 #include <reprise/error.hpp>
 
+#include "core/chat/embed/load_embedder.hpp"
 #include "core/chat/service/load.hpp"
-#include "core/engine/model/model_graph.hpp"
 #include "core/engine/plugin/descriptor.hpp"
 #include "core/lib/hub/locate.hpp"
 
@@ -44,11 +44,19 @@ std::unique_ptr<Service> Subject::serve(const std::string& drafter) const {
   return load_service(runtime);
 }
 
-std::uint32_t Subject::width_of(const std::string& tap) const {
+Checkpoint Subject::checkpoint() const {
   if (!has_model) throw Skipped("it takes a model; add --model");
-  const Checkpoint checkpoint = open_checkpoint(locate_model(runtime.settings.model.source).path);
-  const ModelGraph graph(checkpoint, runtime.plugins.family(checkpoint.architecture),
-                         WeightFormat::as_stored);
+  return open_checkpoint(locate_model(runtime.settings.model.source).path);
+}
+
+ModelGraph Subject::describe(const Checkpoint& checkpoint) const {
+  const auto& wanted = runtime.settings.model;
+  return {checkpoint, runtime.plugins.family(checkpoint.architecture),
+          gives_embeddings(runtime, checkpoint) ? wanted.embedder_weights : wanted.weights};
+}
+
+std::uint32_t Subject::width_of(const std::string& tap) const {
+  const ModelGraph graph = describe(checkpoint());
   require(graph.named(tap).size() == 1, "the model has no single node named " + tap);
   return graph.graph().nodes[graph.named(tap)[0]].width;
 }

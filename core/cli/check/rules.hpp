@@ -9,6 +9,7 @@
 
 #include "core/chat/service/service.hpp"
 #include "core/cli/check/measure.hpp"
+#include "core/engine/model/model_graph.hpp"
 #include "core/engine/plugin/runtime.hpp"
 #include "core/lib/base/error.hpp"
 
@@ -45,6 +46,10 @@ struct Subject {
     if (!plugin.verdict().usable) throw Skipped("it cannot run here");
     return runtime.plugins.get<Table>(plugin.name(), id);
   }
+  /// Opens the user's model. Throws Skipped if there is none.
+  Checkpoint checkpoint() const;
+  /// Returns the graph that serving it would run.
+  ModelGraph describe(const Checkpoint& checkpoint) const;
   /// Loads the user's model with a small context and no tiers. Throws Skipped if there is no model.
   std::unique_ptr<Service> serve(const std::string& drafter = {}) const;
   /// Returns the width of the model's node of that name. Throws Skipped if there is no model.

@@ -120,5 +120,7 @@ class WindowScene : public Scene {
 
 /// Returns the rules for `begin_export` and shortlists, which backend_sequence_rules includes.
 Rules backend_transfer_rules(const Subject& subject);
+/// Returns those for the model that --model names, which it includes too.
+Rules backend_model_rules(const Subject& subject);
 
 }  // namespace reprise::check

@@ -6,6 +6,8 @@
 #include <random>
 
 #include "core/cli/check/rules.hpp"
+#include "core/engine/cache/page_chain.hpp"
+#include "core/engine/model/load_model.hpp"
 #include "core/engine/store/blob.hpp"
 #include "core/engine/store/open.hpp"
 
@@ -137,6 +139,23 @@ void never_tears(Visit& it) {
   });
 }
 
+/// The tier is not given to the served model, which would evict and prune what it holds.
+void holds_the_models_blobs(const Subject& subject) {
+  const Checkpoint checkpoint = subject.checkpoint();
+  Runtime& runtime = subject.runtime;
+  const MemoryNeeds needs =
+      ModelLoader(runtime, runtime.plugins.backend(runtime.settings.backend), checkpoint).needs();
+  Visit it(subject);
+  const std::uint64_t sizes[] = {cache::kPageTokens * needs.token_bytes, needs.token_bytes,
+                                 needs.point_bytes};
+  for (unsigned i = 0; i < 3; ++i) it.put(i, pattern(sizes[i], i));
+  for (unsigned i = 0; i < 3; ++i) {
+    require(it.get(i) == pattern(sizes[i], i),
+            "a blob of " + std::to_string(sizes[i]) + " bytes came back otherwise");
+  }
+  subject.remark = "the largest has " + std::to_string(std::ranges::max(sizes)) + " bytes";
+}
+
 }  // namespace
 
 Rules tier_rules(const Subject& subject) {
@@ -152,6 +171,7 @@ Rules tier_rules(const Subject& subject) {
       {"it keeps the time of last use", with_tier(keeps_times)},
       {"a durable blob outlives `close`", with_tier(outlives_closing)},
       {"a reader gets the old blob or the new, never a part", with_tier(never_tears)},
+      {"it holds the model's pages and resume points", [&] { holds_the_models_blobs(subject); }},
   };
 }
 

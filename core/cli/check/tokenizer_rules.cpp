@@ -10,7 +10,6 @@
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/cli/check/rules.hpp"
 #include "core/lib/base/strings.hpp"
-#include "core/lib/hub/locate.hpp"
 
 namespace reprise::check {
 namespace {
@@ -27,8 +26,7 @@ constexpr std::string_view kSampleTexts[] = {
 
 Tokenizer open_tokenizer(const Subject& subject) {
   const auto plugin = subject.handle<reprise_tokenizer>(REPRISE_TOKENIZER_INTERFACE);
-  if (!subject.has_model) throw Skipped("it takes a model; add --model");
-  return {open_checkpoint(locate_model(subject.runtime.settings.model.source).path), {&plugin, 1}};
+  return {subject.checkpoint(), {&plugin, 1}};
 }
 
 /// Returns control tokens from all over the vocabulary, which may have thousands.
@@ -95,6 +93,24 @@ void spells_the_text_again(const Tokenizer& tokenizer) {
     for (const Token token : tokenizer.encode({std::string(text)})) again += tokenizer.piece(token);
     require(again == text, fmt::format("{} came back as {}", quote(text), quote(again)));
   }
+}
+
+/// A text can be spelled in many ways, and the model has learnt only one. Merges do not reach every
+/// token of every vocabulary, but they reach nearly all.
+void keeps_words_whole(const Tokenizer& tokenizer) {
+  constexpr double kMostSplit = 0.1;
+  double words = 0;
+  double split = 0;
+  for (Token token = 0; std::cmp_less(token, tokenizer.size()); ++token) {
+    const std::string_view piece = tokenizer.piece(token);
+    if (piece.size() < 3 || piece[0] != ' ' || tokenizer.is_control(token)) continue;
+    if (piece.find_first_not_of("abcdefghijklmnopqrstuvwxyz", 1) != piece.npos) continue;
+    ++words;
+    const std::vector<Token> tokens = tokenizer.encode({"a" + std::string(piece)});
+    split += tokens.empty() || tokenizer.piece(tokens.back()) != piece ? 1 : 0;
+  }
+  require_within("share that is split", split / std::max(words, 1.0), kMostSplit,
+                 "words of the vocabulary");
 }
 
 // Two ids may have one spelling, so pieces are compared.
@@ -212,6 +228,8 @@ Rules tokenizer_rules(const Subject& subject) {
        }},
       {"the pieces of a text's tokens spell that text",
        [&] { spells_the_text_again(open_tokenizer(subject)); }},
+      {"a word that has a token gives that token",
+       [&] { keeps_words_whole(open_tokenizer(subject)); }},
       {"a control token's spelling gives that token",
        [&] { finds_control_tokens(open_tokenizer(subject)); }},
       {"literal bytes make no control token",

@@ -116,6 +116,10 @@ PluginHandle<reprise_backend> backend_of(const Subject& subject) {
                        subject.runtime.plugins.base_for(whole.name));
 }
 
+PluginHandle<reprise_backend> cpu_backend(const Subject& subject) {
+  return subject.runtime.plugins.get<reprise_backend>("cpu", REPRISE_BACKEND_INTERFACE);
+}
+
 Rules through_the_delegate(Rules rules) {
   for (Rule& rule : rules) {
     rule.run = [run = std::move(rule.run)] {
@@ -145,12 +149,6 @@ Floats dequantize_on(const PluginHandle<reprise_backend>& backend, const sdk::Te
     values.insert(values.end(), some.begin(), some.end());
   }
   return values;
-}
-
-Dequantizer dequantizer_for(const Subject& subject) {
-  return [&subject](const sdk::Tensor& tensor) {
-    return dequantize_on(subject.runtime.plugins.base_for(subject.plugin.name()), tensor);
-  };
 }
 
 std::vector<double> row_errors(std::span<const float> got, std::span<const float> wanted,

@@ -53,12 +53,12 @@ reprise_feed feed_of(const Trial::Sequence& sequence, Tokens tokens);
 /// of through_the_delegate; a process can watch only one.
 PluginHandle<reprise_backend> backend_of(const Subject& subject);
 
+/// Returns the backend that the rules trust with whole models, which the tests hold to
+/// transformers.
+PluginHandle<reprise_backend> cpu_backend(const Subject& subject);
+
 /// Returns all the values of a quantized tensor, through a backend's `embed` op.
 Floats dequantize_on(const PluginHandle<reprise_backend>& backend, const sdk::Tensor& tensor);
-
-/// Returns a decoder of quantized weights for the reference. It uses the backend that serves beside
-/// delegates, which the tests hold to the gguf package.
-Dequantizer dequantizer_for(const Subject& subject);
 
 /// Returns each row's error over its length, or over the usual length if that is greater.
 std::vector<double> row_errors(std::span<const float> got, std::span<const float> wanted,

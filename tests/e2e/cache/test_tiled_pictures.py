@@ -6,7 +6,7 @@ from PIL import Image
 from support import tiny_smolvlm
 from support.command import build_folder
 from support.pictures import encodings, noise, saved, show, showing
-from support.plugins import check
+from support.plugins import check, faults_and_gaps
 from support.server import run, set_flags
 
 pytestmark = pytest.mark.parametrize("architecture", ["llama"], indirect=True, scope="session")
@@ -118,4 +118,4 @@ def test_settings_that_cannot_be_kept_are_named(model, tmp_path, serve):
 @pytest.mark.parametrize("name", ["smolvlm", "idefics3"])
 def test_its_plugins_keep_every_rule(name, model, tmp_path):
     found = check(tmp_path, build_folder() / f"lib/reprise/plugins/{name}.so", "--model", model)
-    assert (found["broken"], found["skipped"]) == ({}, {})
+    assert faults_and_gaps(found) == {}

@@ -9,7 +9,7 @@ import pytest
 from support import tiny_gemma_vision, tiny_models
 from support.command import build_folder
 from support.pictures import encodings, noise, part_with, saved, show, showing
-from support.plugins import check
+from support.plugins import check, faults_and_gaps
 from support.server import Server, run, set_flags
 from support.talk import HEADER, chatml
 
@@ -114,7 +114,7 @@ def test_replies_that_outgrow_the_pool_are_set_aside_and_resumed(serve, cold):
 @pytest.mark.parametrize("name", ["gemma4", "gemma4-image"])
 def test_its_plugins_keep_every_rule(name, model, tmp_path):
     found = check(tmp_path, build_folder() / f"lib/reprise/plugins/{name}.so", "--model", model)
-    assert (found["broken"], found["skipped"]) == ({}, {})
+    assert faults_and_gaps(found) == {}
 
 
 def test_settings_that_cannot_be_kept_are_named(model, serve, tmp_path):

@@ -1,27 +1,20 @@
 """`reprise check` passes the shipped plugins, and names what a broken one breaks."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 
 from support import npu, tiny_models
-from support.command import build_folder
-from support.plugins import check
-from support.server import run
-
-SHIPPED = build_folder() / "lib/reprise/plugins"
-BROKEN = build_folder() / "tests/plugins/broken/broken.so"
-
-
-def check_broken(scratch, sound, fault, *arguments, **options):
-    environment = {"REPRISE_TEST_SOUND": str(SHIPPED / f"{sound}.so"), "REPRISE_TEST_FAULT": fault}
-    found = check(scratch, BROKEN, *arguments, environment=environment, **options)
-    assert not found["passed"]
-    return found
+from support.plugins import BROKEN, SHIPPED, check, check_broken, faults_and_gaps
+from support.server import clean_environment, program, run
 
 
 @pytest.mark.parametrize("isa", ["auto", "portable"])
-def test_cpu_keeps_every_rule(isa, tmp_path):
-    found = check(tmp_path, SHIPPED / "cpu.so", settings={"plugin.cpu.isa": isa})
-    assert (found["broken"], found["skipped"]) == ({}, {}) and len(found["ok"]) > 50
+def test_cpu_keeps_every_rule(isa, tiny_model, tmp_path):
+    found = check(tmp_path, SHIPPED / "cpu.so", "--model", tiny_model, settings={"plugin.cpu.isa": isa})
+    assert faults_and_gaps(found) == {} and len(found["ok"]) > 100
 
 
 @pytest.mark.parametrize(
@@ -38,14 +31,14 @@ def test_shipped_plugins_pass_with_a_model(name, tmp_path):
     model = tiny_models.write_folder(tmp_path / "tiny", "qwen35", mtp=True, context=2048)
     helper = {"plugin.model.source": str(model)} if name == "model" else {}
     found = check(tmp_path, SHIPPED / f"{name}.so", "--model", model, settings=helper)
-    assert (found["broken"], found["skipped"]) == ({}, {})
+    assert faults_and_gaps(found) == {}
 
 
 def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_path):
     settings = npu.settings(npu.write_kernel(tmp_path / "kernels"), force=True)
     found = check(tmp_path, SHIPPED / "xdna.so", settings=settings)
     assert found["passed"] and "op add agrees with the reference" in found["skipped"]
-    assert len([rule for rule in found["ok"] if "matmul" in rule or "weights" in rule]) == 25
+    assert len([rule for rule in found["ok"] if "matmul" in rule or "weights" in rule]) == 26
     assert not check(
         tmp_path, SHIPPED / "xdna.so", settings=settings | {"plugin.xdna.force": False}
     )["passed"]
@@ -55,14 +48,15 @@ def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_pat
     renamed = {key.replace("xdna", "broken"): it for key, it in settings.items() if "xdna" in key}
     broken = check_broken(tmp_path, "xdna", "", settings=renamed)["broken"]
     assert [rule for rule in broken if rule.startswith("op ")] == [
-        "op matmul agrees with the reference"
+        "op matmul agrees with the reference",
+        "op matmul agrees at a real model's sizes",
     ]
 
 
 @pytest.mark.parametrize(
     ("sound", "fault", "rule", "detail"),
     [
-        ("cpu", "wrong op", "op gelu agrees", "gelu(3), row 0: the error is"),
+        ("cpu", "wrong op", "op gelu agrees", "row 0: the error is"),
         ("cpu", "inexact", "model: ", "claims to be exact, but the bits differ"),
         ("cpu", "empty state", "hybrid model: ", "the error is"),
         ("cpu", "empty tokens", " model: ", "after an import"),
@@ -83,7 +77,7 @@ def test_xdna_passes_on_the_simulator_and_a_delegate_that_idles_does_not(tmp_pat
 )
 def test_a_fault_breaks_its_rules_and_no_others(sound, fault, rule, detail, tmp_path):
     found = check_broken(tmp_path, sound, fault, *(["--timeout=2"] if fault == "hang" else []))
-    assert found["broken"]
+    assert found["broken"] and not found["passed"]
     for name, said in found["broken"].items():
         assert rule in name and detail in said
     if fault == "crash":
@@ -94,6 +88,25 @@ def test_a_plugin_whose_work_cannot_be_tried_does_not_pass(tmp_path):
     assert "it takes a plain decoder" in check_broken(tmp_path, "cpu", "takes nothing")["broken"]
     found = check(tmp_path, SHIPPED / "mtp.so")
     assert not found["passed"] and all("--model" in it for it in found["skipped"].values())
+
+
+def test_the_measured_error_stands_beside_its_bound(tmp_path):
+    result = run(tmp_path, "check", SHIPPED / "cpu.so", "--only", "type Q4_0")
+    [line] = [it for it in result.stdout.splitlines() if "Q4_0" in it]
+    figures = re.findall(r"(error|scale error|bias) (\S+) \(bound (\S+)\)", line)
+    assert [it[0] for it in figures] == ["error", "scale error", "bias"]
+    assert all(0 < float(figure) < float(bound) < 0.04 for _, figure, bound in figures)
+    assert result.returncode == 0 and "5 ok, 0 broken, 0 skipped" in result.stdout
+    result = run(tmp_path, "check", SHIPPED / "cpu.so", "--only", "unheard of")
+    assert result.returncode == 1 and "leave out --only" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_only_a_process_that_was_started_anew_loads_the_plugin(tmp_path):
+    spoiled = {"REPRISE_TEST_SOUND": str(SHIPPED / "ram.so"), "REPRISE_TEST_FAULT": "tells its arguments"}
+    result = subprocess.run([program(), "check", BROKEN], env=clean_environment(tmp_path) | spoiled, capture_output=True, text=True)
+    [arguments] = [it for it in result.stderr.splitlines() if "broken.so" in it]
+    assert result.returncode == 0 and "--child=0" in arguments
 
 
 def test_a_file_that_is_no_plugin_is_named(tmp_path):

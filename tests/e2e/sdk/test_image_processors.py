@@ -109,6 +109,7 @@ def test_a_sound_processor_keeps_every_rule(plugin, model, tmp_path):
         ("thin", "of any shape", "it is too thin"),
         ("unwritten", "writes all patches", "left a value unwritten"),
         ("memory", "the pixels alone", "depend on other calls"),
+        ("no blue", "each colour", "the same without blue"),
         ("no identity", "its identity covers", "the attribute mean"),
     ],
 )

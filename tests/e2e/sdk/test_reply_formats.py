@@ -298,7 +298,7 @@ def test_sound_formats_keep_their_rules(name, example, tmp_path):
     file = {"example": example, "channels": CHANNELS}.get(name, SHIPPED / f"{name}.so")
     found = check(tmp_path, file)
     assert found["passed"], found["broken"]
-    assert len(found["skipped"]) == (1 if name in WITHOUT_TOKENS else 0)
+    assert len(found["skipped"]) == (2 if name in WITHOUT_TOKENS else 1)  # One takes a model.
 
 
 @pytest.mark.parametrize(

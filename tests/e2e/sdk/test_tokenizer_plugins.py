@@ -126,6 +126,7 @@ def test_bpe_keeps_every_rule(form, tmp_path):
     [
         ("none", [], ""),
         ("folds case, and says so", [], ""),
+        ("never merges", ["a word that has a token"], "the share that is split is 1"),
         ("takes anything", ["it passes on"], "it took one"),
         ("stops the search", ["it passes on"], "no other plugin would be asked"),
         ("no reason", ["it passes on"], "it gave no reason"),

@@ -1,5 +1,5 @@
 // The sound plugin at REPRISE_TEST_SOUND, under the name "broken", with the fault that
-// REPRISE_TEST_FAULT names.
+// REPRISE_TEST_FAULT names. A backend declares no arithmetic if REPRISE_TEST_UNSTATED is set.
 #include <dlfcn.h>
 #include <reprise/compressor.h>
 #include <reprise/delegate.h>
@@ -14,7 +14,13 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <iostream>
+#include <list>
 #include <reprise/graph.hpp>
+#include <utility>
+
+#include "graph_faults.hpp"
 
 namespace {
 namespace sdk = reprise::sdk;
@@ -23,9 +29,17 @@ const reprise_plugin* sound_plugin = nullptr;
 template <class Table>
 const Table* sound = nullptr;
 
-bool has(std::string_view fault) {
+std::string the_fault() {
   const char* wanted = std::getenv("REPRISE_TEST_FAULT");
-  return wanted != nullptr && fault == wanted;
+  return wanted != nullptr ? wanted : "";
+}
+
+bool has(std::string_view fault) { return fault == the_fault(); }
+
+/// It lasts, as a model may call its custom nodes.
+const reprise_graph* spoiled_graph(const reprise_graph* given) {
+  static std::list<sdk::ExportedGraph> all;
+  return all.emplace_back(with_fault(sdk::import_graph(*given), the_fault())).get();
 }
 
 constexpr auto kDoNothing = [](auto...) -> reprise_status { return REPRISE_OK; };
@@ -92,7 +106,31 @@ reprise_status abort_loudly(reprise_sequence*, uint32_t, reprise_error*) {
   std::abort();
 }
 
+reprise_status step_with_short_positions(reprise_model* model, const reprise_feed* const* given,
+                                         size_t count, reprise_error* error) {
+  const sdk::SizedList feeds(given, count);
+  for (reprise_feed* feed : feeds.items())
+    feed->position_offset &= has("16-bit positions") ? 0xFFFF : 0x1FFFF;
+  return sound<reprise_backend>->step(model, feeds.items().data(), count, error);
+}
+
+void spoil_arithmetic(reprise_backend& it) {
+  if (is_graph_fault(the_fault())) {
+    it.load = [](auto self, auto host, const reprise_graph* graph, auto... rest) {
+      return sound<reprise_backend>->load(self, host, spoiled_graph(graph), rest...);
+    };
+  }
+  if (has("16-bit positions") || has("17-bit positions")) it.step = step_with_short_positions;
+  if (std::getenv("REPRISE_TEST_UNSTATED") == nullptr) return;
+  it.traits = [](const reprise_model* model, reprise_traits* traits) {
+    const std::size_t size = std::exchange(traits->size, REPRISE_END_OF(reprise_traits, device));
+    sound<reprise_backend>->traits(model, traits);
+    traits->size = size;
+  };
+}
+
 void spoil(reprise_backend& it) {
+  spoil_arithmetic(it);
   if (has("no whole rows") || has("no whole rows and no waiting")) refuse_the_slow_ways(it);
   if (has("abort")) it.keep = abort_loudly;
   if (has("hang")) it.keep = [](auto...) { return pause(); };
@@ -120,8 +158,31 @@ void spoil(reprise_backend& it) {
 }
 
 void spoil(reprise_delegate& it) { it.run = kDoNothing; }
-void spoil(reprise_family& it) { it.describe = kDoNothing; }
-void spoil(reprise_tier& it) { it.remove = kDoNothing; }
+
+void spoil(reprise_family& it) {
+  if (has("")) it.describe = kDoNothing;
+  if (!is_graph_fault(the_fault())) return;
+  it.release = [](auto) {};
+  it.describe = [](auto self, auto host, auto checkpoint, const reprise_graph** graph, auto error) {
+    const reprise_status status =
+        sound<reprise_family>->describe(self, host, checkpoint, graph, error);
+    if (status == REPRISE_OK) *graph = spoiled_graph(*graph);
+    return status;
+  };
+}
+
+void spoil(reprise_tier& it) {
+  if (has("")) it.remove = kDoNothing;
+  if (has("no touch")) it.touch = kDoNothing;
+  if (has("no put")) it.put = kDoNothing;
+  if (has("no list")) it.list = kDoNothing;
+  if (!has("loses middling blobs")) return;
+  it.put = [](auto blobs, auto key, auto head, auto head_bytes, auto body, size_t bytes,
+              auto... rest) {
+    if (bytes > 10'000 && bytes < 150'000) return reprise_status{REPRISE_OK};
+    return sound<reprise_tier>->put(blobs, key, head, head_bytes, body, bytes, rest...);
+  };
+}
 
 void spoil(reprise_kv_quantizer& it) {
   if (has("layout")) it.layout = REPRISE_KV_LAYOUT_Q4_0;
@@ -134,7 +195,19 @@ void spoil(reprise_policy& it) {
   if (has("hang")) it.rank = [](auto...) -> double { return pause(); };
 }
 
+reprise_status propose_next_ids(reprise_drafting* self, reprise_proposal* const* all, size_t count,
+                                reprise_error* error) {
+  const reprise_status status = sound<reprise_drafter>->propose(self, all, count, error);
+  for (const reprise_proposal* it : std::span(all, count)) {
+    for (std::int32_t& token : std::span(it->tokens, it->count)) ++token;
+  }
+  return status;
+}
+
 void spoil(reprise_drafter& it) {
+  if (has("next ids")) it.propose = propose_next_ids;
+  if (has("no drafts")) it.propose = kDoNothing;
+  if (!has("")) return;
   it.propose = [](auto, reprise_proposal* const* all, auto, auto) -> reprise_status {
     all[0]->count = all[0]->most + 1;
     return REPRISE_OK;
@@ -142,6 +215,13 @@ void spoil(reprise_drafter& it) {
 }
 
 void spoil(reprise_compressor& it) {
+  if (has("idle")) it.compress = kDoNothing;
+  if (has("one turn"))
+    it.compress = [](auto, const reprise_history* history, auto, reprise_error* error) {
+      return history->message_count > 4 ? history->drop(history, 2, 4, error) : REPRISE_OK;
+    };
+  if (has("high water")) it.high_water = [](auto...) -> std::uint32_t { return 1 << 20; };
+  if (!has("")) return;
   it.compress = [](auto, const reprise_history* history, auto, reprise_error* error) {
     return history->drop(history, 0, 1, error);
   };
@@ -179,6 +259,8 @@ extern "C" const reprise_plugin* reprise_plugin_entry(void) {
   static reprise_plugin descriptor = *sound_plugin;
   descriptor.name = "broken";
   descriptor.find_interface = find_interface;
+  // CUDA and Metal work in no process that was only forked, and that has its parent's arguments.
+  if (has("tells its arguments")) std::cerr << std::ifstream("/proc/self/cmdline").rdbuf() << '\n';
   if (has("newer ABI")) ++descriptor.abi;
   return &descriptor;
 }

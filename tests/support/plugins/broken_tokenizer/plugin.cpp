@@ -1,5 +1,5 @@
-// A tokenizer for any folder with a tokenizer.json: a token for each byte, and the control tokens
-// of ChatML. It has the fault that its option names, and none by default.
+// A tokenizer for any folder with a tokenizer.json: a token for each byte, the control tokens of
+// ChatML, and one word. It has the fault that its option names, and none by default.
 #include <array>
 #include <atomic>
 #include <cctype>
@@ -11,7 +11,8 @@ namespace {
 namespace sdk = reprise::sdk;
 
 constexpr std::array<std::string_view, 2> kControls = {"<|im_start|>", "<|im_end|>"};
-constexpr std::int32_t kTokens = 256 + kControls.size();
+constexpr std::int32_t kWord = 256 + kControls.size();
+constexpr std::int32_t kTokens = kWord + 1;
 
 class Faulty : public sdk::TextEncoder {
  public:
@@ -24,6 +25,7 @@ class Faulty : public sdk::TextEncoder {
   }
 
   Piece piece(std::int32_t token) const noexcept override {
+    if (token == kWord) return {" the"};
     return token < 256 ? Piece{{&bytes_[token], 1}} : Piece{kControls[token - 256], true};
   }
 
@@ -48,12 +50,13 @@ class Faulty : public sdk::TextEncoder {
 
  private:
   std::int32_t token_at(sdk::MarkedText text, std::size_t at) const {
-    for (std::int32_t id = 256; id < kTokens && fault_ != "finds no control"; ++id) {
+    for (std::int32_t id = 256; id < kWord && fault_ != "finds no control"; ++id) {
       const sdk::MarkedText here = text.slice(at, at + piece(id).bytes.size());
       if (here.bytes != piece(id).bytes) continue;
       if (!here.has_literal() || fault_ == "ignores literal") return id;
       if (fault_ == "first byte only" && here.literal.front() == 0) return id;
     }
+    if (text.bytes.substr(at).starts_with(" the") && fault_ != "never merges") return kWord;
     const auto byte = static_cast<unsigned char>(text.bytes[at]);
     if (fault_ == "control for a byte" && byte == 0x80) return 256;
     return fault_.starts_with("folds case") ? std::tolower(byte) : byte;

@@ -32,7 +32,9 @@ class TwoTiles : public Preprocessor {
   std::vector<Image> resize(ImageView image) const override {
     if (fault_ == "thin" && image.height == 1) throw Failure("it is too thin");
     const std::uint32_t side = 2 * format_.token_side();
-    const Image both = reprise::sdk::resize(image, 2 * side, side, kBicubic);
+    Image both = reprise::sdk::resize(image, 2 * side, side, kBicubic);
+    for (std::size_t at = 0; fault_ == "no blue" && at < both.pixels.size(); at += 3)
+      both.pixels[at + 2] = both.pixels[at + 1];
     return {crop(both.view(), 0, 0, side, side), crop(both.view(), side, 0, side, side)};
   }
 
