@@ -11,7 +11,8 @@ void agrees_with_cpu(const Subject& subject) {
   const Checkpoint checkpoint = subject.checkpoint();
   const ModelGraph model = subject.describe(checkpoint);
   const sdk::Graph& graph = model.graph();
-  std::vector<Token> tokens = prose_tokens(*load_tokenizer(checkpoint, subject.runtime.plugins));
+  std::vector<Token> tokens =
+      text_tokens(*load_tokenizer(checkpoint, subject.runtime.plugins), kProse);
   tokens.resize(std::min<std::size_t>({tokens.size(), model.trained_context(), 64}));
   // Whatever gives embeddings takes its text whole.
   const std::size_t single = graph.attributes.contains(REPRISE_GRAPH_POOLING) ? 0 : 4;

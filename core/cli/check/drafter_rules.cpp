@@ -107,15 +107,20 @@ void serves(const Subject& subject) {
   require(drafted.report.warnings.empty(), join(drafted.report.warnings));
 }
 
-/// The reply goes on with a line that the prompt has six times, so any drafter can foresee it.
+/// The reply goes on with a text that the prompt has twice, so any drafter can foresee much of it.
 void drafts_well(const Subject& subject) {
-  constexpr double kMostRefused = 0.5;
+  constexpr double kMostRefused = 0.75;
   subject.handle<reprise_drafter>(REPRISE_DRAFTER_INTERFACE);
   if (!knows_english(subject.checkpoint())) throw Skipped("the model is too small to know English");
-  const Report report = sample_reply(*subject.serve(subject.plugin.name())).report;
+  const auto service = subject.serve(subject.plugin.name());
+  const Tokenizer& tokenizer = service->pipeline().tokenizer();
+  const std::string line = std::string(kProse) + '\n';
+  const Report report =
+      sample_reply(*service, text_tokens(tokenizer, line + line + line.substr(0, line.find('.'))))
+          .report;
   require(report.drafted > 0, "it proposed nothing that was worth checking");
   require_within("share that is wrong", 1 - 1.0 * report.accepted / report.drafted, kMostRefused,
-                 "drafts of a repeated line");
+                 "drafts of a repeated text");
 }
 
 }  // namespace
@@ -125,7 +130,7 @@ Rules drafter_rules(const Subject& subject) {
       {"proposals stay within their bounds", [&] { stays_within_bounds(Session(subject)); }},
       {"tracks bear exports, gaps, forks and cuts", [&] { tracks_travel(Session(subject)); }},
       {"it serves a reply without a fault", [&] { serves(subject); }},
-      {"the model takes its drafts of a repeated line", [&] { drafts_well(subject); }},
+      {"the model takes its drafts of a repeated text", [&] { drafts_well(subject); }},
   };
 }
 

@@ -8,14 +8,8 @@
 namespace reprise::check {
 namespace {
 
-constexpr const char* kProse =
-    "When the rain stopped, the children put on their boots and went out into the garden. The "
-    "grass was wet, and there was a pool of water under the old apple tree. Their mother watched "
-    "them from the kitchen window while she made a cup of tea. After an hour they were cold and "
-    "hungry, so they came back into the house, washed their hands and sat down at the table.";
-
 constexpr std::uint64_t kLeastTrainedWeights = 50'000'000;
-/// Small models take about one bit for a byte of such a text, and counts of letter triples three.
+/// The smallest trained models take under one bit for a byte of the prose.
 constexpr double kMostBits = 1.6;
 /// To repeat a text, a model must know the order of its tokens, and then it is all but certain.
 constexpr double kMostBitsAgain = 0.25;
@@ -54,16 +48,12 @@ Surprise surprise_at(const std::vector<Token>& tokens, const Tokenizer& tokenize
   return {bits[1] / bytes[1], bits[0] / bytes[0]};
 }
 
+}  // namespace
+
 std::vector<Token> text_tokens(const Tokenizer& tokenizer, const std::string& text) {
   std::vector<Token> tokens = tokenizer.encode({text});
   add_prefix(tokenizer, tokens);
   return tokens;
-}
-
-}  // namespace
-
-std::vector<Token> prose_tokens(const Tokenizer& tokenizer) {
-  return text_tokens(tokenizer, kProse);
 }
 
 Trial trial_for_text(const PluginHandle<reprise_backend>& backend, const sdk::Graph& graph,

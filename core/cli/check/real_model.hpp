@@ -6,8 +6,15 @@
 
 namespace reprise::check {
 
-/// Returns the tokens of a paragraph of plain English, as the model takes a text.
-std::vector<Token> prose_tokens(const Tokenizer& tokenizer);
+inline constexpr const char* kProse =
+    "When the rain stopped, the children put on their boots and went out into the garden. The "
+    "grass was wet, and there was a pool of water under the old apple tree. Their mother watched "
+    "them from the kitchen window while she made a cup of tea. After an hour they were cold and "
+    "hungry, so they came back into the house, washed their hands and sat down at the table.";
+
+/// Returns the tokens of a text that no template has framed, with those that the model expects
+/// first.
+std::vector<Token> text_tokens(const Tokenizer& tokenizer, const std::string& text);
 
 /// Loads a graph for the rows of one text of so many tokens.
 Trial trial_for_text(const PluginHandle<reprise_backend>& backend, const sdk::Graph& graph,

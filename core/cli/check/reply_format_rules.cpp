@@ -232,13 +232,16 @@ void reads_alike(const FormatUnderTest& it) {
 /// Returns what the template writes as the assistant's turn with one call.
 WrittenReply call_of_template(const ChatTemplate& frame, const Tokenizer& tokenizer,
                               const ReplySyntax& syntax) {
-  const std::string shown = chat::render_reply_trials(frame).one_call;
+  const reply::Trials trials = chat::render_reply_trials(frame);
+  const std::string& shown = trials.one_call;
   const CallSyntax& calls = syntax.calls;
   const std::string& opener =
       calls.before_recipient.empty() ? calls.before_name : calls.before_recipient;
-  const std::size_t start = shown.find(opener + REPRISE_TRIAL_TOOL);
-  const std::size_t end = shown.find(calls.after_arguments, shown.find(REPRISE_TRIAL_VALUE, start));
-  require(end != shown.npos, "it describes another call than the template's " + quote(shown));
+  std::size_t start = shown.find(opener + REPRISE_TRIAL_TOOL);
+  // A reader of its own may take more spellings than the one that it describes.
+  if (start == shown.npos && syntax.has_reader && shown.starts_with(trials.header))
+    start = trials.header.size();
+  require(start != shown.npos, "it describes another call than the template's " + quote(shown));
   std::vector<Token> ends = syntax.end_tokens;
   if (const auto token = chat::discover_end_token(frame, tokenizer, syntax)) ends.push_back(*token);
   WrittenReply reply;

@@ -79,13 +79,16 @@ void on_threads(const std::function<void(unsigned)>& work) {
   for (auto& each : all) each.get();
 }
 
-ReplyEnd sample_reply(const Service& service) {
-  Request request{
-      .cacheable = false, .sampling = {.temperature = 0}, .max_tokens = 24, .ignore_eos = true};
-  for (int i = 0; i < 6; ++i) {
+ReplyEnd sample_reply(const Service& service, std::vector<Token> prompt) {
+  if (prompt.empty()) {
     const auto line = service.pipeline().tokenizer().encode({"one two three four\n"});
-    request.prompt.insert(request.prompt.end(), line.begin(), line.end());
+    for (int i = 0; i < 6; ++i) prompt.insert(prompt.end(), line.begin(), line.end());
   }
+  Request request{.prompt = std::move(prompt),
+                  .cacheable = false,
+                  .sampling = {.temperature = 0},
+                  .max_tokens = 24,
+                  .ignore_eos = true};
   return generate(service.engine(), std::move(request)).end;
 }
 

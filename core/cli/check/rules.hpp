@@ -63,8 +63,8 @@ struct Subject {
 /// Runs `work` on several threads at once, and throws what one of them threw.
 void on_threads(const std::function<void(unsigned thread)>& work);
 
-/// Generates a short greedy reply to a prompt that repeats itself.
-ReplyEnd sample_reply(const Service& service);
+/// Generates a short greedy reply to a prompt; by default, to one that repeats itself.
+ReplyEnd sample_reply(const Service& service, std::vector<Token> prompt = {});
 
 /// Has a token for each visible character of ASCII, for rules that run without a model.
 Tokenizer letter_tokenizer();

@@ -96,6 +96,10 @@ def check_op(scratch, fault, **options):
     return check_broken(scratch, "cpu", fault, f"--only=op {fault.split(':')[0]} ", **options)
 
 
+def test_a_change_that_is_no_fault_passes(tmp_path):
+    assert check_op(tmp_path, "attention: times 1")["passed"]
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_backend_with_a_fault_in_one_op(fault, tmp_path):
     assert_caught(check_op(tmp_path, fault))
