@@ -95,6 +95,8 @@ struct Treatment {
       const double squares = std::inner_product(it.begin(), it.end(), it.begin(), 0.0);
       return 0x1p-23 * last_position * std::sqrt(squares / it.size());
     }
+    // A device may do this as a product of the table and the shares of its rows.
+    if (node.op == "resample") return kUsualRounding * unit_of(arithmetic.float_products);
     if (!is_product(node) && !is_attention(node)) return 0;
     const double unit =
         arithmetic.sums == REPRISE_PRECISION_F32 ? 0x1p-24 : unit_of(arithmetic.sums);
