@@ -66,4 +66,6 @@ def check_broken(scratch, sound, fault, *arguments, environment=None, **options)
 def faults_and_gaps(found):
     """The rules that are broken or skipped, but for those that take a trained model."""
     untrained = {"the model is too small to know English", "the model gives embeddings"}
-    return found["broken"] | {rule: it for rule, it in found["skipped"].items() if it not in untrained}
+    return found["broken"] | {
+        rule: it for rule, it in found["skipped"].items() if it not in untrained
+    }

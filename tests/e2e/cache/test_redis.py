@@ -160,7 +160,11 @@ def test_a_full_redis_can_still_be_read_and_pruned(serve, talk, redis, tmp_path)
 
 def test_it_keeps_the_rules_of_a_tier(redis, tiny_model, tmp_path):
     found = check(
-        tmp_path, build_folder() / "lib/reprise/plugins/redis.so", "--model", tiny_model, settings=using(redis.url)
+        tmp_path,
+        build_folder() / "lib/reprise/plugins/redis.so",
+        "--model",
+        tiny_model,
+        settings=using(redis.url),
     )
     assert (found["broken"], found["skipped"], redis.ask("DBSIZE")) == ({}, {}, ["0"])
 

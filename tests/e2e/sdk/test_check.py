@@ -13,7 +13,9 @@ from support.server import clean_environment, program, run
 
 @pytest.mark.parametrize("isa", ["auto", "portable"])
 def test_cpu_keeps_every_rule(isa, tiny_model, tmp_path):
-    found = check(tmp_path, SHIPPED / "cpu.so", "--model", tiny_model, settings={"plugin.cpu.isa": isa})
+    found = check(
+        tmp_path, SHIPPED / "cpu.so", "--model", tiny_model, settings={"plugin.cpu.isa": isa}
+    )
     assert faults_and_gaps(found) == {} and len(found["ok"]) > 100
 
 
@@ -103,8 +105,16 @@ def test_the_measured_error_stands_beside_its_bound(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_only_a_process_that_was_started_anew_loads_the_plugin(tmp_path):
-    spoiled = {"REPRISE_TEST_SOUND": str(SHIPPED / "ram.so"), "REPRISE_TEST_FAULT": "tells its arguments"}
-    result = subprocess.run([program(), "check", BROKEN], env=clean_environment(tmp_path) | spoiled, capture_output=True, text=True)
+    spoiled = {
+        "REPRISE_TEST_SOUND": str(SHIPPED / "ram.so"),
+        "REPRISE_TEST_FAULT": "tells its arguments",
+    }
+    result = subprocess.run(
+        [program(), "check", BROKEN],
+        env=clean_environment(tmp_path) | spoiled,
+        capture_output=True,
+        text=True,
+    )
     [arguments] = [it for it in result.stderr.splitlines() if "broken.so" in it]
     assert result.returncode == 0 and "--child=0" in arguments
 

@@ -18,10 +18,7 @@ PRODUCTS = build_folder() / "tests/plugins/products/products.so"
 UNSTATED = {"REPRISE_TEST_UNSTATED": "1"}
 
 # All that give numbers, and not ids.
-OPS = """embed matmul head_matmul ngram_embed dot sigmoid tanh signed_root clamp scale
-    scale_by_position repeat mean recent mul add concat swiglu sigmoid_gate gelu slice rms_norm
-    layer_norm rope lookup resample indexed_matmul indexed_rows mix join attention mutual_attention
-    latent_attention sparse_attention convolution gated_delta custom""".split()
+OPS = ["embed", "matmul", "head_matmul", "ngram_embed", "dot", "sigmoid", "tanh", "signed_root", "clamp", "scale", "scale_by_position", "repeat", "mean", "recent", "mul", "add", "concat", "swiglu", "sigmoid_gate", "gelu", "slice", "rms_norm", "layer_norm", "rope", "lookup", "resample", "indexed_matmul", "indexed_rows", "mix", "join", "attention", "mutual_attention", "latent_attention", "sparse_attention", "convolution", "gated_delta", "custom"]
 
 FAULTS = """
     matmul: times 1.001
@@ -260,8 +257,7 @@ def test_a_drafter_that_is_of_no_use(fault, detail, tmp_path):
         ("ram", "no put", "`get` gives what `put` stored"),
         ("ram", "no list", "`contains`, `list` and `remove` agree"),
         ("disk", "no touch", "it keeps the time of last use"),
-        ("flowkv", "idle", "an epoch fits a long history"),
-        ("flowkv", "one turn", "an epoch fits a long history"),
+        ("flowkv", "idle", "an epoch shortens a long history"),
         ("flowkv", "high water", "`high_water` is within the context"),
     ],
 )

@@ -130,7 +130,7 @@ def test_bpe_keeps_every_rule(form, tmp_path):
         ("takes anything", ["it passes on"], "it took one"),
         ("stops the search", ["it passes on"], "no other plugin would be asked"),
         ("no reason", ["it passes on"], "it gave no reason"),
-        ("range", ["any bytes", "literal", "the tokens depend", "several"], "gave the id 258"),
+        ("range", ["any bytes", "literal", "the tokens depend", "several"], "gave the id 259"),
         ("folds case", ["the pieces"], 'came back as "hello'),
         ("finds no control", ["a control token's"], "`encode` did not find"),
         ("finds no spelling", ["a control token's"], "`find_token` did not find"),

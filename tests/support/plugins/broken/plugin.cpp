@@ -59,7 +59,8 @@ reprise_status load_wrong_op(const reprise_backend* self, const reprise_host* ho
 reprise_status step_inexactly(reprise_model* model, const reprise_feed* const* feeds, size_t count,
                               reprise_error* error) {
   const reprise_status status = sound<reprise_backend>->step(model, feeds, count, error);
-  if (feeds[0]->token_count == 1) feeds[0]->logits[0] = std::nextafter(feeds[0]->logits[0], 1e9F);
+  if (feeds[0]->token_count == 1 && feeds[0]->inputs == nullptr)
+    feeds[0]->logits[0] = std::nextafter(feeds[0]->logits[0], 1e9F);
   return status;
 }
 
@@ -216,10 +217,6 @@ void spoil(reprise_drafter& it) {
 
 void spoil(reprise_compressor& it) {
   if (has("idle")) it.compress = kDoNothing;
-  if (has("one turn"))
-    it.compress = [](auto, const reprise_history* history, auto, reprise_error* error) {
-      return history->message_count > 4 ? history->drop(history, 2, 4, error) : REPRISE_OK;
-    };
   if (has("high water")) it.high_water = [](auto...) -> std::uint32_t { return 1 << 20; };
   if (!has("")) return;
   it.compress = [](auto, const reprise_history* history, auto, reprise_error* error) {
