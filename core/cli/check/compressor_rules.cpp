@@ -86,10 +86,13 @@ void leaves_room(const OpenEditor& it) {
 void shortens(const OpenEditor& it) {
   using Call = compress::HistoryView::Call;
   it.show(sample_run(0), Call::compress);
-  it.show(sample_run(12), Call::prepare);
-  const std::uint32_t whole = it.sizes_of(sample_run(12)).tokens;
+  // As in an epoch of the host's, all but the newest result still fitted, whatever the tokenizer.
+  const std::uint32_t turn = it.sizes_of(sample_run(2)).tokens - it.sizes_of(sample_run(1)).tokens;
+  const std::vector<Message> run = sample_run(static_cast<int>(1 + kContextTokens * 7 / 8 / turn));
+  it.show(run, Call::prepare);
+  const std::uint32_t whole = it.sizes_of(run).tokens;
   on_threads([&](unsigned) {
-    const std::uint32_t left = it.sizes_of(it.show(sample_run(12), Call::compress)).tokens;
+    const std::uint32_t left = it.sizes_of(it.show(run, Call::compress)).tokens;
     require_within("length in tokens", left, whole - 1,
                    "a history beyond the context, after an epoch");
   });

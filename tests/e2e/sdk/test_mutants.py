@@ -18,7 +18,45 @@ PRODUCTS = build_folder() / "tests/plugins/products/products.so"
 UNSTATED = {"REPRISE_TEST_UNSTATED": "1"}
 
 # All that give numbers, and not ids.
-OPS = ["embed", "matmul", "head_matmul", "ngram_embed", "dot", "sigmoid", "tanh", "signed_root", "clamp", "scale", "scale_by_position", "repeat", "mean", "recent", "mul", "add", "concat", "swiglu", "sigmoid_gate", "gelu", "slice", "rms_norm", "layer_norm", "rope", "lookup", "resample", "indexed_matmul", "indexed_rows", "mix", "join", "attention", "mutual_attention", "latent_attention", "sparse_attention", "convolution", "gated_delta", "custom"]
+OPS = [
+    "embed",
+    "matmul",
+    "head_matmul",
+    "ngram_embed",
+    "dot",
+    "sigmoid",
+    "tanh",
+    "signed_root",
+    "clamp",
+    "scale",
+    "scale_by_position",
+    "repeat",
+    "mean",
+    "recent",
+    "mul",
+    "add",
+    "concat",
+    "swiglu",
+    "sigmoid_gate",
+    "gelu",
+    "slice",
+    "rms_norm",
+    "layer_norm",
+    "rope",
+    "lookup",
+    "resample",
+    "indexed_matmul",
+    "indexed_rows",
+    "mix",
+    "join",
+    "attention",
+    "mutual_attention",
+    "latent_attention",
+    "sparse_attention",
+    "convolution",
+    "gated_delta",
+    "custom",
+]
 
 FAULTS = """
     matmul: times 1.001
