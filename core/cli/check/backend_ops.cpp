@@ -273,15 +273,17 @@ Rules backend_op_rules(const Subject& subject) {
   }
   std::ranges::move(backend_size_rules(subject), std::back_inserter(rules));
   for (const sdk::TypeInfo& type : sdk::kTypes) {
-    rules.push_back({fmt::format("weights of type {} agree with the reference", type.name), [&] {
-                       OpBench b(subject);
-                       b.check({"embed", {}, {b.tensor({9, 256}, type.type)}});
-                       b.check({"matmul", {b.x(768)}, {b.tensor({33, 768}, type.type)}});
-                       b.check({"matmul", {b.x(4352)}, {b.tensor({17, 4352}, type.type, 0.02F)}},
-                               {.first = 17});
-                       b.check(ngram_embed(b, 256, type.type));
-                       subject.remark = b.finish();
-                     }});
+    rules.push_back(
+        {fmt::format("weights of type {} agree with the reference", type.name), [&] {
+           OpBench b(subject);
+           b.check({"embed", {}, {b.tensor({9, 256}, type.type)}});
+           b.check({"matmul", {b.x(768)}, {b.tensor({33, 768}, type.type)}});
+           b.check({"matmul", {b.x(4352)}, {b.tensor({17, 4352}, type.type, 0.02F)}},
+                   {.first = 17});
+           b.check({"matmul", {b.x(768, Draw::outliers)}, {b.tensor({33, 768}, type.type, 0.02F)}});
+           b.check(ngram_embed(b, 256, type.type));
+           subject.remark = b.finish();
+         }});
   }
   return rules;
 }

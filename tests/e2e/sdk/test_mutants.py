@@ -5,13 +5,15 @@ the graph; see tests/support/plugins/broken/graph_faults.cpp. Each run tries onl
 should catch it.
 """
 
+import shutil
+
 import pytest
 
 from support import real_models, tiny_models, tool_templates
 from support.command import build_folder
 from support.gpu import slow
 from support.model_kinds import OTHERS
-from support.plugins import SHIPPED, check, check_broken, faults_and_gaps
+from support.plugins import BROKEN, SHIPPED, check, check_broken, faults_and_gaps
 from support.speakers import SPEAKERS, SpeakingModel
 
 PRODUCTS = build_folder() / "tests/plugins/products/products.so"
@@ -162,7 +164,9 @@ def test_a_backend_whose_positions_wrap(fault, tmp_path):
     assert_caught(check_broken(tmp_path, "cpu", fault, "--only=op rope ", environment=UNSTATED))
 
 
-@pytest.mark.parametrize("fault", ["matmul: times 1.01", "matmul: ignores-past 4096"])
+@pytest.mark.parametrize(
+    "fault", ["matmul: times 1.01", "matmul: ignores-past 4096", "matmul: saturates 100"]
+)
 def test_a_backend_with_a_fault_beneath_the_noise_of_quantized_products(fault, tmp_path):
     assert_caught(check_broken(tmp_path, "cpu", fault, "--only=type Q4_K"))
 
@@ -235,6 +239,16 @@ def test_a_shipped_family_passes_on_its_samples(file, tmp_path):
 def test_a_family_with_a_fault_that_any_weights_show(fault, detail, tiny_model, tmp_path):
     found = check_broken(tmp_path, "llama", fault, "--model", tiny_model)
     assert any(detail in said for said in found["broken"].values()), found["broken"]
+
+
+def test_a_family_without_a_rope_is_caught_on_its_samples(tmp_path):
+    plugin = shutil.copy(BROKEN, tmp_path)
+    shutil.copy(SHIPPED / "llama.samples.json", tmp_path / "broken.samples.json")
+    fault = {
+        "REPRISE_TEST_SOUND": str(SHIPPED / "llama.so"),
+        "REPRISE_TEST_FAULT": "rope: is-left-out",
+    }
+    assert_caught(check(tmp_path, plugin, "--only=order", environment=fault), "blind to order")
 
 
 PREDICTS = "the model predicts plain text"
