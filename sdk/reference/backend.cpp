@@ -231,7 +231,14 @@ class Model : public sdk::Model {
   std::vector<sdk::Value> taps_;
   std::size_t input_width_ = 0;
   std::uint64_t vocabulary_ = UINT64_MAX;
-  sdk::Traits traits_{.exact = true, .numerics = "reference/1", .device = "plain loops in doubles"};
+  sdk::Traits traits_{.exact = true,
+                      .numerics = "reference/1",
+                      .device = "plain loops in doubles",
+                      .arithmetic = {.float_products = REPRISE_PRECISION_F32,
+                                     .quantized_products = REPRISE_PRECISION_F32,
+                                     .attention = REPRISE_PRECISION_F16,
+                                     .sums = REPRISE_PRECISION_F32,
+                                     .rows = REPRISE_PRECISION_F32}};
 };
 
 class Backend : public sdk::Backend {

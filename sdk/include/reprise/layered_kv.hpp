@@ -23,6 +23,10 @@ struct KvRows {
   std::int32_t layer;
   std::int32_t layer_count;
 
+  static KvRows of(const reprise_kv_rows& rows) {
+    return {static_cast<Kind>(rows.kind), rows.layer, static_cast<std::int32_t>(rows.layer_count)};
+  }
+
   auto operator<=>(const KvRows&) const = default;
 };
 
@@ -75,10 +79,8 @@ class LayeredKvQuantizer : public Plugin {
   static reprise_status call_choose(const reprise_kv_quantizer* table, const reprise_kv_rows* given,
                                     const reprise_kv_quantizer** chosen, reprise_error* error) {
     return guarded(error, [&] {
-      const reprise_kv_rows rows = read_sized(given);
-      *chosen = static_cast<const LayeredKvQuantizer*>(table->context)
-                    ->choose({static_cast<KvRows::Kind>(rows.kind), rows.layer,
-                              static_cast<std::int32_t>(rows.layer_count)});
+      const auto& self = *static_cast<const LayeredKvQuantizer*>(table->context);
+      *chosen = self.choose(KvRows::of(read_sized(given)));
     });
   }
   static void call_encode(const reprise_kv_quantizer* table, const float* row, std::size_t count,

@@ -45,9 +45,11 @@ def test_conversations_larger_than_memory_read_only_what_is_new(
     assert stored / (count if length == 1000 else 1) > (256 + 384) << 10
 
 
-@pytest.mark.parametrize("kv", ["off", "q8", "q4"])
+@pytest.mark.parametrize("kv", ["off", "q8", "q4", "q8/q4"])
 @every_kind
-def test_scores_are_equal_cold_resident_and_from_each_tier(serve, new_talk, cold, kv):
+def test_scores_are_equal_cold_resident_and_from_each_tier(serve, new_talk, cold, kv, architecture):
+    if "/" in kv and architecture == "glm":
+        pytest.skip("a latent takes one quantizer")
     reference = serve({"use.kv": kv, "use.tiers": []})
     for source, settings in PLACES.items():
         server, talk = serve(settings | {"use.kv": kv}), new_talk()

@@ -168,6 +168,25 @@ TEST_CASE("batched, forked, truncated and imported sequences give the bits of a 
   }
 }
 
+TEST_CASE("keys and values of different formats keep every bit too") {
+  for (const reprise_kv_quantizer* kv : kMixed) {
+    CAPTURE(kv->layout);
+    for (const ModelShape& shape :
+         {ModelShape{.window = 70}, {.heads = 6, .key_heads = 2, .blocks = 3}}) {
+      RandomModel model(shape);
+      const auto tokens = model.tokens(300);
+      const Logits whole = run_cold(model.graph, with_threads(1), tokens, SIZE_MAX, kv);
+      CHECK(same_bits(run_cold(model.graph, with_threads(2), tokens, 1, kv), whole));
+      CHECK(same_bits(run_cold(model.graph, with_threads(3), tokens, 17, kv), whole));
+    }
+    Crowd crowd(1, kv);
+    for (int round = 0; round < 50; ++round) {
+      crowd.step();
+      crowd.change_one();
+    }
+  }
+}
+
 TEST_CASE("a hybrid resumes from its exported state, in any batch, with the bits of a cold one") {
   RandomModel weights({.delta_layers = 2});
   const auto tokens = weights.tokens(300);

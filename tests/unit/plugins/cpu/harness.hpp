@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <reprise/kv_rows.hpp>
 #include <reprise/quantize.hpp>
 #include <span>
 #include <vector>
@@ -41,6 +42,15 @@ inline const auto kQ4 = quantizer<4>(REPRISE_KV_LAYOUT_Q4_0);
 inline const auto kForeignQ8 = quantizer<8>("foreign");
 inline const auto kForeignQ4 = quantizer<4>("foreign");
 
+/// Keys and values that differ, in each way that the kernels tell apart.
+inline const reprise_kv_quantizer* const kMixed[] = {
+    sdk::lasting_pair({&kQ8, &kQ4}, "q8/q4"),
+    sdk::lasting_pair({&kQ4, &kQ8}, "q4/q8"),
+    sdk::lasting_pair({nullptr, &kQ4}, "off/q4"),
+    sdk::lasting_pair({&kQ8, nullptr}, "q8/off"),
+    sdk::lasting_pair({&kQ8, &kForeignQ4}, "q8/own"),
+    sdk::lasting_pair({&kForeignQ8, nullptr}, "own/off")};
+
 inline constexpr std::size_t kVocabulary = ModelShape{}.vocabulary;
 
 inline cpu::Options with_threads(std::size_t threads) {
@@ -72,18 +82,9 @@ inline Logits run_cold(const sdk::Graph& graph, const cpu::Options& options, Tok
   return feed(model, *model.create(), graph.nodes.back().width, tokens, chunk);
 }
 
-/// Quantized rows are decoded by the backend; an end-to-end test holds that to the gguf package.
+/// Quantized rows are decoded by the SDK; an end-to-end test holds that to the gguf package.
 inline Logits reference_logits(const sdk::Graph& graph, Tokens tokens) {
-  return check::reference_rows(graph, {tokens}, [](const sdk::Tensor& tensor) {
-    std::vector<float> values(tensor.rows() * tensor.columns());
-    std::vector<std::byte> memory(cpu::Matrix(tensor).bytes());
-    const cpu::Matrix matrix(tensor, memory.data());
-    for (std::size_t panel = 0; panel < matrix.panels(); ++panel) matrix.pack(tensor, panel);
-    for (std::size_t row = 0; row < tensor.rows(); ++row) {
-      matrix.decode_row(row, &values[row * tensor.columns()]);
-    }
-    return values;
-  });
+  return check::reference_rows(graph, {tokens});
 }
 
 inline bool same_bits(std::span<const float> a, std::span<const float> b) {

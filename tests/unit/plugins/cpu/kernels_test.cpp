@@ -64,7 +64,8 @@ TEST_CASE("instruction sets with the same numerics continue what another has exp
   const auto tokens = weights.tokens(70);
   const Tokens opening = Tokens(tokens).first(67);
   const Tokens rest = Tokens(tokens).subspan(opening.size());
-  for (const reprise_kv_quantizer* kv : {static_cast<decltype(&kQ8)>(nullptr), &kQ8, &kQ4}) {
+  for (const reprise_kv_quantizer* kv :
+       {static_cast<decltype(&kQ8)>(nullptr), &kQ8, &kQ4, kMixed[2], kMixed[3]}) {
     sdk::Limits limits = kLimits;
     limits.kv = kv;
     const sdk::Footprint footprint = cpu::Model::plan(weights.graph, limits, with_threads(1));
@@ -219,6 +220,8 @@ TEST_CASE("quantized keys and values are read as their plugin decodes them") {
     };
     check_against(decoded(&kForeignQ8), model.graph, tokens, 1e-2, &kQ8);
     check_against(decoded(&kForeignQ4), model.graph, tokens, 1e-2, &kQ4);
+    check_against(decoded(kMixed[4]), model.graph, tokens, 1e-2, kMixed[0]);
+    check_against(decoded(kMixed[5]), model.graph, tokens, 1e-2, kMixed[3]);
     const Logits q8 = decoded(&kQ8)(cpu::choose_instruction_set("auto"));
     const Logits q4 = decoded(&kQ4)(cpu::choose_instruction_set("auto"));
 

@@ -149,11 +149,8 @@ class Pair {
 
 TEST_CASE("windows that slide, fork, truncate, import and take drafts keep every bit") {
   const std::pair<ModelShape, const reprise_kv_quantizer*> cases[] = {
-      {{.window = 1}, nullptr},
-      {{.window = 70}, &kQ8},
-      {{.window = 128}, &kForeignQ4},
-      {{.window = 129}, nullptr},
-      {{.window = 300}, &kQ4}};
+      {{.window = 1}, nullptr},   {{.window = 70}, &kQ8},       {{.window = 128}, &kForeignQ4},
+      {{.window = 129}, nullptr}, {{.window = 100}, kMixed[2]}, {{.window = 300}, &kQ4}};
   for (const auto& item : cases) {
     CAPTURE(item.first.window);
     RandomModel weights(item.first);
