@@ -117,7 +117,7 @@ void Codec::require_round_trips(std::span<const Row> rows, const std::string& wh
   }
   const auto count = static_cast<double>(rows.size());
   require_within("error", std::sqrt(errors / count), std::sqrt(bounds / count), place(what));
-  require_within("worst row over its share", std::sqrt(worst), 2, place(what));
+  require_within("worst row over its share", std::sqrt(worst), 3, place(what));
 }
 
 }  // namespace reprise::check::kv

@@ -40,7 +40,7 @@ class Codec {
   double allowed_squares(const Row& row) const;
 
   /// Throws Error unless a model's rows come back within what is allowed on the whole, and each
-  /// within twice that.
+  /// within three times that.
   void require_round_trips(std::span<const Row> rows, const std::string& what) const;
 
  private:

@@ -10,7 +10,7 @@ namespace reprise::check::kv {
 void model_rows_come_back(const Subject& subject);
 
 /// Measures the mean KL divergence from the model with unrounded keys and values. The bound is
-/// twice that with noise as large as the quantizer's rows may be off.
+/// four times that with noise as large as the quantizer's rows may be off.
 void model_loses_little(const Subject& subject);
 
 }  // namespace reprise::check::kv
