@@ -450,8 +450,7 @@ std::vector<Table> Reference::run(const ReferenceFeed& feed, Past& past) const {
   return values;
 }
 
-std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& feed,
-                                  const Dequantizer& /*unused*/) {
+std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& feed) {
   Reference::Past none;
   const std::vector<Table> values = Reference(graph).run(feed, none);
   std::vector<float> last;

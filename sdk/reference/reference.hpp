@@ -56,10 +56,7 @@ class Reference {
   std::vector<std::size_t> state_offsets_ = {0};                      ///< By node, then the end.
 };
 
-using Dequantizer = std::function<std::vector<float>(const sdk::Tensor&)>;
-
 /// Returns the rows of the graph's last node, for a whole sequence.
-std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& feed,
-                                  const Dequantizer& unused = {});
+std::vector<float> reference_rows(const sdk::Graph& graph, const ReferenceFeed& feed);
 
 }  // namespace reprise::check

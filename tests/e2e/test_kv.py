@@ -6,10 +6,11 @@ import re
 import numpy as np
 import pytest
 import safetensors.numpy
+from tokenizers import Tokenizer
 
 from support import tiny_models
 from support.command import build_folder
-from support.logits import AS_STORED, our_logits
+from support.logits import AS_STORED, agreement, our_logits, sample_text
 from support.plugins import build_released
 from support.server import run
 
@@ -120,3 +121,18 @@ def test_a_released_backend_is_refused_a_pair_and_a_released_quantizer_joins_one
         < np.abs(floats - mixed).max()
         < np.abs(floats - our_logits(model, TOKENS, AS_STORED)).max()
     )
+
+
+def test_a_real_model_loses_far_less_by_its_values_than_by_its_keys(real_model):
+    tokens = (
+        Tokenizer.from_file(f"{real_model}/tokenizer.json")
+        .compile()
+        .encode(sample_text())
+        .ids[:200]
+    )
+    wanted = our_logits(real_model, tokens, AS_STORED)
+    loss = {
+        kv: agreement(wanted, our_logits(real_model, tokens, AS_STORED, f"use.kv={kv}")).kl
+        for kv in ("q8/q4", "q4/q8")
+    }
+    assert 0 < 3 * loss["q8/q4"] < loss["q4/q8"] < 0.1

@@ -5,8 +5,6 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
-#include <reprise/made_tensor.hpp>
-#include <reprise/ops.hpp>
 
 #include "core/engine/plugin/pairing.hpp"
 
@@ -131,24 +129,6 @@ Rules through_the_delegate(Rules rules) {
     };
   }
   return rules;
-}
-
-Floats dequantize_on(const PluginHandle<reprise_backend>& backend, const sdk::Tensor& tensor) {
-  const sdk::MadeTensor table(
-      tensor.name(), tensor.get()->type, {tensor.rows(), tensor.columns()},
-      [&](auto first, auto count, std::byte* bytes) { tensor.read(first, count, bytes); });
-  sdk::Graph graph;
-  sdk::append(graph, {"embed", {}, {table.tensor()}});
-  std::vector<std::int32_t> rows(tensor.rows());
-  std::iota(rows.begin(), rows.end(), 0);
-  const Trial trial(backend, graph);
-  Floats values;
-  for (std::size_t first = 0; first < rows.size(); first += kTrialLimits.context) {
-    const std::size_t count = std::min<std::size_t>(kTrialLimits.context, rows.size() - first);
-    const Floats some = trial.feed(trial.create(), Tokens(rows).subspan(first, count));
-    values.insert(values.end(), some.begin(), some.end());
-  }
-  return values;
 }
 
 std::vector<double> row_errors(std::span<const float> got, std::span<const float> wanted,

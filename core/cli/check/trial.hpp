@@ -57,9 +57,6 @@ PluginHandle<reprise_backend> backend_of(const Subject& subject);
 /// transformers.
 PluginHandle<reprise_backend> cpu_backend(const Subject& subject);
 
-/// Returns all the values of a quantized tensor, through a backend's `embed` op.
-Floats dequantize_on(const PluginHandle<reprise_backend>& backend, const sdk::Tensor& tensor);
-
 /// Returns each row's error over its length, or over the usual length if that is greater.
 std::vector<double> row_errors(std::span<const float> got, std::span<const float> wanted,
                                std::size_t width);

@@ -1,5 +1,6 @@
 #include "core/cli/report/oracle.hpp"
 
+#include <reprise/dequantize.hpp>
 #include <reprise/made_tensor.hpp>
 
 namespace reprise::report {
@@ -13,9 +14,9 @@ Oracle::Oracle(PluginRegistry& plugins, const std::string& backend, sdk::Graph g
       if (weight.type().is_float()) continue;
       const auto decoded = std::make_shared<const sdk::MadeTensor>(
           weight.name(), REPRISE_F32, std::vector(weight.shape().begin(), weight.shape().end()),
-          [values = check::dequantize_on(cpu_, weight), columns = weight.columns()](
-              std::uint64_t first, std::uint64_t rows, std::byte* bytes) {
-            std::memcpy(bytes, values.data() + first * columns, rows * columns * sizeof(float));
+          [stored = weight](std::uint64_t first, std::uint64_t rows, std::byte* bytes) {
+            const std::vector<float> values = sdk::dequantize(stored, first, rows);
+            std::memcpy(bytes, values.data(), values.size() * sizeof(float));
           });
       graph_.owned.push_back(decoded);
       weight = decoded->tensor();
@@ -31,7 +32,7 @@ std::uint32_t Oracle::joined() const {
 }
 
 check::Floats Oracle::rows(const check::ReferenceFeed& whole) const {
-  if (is_reference_) return check::reference_rows(graph_, whole, {});
+  if (is_reference_) return check::reference_rows(graph_, whole);
   reprise_limits limits = check::kTrialLimits;
   limits.step_tokens = limits.step_outputs = limits.context;
   limits.pictures = whole.positions != nullptr ? 1 : 0;
