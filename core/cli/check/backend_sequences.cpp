@@ -209,6 +209,8 @@ Rules backend_sequence_rules(const Subject& subject) {
                  [&] { imports_a_window(subject); }},
                 {"windowed model: dropped pages go back to their pool",
                  [&] { frees_window_pages(subject); }}});
+  rules.push_back({"keys and values of each layer are held as their quantizer chose",
+                   [&] { holds_rows_as_chosen(subject); }});
   std::ranges::move(backend_transfer_rules(subject), std::back_inserter(rules));
   std::ranges::move(backend_model_rules(subject), std::back_inserter(rules));
   return rules;

@@ -12,6 +12,7 @@
 
 #include "core/chat/service/model_files.hpp"
 #include "core/cli/check/kv_codec.hpp"
+#include "core/cli/check/trial.hpp"
 #include "core/engine/model/backend_runner.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -76,7 +77,7 @@ class UsersModel {
   explicit UsersModel(const Subject& subject)
       : runtime_(subject.runtime),
         checkpoint_(checkpoint_of(subject)),
-        backend_(runtime_.plugins.base_for(subject.plugin.name())),
+        backend_(cpu_backend(subject)),
         kv_(subject.handle<reprise_kv_quantizer>(REPRISE_KV_INTERFACE).table) {
     const auto graph = described();
     if (graph->graph().attributes.contains(REPRISE_GRAPH_POOLING))
@@ -128,9 +129,8 @@ class UsersModel {
   }
 
   std::unique_ptr<const ModelGraph> described() const {
-    return std::make_unique<const ModelGraph>(checkpoint_,
-                                              runtime_.plugins.family(checkpoint_.architecture),
-                                              WeightFormat::as_stored);
+    return std::make_unique<const ModelGraph>(
+        checkpoint_, runtime_.plugins.family(checkpoint_.architecture), WeightFormat::as_stored);
   }
 
   void add_codec(const reprise_kv_rows& rows) {

@@ -122,5 +122,7 @@ class WindowScene : public Scene {
 Rules backend_transfer_rules(const Subject& subject);
 /// Returns those for the model that --model names, which it includes too.
 Rules backend_model_rules(const Subject& subject);
+/// The rule for layered KV quantizers.
+void holds_rows_as_chosen(const Subject& subject);
 
 }  // namespace reprise::check

@@ -4,7 +4,7 @@ import pytest
 
 from support import tiny_models
 from support.command import build_folder
-from support.plugins import check
+from support.plugins import check, check_broken
 
 MUTANTS = build_folder() / "tests/plugins/kv_mutant"
 FINE = ["q8", "bf16"]
@@ -85,6 +85,14 @@ def test_a_model_shows_a_fault_that_only_its_heads_meet(checked, odd_model):
 
 def test_a_model_whose_heads_are_less_than_a_block_is_named(checked, tiny_model):
     assert "a head has 16" in checked("q8", "", f"--model={tiny_model}")["skipped"][LOSS]
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"), [("all as keys", "as many bytes"), ("all as values", "the error is")]
+)
+def test_a_backend_that_uses_one_quantizer_for_all_rows_is_caught(fault, reason, tmp_path):
+    [said] = check_broken(tmp_path, "cpu", fault, "--only", "quantizer chose")["broken"].values()
+    assert reason in said
 
 
 def test_the_figures_are_those_of_theory(checked):

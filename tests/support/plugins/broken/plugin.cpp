@@ -18,6 +18,7 @@
 #include <iostream>
 #include <list>
 #include <reprise/graph.hpp>
+#include <reprise/kv_rows.hpp>
 #include <utility>
 
 #include "graph_faults.hpp"
@@ -129,7 +130,24 @@ void spoil_arithmetic(reprise_backend& it) {
   };
 }
 
+/// Every row gets the quantizer that the first layer has for one kind of row.
+template <auto Function, int Kind>
+constexpr auto kWithOneQuantizer =
+    [](auto self, auto host, auto graph, const reprise_limits* given, auto result, auto error) {
+      reprise_limits limits = *given;
+      limits.kv = sdk::quantizer_for(limits.kv, {sizeof(reprise_kv_rows), Kind, 0, 1});
+      return (sound<reprise_backend>->*Function)(self, host, graph, &limits, result, error);
+    };
+
+template <int Kind>
+void use_one_quantizer(reprise_backend& it) {
+  it.plan = kWithOneQuantizer<&reprise_backend::plan, Kind>;
+  it.load = kWithOneQuantizer<&reprise_backend::load, Kind>;
+}
+
 void spoil(reprise_backend& it) {
+  if (has("all as keys")) use_one_quantizer<REPRISE_KV_KEYS>(it);
+  if (has("all as values")) use_one_quantizer<REPRISE_KV_VALUES>(it);
   spoil_arithmetic(it);
   if (has("no whole rows") || has("no whole rows and no waiting")) refuse_the_slow_ways(it);
   if (has("abort")) it.keep = abort_loudly;
