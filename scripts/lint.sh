@@ -33,9 +33,9 @@ check_tests() {
   compiled_files | tidy_files --checks=-bugprone-chained-comparison,-readability-container-size-empty
 }
 
-# The examples are no part of the build.
+# The examples and the reference's plugin are no part of the build.
 check_examples() {
-  printf '%s\0' sdk/examples/*/*.cpp |
+  printf '%s\0' sdk/examples/*/*.cpp sdk/reference/backend.cpp |
     xargs -0 -P "$jobs" -I{} "$tidy" --quiet {} -- -std=c++20 -Isdk/include -fno-caret-diagnostics &&
     "$tidy" --quiet sdk/examples/*/*.c -- -std=c11 -Isdk/include -fno-caret-diagnostics
 }
