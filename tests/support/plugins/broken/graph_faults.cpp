@@ -26,7 +26,8 @@ void zero_from(Row row, std::size_t first) {
 /// Changes to a node's first input.
 const std::map<std::string, RowChange> kBefore = {
     {"ignores-past", [](Row row, float n) { zero_from(row, n); }},
-    {"skips-tail", [](Row row, float n) { zero_from(row, row.size() / std::size_t(n) * n); }},
+    {"skips-tail",
+     [](Row row, float n) { zero_from(row, row.size() - row.size() % std::size_t(n)); }},
     {"saturates",
      [](Row row, float n) {
        for (float& it : row) it = std::clamp(it, -n, n);
