@@ -40,28 +40,39 @@ class OpenEditor {
 
   std::uint32_t high_water() const { return table.high_water(editor_.get(), 0); }
 
-  /// Whether it changed anything. The host refuses a bad change, and the call then fails.
-  bool show(const std::vector<Message>& messages, compress::HistoryView::Call call) const {
+  /// By the model's tokenizer, if there is a model.
+  compress::HistoryView::Sizes sizes_of(const std::vector<Message>& messages) const {
     compress::HistoryView::Sizes sizes;
     for (const Message& message : messages) {
-      sizes.tokens += sizes.messages.emplace_back(8 + tokenizer_.encode({message.content}).size());
+      sizes.tokens += sizes.messages.emplace_back(8 + tokenizer().encode({message.content}).size());
     }
+    return sizes;
+  }
+
+  /// Returns the messages after its changes. The host refuses a bad one, and the call then fails.
+  std::vector<Message> show(const std::vector<Message>& messages,
+                            compress::HistoryView::Call call) const {
+    const compress::HistoryView::Sizes sizes = sizes_of(messages);
     const compress::Cuts none;
     const compress::HistoryView view(
-        messages, none, sizes, tokenizer_, [] { return false; }, call);
+        messages, none, sizes, tokenizer(), [] { return false; }, call);
     auto epoch = sdk::sized<reprise_epoch>();
     if (call == compress::HistoryView::Call::compress) {
       sdk::checked(table.compress, editor_.get(), view.get(), &epoch);
     } else if (table.prepare != nullptr) {
       sdk::checked(table.prepare, editor_.get(), view.get());
     }
-    return view.first_changed() < messages.size();
+    return compress::apply_cuts({}, messages, view.edited()).conversation.messages;
   }
 
   const reprise_compressor& table;
 
  private:
-  const Tokenizer tokenizer_ = letter_tokenizer();
+  const Tokenizer& tokenizer() const {
+    return service_ ? service_->pipeline().tokenizer() : letters_;
+  }
+
+  const Tokenizer letters_ = letter_tokenizer();
   std::unique_ptr<Service> service_;
   std::unique_ptr<reprise_editor, void (*)(reprise_editor*)> editor_;
 };
@@ -75,10 +86,15 @@ void leaves_room(const OpenEditor& it) {
 void shortens(const OpenEditor& it) {
   using Call = compress::HistoryView::Call;
   it.show(sample_run(0), Call::compress);
-  it.show(sample_run(12), Call::prepare);
+  // As in an epoch of the host's, all but the newest result still fitted, whatever the tokenizer.
+  const std::uint32_t turn = it.sizes_of(sample_run(2)).tokens - it.sizes_of(sample_run(1)).tokens;
+  const std::vector<Message> run = sample_run(static_cast<int>(1 + kContextTokens * 7 / 8 / turn));
+  it.show(run, Call::prepare);
+  const std::uint32_t whole = it.sizes_of(run).tokens;
   on_threads([&](unsigned) {
-    require(it.show(sample_run(12), Call::compress),
-            "it left a history beyond the context as it was");
+    const std::uint32_t left = it.sizes_of(it.show(run, Call::compress)).tokens;
+    require_within("length in tokens", left, whole - 1,
+                   "a history beyond the context, after an epoch");
   });
 }
 

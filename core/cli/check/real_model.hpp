@@ -1,0 +1,32 @@
+// What the rules do with the model that --model names: run its graph, and see how well it predicts.
+#pragma once
+
+#include "core/cli/check/trial.hpp"
+#include "core/engine/model/model_graph.hpp"
+
+namespace reprise::check {
+
+inline constexpr const char* kProse =
+    "When the rain stopped, the children put on their boots and went out into the garden. The "
+    "grass was wet, and there was a pool of water under the old apple tree. Their mother watched "
+    "them from the kitchen window while she made a cup of tea. After an hour they were cold and "
+    "hungry, so they came back into the house, washed their hands and sat down at the table.";
+
+/// Returns the tokens of a text that no template has framed, with those that the model expects
+/// first.
+std::vector<Token> text_tokens(const Tokenizer& tokenizer, const std::string& text);
+
+/// Loads a graph for the rows of one text of so many tokens.
+Trial trial_for_text(const PluginHandle<reprise_backend>& backend, const sdk::Graph& graph,
+                     std::size_t tokens);
+
+/// Returns whether the model is large enough to know English. A smaller one is taken for a
+/// generated one, whose predictions say nothing.
+bool knows_english(const Checkpoint& checkpoint);
+
+/// Throws unless the graph, on that backend, predicts plain English and can repeat it. Throws
+/// Skipped for a model that gives embeddings, or that does not know English.
+void require_predictions(const Subject& subject, const Checkpoint& checkpoint,
+                         const sdk::Graph& graph, const PluginHandle<reprise_backend>& backend);
+
+}  // namespace reprise::check
