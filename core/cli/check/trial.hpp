@@ -28,6 +28,7 @@ class Trial {
         const reprise_limits& limits = kTrialLimits);
 
   const reprise_backend& table() const { return *backend_.table; }
+  reprise_model* model() const { return model_.get(); }
   const reprise_footprint& footprint() const { return footprint_; }
   reprise_traits traits() const;
 
