@@ -8,10 +8,12 @@
 
 #include "core/chat/service/model_files.hpp"
 #include "core/cli/bench_ceilings.hpp"
+#include "core/cli/bench_ops.hpp"
 #include "core/cli/bench_subjects.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
+#include "core/lib/base/log.hpp"
 
 namespace reprise {
 namespace {
@@ -138,6 +140,82 @@ Json report_measure(const Measure& measure, const Measure& single,
   return result;
 }
 
+Json report_step(const TimedStep& step, bool print) {
+  const auto row = [&](const std::string& name, const std::string& nodes, double seconds) {
+    if (!print) return;
+    fmt::print("{:<18} {:>6} {:>10.3f} {:>6.1f}%\n", name, nodes, 1e3 * seconds,
+               100 * seconds / step.seconds);
+  };
+  if (print) {
+    fmt::print("\n{}: a step of {} at depth {}\nop, timed apart     nodes         ms   share\n",
+               step.work, step.tokens, step.depth);
+  }
+  Json ops = Json::array();
+  double rest = step.seconds;
+  for (const OpTime& it : step.ops) {
+    const double seconds = std::max(it.seconds, 0.0);
+    rest -= seconds;
+    ops.push_back({{"op", it.op}, {"nodes", it.nodes}, {"seconds", seconds}});
+    row(it.op, std::to_string(it.nodes), seconds);
+  }
+  row(rest < 0 ? "saved together" : "in no op", "", rest);
+  row("the whole step", "", step.seconds);
+  return {{"work", step.work},       {"depth", step.depth}, {"tokens", step.tokens},
+          {"seconds", step.seconds}, {"ops", ops},          {"rest_seconds", rest}};
+}
+
+/// Times single steps of a measure's work, for its ops to be held against.
+TimedStep time_step(Subjects& subjects, const Measure& measure, std::uint32_t most_tokens,
+                    std::uint32_t repeats) {
+  constexpr std::uint32_t kDecodeRuns = 8;
+  const bool decodes = measure.work == "decode";
+  TimedStep step{measure.work, measure.depth, decodes ? 1 : std::min(measure.tokens, most_tokens),
+                 INFINITY};
+  for (std::uint32_t i = 0; i <= repeats * (decodes ? kDecodeRuns : 1); ++i) {
+    subjects.set_depth(step.depth);
+    step.seconds = std::min(step.seconds, subjects.step(step.tokens));
+  }
+  return step;
+}
+
+/// Returns the measures' results, and adds the steps whose ops are to be timed.
+Json run_measures(Runner& runner, std::vector<Measure>& measures,
+                  const std::optional<Yardstick>& yardstick, const BenchOptions& options,
+                  std::vector<TimedStep>& steps) {
+  Subjects subjects(runner, options.streams);
+  subjects.feed(1, 1, 1);  // wakes the threads and the device
+  Json results = Json::array();
+  if (!options.json) fmt::print("work      depth  tokens   tokens/s  (slowest to fastest)\n");
+  for (auto first = measures.begin(); first != measures.end();) {
+    const auto end = std::find_if(first + 1, measures.end(), [&](const Measure& it) {
+      return it.depth != first->depth || it.work == "fill";
+    });
+    // In turns, so that a machine that slows down does not favour one of them.
+    for (std::uint32_t i = 0; i < options.repeats; ++i) {
+      for (Measure& measure : std::span(first, end)) measure.run(subjects);
+    }
+    for (; first != end; ++first) {
+      results.push_back(report_measure(*first, first->streams > 1 ? first[-1] : *first, yardstick,
+                                       !options.json));
+      if (!options.ops || first->work == "fill" || first->streams > 1) continue;
+      steps.push_back(time_step(subjects, *first, runner.capacity().step_tokens, options.repeats));
+    }
+  }
+  return results;
+}
+
+std::unique_ptr<BackendRunner> load_with_shortlists(Runtime& runtime,
+                                                    const PluginHandle<reprise_backend>& backend,
+                                                    const Checkpoint& checkpoint) {
+  ModelLoader loader(runtime, backend, checkpoint);
+  loader.allow_shortlists(loader.graph().vocabulary());
+  runtime.plugins.warn_of_unused_options();
+  const MemoryNeeds needs = loader.needs();
+  const MemoryPlan plan = plan_memory(needs);
+  for (const Account& it : plan_accounts(needs, plan)) log::info("memory: " + it.describe());
+  return loader.load(plan);
+}
+
 }  // namespace
 
 std::vector<Token> bench_tokens(const Tokenizer& tokenizer, const std::filesystem::path& file,
@@ -161,35 +239,30 @@ int bench(Runtime& runtime, const BenchOptions& options) {
   // Before the model is in memory. A device has ceilings of its own.
   const bool on_host = options.ceilings && !memory_of(backend).device;
   const Ceilings ceilings = on_host ? measure_ceilings() : Ceilings{};
-  const auto runner = load_model(runtime, backend, checkpoint);
+  auto runner = load_with_shortlists(runtime, backend, checkpoint);
   std::optional<Yardstick> yardstick;
   if (on_host) yardstick = {ceilings, TokenWork(runner->graph().graph()), runner->capacity()};
-  const Json machine = on_host ? report_ceilings(ceilings, !options.json) : Json();
 
-  Subjects subjects(*runner, options.streams);
-  subjects.feed(1, 1, 1);  // wakes the threads and the device
-  Json results = Json::array();
-  if (!options.json) fmt::print("work      depth  tokens   tokens/s  (slowest to fastest)\n");
-  for (auto first = measures.begin(); first != measures.end();) {
-    const auto end = std::find_if(first + 1, measures.end(), [&](const Measure& it) {
-      return it.depth != first->depth || it.work == "fill";
-    });
-    // In turns, so that a machine that slows down does not favour one of them.
-    for (std::uint32_t i = 0; i < options.repeats; ++i) {
-      for (Measure& measure : std::span(first, end)) measure.run(subjects);
-    }
-    for (; first != end; ++first) {
-      results.push_back(report_measure(*first, first->streams > 1 ? first[-1] : *first, yardstick,
-                                       !options.json));
+  Json report = {{"model", model.name},
+                 {"backend", runner->description()},
+                 {"shortlist", runner->capacity().shortlist},
+                 {"ceilings", on_host ? report_ceilings(ceilings, !options.json) : Json()}};
+  std::vector<TimedStep> steps;
+  report["results"] = run_measures(*runner, measures, yardstick, options, steps);
+  runner.reset();  // The ops' graphs take its place in memory.
+  report["steps"] = Json::array();
+  if (!steps.empty()) {
+    try {
+      time_ops(backend, ModelLoader(runtime, backend, checkpoint), options.repeats, steps);
+      for (const TimedStep& step : steps)
+        report["steps"].push_back(report_step(step, !options.json));
+    } catch (const std::runtime_error& failure) {
+      log::warning(
+          fmt::format("there is no time by op, as backend {} did not run an op by itself: {}",
+                      backend.name, failure.what()));
     }
   }
-  if (options.json) {
-    const Json report = {{"model", model.name},
-                         {"backend", runner->description()},
-                         {"ceilings", machine},
-                         {"results", results}};
-    fmt::print("{}\n", dump_json(report, 2));
-  }
+  if (options.json) fmt::print("{}\n", dump_json(report, 2));
   return 0;
 }
 

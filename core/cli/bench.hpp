@@ -18,6 +18,7 @@ struct BenchOptions {
   std::uint32_t streams = 1;  ///< Above 1, decoding that many at once is measured too.
   std::uint32_t repeats = 3;
   bool ceilings = true;
+  bool ops = true;              ///< See bench_ops.hpp.
   std::vector<std::string> kv;  ///< See bench_kv.hpp.
   std::string against;          ///< See bench_profiles.hpp.
   std::filesystem::path text;   ///< The text that those two measure on.
@@ -28,7 +29,8 @@ struct BenchOptions {
 std::vector<Token> bench_tokens(const Tokenizer& tokenizer, const std::filesystem::path& file,
                                 const char* otherwise);
 
-/// `reprise bench`: the backend's tokens a second, on random tokens and without sampling.
+/// `reprise bench`: the backend's tokens a second, and its time by op, on random tokens and without
+/// sampling. Like a server, it takes shortlists in place of whole rows if the backend gives them.
 int bench(Runtime& runtime, const BenchOptions& options);
 
 }  // namespace reprise

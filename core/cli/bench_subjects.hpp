@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "core/engine/model/runner.hpp"
@@ -12,7 +13,8 @@
 
 namespace reprise {
 
-/// Sequences that are fed random tokens, in the steps that a server would take.
+/// Sequences that are fed random tokens, in the steps that a server would take. They ask for
+/// shortlists, if the runner was loaded with them.
 class Subjects {
  public:
   Subjects(Runner& runner, std::uint32_t count)
@@ -46,6 +48,7 @@ class Subjects {
         if (!it.sequence->reserve(chunk)) throw Error("the pool is full; raise memory.limit");
         feeds[i] = {it.sequence.get(), std::span(tokens).subspan(i * count + done, chunk),
                     std::span(it.logits).first(wanted ? it.logits.size() : 0)};
+        if (wanted && runner_.capacity().shortlist > 0) feeds[i].shortlists = &it.shortlists;
       }
       runner_.step(feeds);
       const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
@@ -53,6 +56,14 @@ class Subjects {
       seconds += took.count();
       done += chunk;
     }
+    return seconds;
+  }
+
+  /// Returns the seconds of one step of the first sequence, which must have had its depth set.
+  double step(std::uint32_t count) {
+    const StepPace learned = std::exchange(pace_, {count, count});
+    const double seconds = feed(1, count, count);
+    pace_ = learned;
     return seconds;
   }
 
@@ -74,6 +85,7 @@ class Subjects {
     std::unique_ptr<Sequence> sequence;
     std::vector<std::byte> state;
     std::vector<float> logits;
+    Shortlists shortlists;
   };
 
   Runner& runner_;

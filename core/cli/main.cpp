@@ -15,6 +15,7 @@
 #include "core/cli/chat.hpp"
 #include "core/cli/check_command.hpp"
 #include "core/cli/command_line.hpp"
+#include "core/cli/compare_command.hpp"
 #include "core/cli/doctor.hpp"
 #include "core/cli/launch.hpp"
 #include "core/cli/list.hpp"
@@ -103,7 +104,7 @@ void add_list(CommandLine& line) {
 void add_bench(CommandLine& line) {
   const auto options = std::make_shared<BenchOptions>();
   CLI::App& command = line.add_examining(
-      "bench", "Measure speed, a KV quantizer's loss, or two profiles",
+      "bench", "Measure speed and the time by op, a KV quantizer's loss, or two profiles",
       [=](const Overrides& overrides) {
         if (!options->against.empty()) return bench_profiles(overrides, *options);
         const auto measure = options->kv.empty() ? bench : bench_kv;
@@ -124,6 +125,7 @@ void add_bench(CommandLine& line) {
       ->check(CLI::Range(1, 1000));
   command.option_defaults()->always_capture_default(false);
   command.add_flag("!--no-ceilings", options->ceilings, "Do not measure what the machine allows");
+  command.add_flag("!--no-ops", options->ops, "Do not measure the time by op");
   command
       .add_option("--kv", options->kv, "Instead, these KV quantizers' loss over --prefill tokens")
       ->delimiter(',')
@@ -135,6 +137,25 @@ void add_bench(CommandLine& line) {
       ->type_name("NAME|FILE")
       ->excludes("--kv", "--depth", "--streams", "--repeats");
   command.add_option("--text", options->text, "What --kv or --against reads")->type_name("FILE");
+  command.add_flag("--json", options->json, "Print JSON");
+}
+
+void add_compare(CommandLine& line) {
+  const auto options = std::make_shared<compare::Options>();
+  CLI::App& command = line.add_examining(
+      "compare", "Show how far two set-ups differ, and at which node; exits with 1 on a fault",
+      [=](const Overrides& overrides) { return compare::run(overrides, *options); });
+  command
+      .add_option("--against", options->against,
+                  "B: a profile in place of A's, or a setting that differs; may be repeated")
+      ->type_name("NAME|FILE|KEY=VALUE")
+      ->allow_extra_args(false)
+      ->required();
+  command.add_option("--text", options->text, "What both read; by default a built-in one")
+      ->type_name("FILE");
+  command.add_option("--tokens", options->tokens, "The most to read")
+      ->capture_default_str()
+      ->check(CLI::Range(2, 1 << 16));
   command.add_flag("--json", options->json, "Print JSON");
 }
 
@@ -261,6 +282,7 @@ int main(int argc, char** argv) {
     add_launch(line);
     add_list(line);
     add_bench(line);
+    add_compare(line);
     add_simulate(line);
     add_check(line);
     add_report(line);

@@ -6,7 +6,9 @@ import pytest
 from tokenizers import Tokenizer
 
 from support import tiny_models
+from support.command import build_folder
 from support.logits import agreement, our_logits, sample_text
+from support.model_kinds import OTHERS
 from support.server import run
 
 
@@ -56,3 +58,41 @@ def test_each_result_is_a_share_of_a_ceiling(model, tmp_path):
     assert report["ceilings"]["bytes_per_second"] > 0
     assert all(result["share_of_ceiling"] > 0 for result in report["results"])
     assert bench(tmp_path, model, "--prefill=8", "--decode=4", "--no-ceilings")["ceilings"] is None
+
+
+def planted(fault):
+    folder = build_folder().resolve() / "tests/plugins/planted"
+    settings = [f"plugins.path={folder}", "use.backend=planted", f"plugin.planted.fault={fault}"]
+    return [f"--set={it}" for it in [*settings, "plugin.planted.threads=1"]] + ["--no-ceilings"]
+
+
+@pytest.mark.parametrize("op", ["rope", "swiglu", "attention"])
+def test_time_is_put_down_to_the_op_that_takes_it(model, tmp_path, op):
+    """The first layer's nodes of that op sleep for 20 ms a row."""
+    where = [f"--set=plugin.planted.op={op}", "--set=plugin.planted.layer=0"]
+    sizes = ["--prefill=2", "--decode=1", "--repeats=1"]
+    report = bench(tmp_path, model, *planted("slow"), *where, *sizes)
+    assert [(it["work"], it["tokens"]) for it in report["steps"]] == [("prefill", 2), ("decode", 1)]
+    for step in report["steps"]:
+        first, *others = step["ops"]
+        assert first["op"] == op and first["seconds"] > 0.01 * step["tokens"]
+        assert first["seconds"] > 5 * sum(it["seconds"] for it in others)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen35", *OTHERS])
+def test_every_op_is_timed_at_every_depth(tmp_path, architecture):
+    model = tiny_models.write_folder(tmp_path / "model", architecture)
+    sizes = ["--prefill=8", "--decode=2", "--depth=0,300", "--repeats=1", "--no-ceilings", "-t1"]
+    steps = bench(tmp_path, model, *sizes)["steps"]
+    assert [it["depth"] for it in steps] == [0, 0, 300, 300]
+    for step in steps:
+        nodes = {it["op"]: it["nodes"] for it in step["ops"]}
+        assert architecture != "llama" or (nodes["matmul"], nodes["rope"]) == (15, 4)
+        parts = sum(it["seconds"] for it in step["ops"])
+        assert parts > 0 and parts + step["rest_seconds"] == pytest.approx(step["seconds"])
+
+
+def test_shortlists_are_taken_where_a_server_would_take_them(model, tmp_path):
+    """That backend fails a step that wants a whole row."""
+    report = bench(tmp_path, model, *planted("listed"), "--prefill=8", "--decode=4", "--no-ops")
+    assert report["shortlist"] == 128 and report["steps"] == []

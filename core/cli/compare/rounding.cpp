@@ -1,0 +1,168 @@
+#include "core/cli/compare/rounding.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <span>
+
+#include "core/cli/compare/setup.hpp"
+
+namespace reprise::compare {
+namespace {
+
+using Row = std::span<const float>;
+
+/// What any node may be off by. Results in bfloat16 take half of each.
+constexpr double kLeastMedian = 0.008;
+constexpr double kLeastWorst = 0.02;
+constexpr double kLeastScale = 0.006;
+/// In a narrower row, noise does not average out of the scale.
+constexpr std::size_t kLeastScaleWidth = 32;
+
+double dot(Row a, Row b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
+                            [](double x, double y) { return x * y; });
+}
+
+double median_of(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+/// Returns a place for each expert or block, with its share if it was chosen. Ids that are near
+/// each other are not alike, and would drown the shares.
+Rows spread_choices(const sdk::Node& node, const Rows& rows, std::size_t places) {
+  const std::size_t count = node.op == "route" ? node.width / 2 : node.width;
+  std::vector<float> spread(rows->size() / node.width * places);
+  for (std::size_t row = 0; row < rows->size() / node.width; ++row) {
+    const Row own = Row(*rows).subspan(row * node.width, node.width);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (own[i] >= 0 && own[i] < static_cast<float>(places)) {
+        spread[row * places + static_cast<std::size_t>(own[i])] +=
+            count < own.size() ? own[count + i] : 1;
+      } else if (own[i] != -1) {
+        spread[row * places] = NAN;
+      }
+    }
+  }
+  return std::make_shared<const std::vector<float>>(std::move(spread));
+}
+
+Errors measure_rows(Row got, Row wanted, std::size_t width, std::size_t tokens) {
+  const std::size_t rows = wanted.size() / width;
+  std::vector<double> squares(rows);
+  for (std::size_t i = 0; i < rows; ++i) {
+    const Row row = wanted.subspan(i * width, width);
+    if (const double sum = dot(row, row); std::isfinite(sum)) squares[i] = sum;
+  }
+  const double usual = std::max(median_of(squares), 1e-30);
+  Errors all;
+  const std::array<std::size_t, kPhases + 1> starts = {0, rows - decoded_of(tokens), rows};
+  std::vector<float> gap(width);
+  for (const Phase phase : {kPrefill, kDecode}) {
+    std::vector<double> errors;
+    std::vector<double> scales;
+    for (std::size_t i = starts[phase]; i < starts[phase + 1]; ++i) {
+      const Row row = wanted.subspan(i * width, width);
+      std::ranges::transform(got.subspan(i * width, width), row, gap.begin(), std::minus());
+      const double size = std::max(squares[i], usual);
+      const double error = std::sqrt(dot(gap, gap) / size);
+      errors.push_back(std::isfinite(error) ? error : INFINITY);
+      const bool has_scale = std::isfinite(error) && width >= kLeastScaleWidth && squares[i] > 0;
+      scales.push_back(has_scale ? dot(gap, row) / squares[i] : 0);
+    }
+    const auto worst = std::ranges::max_element(errors);
+    all[phase] = {median_of(errors), *worst,
+                  tokens - rows + starts[phase] + (worst - errors.begin()), median_of(scales)};
+  }
+  return all;
+}
+
+/// The blocks are as long as any that backends use. A backend's own 127 steps would change nothing
+/// that it does not change itself.
+void round_to_bytes(std::span<float> row) {
+  constexpr std::size_t kBlock = 256;
+  constexpr float kSteps = 113;
+  for (std::size_t at = 0; at < row.size(); at += kBlock) {
+    const std::span<float> block = row.subspan(at, std::min(kBlock, row.size() - at));
+    const float step =
+        std::abs(std::ranges::max(block, {}, [](float it) { return std::abs(it); })) / kSteps;
+    if (!(step > 0)) continue;
+    for (float& value : block) value = std::round(value / step) * step;
+  }
+}
+
+}  // namespace
+
+Errors measure(const sdk::Node& node, const Rows& got, const Rows& wanted, std::size_t tokens) {
+  if (!chooses(node)) return measure_rows(*got, *wanted, node.width, tokens);
+  constexpr std::size_t kMostExperts = 4096;
+  const std::size_t places = node.op == "route" ? kMostExperts : tokens / node.integer("block") + 1;
+  return measure_rows(*spread_choices(node, got, places), *spread_choices(node, wanted, places),
+                      places, tokens);
+}
+
+double noise_of(double bits) { return bits < 16 ? std::exp2(1 - bits) : 0; }
+
+std::vector<Rows> rounded(const sdk::Graph& graph, const Piece& piece, std::vector<Rows> inputs,
+                          const Rounding& rounding) {
+  constexpr float kBfloat16 = 0x1p-8F;
+  std::minstd_rand random;
+  std::uniform_real_distribution<float> within_one(-1, 1);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto routes_by_it = [&](sdk::Value reader) {
+      return reader != piece.nodes.back() && graph.nodes[reader].op == "route" &&
+             graph.nodes[reader].inputs[0] == piece.given[i];
+    };
+    // Ids and positions are exact, and other experts would not be a matter of rounding.
+    const auto is_whole = [](float value) { return value == std::round(value); };
+    if (std::ranges::any_of(piece.nodes, routes_by_it) || std::ranges::all_of(*inputs[i], is_whole))
+      continue;
+    std::vector<float> values = *inputs[i];
+    const std::size_t width = graph.nodes[piece.given[i]].width;
+    for (std::size_t at = 0; at < values.size(); at += width) {
+      const std::span<float> row = std::span(values).subspan(at, width);
+      // Values that are even within one have a mean square of a third.
+      const auto reach = static_cast<float>(
+          rounding.noise * std::sqrt(3 * dot(row, row) / static_cast<double>(width)));
+      for (float& value : row) value *= 1 + kBfloat16 * within_one(random);
+      if (rounding.bytes) round_to_bytes(row);
+      for (float& value : row) value += reach * within_one(random);
+    }
+    inputs[i] = std::make_shared<const std::vector<float>>(std::move(values));
+  }
+  return inputs;
+}
+
+std::optional<Excess> find_excess(const Errors& errors, const Errors& moved, bool makes_choices) {
+  // Rounding that makes a result infinite explains nothing.
+  const auto most = [&](double Spread::*member) {
+    const double it = std::max(std::abs(moved[kPrefill].*member), std::abs(moved[kDecode].*member));
+    return std::isfinite(it) ? it : 0;
+  };
+  const double median_bound = kLeastMedian + 2 * most(&Spread::median);
+  const double worst_bound = kLeastWorst + 3 * most(&Spread::worst);
+  const double scale_bound = kLeastScale + most(&Spread::median) / 2 + most(&Spread::scale);
+  for (const Phase phase : {kPrefill, kDecode}) {
+    const Spread& it = errors[phase];
+    if (it.median > median_bound)
+      return Excess{phase, "median", it.median, median_bound, it.worst_token};
+    if (std::abs(it.scale) > scale_bound)
+      return Excess{phase, "scale", it.scale, scale_bound, it.worst_token};
+    if (it.worst > worst_bound && (!makes_choices || std::isinf(it.worst)))
+      return Excess{phase, "worst", it.worst, worst_bound, it.worst_token};
+  }
+  return {};
+}
+
+bool makes_choices(const sdk::Graph& graph, const Piece& piece) {
+  return std::ranges::any_of(piece.nodes, [&](sdk::Value index) {
+    const sdk::Node& node = graph.nodes[index];
+    return node.op == "select" ||
+           (node.op == "route" && !std::ranges::binary_search(piece.given, node.inputs[0]));
+  });
+}
+
+}  // namespace reprise::compare

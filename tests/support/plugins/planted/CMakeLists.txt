@@ -1,0 +1,5 @@
+set(REPRISE_PLUGIN_DIRECTORY ${REPRISE_PLUGIN_DIRECTORY}/planted)
+reprise_add_plugin(planted plugin.cpp)
+target_compile_definitions(planted_plugin PRIVATE CPU_PLUGIN="$<TARGET_FILE:cpu_plugin>")
+target_link_libraries(planted_plugin PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(planted_plugin cpu_plugin)
