@@ -8,6 +8,7 @@
 
 #include "core/chat/service/model_files.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
+#include "core/cli/compare/divergence.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
@@ -55,20 +56,6 @@ Token draw(const std::vector<float>& row, std::mt19937& random) {
   return static_cast<Token>(token);
 }
 
-struct Distance {
-  double kl = 0;
-  double same_top = 0;
-
-  void add(const std::vector<float>& wanted, const std::vector<float>& got) {
-    for (std::size_t i = 0; i < wanted.size(); ++i)
-      kl += std::exp(double{wanted[i]}) * (wanted[i] - got[i]);
-    same_top += std::ranges::max_element(wanted) - wanted.begin() ==
-                        std::ranges::max_element(got) - got.begin()
-                    ? 1
-                    : 0;
-  }
-};
-
 }  // namespace
 
 int bench_kv(Runtime& runtime, const BenchOptions& options) {
@@ -98,14 +85,14 @@ int bench_kv(Runtime& runtime, const BenchOptions& options) {
     Reader reference(runtime, checkpoint, "off");
     Reader quantized(runtime, checkpoint, name);
     std::mt19937 random;
-    Distance sum;
+    compare::Divergence sum;
     for (std::size_t i = 0; i < count; ++i) {
       const std::vector<float> wanted = reference.read(tokens[i]);
       sum.add(wanted, quantized.read(tokens[i]));
       if (i + 1 == tokens.size()) tokens.push_back(draw(wanted, random));
     }
-    const double kl = sum.kl / static_cast<double>(count);
-    const double same_top = sum.same_top / static_cast<double>(count);
+    const double kl = sum.mean();
+    const double same_top = sum.same_top();
     results.push_back({{"kv", name},
                        {"token_bytes", quantized.token_bytes()},
                        {"kl", kl},
