@@ -4,7 +4,6 @@
 
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/cli/bench.hpp"
-#include "core/cli/check/rules.hpp"
 #include "core/cli/compare/joined_nodes.hpp"
 #include "core/cli/compare/lone_nodes.hpp"
 #include "core/cli/compare/outcome.hpp"
@@ -102,9 +101,9 @@ Findings compare_nodes(Setup& a, Setup& b) {
     log::info("comparing the layers of " + setup->name() + " with their nodes");
     try {
       findings.first_fault = find_fault_of_joined_nodes(*setup);
-    } catch (const check::Skipped& refusal) {
+    } catch (const std::runtime_error& failure) {
       findings.left_out.push_back(
-          fmt::format("the layers of {}: {}", setup->name(), refusal.what()));
+          fmt::format("the layers of {}: {}", setup->name(), failure.what()));
     }
   }
   return findings;

@@ -64,6 +64,7 @@ def test_equal_set_ups_are_called_so(model, tmp_path):
     [
         ("use.kv=q8", ("attention", 0)),
         ("use.kv=q4", ("attention", 0)),
+        ("use.kv=q8/q4", ("attention", 0)),
         ("model.weights=q4", ("matmul", 0)),
         ("model.weights=as-stored", ("embed", -1)),
     ],

@@ -68,12 +68,11 @@ class Search {
         .setup = setup_.name(), .index = last, .node = graph_.nodes[last], .together = piece.nodes};
     try {
       const Rows got = setup_.run(piece, inputs);
-      const bool choices = makes_choices(graph_, piece);
       finding.errors = measure(finding.node, got, wanted, setup_.tokens());
-      if (!find_excess(finding.errors, {}, choices)) return {};
-      const Rows moved = setup_.run(piece, rounded(graph_, piece, inputs, {}));
-      finding.excess =
-          find_excess(finding.errors, measure(finding.node, moved, got, setup_.tokens()), choices);
+      if (!find_excess(finding.errors, bounds_for(graph_, piece))) return {};
+      const Rows again = setup_.run(piece, rounded(graph_, piece, inputs, {}));
+      const Errors moved = measure(finding.node, again, got, setup_.tokens());
+      finding.excess = find_excess(finding.errors, bounds_for(graph_, piece, moved));
       if (!finding.excess) return {};
     } catch (const sdk::Failure& failure) {
       finding.errors.fill({INFINITY, INFINITY});

@@ -8,6 +8,7 @@
 
 #include "core/cli/check/rules.hpp"
 #include "core/cli/compare/matching.hpp"
+#include "core/lib/base/log.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::compare {
@@ -72,21 +73,32 @@ Rounding rounding_of(const Sides& sides) {
   return rounding;
 }
 
+/// Returns how far a side's result moves if its inputs are rounded.
+Errors moved_by(const Side& side, const Rounding& rounding) try {
+  const Spread table{rounding.noise, rounding.noise};
+  if (side.inputs.empty()) return {table, table};
+  const auto inputs = rounded(side.graph(), side.piece, side.inputs, rounding);
+  return measure(side.node(), side.setup->run(side.piece, inputs), side.result,
+                 side.setup->tokens());
+} catch (const sdk::Failure&) {
+  return {};  // Then rounding explains nothing.
+}
+
 /// Either may be the faulty one, and that may make much of any rounding. So both must explain it.
 std::optional<Excess> judge(const Sides& sides, const Errors& errors) {
-  const bool choices = makes_choices(sides[0].graph(), sides[0].piece) ||
-                       makes_choices(sides[1].graph(), sides[1].piece);
-  if (!find_excess(errors, {}, choices)) return {};
   const Rounding rounding = rounding_of(sides);
   for (const Side& side : sides) {
-    const Spread table{rounding.noise, rounding.noise};
-    Errors moved = {table, table};
-    if (!side.inputs.empty()) {
-      const auto inputs = rounded(side.graph(), side.piece, side.inputs, rounding);
-      moved = measure(side.node(), side.setup->run(side.piece, inputs), side.result,
-                      side.setup->tokens());
+    if (!find_excess(errors, bounds_for(side.graph(), side.piece))) continue;
+    const Bounds bounds = bounds_for(side.graph(), side.piece, moved_by(side, rounding), rounding);
+    for (const Phase phase : {kPrefill, kDecode}) {
+      const Spread& it = errors[phase];
+      log::debug(
+          fmt::format("{} by the bounds of {}: median {:.4f} of {:.4f}, worst {:.4f} of {:.4f}, "
+                      "scale {:.4f} of {:.4f}",
+                      kPhaseNames[phase], side.setup->name(), it.median, bounds.median, it.worst,
+                      bounds.worst, it.scale, bounds.scale));
     }
-    if (const auto excess = find_excess(errors, moved, choices)) return excess;
+    if (const auto excess = find_excess(errors, bounds)) return excess;
   }
   return {};
 }
@@ -166,6 +178,9 @@ class Walk {
   /// Compares one match, and returns the rows that later ones read.
   Rows take(Sides sides) {
     Finding finding{sides[0].setup->name(), sides[0].piece.nodes.back(), sides[0].node()};
+    // If a backend crashes, this names the node.
+    log::debug(fmt::format("node {} of layer {}: {}", finding.index, finding.node.layer,
+                           sides[0].recipe()));
     for (const std::size_t which : {0, 1}) {
       Side& side = sides[which];
       try {

@@ -17,6 +17,8 @@ using Row = std::span<const float>;
 constexpr double kLeastMedian = 0.008;
 constexpr double kLeastWorst = 0.02;
 constexpr double kLeastScale = 0.006;
+/// A row that is made of other experts or blocks is still not off by more.
+constexpr double kWholly = 10;
 /// In a narrower row, noise does not average out of the scale.
 constexpr std::size_t kLeastScaleWidth = 32;
 
@@ -136,33 +138,37 @@ std::vector<Rows> rounded(const sdk::Graph& graph, const Piece& piece, std::vect
   return inputs;
 }
 
-std::optional<Excess> find_excess(const Errors& errors, const Errors& moved, bool makes_choices) {
+Bounds bounds_for(const sdk::Graph& graph, const Piece& piece, const Errors& moved,
+                  const Rounding& rounding) {
   // Rounding that makes a result infinite explains nothing.
   const auto most = [&](double Spread::*member) {
     const double it = std::max(std::abs(moved[kPrefill].*member), std::abs(moved[kDecode].*member));
     return std::isfinite(it) ? it : 0;
   };
-  const double median_bound = kLeastMedian + 2 * most(&Spread::median);
-  const double worst_bound = kLeastWorst + 3 * most(&Spread::worst);
-  const double scale_bound = kLeastScale + most(&Spread::median) / 2 + most(&Spread::scale);
-  for (const Phase phase : {kPrefill, kDecode}) {
-    const Spread& it = errors[phase];
-    if (it.median > median_bound)
-      return Excess{phase, "median", it.median, median_bound, it.worst_token};
-    if (std::abs(it.scale) > scale_bound)
-      return Excess{phase, "scale", it.scale, scale_bound, it.worst_token};
-    if (it.worst > worst_bound && (!makes_choices || std::isinf(it.worst)))
-      return Excess{phase, "worst", it.worst, worst_bound, it.worst_token};
-  }
-  return {};
-}
-
-bool makes_choices(const sdk::Graph& graph, const Piece& piece) {
-  return std::ranges::any_of(piece.nodes, [&](sdk::Value index) {
+  // If a piece chooses by values that it has computed, any rounding may change a few rows wholly.
+  const bool flips = std::ranges::any_of(piece.nodes, [&](sdk::Value index) {
     const sdk::Node& node = graph.nodes[index];
     return node.op == "select" ||
            (node.op == "route" && !std::ranges::binary_search(piece.given, node.inputs[0]));
   });
+  // A quantized weight is off in the same direction for every token.
+  const double lean = 0.75 * rounding.noise;
+  return {kLeastMedian + 2 * most(&Spread::median) + lean,
+          flips ? kWholly : kLeastWorst + 3 * most(&Spread::worst) + lean,
+          kLeastScale + most(&Spread::median) / 6 + most(&Spread::scale) + lean};
+}
+
+std::optional<Excess> find_excess(const Errors& errors, const Bounds& bounds) {
+  for (const Phase phase : {kPrefill, kDecode}) {
+    const Spread& it = errors[phase];
+    if (it.median > bounds.median)
+      return Excess{phase, "median", it.median, bounds.median, it.worst_token};
+    if (std::abs(it.scale) > bounds.scale)
+      return Excess{phase, "scale", it.scale, bounds.scale, it.worst_token};
+    if (it.worst > bounds.worst)
+      return Excess{phase, "worst", it.worst, bounds.worst, it.worst_token};
+  }
+  return {};
 }
 
 }  // namespace reprise::compare

@@ -50,11 +50,18 @@ struct Excess {
   std::size_t worst_token;
 };
 
-/// `moved` is what rounded inputs did. If the piece makes choices from values that it has computed,
-/// any rounding may change a few rows wholly, and the worst only has to be finite.
-std::optional<Excess> find_excess(const Errors& errors, const Errors& moved, bool makes_choices);
+/// The most that rounding explains of each measure of a Spread.
+struct Bounds {
+  double median;
+  double worst;
+  double scale;
+};
 
-/// Returns whether a piece makes such choices.
-bool makes_choices(const sdk::Graph& graph, const Piece& piece);
+/// `moved` is what rounded inputs did to the piece; with none, these are the least bounds that any
+/// rounding gives it.
+Bounds bounds_for(const sdk::Graph& graph, const Piece& piece, const Errors& moved = {},
+                  const Rounding& rounding = {});
+
+std::optional<Excess> find_excess(const Errors& errors, const Bounds& bounds);
 
 }  // namespace reprise::compare

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <numeric>
+#include <reprise/kv_rows.hpp>
 
 #include "core/chat/service/model_files.hpp"
 #include "core/cli/check/trial.hpp"
@@ -48,8 +49,12 @@ void Setup::prepare(std::vector<Token> text) {
   limits_.step_tokens = std::min(limits_.step_tokens, count);
 }
 
-double Setup::kv_bits(sdk::Value /*attention*/) const {
-  return limits_.kv == nullptr ? 16 : 8.0 * limits_.kv->block_bytes / limits_.kv->block_values;
+double Setup::kv_bits(sdk::Value attention) const {
+  const auto bits = [](const reprise_kv_quantizer* it) {
+    return it == nullptr ? 16 : 8.0 * it->block_bytes / it->block_values;
+  };
+  const auto [keys, values] = sdk::quantizers_for(limits_.kv, graph(), attention);
+  return std::min(bits(keys), bits(values));
 }
 
 std::string Setup::description() const {
