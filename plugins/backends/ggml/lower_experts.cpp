@@ -1,4 +1,5 @@
 // The ops of a mixture of experts.
+#include <algorithm>
 #include <cmath>
 
 #include "lowering.hpp"
@@ -20,6 +21,12 @@ ggml_tensor* Lowering::route() {
     shares = ggml_reshape_3d(c(), ggml_div(c(), shares, sum), 1, chosen, count_);
   }
   program_.compute(shares);
+  // The fused kernel writes the ids with the shares. If nothing read them later, the two could be
+  // given the same memory.
+  const auto reads_ids = [&](const sdk::Node& it) {
+    return it.op.starts_with("indexed_") && it.inputs.back() == index_;
+  };
+  if (std::ranges::none_of(layout_.graph.nodes, reads_ids)) program_.compute(ggml_cont(c(), best));
   return shares;
 }
 
