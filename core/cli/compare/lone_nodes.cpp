@@ -36,6 +36,13 @@ struct Side {
     return types;
   }
 
+  /// Returns such as "q8_0/q4_0", or nothing if the node keeps no keys and values.
+  std::string kv_layouts() const {
+    if (!node().op.ends_with("attention")) return {};
+    const auto [keys, values] = setup->quantizers(piece.nodes.back());
+    return fmt::format("{}/{}", keys ? keys->layout : "f16", values ? values->layout : "f16");
+  }
+
   /// Returns each node's op and first weight.
   std::string recipe() const {
     std::vector<std::string> steps;
@@ -59,16 +66,17 @@ Rounding rounding_of(const Sides& sides) {
       sides[0].setup->checkpoint().path != sides[1].setup->checkpoint().path;
   Rounding rounding;
   for (const Side& side : sides) {
-    double bits = 16;
+    double noise = 0;
     for (const sdk::TypeInfo* type : side.matrix_types()) {
       rounding.bytes = true;
-      if (weights_differ) bits = std::min(bits, 8.0 * type->block_bytes / type->block_values);
+      if (weights_differ) noise = std::max(noise, noise_of(*type));
     }
     for (const sdk::Value index : side.piece.nodes) {
-      if (side.graph().nodes[index].op.ends_with("attention"))
-        bits = std::min(bits, side.setup->kv_bits(index));
+      if (!side.graph().nodes[index].op.ends_with("attention")) continue;
+      const auto [keys, values] = side.setup->quantizers(index);
+      noise = std::max({noise, noise_of(keys), noise_of(values)});
     }
-    rounding.noise = std::hypot(rounding.noise, noise_of(bits));
+    rounding.noise = std::hypot(rounding.noise, noise);
   }
   return rounding;
 }
@@ -123,11 +131,8 @@ std::string difference_of(const Sides& sides) {
   }
   for (const auto& entry : theirs) names.push_back(entry.first);
   if (!names.empty()) return "its attributes differ: " + join(names);
-  if (!a.node().op.ends_with("attention")) return {};
-  const double mine = a.setup->kv_bits(a.piece.nodes.back());
-  const double others = b.setup->kv_bits(b.piece.nodes.back());
-  if (mine == others) return {};
-  return fmt::format("keys or values have {} bits in A, and {} in B", mine, others);
+  if (a.kv_layouts() == b.kv_layouts()) return {};
+  return fmt::format("keys and values are {} in A, and {} in B", a.kv_layouts(), b.kv_layouts());
 }
 
 class Walk {

@@ -82,6 +82,11 @@ Errors measure_rows(Row got, Row wanted, std::size_t width, std::size_t tokens) 
   return all;
 }
 
+double noise_of_integers(double block_bytes, double block_values) {
+  const double bits = 8 * block_bytes / block_values;
+  return bits < 16 ? std::exp2(1 - bits) : 0;
+}
+
 /// The blocks are as long as any that backends use. A backend's own 127 steps would change nothing
 /// that it does not change itself.
 void round_to_bytes(std::span<float> row) {
@@ -106,7 +111,19 @@ Errors measure(const sdk::Node& node, const Rows& got, const Rows& wanted, std::
                       places, tokens);
 }
 
-double noise_of(double bits) { return bits < 16 ? std::exp2(1 - bits) : 0; }
+double noise_of(const sdk::TypeInfo& type) {
+  return noise_of_integers(type.block_bytes, type.block_values);
+}
+
+double noise_of(const reprise_kv_quantizer* quantizer) {
+  if (quantizer == nullptr) return 0;
+  const double noise = noise_of_integers(quantizer->block_bytes, quantizer->block_values);
+  const std::string_view layout = quantizer->layout;
+  if (noise == 0 || layout == REPRISE_KV_LAYOUT_Q8_0) return noise;
+  // A layout that we do not know may be of small floats, which spend most bits on the exponent.
+  constexpr double kFloatOfEightBits = 0.06;
+  return std::max(noise, kFloatOfEightBits);
+}
 
 std::vector<Rows> rounded(const sdk::Graph& graph, const Piece& piece, std::vector<Rows> inputs,
                           const Rounding& rounding) {

@@ -3,6 +3,8 @@
 // little more coarsely than a sound backend would, and an error may be a few times what that gives.
 #pragma once
 
+#include <reprise/kv.h>
+
 #include <array>
 #include <optional>
 
@@ -34,8 +36,9 @@ struct Rounding {
   double noise = 0;    ///< As a share of a row's length; this stands for quantized weights or KV.
 };
 
-/// Returns the share of a row's length that quantizing to so many bits a value takes.
-double noise_of(double bits);
+/// These return the share of a row's length that a sound quantizer loses. Null is 16 bits.
+double noise_of(const sdk::TypeInfo& type);
+double noise_of(const reprise_kv_quantizer* quantizer);
 
 /// Returns a piece's inputs as they might be rounded. The same arguments give the same result.
 std::vector<Rows> rounded(const sdk::Graph& graph, const Piece& piece, std::vector<Rows> inputs,

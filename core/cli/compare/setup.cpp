@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <numeric>
-#include <reprise/kv_rows.hpp>
 
 #include "core/chat/service/model_files.hpp"
 #include "core/cli/check/trial.hpp"
@@ -49,12 +48,8 @@ void Setup::prepare(std::vector<Token> text) {
   limits_.step_tokens = std::min(limits_.step_tokens, count);
 }
 
-double Setup::kv_bits(sdk::Value attention) const {
-  const auto bits = [](const reprise_kv_quantizer* it) {
-    return it == nullptr ? 16 : 8.0 * it->block_bytes / it->block_values;
-  };
-  const auto [keys, values] = sdk::quantizers_for(limits_.kv, graph(), attention);
-  return std::min(bits(keys), bits(values));
+sdk::KvQuantizers Setup::quantizers(sdk::Value attention) const {
+  return sdk::quantizers_for(limits_.kv, graph(), attention);
 }
 
 std::string Setup::description() const {

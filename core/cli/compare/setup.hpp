@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <reprise/kv_rows.hpp>
 #include <string>
 #include <vector>
 
@@ -29,8 +30,8 @@ class Setup {
   void prepare(std::vector<Token> text);
   std::size_t tokens() const { return text_.size(); }
   const sdk::Graph& graph() const { return loader_->graph().graph(); }
-  /// Returns the bits of a value in the coarser of an attention node's keys and values.
-  double kv_bits(sdk::Value attention) const;
+  /// Returns what holds the keys and the values of an attention node.
+  sdk::KvQuantizers quantizers(sdk::Value attention) const;
   /// Returns the family, the weights, the KV layout and the backend, for people.
   std::string description() const;
 
