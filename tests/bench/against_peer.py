@@ -53,7 +53,7 @@ def ours(work: str, options: argparse.Namespace) -> Rates:
     settings = [f"plugin.cpu.threads={options.threads}", f"plugin.cpu.isa={options.isa}"]
     flags = [f"--set={it}" for it in [*settings, "use.backend=cpu", "model.weights=as-stored"]]
     report = output_of(
-        options.program, "bench", options.model, "--json", "--repeats=1", *sizes, *flags
+        options.program, "bench", options.model, "--json", "--repeats=1", "--no-ops", *sizes, *flags
     )
     names = row_names(work, options.depth)
     results = json.loads(report)["results"][-len(names) :]

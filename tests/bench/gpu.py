@@ -62,6 +62,7 @@ def ours(options: argparse.Namespace) -> dict[str, float]:
     report = report_of(
         [options.program, "bench", options.model, "--json", f"--repeats={RUNS}", "--no-ceilings"]
         + [f"--prefill={options.prefill}", f"--decode={options.decode}", *our_settings(options)]
+        + ["--no-ops"]
     )
     print(f"reprise ran on {report['backend']}", flush=True)
     rates = {result["work"]: result["runs"][-1] for result in report["results"]}
