@@ -167,11 +167,10 @@ Json report_step(const TimedStep& step, bool print) {
 /// Times single steps of a measure's work, for its ops to be held against.
 TimedStep time_step(Subjects& subjects, const Measure& measure, std::uint32_t most_tokens,
                     std::uint32_t repeats) {
-  constexpr std::uint32_t kDecodeRuns = 8;
   const bool decodes = measure.work == "decode";
   TimedStep step{measure.work, measure.depth, decodes ? 1 : std::min(measure.tokens, most_tokens),
                  INFINITY};
-  for (std::uint32_t i = 0; i <= repeats * (decodes ? kDecodeRuns : 1); ++i) {
+  for (std::uint32_t i = 0; i < runs_of(step.tokens, repeats); ++i) {
     subjects.set_depth(step.depth);
     step.seconds = std::min(step.seconds, subjects.step(step.tokens));
   }

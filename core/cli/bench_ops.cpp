@@ -148,7 +148,8 @@ class Stopwatch {
     double fastest = INFINITY;
     double spent = 0;
     for (std::uint32_t run = 0;
-         run < kWarmUps + repeats || (run < kMostRuns && spent < kLeastSeconds * repeats); ++run) {
+         run < runs_of(tokens, repeats) || (run < kMostRuns && spent < kLeastSeconds * repeats);
+         ++run) {
       const double seconds = step(tokens, outputs);
       fastest = std::min(fastest, seconds);
       spent += run < kWarmUps ? 0 : seconds;

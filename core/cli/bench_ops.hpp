@@ -30,6 +30,12 @@ struct TimedStep {
   std::vector<OpTime> ops = {};  ///< The slowest first.
 };
 
+/// Returns of how many runs a step's time is the fastest. The whole and its ops need as many, or a
+/// busy machine would favour one. Single tokens are cheap, so they get more.
+inline std::uint32_t runs_of(std::uint32_t tokens, std::uint32_t repeats) {
+  return 2 + repeats * (tokens == 1 ? 8 : 1);
+}
+
 /// Fills in the ops of steps whose depths do not fall. The loader is one that has not loaded.
 /// Throws Error or sdk::Failure if the backend declines or fails one of the graphs.
 void time_ops(const PluginHandle<reprise_backend>& backend, const ModelLoader& loader,
