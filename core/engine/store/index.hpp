@@ -1,28 +1,22 @@
 // What one tier holds, and what it should drop next. Plain logic: no I/O, no clock, no lock.
 //
-// A tier drops only blobs that nothing in it depends on, and never a new blob's own ancestors. The
-// policy orders them within each of these groups:
-//  1. Records beyond their share of the tier.
-//  2. Pages and optional resume points.
-//  3. Each conversation's newest two resume points, and the last page of a prefill in progress.
-//  4. The other records.
-// Nothing hangs off a window page, so it is in the second group wherever it stands in a history;
-// but a resume point, and a new blob, depend on those in their window.
-// A restart keeps each blob's last use, but not its count of uses.
+// It keeps the invariants of reprise/policy.h, and otherwise does what the policy says. An
+// insertion, a use and an eviction each take logarithmic time, amortized, or for a model with a
+// window that of one window. A restart keeps each blob's last use, but not its count of uses.
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <functional>
-#include <optional>
+#include <reprise/policy.hpp>
 #include <set>
-#include <utility>
-#include <vector>
 
-#include "core/engine/store/policy.hpp"
+#include "core/engine/store/store.hpp"
 #include "core/lib/base/key_map.hpp"
 
 namespace reprise::store {
+
+/// What a policy calls the blob: its key's first bytes.
+std::uint64_t short_key(const Key& key);
 
 struct IndexEntry {
   BlobInfo info;
@@ -30,10 +24,10 @@ struct IndexEntry {
   double last_used = 0;
   double noted_use = 0;  ///< The last use as the tier knows it.
   std::uint32_t uses = 0;
-  /// A page that no page or newest point has followed yet: all that a long read has to resume from.
-  bool growing = false;
+  bool was_found = false;  ///< This process did not write it.
 
-  CacheItem item() const { return {info.kind, bytes, info.tokens, info.end, uses, last_used}; }
+  /// It borrows the owner's name.
+  reprise_cache_item item() const;
 };
 
 class Index {
@@ -41,54 +35,76 @@ class Index {
   /// Records go last only within this part of a tier, and within this count.
   static constexpr std::uint64_t kRecordShareDivisor = 4;
   static constexpr std::uint64_t kMostRecords = 100'000;
-  /// A newest point outlasts only what was used less than this much later. Else a tier that is full
-  /// of old conversations would have no room for anything but the newest points of a new one.
-  static constexpr double kHeadStartSeconds = 600;
 
-  explicit Index(const Policy& policy) : policy_(policy) {}
+  /// Opens the policy's evictor for the tier, and throws if that fails. Nothing else throws for it.
+  Index(const sdk::Rules& policy, const TierStatus& tier);
 
   /// Valid until the next change.
   const IndexEntry* find(const Key& key) const;
+  /// Whether the policy lets the blob into the tier at all.
+  bool admits(const IndexEntry& blob, std::uint64_t capacity) const;
   /// Replaces any entry with its key. Its parent need not be here.
   void insert(IndexEntry entry);
+  /// Notes a hit, and returns the entry or null. The caller may set `noted_use`.
+  IndexEntry* use(const Key& key, double now, Turn turn, std::optional<bool> newest = {});
+  void end_turn(const TurnEnd& end, double now);
   void erase(const Key& key);
   void for_each(const std::function<void(const IndexEntry&)>& visit) const;
 
   bool is_leaf(const Key& key) const { return !children_.contains(key); }
   std::uint64_t count() const { return nodes_.size(); }
   std::uint64_t bytes() const { return bytes_; }
+  /// Why the evictor was closed, if it was.
+  const std::string& fault() const { return fault_; }
 
   /// Whether evictions can make room for `bytes` more of the blob or its ancestors, while `parent`
   /// and its ancestors stay. Only a record may push the records out of their share.
-  bool could_fit(BlobInfo::Kind kind, std::uint64_t bytes, std::optional<Key> parent,
+  bool could_fit(BlobInfo::Kind kind, std::uint64_t bytes, const std::optional<Key>& parent,
                  std::uint64_t capacity) const;
-  /// What must go for `blob`, if any, to be added within `capacity`. Empty once there is room, and
-  /// when nothing more may go.
-  std::optional<Key> next_victim(std::uint64_t capacity, const IndexEntry* blob = nullptr) const;
+  /// What the caller must erase for `blob`, if any, to be added within `capacity`. Empty once there
+  /// is room, and when nothing more may go. It is the blob's own key if the policy declines that.
+  std::optional<Key> next_victim(std::uint64_t capacity, double now,
+                                 const IndexEntry* blob = nullptr);
   /// Those that were last used before `time`, as were all that depend on them; children first.
   std::vector<Key> unused_since(double time) const;
 
  private:
-  enum Class { kOrdinary, kNewest, kRecord, kClasses };
+  /// The evictor holds the blobs of the first group, and has given up those of the second.
+  enum Group { kHeld, kEvicted, kRecord, kGroups };
   struct Node {
     IndexEntry entry;
-    double rank = 0;
+    Group group = kHeld;
+    std::optional<double> rank;  ///< It has one while it is among `leaves_`.
+    std::vector<Key> window;     ///< The pages that it counts for in `in_windows_`.
+    /// Its bytes with those of its ancestors, if `path_era` is `era_`.
+    mutable std::uint64_t path_bytes = 0;
+    mutable std::uint64_t path_era = 0;
   };
-  using Leaves = std::set<std::pair<double, Key>>;
+  struct Shortage;
 
-  Leaves& leaves_like(const IndexEntry& entry);
-  void add_window_of(const BlobInfo& blob, KeySet& pages) const;
-  bool is_needed(const IndexEntry& entry, const IndexEntry* blob) const;
-  const IndexEntry* lowest(Class of, const IndexEntry* blob, bool even_needed = false) const;
+  template <class Call>
+  void tell(Call call);
+  void hold(Node& node);
+  void give_up(Node& node, bool is_evicted);
+  void enlist(const Key& key);
+  void delist(Node& node);
+  std::vector<Key> window_of(const BlobInfo& blob) const;
+  void set_window(Node& point, std::vector<Key> pages);
+  Node* lowest(Group group, const Shortage& shortage);
+  std::uint64_t ask_evictor(const Shortage& shortage, std::uint64_t capacity, double now);
 
-  const Policy& policy_;
+  const sdk::Rules& policy_;
+  const TierStatus tier_;
+  std::unique_ptr<sdk::Evictor> evictor_;
+  std::string fault_;
   KeyMap<Node> nodes_;
-  KeyMap<std::uint32_t> children_;  ///< Counts, also for parents that are absent.
-  std::array<Leaves, kClasses> leaves_;
-  KeySet windowed_points_;
-  /// The pages in the windows of those points. It is found again after a change that may bear on
-  /// it.
-  mutable std::optional<KeySet> in_windows_;
+  std::unordered_map<std::uint64_t, Node*> held_;  ///< By short key, while there is an evictor.
+  KeyMap<std::uint32_t> children_;                 ///< Counts, also for parents that are absent.
+  std::array<std::set<std::pair<double, Key>>, kGroups> leaves_;
+  KeyMap<std::uint32_t> in_windows_;  ///< For each page, how many resume points see it.
+  KeyMap<Key> set_aside_;             ///< The window pages of those, once out of `leaves_`.
+  std::uint64_t era_ = 1;             ///< It rises when a blob's ancestors change.
+  std::uint64_t windows_era_ = 1;     ///< That in which `in_windows_` was last right.
   std::uint64_t bytes_ = 0;
   std::uint64_t record_bytes_ = 0;
   std::uint64_t records_ = 0;

@@ -36,9 +36,13 @@ struct Payload {
   std::span<const std::byte> bytes() const { return {data.get(), size}; }
 };
 
-/// Under pressure a tier drops only blobs that no other has as its parent: first pages and resume
-/// points that are not `newest`, then those that are, then records. The last page of a read in
-/// progress counts as `newest`. index.hpp has the limits that keep a tier from silting up.
+/// The request for which a blob is written or used, as reprise/policy.h numbers it. 0 is none.
+struct Turn {
+  std::uint64_t conversation = 0;
+  std::uint64_t number = 0;
+};
+
+/// Under pressure a tier drops what the policy says, within the invariants of reprise/policy.h.
 struct BlobInfo {
   enum class Kind : std::uint8_t {
     page,
@@ -57,6 +61,15 @@ struct BlobInfo {
   std::uint32_t window = 0;          ///< That of a model which has window pages. A record has none.
   /// This page has the layers with a window. It hangs off the page that has the others.
   bool is_window_page = false;
+  Turn turn;  ///< This is not stored.
+};
+
+struct TurnEnd {
+  Turn turn;
+  std::string owner{kDefaultOwner};
+  Key last_page{};  ///< Zeros if it has no whole page.
+  std::uint32_t tokens = 0;
+  std::int32_t ending = 0;  ///< One of REPRISE_ENDED_*.
 };
 
 /// Why a blob is not there.
@@ -119,7 +132,9 @@ class Store {
   virtual std::shared_future<WriteFault> put(BlobInfo info, Payload payload) = 0;
   virtual void remove(const Key& key) = 0;
   /// Notes that these blobs were useful just now.
-  virtual void touch(std::span<const Key> keys) = 0;
+  virtual void touch(std::span<const Key> keys, Turn turn = {}) = 0;
+  /// Tells the policy that a reply has ended just now.
+  virtual void end_turn(TurnEnd end) = 0;
 
   /// Stands for all the changes that have been queued so far.
   virtual std::uint64_t mark() const = 0;
