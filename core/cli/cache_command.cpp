@@ -113,7 +113,7 @@ void verify(Tier& tier, TierReport& report) {
   add_states(blobs, report);
 }
 
-void prune(Tier& tier, const Policy& policy, const PruneRules& rules, TierReport& report) {
+void prune(Tier& tier, const sdk::Rules& policy, const PruneRules& rules, TierReport& report) {
   const auto is_covered = [&](const auto& blob) {
     return blob.has_info() && rules.covers(blob.info);
   };

@@ -5,6 +5,7 @@
 
 #include "core/engine/store/blob.hpp"
 #include "core/engine/store/index.hpp"
+#include "core/engine/store/tiered_store.hpp"
 
 namespace reprise {
 namespace {
@@ -58,17 +59,20 @@ void mark_orphans(Tier& tier, Blobs& blobs) {
 }
 
 /// Children before their parents, so that an interrupted prune leaves no orphans.
-std::vector<Key> select(const Blobs& blobs, const Policy& policy, const PruneRules& rules) {
-  store::Index index(policy);
+std::vector<Key> select(const Tier::Traits& tier, Blobs blobs, const sdk::Rules& policy,
+                        const PruneRules& rules) {
+  const std::uint64_t capacity = rules.max_bytes.value_or(tier.capacity);
+  store::Index index(policy, {tier.name, tier.place, tier.durable, tier.in_memory, capacity});
+  std::ranges::stable_sort(blobs, {}, &SurveyedBlob::last_used);
   for (const SurveyedBlob& blob : blobs) {
     if (blob.state != State::sound || !rules.covers(blob.info)) continue;
-    index.insert({blob.info, blob.bytes, blob.last_used});
+    index.insert({blob.info, blob.bytes, blob.last_used, blob.last_used, 0, true});
   }
   std::vector<Key> selected =
       index.unused_since(rules.all ? HUGE_VAL : rules.unused_since.value_or(-HUGE_VAL));
   for (const Key& key : selected) index.erase(key);
   while (const std::optional<Key> victim =
-             index.next_victim(rules.max_bytes.value_or(UINT64_MAX))) {
+             index.next_victim(rules.max_bytes.value_or(UINT64_MAX), seconds_since_1970())) {
     selected.push_back(*victim);
     index.erase(*victim);
   }
@@ -91,7 +95,7 @@ Blobs survey(Tier& tier, Depth depth) {
   return blobs;
 }
 
-Pruned prune(Tier& tier, const Policy& policy, const PruneRules& rules) {
+Pruned prune(Tier& tier, const sdk::Rules& policy, const PruneRules& rules) {
   const Blobs blobs =
       survey(tier, rules.all && !rules.model && !rules.owner ? Depth::headers : Depth::payloads);
   Pruned pruned;
@@ -104,7 +108,7 @@ Pruned prune(Tier& tier, const Policy& policy, const PruneRules& rules) {
       left[blob.info.key] = blob.bytes;
     }
   }
-  for (const Key& key : select(blobs, policy, rules)) {
+  for (const Key& key : select(tier.traits(), blobs, policy, rules)) {
     tier.remove(key);
     count(pruned.selected, left.at(key));
     left.erase(key);

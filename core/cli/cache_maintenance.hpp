@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <reprise/policy.hpp>
 #include <string>
 #include <vector>
 
-#include "core/engine/store/policy.hpp"
 #include "core/engine/store/tier.hpp"
 
 namespace reprise {
@@ -54,6 +54,6 @@ struct Pruned {
   Tally left;      ///< Those of a newer format too.
 };
 
-Pruned prune(Tier& tier, const Policy& policy, const PruneRules& rules);
+Pruned prune(Tier& tier, const sdk::Rules& policy, const PruneRules& rules);
 
 }  // namespace reprise

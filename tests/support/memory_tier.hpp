@@ -12,25 +12,11 @@
 #include <mutex>
 
 #include "core/engine/store/tiered_store.hpp"
-#include "plugins/policies/places.hpp"
 
 namespace reprise::test {
 
-/// Ranks and chooses as the plugin `lru` does.
-class LruPolicy : public Policy {
- public:
-  double rank(const CacheItem& item) const override { return item.last_used; }
-  std::vector<bool> choose(std::span<const CandidatePoint> places) const override {
-    std::vector<bool> wanted;
-    for (const CandidatePoint& place : places) {
-      wanted.push_back(
-          policies::is_worth_a_point({sizeof(reprise_place), static_cast<std::int32_t>(place.kind),
-                                      place.position, place.later_messages}));
-    }
-    return wanted;
-  }
-  bool admits(const TierStatus& /*tier*/, const CacheItem& /*item*/) const override { return true; }
-};
+/// The SDK's defaults are the plugin `lru`.
+using LruPolicy = sdk::Rules;
 
 /// A tier whose faults a test chooses.
 class MemoryTier : public Tier {

@@ -7,6 +7,7 @@
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/chat/transcript/normalize.hpp"
 #include "core/chat/transcript/reply_start.hpp"
+#include "core/lib/base/json.hpp"
 
 namespace reprise {
 namespace {
@@ -112,6 +113,34 @@ class AnswerScope final : public StopScope {
   std::optional<std::size_t> since_call_;
 };
 
+/// Enough to find calls, without another copy of the schemas.
+ReplyParser::Options without_schemas(ReplyParser::Options options,
+                                     std::span<const std::string> tools) {
+  options.tools.clear();
+  for (const std::string& name : tools)
+    options.tools.push_back(R"({"function":{"name":)" + dump_json(name) + "}}");
+  options.answer_schema = std::string(options.answer_schema.empty() ? "" : "{}");
+  options.judges_values = false;
+  return options;
+}
+
+/// Whether a reply that the model has ended has a call.
+bool has_call(ReplyParser::Options options, const Tokenizer& tokenizer,
+              std::span<const Token> reply) noexcept {
+  try {
+    ReplyParser parser(std::move(options));
+    for (const Token token : reply) {
+      const TokenInText start{token};
+      if (const std::string_view text = tokenizer.piece(token); !text.empty())
+        parser.read(text, {&start, 1});
+    }
+    parser.finish(false);
+    return !parser.message().calls.empty();
+  } catch (const std::exception&) {
+    return false;  // The parser that reads it for the client reports such a fault.
+  }
+}
+
 /// Whether the client has sent earlier replies back, and all of them without their reasoning.
 bool drops_reasoning(const Conversation& conversation) {
   bool has_replies = false;
@@ -148,6 +177,10 @@ ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
   for (const OutputOptions::Tool& tool : chat.output_options.tools) offered_.push_back(tool.name);
   request.shown_controls = prompt.syntax.marker_tokens;
   if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
+  if (!parsing_.tools.empty()) {
+    request.calls_tool = std::bind_front(has_call, without_schemas(parsing_, offered_),
+                                         std::cref(*stages.tokenizer));
+  }
   adopt_prompt(request, prompt);
   attach_outline(request, prompt, std::move(rendered.epoch));
   chat.rendered = std::move(prompt.conversation);

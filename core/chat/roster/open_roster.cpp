@@ -85,7 +85,7 @@ class RosterOpener {
   };
 
   struct OwnedStore {
-    std::unique_ptr<Policy> policy;
+    std::unique_ptr<sdk::Rules> policy;
     std::unique_ptr<Store> store;
   };
 

@@ -11,7 +11,6 @@
 #include "core/chat/service/model_host.hpp"
 #include "core/chat/service/service_memory.hpp"
 #include "core/engine/scheduler/engine.hpp"
-#include "core/engine/store/policy.hpp"
 #include "core/engine/store/store.hpp"
 
 namespace reprise {
@@ -26,7 +25,7 @@ struct ServiceStatus {
 
 /// What a service's pipeline and engine work with. Each member may use those above it.
 struct ServiceResources {
-  std::unique_ptr<Policy> policy;
+  std::unique_ptr<sdk::Rules> policy;
   ServiceMemory memory;
   std::unique_ptr<ModelHost> models;  ///< For the plugins that need a model of their own.
   std::shared_ptr<Store> store;       ///< Null without tiers. Other models may share it.

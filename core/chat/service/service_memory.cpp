@@ -56,7 +56,7 @@ void plan_for_tiers(MemoryNeeds& needs) {
 }
 
 /// Offers the tiers in memory a share, and notes in `needs` what they took.
-std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const Policy* policy,
+std::unique_ptr<Store> open_tiers(Runtime& runtime, MemoryNeeds& needs, const sdk::Rules* policy,
                                   ServiceMemory& memory) {
   needs.tier_bytes.reset();
   const MemoryPlan offer = plan_memory(needs);
@@ -93,7 +93,7 @@ MemoryNeeds service_needs(MemoryNeeds needs, const Settings& settings) {
 }
 
 std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
-                                           const Policy* policy, ServiceMemory& memory) {
+                                           const sdk::Rules* policy, ServiceMemory& memory) {
   check_limit(runtime.settings);
   needs = service_needs(std::move(needs), runtime.settings);
   memory.response_bytes = needs.summary_bytes;

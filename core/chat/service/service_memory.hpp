@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <reprise/policy.hpp>
 
 #include "core/chat/service/room.hpp"
 #include "core/engine/memory/ledger.hpp"
@@ -11,7 +12,6 @@
 namespace reprise {
 
 class Engine;
-class Policy;
 struct Capacity;
 struct Settings;
 struct Runtime;
@@ -37,7 +37,7 @@ struct ServiceMemory {
 /// store, or null if there are no tiers. With a null `policy` the tiers are only asked for their
 /// sizes, and there is no store. Throws Error.
 std::unique_ptr<Store> plan_service_memory(Runtime& runtime, MemoryNeeds needs,
-                                           const Policy* policy, ServiceMemory& memory);
+                                           const sdk::Rules* policy, ServiceMemory& memory);
 
 /// The needs of a model and its plugins, with what plan_service_memory adds to them before it opens
 /// the tiers.

@@ -78,8 +78,8 @@ std::unique_ptr<Restore> Cache::start_restore(ResidentSequence& sequence, const 
   const std::span<const Key> keys = timeout == kNever ? prompt.keys : prompt.keys.last(1);
   Search::Query query{.limit = prompt.limit(),
                       .summaries = std::vector<Key>(keys.begin(), keys.end()),
-                      .outline = prompt.outline,
-                      .touch = prompt.cacheable};
+                      .outline = prompt.outline};
+  if (prompt.cacheable) query.user = sequence.write_status()->turn;
   return std::make_unique<Restore>(context_, resident_set_, sequence, chain,
                                    resident_points_.along(chain, prompt.limit()), std::move(query),
                                    timeout);

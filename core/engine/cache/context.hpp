@@ -78,8 +78,8 @@ class Context {
     return std::chrono::duration<double>(options.persist_every).count();
   }
 
-  /// Returns an item's place in the order of eviction. The lowest goes first.
-  double rank(const CacheItem& item) const {
+  /// Returns a resident item's place in the order of eviction. The lowest goes first.
+  double rank(const reprise_cache_item& item) const {
     return options.policy != nullptr ? options.policy->rank(item) : item.last_used;
   }
 

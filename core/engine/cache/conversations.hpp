@@ -67,8 +67,9 @@ struct Fingerprint {
   std::optional<std::string> text;  ///< These are the bytes themselves, unless a tier gave it.
 };
 
-/// How one turn's writes to the tiers have gone. Only WriteBack changes it, but for `reply_sent`.
+/// How one turn's writes to the tiers have gone. WriteBack keeps it up to date.
 struct WriteStatus {
+  Turn turn;
   std::size_t pending = 0;
   std::uint64_t mark = 0;  ///< This is the store's mark after the last write was queued.
   WriteFault fault;        ///< This is the first fault.

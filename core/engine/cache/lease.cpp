@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/engine/store/index.hpp"
 #include "core/lib/base/strings.hpp"
 
 namespace reprise::cache {
@@ -28,6 +29,7 @@ void Lease::prepare(bool may_wait) {
   if (!restore_) {
     cache_.match_conversation(prompt_, match_);
     const double timeout = cache_.search_timeout(prompt_, match_);
+    write_status_->turn = next_turn();
     sequence_ = cache_.acquire(prompt_, match_, write_status_);
     if (sequence_ == nullptr) return;
     resident_ = length();
@@ -36,6 +38,16 @@ void Lease::prepare(bool may_wait) {
   if (!restore_->advance(may_wait)) return;
   become_ready(std::move(restore_->result()));
   restore_.reset();
+}
+
+/// A conversation is named after the first of its prompts that this process served.
+Turn Lease::next_turn() const {
+  static std::atomic<std::uint64_t> turns = 0;  // Several models may share a store.
+  if (!match_.summary || !match_.summary->was_served_here()) {
+    return {store::short_key(chain_.point(chain_.length())), ++turns};
+  }
+  const Turn last = match_.summary->write_status->turn;
+  return prompt_.is_background || prompt_.preempted_at ? last : Turn{last.conversation, ++turns};
 }
 
 void Lease::become_ready(Restored restored) {
@@ -94,13 +106,19 @@ void Lease::advance(std::span<const Token> tokens) {
   if (planner_) planner_->note_step(before);
 }
 
-void Lease::commit(std::uint32_t shown, std::string_view reply) {
+void Lease::commit(std::uint32_t shown, std::string_view reply, bool has_ended) {
   ready_ = false;
   restore_.reset();
   if (sequence_ == nullptr) return;
   take_late_answer();
   if (!prompt_.cacheable) return cache_.drop(*std::exchange(sequence_, nullptr));
   const std::uint32_t end = std::min(shown, length());
+  report_.conversation = write_status_->turn.conversation;
+  if (has_ended && context_.store != nullptr && !prompt_.is_background) {
+    const Key last_page = page_before(sequence_->chain(), end).value_or(Key{});
+    context_.store->end_turn(
+        {write_status_->turn, prompt_.partition.owner(), last_page, end, report_.ending});
+  }
   if (!planner_ || length() == reused_) {
     sequence_->truncate(end);
     return cache_.release(*std::exchange(sequence_, nullptr));

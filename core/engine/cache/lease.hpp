@@ -57,7 +57,8 @@ class Lease {
 
   /// Leaves the work done to later requests, whether or not the lease is ready, which afterwards it
   /// is not. The client was given `reply`, the whole text of the tokens up to position `shown`.
-  void commit(std::uint32_t shown, std::string_view reply);
+  /// If the reply `has_ended`, the policy is told the report's `ending`.
+  void commit(std::uint32_t shown, std::string_view reply, bool has_ended);
   /// Returns whether the reply's end need wait no longer: all that the commit had to write has been
   /// written, has failed, or is left only to tiers that are behind. Unless every turn is to be
   /// saved, it waits only for the first durable tier, and not at all while searches are slow.
@@ -67,6 +68,7 @@ class Lease {
   void close(bool for_client);
 
  private:
+  Turn next_turn() const;
   void become_ready(Restored restored);
   void take_late_answer();
   void warn_if_at_risk();

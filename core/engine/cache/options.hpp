@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <reprise/policy.hpp>
 
 #include "core/engine/model/identity.hpp"
-#include "core/engine/store/policy.hpp"
 #include "core/engine/store/store.hpp"
 
 namespace reprise {
@@ -23,7 +23,7 @@ struct CacheOptions {
 
   Store* store = nullptr;  ///< Without a store there are no tiers.
   /// Without a policy the oldest goes first, and a hybrid model keeps no optional resume points.
-  const Policy* policy = nullptr;
+  const sdk::Rules* policy = nullptr;
   const cache::Explainer* explainer = nullptr;  ///< Without an explainer no miss is reported.
   ModelIdentity identity;
 

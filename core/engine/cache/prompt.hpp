@@ -107,6 +107,7 @@ struct PromptView {
   Partition partition;
   bool needs_all_logits = false;  ///< If so, nothing can be reused.
   bool cacheable = true;          ///< If not, nothing of it is kept, written or shared.
+  bool is_background = false;     ///< It reads ahead for its conversation's last turn.
   std::uint32_t generated = 0;    ///< So many of the last tokens are its own reply.
   /// If the request was preempted, this is how many tokens the model had seen by then.
   std::optional<std::uint32_t> preempted_at;

@@ -45,6 +45,8 @@ struct Report {
   std::uint32_t drafted = 0;   ///< So many draft tokens were verified.
   std::uint32_t accepted = 0;  ///< So many of those were right.
   Timings timings;
+  std::uint64_t conversation = 0;  ///< This and `ending` are what the cache policy was told.
+  std::int32_t ending = 0;
 
   // The stages before the engine may fill in the rest. The engine only adds warnings.
 

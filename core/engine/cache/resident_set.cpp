@@ -403,8 +403,8 @@ std::vector<ResidentSequence*> ResidentSet::by_rank() {
   for (ResidentSequence& sequence : sequences_) {
     if (sequence.is_leased_) continue;
     const std::uint32_t length = sequence.length();
-    ranked.emplace(context_.rank({BlobInfo::Kind::page, context_.bytes_of(length), length, length,
-                                  sequence.uses_, sequence.last_used_}),
+    ranked.emplace(context_.rank({sizeof(reprise_cache_item), REPRISE_ITEM_PAGE, length, length,
+                                  sequence.uses_, context_.bytes_of(length), sequence.last_used_}),
                    &sequence);
   }
   std::vector<ResidentSequence*> order;

@@ -41,12 +41,12 @@ struct Search::Task {
     if (point > answer.position) answer.tail.reset();
     answer.fetch_point = point > answer.position;
     answer.position = point;
-    if (query.touch && point > 0) {
+    if (query.user && point > 0) {
       std::vector<Key> used(pages.begin(), pages.begin() + point / kPageTokens);
       for (std::uint32_t page = query.windows.first_seen(point); page < point / kPageTokens; ++page)
         used.push_back(window_key(pages[page]));
       used.push_back(prompt.point(point));
-      store.touch(used);
+      store.touch(used, *query.user);
     }
     for (const Key& key : query.summaries) {
       if (interest.expired()) break;

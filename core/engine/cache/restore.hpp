@@ -37,7 +37,7 @@ class Search {
     std::vector<std::uint32_t> resident_points;    ///< Resume points are in memory here, in order.
     std::vector<Key> summaries;                    ///< The summaries under these keys are fetched.
     std::shared_ptr<const PromptOutline> outline;  ///< It parses those, unless the prompt is raw.
-    bool touch = true;  ///< The tiers are told that the blobs which were found are of use.
+    std::optional<Turn> user;  ///< The tiers are told that it uses the blobs which were found.
     WindowPages windows = WindowPages();  ///< These are at hand.
     /// What is at hand ends within this page, whose window page therefore has its last tokens.
     std::optional<Key> cut_page;

@@ -1,6 +1,7 @@
 #include "core/engine/cache/resume_points.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <limits>
 #include <map>
 #include <tuple>
@@ -17,45 +18,24 @@ std::span<const std::uint32_t> part_starts(const PromptView& prompt) {
 }
 
 /// Where several kinds of candidate coincide, the one that is written last here stands.
-std::map<std::uint32_t, CandidatePoint::Kind> candidate_kinds(
-    const PromptView& prompt, std::span<const std::uint32_t> branches) {
-  std::map<std::uint32_t, CandidatePoint::Kind> kinds;
+std::map<std::uint32_t, std::int32_t> candidate_kinds(const PromptView& prompt,
+                                                      std::span<const std::uint32_t> branches) {
+  std::map<std::uint32_t, std::int32_t> kinds;
   for (std::uint32_t at = kCandidateSpacing; at < prompt.input_end(); at += kCandidateSpacing) {
-    kinds[at] = CandidatePoint::Kind::within_message;
+    kinds[at] = REPRISE_PLACE_WITHIN_MESSAGE;
   }
-  for (const std::uint32_t start : part_starts(prompt))
-    kinds[start] = CandidatePoint::Kind::message_start;
+  for (const std::uint32_t start : part_starts(prompt)) kinds[start] = REPRISE_PLACE_MESSAGE_START;
   for (const std::uint32_t branch : branches) {
     // A place shortly before it serves as well, and may have a point already.
     const auto near = kinds.lower_bound(branch - std::min(branch, kFewTokens));
     kinds[near != kinds.end() && near->first < branch ? near->first : branch] =
-        CandidatePoint::Kind::branch;
+        REPRISE_PLACE_BRANCH;
   }
-  if (prompt.outline)
-    kinds[prompt.outline->latest_question] = CandidatePoint::Kind::last_user_message;
-  kinds[prompt.preamble_end()] = CandidatePoint::Kind::system_end;
+  if (prompt.outline) kinds[prompt.outline->latest_question] = REPRISE_PLACE_LAST_USER_MESSAGE;
+  kinds[prompt.preamble_end()] = REPRISE_PLACE_SYSTEM_END;
   kinds.erase(0);
   kinds.erase(kinds.lower_bound(prompt.input_end()), kinds.end());
   return kinds;
-}
-
-/// Returns the positions before the end of the input at which the policy wants a point, in order.
-/// `branches` are those where the conversation has left known tokens.
-std::vector<std::uint32_t> optional_points(const PromptView& prompt,
-                                           std::span<const std::uint32_t> branches,
-                                           const Policy& policy) {
-  const std::span<const std::uint32_t> starts = part_starts(prompt);
-  std::vector<CandidatePoint> candidates;
-  for (const auto& [position, kind] : candidate_kinds(prompt, branches)) {
-    const auto later = starts.end() - std::ranges::upper_bound(starts, position);
-    candidates.push_back({kind, position, static_cast<std::uint32_t>(later)});
-  }
-  const std::vector<bool> chosen = policy.choose(candidates);
-  std::vector<std::uint32_t> points;
-  for (std::size_t index = 0; index < candidates.size(); ++index) {
-    if (chosen.at(index)) points.push_back(candidates[index].position);
-  }
-  return points;
 }
 
 constexpr std::size_t kBranches = 4;
@@ -65,6 +45,26 @@ constexpr std::size_t kMostSuperseded = 4096;
 constexpr double kProgressSeconds = 10;
 
 }  // namespace
+
+std::vector<std::uint32_t> optional_points(const PromptView& prompt,
+                                           std::span<const std::uint32_t> branches,
+                                           const sdk::Rules& policy) {
+  const std::span<const std::uint32_t> starts = part_starts(prompt);
+  std::deque<reprise_place> places;
+  std::vector<const reprise_place*> list;
+  for (const auto& [position, kind] : candidate_kinds(prompt, branches)) {
+    const auto later = starts.end() - std::ranges::upper_bound(starts, position);
+    places.push_back({sizeof(reprise_place), kind, position, static_cast<std::uint32_t>(later)});
+    list.push_back(&places.back());
+  }
+  std::vector<std::uint8_t> wanted(list.size());
+  policy.choose(list, wanted);
+  std::vector<std::uint32_t> points;
+  for (std::size_t index = 0; index < list.size(); ++index) {
+    if (wanted[index] != 0) points.push_back(list[index]->position);
+  }
+  return points;
+}
 
 void ResumePointCache::add(ExportedBlob blob, std::shared_ptr<WriteStatus> write_status) {
   const Key key = blob.info.key;
@@ -126,8 +126,8 @@ const ResumePointCache::Point& ResumePointCache::victim() const {
   const auto rank = [this](const auto& item) {
     const Point& point = item.second;
     const BlobInfo& info = point.blob.info;
-    return context_.rank(
-        {info.kind, point.blob.payload.size, info.tokens, info.end, point.uses, point.last_used});
+    return context_.rank({sizeof(reprise_cache_item), REPRISE_ITEM_RESUME_POINT, info.tokens,
+                          info.end, point.uses, point.blob.payload.size, point.last_used});
   };
   const Point& lowest = std::ranges::min_element(points_, {}, rank)->second;
   if (!lowest.blob.info.newest) return lowest;

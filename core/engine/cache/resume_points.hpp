@@ -34,6 +34,12 @@
 
 namespace reprise::cache {
 
+/// Returns the positions before the end of the input at which the policy wants a point, in order.
+/// `branches` are those where the conversation has left known tokens.
+std::vector<std::uint32_t> optional_points(const PromptView& prompt,
+                                           std::span<const std::uint32_t> branches,
+                                           const sdk::Rules& policy);
+
 /// A hybrid model's resume points in host memory. Each is the very blob that the store would get,
 /// so it outlives its sequence and is written without a copy.
 class ResumePointCache {

@@ -86,7 +86,8 @@ bool WriteBack::save_due_point(ResidentSequence& sequence, std::uint32_t positio
   const bool is_empty = position % kPageTokens == 0 && context_.window() == 0;
   if (context_.hybrid() ? state == nullptr : is_empty) return true;
   if (state == nullptr && !sequence.windows().holds_tail(position)) {
-    context_.store->touch({&key, 1});  // It was written when its window page was dropped.
+    // It was written when its window page was dropped.
+    context_.store->touch({&key, 1}, sequence.write_status()->turn);
     return true;
   }
   const std::size_t drafter_state = context_.drafter_bytes(position % kPageTokens, true);
@@ -120,6 +121,7 @@ void WriteBack::save_summary(const ConversationSummary& summary,
 }
 
 void WriteBack::put(ExportedBlob blob, const std::shared_ptr<WriteStatus>& write_status) {
+  blob.info.turn = write_status->turn;
   writes_.push_back(
       {write_status, context_.store->put(blob.info, std::move(blob.payload)), blob.info});
   ++write_status->pending;

@@ -71,9 +71,10 @@ bool is_whole_tier(const void* table) {
 }
 
 bool is_whole_policy(const void* table) {
-  const auto& it = *static_cast<const reprise_policy*>(table);
-  return it.size >= REPRISE_END_OF(reprise_policy, admits) &&
-         all_set(it.open, it.close, it.rank, it.choose, it.admits);
+  const reprise_policy it = sdk::read_sized(static_cast<const reprise_policy*>(table));
+  return all_set(it.open, it.close, it.rank, it.choose, it.admits) &&
+         (it.open_evictor == nullptr || all_set(it.close_evictor, it.inserted, it.hit, it.evicted,
+                                                it.removed, it.ended, it.victim));
 }
 
 bool is_whole_compressor(const void* table) {

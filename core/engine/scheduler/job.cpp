@@ -50,6 +50,7 @@ cache::PromptView Job::prompt() const {
           .partition = request_.partition,
           .needs_all_logits = needs_all_logits(),
           .cacheable = request_.cacheable,
+          .is_background = request_.background,
           .generated = static_cast<std::uint32_t>(tokens_.size() - prompt_length_),
           .preempted_at = preempted_at_};
 }
@@ -274,6 +275,13 @@ void Job::end(ReplyEnd::Reason reason) {
   report_.timings.read = report_.read;
   report_.timings.written = event.reply_tokens;
   event.stop = detokenizer_.stop();
+  report_.ending =
+      reason == ReplyEnd::Reason::length ? REPRISE_ENDED_LENGTH : REPRISE_ENDED_CANCELLED;
+  if (reason == ReplyEnd::Reason::end_token || reason == ReplyEnd::Reason::stop_string) {
+    const auto shown = reply.first(detokenizer_.tokens_shown());
+    const bool calls = request_.calls_tool && request_.calls_tool(shown);
+    report_.ending = calls ? REPRISE_ENDED_TOOL_CALL : REPRISE_ENDED_TURN;
+  }
   last_event_ = std::move(event);
   EngineStatus& counts = context_.counts;
   if (!background()) ++(reason == ReplyEnd::Reason::cancelled ? counts.cancelled : counts.finished);
@@ -292,6 +300,7 @@ void Job::end(ReplyEnd::Reason reason) {
 void Job::fail(const std::string& message) {
   log_.failed(message);
   last_event_ = ReplyFailure{message};
+  report_.ending = REPRISE_ENDED_FAILED;
   if (!background()) ++context_.counts.failed;
   commit_work(prompt_length_ + detokenizer_.tokens_shown());
 }
@@ -317,7 +326,7 @@ void Job::commit_work(std::size_t shown) {
   pictures_.release();
   if (!lease_) return;
   try {
-    lease_->commit(shown, detokenizer_.text());
+    lease_->commit(shown, detokenizer_.text(), last_event_.has_value());
   } catch (const std::exception& error) {
     // The reply is right all the same.
     report_.warnings.push_back(

@@ -47,6 +47,8 @@ struct Request {
   bool keeps_stop = false;                ///< The stop string that is met is a part of the text.
   std::vector<Token> stop_tokens;         ///< They end the reply as an end token does, in any case.
   std::vector<Token> shown_controls;  ///< The control tokens whose spelling is a part of the text.
+  /// If set, it says on the engine's thread whether a whole reply calls a tool. It must not throw.
+  std::function<bool(std::span<const Token>)> calls_tool;
   bool ignore_eos = false;
   /// If this is set, each reply token is scored, with so many of the likeliest tokens beside it.
   std::optional<std::uint32_t> logprobs;

@@ -60,7 +60,7 @@ class Index {
   /// Whether evictions can make room for `bytes` more of the blob or its ancestors, while `parent`
   /// and its ancestors stay. Only a record may push the records out of their share.
   bool could_fit(BlobInfo::Kind kind, std::uint64_t bytes, const std::optional<Key>& parent,
-                 std::uint64_t capacity) const;
+                 std::uint64_t capacity);
   /// What the caller must erase for `blob`, if any, to be added within `capacity`. Empty once there
   /// is room, and when nothing more may go. It is the blob's own key if the policy declines that.
   std::optional<Key> next_victim(std::uint64_t capacity, double now,
@@ -77,19 +77,25 @@ class Index {
     std::optional<double> rank;  ///< It has one while it is among `leaves_`.
     std::vector<Key> window;     ///< The pages that it counts for in `in_windows_`.
     /// Its bytes with those of its ancestors, if `path_era` is `era_`.
-    mutable std::uint64_t path_bytes = 0;
-    mutable std::uint64_t path_era = 0;
+    std::uint64_t path_bytes = 0;
+    std::uint64_t path_era = 0;
+  };
+  struct InWindows {
+    std::uint32_t points = 0;  ///< So many see the page.
+    Key set_aside{};           ///< Its window page, if that has left `leaves_` for their sake.
   };
   struct Shortage;
 
   template <class Call>
   void tell(Call call);
+  Node* node_of(const Key& key);
   void hold(Node& node);
-  void give_up(Node& node, bool is_evicted);
-  void enlist(const Key& key);
+  void give_up(Node& node, void (sdk::Evictor::*event)(const reprise_cache_item&));
+  void enlist(Node& node);
   void delist(Node& node);
   std::vector<Key> window_of(const BlobInfo& blob) const;
   void set_window(Node& point, std::vector<Key> pages);
+  bool is_in_a_window(const BlobInfo& blob) const;
   Node* lowest(Group group, const Shortage& shortage);
   std::uint64_t ask_evictor(const Shortage& shortage, std::uint64_t capacity, double now);
 
@@ -101,10 +107,9 @@ class Index {
   std::unordered_map<std::uint64_t, Node*> held_;  ///< By short key, while there is an evictor.
   KeyMap<std::uint32_t> children_;                 ///< Counts, also for parents that are absent.
   std::array<std::set<std::pair<double, Key>>, kGroups> leaves_;
-  KeyMap<std::uint32_t> in_windows_;  ///< For each page, how many resume points see it.
-  KeyMap<Key> set_aside_;             ///< The window pages of those, once out of `leaves_`.
-  std::uint64_t era_ = 1;             ///< It rises when a blob's ancestors change.
-  std::uint64_t windows_era_ = 1;     ///< That in which `in_windows_` was last right.
+  KeyMap<InWindows> in_windows_;
+  std::uint64_t era_ = 1;          ///< It rises when a blob's ancestors change.
+  std::uint64_t windows_era_ = 1;  ///< That in which `in_windows_` was last right.
   std::uint64_t bytes_ = 0;
   std::uint64_t record_bytes_ = 0;
   std::uint64_t records_ = 0;

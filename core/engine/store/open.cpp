@@ -19,14 +19,6 @@ namespace reprise {
 namespace {
 
 static_assert(sizeof(Key) == REPRISE_KEY_BYTES);
-static_assert(static_cast<int>(BlobInfo::Kind::resume_point) == REPRISE_ITEM_RESUME_POINT &&
-              static_cast<int>(BlobInfo::Kind::record) == REPRISE_ITEM_RECORD);
-static_assert(static_cast<int>(CandidatePoint::Kind::system_end) == REPRISE_PLACE_SYSTEM_END &&
-              static_cast<int>(CandidatePoint::Kind::last_user_message) ==
-                  REPRISE_PLACE_LAST_USER_MESSAGE &&
-              static_cast<int>(CandidatePoint::Kind::branch) == REPRISE_PLACE_BRANCH &&
-              static_cast<int>(CandidatePoint::Kind::within_message) ==
-                  REPRISE_PLACE_WITHIN_MESSAGE);
 
 template <class Function, class... Arguments>
 void call(Function function, Arguments... arguments) {
@@ -155,65 +147,71 @@ class PluginTier final : public Tier {
   reprise_blobs* blobs_ = nullptr;
 };
 
-class PluginPolicy final : public Policy {
+class PluginEvictor final : public sdk::Evictor {
+ public:
+  PluginEvictor(const reprise_policy& table, reprise_evictor* state)
+      : table_(table), state_(state, table.close_evictor) {}
+
+  void inserted(const reprise_cache_item& item) override { call(table_.inserted, get(), &item); }
+  void hit(const reprise_cache_item& item) override { call(table_.hit, get(), &item); }
+  void evicted(const reprise_cache_item& item) override { call(table_.evicted, get(), &item); }
+  void removed(const reprise_cache_item& item) override { call(table_.removed, get(), &item); }
+  void ended(const reprise_turn_end& end) override { call(table_.ended, get(), &end); }
+  std::uint64_t victim(const reprise_shortage& shortage) override {
+    std::uint64_t key = 0;
+    call(table_.victim, get(), &shortage, &key);
+    return key;
+  }
+
+ private:
+  reprise_evictor* get() const { return state_.get(); }
+
+  const reprise_policy& table_;
+  const std::unique_ptr<reprise_evictor, void (*)(reprise_evictor*)> state_;
+};
+
+class PluginPolicy final : public sdk::Rules {
  public:
   PluginPolicy(PluginRegistry& plugins, const std::string& name)
       : plugin_(plugins.get<reprise_policy>(name, REPRISE_POLICY_INTERFACE)) {
     open("policy", plugin_, &rules_);
   }
   PluginPolicy(const PluginPolicy&) = delete;
-  ~PluginPolicy() override { plugin_.table->close(rules_); }
+  ~PluginPolicy() override { table_.close(rules_); }
 
-  double rank(const CacheItem& item) const override {
-    const reprise_cache_item plain = plain_item(item);
-    const double rank = plugin_.table->rank(rules_, &plain);
+  double rank(const reprise_cache_item& item) const noexcept override {
+    const double rank = table_.rank(rules_, &item);
     // A rank that is no number would break every container that is ordered by it.
     return std::isnan(rank) ? -HUGE_VAL : rank;
   }
-
-  std::vector<bool> choose(std::span<const CandidatePoint> places) const override {
-    std::vector<reprise_place> plain(places.size());
-    std::vector<const reprise_place*> list(places.size());
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      plain[i] = {sizeof(reprise_place), static_cast<std::int32_t>(places[i].kind),
-                  places[i].position, places[i].later_messages};
-      list[i] = &plain[i];
-    }
-    std::vector<std::uint8_t> wanted(places.size());
-    plugin_.table->choose(rules_, list.data(), list.size(), wanted.data());
-    return {wanted.begin(), wanted.end()};
+  void choose(std::span<const reprise_place* const> places,
+              std::span<std::uint8_t> wanted) const noexcept override {
+    table_.choose(rules_, places.data(), places.size(), wanted.data());
   }
-
-  bool admits(const TierStatus& tier, const CacheItem& item) const override {
-    const reprise_policy_tier plain_tier{sizeof plain_tier, tier.name.c_str(), tier.capacity,
-                                         tier.bytes,        tier.durable,      tier.in_memory};
-    const reprise_cache_item plain = plain_item(item);
-    return plugin_.table->admits(rules_, &plain_tier, &plain) != 0;
+  bool admits(const reprise_policy_tier& tier,
+              const reprise_cache_item& item) const noexcept override {
+    return table_.admits(rules_, &tier, &item) != 0;
+  }
+  std::unique_ptr<sdk::Evictor> evictor(const reprise_policy_tier& tier) const override {
+    reprise_evictor* state = nullptr;
+    if (table_.open_evictor != nullptr) call(table_.open_evictor, rules_, &tier, &state);
+    return state != nullptr ? std::make_unique<PluginEvictor>(table_, state) : nullptr;
   }
 
  private:
-  static reprise_cache_item plain_item(const CacheItem& item) {
-    return {sizeof(reprise_cache_item),
-            static_cast<std::int32_t>(item.kind),
-            item.tokens,
-            item.end,
-            item.uses,
-            item.bytes,
-            item.last_used};
-  }
-
   PluginHandle<reprise_policy> plugin_;
+  const reprise_policy table_ = sdk::read_sized(plugin_.table);
   reprise_rules* rules_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Policy> open_policy(PluginRegistry& plugins, const std::string& name) {
+std::unique_ptr<sdk::Rules> open_policy(PluginRegistry& plugins, const std::string& name) {
   return std::make_unique<PluginPolicy>(plugins, name);
 }
 
 std::unique_ptr<Store> open_store(PluginRegistry& plugins, const std::vector<std::string>& tiers,
-                                  const Policy& policy, const StoreOptions& options) {
+                                  const sdk::Rules& policy, const StoreOptions& options) {
   // Past `ulimit -f` a write should fail, not end the process.
   std::signal(SIGXFSZ, SIG_IGN);
   reprise_tier_needs needs{sizeof needs, options.context_bytes,

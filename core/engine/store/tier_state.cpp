@@ -22,15 +22,14 @@ constexpr std::size_t kHeadersAtOnce = 1024;
 
 }  // namespace
 
-TierState::TierState(std::shared_ptr<Tier> tier, const Policy& policy, WriteBudget& budget,
+TierState::TierState(std::shared_ptr<Tier> tier, const sdk::Rules& policy, WriteBudget& budget,
                      std::function<void(const Key&)> before_eviction)
     : tier_(std::move(tier)),
       traits_(tier_->traits()),
-      policy_(policy),
       budget_(budget),
       before_eviction_(std::move(before_eviction)),
-      index_(policy),
-      status_{traits_.name, traits_.place, traits_.durable, traits_.in_memory, traits_.capacity} {
+      status_{traits_.name, traits_.place, traits_.durable, traits_.in_memory, traits_.capacity},
+      index_(policy, status_) {
   if (!traits_.fault.empty()) note_failure(Error(traits_.fault));
 }
 
@@ -126,7 +125,7 @@ std::optional<IndexEntry> TierState::entry(const Key& key) const {
 }
 
 bool TierState::could_fit(BlobInfo::Kind kind, std::uint64_t bytes,
-                          const std::optional<Key>& parent) const {
+                          const std::optional<Key>& parent) {
   const std::lock_guard lock(mutex_);
   return index_.could_fit(kind, bytes, parent, status_.capacity);
 }
@@ -177,9 +176,13 @@ Loss TierState::of_newer_format() const {
                       title())};
 }
 
-Loss TierState::for_want_of_room(const char* what) const {
+Loss TierState::for_want_of_room(const char* what, std::uint64_t capacity) const {
   return {Loss::Kind::evicted, fmt::format("{} {}, which holds {}; raise plugin.{}.size", what,
-                                           title(), format_size(status().capacity), name())};
+                                           title(), format_size(capacity), name())};
+}
+
+TierState::Refusal TierState::declined() const {
+  return {{Loss::Kind::evicted, fmt::format("use.policy keeps it out of {}", title())}};
 }
 
 std::optional<TierState::Refusal> TierState::write(const Blob& blob, double now) {
@@ -202,15 +205,7 @@ std::optional<TierState::Refusal> TierState::try_write(const Blob& blob, double 
     adopt(info.key, now);
   const bool is_held = holds(info.key, present[0], now);
   if (is_held && info.kind != Kind::record) {
-    {
-      const std::lock_guard lock(mutex_);
-      if (const IndexEntry* held = index_.find(info.key)) {
-        IndexEntry refreshed = *held;
-        refreshed.info.newest = info.newest;
-        index_.insert(std::move(refreshed));
-      }
-    }
-    touch({&info.key, 1}, now);
+    touch({&info.key, 1}, now, info.turn, info.newest);
     return {};
   }
   const bool has_parent = !info.parent || holds(*info.parent, present[1], now);
@@ -222,21 +217,17 @@ std::optional<TierState::Refusal> TierState::try_write(const Blob& blob, double 
     }
     return Refusal{cause, true};
   }
-  const IndexEntry entry{info, blob.bytes(), now, now, 0, info.kind == Kind::page};
+  const IndexEntry entry{info, blob.bytes(), now, now};
   if (std::optional<Refusal> refusal = refusal_of(entry, now)) return refusal;
-  store(blob, entry, now);
-  return {};
+  return store(blob, entry, now) ? std::nullopt : std::optional(declined());
 }
 
 std::optional<TierState::Refusal> TierState::refusal_of(const IndexEntry& entry, double now) {
-  if (const std::lock_guard lock(mutex_); newer_.contains(entry.info.key)) {
-    return Refusal{of_newer_format()};
-  }
-  if (!policy_.admits(status(), entry.item())) {
-    return Refusal{{Loss::Kind::evicted, fmt::format("use.policy keeps it out of {}", title())}};
-  }
-  if (!could_fit(entry.info.kind, entry.bytes, entry.info.parent)) {
-    return Refusal{for_want_of_room("the conversation is too large for")};
+  const std::lock_guard lock(mutex_);
+  if (newer_.contains(entry.info.key)) return Refusal{of_newer_format()};
+  if (!index_.admits(entry, status_.capacity)) return declined();
+  if (!index_.could_fit(entry.info.kind, entry.bytes, entry.info.parent, status_.capacity)) {
+    return Refusal{for_want_of_room("the conversation is too large for", status_.capacity)};
   }
   if (traits_.durable && !budget_.allows(entry.bytes, now)) {
     return Refusal{{Loss::Kind::tier_failed,
@@ -247,8 +238,8 @@ std::optional<TierState::Refusal> TierState::refusal_of(const IndexEntry& entry,
   return {};
 }
 
-void TierState::store(const Blob& blob, const IndexEntry& entry, double now) {
-  evict(status().capacity, &entry, for_want_of_room("evicted from"));
+bool TierState::store(const Blob& blob, const IndexEntry& entry, double now) {
+  if (!evict(status().capacity, now, &entry, eviction_)) return false;
   try {
     write_blob(*tier_, blob, now);
   } catch (const TierFull& full) {
@@ -258,7 +249,8 @@ void TierState::store(const Blob& blob, const IndexEntry& entry, double now) {
         !index_.could_fit(entry.info.kind, entry.bytes, entry.info.parent, held)) {
       throw;
     }
-    evict(held, &entry, {Loss::Kind::evicted, "evicted because " + note_failure(full).detail});
+    const Loss why{Loss::Kind::evicted, "evicted because " + note_failure(full).detail};
+    if (!evict(held, now, &entry, why)) return false;
     write_blob(*tier_, blob, now);
   }
   if (traits_.durable) budget_.spend(entry.bytes, now);
@@ -267,6 +259,7 @@ void TierState::store(const Blob& blob, const IndexEntry& entry, double now) {
   index_.insert(entry);
   losses_.forget(entry.info.key);
   status_.bytes_written += entry.bytes;
+  return true;
 }
 
 bool TierState::holds(const Key& key, bool is_present, double now) {
@@ -319,12 +312,9 @@ void TierState::take_header(const Key& key, const Reading& reading, double last_
     dispose_of(key, reading);
     return;
   }
-  const BlobInfo& info = reading.blob.info;
-  // A page that appears after the start is another server's, which may still be reading.
-  const bool growing = info.kind == Kind::page && next_listing_.has_value();
   const std::lock_guard lock(mutex_);
   newer_.erase(key);
-  index_.insert({info, reading.bytes, last_used, last_used, 0, growing});
+  index_.insert({reading.blob.info, reading.bytes, last_used, last_used, 0, true});
 }
 
 bool TierState::is_listing_due() const {
@@ -347,13 +337,12 @@ void TierState::list() {
     if (const IndexEntry* known = index_.find(listed.key); known && known->bytes == listed.bytes) {
       // Tiers round times; a whole second later means that another server has used it.
       if (listed.last_used < known->last_used + 1) continue;
-      IndexEntry used = *known;
-      used.last_used = used.noted_use = listed.last_used;
-      index_.insert(std::move(used));
+      index_.use(listed.key, listed.last_used, {})->noted_use = listed.last_used;
     } else if (!newer_.contains(listed.key)) {
       unknown.push_back(listed);
     }
   }
+  std::ranges::stable_sort(unknown, {}, &Tier::Listed::last_used);
   adopt_each(unknown);
   next_listing_ = Clock::now() + taken * kListingTimeDivisor;
   written_since_listing_ = 0;
@@ -371,14 +360,15 @@ void TierState::list() {
   std::erase_if(newer_, [&](const Key& key) { return !present.contains(key); });
   // A tier that cannot tell its capacity just now is not emptied for that.
   if (capacity > 0) status_.capacity = capacity;
+  eviction_ = for_want_of_room("evicted from", status_.capacity);
   is_stale_ = false;
 }
 
-void TierState::evict(std::uint64_t capacity, const IndexEntry* blob, const Loss& why) {
+bool TierState::evict(std::uint64_t capacity, double now, const IndexEntry* blob, const Loss& why) {
   while (true) {
     std::unique_lock lock(mutex_);
-    const std::optional<Key> victim = index_.next_victim(capacity, blob);
-    if (!victim) return;
+    const std::optional<Key> victim = index_.next_victim(capacity, now, blob);
+    if (!victim || (blob != nullptr && victim == blob->info.key)) return !victim;
     // The reason is there before anyone can miss the blob.
     losses_.note(*victim, why);
     lock.unlock();
@@ -414,28 +404,24 @@ void TierState::remove(const Key& key) {
   losses_.forget(key);
 }
 
-void TierState::touch(std::span<const Key> keys, double now) {
+void TierState::touch(std::span<const Key> keys, double now, Turn turn,
+                      std::optional<bool> newest) {
   std::vector<Key> to_note;
   std::vector<Tier::Listed> unknown;
   for (const Key& key : keys) {
     const std::lock_guard lock(mutex_);
-    const IndexEntry* known = index_.find(key);
-    if (known == nullptr) {
+    IndexEntry* const used = index_.use(key, now, turn, newest);
+    if (used == nullptr) {
       if (traits_.shared && !newer_.contains(key)) unknown.push_back({key, 0, now});
-      continue;
-    }
-    IndexEntry used = *known;
-    used.last_used = now;
-    ++used.uses;
-    if (index_.is_leaf(key) || now >= used.noted_use + kUseGrainSeconds) {
-      used.noted_use = now;
+    } else if (index_.is_leaf(key) || now >= used->noted_use + kUseGrainSeconds) {
+      used->noted_use = now;
       to_note.push_back(key);
     }
-    index_.insert(std::move(used));
   }
   adopt_each(unknown);
   for (const Tier::Listed& blob : unknown) {
-    if (entry(blob.key)) to_note.push_back(blob.key);
+    const std::lock_guard lock(mutex_);
+    if (index_.use(blob.key, now, turn) != nullptr) to_note.push_back(blob.key);
   }
   try {
     if (!to_note.empty()) tier_->touch(to_note, now);
@@ -444,10 +430,15 @@ void TierState::touch(std::span<const Key> keys, double now) {
   }
 }
 
-void TierState::trim_to_capacity() {
+void TierState::end_turn(const TurnEnd& end, double now) {
+  const std::lock_guard lock(mutex_);
+  index_.end_turn(end, now);
+}
+
+void TierState::trim_to_capacity(double now) {
   try {
     if (is_listing_due() || (traits_.shared && written_since_listing_ > 0)) list();
-    evict(status().capacity, nullptr, for_want_of_room("evicted from"));
+    evict(status().capacity, now, nullptr, eviction_);
   } catch (const std::exception& failure) {
     note_failure(failure);
   }

@@ -35,10 +35,12 @@ std::vector<TierStatus> describe(const std::vector<std::shared_ptr<Tier>>& tiers
 
 class TieredStore final : public Store {
  public:
-  TieredStore(std::vector<std::shared_ptr<Tier>> tiers, const Policy& policy, StoreOptions options)
+  TieredStore(std::vector<std::shared_ptr<Tier>> tiers, const sdk::Rules& policy,
+              StoreOptions options)
       : options_(std::move(options)),
         budget_(options_.write_budget),
         queue_(describe(tiers), options_.queue_bytes),
+        shut_out_(tiers.size()),
         writers_(tiers.size()) {
     for (auto& tier : tiers) {
       tier_states_.emplace_back(
@@ -61,8 +63,11 @@ class TieredStore final : public Store {
     return queue_.add({Change::Kind::put, {std::move(info), std::move(payload)}});
   }
   void remove(const Key& key) override { queue_.add({Change::Kind::remove, {{key}}}); }
-  void touch(std::span<const Key> keys) override {
-    queue_.add({Change::Kind::touch, {}, {keys.begin(), keys.end()}, options_.clock()});
+  void touch(std::span<const Key> keys, Turn turn) override {
+    queue_.add({Change::Kind::touch, {}, {keys.begin(), keys.end()}, options_.clock(), {turn}});
+  }
+  void end_turn(TurnEnd end) override {
+    queue_.add({Change::Kind::end_turn, {}, {}, options_.clock(), std::move(end)});
   }
   std::uint64_t mark() const override { return queue_.mark(); }
   WriteProgress progress(std::uint64_t mark) const override { return queue_.progress(mark); }
@@ -228,10 +233,13 @@ class TieredStore final : public Store {
         tier_state.remove(change.blob.info.key);
         break;
       case Change::Kind::touch:
-        tier_state.touch(change.keys, change.used_at);
+        tier_state.touch(change.keys, change.time, change.end.turn);
+        break;
+      case Change::Kind::end_turn:
+        tier_state.end_turn(change.end, change.time);
         break;
       case Change::Kind::trim_to_capacity:
-        tier_state.trim_to_capacity();
+        tier_state.trim_to_capacity(options_.clock());
         expire(tier_state);
         break;
     }
@@ -255,8 +263,13 @@ class TieredStore final : public Store {
       return loss;
     }
     std::optional<TierState::Refusal> refusal = tier_state.write(blob, options_.clock());
-    if (refusal && refusal->lacks_parent)
+    // Else each page of a conversation that is too large would look through all those before it.
+    const std::uint64_t turn = blob.info.turn.number;
+    if (refusal && refusal->lacks_parent && (turn == 0 || turn != shut_out_[level])) {
       refusal = write_with_ancestors(tier_state, blob, *refusal);
+      const bool is_page = blob.info.kind == BlobInfo::Kind::page;
+      if (is_page && refusal && refusal->loss.kind == Loss::Kind::evicted) shut_out_[level] = turn;
+    }
     if (!refusal) return {};
     // An outdated record would be found in place of another tier's new one.
     if (blob.info.kind == BlobInfo::Kind::record && tier_state.entry(key) &&
@@ -309,6 +322,7 @@ class TieredStore final : public Store {
         if (!ancestor && &other != &tier_state) ancestor = other.read(lacking.back()).blob;
       }
       if (!ancestor) return otherwise;
+      ancestor->info.turn = blob.info.turn;
       if (auto refusal = tier_state.write(*ancestor, options_.clock())) {
         tier_state.note_loss(blob.info.key, refusal->loss);
         return refusal;
@@ -321,6 +335,7 @@ class TieredStore final : public Store {
   WriteBudget budget_;
   WriteQueue queue_;
   std::deque<TierState> tier_states_;
+  std::vector<std::uint64_t> shut_out_;  ///< For each tier, the last turn that it had no room for.
 
   // Last, so that their threads end before anything that they use.
   WorkQueue writers_;  ///< One for each tier.
@@ -329,8 +344,8 @@ class TieredStore final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> make_store(std::vector<std::shared_ptr<Tier>> tiers, const Policy& policy,
-                                  const StoreOptions& options) {
+std::unique_ptr<Store> make_store(std::vector<std::shared_ptr<Tier>> tiers,
+                                  const sdk::Rules& policy, const StoreOptions& options) {
   return std::make_unique<TieredStore>(std::move(tiers), policy, options);
 }
 

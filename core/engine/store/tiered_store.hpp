@@ -6,8 +6,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <reprise/policy.hpp>
 #include <vector>
-#include "core/engine/store/policy.hpp"
+
 #include "core/engine/store/store.hpp"
 #include "core/engine/store/tier.hpp"
 
@@ -31,7 +32,7 @@ struct StoreOptions {
 };
 
 /// The store over `tiers`, the fastest first. `policy` outlives it.
-std::unique_ptr<Store> make_store(std::vector<std::shared_ptr<Tier>> tiers, const Policy& policy,
-                                  const StoreOptions& options = {});
+std::unique_ptr<Store> make_store(std::vector<std::shared_ptr<Tier>> tiers,
+                                  const sdk::Rules& policy, const StoreOptions& options = {});
 
 }  // namespace reprise

@@ -78,7 +78,7 @@ std::shared_future<WriteFault> WriteQueue::add(Change change) {
     held_bytes_ += entry->bytes;
     at_risk_.insert(entry->number);
   }
-  const bool is_optional = is_put || kind == Change::Kind::touch;
+  const bool is_optional = is_put || kind == Change::Kind::touch || kind == Change::Kind::end_turn;
   const auto takes = [&](const Lane& lane) {
     return has_room && (!is_optional || lane.entries.size() < kMostChanges);
   };

@@ -19,12 +19,13 @@
 namespace reprise::store {
 
 struct Change {
-  enum class Kind { put, remove, touch, trim_to_capacity };
+  enum class Kind { put, remove, touch, end_turn, trim_to_capacity };
 
   Kind kind = Kind::trim_to_capacity;
   Blob blob;              ///< Of a removal, only the key.
   std::vector<Key> keys;  ///< For a touch: the blobs that were used.
-  double used_at = 0;     ///< For a touch: when they were used.
+  double time = 0;        ///< Of a touch or a turn's end.
+  TurnEnd end;            ///< Of a touch, only the turn.
 };
 
 /// A slow tier must not fill the queue for the others. So when room is short, a payload that one

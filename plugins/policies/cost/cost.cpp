@@ -2,15 +2,13 @@
 #include <cmath>
 #include <reprise/policy.hpp>
 
-#include "../places.hpp"
-
 namespace {
 using namespace reprise::sdk;
 
 /// Roughly the depth at which attention costs as much as the rest of a token.
 constexpr double kAttentionDepth = 8192;
 
-class CostRules : public reprise::policies::EditBoundRules {
+class CostRules : public Rules {
  public:
   explicit CostRules(double half_life) : half_life_(half_life) {}
 
@@ -19,7 +17,7 @@ class CostRules : public reprise::policies::EditBoundRules {
   double rank(const reprise_cache_item& item) const noexcept override {
     const double work = std::max(item.tokens, 1U) * (1 + item.end / kAttentionDepth);
     const double bytes = std::max(static_cast<double>(item.bytes), 1.0);
-    return std::log2(work * (1.0 + item.uses) / bytes) + item.last_used / half_life_;
+    return std::log2(work * (1.0 + item.uses) / bytes) + Rules::rank(item) / half_life_;
   }
 
  private:

@@ -85,7 +85,7 @@ typedef struct reprise_turn_end {
 /* Why a victim is wanted. It is valid during the call. */
 typedef struct reprise_shortage {
   size_t size;
-  const reprise_cache_item* incoming; /* null if the tier is too full by itself */
+  const reprise_cache_item* incoming; /* null for a record, or a tier that is too full */
   uint64_t capacity;                  /* at present */
   uint64_t held_bytes;                /* with records, and victims that have had to stay */
   double now;
