@@ -69,31 +69,34 @@ class TierModel final : public Tier {
 };
 
 /// Shows the policy real sizes.
-class PolicyAtScale final : public Policy {
+class PolicyAtScale final : public sdk::Rules {
  public:
-  PolicyAtScale(std::unique_ptr<Policy> real, std::uint64_t page_bytes)
+  PolicyAtScale(std::unique_ptr<sdk::Rules> real, std::uint64_t page_bytes)
       : real_(std::move(real)), page_bytes_(page_bytes) {}
 
   std::uint64_t scaled(std::uint64_t bytes) const { return bytes / kBlobHeaderBytes * page_bytes_; }
 
-  double rank(const CacheItem& item) const override { return real_->rank(scaled(item)); }
-  std::vector<bool> choose(std::span<const CandidatePoint> places) const override {
-    return real_->choose(places);
+  double rank(const reprise_cache_item& item) const noexcept override {
+    return real_->rank(scaled(item));
   }
-  bool admits(const TierStatus& tier, const CacheItem& item) const override {
-    TierStatus shown = tier;
+  std::unique_ptr<sdk::Evictor> evictor(const reprise_policy_tier& tier) const override {
+    return real_->evictor(tier);
+  }
+  bool admits(const reprise_policy_tier& tier,
+              const reprise_cache_item& item) const noexcept override {
+    reprise_policy_tier shown = tier;
     shown.capacity = scaled(tier.capacity);
-    shown.bytes = scaled(tier.bytes);
+    shown.held_bytes = scaled(tier.held_bytes);
     return real_->admits(shown, scaled(item));
   }
 
  private:
-  CacheItem scaled(CacheItem item) const {
+  reprise_cache_item scaled(reprise_cache_item item) const {
     item.bytes = scaled(item.bytes);
     return item;
   }
 
-  std::unique_ptr<Policy> real_;
+  std::unique_ptr<sdk::Rules> real_;
   std::uint64_t page_bytes_;
 };
 
