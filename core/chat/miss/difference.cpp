@@ -13,8 +13,6 @@
 namespace reprise::miss {
 namespace {
 
-using cache::Fingerprint;
-
 std::string differs_at(const Fingerprint& before, const Fingerprint& after,
                        std::string_view part = "") {
   const auto [common, exact] = before.overlap(text_of(after));

@@ -8,9 +8,6 @@
 namespace reprise::miss {
 namespace {
 
-using cache::digest;
-using cache::Fingerprint;
-
 struct OutlineFormat {
   static void fields(auto& io, binary::Is<Fingerprint> auto& print) {
     Fingerprint::Format::fields(io, print);

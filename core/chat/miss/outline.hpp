@@ -29,8 +29,8 @@ struct MessagePrint {
   static MessagePrint of(const Message& message);
 
   Role role = Role::user;
-  cache::Fingerprint content;
-  cache::Fingerprint reasoning;
+  Fingerprint content;
+  Fingerprint reasoning;
   std::uint64_t calls = 0;     ///< This hashes its calls' names and arguments, or is 0 for none.
   std::uint64_t labels = 0;    ///< This hashes its name and ids, which most templates do not print.
   std::uint64_t identity = 0;  ///< This hashes its role, content and calls.
@@ -40,12 +40,12 @@ struct MessagePrint {
 /// The fingerprints of all that a prompt was rendered from.
 struct InputPrint {
   std::vector<MessagePrint> messages;
-  std::vector<cache::Fingerprint> tools;
+  std::vector<Fingerprint> tools;
   std::uint64_t variables = 0;
 };
 
 /// Returns the text of a fingerprint that this process made, as all those of a request are.
-inline std::string_view text_of(const cache::Fingerprint& print) { return *print.text; }
+inline std::string_view text_of(const Fingerprint& print) { return *print.text; }
 
 /// A finished turn: its input, and its reply as the model wrote it.
 class ChatTurnOutline final : public cache::TurnOutline {

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,24 +17,8 @@
 
 #include "core/engine/model/picture.hpp"
 #include "core/engine/partition.hpp"
+#include "core/lib/base/prefix.hpp"
 #include "core/lib/base/token.hpp"
-
-namespace reprise {
-
-/// Returns how many leading elements two ranges share.
-template <class A, class B>
-std::size_t common_prefix(const A& a, const B& b) {
-  return std::mismatch(std::begin(a), std::end(a), std::begin(b), std::end(b)).first -
-         std::begin(a);
-}
-
-template <class A, class B>
-bool is_prefix(const A& part, const B& whole) {
-  return std::size(part) <= std::size(whole) &&
-         std::equal(std::begin(part), std::end(part), std::begin(whole));
-}
-
-}  // namespace reprise
 
 namespace reprise::cache {
 

@@ -5,17 +5,6 @@
 
 namespace reprise {
 
-Detokenizer::Stop::Stop(std::string spelling) : text(std::move(spelling)), borders(text.size()) {
-  for (std::size_t index = 1; index < text.size(); ++index) {
-    borders[index] = after(borders[index - 1], text[index]);
-  }
-}
-
-std::size_t Detokenizer::Stop::after(std::size_t length, char byte) const {
-  while (length > 0 && text[length] != byte) length = borders[length - 1];
-  return text[length] == byte ? length + 1 : 0;
-}
-
 Detokenizer::Detokenizer(const std::vector<std::string>& stops, StopScope* scope, bool keeps_stop)
     : scope_(scope), keeps_stop_(keeps_stop) {
   for (const std::string& stop : stops) {
@@ -30,7 +19,7 @@ std::string Detokenizer::write(Token token, std::string_view bytes) {
   token_ends_.push_back(text_.size() + partial_.size());
   if (stopped_) return release(stopped_end());
   std::size_t held = 0;
-  for (const Stop& stop : stops_) held = std::max(held, stop.matched);
+  for (const StreamMatcher& stop : stops_) held = std::max(held, stop.matched);
   return release(searched_ - held);
 }
 
@@ -96,12 +85,12 @@ void Detokenizer::search(StopScope::Step step) {
       std::max(text_.size() - std::min(step.undecided, text_.size()), searched_);
   // No stop string reaches across what is not answer.
   if (end - searched_ > step.answer) {
-    for (Stop& stop : stops_) stop.matched = 0;
+    for (StreamMatcher& stop : stops_) stop.matched = 0;
     searched_ = end - step.answer;
   }
   while (searched_ < end && !stopped_) {
     const char byte = text_[searched_++];
-    for (Stop& stop : stops_) {
+    for (StreamMatcher& stop : stops_) {
       stop.matched = stop.after(stop.matched, byte);
       if (stop.matched == stop.text.size()) stop_length_ = std::max(stop_length_, stop.matched);
     }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/engine/scheduler/stop_scope.hpp"
+#include "core/lib/base/prefix.hpp"
 #include "core/lib/base/unicode.hpp"
 
 namespace reprise {
@@ -46,16 +47,6 @@ class Detokenizer {
   std::size_t tokens_shown() const;
 
  private:
-  /// Knuth-Morris-Pratt, so that a long stop string costs no more for each byte than a short one.
-  struct Stop {
-    explicit Stop(std::string spelling);
-    std::size_t after(std::size_t length, char byte) const;
-
-    std::string text;
-    std::vector<std::size_t> borders;
-    std::size_t matched = 0;
-  };
-
   void decode(Token token, std::string_view bytes);
   void mend_character();
   void append(std::string_view character);
@@ -63,7 +54,7 @@ class Detokenizer {
   std::size_t stopped_end() const { return stop_start_ + (keeps_stop_ ? stop_length_ : 0); }
   std::string release(std::size_t end);
 
-  std::vector<Stop> stops_;
+  std::vector<StreamMatcher> stops_;
   StopScope* scope_;
   bool keeps_stop_;
   std::string partial_;                ///< The start of a character.

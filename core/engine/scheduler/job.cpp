@@ -6,8 +6,6 @@
 #include <exception>
 #include <utility>
 
-#include "core/engine/scheduler/logits.hpp"
-
 namespace reprise {
 namespace {
 

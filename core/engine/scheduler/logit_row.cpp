@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/engine/scheduler/logits.hpp"
+#include "core/lib/base/logits.hpp"
 
 namespace reprise {
 

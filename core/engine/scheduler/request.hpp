@@ -18,6 +18,7 @@
 #include "core/engine/scheduler/constraint.hpp"
 #include "core/engine/scheduler/sampling.hpp"
 #include "core/engine/scheduler/stop_scope.hpp"
+#include "core/lib/base/logits.hpp"
 
 namespace reprise {
 
@@ -64,18 +65,6 @@ struct Request {
 
 /// Throws PromptTooLong or Error for a request that a model of this capacity cannot run.
 void check_request(const Request& request, const Capacity& capacity);
-
-/// The model's own log-probability, before bias, penalties and temperature.
-struct Logprob {
-  Token token = 0;
-  float value = 0;
-};
-
-/// A token of the prompt or the reply, with the likeliest ones at its position, in order.
-struct ScoredToken {
-  Logprob chosen;
-  std::vector<Logprob> top;
-};
 
 /// The scores of every prompt token but the first. If the request asked for them, they come once,
 /// before any ReplyText.

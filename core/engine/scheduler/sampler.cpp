@@ -11,8 +11,8 @@
 #include <numeric>
 
 #include "core/engine/scheduler/constraint.hpp"
-#include "core/engine/scheduler/logits.hpp"
 #include "core/lib/base/error.hpp"
+#include "core/lib/base/logits.hpp"
 
 namespace reprise {
 namespace {

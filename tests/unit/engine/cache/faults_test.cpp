@@ -81,9 +81,9 @@ TEST_CASE("after a restart every miss still has its reason") {
 TEST_CASE("a stored print that overstates its size claims no more than the other text has") {
   for (std::size_t length = 1; length < 200; ++length) {
     const std::string text(length, 'a');
-    cache::Fingerprint print = cache::Fingerprint::of(text);
+    Fingerprint print = Fingerprint::of(text);
     print.text.reset();
-    print.size = print.blocks.size() * cache::Fingerprint::kBlock;
+    print.size = print.blocks.size() * Fingerprint::kBlock;
     CHECK(print.overlap(text).common <= length);
   }
 }

@@ -7,8 +7,8 @@
 #include <random>
 
 #include "core/engine/scheduler/detokenizer.hpp"
-#include "core/engine/scheduler/logits.hpp"
 #include "core/engine/scheduler/sampler.hpp"
+#include "core/lib/base/logits.hpp"
 #include "tests/support/catch.hpp"
 
 namespace reprise {

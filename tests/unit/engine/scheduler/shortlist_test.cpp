@@ -2,7 +2,7 @@
 #include <cmath>
 #include <random>
 
-#include "core/engine/scheduler/logits.hpp"
+#include "core/lib/base/logits.hpp"
 #include "tests/unit/engine/scheduler/rig.hpp"
 
 namespace reprise::test {

@@ -1,4 +1,4 @@
-#include "core/engine/scheduler/logits.hpp"
+#include "core/lib/base/logits.hpp"
 
 #include <algorithm>
 #include <array>

@@ -5,11 +5,23 @@
 #include <span>
 #include <vector>
 
-#include "core/engine/scheduler/request.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/floats.hpp"
+#include "core/lib/base/token.hpp"
 
 namespace reprise {
+
+/// The model's own log-probability, before bias, penalties and temperature.
+struct Logprob {
+  Token token = 0;
+  float value = 0;
+};
+
+/// A token of the prompt or the reply, with the likeliest ones at its position, in order.
+struct ScoredToken {
+  Logprob chosen;
+  std::vector<Logprob> top;
+};
 
 class NonFiniteLogits : public Error {
  public:
