@@ -254,7 +254,7 @@ void Restore::plan(Search::Answer answer) {
 
 /// No token is read again for these, so no miss would tell of them.
 void Restore::note_lost_pages(const std::vector<bool>& stored) {
-  if (context_.store == nullptr || !query_.touch) return;
+  if (context_.store == nullptr || !query_.user) return;
   if (result_.fault.kind != Loss::Kind::unknown) return;
   for (std::size_t page = 0; page < std::min(stored_pages_.size(), stored.size()); ++page) {
     if (!stored_pages_[page] || stored[page]) continue;

@@ -13,6 +13,7 @@
 #include <reprise/tier.h>
 #include <reprise/tokenizer.h>
 
+#include <reprise/sized.hpp>
 #include <set>
 #include <span>
 #include <string_view>

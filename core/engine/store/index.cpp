@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/log.hpp"
@@ -30,7 +31,9 @@ std::uint64_t short_key(const Key& key) {
 }
 
 reprise_cache_item IndexEntry::item() const {
-  const bool is_optional = info.kind == Kind::resume_point && !info.newest;
+  std::uint64_t flags = was_found ? REPRISE_ITEM_FOUND : 0;
+  if (info.is_window_page) flags |= REPRISE_ITEM_WINDOW;
+  if (info.kind == Kind::resume_point && !info.newest) flags |= REPRISE_ITEM_OPTIONAL;
   return {sizeof(reprise_cache_item),
           static_cast<std::int32_t>(info.kind),
           info.tokens,
@@ -43,8 +46,7 @@ reprise_cache_item IndexEntry::item() const {
           info.turn.conversation,
           info.turn.number,
           info.owner.c_str(),
-          (info.is_window_page ? REPRISE_ITEM_WINDOW : 0U) |
-              (is_optional ? REPRISE_ITEM_OPTIONAL : 0U) | (was_found ? REPRISE_ITEM_FOUND : 0U)};
+          flags};
 }
 
 /// What the incoming blob, if any, keeps from going.
@@ -68,9 +70,11 @@ void Index::tell(Call call) {
   try {
     if (evictor_) call(*evictor_);
   } catch (const std::exception& failure) {
-    fault_ = fmt::format("use.policy failed in the {} tier: {}; try it with `reprise check`",
-                         tier_.name, printable(failure.what()));
-    log::warning(fault_ + ". Until a restart, that tier evicts by rank alone");
+    fault_ = printable(failure.what());
+    log::warning(
+        fmt::format("use.policy failed, so the {} tier now evicts by rank alone: {}; try the "
+                    "policy with `reprise check`",
+                    tier_.name, fault_));
     evictor_.reset();
     held_.clear();
   }

@@ -2,7 +2,8 @@
 //
 // It keeps the invariants of reprise/policy.h, and otherwise does what the policy says. An
 // insertion, a use and an eviction each take logarithmic time, amortized, or for a model with a
-// window that of one window. A restart keeps each blob's last use, but not its count of uses.
+// window that of one window. Only a blob that comes or goes while it has children, as in a listing,
+// costs a later pass over all. A restart keeps each blob's last use, but not its count of uses.
 #pragma once
 
 #include <array>

@@ -47,8 +47,12 @@ static void probe(const reprise_plugin* plugin, const reprise_host* host,
 }
 
 static const void* find_interface(const reprise_plugin* plugin, const char* id) {
-  static const reprise_policy policy = {sizeof policy, NULL,   open_rules, close_rules,
-                                        rank,          choose, admits};
+  static const reprise_policy policy = {.size = sizeof policy,
+                                        .open = open_rules,
+                                        .close = close_rules,
+                                        .rank = rank,
+                                        .choose = choose,
+                                        .admits = admits};
   (void)plugin;
   return strcmp(id, REPRISE_POLICY_INTERFACE) == 0 ? &policy : NULL;
 }

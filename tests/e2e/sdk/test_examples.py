@@ -7,7 +7,7 @@ import pytest
 from support import tiny_models
 from support.plugins import check
 
-NAMES = ["adder", "bf16", "bigram", "clip", "deepest", "mistral", "notebook"]
+NAMES = ["adder", "bf16", "bigram", "clip", "deepest", "mistral", "notebook", "s3fifo"]
 
 
 @pytest.fixture(scope="session")
@@ -48,8 +48,9 @@ def test_the_quantizer_rounds(serve, tiny):
     assert rounded == pytest.approx(scores(tiny), abs=0.2)
 
 
-def test_the_tier_the_policy_and_the_drafter_serve_a_conversation(serve, talk, start):
-    used = {"use.tiers": ["notebook"], "use.policy": "deepest", "use.drafter": "bigram"}
+@pytest.mark.parametrize("policy", ["deepest", "s3fifo"])
+def test_the_tier_the_policy_and_the_drafter_serve_a_conversation(policy, serve, talk, start):
+    used = {"use.tiers": ["notebook"], "use.policy": policy, "use.drafter": "bigram"}
     server = serve(used | {"memory.cache": 0})
     talk.say(server, 200)
     turn = talk.append(server)

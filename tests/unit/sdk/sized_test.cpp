@@ -206,6 +206,16 @@ TEST_CASE("a drafter keeps within its traits, its needs and its proposals") {
   table.close(drafting);
 }
 
+struct EchoingEvictor : Evictor {
+  void inserted(const reprise_cache_item& item) override { sum += item.key; }
+  void removed(const reprise_cache_item& item) override { sum += item.key; }
+  void ended(const reprise_turn_end& end) override { sum += end.last_page; }
+  std::uint64_t victim(const reprise_shortage& shortage) override {
+    return sum + shortage.incoming->key + shortage.capacity;
+  }
+  std::uint64_t sum = 0;
+};
+
 struct EchoingRules : Rules {
   double rank(const reprise_cache_item& item) const noexcept override { return item.last_used; }
   void choose(std::span<const reprise_place* const> places,
@@ -215,6 +225,9 @@ struct EchoingRules : Rules {
   bool admits(const reprise_policy_tier& tier,
               const reprise_cache_item& item) const noexcept override {
     return tier.in_memory + item.last_used > 0;
+  }
+  std::unique_ptr<Evictor> evictor(const reprise_policy_tier& /*tier*/) const override {
+    return std::make_unique<EchoingEvictor>();
   }
 };
 
@@ -241,6 +254,21 @@ TEST_CASE("a policy keeps within its items, places and tiers") {
   std::uint8_t wanted = 0;
   table.choose(rules, &place, 1, &wanted);
   CHECK(wanted == fence.unless_cut(2) + 1);
+
+  reprise_evictor* evictor = nullptr;
+  checked(table.open_evictor, rules, tier, &evictor);
+  item = fence(reprise_cache_item{.key = 1}, offsetof(reprise_cache_item, key));
+  for (const auto event : {table.inserted, table.hit, table.evicted, table.removed})
+    checked(event, evictor, item);
+  checked(table.ended, evictor,
+          fence(reprise_turn_end{.last_page = 10}, offsetof(reprise_turn_end, last_page)));
+  std::uint64_t key = 0;
+  checked(table.victim, evictor,
+          fence(reprise_shortage{.incoming = item, .capacity = 100},
+                offsetof(reprise_shortage, capacity)),
+          &key);
+  CHECK(key == fence.unless_cut(114U));
+  table.close_evictor(evictor);
   table.close(rules);
 }
 

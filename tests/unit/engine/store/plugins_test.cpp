@@ -91,7 +91,7 @@ struct Disk {
   ScratchFolder scratch;
   fs::path folder = scratch.path() / "cache/pages";
   PluginRegistry plugins;
-  std::unique_ptr<Policy> policy = open_policy(plugins, "lru");
+  std::unique_ptr<sdk::Rules> policy = open_policy(plugins, "lru");
 };
 
 TEST_CASE("ram holds what its size or the memory plan allows") {
@@ -322,20 +322,20 @@ TEST_CASE("reprise cache lists, verifies and prunes") {
 }
 
 /// The places of a conversation whose messages start at `starts`, the first being the system's.
-std::vector<CandidatePoint> places_of(const std::vector<std::uint32_t>& starts,
-                                      std::uint32_t last_user, std::uint32_t branch,
-                                      std::uint32_t length) {
-  std::map<std::uint32_t, CandidatePoint::Kind> kinds;
-  for (std::uint32_t at = 1024; at < length; at += 1024)
-    kinds[at] = CandidatePoint::Kind::within_message;
-  for (const std::uint32_t start : starts) kinds[start] = CandidatePoint::Kind::message_start;
-  kinds[starts[1]] = CandidatePoint::Kind::system_end;
-  kinds[last_user] = CandidatePoint::Kind::last_user_message;
-  kinds[branch] = CandidatePoint::Kind::branch;
-  std::vector<CandidatePoint> places;
+std::vector<reprise_place> places_of(const std::vector<std::uint32_t>& starts,
+                                     std::uint32_t last_user, std::uint32_t branch,
+                                     std::uint32_t length) {
+  std::map<std::uint32_t, std::int32_t> kinds;
+  for (std::uint32_t at = 1024; at < length; at += 1024) kinds[at] = REPRISE_PLACE_WITHIN_MESSAGE;
+  for (const std::uint32_t start : starts) kinds[start] = REPRISE_PLACE_MESSAGE_START;
+  kinds[starts[1]] = REPRISE_PLACE_SYSTEM_END;
+  kinds[last_user] = REPRISE_PLACE_LAST_USER_MESSAGE;
+  kinds[branch] = REPRISE_PLACE_BRANCH;
+  std::vector<reprise_place> places;
   for (const auto& [at, kind] : kinds) {
     const auto later = starts.end() - std::ranges::upper_bound(starts, at);
-    if (at > 0) places.push_back({kind, at, static_cast<std::uint32_t>(later)});
+    if (at > 0)
+      places.push_back({sizeof(reprise_place), kind, at, static_cast<std::uint32_t>(later)});
   }
   return places;
 }
@@ -355,11 +355,14 @@ TEST_CASE("both policies bound what an edit reads, with points that they could s
       starts.push_back(length);
       length += 1 + random() % (random() % 5 == 0 ? 6000 : 200);
     }
-    const std::vector<CandidatePoint> places = places_of(starts, last_user, branch, length);
-    const std::vector<bool> wanted = policy->choose(places);
+    const std::vector<reprise_place> places = places_of(starts, last_user, branch, length);
+    std::vector<const reprise_place*> list(places.size());
+    std::ranges::transform(places, list.begin(), [](const reprise_place& it) { return &it; });
+    std::vector<std::uint8_t> wanted(places.size());
+    policy->choose(list, wanted);
     std::set<std::uint32_t> now = {0};
     for (std::size_t i = 0; i < places.size(); ++i) {
-      if (wanted[i]) now.insert(places[i].position);
+      if (wanted[i] != 0) now.insert(places[i].position);
     }
     REQUIRE(std::ranges::all_of(now, [&](auto at) { return at >= read || kept.contains(at); }));
     kept = now;
@@ -376,7 +379,8 @@ TEST_CASE("cost weighs the reading saved against size and age, and lru only age"
   PluginRegistry plugins = plugins_with({{"cost.half_life", "100"}});
   const auto cost = open_policy(plugins, "cost");
   const auto lru = open_policy(plugins, "lru");
-  const CacheItem item{Kind::page, 4000, 256, 256, 0, 1.8e9};
+  using CacheItem = reprise_cache_item;
+  const CacheItem item{sizeof item, REPRISE_ITEM_PAGE, 256, 256, 0, 4000, 1.8e9};
   const auto with = [&](auto CacheItem::*field, double value) {
     CacheItem changed = item;
     changed.*field = value;
@@ -390,7 +394,7 @@ TEST_CASE("cost weighs the reading saved against size and age, and lru only age"
   const CacheItem later = with(&CacheItem::last_used, item.last_used + 100);
   CHECK(cost->rank(later) - cost->rank(item) == Approx(1));
   CHECK(lru->rank(later) > lru->rank(item));
-  CHECK(std::isfinite(cost->rank({})));
+  CHECK(std::isfinite(cost->rank({sizeof item})));
 }
 
 }  // namespace

@@ -166,14 +166,14 @@ TEST_CASE("the counts of records and of remembered losses are bounded") {
     return made;
   };
   const LruPolicy policy;
-  store::Index index(policy);
+  store::Index index(policy, {});
   store::Losses losses;
   for (std::uint64_t i = 0; i <= store::Index::kMostRecords; ++i) {
-    if (i == store::Index::kMostRecords) CHECK(!index.next_victim(UINT64_MAX));
+    if (i == store::Index::kMostRecords) CHECK(!index.next_victim(UINT64_MAX, 0));
     index.insert({{numbered(i), Kind::record}, 1, static_cast<double>(i)});
     losses.note(numbered(i), {Loss::Kind::evicted, "for room"});
   }
-  CHECK(index.next_victim(UINT64_MAX) == numbered(0));
+  CHECK(index.next_victim(UINT64_MAX, 0) == numbered(0));
   const auto before_last = [&](std::uint64_t count) {
     return losses.find(numbered(store::Index::kMostRecords - count)).kind;
   };
@@ -212,8 +212,9 @@ TEST_CASE("each tier works on its own, and is filled from the others") {
 
 TEST_CASE("a tier that the policy closes is passed over") {
   struct DiskOnly : LruPolicy {
-    bool admits(const TierStatus& tier, const CacheItem& item) const override {
-      return tier.durable && item.kind == Kind::page;
+    bool admits(const reprise_policy_tier& tier,
+                const reprise_cache_item& item) const noexcept override {
+      return tier.durable && item.kind == REPRISE_ITEM_PAGE;
     }
   } policy;
   const Rig rig(10 * kSample, 10 * kSample);
