@@ -1,15 +1,22 @@
+#include <fmt/format.h>
 #include <reprise/policy.h>
 
 #include <cmath>
 #include <reprise/error.hpp>
 
+#include "core/cli/check/policy_traffic.hpp"
 #include "core/cli/check/rules.hpp"
+#include "core/engine/cache/page_chain.hpp"
+#include "core/engine/store/open.hpp"
+#include "core/lib/base/strings.hpp"
 
 namespace reprise::check {
 namespace {
 
 /// No release has it yet, and a later one may.
 constexpr std::int32_t kLaterKind = 99;
+constexpr std::uint64_t kLaterFlag = 1 << 20;
+constexpr unsigned kTurns = 400;
 
 struct OpenPolicy {
   explicit OpenPolicy(const Subject& subject)
@@ -28,7 +35,8 @@ std::vector<reprise_cache_item> sample_items() {
   for (const std::int32_t kind : {0, 1, 2, kLaterKind}) {
     for (const std::uint32_t count : {0U, 1U, 128U, UINT32_MAX}) {
       items.push_back({sizeof(reprise_cache_item), kind, count, count, count, count, 0});
-      items.push_back({sizeof(reprise_cache_item), kind, count, 4096, 3, 1 << 20, 2e9});
+      items.push_back({sizeof(reprise_cache_item), kind, count, 4096, 3, 1 << 20, 2e9, items.size(),
+                       0, 1, 1, "default", REPRISE_ITEM_OPTIONAL | kLaterFlag});
     }
   }
   return items;
@@ -65,12 +73,98 @@ void chooses(const OpenPolicy& it) {
   }
 }
 
+/// The policy as the store has it, and the model whose items it is to see.
+struct HostedPolicy {
+  explicit HostedPolicy(const Subject& subject) {
+    subject.handle<reprise_policy>(REPRISE_POLICY_INTERFACE);
+    policy = open_policy(subject.runtime.plugins, subject.plugin.name());
+    if (const std::unique_ptr<Service> service = subject.serve_if_named()) {
+      const Capacity model = service->status(kDefaultOwner).capacity;
+      shape = {model.token_bytes, model.state_bytes, model.window, model.window_token_bytes};
+    }
+  }
+
+  PolicyTraffic traffic(unsigned seed) const { return {*policy, shape, seed % 2 == 0, seed}; }
+
+  std::unique_ptr<sdk::Rules> policy;
+  CacheShape shape;
+};
+
+std::string keeps_something(const HostedPolicy& it) {
+  double best = 0;
+  for (const unsigned seed : {0, 1}) {
+    PolicyTraffic traffic = it.traffic(seed);
+    traffic.serve(kTurns);
+    best = std::max(best, traffic.hit_rate());
+  }
+  const std::string sizes = fmt::format("pages of {}, recurrent states of {} and a window of {}",
+                                        format_size(it.shape.token_bytes * cache::kPageTokens),
+                                        format_size(it.shape.state_bytes), it.shape.window);
+  require(best > 0, "no tier kept a page for the next turn, with " + sizes);
+  return fmt::format("{:.0f}% hits, with {}", 100 * best, sizes);
+}
+
+void bears_losses(const HostedPolicy& it) {
+  PolicyTraffic traffic = it.traffic(0);
+  for (int round = 0; round < 8; ++round) {
+    traffic.serve(kTurns / 8);
+    traffic.lose_some();
+  }
+  // Down to less than an item.
+  for (int round = 0; round < 12; ++round) {
+    traffic.shrink();
+    traffic.serve(kTurns / 40);
+  }
+}
+
+void bears_a_restart(const HostedPolicy& it) {
+  const sdk::Rules lru;
+  PolicyTraffic before(lru, it.shape, true, 0);
+  before.serve(kTurns);
+  PolicyTraffic after = it.traffic(2);
+  after.find(before);
+  after.shrink();
+  after.serve(kTurns);
+}
+
+void keeps_tiers_apart(const HostedPolicy& it) {
+  PolicyTraffic disk = it.traffic(0);
+  PolicyTraffic ram = it.traffic(1);
+  for (unsigned turn = 0; turn < kTurns; ++turn) {
+    disk.serve(1);
+    ram.serve(1);
+  }
+  on_threads([&](unsigned thread) { it.traffic(thread).serve(kTurns); });
+}
+
+void bears_later_releases(const HostedPolicy& it) {
+  const auto evictor = it.policy->evictor({sizeof(reprise_policy_tier), "tier", 1 << 30, 0, 1, 0});
+  if (!evictor) throw Skipped("it has no evictor");
+  for (const reprise_cache_item& item : sample_items()) {
+    if (item.kind != kLaterKind || item.key == 0) continue;
+    evictor->inserted(item);
+    evictor->hit(item);
+    evictor->ended({sizeof(reprise_turn_end), 1, 1, "default", 0, 2e9, 1, kLaterKind});
+    evictor->removed(item);
+  }
+}
+
 }  // namespace
 
 Rules policy_rules(const Subject& subject) {
   return {
       {"a rank is a number that depends on the item alone", [&] { ranks(OpenPolicy(subject)); }},
       {"`choose` marks only the places that it is given", [&] { chooses(OpenPolicy(subject)); }},
+      {"a full tier goes on serving conversations that grow and branch",
+       [&] { subject.remark = keeps_something(HostedPolicy(subject)); }},
+      {"it goes on when items are lost, and the tier shrinks",
+       [&] { bears_losses(HostedPolicy(subject)); }},
+      {"it goes on from what is found after a restart",
+       [&] { bears_a_restart(HostedPolicy(subject)); }},
+      {"each tier's evictor has a state of its own",
+       [&] { keeps_tiers_apart(HostedPolicy(subject)); }},
+      {"its evictor takes kinds, flags and endings of later releases",
+       [&] { bears_later_releases(HostedPolicy(subject)); }},
   };
 }
 
