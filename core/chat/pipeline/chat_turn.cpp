@@ -7,7 +7,6 @@
 #include "core/chat/tokenizer/tokenizer.hpp"
 #include "core/chat/transcript/normalize.hpp"
 #include "core/chat/transcript/reply_start.hpp"
-#include "core/lib/base/json.hpp"
 
 namespace reprise {
 namespace {
@@ -114,12 +113,10 @@ class AnswerScope final : public StopScope {
 };
 
 /// Enough to find calls, without another copy of the schemas.
-ReplyParser::Options without_schemas(ReplyParser::Options options,
-                                     std::span<const std::string> tools) {
-  options.tools.clear();
-  for (const std::string& name : tools)
-    options.tools.push_back(R"({"function":{"name":)" + dump_json(name) + "}}");
-  options.answer_schema = std::string(options.answer_schema.empty() ? "" : "{}");
+ReplyParser::Options without_schemas(OutputOptions output_options, const ReplySyntax& syntax) {
+  for (OutputOptions::Tool& tool : output_options.tools) tool.parameters.clear();
+  if (!output_options.answer_schema.empty()) output_options.answer_schema = "{}";
+  ReplyParser::Options options = parsing_for(output_options, syntax);
   options.judges_values = false;
   return options;
 }
@@ -178,8 +175,9 @@ ChatTurn::ChatTurn(const TurnStages& stages, ChatRequest& chat)
   request.shown_controls = prompt.syntax.marker_tokens;
   if (!request.stop.empty()) request.stop_scope = std::make_shared<AnswerScope>(parsing_);
   if (!parsing_.tools.empty()) {
-    request.calls_tool = std::bind_front(has_call, without_schemas(parsing_, offered_),
-                                         std::cref(*stages.tokenizer));
+    request.calls_tool =
+        std::bind_front(has_call, without_schemas(chat.output_options, prompt.syntax),
+                        std::cref(*stages.tokenizer));
   }
   adopt_prompt(request, prompt);
   attach_outline(request, prompt, std::move(rendered.epoch));
