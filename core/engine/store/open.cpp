@@ -30,12 +30,12 @@ void call(Function function, Arguments... arguments) {
   }
 }
 
-template <class Table, class... Arguments>
-void open(const char* kind, const PluginHandle<Table>& plugin, Arguments... arguments) {
+template <class... Arguments>
+void open(const char* kind, const std::string& name, Arguments... arguments) {
   try {
-    call(plugin.table->open, plugin.table, plugin.host, arguments...);
+    call(arguments...);
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot open the {} {}: {}", plugin.name, kind, error.what()));
+    throw Error(fmt::format("cannot open the {} {}: {}", name, kind, error.what()));
   }
 }
 
@@ -52,7 +52,7 @@ class PluginTier final : public Tier {
  public:
   PluginTier(PluginRegistry& plugins, const std::string& name, const reprise_tier_needs& needs)
       : plugin_(plugins.get<reprise_tier>(name, REPRISE_TIER_INTERFACE)) {
-    open("tier", plugin_, &needs, &blobs_);
+    open("tier", name, plugin_.table->open, plugin_.table, plugin_.host, &needs, &blobs_);
   }
   PluginTier(const PluginTier&) = delete;
   ~PluginTier() override { plugin_.table->close(blobs_); }
@@ -174,7 +174,7 @@ class PluginPolicy final : public sdk::Rules {
  public:
   PluginPolicy(PluginRegistry& plugins, const std::string& name)
       : plugin_(plugins.get<reprise_policy>(name, REPRISE_POLICY_INTERFACE)) {
-    open("policy", plugin_, &rules_);
+    open("policy", name, table_.open, plugin_.table, plugin_.host, &rules_);
   }
   PluginPolicy(const PluginPolicy&) = delete;
   ~PluginPolicy() override { table_.close(rules_); }
@@ -194,7 +194,8 @@ class PluginPolicy final : public sdk::Rules {
   }
   std::unique_ptr<sdk::Evictor> evictor(const reprise_policy_tier& tier) const override {
     reprise_evictor* state = nullptr;
-    if (table_.open_evictor != nullptr) call(table_.open_evictor, rules_, &tier, &state);
+    if (table_.open_evictor == nullptr) return nullptr;
+    open("policy", plugin_.name, table_.open_evictor, rules_, &tier, &state);
     return state != nullptr ? std::make_unique<PluginEvictor>(table_, state) : nullptr;
   }
 

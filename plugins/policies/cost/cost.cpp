@@ -17,7 +17,10 @@ class CostRules : public Rules {
   double rank(const reprise_cache_item& item) const noexcept override {
     const double work = std::max(item.tokens, 1U) * (1 + item.end / kAttentionDepth);
     const double bytes = std::max(static_cast<double>(item.bytes), 1.0);
-    return std::log2(work * (1.0 + item.uses) / bytes) + Rules::rank(item) / half_life_;
+    // A page's uses only count the turns since it was written, and its children keep it anyway.
+    const bool is_stored_page = item.kind == REPRISE_ITEM_PAGE && item.key != 0;
+    const double uses = is_stored_page ? 0 : item.uses;
+    return std::log2(work * (1 + uses) / bytes) + Rules::rank(item) / half_life_;
   }
 
  private:

@@ -112,7 +112,7 @@ def test_a_conversation_outlasts_an_edit_and_is_not_its_system_prompt(serve, scr
     script.say("Long. " * 500)
     body = {"messages": [system, {"role": "user", "content": "Three"}], "stream": True}
     connection = server.begin("POST", "/v1/chat/completions", body)
-    server.wait_until(lambda: "Long" in connection.sock.recv(4096).decode())
+    server.wait_until(lambda: b'"content":"L' in connection.sock.recv(4096))
     connection.close()
     server.wait_until(lambda: len(heard(script, "ended")) == 5)
     with script.failing():
@@ -126,7 +126,7 @@ def test_a_conversation_outlasts_an_edit_and_is_not_its_system_prompt(serve, scr
 
 
 def test_a_server_outlives_its_evictor_and_says_so(serve, script):
-    server = serve(**{"plugin.policy_mutant.fault": "short keys", "plugin.disk.size": "1M"})
+    server = serve(**{"plugin.policy_mutant.fault": "short keys", "plugin.disk.size": "32K"})
     for letter in "abcdef":
         server.post("/v1/completions", prompt=[ord(letter)] * 1500, max_tokens=1)
     server.wait_for_log("use.policy failed, so the disk tier now evicts by rank alone")

@@ -394,6 +394,9 @@ TEST_CASE("cost weighs the reading saved against size and age, and lru only age"
   const CacheItem later = with(&CacheItem::last_used, item.last_used + 100);
   CHECK(cost->rank(later) - cost->rank(item) == Approx(1));
   CHECK(lru->rank(later) > lru->rank(item));
+  CacheItem stored = with(&CacheItem::uses, 9);
+  stored.key = 1;
+  CHECK(cost->rank(stored) == cost->rank(item));
   CHECK(std::isfinite(cost->rank({sizeof item})));
 }
 
