@@ -131,7 +131,11 @@ void spoil(reprise_kv_quantizer& it) {
 
 void spoil(reprise_policy& it) {
   if (has("no number")) it.rank = [](auto...) -> double { return NAN; };
-  if (has("hang")) it.rank = [](auto...) -> double { return pause(); };
+  if (has("hang")) {
+    it.rank = [](auto, const reprise_cache_item* item) -> double {
+      return item->bytes == 0 ? pause() : 0;
+    };
+  }
 }
 
 void spoil(reprise_drafter& it) {
