@@ -30,24 +30,29 @@ class Evictor {
 /// they are overridden, they are those of `lru`.
 class Rules {
  public:
-  /// What a conversation's next turn can do without counts as unused for so much longer. With no
-  /// limit, a tier that is full of old conversations would have no room for such items at all.
-  static constexpr double kHandicapSeconds = 600;
-  /// The last eight messages, and one more because the reply may count among them.
-  static constexpr std::uint32_t kRecentMessages = 9;
-  /// Before those, an edit goes back to a multiple of this. The grid is absolute, so that a growing
-  /// conversation never wants a place that was passed over: by then its state is gone.
-  static constexpr std::uint32_t kGridTokens = 2048;
-
   virtual ~Rules() = default;
 
   virtual double rank(const reprise_cache_item& item) const noexcept {
+    // What a conversation's next turn can do without counts as unused for so much longer. With no
+    // limit, a tier that is full of old conversations would have no room for such items at all.
+    constexpr double kHandicapSeconds = 600;
     const bool is_spare = (item.flags & (REPRISE_ITEM_WINDOW | REPRISE_ITEM_OPTIONAL)) != 0;
     return item.last_used - (is_spare ? kHandicapSeconds : 0);
   }
   virtual void choose(std::span<const reprise_place* const> places,
                       std::span<std::uint8_t> wanted) const noexcept {
-    for (std::size_t i = 0; i < places.size(); ++i) wanted[i] = is_worth_a_point(*places[i]);
+    // The last eight messages, and one more because the reply may count among them.
+    constexpr std::uint32_t kRecentMessages = 9;
+    // Before those, an edit goes back to a multiple of this. The grid is absolute, so that a
+    // growing conversation never wants a place that was passed over: by then its state is gone.
+    constexpr std::uint32_t kGridTokens = 2048;
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const reprise_place& place = *places[i];
+      wanted[i] =
+          place.position % kGridTokens == 0 || place.kind == REPRISE_PLACE_SYSTEM_END ||
+          place.kind == REPRISE_PLACE_BRANCH || place.kind == REPRISE_PLACE_LAST_USER_MESSAGE ||
+          (place.kind == REPRISE_PLACE_MESSAGE_START && place.later_messages < kRecentMessages);
+    }
   }
   virtual bool admits(const reprise_policy_tier& /*tier*/,
                       const reprise_cache_item& /*item*/) const noexcept {
@@ -56,14 +61,6 @@ class Rules {
   /// With null, ranks alone decide in this tier.
   virtual std::unique_ptr<Evictor> evictor(const reprise_policy_tier& /*tier*/) const {
     return nullptr;
-  }
-
- private:
-  static bool is_worth_a_point(const reprise_place& place) {
-    if (place.position % kGridTokens == 0) return true;
-    if (place.kind == REPRISE_PLACE_MESSAGE_START) return place.later_messages < kRecentMessages;
-    return place.kind == REPRISE_PLACE_SYSTEM_END || place.kind == REPRISE_PLACE_BRANCH ||
-           place.kind == REPRISE_PLACE_LAST_USER_MESSAGE;
   }
 };
 

@@ -102,7 +102,9 @@ def test_a_conversation_outlasts_an_edit_and_is_not_its_system_prompt(serve, scr
     def say(*texts, **more):
         roles = ["user", "assistant"] * 2
         messages = [{"role": role, "content": it} for role, it in zip(roles, texts, strict=False)]
-        return server.request("POST", "/v1/chat/completions", {"messages": [system, *messages]} | more)
+        return server.request(
+            "POST", "/v1/chat/completions", {"messages": [system, *messages]} | more
+        )
 
     say("One")
     say("Two", max_tokens=1)

@@ -174,6 +174,26 @@ TEST_CASE("an evictor may decline an item in view of its victim") {
   CHECK(tier.left_of({"a", "b", "c", "cc", "d"}) == Names{"a", "d"});
 }
 
+TEST_CASE("a tier that has shut a conversation out tries again once a turn, not once a page") {
+  struct Doorman : sdk::Rules {
+    bool admits(const reprise_policy_tier& tier,
+                const reprise_cache_item& item) const noexcept override {
+      refused += tier.in_memory != 0 && item.turn == 1 ? 1 : 0;
+      return tier.durable != 0 || item.turn > 1;
+    }
+    mutable std::atomic<int> refused = 0;
+  } policy;
+  const auto ram = std::make_shared<MemoryTier>("ram", 20 * kSample, false);
+  const auto store = make_store({ram, std::make_shared<MemoryTier>("disk", 20 * kSample)}, policy);
+  for (std::string name = "a"; name.size() <= 10; name += 'a') {
+    BlobInfo page = info(name);
+    page.turn = {1, name.size() < 10 ? 1U : 2U};
+    REQUIRE(!store->put(page, content(page.key)).get());
+  }
+  CHECK(policy.refused == 2);
+  CHECK(ram->snapshot().size() == 10);
+}
+
 TEST_CASE("ranks decide if an evictor names nothing, and for good once it has failed") {
   const int answer = GENERATE(0, 1, 2);
   Watcher policy;
