@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,24 +17,8 @@
 
 #include "core/engine/model/picture.hpp"
 #include "core/engine/partition.hpp"
+#include "core/lib/base/prefix.hpp"
 #include "core/lib/base/token.hpp"
-
-namespace reprise {
-
-/// Returns how many leading elements two ranges share.
-template <class A, class B>
-std::size_t common_prefix(const A& a, const B& b) {
-  return std::mismatch(std::begin(a), std::end(a), std::begin(b), std::end(b)).first -
-         std::begin(a);
-}
-
-template <class A, class B>
-bool is_prefix(const A& part, const B& whole) {
-  return std::size(part) <= std::size(whole) &&
-         std::equal(std::begin(part), std::end(part), std::begin(whole));
-}
-
-}  // namespace reprise
 
 namespace reprise::cache {
 
@@ -107,6 +90,7 @@ struct PromptView {
   Partition partition;
   bool needs_all_logits = false;  ///< If so, nothing can be reused.
   bool cacheable = true;          ///< If not, nothing of it is kept, written or shared.
+  bool is_background = false;     ///< It reads ahead for its conversation's last turn.
   std::uint32_t generated = 0;    ///< So many of the last tokens are its own reply.
   /// If the request was preempted, this is how many tokens the model had seen by then.
   std::optional<std::uint32_t> preempted_at;

@@ -41,12 +41,12 @@ struct Search::Task {
     if (point > answer.position) answer.tail.reset();
     answer.fetch_point = point > answer.position;
     answer.position = point;
-    if (query.touch && point > 0) {
+    if (query.user && point > 0) {
       std::vector<Key> used(pages.begin(), pages.begin() + point / kPageTokens);
       for (std::uint32_t page = query.windows.first_seen(point); page < point / kPageTokens; ++page)
         used.push_back(window_key(pages[page]));
       used.push_back(prompt.point(point));
-      store.touch(used);
+      store.touch(used, *query.user);
     }
     for (const Key& key : query.summaries) {
       if (interest.expired()) break;
@@ -254,7 +254,7 @@ void Restore::plan(Search::Answer answer) {
 
 /// No token is read again for these, so no miss would tell of them.
 void Restore::note_lost_pages(const std::vector<bool>& stored) {
-  if (context_.store == nullptr || !query_.touch) return;
+  if (context_.store == nullptr || !query_.user) return;
   if (result_.fault.kind != Loss::Kind::unknown) return;
   for (std::size_t page = 0; page < std::min(stored_pages_.size(), stored.size()); ++page) {
     if (!stored_pages_[page] || stored[page]) continue;

@@ -18,6 +18,7 @@
 #include "core/engine/scheduler/constraint.hpp"
 #include "core/engine/scheduler/sampling.hpp"
 #include "core/engine/scheduler/stop_scope.hpp"
+#include "core/lib/base/logits.hpp"
 
 namespace reprise {
 
@@ -47,6 +48,8 @@ struct Request {
   bool keeps_stop = false;                ///< The stop string that is met is a part of the text.
   std::vector<Token> stop_tokens;         ///< They end the reply as an end token does, in any case.
   std::vector<Token> shown_controls;  ///< The control tokens whose spelling is a part of the text.
+  /// If set, it says on the engine's thread whether a whole reply calls a tool. It must not throw.
+  std::function<bool(std::span<const Token>)> calls_tool;
   bool ignore_eos = false;
   /// If this is set, each reply token is scored, with so many of the likeliest tokens beside it.
   std::optional<std::uint32_t> logprobs;
@@ -62,18 +65,6 @@ struct Request {
 
 /// Throws PromptTooLong or Error for a request that a model of this capacity cannot run.
 void check_request(const Request& request, const Capacity& capacity);
-
-/// The model's own log-probability, before bias, penalties and temperature.
-struct Logprob {
-  Token token = 0;
-  float value = 0;
-};
-
-/// A token of the prompt or the reply, with the likeliest ones at its position, in order.
-struct ScoredToken {
-  Logprob chosen;
-  std::vector<Logprob> top;
-};
 
 /// The scores of every prompt token but the first. If the request asked for them, they come once,
 /// before any ReplyText.
