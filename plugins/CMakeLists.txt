@@ -21,6 +21,7 @@ endforeach()
 
 reprise_add_plugin(ram tiers/ram/ram.cpp)
 reprise_add_plugin(disk tiers/disk/disk.cpp tiers/disk/folder.cpp)
+reprise_add_plugin(density policies/density/density.cpp policies/density/waits.cpp)
 reprise_add_plugin(lru policies/lru/lru.cpp)
 reprise_add_plugin(cost policies/cost/cost.cpp)
 

@@ -1,7 +1,7 @@
 reprise_add_library(check USES reprise_reference reprise_service)
 reprise_add_library(compare USES reprise_check)
 reprise_add_library(report USES reprise_check)
-reprise_add_library(simulate USES reprise_store)
+reprise_add_library(simulate USES reprise_server reprise_store)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(reprise ${sources})

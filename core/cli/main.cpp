@@ -207,6 +207,10 @@ void add_simulate(CommandLine& line) {
       ->allow_extra_args(false);
   command.add_option("--token-bytes", options->token_bytes, "One token's keys and values")
       ->capture_default_str();
+  command.add_option("--state-bytes", options->state_bytes, "A hybrid model's recurrent state");
+  command.add_option("--window", options->window, "The tokens that some layers see")
+      ->check(CLI::Range(1, 1 << 24));
+  command.add_option("--window-bytes", options->window_bytes, "One token in those layers");
   command.add_option("--stagger", options->stagger, "Seconds between the starts of two files")
       ->capture_default_str();
   command.add_option("--plot", options->plot, "Also write an SVG plot")->type_name("FILE");

@@ -13,6 +13,7 @@
 
 #include "core/chat/roster/open_roster.hpp"
 #include "core/lib/base/strings.hpp"
+#include "core/server/block_trace.hpp"
 #include "core/server/openai/replies.hpp"
 #include "core/server/router.hpp"
 #include "core/server/routes.hpp"
@@ -79,7 +80,8 @@ int serve(Runtime& runtime) {
   limits.connections += (std::size_t{settings.slots} + settings.queue) * runtime.models.size();
   // It outlasts the server's workers, which remember the last replies.
   std::unique_ptr<Roster> roster;
-  Router router(guards, all_routes(settings), openai::error_json);
+  Router router(guards, all_routes(settings), openai::error_json,
+                settings.trace.empty() ? nullptr : std::make_shared<BlockTrace>(settings.trace));
   const http::Server server(address, settings.port, limits, router);
   log::info(fmt::format("listening on {}", server.url()));
 

@@ -1,13 +1,16 @@
 #include "core/cli/simulate_command.hpp"
 
 #include <fmt/format.h>
-#include <reprise/policy.h>
 
 #include <fstream>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/cli/simulate/optimum.hpp"
 #include "core/cli/simulate/plot.hpp"
+#include "core/engine/cache/page_chain.hpp"
+#include "core/engine/store/open.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
 #include "core/lib/base/quantity.hpp"
@@ -51,11 +54,11 @@ void print_result(const Result& result, const Result& bound) {
   moved.reserve(result.traffic.size());
   for (const auto& [name, read, written] : result.traffic) {
     moved.push_back(
-        fmt::format("{:>10} {:>10}  {}", format_size(read), format_size(written), name));
+        fmt::format(" {:>10} {:>10}  {}", format_size(read), format_size(written), name));
   }
-  fmt::print("{:<12} {:>10} {:>8.1f}% {:>12} {}\n", result.policy, format_size(result.capacity),
+  fmt::print("{:<12} {:>10} {:>8.1f}% {:>12}{}\n", result.policy, format_size(result.capacity),
              100 * result.hit_rate(), bound.reused - result.reused,
-             join(moved, '\n' + std::string(47, ' ')));
+             join(moved, '\n' + std::string(46, ' ')));
   std::fflush(stdout);
 }
 
@@ -77,47 +80,93 @@ void check_sizes(const Runtime& runtime) {
   }
 }
 
+/// The tiers are asked only what they are, and nothing in them is touched.
+std::vector<TierStatus> tiers_of(Runtime& runtime) {
+  std::vector<TierStatus> tiers;
+  for (const std::string& name : runtime.settings.tiers) {
+    const Tier::Traits traits = inspect_tier(runtime.plugins, name)->traits();
+    tiers.push_back({name, traits.place, traits.durable, traits.in_memory, traits.capacity});
+  }
+  return tiers;
+}
+
+simulate::ModelShape shape_of(const SimulateOptions& options) {
+  simulate::ModelShape model{
+      .token_bytes = size_argument("--token-bytes", options.token_bytes, 1 << 30),
+      .window = options.window};
+  if (!options.state_bytes.empty()) {
+    model.state_bytes = size_argument("--state-bytes", options.state_bytes, 1ULL << 40);
+  }
+  if ((options.window == 0) != options.window_bytes.empty()) {
+    throw Error("--window and --window-bytes go together; give both or neither");
+  }
+  if (options.window > 0) {
+    model.window_bytes = size_argument("--window-bytes", options.window_bytes, 1 << 30);
+  }
+  return model;
+}
+
 }  // namespace
 
 int simulate_command(Runtime& runtime, const SimulateOptions& options) {
-  simulate::Setup setup{
-      .tiers = runtime.settings.tiers,
-      .token_bytes = size_argument("--token-bytes", options.token_bytes, 1 << 30)};
-  if (setup.tiers.empty()) throw Error("there is no tier to simulate; name one in use.tiers");
+  const simulate::ModelShape model = shape_of(options);
+  if (runtime.settings.tiers.empty())
+    throw Error("there is no tier to simulate; name one in use.tiers");
   if (!(options.stagger >= 0 && options.stagger <= 1e6))
     throw Error("--stagger takes 0 to 1000000 seconds");
-  std::set policies(options.policies.begin(), options.policies.end());
-  if (policies.empty()) policies = {runtime.settings.policy};
-  for (const std::string& name : policies) runtime.plugins.find(name, REPRISE_POLICY_INTERFACE);
+  std::set names(options.policies.begin(), options.policies.end());
+  if (names.empty()) names = {runtime.settings.policy};
+  std::map<std::string, std::unique_ptr<sdk::Rules>> policies;
+  for (const std::string& name : names) policies[name] = open_policy(runtime.plugins, name);
   check_sizes(runtime);
-  std::set used = policies;
-  used.insert(setup.tiers.begin(), setup.tiers.end());
-  runtime.plugins.warn_of_unused_options(used);
-  const auto requests = simulate::read_traces(options.traces, options.stagger);
-  const Result bound = simulate::unlimited(requests, setup.token_bytes);
-  const std::set<std::uint64_t> capacities = capacities_of(options, bound.capacity);
+  std::vector<TierStatus> tiers = tiers_of(runtime);
+  names.insert(runtime.settings.tiers.begin(), runtime.settings.tiers.end());
+  runtime.plugins.warn_of_unused_options(names);
+
+  const simulate::Trace trace = simulate::read_traces(options.traces, options.stagger);
+  const simulate::Optimum optimum(trace);
+  const std::uint64_t page_bytes = cache::kPageTokens * model.token_bytes;
+  const std::uint64_t whole =
+      optimum.pages() * cache::kPageTokens * (model.token_bytes + model.window_bytes);
+  Result bound{"unlimited", whole, trace.prompt_tokens,
+               cache::kPageTokens * optimum.hits(optimum.pages())};
+  bound.traffic = {{"", bound.reused * model.token_bytes, whole}};
+  const std::set<std::uint64_t> capacities = capacities_of(options, whole);
 
   if (!options.json) {
-    fmt::print("{} requests, {} prompt tokens, on a dense model\n", requests.size(),
-               bound.prompt_tokens);
+    fmt::print("{} requests, {} prompt tokens, on a {} model{}\n", trace.requests.size(),
+               trace.prompt_tokens, model.state_bytes > 0 ? "hybrid" : "dense",
+               model.window > 0 ? fmt::format(" with a window of {}", model.window) : "");
     fmt::print("policy         capacity  hit rate      re-read       read    written  tier\n");
     print_result(bound, bound);
   }
   std::vector<Result> results;
+  const auto add = [&](Json& rows, const Result& result) {
+    rows.push_back(result_json(results.emplace_back(result), bound));
+    if (!options.json) print_result(result, bound);
+  };
+  Json optima = Json::array();
+  for (const std::uint64_t capacity : capacities) {
+    tiers.back().capacity = capacity;
+    std::uint64_t pages = 0;
+    for (const TierStatus& tier : tiers) pages += tier.capacity / page_bytes;
+    add(optima,
+        {"optimum", capacity, trace.prompt_tokens, cache::kPageTokens * optimum.hits(pages)});
+  }
   Json rows = Json::array();
-  for (const std::string& policy : policies) {
+  for (const auto& [name, policy] : policies) {
     for (const std::uint64_t capacity : capacities) {
-      setup.policy = policy;
-      setup.capacity = capacity;
-      rows.push_back(
-          result_json(results.emplace_back(run(requests, runtime.plugins, setup)), bound));
-      if (!options.json) print_result(results.back(), bound);
+      tiers.back().capacity = capacity;
+      Result result = simulate::run(trace, model, *policy, tiers);
+      result.policy = name;
+      add(rows, result);
     }
   }
   if (options.json) {
-    fmt::print("{}\n", dump_json({{"requests", requests.size()},
-                                  {"prompt_tokens", bound.prompt_tokens},
+    fmt::print("{}\n", dump_json({{"requests", trace.requests.size()},
+                                  {"prompt_tokens", trace.prompt_tokens},
                                   {"unlimited", result_json(bound, bound)},
+                                  {"optimum", optima},
                                   {"results", rows}},
                                  2));
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/lib/base/log.hpp"
+#include "core/server/block_trace.hpp"
 #include "core/server/choice_reader.hpp"
 #include "core/server/request_cost.hpp"
 #include "core/server/request_memory.hpp"
@@ -46,6 +47,8 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
         with_engine_(call.with_engine),
         if_possible_(call.if_possible),
         ledger_(call.memory.ledger),
+        trace_(call.trace),
+        model_name_(call.pipeline.model().name),
         prepared_(std::move(prepared)),
         gathered_scores_(std::make_shared<ScoreMemory>(ledger_)) {}
 
@@ -69,6 +72,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     Request request;  ///< Until the engine has it.
     ChoiceReader reader;
     std::shared_ptr<ScoreMemory> score_room;
+    std::optional<BlockTrace::Started> traced = {};
   };
 
   /// What it takes to read ahead after a choice.
@@ -141,6 +145,8 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
     ReplySink sink = [self = shared_from_this(), index](ReplyEvent event) {
       self->post([index, event = std::move(event)](Delivery& to) { to.receive(index, event); });
     };
+    if (trace_ && choice.request.cacheable)
+      choice.traced = trace_->start(model_name_, choice.request);
     cancellation_->add(engine.submit(std::move(choice.request), std::move(sink)));
     open_.emplace(index, std::move(choice));
     if (choices().is_leader(index) && choices().per_prompt > 1) prefilling_ = index;
@@ -212,6 +218,7 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   }
 
   void take_end(std::size_t index, const ReplyEnd& end) {
+    if (auto& traced = open_.at(index).traced) trace_->end(std::move(*traced), end);
     ChoiceReader& reader = open_.at(index).reader;
     const std::vector<ReplyPart> parts = reader.finish(end);
     if (prepared_.stream) stream_parts(index, parts);
@@ -304,6 +311,8 @@ class Delivery : public std::enable_shared_from_this<Delivery> {
   const decltype(RouteCall::with_engine) with_engine_;
   const decltype(RouteCall::if_possible) if_possible_;
   const std::shared_ptr<Ledger> ledger_;
+  const std::shared_ptr<BlockTrace> trace_;
+  const std::string& model_name_;
   PreparedRequest prepared_;
   const std::shared_ptr<ScoreMemory> gathered_scores_;
   const std::shared_ptr<Cancellation> cancellation_ = std::make_shared<Cancellation>();

@@ -14,6 +14,8 @@
 
 namespace reprise {
 
+class BlockTrace;
+
 /// A request that has passed the guards, and whose model is loaded. The references last only until
 /// the route's function returns, but for those to the model's parts.
 struct RouteCall {
@@ -33,6 +35,7 @@ struct RouteCall {
   std::function<bool(const std::function<void(Engine&)>&)> with_engine;
   bool names_model = false;  ///< Its `model` is the model's name or one of its aliases.
   double load_seconds = 0;   ///< How long it waited for the model to be loaded.
+  std::shared_ptr<BlockTrace> trace = nullptr;  ///< Null unless server.trace is set.
 };
 
 class Embedder;

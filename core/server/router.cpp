@@ -65,8 +65,12 @@ Refusal current_refusal() {
 
 }  // namespace
 
-Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape)
-    : guards_(std::move(guards)), routes_(std::move(routes)), error_shape_(error_shape) {}
+Router::Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape,
+               std::shared_ptr<BlockTrace> trace)
+    : guards_(std::move(guards)),
+      routes_(std::move(routes)),
+      error_shape_(error_shape),
+      trace_(std::move(trace)) {}
 
 void Router::open(Roster& roster) {
   const std::lock_guard lock(mutex_);
@@ -188,7 +192,8 @@ void Router::post(Roster& roster, const Route& route, const Exchange& exchange) 
                 std::bind_front(&Router::if_possible, this, std::ref(service.engine())),
                 with_engine,
                 names_model,
-                load_seconds});
+                load_seconds,
+                trace_});
 }
 
 void Router::answer(const Route& route, const Exchange& exchange) {

@@ -18,8 +18,9 @@ namespace reprise {
 /// Puts every request through the guards, waits for its model, and hands it to its route.
 class Router : public http::Handler {
  public:
-  /// `error_shape` is for paths that no route has.
-  Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape);
+  /// `error_shape` is for paths that no route has. `trace` may be null.
+  Router(Guards guards, std::vector<Route> routes, ErrorShape error_shape,
+         std::shared_ptr<BlockTrace> trace = nullptr);
 
   /// Until this is called, requests get 503. The roster must outlive the http::Server.
   void open(Roster& roster);
@@ -62,6 +63,7 @@ class Router : public http::Handler {
   const Guards guards_;
   std::vector<Route> routes_;
   const ErrorShape error_shape_;
+  const std::shared_ptr<BlockTrace> trace_;
   std::deque<RequestMemory> rooms_;  ///< One for each model.
   std::atomic<int> optional_tasks_ = 0;
 

@@ -1,5 +1,6 @@
 """`reprise simulate`, against a cache that is written here in a few lines."""
 
+import itertools
 import json
 import random
 from xml.etree import ElementTree
@@ -7,13 +8,11 @@ from xml.etree import ElementTree
 import pytest
 
 from support.server import run
-
-PAGE = 128 * 1024
+from support.traces import PAGE, Traffic, capacities, simulate
 
 
 def agent(seed, turns=12):
-    """A prompt that grows, and is now and then cut back. Agents never come within ten minutes of
-    one another, the time for which the store favours the end of a read over the policy's choice."""
+    """A prompt that grows, and is now and then cut back. No two agents come at once."""
     draw, ids, requests, time = random.Random(seed), [], [], 700 * (seed % 10)
     for turn in range(turns):
         if draw.random() < 0.2:
@@ -39,14 +38,6 @@ def reused_by_lru(traces, capacity):
     return reused
 
 
-def simulate(scratch, traces, *arguments):
-    for number, trace in enumerate(traces):
-        (scratch / f"{number}.json").write_text(json.dumps(trace))
-    result = run(scratch, "simulate", ".", "--token-bytes=1K", "--json", *arguments)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
 @pytest.mark.parametrize("tier", ["ram", "disk"])
 @pytest.mark.parametrize("seed", range(4))
 def test_lru_agrees_with_a_trivial_model(seed, tier, tmp_path):
@@ -65,7 +56,7 @@ def test_lru_agrees_with_a_trivial_model(seed, tier, tmp_path):
     assert report["results"][-1]["tiers"][0]["bytes_written"] == report["unlimited"]["capacity"]
 
 
-@pytest.mark.parametrize("policy", ["lru", "cost"])
+@pytest.mark.parametrize("policy", ["density", "lru", "cost"])
 def test_a_run_repeats_when_ranks_tie(policy, tmp_path):
     traces = [agent(seed) for seed in range(12)]
     for trace in traces:
@@ -74,6 +65,76 @@ def test_a_run_repeats_when_ranks_tie(policy, tmp_path):
     arguments = [f"--capacity={40 * PAGE},{80 * PAGE}", f"--policy={policy}", "--set=use.tiers=ram"]
     first, *others = (simulate(tmp_path, traces, *arguments) for _ in range(4))
     assert others == [first] * 3
+
+
+def most_hits(steps, capacity, needs_parents):
+    """Tries every choice of what to keep after each step. A step reuses pages, or writes them."""
+    best = {frozenset(): 0}
+    for pages, is_reuse in steps:
+        after = {}
+        for held, hits in best.items():
+            gain = len(list(itertools.takewhile(held.__contains__, pages))) if is_reuse else 0
+            choices = held.union(pages)
+            for kept in itertools.combinations(choices, min(capacity, len(choices))):
+                if not needs_parents or all(len(it) == 1 or it[:-1] in kept for it in kept):
+                    after[frozenset(kept)] = max(after.get(frozenset(kept), 0), hits + gain)
+        best = after
+    return max(best.values())
+
+
+@pytest.mark.parametrize("has_replies", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_the_optimum_is_the_best_of_all_choices(seed, has_replies, tmp_path):
+    traffic, steps = Traffic(seed), []
+    for time in range(14):
+        ids = [traffic.draw.randrange(2) for _ in range(traffic.draw.randint(1, 4))]
+        pages = [tuple(ids[: end + 1]) for end in range(len(ids))]
+        length = traffic.draw.randint(1, len(ids)) if has_replies else len(ids)
+        traffic.send(time, 0, ids[:length], out=512, reply_ids=ids[length:])
+        steps += [(pages[:length], True), (pages[length:], False)]
+    sizes = [1, 2, 3, 4, 5]
+    report = simulate(tmp_path, [traffic.trace()], capacities(*sizes))
+    wanted = [128 * most_hits(steps, size, needs_parents=not has_replies) for size in sizes]
+    assert [it["reused"] for it in report["optimum"]] == wanted
+    assert wanted[0] < wanted[-1]
+
+
+def reused_pages(scratch, prompts, *arguments, **fields):
+    traffic = Traffic()
+    for time, (conversation, pages) in enumerate(prompts):
+        traffic.send(time, conversation, pages)
+    [result] = simulate(scratch, [traffic.trace() | fields], "--policy=lru", *arguments)["results"]
+    return result["reused"] // 128
+
+
+def test_a_hybrid_model_resumes_only_at_a_point(tmp_path):
+    first, hybrid = list(range(40)), ["--state-bytes=128K", "--capacity=1G"]
+    assert reused_pages(tmp_path, [(0, first), (0, first + [40])], *hybrid) == 40
+    # The policy wants a point at every 2,048 tokens, and after the system prompt.
+    edited = [(0, first), (0, first[:30] + [99])]
+    assert reused_pages(tmp_path, edited, "--capacity=1G") == 30
+    assert reused_pages(tmp_path, edited, *hybrid) == 16
+    assert reused_pages(tmp_path, edited, *hybrid, system_tokens=128 * 20) == 20
+
+
+def test_resume_points_take_room_until_they_are_superseded(tmp_path):
+    growing = [(0, list(range(length))) for length in range(1, 16)]
+    prompts = [(1, [100, 101]), *growing, (1, [100, 101, 102])]
+    everything = sum(range(15)) + 2
+    # 17 pages, the other conversation's point, ten that are wanted and one that is about to go.
+    for pages, is_enough in [(17 + 4 * 12, True), (17 + 4 * 8, False)]:
+        reused = reused_pages(tmp_path, prompts, "--state-bytes=512K", capacities(pages))
+        assert (reused == everything) == is_enough
+
+
+def test_a_model_with_a_window_resumes_only_where_that_is_kept(tmp_path):
+    first, window = list(range(20)), ["--window=256", "--window-bytes=1K"]
+    edited = [(0, first), (0, first[:10] + [99])]
+    assert reused_pages(tmp_path, edited, *window, capacities(40)) == 10
+    # There is room for the pages, and for the window at their end.
+    assert reused_pages(tmp_path, edited, *window, capacities(22)) == 0
+    assert reused_pages(tmp_path, [(0, first), (0, first + [20])], *window, capacities(22)) == 20
+    assert "go together" in run(tmp_path, "simulate", ".", "--window=256").stderr
 
 
 def test_sub_agents_and_two_tiers(tmp_path):
@@ -99,9 +160,9 @@ def test_the_table_and_the_plot(tmp_path):
     simulate(tmp_path, [agent(1), agent(2)])
     result = run(tmp_path, "simulate", "0.json", "1.json", "--policy=lru,cost", "--plot=plot.svg")
     first_words = [line.split()[0] for line in result.stdout.splitlines()[2:]]
-    assert first_words == ["unlimited"] + 4 * ["cost"] + 4 * ["lru"]
+    assert first_words == ["unlimited"] + 4 * ["optimum"] + 4 * ["cost"] + 4 * ["lru"]
     lines = ElementTree.parse(tmp_path / "plot.svg").findall("{*}polyline")
-    assert [len(line.get("points").split()) for line in lines] == [4, 4]
+    assert [len(line.get("points").split()) for line in lines] == [4, 4, 4]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +175,9 @@ def test_the_table_and_the_plot(tmp_path):
         ('{"requests": [{"t": "0"}]}', '"t" must be'),
         ('{"requests": [{"t": 0, "in": -1, "hash_ids": []}]}', '"in" must be'),
         ('{"requests": [{"t": 0, "in": 200, "hash_ids": [1, "2"]}]}', '"hash_ids" must be'),
+        ('{"requests": [{"t": 0, "api_time": -1}]}', '"api_time" must be'),
+        ('{"requests": [{"t": 0, "conversation": "a"}]}', '"conversation" must be'),
+        ('{"reprise_trace":1,"block_size":128}\n{"t":\n', "line 2 of bad.json"),
         ('{"block_size": 0, "requests": []}', '"block_size" is 0'),
     ],
 )
@@ -121,3 +185,18 @@ def test_a_bad_trace_is_named(trace, complaint, tmp_path):
     (tmp_path / "bad.json").write_text(trace)
     result = run(tmp_path, "simulate", "bad.json")
     assert result.returncode == 1 and complaint in result.stderr
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_damaged_trace_of_a_server_is_read_or_named(seed, tmp_path):
+    traffic = Traffic(seed)
+    for time in range(4):
+        traffic.send(time, time % 2, list(range(time + 2)), api_time=1.5, out=300, reply_ids=[7, 8])
+    lines = ['{"reprise_trace":1,"block_size":128}', *map(json.dumps, traffic.requests), ""]
+    text = list("\n".join(2 * lines))
+    for _ in range(2):
+        text[traffic.draw.randrange(len(text))] = traffic.draw.choice(["", "\n", "-", "999", "e9"])
+    (tmp_path / "bad.jsonl").write_text("".join(text))
+    shape = ["--state-bytes=1M", "--window=200", "--window-bytes=1K"]
+    result = run(tmp_path, "simulate", "bad.jsonl", *shape)
+    assert result.returncode == 0 or (result.returncode == 1 and "bad.jsonl" in result.stderr)

@@ -1,185 +1,217 @@
 #include "core/cli/simulate/simulation.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
+#include <cstring>
+#include <deque>
 
-#include <atomic>
-#include <random>
-
+#include "core/cli/simulate/resume_plan.hpp"
 #include "core/engine/cache/page_chain.hpp"
-#include "core/engine/store/blob.hpp"
-#include "core/engine/store/open.hpp"
-#include "core/engine/store/tiered_store.hpp"
-#include "core/lib/base/key_map.hpp"
-#include "core/lib/base/log.hpp"
+#include "core/engine/store/index.hpp"
+#include "core/lib/base/error.hpp"
 
 namespace reprise::simulate {
 namespace {
 
 using cache::kPageTokens;
-using store::kBlobHeaderBytes;
 
-/// A real tier that shows only this run's blobs. The store's one writing thread calls it, and the
-/// simulation's thread while that one is idle.
-class TierModel final : public Tier {
- public:
-  TierModel(std::unique_ptr<Tier> real, std::uint64_t page_bytes,
-            std::optional<std::uint64_t> capacity)
-      : real_(std::move(real)), traits_(real_->traits()) {
-    traits_.capacity = capacity.value_or(traits_.capacity) / page_bytes * kBlobHeaderBytes;
-    traits_.shared = false;
+/// A blob of a request: its page that ends after `pages`, or one that hangs off that page.
+struct Blob {
+  enum Kind : std::uint8_t { kPage, kWindowPage, kPoint };
+
+  Kind kind = kPage;
+  std::uint32_t pages = 0;
+  std::uint32_t pages_saved = 1;
+  std::optional<bool> is_newest = {};  ///< A point that is only used stays what it was.
+};
+
+Key key_of(PageId page, Blob::Kind kind = Blob::kPage) {
+  const std::uint64_t id = kind == Blob::kPage ? page : chained(~page, kind);
+  Key key{};
+  std::memcpy(key.data(), &id, sizeof id);
+  return key;
+}
+
+Key key_of(const TracedRequest& request, const Blob& blob) {
+  return key_of(request.pages[blob.pages - 1], blob.kind);
+}
+
+struct TierModel {
+  TierModel(const sdk::Rules& policy, const TierStatus& status)
+      : index(policy, status), capacity(status.capacity), traffic{status.name} {}
+
+  void put(store::IndexEntry entry) {
+    if (!index.admits(entry, capacity) ||
+        !index.could_fit(entry.info.kind, entry.bytes, entry.info.parent, capacity)) {
+      return;
+    }
+    while (const std::optional<Key> victim = index.next_victim(capacity, entry.last_used, &entry)) {
+      if (*victim == entry.info.key) return;
+      index.erase(*victim);
+    }
+    traffic.bytes_written += entry.bytes;
+    index.insert(std::move(entry));
   }
-  TierModel(const TierModel&) = delete;
-  ~TierModel() override {
-    try {
-      for (const Key& key : held_) real_->remove(key);
-    } catch (const std::exception& failure) {
-      log::warning(std::string(failure.what()) + "; `reprise cache prune` removes what is left");
+
+  store::Index index;
+  const std::uint64_t capacity;
+  Traffic traffic;
+};
+
+class Simulation {
+ public:
+  Simulation(const ModelShape& model, const sdk::Rules& policy, std::span<const TierStatus> tiers)
+      : model_(model), plan_(policy, is_hybrid()) {
+    for (const TierStatus& tier : tiers) tiers_.emplace_back(policy, tier);
+  }
+
+  /// Returns the pages that the request reuses.
+  std::uint32_t start(const TracedRequest& request, Turn turn) {
+    std::uint32_t known = 0;
+    while (known < request.prompt_pages && holder(key_of(request.pages[known]))) ++known;
+    const std::uint32_t resumed = resume_position(request, known);
+
+    std::vector<Blob> blobs;
+    for (std::uint32_t end = 1; end <= resumed; ++end) blobs.push_back({Blob::kPage, end});
+    for (std::uint32_t end = first_seen(resumed) + 1; end <= resumed; ++end) {
+      blobs.push_back({Blob::kWindowPage, end});
+    }
+    if (is_hybrid() && resumed > 0) blobs.push_back({Blob::kPoint, resumed, resumed});
+    for (const Blob& blob : blobs)
+      holder(key_of(request, blob))->traffic.bytes_read += bytes_of(blob);
+
+    const ResumePlan::Points points =
+        has_points() ? plan_.begin(request, resumed, known) : ResumePlan::Points();
+    add_prefill(resumed, request.prompt_pages, points.optional, blobs);
+    write(request, blobs, turn, request.start);
+    for (const PageId page : points.superseded) {
+      for (TierModel& tier : tiers_) tier.index.erase(key_of(page, Blob::kPoint));
+    }
+    return resumed;
+  }
+
+  void end(const TracedRequest& request, Turn turn) {
+    std::vector<Blob> blobs;
+    add_prefill(request.prompt_pages, request.pages.size(), {}, blobs);
+    write(request, blobs, turn, request.end);
+    const TurnEnd end{turn, request.owner,
+                      request.pages.empty() ? Key{} : key_of(request.pages.back()),
+                      request.tokens + request.reply_tokens, request.ending};
+    for (TierModel& tier : tiers_) {
+      tier.index.end_turn(end, request.end);
+      if (!tier.index.fault().empty()) throw Error(tier.index.fault());
     }
   }
 
-  bool holds(const Key& key) const { return held_.contains(key); }
+  std::vector<Traffic> traffic() const {
+    std::vector<Traffic> all;
+    all.reserve(tiers_.size());
+    for (const TierModel& tier : tiers_) all.push_back(tier.traffic);
+    return all;
+  }
 
-  Traits traits() const override { return traits_; }
-  void put(const Key& key, std::span<const std::byte> head, std::span<const std::byte> body,
-           double now) override {
-    real_->put(key, head, body, now);
-    held_.insert(key);
+ private:
+  bool is_hybrid() const { return model_.state_bytes > 0; }
+  /// Without a state a point is empty, but it keeps the pages of its window in the tiers.
+  bool has_points() const { return is_hybrid() || model_.window > 0; }
+
+  std::uint64_t bytes_of(const Blob& blob) const {
+    if (blob.kind == Blob::kPoint) return model_.state_bytes;
+    return kPageTokens * (blob.kind == Blob::kPage ? model_.token_bytes : model_.window_bytes);
   }
-  std::optional<Prefix> get(const Key& key, std::uint64_t limit) override {
-    return real_->get(key, limit);
+
+  /// Returns the index of the first window page that the token after so many pages sees.
+  std::uint32_t first_seen(std::uint32_t pages) const {
+    if (model_.window == 0) return pages;
+    return (std::max(pages * kPageTokens + 1, model_.window) - model_.window) / kPageTokens;
   }
-  std::vector<bool> contains(std::span<const Key> keys) override { return real_->contains(keys); }
-  void touch(std::span<const Key> keys, double now) override { real_->touch(keys, now); }
-  void remove(const Key& key) override {
-    real_->remove(key);
-    held_.erase(key);
-  }
-  std::vector<Listed> list() override {
-    std::vector<Listed> own;
-    for (const Listed& blob : held_.empty() ? own : real_->list()) {
-      if (holds(blob.key)) own.push_back(blob);
+
+  /// Returns the fastest tier that has the blob, or null.
+  TierModel* holder(const Key& key) {
+    for (TierModel& tier : tiers_) {
+      if (tier.index.find(key) != nullptr) return &tier;
     }
-    return own;
+    return nullptr;
   }
 
- private:
-  std::unique_ptr<Tier> real_;
-  Traits traits_;
-  KeySet held_;
+  std::uint32_t resume_position(const TracedRequest& request, std::uint32_t known) {
+    const auto has = [&](Blob::Kind kind, std::uint32_t pages) {
+      return holder(key_of(request, {kind, pages})) != nullptr;
+    };
+    std::uint32_t position = known;
+    while (position > 0) {
+      if (!is_hybrid() || has(Blob::kPoint, position)) {
+        std::uint32_t gap = position;
+        while (gap > first_seen(position) && has(Blob::kWindowPage, gap)) --gap;
+        if (gap == first_seen(position)) break;
+        position = gap;
+      }
+      --position;
+    }
+    return position;
+  }
+
+  /// Adds the blobs that are made between two positions.
+  void add_prefill(std::uint32_t from, std::uint32_t to, const std::set<std::uint32_t>& optional,
+                   std::vector<Blob>& blobs) const {
+    for (std::uint32_t end = from + 1, last_point = from; end <= to; ++end) {
+      blobs.push_back({Blob::kPage, end});
+      if (model_.window > 0) blobs.push_back({Blob::kWindowPage, end});
+      if (has_points() && (end == to || optional.contains(end))) {
+        blobs.push_back({Blob::kPoint, end, end == to ? end : end - last_point, end == to});
+        last_point = end;
+      }
+    }
+  }
+
+  /// Each tier hears of those that it has, and is offered the others.
+  void write(const TracedRequest& request, std::span<const Blob> blobs, Turn turn, double now) {
+    for (TierModel& tier : tiers_) {
+      for (const Blob& blob : blobs) {
+        const Key key = key_of(request, blob);
+        if (tier.index.use(key, now, turn, blob.is_newest) != nullptr) continue;
+        std::optional<Key> parent;
+        if (const std::uint32_t before = blob.pages - (blob.kind == Blob::kPage); before > 0) {
+          parent = key_of(request.pages[before - 1]);
+          if (tier.index.find(*parent) == nullptr) break;
+        }
+        const bool is_point = blob.kind == Blob::kPoint;
+        tier.put({.info = {.key = key,
+                           .kind = is_point ? BlobInfo::Kind::resume_point : BlobInfo::Kind::page,
+                           .parent = parent,
+                           .end = blob.pages * kPageTokens,
+                           .tokens = blob.pages_saved * kPageTokens,
+                           .newest = blob.is_newest.value_or(false),
+                           .owner = request.owner,
+                           .window = model_.window,
+                           .is_window_page = blob.kind == Blob::kWindowPage,
+                           .turn = turn},
+                  .bytes = bytes_of(blob),
+                  .last_used = now});
+      }
+    }
+  }
+
+  const ModelShape model_;
+  ResumePlan plan_;
+  std::deque<TierModel> tiers_;
 };
-
-/// Shows the policy real sizes.
-class PolicyAtScale final : public sdk::Rules {
- public:
-  PolicyAtScale(std::unique_ptr<sdk::Rules> real, std::uint64_t page_bytes)
-      : real_(std::move(real)), page_bytes_(page_bytes) {}
-
-  std::uint64_t scaled(std::uint64_t bytes) const { return bytes / kBlobHeaderBytes * page_bytes_; }
-
-  double rank(const reprise_cache_item& item) const noexcept override {
-    return real_->rank(scaled(item));
-  }
-  std::unique_ptr<sdk::Evictor> evictor(const reprise_policy_tier& tier) const override {
-    return real_->evictor(tier);
-  }
-  bool admits(const reprise_policy_tier& tier,
-              const reprise_cache_item& item) const noexcept override {
-    reprise_policy_tier shown = tier;
-    shown.capacity = scaled(tier.capacity);
-    shown.held_bytes = scaled(tier.held_bytes);
-    return real_->admits(shown, scaled(item));
-  }
-
- private:
-  reprise_cache_item scaled(reprise_cache_item item) const {
-    item.bytes = scaled(item.bytes);
-    return item;
-  }
-
-  std::unique_ptr<sdk::Rules> real_;
-  std::uint64_t page_bytes_;
-};
-
-/// So that two simulations on one tier never meet. The first bytes stay, because the order of keys
-/// breaks ties in rank, and a run must repeat.
-std::vector<Key> salted(std::vector<Key> keys, std::uint64_t salt) {
-  for (Key& key : keys) {
-    for (std::size_t i = 0; i < sizeof salt; ++i)
-      key[key.size() - 1 - i] ^= static_cast<std::uint8_t>(salt >> (8 * i));
-  }
-  return keys;
-}
-
-/// As the server does: reuses the pages up to the first that is missing, and writes the others.
-std::size_t serve(Store& store, std::span<const Key> pages) {
-  const std::vector<bool> stored = store.contains(pages);
-  const std::size_t hits = std::ranges::find(stored, false) - stored.begin();
-  store.touch(pages.first(hits));
-  for (std::size_t i = hits; i < pages.size(); ++i) {
-    store.put({.key = pages[i],
-               .parent = i > 0 ? std::optional(pages[i - 1]) : std::nullopt,
-               .model = "simulation",
-               .end = static_cast<std::uint32_t>((i + 1) * kPageTokens),
-               .tokens = kPageTokens},
-              {});
-  }
-  return hits;
-}
 
 }  // namespace
 
-Result unlimited(std::span<const TracedRequest> requests, std::uint64_t token_bytes) {
-  Result result{"unlimited"};
-  KeySet seen;
-  for (const TracedRequest& request : requests) {
-    result.prompt_tokens += request.tokens;
-    for (const Key& page : request.pages)
-      result.reused += seen.insert(page).second ? 0 : kPageTokens;
-  }
-  result.capacity = seen.size() * kPageTokens * token_bytes;
-  result.traffic = {{"", result.reused * token_bytes, result.capacity}};
-  return result;
-}
-
-Result run(std::span<const TracedRequest> requests, PluginRegistry& plugins, const Setup& setup) {
-  const std::uint64_t page_bytes = kPageTokens * setup.token_bytes;
-  const PolicyAtScale policy(open_policy(plugins, setup.policy), page_bytes);
-  Result result{setup.policy, setup.capacity};
-  std::vector<std::shared_ptr<TierModel>> tiers;
-  for (const std::string& name : setup.tiers) {
-    const auto capacity = name == setup.tiers.back() ? std::optional(setup.capacity) : std::nullopt;
-    tiers.push_back(std::make_shared<TierModel>(open_tier(plugins, name), page_bytes, capacity));
-    result.traffic.push_back({name});
-  }
-  const double start = seconds_since_1970();
-  std::atomic<double> now = start;
-  const auto store =
-      make_store({tiers.begin(), tiers.end()}, policy, {.clock = [&] { return now.load(); }});
-  store->flush();
-  const std::uint64_t salt = std::uint64_t{std::random_device()()} << 32 | std::random_device()();
-  bool has_lost = false;
-  for (const TracedRequest& request : requests) {
-    now = start + request.time;
-    const std::vector<Key> pages = salted(request.pages, salt);
-    std::vector<std::size_t> sources;
-    for (const Key& page : pages) {
-      const auto holds = [&](const auto& tier) { return tier->holds(page); };
-      sources.push_back(std::ranges::find_if(tiers, holds) - tiers.begin());
+Result run(const Trace& trace, const ModelShape& model, const sdk::Rules& policy,
+           std::span<const TierStatus> tiers) {
+  Result result{.capacity = tiers.back().capacity, .prompt_tokens = trace.prompt_tokens};
+  Simulation simulation(model, policy, tiers);
+  for (const Event& event : trace.events) {
+    const TracedRequest& request = trace.requests[event.request];
+    const Turn turn{request.conversation, event.request + 1};
+    if (event.is_end) {
+      simulation.end(request, turn);
+    } else {
+      result.reused += std::uint64_t{kPageTokens} * simulation.start(request, turn);
     }
-    const std::size_t hits = serve(*store, pages);
-    store->flush();
-    has_lost = has_lost || (hits < pages.size() && sources[hits] < tiers.size());
-    for (std::size_t i = 0; i < hits; ++i) result.traffic.at(sources[i]).bytes_read += page_bytes;
-    result.prompt_tokens += request.tokens;
-    result.reused += hits * kPageTokens;
   }
-  if (has_lost)
-    log::warning("a tier lost blobs by itself or to a running server, which lowers the hit rate");
-  for (std::size_t i = 0; const TierStatus& tier : store->status()) {
-    if (tier.failures > 0)
-      throw Error(fmt::format("the {} tier failed: {}", tier.name, tier.last_failure));
-    result.traffic[i++].bytes_written = policy.scaled(tier.bytes_written);
-  }
+  result.traffic = simulation.traffic();
   return result;
 }
 

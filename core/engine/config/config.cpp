@@ -51,6 +51,7 @@ constexpr CoreKey kKeys[] = {
        out.server.heartbeat = in.duration(std::chrono::milliseconds(10));
      }},
     {"server.idle_unload", [](auto& in, auto& out) { out.server.idle_unload = in.age_or_off(); }},
+    {"server.trace", [](auto& in, auto& out) { out.server.trace = in.path(); }},
     {"memory.limit", [](auto& in, auto& out) { out.memory_limit = in.memory(); }},
     {"memory.live", [](auto& in, auto& out) { out.memory_live = in.size_or_auto(); }},
     {"memory.cache", [](auto& in, auto& out) { out.memory_cache = in.size_or_auto(); }},

@@ -42,6 +42,7 @@ struct ServerSettings {
   std::vector<std::string> allowed_hosts;
   std::chrono::milliseconds heartbeat{5000};             ///< The longest silence in a stream.
   std::optional<std::chrono::milliseconds> idle_unload;  ///< Empty for "off".
+  std::filesystem::path trace;                           ///< Empty for none.
   /// cache.max_age, for what the server keeps itself.
   std::optional<std::chrono::milliseconds> max_age;
 };

@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import signal
 import string
 import subprocess
+import time
 
 import pytest
 
@@ -25,7 +27,7 @@ def tier(server, name):
     return next(each for each in server.health()["cache"]["tiers"] if each["name"] == name)
 
 
-@pytest.mark.parametrize("policy", ["lru", "cost"])
+@pytest.mark.parametrize("policy", ["density", "lru", "cost"])
 @pytest.mark.parametrize(("count", "length"), [(12, 60), (2, 1000)], ids=["together", "alone"])
 def test_conversations_larger_than_memory_read_only_what_is_new(
     serve, new_talk, cold, pages, policy, count, length
@@ -160,6 +162,39 @@ def test_a_conversation_that_cannot_be_kept_is_warned_of_in_that_reply(
     assert turn.reason in ("evicted", "tier_failed") and way_out in turn.detail
     talk.check_answer(cold, turn)
     assert ("could not be kept anywhere" in server.log()) == (way_out != "cache.write_budget")
+
+
+@every_kind
+def test_a_tier_that_is_full_of_found_conversations_takes_a_new_one(serve, new_talk, pages):
+    settings = {"memory.cache": 0, "cache.persist_every": "0s"}
+    server = serve(settings)
+    for seed in range(4):
+        new_talk(seed).say(server, 1000)
+    server.stop()
+    blobs = list(pages.rglob("*.blob"))
+    for blob in blobs:
+        os.utime(blob, (time.time() - 3600,) * 2)
+    server = serve(settings | {"plugin.disk.size": sum(blob.stat().st_size for blob in blobs)})
+    talk = new_talk(9)
+    turns = [talk.say(server, 1000)] + [talk.append(server, 200) for _ in range(4)]
+    assert [turn.warnings for turn in turns if turn.warnings] == []
+    assert turns[-1].source == "disk" and tier(server, "disk")["evictions"] > 0
+
+
+@every_kind
+def test_each_conversation_takes_the_room_of_the_one_before(serve, new_talk, pages):
+    def converse(server, seed):
+        talk = new_talk(seed)
+        return [talk.say(server, 1000)] + [talk.append(server, 100) for _ in range(4)]
+
+    server = serve({"memory.cache": 0})
+    converse(server, 0)
+    server.stop()
+    size = sum(blob.stat().st_size for blob in pages.rglob("*.blob"))
+    server = serve({"memory.cache": 0, "plugin.disk.size": size * 3 // 2})
+    turns = [turn for seed in range(1, 7) for turn in converse(server, seed)]
+    assert [turn.warnings for turn in turns if turn.warnings] == []
+    assert tier(server, "disk")["evictions"] > 0
 
 
 def test_the_start_prints_the_plan_and_refuses_one_that_does_not_fit(serve, model, pages, tmp_path):

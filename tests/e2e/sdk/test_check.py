@@ -20,7 +20,8 @@ def test_cpu_keeps_every_rule(isa, tiny_model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["llama", "qwen3", "q8", "q4", "ram", "disk", "lru", "cost", "suffix", "flowkv"]
+    "name",
+    ["llama", "qwen3", "q8", "q4", "ram", "disk", "density", "lru", "cost", "suffix", "flowkv"],
 )
 def test_shipped_plugins_pass_without_a_model(name, tmp_path):
     found = check(tmp_path, SHIPPED / f"{name}.so")
