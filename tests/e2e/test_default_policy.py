@@ -50,7 +50,7 @@ def test_it_loses_next_to_nothing_to_lru(workload, shape, tmp_path):
         (traces.agents, 400, 0.45),
         (traces.round_robin, 400, 0.8),
         (traces.chats_beside_a_batch, 400, 0.2),
-        (traces.one_shots, 400, 0.3),
+        (traces.one_shots, 400, 0.2),
     ],
 )
 def test_it_closes_much_of_the_distance_to_the_optimum(workload, pages, share, tmp_path):

@@ -5,10 +5,12 @@
 // reply ended, on the pace of its conversation, and on whether the conversation has since gone
 // another way. All of that is learnt from the tier's own traffic, and none of it is stored.
 //
-// A page is declined only while conversations that take turns have been losing pages to each other,
-// and all else in the tier is expected back sooner. Conversations that follow one another never
-// are.
+// It acts on that only while the tier is contended: something that it lost has lately been wanted
+// again. Then it declines a page if all else is expected back sooner. At other times it declines
+// nothing, and goes by age, with less patience for what conversations have left behind. So where
+// age is enough, as when conversations follow one another, a wrong guess costs nothing.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <list>
 #include <optional>
@@ -27,6 +29,8 @@ namespace {
 
 /// Until it is seen to be otherwise, a conversation seldom goes back.
 constexpr double kSeldom = 0.1;
+/// For each Kind.
+constexpr std::array<double, 9> kPriors{1, 1, 1, 1, kSeldom, kSeldom, 1, kSeldom, 1};
 /// A hit on a spare item saves less reading for its size than one on a page.
 constexpr double kSpareWorth = 0.1;
 /// What is being written is declined only for items that are clearly worth more.
@@ -34,8 +38,10 @@ constexpr double kWritersEdge = 1.1;
 /// The waits over which a conversation's pace is taken, and that of all.
 constexpr double kOwnSpan = 4;
 constexpr double kCommonSpan = 16;
-/// Pages may be declined for so many turns after the tier has proved too small.
+/// The tier counts as contended for so many turns after it has proved too small.
 constexpr unsigned kContendedTurns = 64;
+/// Seconds that are added to each age, so that what has just been left outlasts only old items.
+constexpr double kLeastAge = 10;
 /// So many conversations are remembered after the tier has lost their latest turn.
 constexpr std::size_t kGhosts = 4096;
 /// Each victim, and each group that is found, pays for so many groups' densities to be brought up
@@ -54,7 +60,7 @@ class Evictor final : public sdk::Evictor {
 
   void hit(const reprise_cache_item& item) override {
     Turn& last = *items_.at(item.key).turn;
-    if (last.number == item.turn) return note(item, last);
+    if (last.number == item.turn) return note(item, last, false);
     const bool is_own = last.conversation == item.conversation;
     const bool was_served = last.conversation != 0;
     // A write may come after the conversation's next turn, or for no turn at all.
@@ -89,7 +95,7 @@ class Evictor final : public sdk::Evictor {
     const reprise_cache_item* const incoming = shortage.incoming;
     Turn* const writer =
         incoming != nullptr && is_served(*incoming) ? &turn_of(*incoming) : nullptr;
-    if (writer != nullptr) note(*incoming, *writer);
+    if (writer != nullptr) note(*incoming, *writer, true);
     watch_left_branches();
     refresh(shortage.now);
     const std::uint64_t key = lowest(shortage, writer);
@@ -173,7 +179,7 @@ class Evictor final : public sdk::Evictor {
     turn.is_agent = expects_agents_;
     if (latest != nullptr && latest->number > number) return turn;
     turn.is_latest = true;
-    if (contention_ > 0) --contention_;
+    if (contention_ > 0) set_contention(contention_ - 1);
     if (Turn* const before = std::exchange(latest, &turn)) follow(*before, turn);
     last_conversation_ = conversation;
     ghosts_.erase(conversation);
@@ -185,7 +191,7 @@ class Evictor final : public sdk::Evictor {
     turn.paces = before.paces;
     turn.is_agent = !before.awaits_person || (before.is_agent && !before.is_first);
     before.is_latest = false;
-    if (before.has_lost && last_conversation_ != turn.conversation) contention_ = kContendedTurns;
+    if (before.has_lost && last_conversation_ != turn.conversation) set_contention(kContendedTurns);
     if (before.is_over) {
       waits_.end(turn.conversation, turn.active);
       waits_.end(~turn.conversation, turn.active);
@@ -228,9 +234,9 @@ class Evictor final : public sdk::Evictor {
   // Items.
 
   /// Notes that the turn wants the item, whether or not that gets in.
-  void note(const reprise_cache_item& item, Turn& turn) {
+  void note(const reprise_cache_item& item, Turn& turn, bool is_missing) {
     if (!is_served(item)) return;
-    waits_.end(item.key, item.last_used);
+    if (waits_.end(item.key, item.last_used) && is_missing) set_contention(kContendedTurns);
     if (!turn.is_over) turn.active = item.last_used;
     const bool is_window_page = (item.flags & REPRISE_ITEM_WINDOW) != 0;
     const bool saves_all = is_point(item) && item.parent != 0 && item.tokens == item.end;
@@ -243,7 +249,7 @@ class Evictor final : public sdk::Evictor {
 
   void add(const reprise_cache_item& item, bool is_shared) {
     Turn& turn = turn_of(item);
-    note(item, turn);
+    note(item, turn, false);
     const Part part = is_shared ? kShared : is_spare(item) ? kSpare : kOwn;
     std::list<std::uint64_t>& keys = turn.groups[part].keys;
     items_[item.key] = {&turn, part, item.end, keys.insert(keys.end(), item.key)};
@@ -287,7 +293,15 @@ class Evictor final : public sdk::Evictor {
   // The order of the groups.
 
   double density(const Wait& wait) const {
-    return waits_.density(wait, now_) * (wait.kind == kSpareItems ? kSpareWorth : 1);
+    const double worth = wait.kind == kSpareItems ? kSpareWorth : 1;
+    if (contention_ > 0) return worth * waits_.density(wait, now_);
+    return worth * kPriors[wait.kind] / (kLeastAge + std::max(now_ - wait.since, 0.0));
+  }
+
+  void set_contention(unsigned turns) {
+    if ((std::exchange(contention_, turns) > 0) == (turns > 0)) return;
+    credit_ += order_.size();
+    is_stale_ = true;
   }
 
   double worth_of(const Turn& turn, Part part) const {
@@ -326,11 +340,11 @@ class Evictor final : public sdk::Evictor {
 
   /// It watches items by their keys, and conversations by their numbers: from a reply's end, and
   /// inverted, from its start.
-  Waits waits_{{1, 1, 1, 1, kSeldom, kSeldom, 1, kSeldom, 1}};
+  Waits waits_{kPriors};
   Paces paces_;  ///< Those of all conversations, with which a new one starts.
   Pace person_;
   bool expects_agents_ = false;  ///< The last first turn to end called a tool.
-  unsigned contention_ = 0;      ///< The turns for which pages may still be declined.
+  unsigned contention_ = 0;      ///< The tier is contended for so many more turns.
   std::uint64_t last_conversation_ = 0;
   bool needs_points_ = false;  ///< The model has a recurrent state or a window.
   std::unordered_map<std::uint64_t, Held> items_;

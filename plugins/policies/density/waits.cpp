@@ -43,7 +43,7 @@ double blurred(const Bins& bins, std::size_t centre) {
 
 }  // namespace
 
-Waits::Waits(const std::vector<double>& priors) {
+Waits::Waits(std::span<const double> priors) {
   for (const double prior : priors) estimate(kinds_.emplace_back(Kind{prior}));
 }
 
@@ -60,12 +60,13 @@ void Waits::watch(std::uint64_t id, const Wait& wait, double from) {
   by_age_.erase(by_age_.front());
 }
 
-void Waits::end(std::uint64_t id, double now) {
+bool Waits::end(std::uint64_t id, double now) {
   auto watch = watches_.extract(id);
-  if (!watch) return;
+  if (!watch) return false;
   by_age_.erase(id);
   expose(watch.mapped(), now);
   ++kinds_[watch.mapped().wait.kind].ends[static_cast<std::size_t>(watch.mapped().counted)];
+  return true;
 }
 
 void Waits::expose(Watch& watch, double now) {

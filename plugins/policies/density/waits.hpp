@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <reprise/item_queue.hpp>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -24,12 +25,12 @@ struct Wait {
 class Waits {
  public:
   /// Says for each kind how likely its waits are thought to end, before any has been watched.
-  explicit Waits(const std::vector<double>& priors);
+  explicit Waits(std::span<const double> priors);
 
   /// Watches a wait from the time `from` on. It lets go of the oldest once there are many.
   void watch(std::uint64_t id, const Wait& wait, double from);
-  /// Notes that the wait is over, if it is watched.
-  void end(std::uint64_t id, double now);
+  /// Notes that the wait is over. Returns whether it was watched.
+  bool end(std::uint64_t id, double now);
 
   /// Brings `density` up to date. It takes time in proportion to the waits that are watched.
   void learn(double now);
