@@ -7,8 +7,8 @@ using namespace reprise::test;
 
 namespace {
 
-constexpr ModelShape kMixed{.heads = 2, .head_size = 64, .layers = 1, .delta_layers = 2};
-constexpr std::array kShapes = {kMixed, ModelShape{.heads = 2, .head_size = 64, .window = 20},
+constexpr ModelShape kBothKinds{.heads = 2, .head_size = 64, .layers = 1, .delta_layers = 2};
+constexpr std::array kShapes = {kBothKinds, ModelShape{.heads = 2, .head_size = 64, .window = 20},
                                 ModelShape{.heads = 2, .head_size = 64, .latent = true},
                                 ModelShape{.heads = 2, .head_size = 64, .blocks = 5}};
 constexpr std::uint32_t kMostDrafts = 5;
@@ -130,7 +130,7 @@ std::unique_ptr<sdk::Sequence> blank(sdk::Model& model, const sdk::Footprint& si
 }  // namespace
 
 TEST_CASE("steady decoding builds no graph, with any drafts and requests that come and go") {
-  Traffic traffic(kMixed, 200, tested_kind());
+  Traffic traffic(kBothKinds, 200, tested_kind());
   std::mt19937 random(2);
   const auto graphs_built_in = [&](int steps) {
     const Watch watch(false);
@@ -152,7 +152,7 @@ TEST_CASE("steady decoding builds no graph, with any drafts and requests that co
 }
 
 TEST_CASE("attention and recurrence are launched once a layer, however many sequences decode") {
-  Traffic traffic(kMixed, 60, tested_kind());
+  Traffic traffic(kBothKinds, 60, tested_kind());
   const Watch watch(false);
   traffic.step({{0, 9}, {1, 20}, {2, 3}, {3, 12}});
   const auto launches = [&](const std::vector<Traffic::Turn>& turns) {
@@ -212,7 +212,7 @@ TEST_CASE("attention reads the pages of running sequences, and not those of idle
 }
 
 TEST_CASE("the pool starts empty and grows, and a card that refuses loses nothing") {
-  Traffic traffic(kMixed, 40, tested_kind());
+  Traffic traffic(kBothKinds, 40, tested_kind());
   ggml::Model& model = traffic.model;
   CHECK(model.pool_tokens(ggml::kTokenPool) == 0);
   traffic.step({{0, 20}});
