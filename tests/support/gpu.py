@@ -11,7 +11,7 @@ ON_HARDWARE = "REPRISE_TEST_BACKEND" in os.environ
 BACKEND = os.environ.get("REPRISE_TEST_BACKEND", "vulkan")
 FULL = bool(os.environ.get("REPRISE_TEST_FULL"))
 HIDING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "GGML_VK_VISIBLE_DEVICES", "GGML_METAL_DEVICES")
-DRIVER_VARIABLES = ("CUDA_", "GGML_", "VK_", "MESA_", "LD_LIBRARY_PATH")
+DRIVER_VARIABLES = ("CUDA_", "GGML_", "VK_", "MESA_", "__GL_", "__EGL_", "LD_LIBRARY_PATH")
 # The most that a log-probability may differ.
 TOLERANCES = {"off": 0.03, "q8": 0.05, "q8/q4": 0.1, "q4": 0.1}
 
@@ -29,7 +29,10 @@ def software_gpu():
 
 
 def environment():
-    return dict(os.environ) | ({} if ON_HARDWARE else software_gpu())
+    if not ON_HARDWARE:
+        return dict(os.environ) | software_gpu()
+    # NVIDIA's Vulkan driver would compile its kernels again in each server's own home.
+    return {"__GL_SHADER_DISK_CACHE_PATH": str(build_folder())} | dict(os.environ)
 
 
 def distance(turn, other):

@@ -1,5 +1,9 @@
 // The strings that some regular expressions and a length allow, as a deterministic automaton over
 // code points that knows from which of its states a string can still be finished.
+//
+// It is no library's. XGrammar 0.2.9 lacks the lookahead that zod's formats use, and drops lengths
+// beside a pattern. PCRE2 cannot say whether a match is still possible, so it judges only finished
+// values.
 #pragma once
 
 #include <cstdint>

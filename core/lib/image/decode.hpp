@@ -1,4 +1,5 @@
-// Decodes a picture's file into the pixels that a viewer would show.
+// Decodes a picture's file into the pixels that a viewer would show. libspng, libjpeg-turbo and
+// libwebp do that, since they get security fixes and give Python's pixels.
 #pragma once
 
 #include <cstddef>

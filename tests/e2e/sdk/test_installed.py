@@ -43,6 +43,11 @@ def test_every_profile_is_valid(installed, tmp_path):
 
 def test_the_tutorial_runs_as_written(installed, tiny_model, tmp_path):
     text = (REPOSITORY / "docs/tutorial.md").read_text()
+    text = text.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(tiny_model))
+    with Server(tiny_model, tmp_path, {"server.trace": str(tmp_path / "trace.jsonl")}) as server:
+        for length in (300, 600):
+            server.post("/v1/completions", prompt=[5] * length, max_tokens=1)
+    text = text.replace("simulate trace.jsonl", "simulate ../trace.jsonl")
     script = "set -e\n"
     for name, kind, block in re.findall(r"(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL):
         if name:
@@ -57,7 +62,9 @@ def test_the_tutorial_runs_as_written(installed, tiny_model, tmp_path):
         ["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert " 0 broken" in result.stdout and re.search(r"^byte +\d+ ", result.stdout, re.MULTILINE)
+    assert result.stdout.count(" 0 broken") == 3 and "bit for bit" in result.stdout
+    assert re.search(r"^byte +\d+ ", result.stdout, re.MULTILINE)
+    assert "twice" in result.stdout.rpartition(" 0 broken")[2]
     settings = {"plugins.path": [str(tmp_path / "byte/build")], "use.kv": "byte"}
     with Server(tiny_model, tmp_path, settings) as server:
         assert "keys and values byte" in server.log()
