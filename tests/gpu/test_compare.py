@@ -22,7 +22,9 @@ def report_of(*arguments):
 
 @pytest.mark.parametrize(("architecture", "experts"), [("llama", 0), ("qwen35", 4)])
 def test_no_node_differs_from_the_cpu_by_more_than_rounding(tmp_path, architecture, experts):
-    model = tiny_models.write_folder(tmp_path, architecture, head_size=64, experts=experts)
+    # CUDA's convolutions have channels in multiples of 128.
+    sizes = {"head_size": 64} | ({"key_size": 32} if architecture == "qwen35" else {})
+    model = tiny_models.write_folder(tmp_path, architecture, experts=experts, **sizes)
     report = report_of("compare", model, "--against=use.backend=cpu", "--tokens=64")
     assert report["first_difference"] and report["left_out"] == []
 

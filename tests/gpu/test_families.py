@@ -20,21 +20,35 @@ LENGTH = 1500 if gpu.ON_HARDWARE else 330
 FALLBACK = {f"plugin.{gpu.BACKEND}.attention_on_cpu": gpu.ON_HARDWARE}
 # Rounding gives a few tokens another expert or block, and a bound on each token cannot allow for
 # that. So both experts are always chosen, and one block is a small part of those that are.
-STEADY = {"qwen4": {"experts": 2, "budget": 256}}
+STEADY = {name: {"experts": 2} for name in ("gemma4-experts", "glm", "gpt-oss", "qwen3-next")} | {
+    "qwen4": {"experts": 2, "budget": 1024 if gpu.ON_HARDWARE else 256}
+}
 
 
-def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
-    # Of four experts, rounding gives gpt-oss's twentieth token others, which all later ones feel.
-    options = REAL_HEADS[family] | ({"experts": 2} if family == "gpt-oss" else {})
-    model = tiny_models.write_folder(tmp_path, family, hidden=128, **options)
+def agreement_with_cpu(folder, family, options, on_gpu):
+    model = tiny_models.write_folder(folder, family, hidden=128, **REAL_HEADS[family] | options)
     tokens = np.random.default_rng(0).integers(300, size=LENGTH).tolist()
     fallback = (f"{key}={str(value).lower()}" for key, value in FALLBACK.items())
     found = agreement(
         our_logits(model, tokens, AS_STORED, "use.backend=cpu"),
         our_logits(model, tokens, AS_STORED, on_gpu, *fallback),
     )
-    print(f"{family} on {gpu.BACKEND}: {found}")
-    assert 0 < found.kl < MAX_KL
+    print(f"{family} {options} on {gpu.BACKEND}: {found}")
+    return found
+
+
+def test_logits_agree_with_cpu(family, on_gpu, tmp_path):
+    # Of four experts, rounding gives gpt-oss's twentieth token others, which all later ones feel.
+    options = {"experts": 2} if family == "gpt-oss" else {}
+    found = agreement_with_cpu(tmp_path / "choosing", family, options, on_gpu)
+    if not gpu.ON_HARDWARE or family not in STEADY:
+        assert 0 < found.kl < MAX_KL
+        return
+    # A card's 16-bit products tip so many choices that those decide the mean. With nothing to
+    # choose, it must be far closer.
+    assert 0 < found.median_kl < MAX_KL
+    options = {"experts": 2} | ({"budget": 2048} if family == "qwen4" else {})
+    assert 0 < agreement_with_cpu(tmp_path / "steady", family, options, on_gpu).kl < MAX_KL / 10
 
 
 def test_a_turn_is_warm_also_after_a_restart(family, tmp_path, tmp_path_factory):

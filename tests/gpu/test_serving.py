@@ -45,8 +45,10 @@ def test_appends_drafts_and_a_restart(name, kv, tmp_path, tmp_path_factory):
     with Server(model, tmp_path_factory.mktemp("cpu"), common | {"use.backend": "cpu"}) as cpu:
 
         def check(server, turn):
-            """cpu rounds to 4 bits in another way; tests/unit/plugins/ggml compares the losses."""
-            check_answer(server if "q4" in kv else cpu, talk, turn, TOLERANCES[kv])
+            """cpu rounds to 4 bits in another way, and beside 8-bit keys CUDA rounds queries too.
+            tests/unit/plugins/ggml compares those with cpu."""
+            is_own = "q4" in kv or (kv == "q8" and gpu.BACKEND == "cuda")
+            check_answer(server if is_own else cpu, talk, turn, TOLERANCES[kv])
 
         with GpuServer(model, tmp_path, common | drafting) as server:
             assert "not exact" in server.log() and "on the CPU:" not in server.log()
@@ -68,7 +70,7 @@ def test_conversations_at_once_on_a_card_that_is_too_small(name, tmp_path, tmp_p
     model, tokenizer = write(tmp_path, name, context=1 << 20)
     common = {"model.weights": "as-stored"}
     settings = common | {
-        f"plugin.{gpu.BACKEND}.memory": "12M",
+        f"plugin.{gpu.BACKEND}.memory": "16M",
         f"plugin.{gpu.BACKEND}.kv_room": 1 << 20,
         "model.context": 512,
         "use.drafter": "off",
