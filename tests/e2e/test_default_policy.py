@@ -58,6 +58,14 @@ def test_it_closes_much_of_the_distance_to_the_optimum(workload, pages, share, t
     assert density - lru > share * (optimum - lru) > 0.02
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("seed", range(3))
+def test_among_old_conversations_one_person_reads_no_more_than_with_lru(seed, shape, tmp_path):
+    trace = trace_of(traces.one_person, seed)
+    for density, lru, _ in hit_rates(tmp_path, trace, capacities(700, 1500), *SHAPES[shape]):
+        assert density >= lru
+
+
 def test_a_branch_that_was_left_goes_before_an_older_conversation(tmp_path):
     traffic = traces.Traffic()
     older, opening = traffic.new(10), traffic.new(2)

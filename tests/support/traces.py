@@ -121,6 +121,26 @@ def changing_pace(traffic):
             traffic.send(time, 4 * team + member, prompts[member], "tool_use")
 
 
+def one_person(traffic):
+    """A few conversations a day for weeks, so that a large tier is full of old ones. After a break
+    the person returns to one of the day's, and now and then edits it, or goes back to a branch."""
+    draw, opening, conversations = traffic.draw, traffic.new(20), itertools.count()
+    for day in range(25):
+        time, talks = 86400 * day, []
+        for _ in range(8):
+            time += draw.lognormvariate(7.5, 0.7)
+            if not talks or draw.random() < 0.4:
+                talks.append((next(conversations), [opening]))
+            conversation, prompts = draw.choice(talks)
+            if draw.random() < 0.3:
+                prompts.append(draw.choice(prompts))
+            for left in reversed(range(draw.randint(1, 6))):
+                prompts.append(prompts[-1] + traffic.new(draw.randint(1, 4)))
+                stop = "tool_use" if left else "end_turn"
+                traffic.send(time, conversation, prompts[-1], stop, system_tokens=20 * 128)
+                time += draw.lognormvariate(2, 1)
+
+
 def unlabelled_chats(traffic):
     """The whole file then counts as one conversation."""
     chats(traffic, system_prompts=3)

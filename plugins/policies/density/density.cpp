@@ -7,8 +7,8 @@
 //
 // It acts on that only while the tier is contended: something that it lost has lately been wanted
 // again. Then it declines a page if all else is expected back sooner. At other times it declines
-// nothing, and goes by age, with less patience for what conversations have left behind. So where
-// age is enough, as when conversations follow one another, a wrong guess costs nothing.
+// nothing, and goes by age as `lru` does, but that a branch which was left counts as spare. So
+// where age is enough, as when conversations follow one another, a wrong guess costs nothing.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -40,8 +40,9 @@ constexpr double kOwnSpan = 4;
 constexpr double kCommonSpan = 16;
 /// The tier counts as contended for so many turns after it has proved too small.
 constexpr unsigned kContendedTurns = 64;
-/// Seconds that are added to each age, so that what has just been left outlasts only old items.
-constexpr double kLeastAge = 10;
+/// Without contention, what is seldom wanted counts as so many seconds older, as in `lru`. With a
+/// factor instead, a tier that is full of old conversations would have no room for today's edits.
+constexpr double kHandicapSeconds = 600;
 /// So many conversations are remembered after the tier has lost their latest turn.
 constexpr std::size_t kGhosts = 4096;
 /// Each victim, and each group that is found, pays for so many groups' densities to be brought up
@@ -63,8 +64,8 @@ class Evictor final : public sdk::Evictor {
     if (last.number == item.turn) return note(item, last, false);
     const bool is_own = last.conversation == item.conversation;
     const bool was_served = last.conversation != 0;
-    // A write may come after the conversation's next turn, or for no turn at all.
-    if (was_served && (!is_served(item) || (is_own && item.turn < last.number))) return;
+    // A write may come after the conversation's next turn.
+    if (was_served && is_own && item.turn < last.number) return;
     take(item, false);
     add(item, was_served && !is_own);
   }
@@ -189,6 +190,7 @@ class Evictor final : public sdk::Evictor {
 
   void follow(Turn& before, Turn& turn) {
     turn.paces = before.paces;
+    turn.needs_points = before.needs_points;
     turn.is_agent = !before.awaits_person || (before.is_agent && !before.is_first);
     before.is_latest = false;
     if (before.has_lost && last_conversation_ != turn.conversation) set_contention(kContendedTurns);
@@ -226,7 +228,7 @@ class Evictor final : public sdk::Evictor {
 
   void note_loss(Turn& turn, bool may_cut) {
     turn.has_lost = true;
-    if (!may_cut || !needs_points_ || turn.points > 0 || turn.conversation == 0) return;
+    if (!may_cut || !turn.needs_points || turn.points > 0) return;
     turn.is_cut = true;
     rank(turn);
   }
@@ -240,7 +242,7 @@ class Evictor final : public sdk::Evictor {
     if (!turn.is_over) turn.active = item.last_used;
     const bool is_window_page = (item.flags & REPRISE_ITEM_WINDOW) != 0;
     const bool saves_all = is_point(item) && item.parent != 0 && item.tokens == item.end;
-    needs_points_ = needs_points_ || is_window_page || saves_all;
+    turn.needs_points = turn.needs_points || is_window_page || saves_all;
     if (is_window_page && !std::exchange(turn.has_window, true)) rank(turn, kSpare);
     if (is_spare(item) || item.end < turn.reach) return;
     turn.reach = item.end;
@@ -295,7 +297,8 @@ class Evictor final : public sdk::Evictor {
   double density(const Wait& wait) const {
     const double worth = wait.kind == kSpareItems ? kSpareWorth : 1;
     if (contention_ > 0) return worth * waits_.density(wait, now_);
-    return worth * kPriors[wait.kind] / (kLeastAge + std::max(now_ - wait.since, 0.0));
+    const double handicap = kPriors[wait.kind] == kSeldom ? kHandicapSeconds : 0;
+    return 1 / (1 + handicap + std::max(now_ - wait.since, 0.0));
   }
 
   void set_contention(unsigned turns) {
@@ -346,7 +349,6 @@ class Evictor final : public sdk::Evictor {
   bool expects_agents_ = false;  ///< The last first turn to end called a tool.
   unsigned contention_ = 0;      ///< The tier is contended for so many more turns.
   std::uint64_t last_conversation_ = 0;
-  bool needs_points_ = false;  ///< The model has a recurrent state or a window.
   std::unordered_map<std::uint64_t, Held> items_;
   std::unordered_map<std::uint64_t, Turn> turns_;
   std::unordered_map<std::uint64_t, Turn*> latest_;  ///< By conversation.

@@ -92,6 +92,8 @@ struct Turn {
   bool awaits_person = false;  ///< Its reply has ended, and called no tool.
   /// An earlier turn has called a tool. For a first turn: the last such of any conversation has.
   bool is_agent = false;
+  /// Its model has a recurrent state or a window. Others in the same tier may not.
+  bool needs_points = false;
   bool has_window = false;
   bool is_anchored = false;  ///< It has a resume point at its end.
   bool has_lost = false;     ///< One of its own items was evicted or declined.

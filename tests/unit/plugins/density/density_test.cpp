@@ -79,6 +79,36 @@ TEST_CASE("a conversation whose resume point is yet to be written keeps its wind
   CHECK(host.evict(160) == (is_written ? 3 : 1));
 }
 
+TEST_CASE("a use by another server keeps what was served here") {
+  Host host;
+  for (std::uint64_t key : {1, 2}) {
+    host.insert(page(key, 10.0 * static_cast<double>(key), key, key));
+    host.end(key, key, 10.0 * static_cast<double>(key), REPRISE_ENDED_TURN);
+  }
+  host.evictor->hit(page(1, 1000));
+  CHECK(host.evict(2000) == 2);
+}
+
+TEST_CASE("only a model that needs its resume points loses its pages with them") {
+  const bool is_hybrid = GENERATE(false, true);
+  Host host;
+  const auto serve = [&](std::uint64_t turn, bool saves_all) {
+    const auto now = static_cast<double>(turn);
+    host.insert(page(turn, now, turn, turn));
+    reprise_cache_item point = page(100 + turn, now, turn, turn);
+    point.kind = REPRISE_ITEM_RESUME_POINT;
+    point.parent = turn;
+    point.end = 150;
+    point.tokens = saves_all ? 150 : 22;
+    host.insert(point);
+    host.end(turn, turn, now, REPRISE_ENDED_TURN);
+  };
+  serve(1, true);
+  serve(2, is_hybrid);
+  host.evictor->evicted(host.held.extract(102).mapped());
+  CHECK(host.evict(3) == (is_hybrid ? 2 : 101));
+}
+
 TEST_CASE("in any order of events it names what it holds, until that is nothing") {
   std::mt19937 random(GENERATE(1, 2, 3));
   const std::uint64_t conversations = GENERATE(3, 20000);
