@@ -181,10 +181,6 @@ Loss TierState::for_want_of_room(const char* what, std::uint64_t capacity) const
                                            title(), format_size(capacity), name())};
 }
 
-TierState::Refusal TierState::declined() const {
-  return {{Loss::Kind::evicted, fmt::format("use.policy keeps it out of {}", title())}};
-}
-
 std::optional<TierState::Refusal> TierState::write(const Blob& blob, double now) {
   std::optional<Refusal> refusal;
   try {
@@ -219,13 +215,16 @@ std::optional<TierState::Refusal> TierState::try_write(const Blob& blob, double 
   }
   const IndexEntry entry{info, blob.bytes(), now, now};
   if (std::optional<Refusal> refusal = refusal_of(entry, now)) return refusal;
-  return store(blob, entry, now) ? std::nullopt : std::optional(declined());
+  if (store(blob, entry, now)) return {};
+  return Refusal{for_want_of_room("use.policy gave others its room in", status().capacity)};
 }
 
 std::optional<TierState::Refusal> TierState::refusal_of(const IndexEntry& entry, double now) {
   const std::lock_guard lock(mutex_);
   if (newer_.contains(entry.info.key)) return Refusal{of_newer_format()};
-  if (!index_.admits(entry, status_.capacity)) return declined();
+  if (!index_.admits(entry, status_.capacity)) {
+    return Refusal{{Loss::Kind::evicted, fmt::format("use.policy keeps it out of {}", title())}};
+  }
   if (!index_.could_fit(entry.info.kind, entry.bytes, entry.info.parent, status_.capacity)) {
     return Refusal{for_want_of_room("the conversation is too large for", status_.capacity)};
   }

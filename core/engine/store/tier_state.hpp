@@ -85,7 +85,6 @@ class TierState {
   Loss vanished() const;
   Loss of_newer_format() const;
   Loss for_want_of_room(const char* what, std::uint64_t capacity) const;
-  Refusal declined() const;
 
   const std::shared_ptr<Tier> tier_;
   const Tier::Traits traits_;

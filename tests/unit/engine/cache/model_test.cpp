@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/engine/cache/prompt.hpp"
+#include "tests/unit/engine/cache/default_policy.hpp"
 #include "tests/unit/engine/cache/site.hpp"
 
 namespace reprise::test {
@@ -33,6 +34,7 @@ class Game {
       site_.window = pick({1, 100, 128, 300, 700});
       site_.spare_window_tokens = pick({0, 4000});
     }
+    if (seed % 4 >= 2) site_.policy = density_.rules.get();
     site_.start();
   }
 
@@ -199,6 +201,7 @@ class Game {
     }
   }
 
+  DefaultPolicy density_;
   Site site_;
   bool hybrid_;
   bool harsh_;  ///< Blobs get damaged, which voids the promises that name no one blob.
@@ -230,9 +233,11 @@ TEST_CASE(
     "requests that overlap, over tiers that are small and fail, get the replies of cold runs") {
   const bool hybrid = GENERATE(false, true);
   const std::uint32_t window = GENERATE(0, 40);
+  const DefaultPolicy density;
+  const bool is_default = GENERATE(false, true);
   std::size_t imported = 0;
   for (unsigned seed = 0; seed < 12; ++seed) {
-    CAPTURE(hybrid, window, seed);
+    CAPTURE(hybrid, window, is_default, seed);
     std::mt19937 random(seed);
     Site site(hybrid, window);
     site.layout = seed % 2 == 0 ? Layout::shared_pages : Layout::extents;
@@ -243,6 +248,7 @@ TEST_CASE(
     site.options.persist_every = 1s * (random() % 3);
     site.store_options.queue_bytes = kPageBytes << (random() % 8);
     site.disk = std::make_shared<MemoryTier>("disk", 40 * kPageBytes << (random() % 3));
+    if (is_default) site.policy = density.rules.get();
     site.start();
     Rig& rig = *site.rig;
     std::vector<Request> sent{raw("")};

@@ -46,9 +46,9 @@ struct Site {
     std::vector<std::shared_ptr<Tier>> tiers;
     if (ram_bytes > 0) tiers.push_back(ram = std::make_shared<MemoryTier>("ram", ram_bytes, false));
     if (disk) tiers.push_back(disk);
-    store = make_store(tiers, policy, store_options);
+    store = make_store(tiers, *policy, store_options);
     options.store = store.get();
-    options.policy = &policy;
+    options.policy = policy;
     rig = std::make_unique<Rig>(with_window(capacity, window, slots, spare_window_tokens), layout,
                                 slots, options);
   }
@@ -132,8 +132,9 @@ struct Site {
   StoreOptions store_options;
   std::uint64_t ram_bytes = 0;
   std::shared_ptr<MemoryTier> disk = std::make_shared<MemoryTier>("disk", 1 << 30);
+  const sdk::Rules* policy = &lru;
 
-  LruPolicy policy;
+  static inline const LruPolicy lru;
   std::shared_ptr<MemoryTier> ram;
   std::unique_ptr<Store> store;
   std::unique_ptr<Rig> rig;

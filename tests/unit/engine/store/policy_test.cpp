@@ -168,8 +168,10 @@ TEST_CASE("an evictor may decline an item in view of its victim") {
   };
   OneTier tier(policy, 2);
   tier.fill({"a", "b"});
-  CHECK_THAT(put(*tier.store, "c"), ContainsSubstring("use.policy keeps it out"));
-  CHECK_THAT(put(*tier.store, "cc"), ContainsSubstring("use.policy keeps it out"));
+  for (const char* name : {"c", "cc"}) {
+    CHECK_THAT(put(*tier.store, name),
+               ContainsSubstring("use.policy") && ContainsSubstring("; raise plugin."));
+  }
   tier.fill({"d"});
   CHECK(tier.left_of({"a", "b", "c", "cc", "d"}) == Names{"a", "d"});
 }
