@@ -1,12 +1,15 @@
 """`server.trace`, and `reprise simulate` on what it writes."""
 
 import json
+import random
 import stat
 
 import pytest
+from tokenizers import Tokenizer
 
 from support import tiny_models
 from support.server import run
+from support.talk import Talk
 from support.traces import simulate
 
 
@@ -49,6 +52,45 @@ def test_a_simulation_of_the_trace_reuses_the_pages_that_the_server_did(start, m
     assert "swordfish" not in path.read_text() and stat.S_IMODE(path.stat().st_mode) == 0o600
     [result] = simulate(path.parent, [], "--capacity=1G")["results"]
     assert result["reused"] == sum(tokens // 128 * 128 for tokens in reused)
+
+
+@pytest.mark.parametrize(
+    "options", [{"architecture": "qwen35"}, {"architecture": "gpt-oss", "window": 200}]
+)
+def test_resume_points_and_windows_are_simulated_as_they_are_served(start, options, tmp_path):
+    model = tiny_models.write_folder(tmp_path / "tiny", context=8192, **options)
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json")).compile()
+
+    def serve_and_simulate(size):
+        path = tmp_path / str(size) / "trace.jsonl"
+        path.parent.mkdir()
+        settings = {"memory.cache": 0, "cache.persist_every": "0s", "plugin.cpu.threads": 1}
+        settings |= {"server.trace": str(path), "plugin.disk.size": size, "use.policy": "lru"}
+        server, draw = start(settings, model), random.Random(1)
+        talks = [Talk(tokenizer, seed, system="7" * 400) for seed in range(4)]
+        for _ in range(40):
+            talk = draw.choice(talks)
+            if len(talk.messages) > 3 and draw.random() < 0.25:
+                del talk.messages[1 + 2 * draw.randrange(len(talk.messages) // 2) :]
+            talk.say(server, draw.randint(100, 500))
+        health = server.health()
+        server.stop()
+        plan = health["memory"]["plan"]
+        shape = [f"--token-bytes={plan['token_bytes']}", f"--state-bytes={plan['state_bytes']}"]
+        if plan["window"]:
+            shape[1:] = ["--window=200", f"--window-bytes={plan['window_token_bytes']}"]
+        result = run(
+            path.parent, "simulate", ".", "--json", "--policy=lru", f"--capacity={size}", *shape
+        )
+        [result] = json.loads(result.stdout)["results"]
+        reused = sum(it["reused"] // 128 * 128 for it in requests_in(path))
+        return reused, health["cache"]["tiers"][0], result
+
+    everything, tier, result = serve_and_simulate(1 << 30)
+    assert result["reused"] == everything
+    assert 0.7 < result["tiers"][0]["bytes_written"] / tier["bytes_written"] <= 1
+    reused, _, result = serve_and_simulate(tier["bytes"] * 3 // 10)
+    assert reused <= result["reused"] < 0.85 * everything
 
 
 def test_ids_are_shared_only_within_one_partition_and_one_run(start, model, path):

@@ -122,7 +122,8 @@ def test_resume_points_take_room_until_they_are_superseded(tmp_path):
     prompts = [(1, [100, 101]), *growing, (1, [100, 101, 102])]
     everything = sum(range(15)) + 2
     # 17 pages, the other conversation's point, ten that are wanted and one that is about to go.
-    for pages, is_enough in [(17 + 4 * 12, True), (17 + 4 * 8, False)]:
+    # One page more holds the tokens that the points have beyond their pages.
+    for pages, is_enough in [(18 + 4 * 12, True), (17 + 4 * 8, False)]:
         reused = reused_pages(tmp_path, prompts, "--state-bytes=512K", capacities(pages))
         assert (reused == everything) == is_enough
 
@@ -131,9 +132,10 @@ def test_a_model_with_a_window_resumes_only_where_that_is_kept(tmp_path):
     first, window = list(range(20)), ["--window=256", "--window-bytes=1K"]
     edited = [(0, first), (0, first[:10] + [99])]
     assert reused_pages(tmp_path, edited, *window, capacities(40)) == 10
-    # There is room for the pages, and for the window at their end.
-    assert reused_pages(tmp_path, edited, *window, capacities(22)) == 0
-    assert reused_pages(tmp_path, [(0, first), (0, first + [20])], *window, capacities(22)) == 20
+    # There is room for the pages, and for the window and the few tokens at their end.
+    room = f"--capacity={22 * PAGE + PAGE // 2}"
+    assert reused_pages(tmp_path, edited, *window, room) == 0
+    assert reused_pages(tmp_path, [(0, first), (0, first + [20])], *window, room) == 20
     assert "go together" in run(tmp_path, "simulate", ".", "--window=256").stderr
 
 
@@ -179,12 +181,22 @@ def test_the_table_and_the_plot(tmp_path):
         ('{"requests": [{"t": 0, "conversation": "a"}]}', '"conversation" must be'),
         ('{"reprise_trace":1,"block_size":128}\n{"t":\n', "line 2 of bad.json"),
         ('{"block_size": 0, "requests": []}', '"block_size" is 0'),
+        ('{"block_size": 4097, "requests": []}', "not 1 to 4096"),
     ],
 )
 def test_a_bad_trace_is_named(trace, complaint, tmp_path):
     (tmp_path / "bad.json").write_text(trace)
     result = run(tmp_path, "simulate", "bad.json")
     assert result.returncode == 1 and complaint in result.stderr
+
+
+@pytest.mark.parametrize("gap", ["\n", "\r\n", "\n \n"])
+@pytest.mark.parametrize("ending", ["", "\n", "\n\n"])
+def test_servers_traces_that_a_script_has_joined_lose_no_request(gap, ending, tmp_path):
+    request = {"t": 0, "in": 300, "hash_ids": [1, 2]}
+    lines = 2 * [{"block_size": 128, "reprise_trace": 1}, request, request]
+    (tmp_path / "joined.jsonl").write_text(gap.join(map(json.dumps, lines)) + ending)
+    assert simulate(tmp_path, [])["requests"] == 4
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -119,6 +119,19 @@ class Simulation {
     return kPageTokens * (blob.kind == Blob::kPage ? model_.token_bytes : model_.window_bytes);
   }
 
+  /// A turn's newest two points lie within a page and have its tokens so far. The blob at that
+  /// page's start takes their room, which is that of both if the reply ends there too.
+  std::uint64_t room_of(const TracedRequest& request, const Blob& blob) const {
+    if (blob.kind != Blob::kPoint || blob.is_newest != true) return bytes_of(blob);
+    const auto point_at = [&](std::uint32_t end) {
+      return model_.state_bytes + end % kPageTokens * (model_.token_bytes + model_.window_bytes);
+    };
+    const bool ends_reply = blob.pages == request.pages.size() &&
+                            (request.reply_tokens > 0 || blob.pages > request.prompt_pages);
+    return (blob.pages == request.prompt_pages ? point_at(request.tokens) : 0) +
+           (ends_reply ? point_at(request.tokens + request.reply_tokens) : 0);
+  }
+
   /// Returns the index of the first window page that the token after so many pages sees.
   std::uint32_t first_seen(std::uint32_t pages) const {
     if (model_.window == 0) return pages;
@@ -185,7 +198,7 @@ class Simulation {
                            .window = model_.window,
                            .is_window_page = blob.kind == Blob::kWindowPage,
                            .turn = turn},
-                  .bytes = bytes_of(blob),
+                  .bytes = room_of(request, blob),
                   .last_used = now});
       }
     }

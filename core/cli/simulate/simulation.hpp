@@ -2,6 +2,8 @@
 //
 // Nothing stays in the backend's memory between requests: each resumes from the tiers. Its prompt's
 // pages are written at its start, and its reply's at its end. Only whole pages are reused.
+// Records take no room, and of several older resume points within one page only two do, so a tier
+// that is far too small for a hybrid or windowed model does better here than in a server.
 #pragma once
 
 #include <reprise/policy.hpp>

@@ -19,10 +19,19 @@ namespace fs = std::filesystem;
 using cache::kPageTokens;
 
 constexpr std::uint64_t kLongestPrompt = 1 << 24;
+/// Else a few bytes of a file could stand for a whole prompt of that length.
+constexpr std::uint64_t kLongestBlock = 4096;
 
 /// A field that is null counts as absent.
 bool has(const Json& entry, const char* key) {
   return entry.contains(key) && !entry[key].is_null();
+}
+
+std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+/// A script that has filtered a server's trace may have spelt BlockTrace::kRunMark anew.
+bool starts_run(std::string_view text) {
+  return first_line(text).find(R"("reprise_trace")") != text.npos;
 }
 
 std::int32_t ending_of(const Json& entry) {
@@ -40,7 +49,7 @@ class TraceReader {
 
   void read(double start) {
     const std::string text = read_text_file(name_, BlockTrace::kLargest);
-    if (text.starts_with(BlockTrace::kRunMark)) return read_runs(text, start);
+    if (starts_run(text)) return read_runs(text, start);
     const Json trace = parse_json(text, name_);
     read_block_size(trace);
     read_list(trace, start);
@@ -94,26 +103,28 @@ class TraceReader {
 
   void read_block_size(const Json& head) {
     if (head.contains("block_size")) block_tokens_ = count(head, "block_size");
-    if (block_tokens_ == 0) refuse("\"block_size\" is 0");
+    if (block_tokens_ == 0 || block_tokens_ > kLongestBlock) {
+      refuse(fmt::format("\"block_size\" is {}, not 1 to {}", block_tokens_, kLongestBlock));
+    }
   }
 
   /// Each run of the server starts where the one before ended.
   void read_runs(std::string_view text, double start) {
-    const std::string next_run = fmt::format("\n{}", BlockTrace::kRunMark);
     Agent run{start};
-    for (std::size_t number = 1, end = 0; (end = text.find('\n')) != text.npos; ++number) {
+    for (std::size_t number = 1; !text.empty(); ++number) {
+      const std::string_view line = first_line(text);
+      const bool is_unended = line.size() == text.size();
+      text.remove_prefix(std::min(line.size() + 1, text.size()));
+      if (line.find_first_not_of(" \t\r") == line.npos) continue;
       // What a crash has cut off ends the file, or the next run has ended its line.
-      if (!text.substr(end).starts_with(next_run)) {
-        const Json entry =
-            parse_json(text.substr(0, end), fmt::format("line {} of {}", number, name_));
-        if (text.starts_with(BlockTrace::kRunMark)) {
-          read_block_size(entry);
-          run = {start, chained(root_, ++agents_)};
-        } else {
-          start = std::max(start, read_request(entry, run).end);
-        }
+      if ((is_unended || starts_run(text)) && !Json::accept(line)) continue;
+      const Json entry = parse_json(line, fmt::format("line {} of {}", number, name_));
+      if (starts_run(line)) {
+        read_block_size(entry);
+        run = {start, chained(root_, ++agents_)};
+      } else {
+        start = std::max(start, read_request(entry, run).end);
       }
-      text.remove_prefix(end + 1);
     }
   }
 
