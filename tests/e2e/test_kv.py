@@ -85,12 +85,18 @@ def test_pages_are_shared_only_by_settings_that_mean_the_same(model, start, tmp_
 
 
 @pytest.mark.parametrize(
-    ("kv", "unknown"),
-    [("q8/q3", "q3"), ("q3/off", "q3"), ("q8/", "q8/"), ("/q4", "/q4"), ("q8/q4/q8", "q4/q8")],
+    ("kv", "cause"),
+    [
+        ("q8/q3", 'is named "q3"'),
+        ("q3/off", 'is named "q3"'),
+        ("Q8/Q4", 'is named "Q8" (installed: q4, q8)'),
+        ("q8 / q4", "without spaces"),
+        *((it, "use.kv must be NAME, or KEYS/VALUES") for it in ("q8/", "/q4", "/", "q8/q4/q8")),
+    ],
 )
-def test_a_wrong_name_is_refused_at_once(kv, unknown, tmp_path):
+def test_a_wrong_name_is_refused_at_once(kv, cause, tmp_path):
     result = run(tmp_path, "config", f"--set=use.kv={kv}")
-    assert result.returncode != 0 and f'is named "{unknown}"' in result.stderr
+    assert result.returncode != 0 and cause in result.stderr
 
 
 def test_the_settings_show_a_pair(tmp_path):

@@ -44,6 +44,8 @@ void check_chosen_plugins(const ModelConfig& config, const PluginRegistry& plugi
     check("model.reply_format", name, REPRISE_REPLY_FORMAT_INTERFACE);
   }
   for (const auto& name : split_pair(settings.kv, '/', "off")) {
+    if (name.find('/') != name.npos)
+      throw Error(config.origin("use.kv") + ": use.kv must be NAME, or KEYS/VALUES as in q8/q4");
     check("use.kv", name, REPRISE_KV_INTERFACE);
   }
   for (const std::string& tier : settings.tiers) check("use.tiers", tier, REPRISE_TIER_INTERFACE);
