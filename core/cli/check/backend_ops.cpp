@@ -277,7 +277,8 @@ Rules backend_op_rules(const Subject& subject) {
         {fmt::format("weights of type {} agree with the reference", type.name), [&] {
            OpBench b(subject);
            b.check({"embed", {}, {b.tensor({9, 256}, type.type)}});
-           b.check({"matmul", {b.x(768)}, {b.tensor({33, 768}, type.type)}});
+           for (const Feeding& feeding : {Feeding{}, kDecoding})
+             b.check({"matmul", {b.x(768)}, {b.tensor({33, 768}, type.type)}}, feeding);
            b.check({"matmul", {b.x(4352)}, {b.tensor({17, 4352}, type.type, 0.02F)}},
                    {.first = 17});
            b.check({"matmul", {b.x(768, Draw::outliers)}, {b.tensor({33, 768}, type.type, 0.02F)}});

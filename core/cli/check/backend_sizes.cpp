@@ -10,9 +10,13 @@ namespace {
 /// Past 8,192 and 4,096, and a multiple of no tile.
 constexpr std::uint32_t kWidest = 8209;
 constexpr std::uint32_t kWide = 4133;
+/// Token ids that do not fit 16 bits.
+constexpr std::uint32_t kVocabulary = 70'001;
 /// Few tokens, since the reference is slow.
 constexpr Feeding kFew{.first = 9};
 constexpr Feeding kDeep{.first = 9, .depth = 4501};
+/// A step of prefill, which takes several tiles of tokens.
+constexpr Feeding kLongStep{.first = 521};
 /// Positions that fit neither 16 bits nor 17.
 constexpr Feeding kFar{.first = 9, .offset = 140'001};
 
@@ -22,6 +26,11 @@ void wide_product(OpBench& b, const char* op) {
     b.check({op, {b.x(n, draw)}, {b.tensor({33, n}, REPRISE_F32, 0.02F)}});
   }
   b.check({op, {b.x(64)}, {b.tensor({kWide, 64}), b.tensor({kWide})}}, kFew);
+  // Whole tiles, for which kernels have a path of their own, and results in the thousands.
+  b.check({op, {b.x(2048, Draw::large)}, {b.tensor({64, 2048})}}, {.first = 20});
+  b.check({op, {b.x(32)}, {b.tensor({kVocabulary, 32})}}, {.first = 1, .single = 1});
+  for (const Feeding& feeding : {kLongStep, kDecoding})
+    b.check({op, {b.x(96)}, {b.tensor({65, 96})}}, feeding);
 }
 
 void head_product(OpBench& b, const char* op) {
@@ -39,7 +48,8 @@ void expert_product(OpBench& b, const char* op) {
 }
 
 void wide_norm(OpBench& b, const char* op) {
-  for (const Draw draw : {Draw::normal, Draw::outliers, Draw::small, Draw::shifted}) {
+  for (const Draw draw :
+       {Draw::normal, Draw::outliers, Draw::massive, Draw::small, Draw::shifted}) {
     sdk::Node node{op, {b.x(kWide, draw)}, {b.tensor({kWide})}, {{"epsilon", {1e-5}}}};
     if (node.op == "layer_norm") node.weights.push_back(b.tensor({kWide}));
     b.check(node, kFew);
@@ -62,6 +72,7 @@ void wide_by_value(OpBench& b, const char* op) {
     }
     b.check(node, kFew);
   }
+  if (name == "add") b.check({op, {b.x(257, Draw::massive), b.x(257)}}, kFew);
 }
 
 void far_rope(OpBench& b, const char* op) {
@@ -91,7 +102,8 @@ void long_attention(OpBench& b, const char* op) {
   b.check(attention_of(b, op, 128, 2, 1, Draw::shifted));
   if (op != std::string_view("attention"))
     return b.check(attention_of(b, op, 64, 2, 1), {.first = 9, .depth = 1101});
-  b.check(attention_of(b, op, 64, 2, 1), kDeep);
+  for (const Feeding& feeding : {kDeep, kLongStep, kDecoding})
+    b.check(attention_of(b, op, 64, 2, 1), feeding);
   sdk::Node windowed = attention_of(b, op, 64, 2, 1);
   windowed.attributes["window"] = {1024};
   b.check(windowed, {.first = 9, .depth = 1301});
@@ -131,6 +143,7 @@ constexpr std::pair<const char*, void (*)(OpBench&, const char*)> kSizeCases[] =
     {"embed",
      [](OpBench& b, const char* op) {
        b.check({op, {}, {b.tensor({9, kWide})}}, kFew);
+       b.check({op, {}, {b.tensor({kVocabulary, 32})}});
      }},
     {"matmul", wide_product},
     {"head_matmul", head_product},

@@ -101,7 +101,8 @@ double Codec::allowed_squares(const Row& row) const {
   return least + std::min(std::max(as_floats, as_integers), 0.64 * sum_of_squares(row));
 }
 
-void Codec::require_round_trips(std::span<const Row> rows, const std::string& what) const {
+void Codec::require_round_trips(std::span<const Row> rows, const std::string& what,
+                                double most) const {
   double errors = 0;
   double bounds = 0;
   double worst = 0;
@@ -116,7 +117,8 @@ void Codec::require_round_trips(std::span<const Row> rows, const std::string& wh
     worst = std::max(worst, error / allowed);
   }
   const auto count = static_cast<double>(rows.size());
-  require_within("error", std::sqrt(errors / count), std::sqrt(bounds / count), place(what));
+  require_within("error", std::sqrt(errors / count), std::min(std::sqrt(bounds / count), most),
+                 place(what));
   require_within("worst row over its share", std::sqrt(worst), 3, place(what));
 }
 

@@ -40,8 +40,9 @@ class Codec {
   double allowed_squares(const Row& row) const;
 
   /// Throws Error unless a model's rows come back within what is allowed on the whole, and each
-  /// within three times that.
-  void require_round_trips(std::span<const Row> rows, const std::string& what) const;
+  /// within three times its share. On the whole, no more than `most` of their length is allowed.
+  void require_round_trips(std::span<const Row> rows, const std::string& what,
+                           double most = 1) const;
 
  private:
   const reprise_kv_quantizer& table_;

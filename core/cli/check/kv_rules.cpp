@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::int32_t kSampleLayers = 12;
 constexpr std::size_t kSampleRows = 64;
+/// No scarcity of bits excuses more than this in rows without outliers; two bits a value do better.
+constexpr double kRowError = 0.5;
 
 const reprise_kv_quantizer& table_of(const Subject& subject) {
   return *subject.handle<reprise_kv_quantizer>(REPRISE_KV_INTERFACE).table;
@@ -89,7 +91,8 @@ void comes_back_close(const Codec& codec) {
   for (const std::size_t size : head_sizes(codec)) {
     for (const Magnitudes& magnitudes : kMagnitudes) {
       codec.require_round_trips(random_rows(size, magnitudes),
-                                fmt::format("heads of {}, {}", size, magnitudes.name));
+                                fmt::format("heads of {}, {}", size, magnitudes.name),
+                                magnitudes.outlier == 0 ? kRowError : 1);
     }
     for (const float value : codec.decode(codec.encode(Row(size)))) {
       require(std::abs(value) < 1e-4F,

@@ -10,11 +10,21 @@
 namespace reprise::check {
 namespace {
 
-/// The second sequence's tokens in the shared step, and its single ones.
+/// The second sequence's tokens in the shared step.
 constexpr std::uint32_t kShared = 12;
-constexpr std::uint32_t kSingle = 3;
 /// The first sequence's positions are below this, if it has its own.
 constexpr std::uint32_t kPositions = 300;
+
+/// No arithmetic excuses more than these in a row, on inputs that are easy.
+constexpr double kOpError = 0.015;
+constexpr double kProductError = 0.04;
+/// Easy inputs are together no wider than this, and of none of these magnitudes.
+constexpr std::uint32_t kEasyWidth = 1024;
+const std::map<Draw, const char*> kHardDraws = {{Draw::outliers, " with outliers"},
+                                                {Draw::massive, " with a massive value"},
+                                                {Draw::small, " of small values"},
+                                                {Draw::large, " of large values"},
+                                                {Draw::shifted, " of values around 3.5"}};
 
 void fill(std::span<float> row, Draw draw, std::mt19937& random) {
   std::normal_distribution<float> normal;
@@ -33,6 +43,7 @@ void fill(std::span<float> row, Draw draw, std::mt19937& random) {
     if (draw == Draw::shifted) value = 3.5F + value / 2;
     if (draw == Draw::halves) value = std::floor(8 * value) + 0.5F;
   }
+  if (draw == Draw::massive) row[row.size() / 2] = 20'000 + 2000 * normal(random);
   if (draw != Draw::outliers) return;
   std::size_t channel = 0;
   for (const float size : {30, 60, 100, 300, 600}) row[channel += row.size() / 6] *= size;
@@ -92,10 +103,6 @@ Floats OpBench::draw_rows(std::size_t count) {
 }
 
 std::string OpBench::describe(const Feeding& feeding) const {
-  static const std::map<Draw, const char*> kNames = {{Draw::outliers, " with outliers"},
-                                                     {Draw::small, " of small values"},
-                                                     {Draw::large, " of large values"},
-                                                     {Draw::shifted, " of values around 3.5"}};
   const sdk::Node& node = graph_.nodes.back();
   std::vector<std::string> parts;
   parts.reserve(node.inputs.size() + 1);
@@ -106,10 +113,20 @@ std::string OpBench::describe(const Feeding& feeding) const {
     parts.push_back(fmt::format("{} x {} {}", it.rows(), it.columns(), it.type().name));
   }
   std::string text = fmt::format("{}({})", node.op, join(parts));
-  if (!inputs_.empty() && kNames.contains(inputs_[0].draw)) text += kNames.at(inputs_[0].draw);
+  if (!inputs_.empty() && kHardDraws.contains(inputs_[0].draw))
+    text += kHardDraws.at(inputs_[0].draw);
+  if (feeding.first > kTrialLimits.step_tokens) text += fmt::format(" of {} tokens", feeding.first);
+  if (feeding.single > kShared) text += " of single tokens";
   if (feeding.depth > 0) text += fmt::format(" after {} tokens", feeding.depth);
   if (feeding.offset > 0) text += fmt::format(" at position {}", feeding.offset);
   return text;
+}
+
+bool OpBench::is_easy(const Feeding& feeding) const {
+  return taken_ <= kEasyWidth && feeding.depth == 0 && feeding.offset == 0 &&
+         feeding.first <= kTrialLimits.step_tokens &&
+         std::ranges::none_of(inputs_,
+                              [](const Input& it) { return kHardDraws.contains(it.draw); });
 }
 
 void OpBench::compare(const Feeding& feeding) {
@@ -119,10 +136,11 @@ void OpBench::compare(const Feeding& feeding) {
   const std::uint32_t joined = node.op == "join" ? node.integer("count") : 1;
   const bool has_positions = node.attributes.contains("axes") || node.op == "position" ||
                              node.attributes.contains("lookahead");
-  const std::uint32_t length = feeding.depth + kShared + (takes_all ? 0 : kSingle);
+  const std::uint32_t length = feeding.depth + kShared + (takes_all ? 0 : feeding.single);
   reprise_limits limits = kTrialLimits;
   limits.pictures = has_positions || feeding.offset != 0;
-  limits.context += feeding.depth;
+  limits.step_tokens = limits.step_outputs = std::max(limits.step_tokens, feeding.first + kShared);
+  limits.context = std::max(limits.context, limits.step_tokens) + feeding.depth;
   limits.pool_tokens += feeding.depth;
   if (takes_all) limits.step_tokens += feeding.depth;
   const Trial trial(backend_, graph_, limits);
@@ -130,7 +148,8 @@ void OpBench::compare(const Feeding& feeding) {
   std::vector<std::int32_t> tokens(feeding.first + length);
   std::vector<std::int32_t> positions(feeding.first * REPRISE_AXES);
   std::vector<std::uint32_t> lookahead(feeding.first);
-  for (std::int32_t& token : tokens) token = static_cast<std::int32_t>(random_() % 9);
+  const std::uint64_t vocabulary = node.op == "embed" ? node.weights[0].rows() : 9;
+  for (std::int32_t& token : tokens) token = static_cast<std::int32_t>(random_() % vocabulary);
   for (std::int32_t& it : positions) it = static_cast<std::int32_t>(random_() % kPositions);
   for (std::uint32_t i = 30; i + 2 < feeding.first; ++i) lookahead[i] = feeding.first - 3 - i;
   const Floats rows = draw_rows(tokens.size());
@@ -174,8 +193,12 @@ void OpBench::compare(const Feeding& feeding) {
   const Floats wanted = reference(graph_);
   const RoundedGraph rounded(graph_, trial.arithmetic(), std::max(length, feeding.first),
                              std::max(kPositions, feeding.offset + length));
-  require_agreement(got, wanted, node.width, rounded.bounds(reference(rounded.graph()), wanted),
-                    describe(feeding));
+  RoundedGraph::Bounds bounds = rounded.bounds(reference(rounded.graph()), wanted);
+  if (is_easy(feeding)) {
+    bounds.worst_row =
+        std::min(bounds.worst_row, node.op.ends_with("matmul") ? kProductError : kOpError);
+  }
+  require_agreement(got, wanted, node.width, bounds, describe(feeding));
 }
 
 sdk::Node whole_select(OpBench& bench, double head_size, double block, double count) {

@@ -13,6 +13,7 @@ namespace reprise::check {
 enum class Draw : std::uint8_t {
   normal,
   outliers,  ///< A few channels are from 30 to 2,000 times the others, as between a model's layers.
+  massive,   ///< One channel is about 20,000, as in the sums that pass through all the layers.
   small,     ///< About 0.003.
   large,     ///< About 30, which is where exponentials overflow.
   shifted,   ///< About 3.5, give or take 0.5.
@@ -26,7 +27,11 @@ struct Feeding {
   std::uint32_t first = 68;  ///< The tokens of the first.
   std::uint32_t depth = 0;   ///< The second has taken so many before.
   std::int32_t offset = 0;   ///< Unless 0, the second's position_offset.
+  std::uint32_t single = 3;  ///< The second's single tokens.
 };
+
+/// Most rows are decoded, so that a small fault of the kernels for that moves the whole's scale.
+inline constexpr Feeding kDecoding{.first = 1, .single = 70};
 
 class OpBench {
  public:
@@ -52,6 +57,7 @@ class OpBench {
 
   Floats draw_rows(std::size_t count);
   std::string describe(const Feeding& feeding) const;
+  bool is_easy(const Feeding& feeding) const;
   void compare(const Feeding& feeding);
 
   PluginHandle<reprise_backend> backend_;

@@ -77,6 +77,11 @@ def test_a_fault_in_one_layer_is_caught_and_placed(fault, checked):
     assert reasons and all("layer 1" in reason for reason in reasons)
 
 
+def test_few_bits_excuse_no_more_than_half_a_row(checked):
+    [reason] = [it for rule, it in checked("signs")["broken"].items() if CLOSE in rule]
+    assert "and 0.5 is allowed" in reason
+
+
 def test_a_model_shows_a_fault_that_only_its_heads_meet(checked, odd_model):
     without = checked("q8", "fails in heads of 160")
     assert without["passed"] and "--model" in without["skipped"][LOSS]

@@ -91,6 +91,26 @@ inline void encode_q4_plainly(Given row, std::byte* block) {
   }
 }
 
+/// One bit a value loses 0.6 of a row, which is too much to be sound.
+inline void encode_signs(Given row, std::byte* block) {
+  for (std::size_t at = 0; at < row.size(); at += 32, block += 6) {
+    float sum = 0;
+    std::fill_n(block + 2, 4, std::byte{});
+    for (int i = 0; i < 32; ++i) {
+      sum += std::abs(row[at + i]);
+      if (row[at + i] < 0) block[2 + i / 8] |= std::byte{1} << i % 8;
+    }
+    sdk::blocks::put_scale(sum / 32, block);
+  }
+}
+inline void decode_signs(const std::byte* block, Row row) {
+  for (std::size_t at = 0; at < row.size(); at += 32, block += 6) {
+    const float size = sdk::blocks::get_scale(block);
+    for (int i = 0; i < 32; ++i)
+      row[at + i] = std::to_integer<int>(block[2 + i / 8] >> i % 8) % 2 == 0 ? size : -size;
+  }
+}
+
 inline const Scheme& scheme(const std::string& name) {
   static const std::map<std::string, Scheme> all = {
       {"q8", {{REPRISE_KV_LAYOUT_Q8_0, 1, 32, 34, true}, sdk::encode_q8, sdk::decode_q8}},
@@ -101,6 +121,7 @@ inline const Scheme& scheme(const std::string& name) {
       {"range 8", {{"range", 1, 32, 36, false}, encode_range<8>, decode_range<8>}},
       {"range 4", {{"range", 1, 32, 20, false}, encode_range<4>, decode_range<4>}},
       {"range 2", {{"range", 1, 32, 12, false}, encode_range<2>, decode_range<2>}},
+      {"signs", {{"signs", 1, 32, 6, false}, encode_signs, decode_signs}},
       {"e5m2", {{"e5m2", 1, 1, 1, false}, encode_e5m2, decode_e5m2}},
       {"bf16", {{"bf16", 1, 1, 2, false}, encode_bf16, decode_bf16}}};
   return all.at(name);

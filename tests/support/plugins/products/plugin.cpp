@@ -65,13 +65,17 @@ class Products : public Ops {
 
   void run(const reprise_op_call& call) override {
     const auto& [rows, bias] = matrices_[call.offer];
-    const float gain = fault_ == "2% more" ? 1.02F : fault_ == "2% less" ? 0.98F : 1;
-    const std::size_t tokens = fault_ == "64 tokens" ? std::min(call.rows, 64U) : call.rows;
+    const bool is_more = fault_ == "2% more" || (fault_ == "2% in decode" && call.rows == 1);
+    const float gain = is_more ? 1.02F : fault_ == "2% less" ? 0.98F : 1;
+    const std::size_t tokens = fault_.ends_with(" tokens")
+                                   ? std::min<std::size_t>(call.rows, std::stoul(fault_))
+                                   : call.rows;
     for (std::size_t token = 0; token < tokens; ++token) {
       const float* given = call.inputs[0] + token * call.input_strides[0];
       std::vector<float> x(given, given + rows[0].size());
       if (fault_ == "1024 inputs") x.resize(std::min<std::size_t>(x.size(), 1024));
       if (fault_ == "no tail") x.resize(x.size() / 16 * 16);
+      if (fault_ == "whole tiles" && x.size() % 512 == 0) x.resize(x.size() - 32);
       hold(kind_, x);
       for (std::size_t row = 0; row < rows.size(); ++row) {
         float sum = 0;
@@ -79,6 +83,7 @@ class Products : public Ops {
           sum += x[i] * rows[row][i];
           if (kind_.sums == kF16) sum = as_half(sum);
         }
+        if (fault_ == "results to 1000") sum = std::clamp(sum, -1000.0F, 1000.0F);
         call.output[token * call.output_stride + row] = gain * sum + bias[row];
       }
     }
