@@ -8,7 +8,7 @@
 
 #include "core/chat/service/model_files.hpp"
 #include "core/chat/tokenizer/tokenizer.hpp"
-#include "core/cli/compare/divergence.hpp"
+#include "core/cli/check/divergence.hpp"
 #include "core/engine/model/load_model.hpp"
 #include "core/lib/base/error.hpp"
 #include "core/lib/base/json.hpp"
@@ -85,7 +85,7 @@ int bench_kv(Runtime& runtime, const BenchOptions& options) {
     Reader reference(runtime, checkpoint, "off");
     Reader quantized(runtime, checkpoint, name);
     std::mt19937 random;
-    compare::Divergence sum;
+    check::Divergence sum;
     for (std::size_t i = 0; i < count; ++i) {
       const std::vector<float> wanted = reference.read(tokens[i]);
       sum.add(wanted, quantized.read(tokens[i]));

@@ -49,8 +49,10 @@ int check_command(const Overrides& overrides, const CheckOptions& options) {
   if (options.child) check::try_rules(wanted, *options.child);
   Json rules = Json::array();
   std::map<std::string, std::size_t> counts;
+  std::size_t lack_a_model = 0;
   check::check_in_child(wanted, [&](const check::Outcome& it) {
     ++counts[it.result];
+    if (it.result == "skipped" && it.detail.find("--model") != it.detail.npos) ++lack_a_model;
     rules.push_back(json_of(it));
     if (options.json) return;
     fmt::print("{}\n", line_of(it));
@@ -58,13 +60,21 @@ int check_command(const Overrides& overrides, const CheckOptions& options) {
   });
   const bool is_untried = counts["ok"] <= check::kCommonRules;
   const bool passed = counts["broken"] == 0 && !is_untried;
+  std::string caveat;
+  if (is_untried && counts["broken"] == 0) {
+    caveat = "none of its work was tried";
+  } else if (passed && lack_a_model > counts["ok"] - check::kCommonRules) {
+    caveat = "next to none of its work was tried; add --model";
+  }
   if (options.json) {
-    fmt::print("{}\n",
-               dump_json({{"plugin", file.string()}, {"passed", passed}, {"rules", rules}}, 2));
+    fmt::print(
+        "{}\n",
+        dump_json(
+            {{"plugin", file.string()}, {"passed", passed}, {"caveat", caveat}, {"rules", rules}},
+            2));
   } else {
     fmt::print("{}: {} ok, {} broken, {} skipped{}\n", printable(file.string()), counts["ok"],
-               counts["broken"], counts["skipped"],
-               is_untried && counts["broken"] == 0 ? "; none of its work was tried" : "");
+               counts["broken"], counts["skipped"], caveat.empty() ? "" : "; " + caveat);
   }
   return passed ? 0 : 1;
 }

@@ -52,6 +52,16 @@ Overrides other_side(Overrides overrides, const std::vector<std::string>& agains
   return overrides;
 }
 
+/// Before any download. B's profile is read as if --profile had named it.
+void require_sound_settings(const Overrides& overrides, const Overrides& against) try {
+  load_config(against);
+} catch (const Error& error) {
+  const std::string_view message = error.what();
+  const std::string_view flag = "--profile:";
+  if (against.profile == overrides.profile || !message.starts_with(flag)) throw;
+  throw Error(fmt::format("--against:{}, or a setting as KEY=VALUE", message.substr(flag.size())));
+}
+
 std::vector<Token> read_text(Setup& setup, const Options& options) {
   std::vector<Token> tokens = bench_tokens(
       *load_tokenizer(setup.checkpoint(), setup.runtime().plugins), options.text, kText);
@@ -88,7 +98,7 @@ void compare_logits(Setup& a, Setup& b, Outcome& outcome) {
     outcome.phases[phase].add(std::span(*wanted).subspan(row * width, width),
                               std::span(*got).subspan(row * width, width));
   }
-  for (const Divergence& phase : outcome.phases) outcome.all.add(phase);
+  for (const check::Divergence& phase : outcome.phases) outcome.all.add(phase);
 }
 
 Findings compare_nodes(Setup& a, Setup& b) {
@@ -119,7 +129,7 @@ bool have_same_settings(const Runtime& a, const Runtime& b) {
 
 int run(const Overrides& overrides, const Options& options) {
   const Overrides against = other_side(overrides, options.against);
-  load_config(against);  // Before any download.
+  require_sound_settings(overrides, against);
   Setup a("A", overrides);
   Setup b("B", against);
   if (have_same_settings(a.runtime(), b.runtime())) {

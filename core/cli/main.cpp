@@ -101,6 +101,13 @@ void add_list(CommandLine& line) {
   command.add_flag("--json", options->json, "Print JSON");
 }
 
+/// An empty name is most likely an unset variable, and must not pass for the built-in text.
+void add_text(CLI::App& command, std::filesystem::path& file, const char* help) {
+  command.add_option("--text", file, help)->type_name("FILE")->check([](const std::string& name) {
+    return name.empty() ? "the name is empty; give a file, or leave it out" : "";
+  });
+}
+
 void add_bench(CommandLine& line) {
   const auto options = std::make_shared<BenchOptions>();
   CLI::App& command = line.add_examining(
@@ -136,7 +143,7 @@ void add_bench(CommandLine& line) {
                   "Instead, --profile (A) and this one (B), as A B B A")
       ->type_name("NAME|FILE")
       ->excludes("--kv", "--depth", "--streams", "--repeats");
-  command.add_option("--text", options->text, "What --kv or --against reads")->type_name("FILE");
+  add_text(command, options->text, "What --kv or --against reads");
   command.add_flag("--json", options->json, "Print JSON");
 }
 
@@ -151,8 +158,7 @@ void add_compare(CommandLine& line) {
       ->type_name("NAME|FILE|KEY=VALUE")
       ->allow_extra_args(false)
       ->required();
-  command.add_option("--text", options->text, "What both read; by default a built-in one")
-      ->type_name("FILE");
+  add_text(command, options->text, "What both read; by default a built-in one");
   command.add_option("--tokens", options->tokens, "The most to read")
       ->capture_default_str()
       ->check(CLI::Range(2, 1 << 16));

@@ -178,10 +178,11 @@ def test_a_file_and_a_folder_are_compared_by_their_logits(model, tmp_path):
     ("flags", "cause"),
     [
         ([], "--against is required"),
-        (["--against=nowhere"], "no profile is named"),
+        (["--against=nowhere"], "--against: no profile is named"),
         (["--against=default", "--against=laptop"], "two profiles"),
         (["--against=use.kvv=q8"], "use.kv"),
         (["--against=default", "--text=absent"], "absent"),
+        (["--against=default", "--text", ""], "--text: the name is empty"),
         (["--against=default", "--tokens=1"], "--tokens"),
         (["--against=default", "--set=model.context=100"], "model.context"),
         (["--against=memory.limit=1M"], "memory.limit"),

@@ -14,7 +14,7 @@ from support import tiny_bert
 from support.command import build_folder, refuse, succeed
 from support.mock_hub import REPOSITORY, MockHub
 from support.plugins import check, faults_and_gaps
-from support.server import Server
+from support.server import Server, run
 from support.tiny_bert import POSITIONS, WIDTH, embed, modules
 
 AS_STORED = {"model.weights": "as-stored"}
@@ -215,6 +215,11 @@ def test_a_download_brings_the_pooling(start, tmp_path):
         hub.close()
     assert sorted(hub.downloads()) == sorted(hub.files)
     assert_right(start(AS_STORED, REPOSITORY, environment=env), ["cls"])
+
+
+def test_compare_points_to_the_checker(bert, tmp_path):
+    result = run(tmp_path, "compare", bert, "--against=use.backend=cpu")
+    assert result.returncode == 1 and "reprise check PLUGIN --model" in result.stderr
 
 
 @pytest.mark.parametrize("plugin", ["bert", "wordpiece"])

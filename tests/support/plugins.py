@@ -51,6 +51,7 @@ def check(scratch, plugin, *arguments, settings=None, environment=None):
     report = json.loads(result.stdout)
     assert result.returncode == (0 if report["passed"] else 1)
     found = {"ok": {}, "broken": {}, "skipped": {}, "measures": {}, "passed": report["passed"]}
+    found["caveat"] = report["caveat"]
     for rule in report["rules"]:
         found[rule["result"]][rule["rule"]] = rule["detail"]
         found["measures"][rule["rule"]] = {it["quantity"]: it for it in rule["measures"]}
@@ -64,8 +65,12 @@ def check_broken(scratch, sound, fault, *arguments, environment=None, **options)
 
 
 def faults_and_gaps(found):
-    """The rules that are broken or skipped, but for those that take a trained model."""
-    untrained = {"the model is too small to know English", "the model gives embeddings"}
+    """The rules that are broken or skipped, but for those that take a trained model or a twin."""
+    expected = {
+        "the model is too small to know English",
+        "the model gives embeddings",
+        "no other shipped family takes the model",
+    }
     return found["broken"] | {
-        rule: it for rule, it in found["skipped"].items() if it not in untrained
+        rule: it for rule, it in found["skipped"].items() if it not in expected
     }

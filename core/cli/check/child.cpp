@@ -56,9 +56,10 @@ void run_child(int pipe, const ChildOptions& options, std::size_t done) {
   if (all.empty() || all[0]->file() != options.plugin) {
     return send(pipe, Note::broken, runtime.plugins.skipped().at(0).reason);
   }
-  if (done == 0) send(pipe, Note::ok);
   const auto model = std::ranges::find(runtime.effective, "model.source", &Setting::key);
   const Subject subject{runtime, *all[0], !model->is_default};
+  if (subject.has_model) subject.checkpoint();  // If it does not open, no plugin is to blame.
+  if (done == 0) send(pipe, Note::ok);
   Rules rules = all_rules(subject);
   const auto is_unwanted = [&](const Rule& it) {
     return it.name.find(options.only) == it.name.npos;

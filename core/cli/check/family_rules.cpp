@@ -9,6 +9,7 @@
 #include "core/cli/check/real_model.hpp"
 #include "core/cli/check/sample.hpp"
 #include "core/engine/plugin/descriptor.hpp"
+#include "core/lib/base/platform.hpp"
 #include "core/lib/hub/locate.hpp"
 
 namespace reprise::check {
@@ -42,10 +43,10 @@ void refuses_nothing_at_all(const Subject& subject) {
   }
 }
 
-using GraphRule = void (*)(const Subject&, const Checkpoint&, const ModelGraph&);
+using GraphRule = std::function<void(const Subject&, const Checkpoint&, const ModelGraph&)>;
 
 /// Tries a rule on the user's model, or else on each of the family's samples of a main model.
-void on_models(const Subject& subject, GraphRule rule) {
+void on_models(const Subject& subject, const GraphRule& rule) {
   const auto family = subject.handle<reprise_family>(REPRISE_FAMILY_INTERFACE);
   const auto try_on = [&](const Checkpoint& checkpoint) {
     require(
@@ -101,6 +102,30 @@ void heeds_earlier_tokens(const Subject& subject, const Checkpoint& /*checkpoint
       "the last token's result does not depend on an earlier token");
 }
 
+/// The subject may have taken the name of the shipped family, as a copy of its source does.
+void agrees_with_shipped(const Subject& subject) {
+  const std::filesystem::path folder = install_folder() / "lib/reprise/plugins";
+  if (std::filesystem::equivalent(subject.plugin.file().parent_path(), folder))
+    throw Skipped("no other shipped family takes the model");
+  PluginRegistry shipped({folder}, {}, folder);
+  bool was_tried = false;
+  on_models(subject, [&](const Subject& /*it*/, const Checkpoint& checkpoint,
+                         const ModelGraph& model) {
+    std::optional<ModelGraph> trusted;
+    try {
+      trusted.emplace(checkpoint, shipped.family(checkpoint.architecture), WeightFormat::as_stored);
+    } catch (const Error&) {
+      return;  // That is what a new family is for.
+    }
+    was_tried = true;
+    require_same_results(
+        subject, cpu_backend(subject), model.graph(), trusted->graph(),
+        short_text(subject, checkpoint, *trusted),
+        "against the family " + trusted->family() + " (`reprise compare` names the node)");
+  });
+  if (!was_tried) throw Skipped("no other shipped family takes the model");
+}
+
 void predicts(const Subject& subject) {
   const Checkpoint checkpoint = subject.checkpoint();
   const ModelGraph model(checkpoint, subject.handle<reprise_family>(REPRISE_FAMILY_INTERFACE),
@@ -127,7 +152,7 @@ void answers(const Subject& subject) {
 }  // namespace
 
 Rules family_rules(const Subject& subject) {
-  const auto with_graph = [&](GraphRule rule) {
+  const auto with_graph = [&](const GraphRule& rule) {
     return [&subject, rule] { on_models(subject, rule); };
   };
   return {
@@ -142,6 +167,7 @@ Rules family_rules(const Subject& subject) {
        with_graph([](const Subject& /*it*/, const Checkpoint& /*checkpoint*/,
                      const ModelGraph& model) { require_sense_of_order(model.graph()); })},
       {"the results are finite, and heed earlier tokens", with_graph(heeds_earlier_tokens)},
+      {"the results agree with those of the shipped family", [&] { agrees_with_shipped(subject); }},
       {"the model predicts plain text", [&] { predicts(subject); }},
       {"the model writes a reply, or gives embeddings", [&] { answers(subject); }},
   };

@@ -10,9 +10,9 @@
 #include <reprise/layered_kv.hpp>
 #include <reprise/models.hpp>
 
-#include "core/chat/service/model_files.hpp"
+#include "core/cli/check/divergence.hpp"
 #include "core/cli/check/kv_codec.hpp"
-#include "core/cli/check/trial.hpp"
+#include "core/cli/check/real_model.hpp"
 #include "core/engine/model/backend_runner.hpp"
 #include "core/lib/base/strings.hpp"
 
@@ -65,18 +65,13 @@ class StandIn : public sdk::LayeredKvQuantizer {
   Change change_;
 };
 
-Checkpoint checkpoint_of(const Subject& subject) {
-  if (!subject.has_model) throw Skipped("it takes a model; add --model");
-  return open_checkpoint(locate_served_model(subject.runtime).path);
-}
-
 /// The user's model, on a backend that takes any quantizer. Its weights stay as they are stored,
 /// since products with quantized ones round their inputs, which would hide a small loss.
 class UsersModel {
  public:
   explicit UsersModel(const Subject& subject)
       : runtime_(subject.runtime),
-        checkpoint_(checkpoint_of(subject)),
+        checkpoint_(subject.checkpoint()),
         backend_(cpu_backend(subject)),
         kv_(subject.handle<reprise_kv_quantizer>(REPRISE_KV_INTERFACE).table) {
     const auto graph = described();
@@ -93,9 +88,7 @@ class UsersModel {
         add_codec(sdk::kv_rows_of(graph->graph(), node, values));
     }
     if (codecs_.empty()) throw Skipped("it quantizes nothing of this model");
-    const auto tokenizer = load_tokenizer(checkpoint_, runtime_.plugins);
-    tokens_ = tokenizer->encode({kParagraph});
-    tokens_.insert(tokens_.begin(), tokenizer->prefix().begin(), tokenizer->prefix().end());
+    tokens_ = text_tokens(*load_tokenizer(checkpoint_, runtime_.plugins), kParagraph);
     std::erase_if(tokens_,
                   [&](Token it) { return std::cmp_greater_equal(it, graph->vocabulary()); });
     tokens_.resize(std::min<std::size_t>(tokens_.size(), kModelTokens));
@@ -146,26 +139,13 @@ class UsersModel {
   std::vector<Token> tokens_;
 };
 
-std::vector<double> log_softmax(std::span<const float> logits) {
-  const double highest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - highest);
-  const double log_sum = highest + std::log(sum);
-  std::vector<double> logs(logits.begin(), logits.end());
-  for (double& it : logs) it -= log_sum;
-  return logs;
-}
-
 double mean_divergence(std::span<const float> wanted, std::span<const float> got,
                        std::size_t rows) {
   const std::size_t width = wanted.size() / rows;
-  double sum = 0;
-  for (std::size_t at = 0; at < wanted.size(); at += width) {
-    const std::vector<double> p = log_softmax(wanted.subspan(at, width));
-    const std::vector<double> q = log_softmax(got.subspan(at, width));
-    for (std::size_t i = 0; i < width; ++i) sum += std::exp(p[i]) * (p[i] - q[i]);
-  }
-  return sum / static_cast<double>(rows);
+  Divergence all;
+  for (std::size_t at = 0; at < wanted.size(); at += width)
+    all.add(wanted.subspan(at, width), got.subspan(at, width));
+  return all.mean();
 }
 
 /// The noise depends on the row alone, as a quantizer's error does.

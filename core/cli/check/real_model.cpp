@@ -2,8 +2,11 @@
 
 #include <cmath>
 #include <numbers>
+#include <random>
 
 #include "core/chat/tokenizer/text_assets.hpp"
+#include "core/cli/check/rounding.hpp"
+#include "core/lib/base/logits.hpp"
 
 namespace reprise::check {
 namespace {
@@ -19,11 +22,10 @@ struct Surprise {
   double again = 0;
 };
 
-double bits_for(Token token, std::span<const float> logits) {
-  const double peak = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - peak);
-  return (std::log(sum) + peak - logits[token]) / std::numbers::ln2;
+double bits_for(Token token, std::span<const float> logits) try {
+  return -score(logits, token, 0, logits.size()).chosen.value / std::numbers::ln2;
+} catch (const NonFiniteLogits&) {
+  return INFINITY;  // Its message would blame the weights.
 }
 
 /// `tokens` end with the prose twice over. The start of each copy is anyone's guess, and left out.
@@ -56,6 +58,19 @@ std::vector<Token> text_tokens(const Tokenizer& tokenizer, const std::string& te
   return tokens;
 }
 
+std::vector<Token> short_text(const Subject& subject, const Checkpoint& checkpoint,
+                              const ModelGraph& model) {
+  std::vector<Token> tokens(64);
+  if (subject.has_model) {
+    tokens = text_tokens(*load_tokenizer(checkpoint, subject.runtime.plugins), kProse);
+  } else {
+    std::minstd_rand random;
+    for (Token& token : tokens) token = static_cast<Token>(random() % 11);  // Any model has these.
+  }
+  tokens.resize(std::min<std::size_t>({tokens.size(), model.trained_context(), 64}));
+  return tokens;
+}
+
 Trial trial_for_text(const PluginHandle<reprise_backend>& backend, const sdk::Graph& graph,
                      std::size_t tokens) {
   reprise_limits limits = kTrialLimits;
@@ -63,6 +78,33 @@ Trial trial_for_text(const PluginHandle<reprise_backend>& backend, const sdk::Gr
   limits.pool_tokens = limits.context = std::max(limits.step_tokens, limits.context);
   limits.state_slots = 1;
   return {backend, graph, limits};
+}
+
+void require_same_results(const Subject& subject, const PluginHandle<reprise_backend>& backend,
+                          const sdk::Graph& graph, const sdk::Graph& trusted, Tokens tokens,
+                          const std::string& what) {
+  const std::size_t width = trusted.nodes.back().width;
+  require(graph.nodes.back().width == width, what + ": the rows have another width");
+  // Whatever gives embeddings takes its text whole.
+  const std::size_t single = graph.attributes.contains(REPRISE_GRAPH_POOLING) ? 0 : 4;
+
+  // A device may have no room for two of them.
+  sdk::Arithmetic arithmetic;
+  const auto rows_on = [&](const PluginHandle<reprise_backend>& on, const sdk::Graph& it,
+                           std::size_t alone) {
+    const Trial trial = trial_for_text(on, it, tokens.size());
+    arithmetic = trial.arithmetic().with(arithmetic);
+    const auto sequence = trial.create();
+    Floats rows = trial.feed(sequence, tokens.first(tokens.size() - alone));
+    std::ranges::copy(trial.feed(sequence, tokens.last(alone), 1), std::back_inserter(rows));
+    return rows;
+  };
+  const Floats got = rows_on(backend, graph, single);
+  const Floats wanted = rows_on(cpu_backend(subject), trusted, 0);
+  const RoundedGraph rounded(trusted, arithmetic, tokens.size(), tokens.size());
+  const auto bounds = rounded.bounds(rows_on(cpu_backend(subject), rounded.graph(), 0), wanted);
+  // The worst row says little: rounding may choose another expert for a token.
+  require_within("error", usual_row_error(got, wanted, width), bounds.usual_row, what);
 }
 
 bool knows_english(const Checkpoint& checkpoint) {

@@ -16,9 +16,20 @@ inline constexpr const char* kProse =
 /// first.
 std::vector<Token> text_tokens(const Tokenizer& tokenizer, const std::string& text);
 
+/// Returns up to 64 tokens: of the prose for the user's model, and any for a sample, which has no
+/// tokenizer. A trained model makes far more of a rounding in nonsense.
+std::vector<Token> short_text(const Subject& subject, const Checkpoint& checkpoint,
+                              const ModelGraph& model);
+
 /// Loads a graph for the rows of one text of so many tokens.
 Trial trial_for_text(const PluginHandle<reprise_backend>& backend, const sdk::Graph& graph,
                      std::size_t tokens);
+
+/// Throws unless `graph`, on that backend, gives what `trusted` does on cpu, but for the rounding
+/// of both. The reference would take minutes.
+void require_same_results(const Subject& subject, const PluginHandle<reprise_backend>& backend,
+                          const sdk::Graph& graph, const sdk::Graph& trusted, Tokens tokens,
+                          const std::string& what);
 
 /// Returns whether the model is large enough to know English. A smaller one is taken for a
 /// generated one, whose predictions say nothing.

@@ -53,7 +53,7 @@ void print_finding(const char* title, const Finding& it, bool is_fault) {
   if (!it.remark.empty()) fmt::print("  {}\n", printable(it.remark));
 }
 
-Json json_of(const Divergence& it) {
+Json json_of(const check::Divergence& it) {
   if (it.rows() == 0) return nullptr;
   return {{"rows", it.rows()},
           {"kl", it.mean()},
@@ -89,7 +89,7 @@ void print_text(const Outcome& outcome) {
   for (const std::string& failure : outcome.failures) fmt::print("{}\n", printable(failure));
   if (outcome.all.rows() > 0) {
     fmt::print("A from B    rows     mean KL    worst KL  same top token\n");
-    const auto row = [](const char* name, const Divergence& it) {
+    const auto row = [](const char* name, const check::Divergence& it) {
       fmt::print("{:<8} {:>7} {:>11.3g} {:>11.3g} {:>14.1f}%\n", name, it.rows(), it.mean(),
                  it.worst(), 100 * it.same_top());
     };

@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-#include "core/cli/compare/divergence.hpp"
+#include "core/cli/check/divergence.hpp"
 #include "core/cli/compare/findings.hpp"
 
 namespace reprise::compare {
@@ -13,9 +13,9 @@ struct Outcome {
   std::array<std::string, 2> setups;
   std::size_t tokens = 0;
   std::vector<std::string>
-      failures;    ///< Why a whole model gave no logits, or none that are finite.
-  Divergence all;  ///< Of A from B. It has no rows unless both gave logits.
-  std::array<Divergence, kPhases> phases;
+      failures;           ///< Why a whole model gave no logits, or none that are finite.
+  check::Divergence all;  ///< Of A from B. It has no rows unless both gave logits.
+  std::array<check::Divergence, kPhases> phases;
   bool identical = false;  ///< The logits are the same, bit for bit. No nodes are compared then.
   Findings findings;
 };

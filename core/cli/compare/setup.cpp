@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "core/chat/embed/load_embedder.hpp"
 #include "core/chat/service/model_files.hpp"
 #include "core/cli/check/trial.hpp"
 
@@ -21,7 +22,13 @@ Setup::Setup(std::string name, const Overrides& overrides)
     : name_(std::move(name)),
       runtime_(start_runtime(overrides)),
       backend_(runtime_.plugins.backend(runtime_.settings.backend)),
-      checkpoint_(open_checkpoint(locate_served_model(runtime_).path)) {}
+      checkpoint_(open_checkpoint(locate_served_model(runtime_).path)) {
+  if (gives_embeddings(runtime_, checkpoint_)) {
+    throw Error(
+        "the model gives embeddings, and no logits to compare; try a plugin on it with `reprise "
+        "check PLUGIN --model`");
+  }
+}
 
 void Setup::prepare(std::vector<Token> text) {
   text_ = std::move(text);

@@ -1,6 +1,7 @@
 """`reprise check` passes the shipped plugins, and names what a broken one breaks."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -91,6 +92,21 @@ def test_a_plugin_whose_work_cannot_be_tried_does_not_pass(tmp_path):
     assert "it takes a plain decoder" in check_broken(tmp_path, "cpu", "takes nothing")["broken"]
     found = check(tmp_path, SHIPPED / "mtp.so")
     assert not found["passed"] and all("--model" in it for it in found["skipped"].values())
+
+
+def test_a_pass_on_next_to_nothing_says_so(tmp_path):
+    without_samples = shutil.copy(SHIPPED / "llama.so", tmp_path)
+    for plugin in (without_samples, SHIPPED / "bpe.so"):
+        last = run(tmp_path, "check", plugin).stdout.splitlines()[-1]
+        assert last.endswith("next to none of its work was tried; add --model")
+    assert [check(tmp_path, SHIPPED / it)["caveat"] for it in ("llama.so", "q8.so")] == ["", ""]
+
+
+@pytest.mark.parametrize("name", ["llama", "q8", "lru"])
+@pytest.mark.parametrize("model", ["./absent", "."])
+def test_a_model_that_does_not_open_is_no_fault_of_the_plugin(name, model, tmp_path):
+    result = run(tmp_path, "check", SHIPPED / f"{name}.so", "--model", tmp_path / model)
+    assert (result.returncode, result.stdout) == (1, "") and str(tmp_path) in result.stderr
 
 
 def test_the_measured_error_stands_beside_its_bound(tmp_path):

@@ -67,6 +67,7 @@ FAULTS = """
     matmul: ignores-past 8192
     matmul: skips-tail 32
     matmul: writes-only 4096
+    matmul: writes-only 65536
     matmul: drops-bias
     matmul: input-bits 11
     matmul: saturates 100
@@ -78,6 +79,7 @@ FAULTS = """
     rms_norm: sets epsilon 1e-6
     rms_norm: sets gain_offset 0
     rms_norm: saturates 255
+    rms_norm: saturates 4096
     layer_norm: multiplies epsilon 1.1
     gelu: sets tanh 1
     gelu: sets tanh 0
@@ -92,6 +94,7 @@ FAULTS = """
     scale: sets offset 0
     scale_by_position: adds period 1
     add: writes-only 4096
+    add: saturates 4096
     mul: skips-tail 8
     slice: sets offset 0
     rope: sets adjacent 0
@@ -159,6 +162,21 @@ def test_a_backend_that_declares_nothing_may_not_be_two_percent_off(op, change, 
     assert_caught(check_op(tmp_path, f"{op}: {change}", environment=UNSTATED))
 
 
+def test_no_arithmetic_excuses_much_on_easy_inputs(tmp_path):
+    only = "--only=agrees with the reference"
+    found = check_broken(tmp_path, "cpu", "*: bits 8", only, environment=UNSTATED)
+    bounds = {rule.split()[1]: it["error"]["bound"] for rule, it in found["measures"].items() if it}
+    assert found["passed"] and set(OPS) <= set(bounds), found["broken"]
+    for op, bound in bounds.items():
+        assert bound <= (0.04 if op.endswith("matmul") else 0.015), op
+
+
+@pytest.mark.parametrize("fault", ["attention: input-bits 5", "matmul: input-bits 4"])
+def test_a_backend_that_declares_nothing_may_not_be_noisy(fault, tmp_path):
+    only = f"--only=op {fault.split(':')[0]} agrees with"
+    assert_caught(check_broken(tmp_path, "cpu", fault, only, environment=UNSTATED))
+
+
 @pytest.mark.parametrize("fault", ["16-bit positions", "17-bit positions"])
 def test_a_backend_whose_positions_wrap(fault, tmp_path):
     assert_caught(check_broken(tmp_path, "cpu", fault, "--only=op rope ", environment=UNSTATED))
@@ -203,7 +221,20 @@ def test_a_delegate_is_held_to_what_it_declares(kind, finer, tmp_path):
         assert_caught(check_products(tmp_path, kind, finer))
 
 
-@pytest.mark.parametrize("fault", ["2% less", "1024 inputs", "no tail", "no bias", "64 tokens"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "2% less",
+        "2% in decode",
+        "1024 inputs",
+        "no tail",
+        "no bias",
+        "64 tokens",
+        "512 tokens",
+        "whole tiles",
+        "results to 1000",
+    ],
+)
 def test_a_delegate_with_the_coarsest_arithmetic_and_a_fault(fault, tmp_path):
     assert_caught(check_products(tmp_path, "int8 rows", "nothing", fault))
 
@@ -249,6 +280,22 @@ def test_a_family_without_a_rope_is_caught_on_its_samples(tmp_path):
         "REPRISE_TEST_FAULT": "rope: is-left-out",
     }
     assert_caught(check(tmp_path, plugin, "--only=order", environment=fault), "blind to order")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["attention: multiplies scale 2", "rope: multiplies frequencies 0.9", "swiglu: times 1.05"],
+)
+def test_a_family_is_held_to_the_shipped_one(fault, tiny_model, tmp_path):
+    found = check_broken(tmp_path, "llama", fault, "--model", tiny_model, "--only=shipped")
+    assert_caught(found, "against the family llama")
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen35", "gpt-oss", "bert"])
+def test_a_copy_of_a_shipped_family_agrees_with_it_on_its_samples(name, tmp_path):
+    shutil.copy(SHIPPED / f"{name}.samples.json", tmp_path)
+    found = check(tmp_path, shutil.copy(SHIPPED / f"{name}.so", tmp_path), "--only=shipped")
+    assert found["passed"], found
 
 
 PREDICTS = "the model predicts plain text"

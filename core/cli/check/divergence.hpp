@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <span>
 
-namespace reprise::compare {
+namespace reprise::check {
 
 /// Sums over rows of logits, or of log-probabilities.
 class Divergence {
@@ -59,4 +59,4 @@ class Divergence {
   double worst_ = 0;
 };
 
-}  // namespace reprise::compare
+}  // namespace reprise::check
