@@ -15,8 +15,7 @@ class Variant : public Family {
     return {"variant",
             "1.0",
             "Llama, in other words",
-            {{"slip", REPRISE_OPTION_STRING, "none",
-              "no-rope, adjacent or swapped"}}};
+            {{"slip", REPRISE_OPTION_STRING, "none", "no-rope, adjacent or swapped"}}};
   }
 
   Graph describe(Host host, const Checkpoint& checkpoint) const override {
