@@ -45,7 +45,7 @@ def test_the_tutorial_runs_as_written(installed, tiny_model, tmp_path):
     text = (REPOSITORY / "docs/tutorial.md").read_text()
     text = text.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(tiny_model))
     with Server(tiny_model, tmp_path, {"server.trace": str(tmp_path / "trace.jsonl")}) as server:
-        for length in (300, 600):
+        for length in (200, 400):
             server.post("/v1/completions", prompt=[5] * length, max_tokens=1)
     text = text.replace("simulate trace.jsonl", "simulate ../trace.jsonl")
     script = "set -e\n"

@@ -1,13 +1,13 @@
 // The cpu backend, claiming to run on a device of a given size, which may run out of memory.
-#include <dlfcn.h>
-#include <reprise/backend.h>
-
 #include <algorithm>
 #include <reprise/plugin.hpp>
 #include <span>
 
+#include "../over_cpu.hpp"
+
 namespace {
 namespace sdk = reprise::sdk;
+using reprise::test::cpu_table;
 
 constexpr reprise_option kMemory{sizeof kMemory, "memory", REPRISE_OPTION_SIZE, "24G",
                                  "What the device has available"};
@@ -22,7 +22,6 @@ constexpr reprise_option kGranted{sizeof kGranted, "granted", REPRISE_OPTION_SIZ
 constexpr reprise_option kCostly{sizeof kCostly, "costly", REPRISE_OPTION_SIZE, "1G",
                                  "A token for which no step finds memory"};
 
-const reprise_backend* cpu_table = nullptr;
 std::int64_t costly_token = -1;
 
 reprise_status plan(const reprise_backend* backend, const reprise_host* host,
@@ -65,39 +64,16 @@ reprise_status describe_device(const reprise_backend* /*backend*/, const reprise
   });
 }
 
-struct Card {
-  explicit Card(const reprise_plugin& cpu)
-      : descriptor(cpu),
-        table(*static_cast<const reprise_backend*>(
-            cpu.find_interface(&cpu, REPRISE_BACKEND_INTERFACE))),
-        options(cpu.options, cpu.options + cpu.option_count) {
-    static const reprise_backend original = table;
-    cpu_table = &original;
-    table.device = describe_device;
-    table.plan = plan;
-    table.load = load;
-    table.step = step;
-    options.insert(options.end(), {&kMemory, &kUnified, &kDriver, &kStep, &kGranted, &kCostly});
-    descriptor.name = "card";
-    descriptor.options = options.data();
-    descriptor.option_count = options.size();
-  }
-
-  reprise_plugin descriptor;
-  reprise_backend table;
-  std::vector<const reprise_option*> options;
-};
+void change(reprise_backend& table) {
+  table.device = describe_device;
+  table.plan = plan;
+  table.load = load;
+  table.step = step;
+}
 
 }  // namespace
 
 extern "C" const reprise_plugin* reprise_plugin_entry(void) {
-  void* library = dlopen(CPU_PLUGIN, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return nullptr;
-  static Card card(
-      *reinterpret_cast<decltype(&reprise_plugin_entry)>(dlsym(library, REPRISE_ENTRY_SYMBOL))());
-  card.descriptor.find_interface = [](const reprise_plugin* /*plugin*/,
-                                      const char* id) -> const void* {
-    return std::string_view(id) == REPRISE_BACKEND_INTERFACE ? &card.table : nullptr;
-  };
-  return &card.descriptor;
+  return reprise::test::over_cpu(
+      "card", {&kMemory, &kUnified, &kDriver, &kStep, &kGranted, &kCostly}, change);
 }

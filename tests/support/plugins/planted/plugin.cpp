@@ -1,8 +1,5 @@
 // The cpu backend, with a fault planted at the nodes of one op and layer. It has no taps and no
 // `input` op, as a vendor's first backend has none.
-#include <dlfcn.h>
-#include <reprise/backend.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -12,8 +9,11 @@
 #include <reprise/plugin.hpp>
 #include <thread>
 
+#include "../over_cpu.hpp"
+
 namespace {
 namespace sdk = reprise::sdk;
+using reprise::test::cpu_table;
 
 constexpr reprise_option kFault{sizeof kFault, "fault", REPRISE_OPTION_STRING, "none",
                                 "gain, lane, nan, token, decode, fused, shared, slow or listed"};
@@ -22,7 +22,6 @@ constexpr reprise_option kLayer{sizeof kLayer, "layer", REPRISE_OPTION_INTEGER, 
 constexpr reprise_option kWeight{sizeof kWeight, "weight", REPRISE_OPTION_STRING, "",
                                  "A part of the name of the node's first weight"};
 
-const reprise_backend* cpu_table = nullptr;
 std::atomic<bool> is_decoding = false;
 bool wants_shortlists = false;
 
@@ -102,38 +101,14 @@ reprise_status step(reprise_model* model, const reprise_feed* const* feeds, std:
   return cpu_table->step(model, feeds, count, error);
 }
 
-struct Planted {
-  explicit Planted(const reprise_plugin& cpu)
-      : descriptor(cpu),
-        table(*static_cast<const reprise_backend*>(
-            cpu.find_interface(&cpu, REPRISE_BACKEND_INTERFACE))),
-        options(cpu.options, cpu.options + cpu.option_count) {
-    static const reprise_backend original = table;
-    cpu_table = &original;
-    table.plan = plan;
-    table.load = load;
-    table.step = step;
-    options.insert(options.end(), {&kFault, &kOp, &kLayer, &kWeight});
-    descriptor.name = "planted";
-    descriptor.options = options.data();
-    descriptor.option_count = options.size();
-  }
-
-  reprise_plugin descriptor;
-  reprise_backend table;
-  std::vector<const reprise_option*> options;
-};
+void change(reprise_backend& table) {
+  table.plan = plan;
+  table.load = load;
+  table.step = step;
+}
 
 }  // namespace
 
 extern "C" const reprise_plugin* reprise_plugin_entry(void) {
-  void* library = dlopen(CPU_PLUGIN, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return nullptr;
-  static Planted it(
-      *reinterpret_cast<decltype(&reprise_plugin_entry)>(dlsym(library, REPRISE_ENTRY_SYMBOL))());
-  it.descriptor.find_interface = [](const reprise_plugin* /*plugin*/,
-                                    const char* id) -> const void* {
-    return std::string_view(id) == REPRISE_BACKEND_INTERFACE ? &it.table : nullptr;
-  };
-  return &it.descriptor;
+  return reprise::test::over_cpu("planted", {&kFault, &kOp, &kLayer, &kWeight}, change);
 }
