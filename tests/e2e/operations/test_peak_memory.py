@@ -74,6 +74,8 @@ def test_ten_times_the_cache_passes_through_under_the_lowest_limit_that_starts(
     settings = {"model.context": 2048, "memory.live": "32M", "memory.cache": CACHE - ram}
     settings |= {"use.tiers": tiers, "plugin.disk.size": "100M", "plugin.cpu.threads": 1}
     settings |= {"plugin.ram.size": ram} if ram else {}
+    # The last check needs the latest conversations kept, whatever waits the crowd has taught.
+    settings |= {"use.policy": "lru"}
     limit = lowest_limit(tmp_path, model, settings)
     server = start(settings | {"memory.limit": limit}, model)
     token_bytes = server.health()["memory"]["plan"]["token_bytes"]
