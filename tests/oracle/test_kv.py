@@ -42,3 +42,12 @@ def test_against_the_same_layout_in_llama_cpp(kv, layout, smollm2, report):
     )
     assert ours.kl > theirs.kl / 10  # or the setting did nothing
     assert ours.kl <= (theirs.kl if kv == "q4" else MAX_KL)
+
+
+def test_keys_need_the_bits(smollm2, report):
+    losses = {}
+    for kv in ("q8", "q8/q4", "q4/q8", "q4"):
+        ours = our_logits(smollm2.file, smollm2.tokens, AS_STORED, f"use.kv={kv}")
+        losses[kv] = agreement(smollm2.reference, ours).kl
+    report(", ".join(f"{kv}: KL {loss:.2g}" for kv, loss in losses.items()))
+    assert losses["q8"] < losses["q8/q4"] < min(losses["q4/q8"], losses["q4"]) / 3
