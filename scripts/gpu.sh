@@ -16,11 +16,16 @@ has_vulkan_ggml() { [[ -n $ggml_DIR && -e $ggml_DIR/../../libggml-vulkan.so ]]; 
 # gpu_tests [full]: on Mesa's software GPU, whatever else the machine has.
 gpu_tests() {
   if ! has_vulkan_ggml || ! compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null; then
-    say "left out, for lack of Mesa's lavapipe or of a ggml with Vulkan: tests/gpu"
+    leave_out "for lack of Mesa's lavapipe or of a ggml with Vulkan: tests/gpu"
     return
   fi
   REPRISE_TEST_FULL=${1:-} run_pytest "$build/venv" "$build" tests/gpu
   say "the GPU backends ran only on a software GPU; ./run check-gpu tries a real one"
+}
+
+test_gpu() {
+  prepare_tests
+  gpu_tests full
 }
 
 # switch_ggml FOLDER: only what includes ggml is compiled again.
@@ -34,9 +39,10 @@ switch_ggml() {
 # Without either before, the build keeps this one, for the tests of the packages.
 test_newest_ggml() {
   if ! has apt-get; then
-    say "left out, for lack of apt: tests/gpu on the newest ggml"
+    leave_out "for lack of apt: tests/gpu on the newest ggml"
     return
   fi
+  prepare_tests
   local before=$ggml_DIR retries_ggml=true
   need vulkan
   use_ggml source "$oracles/ggml-newest" vulkan "-DCMAKE_CXX_FLAGS_RELEASE=-O0 -DNDEBUG" ||
@@ -67,7 +73,7 @@ check_gpu() {
   need program
   get_ggml "$1" || fail "no ggml for $1: $ggml_reason"
   [[ " $* " == *" --peer"* ]] || find_peer
-  prepare_tests all
+  prepare_tests
   REPRISE_TEST_FULL=full REPRISE_TEST_BACKEND=$1 run_pytest "$build/venv" "$build" tests/gpu
   "$build/venv/bin/python" "$root/tests/bench/gpu.py" --peer "$peer" "$@"
 }

@@ -54,7 +54,7 @@ lint() {
   local failed="" tidy=clang-tidy tools=$build/venv-lint/bin
   need program tests lint
   if has clang-tidy-22; then tidy=clang-tidy-22; fi
-  prepare_tests
+  prepare_tests configure "$build" -DREPRISE_TESTS=ON
   make_venv "$build/venv-lint" "$root/tests/requirements-lint.txt"
   cd "$root" || exit
   check clang-format check_format

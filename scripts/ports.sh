@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What other users' machines would make of this tree: ./run test --on, and the end of --full.
+# What other users' machines would make of this tree: three parts of ./run test --full.
 
 newest=$oracles/newest
 
@@ -87,7 +87,7 @@ test_debian() {
   (($(id -u) != 0)) || need roots
   lacking=$("$root/scripts/roots.sh" lacks)
   if [[ -n $lacking ]]; then
-    say "left out, for lack of $lacking: the README's commands in a fresh Debian 13"
+    leave_out "for lack of $lacking: the README's commands in a fresh Debian 13"
     return
   fi
   for name in $(compgen -e | grep -E '^(CMAKE_(BUILD|CXX)_|CXXFLAGS$|PYTEST_ADDOPTS$)'); do
@@ -102,11 +102,11 @@ test_debian() {
 # test_port libc++|macos|debian
 test_port() {
   if [[ $(uname) != Linux ]]; then
-    say "left out, as it takes Linux: the port $1"
+    leave_out "as it takes Linux: the port $1"
   elif [[ $1 == debian ]]; then
     test_debian
   elif ! has micromamba; then
-    say "left out, for lack of micromamba: the port $1"
+    leave_out "for lack of micromamba: the port $1"
   elif [[ $1 == macos ]]; then
     test_macos
   else

@@ -13,9 +13,10 @@ package() {
 
 test_packages() {
   if ! has apt-get; then
-    say "left out, for lack of apt: tests/packages"
+    leave_out "for lack of apt: tests/packages"
     return
   fi
+  prepare_tests
   need packages roots
   run_pytest "$build/venv" "$build" tests/packages
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ./run test, and what --full adds.
+# ./run test, and the parts of --full that have no file of their own.
 
 # Too large to fetch again for each checkout, and no part of the repository.
 oracles=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/reprise-tests
@@ -10,28 +10,32 @@ run_ctest() { ctest --test-dir "$@" --output-on-failure --no-tests=error --paral
 # run_pytest ENVIRONMENT BUILD TESTS [PYTEST OPTION]...
 run_pytest() { (cd "$root" && REPRISE_TEST_BUILD=$2 "$1/bin/python" -m pytest "${@:3}"); }
 
-# test_build FOLDER: one that is configured with the tests.
+# test_build FOLDER: one that is built with the tests.
 test_build() {
-  compile "$1" all
   run_ctest "$1"
   # A file's tests share servers, and each server has a thread for every core.
   run_pytest "$build/venv" "$1" tests/e2e "--numprocesses=$jobs" --maxprocesses=4 --dist=loadfile
 }
 
-# prepare_tests [TARGET]: pip uses one core at most, so the target is compiled meanwhile.
+build_tests() {
+  configure "$build" -DREPRISE_TESTS=ON
+  compile "$build" all
+}
+
+# prepare_tests [COMMAND...]: installs what the tests need. pip uses one core at most, so the
+# command, or else build_tests, runs meanwhile.
 prepare_tests() {
   need program tests services
   (need browser) || say "without Chromium, the dashboard's tests will be skipped"
   prepare_gpu_tests
   make_venv "$build/venv" "$root/tests/requirements.txt" &
   local installing=$!
-  configure "$build" -DREPRISE_TESTS=ON
-  [[ -z ${1:-} ]] || compile "$build" "$1"
+  "${@:-build_tests}"
   wait "$installing" || fail "pip could not install tests/requirements.txt; its reason is above"
 }
 
 quick_tests() {
-  prepare_tests all
+  prepare_tests
   test_build "$build"
   gpu_tests
 }
@@ -57,7 +61,17 @@ unpack_llama_source() {
   cp "$pin" "$1/requirements.txt"
 }
 
-prepare_oracles() {
+test_e2e() {
+  prepare_tests
+  REPRISE_TEST_FULL=full test_build "$build"
+}
+
+test_oracle() {
+  if ! has micromamba; then
+    leave_out "for lack of micromamba: tests/oracle (transformers, llama.cpp)"
+    return
+  fi
+  prepare_tests
   mkdir -p "$oracles"
   make_conda "$oracles/python" python=3.11 pytorch-cpu=2.13 transformers=5.17 sentencepiece pip
   "$oracles/python/bin/python" -m pip install -q -r "$root/tests/requirements-oracle.txt" >&2
@@ -65,12 +79,17 @@ prepare_oracles() {
   unpack_llama_source "$oracles/llama-cpp-python"
   export REPRISE_TEST_LLAMA_PREFIX=$oracles/llama
   export REPRISE_TEST_LLAMA_SOURCE=$oracles/llama-cpp-python/vendor/llama.cpp
+  run_pytest "$oracles/python" "$build" tests/oracle
 }
 
-test_sanitizers() {
-  configure_asan -DREPRISE_TESTS=ON
+test_asan() {
+  prepare_tests configure_asan -DREPRISE_TESTS=ON
+  compile "$root/build-asan" all
   test_build "$root/build-asan"
-  fuzz 10
+}
+
+test_tsan() {
+  need program tests services
   configure "$root/build-tsan" -DREPRISE_SANITIZE=thread
   local suites=(engine cache store replicas http serving memory workers)
   compile "$root/build-tsan" "${suites[@]/%/_test}"
@@ -80,10 +99,10 @@ test_sanitizers() {
 # The Arm kernels, on emulated processors with i8mm, with only dot products, and with neither.
 test_arm() {
   if [[ $(uname -sm) != "Linux x86_64" ]] || ! has apt-get; then
-    say "left out, as it takes an x86 machine with apt: tests/arm"
+    leave_out "as it takes an x86 machine with apt: tests/arm"
     return
   fi
-  need arm
+  need program arm
   cmake -S "$root/tests/arm" -B "$build/arm" -G Ninja -DCMAKE_SYSTEM_NAME=Linux \
     -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ "-DREPRISE_WERROR=${werror:-OFF}" >&2
   compile "$build/arm" all
@@ -93,31 +112,10 @@ test_arm() {
 }
 
 test_agents() {
+  prepare_tests
   "$build/venv/bin/python" -m pip install -q --no-deps -r "$root/tests/requirements-agents.txt" >&2
   "$build/venv/bin/python" -m pip install -q -r "$root/tests/requirements.txt" \
     -r "$root/tests/requirements-frameworks.txt" >&2
   make_venv "$oracles/lm-eval" "$root/tests/requirements-lm-eval.txt"
   REPRISE_TEST_LM_EVAL=$oracles/lm-eval/bin/lm_eval run_pytest "$build/venv" "$build" tests/agents
-}
-
-full_tests() {
-  prepare_tests
-  if has micromamba; then
-    prepare_oracles
-    REPRISE_TEST_FULL=full test_build "$build"
-    run_pytest "$oracles/python" "$build" tests/oracle
-  else
-    REPRISE_TEST_FULL=full test_build "$build"
-  fi
-  test_arm
-  test_agents
-  gpu_tests full
-  test_newest_ggml
-  test_packages
-  test_sanitizers
-  test_port libc++
-  test_port macos
-  test_port debian
-  has micromamba ||
-    say "left out, for lack of micromamba: tests/oracle (transformers, llama.cpp)"
 }
