@@ -75,9 +75,12 @@ void list(Tier& tier, TierReport& report) {
     model.bytes += blob.bytes;
     model.last_used = std::max(model.last_used, blob.last_used);
   }
+  std::size_t owner_width = std::string_view("owner").size();
+  for (const auto& entry : models) owner_width = std::max(owner_width, entry.first.second.size());
   const auto add_row = [&](const auto&... cells) {
     report.lines.push_back(
-        fmt::format(fmt::runtime("{:>7} {:>14} {:>8} {:>10} {:>10} {:>7}  {:<8}  {}"), cells...));
+        fmt::format(fmt::runtime("{0:>7} {1:>14} {2:>8} {3:>10} {4:>10} {5:>7}  {6:<{8}}  {7}"),
+                    cells..., owner_width));
   };
   if (!models.empty()) {
     add_row("pages", "resume points", "records", "tokens", "size", "unused", "owner", "model");

@@ -57,7 +57,9 @@ void check_recent_requests(const Json& cache, Findings& findings) {
     by_reason[reason] += request.at("read").get<std::uint64_t>();
     again += request.at("read").get<std::uint64_t>();
   }
-  const std::string last = fmt::format("the last {} requests", requests.size());
+  const std::string last = requests.size() == 1
+                               ? "the last request"
+                               : fmt::format("the last {} requests", requests.size());
   if (again == 0)
     return findings.ok(
         "reuse", fmt::format("{} reused {} tokens, and read no conversation again", last, reused));

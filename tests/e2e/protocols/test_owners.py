@@ -283,6 +283,21 @@ def test_pruning_an_owner_leaves_nothing_of_theirs_and_all_of_the_others(tmp_pat
             assert (ask(server, owner, salt)["reused"] == 0) == (owner == "alice")
 
 
+def test_the_list_of_the_cache_keeps_its_columns_under_a_long_name(tmp_path):
+    script = Script(tmp_path / "script")
+    keys = {
+        "server.keys.al": "secret-of-al",
+        "server.keys.the-build-farm": "secret-of-the-build-farm",
+    }
+    with Server(script.write_model("qwen35"), tmp_path, script.settings | keys) as server:
+        for owner in ("al", "the-build-farm"):
+            script.say("Hello.")
+            body = {"messages": [{"role": "user", "content": "Hi"}]}
+            assert server.request("POST", Chat.path, body, headers(owner)).status == 200
+    table = run(tmp_path, "cache", "ls").stdout.splitlines()[1:4]
+    assert "the-build-farm" in table[2] and len({row.rindex(" ") for row in table}) == 1
+
+
 def refers_to(reply):
     return [
         {"previous_response_id": reply["id"], "input": "More"},
