@@ -22,6 +22,7 @@ from support.server import Server
 
 MODEL = "HuggingFaceTB/SmolLM3-3B"
 INSTRUCTIONS = "You help a shop's staff. Look facts up with the tools, one call at a time."
+THEN_JSON = "Then answer, without a call, with one line of JSON."
 QUESTION = "Find order A-772, and then its customer. What are the customer's name and city?"
 MOST_STEPS = 6
 MAX_TOKENS = 1400
@@ -60,17 +61,23 @@ def connect(package, url):
 async def with_pydantic_ai(url, protocol, reasoning, shop):
     # This is greedy too. pydantic-ai would drop a temperature on Messages.
     settings = {"max_tokens": MAX_TOKENS, "parallel_tool_calls": False, "extra_body": {"min_p": 1}}
+    output = Customer
     if protocol == "messages":
         provider = AnthropicProvider(anthropic_client=connect(anthropic, url))
         model = AnthropicModel(MODEL, provider=provider)
         if reasoning:
             settings["anthropic_thinking"] = {"type": "enabled", "budget_tokens": 1024}
+            # With thinking, pydantic-ai asks for the output in words: "Always respond with a JSON
+            # object". The model then shows its calls as examples, with a note, and those stay text.
+            output = pydantic_ai.PromptedOutput(
+                Customer, template=THEN_JSON + " Its schema: {schema}"
+            )
     else:
         kind = OpenAIChatModel if protocol == "chat" else OpenAIResponsesModel
         model = kind(MODEL, provider=OpenAIProvider(openai_client=connect(openai, f"{url}/v1")))
         settings["openai_reasoning_effort"] = "low" if reasoning else "none"
     agent = pydantic_ai.Agent(
-        model, instructions=INSTRUCTIONS, tools=shop.tools, output_type=Customer
+        model, instructions=INSTRUCTIONS, tools=shop.tools, output_type=output
     )
     limits = pydantic_ai.UsageLimits(request_limit=MOST_STEPS)
     result = await agent.run(QUESTION, model_settings=settings, usage_limits=limits)
@@ -88,7 +95,7 @@ async def with_openai_agents(url, protocol, reasoning, shop):
     agent = agents.Agent(
         name="shop",
         # This framework sends the schema only as a format, which the model does not see.
-        instructions=f"{INSTRUCTIONS} Then answer, without a call, with one line of JSON.",
+        instructions=f"{INSTRUCTIONS} {THEN_JSON}",
         model=kind(MODEL, connect(openai, f"{url}/v1")),
         model_settings=settings,
         tools=[agents.function_tool(tool) for tool in shop.tools],
