@@ -272,7 +272,7 @@ TEST_CASE("reprise cache lists, verifies and prunes") {
     CHECK(
         models[0].dump() ==
         R"({"model":"model-a","owner":"default","pages":3,"resume_points":1,"records":0,"tokens":768,"bytes":4000})");
-    CHECK_THAT(disk.run({Action::ls}).second, ContainsSubstring("3d  default   model-b"));
+    CHECK_THAT(disk.run({Action::ls}).second, ContainsSubstring("3d  default  model-b"));
   }
   SECTION("damage and its orphans") {
     CHECK(disk.run({Action::verify}).first == 0);
