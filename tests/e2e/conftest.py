@@ -1,9 +1,11 @@
 import contextlib
+import sys
 
 import huggingface_hub
 import pytest
 
 from support import tiny_models
+from support.command import build_folder
 from support.server import Server
 
 
@@ -17,6 +19,14 @@ def real_model():
     return huggingface_hub.snapshot_download(
         "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"]
     )
+
+
+@pytest.fixture(scope="session")
+def measures_memory():
+    """VmHWM is Linux's, and a sanitizer takes memory of its own. More than one option asks for
+    that, so the compiler's flags tell."""
+    commands = (build_folder() / "compile_commands.json").read_text()
+    return sys.platform == "linux" and "-fsanitize=" not in commands
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,10 @@
 """Models that come and go keep their conversations, and their memory within the limit."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
 
-from support.command import build_folder
 from support.doctor import MIB
 
 # 34 MB of weights, for little arithmetic on a short conversation.
@@ -14,13 +12,16 @@ LARGE = {"hidden": 512, "feed_forward": 1344, "layers": 4}
 AS_STORED = {"model.weights": "as-stored", "model.context": 2048}
 
 
-def resident(server, field):
-    """0 where it cannot be measured."""
-    cache = (build_folder() / "CMakeCache.txt").read_text()
-    if sys.platform != "linux" or re.search(r"^REPRISE_SANITIZE:\w+=.", cache, re.M):
-        return 0
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(field + r":\s+(\d+) kB", status)[1]) << 10
+@pytest.fixture
+def resident(measures_memory):
+    def read(server, field):
+        """0 where it cannot be measured."""
+        if not measures_memory:
+            return 0
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(field + r":\s+(\d+) kB", status)[1]) << 10
+
+    return read
 
 
 def states(server):
@@ -34,7 +35,9 @@ def two_large(write_model, tmp_path_factory):
 
 
 @pytest.mark.parametrize("tiers", [["disk"], ["ram"]], ids="+".join)
-def test_two_models_that_do_not_fit_together_take_turns(serve, two_large, new_talk, tiers):
+def test_two_models_that_do_not_fit_together_take_turns(
+    serve, two_large, new_talk, tiers, resident
+):
     limit = (200 if tiers == ["disk"] else 250) * MIB
     tables = {f"models.{name}.source": str(path) for name, path in two_large.items()}
     settings = AS_STORED | {"memory.limit": limit, "use.tiers": tiers}
@@ -59,7 +62,9 @@ def test_two_models_that_do_not_fit_together_take_turns(serve, two_large, new_ta
     assert turns["a"][0].logprobs != turns["b"][0].logprobs
 
 
-def test_an_idle_model_gives_its_memory_back_and_returns_warm(serve, write_model, tmp_path, talk):
+def test_an_idle_model_gives_its_memory_back_and_returns_warm(
+    serve, write_model, tmp_path, talk, resident
+):
     model = write_model(tmp_path / "model", hidden=1024, feed_forward=2048, layers=4)
     assert (model / "model.safetensors").stat().st_size > 100e6
     server = serve(AS_STORED | {"server.idle_unload": "1s"}, model)

@@ -8,7 +8,6 @@ import json
 import random
 import re
 import string
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +16,6 @@ import pytest
 from PIL import Image
 
 from support import tiny_models
-from support.command import build_folder
 from support.doctor import MIB, doctor
 from support.scripted import Script
 
@@ -35,11 +33,9 @@ SHAPES = {
 
 
 @pytest.fixture(autouse=True)
-def only_where_it_can_be_measured():
-    if sys.platform != "linux":
-        pytest.skip("VmHWM is Linux's")
-    if re.search(r"^REPRISE_SANITIZE:\w+=.", (build_folder() / "CMakeCache.txt").read_text(), re.M):
-        pytest.skip("a sanitizer takes memory of its own")
+def only_where_it_can_be_measured(measures_memory):
+    if not measures_memory:
+        pytest.skip("it takes Linux, and a build without sanitizers")
 
 
 def peak(server, field="VmHWM"):
