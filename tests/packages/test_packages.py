@@ -1,6 +1,8 @@
 """The archive and the .deb, in Debian systems with no compiler and nothing of the builder's."""
 
+import os
 import re
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -32,9 +34,12 @@ ON_VULKAN = f"REPRISE_USE_BACKEND=vulkan {DRIVER}"
 
 @pytest.fixture(scope="module")
 def given(tmp_path_factory):
+    """The users' own command makes them, which also gets a ggml if the build has none."""
     folder = tmp_path_factory.mktemp("packages")
-    config = build_folder() / "CPackConfig.cmake"
-    subprocess.run(["cpack", "--config", config], cwd=folder, check=True)
+    subprocess.run([REPOSITORY / "run", "package"], check=True)
+    for kind in ("*.tar.gz", "*.deb"):
+        # Those of earlier versions stay beside them.
+        shutil.copy(max(REPOSITORY.glob(f"build/packages/{kind}"), key=os.path.getmtime), folder)
     tiny_models.write_folder(folder / "model", head_size=32)
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
     return folder
